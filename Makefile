@@ -1,0 +1,22 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: lab test lint
+
+lab: $(INSTALLED)
+	$(BIN)/jupyter lab --config=jupyter_config.py
+
+test: lint
+	$(BIN)/pytest -q -n 2 --dist loadscope --nbval --nbval-current-env
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[torch,dev]"
+	touch $@

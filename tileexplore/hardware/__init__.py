@@ -1,0 +1,1 @@
+"""What the chips do: their limits, shared-memory banks and occupancy."""

@@ -1,0 +1,1 @@
+"""The coordinate algebra: where an element lives, and which thread holds it."""
