@@ -1,0 +1,141 @@
+"""Chromium and JupyterLab for tests. tests/views/conftest.py makes fixtures of these."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+from urllib.parse import urlsplit
+
+ROOT = Path(__file__).parents[2]
+FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+def find_chromium():
+    return next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+
+
+@contextlib.contextmanager
+def guarded_page(browser, console=True, **options):
+    """A page that fails on script errors, and on any request beyond loopback, which it aborts."""
+    context = browser.new_context(**{"viewport": {"width": 940, "height": 1100}, **options})
+    page = context.new_page()
+    page.problems = []
+
+    def is_outside(url):
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and parts.hostname != "127.0.0.1"
+
+    def refuse(route):
+        page.problems.append(f"request to {route.request.url}")
+        route.abort()
+
+    context.route(is_outside, refuse)
+    page.on("pageerror", lambda error: page.problems.append(error.stack or str(error)))
+    if console:
+        page.on("console", lambda line: line.type == "error" and page.problems.append(line.text))
+    try:
+        yield page
+    finally:
+        context.close()
+    assert not page.problems
+
+
+def cell_position(canvas, row, col):
+    canvas.page.wait_for_function("canvas => canvas.dataset.width", arg=canvas.element_handle())
+    size = {key: float(value) for key, value in canvas.evaluate("canvas => ({...canvas.dataset})").items()}
+    return {"x": size["left"] + (col + 0.5) * size["width"], "y": size["top"] + (row + 0.5) * size["height"]}
+
+
+def grid(scope, name):
+    """The canvas that takes the pointer and keys, for the grid (static/grid.js) of this name."""
+    return scope.get_by_role("application", name=name, exact=True)
+
+
+def hover_cell(scope, name, row, col):
+    canvas = grid(scope, name)
+    canvas.hover(position=cell_position(canvas, row, col))
+
+
+def click_cell(scope, name, row, col):
+    canvas = grid(scope, name)
+    canvas.click(position=cell_position(canvas, row, col))
+
+
+def cell_color(scope, name, row, col):
+    """The colour painted in a cell, read near its lower left corner to miss the label."""
+    canvas = grid(scope, name)
+    script = """(top, {x, y}) => {
+        const at = [x - 0.35 * top.dataset.width, y + 0.35 * top.dataset.height];
+        const ctx = top.previousSibling.getContext("2d");
+        return [...ctx.getImageData(...at.map((v) => v * devicePixelRatio), 1, 1).data];
+    }"""
+    return tuple(canvas.evaluate(script, cell_position(canvas, row, col)))
+
+
+class Lab:
+    """A real JupyterLab on loopback, started with the project's jupyter_config.py."""
+
+    def __init__(self, folder):
+        self.folder = folder / "files"
+        self.folder.mkdir()
+        private = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
+        environment = {**os.environ, **{name: str(folder / name) for name in private}}
+        command = [sys.executable, "-m", "jupyterlab", f"--config={ROOT / 'jupyter_config.py'}"]
+        command += ["--no-browser", "--allow-root", "--port=0", f"--ServerApp.root_dir={self.folder}"]
+        command += ["--LabApp.expose_app_in_browser=True"]
+        self.log = folder / "server.log"
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(command, env=environment, cwd=folder, stdout=log, stderr=log)
+        deadline = time.monotonic() + 120
+        while self.process.poll() is None and time.monotonic() < deadline:
+            for path in (folder / "JUPYTER_RUNTIME_DIR").glob("jpserver-*.json"):
+                with contextlib.suppress(json.JSONDecodeError):
+                    self.info = json.loads(path.read_text())
+                    return
+            time.sleep(0.1)
+        self.stop()
+        raise RuntimeError(f"JupyterLab did not start:\n{self.log.read_text()}")
+
+    def stop(self):
+        self.process.terminate()
+        try:
+            self.process.wait(30)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+
+    def run(self, page, name, sources):
+        """Open a new notebook of these cells, run it, and return a locator for each cell's output."""
+        import nbformat
+
+        notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source) for source in sources])
+        notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
+        nbformat.write(notebook, self.folder / f"{name}.ipynb")
+        self.open(page, name)
+        page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells').then(() => {})")
+        cells = page.locator(".jp-NotebookPanel:not(.lm-mod-hidden) .jp-CodeCell")
+        return [cells.nth(k).locator(".jp-OutputArea") for k in range(len(sources))]
+
+    def open(self, page, name):
+        page.set_default_timeout(120_000)
+        page.goto(f"{self.info['url']}lab/workspaces/{name}/tree/{name}.ipynb?token={self.info['token']}")
+        page.wait_for_function(
+            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
+        )
+        # Keep every cell in the page, and give the notebook the whole width.
+        page.evaluate("""() => {
+            const notebook = jupyterapp.shell.currentWidget.content;
+            notebook.notebookConfig = {...notebook.notebookConfig, windowingMode: "none"};
+            jupyterapp.shell.collapseLeft();
+        }""")
+        page.set_default_timeout(60_000)
+
+    @staticmethod
+    def set_theme(page, dark):
+        theme = "JupyterLab Dark" if dark else "JupyterLab Light"
+        page.evaluate("theme => jupyterapp.commands.execute('apputils:change-theme', {theme})", theme)
+        page.wait_for_function("theme => document.body.dataset.jpThemeName === theme", arg=theme)
+        page.locator("#jupyterlab-splash").wait_for(state="detached")

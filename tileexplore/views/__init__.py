@@ -1,0 +1,1 @@
+"""Pictures of layouts and kernels. Python builds plain data, and the modules in static/ draw it."""

@@ -1,0 +1,40 @@
+"""`show`: the view of any object that has one."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+from typing import Any
+
+from tileexplore.errors import ArgumentError
+from tileexplore.views.view import View
+
+# Importing one of these registers its views with `view_of`. They are tried in turn, so that a picture of
+# a layout does not wait for the compiler to load.
+_PROVIDERS = ("tileexplore.views.layouts", "tileexplore.views.explorer")
+
+
+@functools.singledispatch
+def view_of(obj: Any, /, **options: Any) -> View:
+    """Add a type with `@view_of.register(Type)`, in a module that one of `_PROVIDERS` imports."""
+    raise ArgumentError(
+        "show takes a descriptor, view, coordinate, transform, distribution, window, sweep, curve or "
+        f"compiled kernel, or a function that returns one, but got {type(obj).__name__}"
+    )
+
+
+def show(obj: Any, /, **options: Any) -> View:
+    """The interactive picture of `obj`. It displays itself in a notebook, and has `save` and `figure`.
+
+    For a function, each keyword lists the values of one parameter, and becomes a slider:
+
+        show(lambda pitch: make_naive_tensor_descriptor([4, 6], [pitch, 1]), pitch=range(4, 10))
+    """
+    if isinstance(obj, View) and not options:
+        return obj
+    for provider in _PROVIDERS:
+        if view_of.dispatch(type(obj)) is not view_of.dispatch(object):
+            break
+        if importlib.util.find_spec(provider):
+            importlib.import_module(provider)
+    return view_of(obj, **options)

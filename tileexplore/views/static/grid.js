@@ -1,0 +1,167 @@
+// A grid of cells on a canvas, with rulers, hover, picking and arrow keys. Where the cells are too small
+// for their labels, a lens follows the cursor.
+//
+// grid({
+//   name, rows, cols,
+//   cell(row, col, theme),   // { fill, text: [lines], hatch, corner, group } or null; see cells.js
+//   chars, lines,            // the longest label, so that cells can be made to fit it
+//   rowLabel(row), colLabel(col), rowTitle, colTitle, maxHeight,
+//   overlay(pen),            // draws on top; see `pen` below
+//   onHover([row, col] or null), onPick([row, col] or null), onDrag([row, col]),
+// })
+// gives an element with `repaint()` for changed cells and `refresh()` for a changed overlay.
+
+import { h } from "./dom.js";
+import { clamp } from "./numbers.js";
+import { theme, css } from "./colors.js";
+import { paintCells, fontSize } from "./cells.js";
+
+const TOP = 18;
+const ARROWS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
+
+export function grid(options) {
+  const { rows, cols, chars = 3, lines = 1, maxHeight = 520, rowLabel = String, colLabel = String } = options;
+  const base = h("canvas");
+  const top = h("canvas.te-top", { tabindex: 0, role: "application", "aria-label": options.name });
+  const lens = h("canvas.te-lens", { hidden: true });
+  const el = h("div.te-grid", base, top, lens);
+  const widest = Math.max(`${rowLabel(0)}`.length, `${rowLabel(rows - 1)}`.length);
+  const left = 8 + 6 * widest + (options.rowTitle ? 14 : 0);
+  const above = TOP + (options.colTitle ? 12 : 0);
+  const roomy = [Math.max(34, 7 * chars + 10), Math.max(28, 13 * lines + 8)];
+  let colors, width, height, cursor = null, room = 0;
+
+  function context(canvas, w, ht) {
+    const ratio = devicePixelRatio;
+    Object.assign(canvas, { width: Math.ceil(w * ratio), height: Math.ceil(ht * ratio) });
+    Object.assign(canvas.style, { width: `${canvas.width / ratio}px`, height: `${canvas.height / ratio}px` });
+    const ctx = canvas.getContext("2d");
+    ctx.scale(ratio, ratio);
+    return ctx;
+  }
+  const surface = (canvas) => context(canvas, left + cols * width + 10, above + rows * height + 3);
+
+  function rulers(ctx) {
+    const every = (size, needed) => 2 ** Math.max(0, Math.ceil(Math.log2(needed / size)));
+    Object.assign(ctx, { font: `10px ${colors.mono}`, fillStyle: css(colors.muted), textBaseline: "middle" });
+    ctx.textAlign = "right";
+    for (let r = 0; r < rows; r += every(height, height < 12 ? 24 : 12)) {
+      ctx.fillText(rowLabel(r), left - 5, above + (r + 0.5) * height);
+    }
+    ctx.textAlign = "center";
+    const needed = 6 * `${colLabel(cols - 1)}`.length + (width < 12 ? 14 : 5);
+    for (let c = 0; c < cols; c += every(width, needed)) ctx.fillText(colLabel(c), left + (c + 0.5) * width, above - 8);
+    ctx.textAlign = "left";
+    if (options.colTitle) ctx.fillText(`${options.colTitle} →`, left, 8);
+    if (!options.rowTitle) return;
+    ctx.textAlign = "center";
+    ctx.fillText(options.rowTitle, 7, above + 6, 14);
+    ctx.fillText("↓", 7, above + 18);
+  }
+
+  el.repaint = () => {
+    room = el.clientWidth;
+    if (!room) return;
+    colors = theme(el);
+    const whole = (size) => (size >= 1 ? Math.floor(size * devicePixelRatio) / devicePixelRatio : size);
+    const fit = [(room - left - 10) / cols, maxHeight / rows];
+    width = whole(Math.min(fit[0], roomy[0]));
+    height = whole(Math.min(fit[1], roomy[1]));
+    // Cells stay near square, unless stretching is what lets them be read.
+    if (!fontSize(width, height, chars, lines)) {
+      [width, height] = [Math.min(width, Math.max(height * 2, 6)), Math.min(height, Math.max(width * 1.5, 4))].map(whole);
+      if (Math.min(...fit) >= 2 && fit[0] < 2 * fit[1] && fit[1] < 2 * fit[0]) width = height = Math.min(width, height);
+    }
+    Object.assign(top.dataset, { left, top: above, width, height });
+    const ctx = surface(base);
+    rulers(ctx);
+    ctx.translate(left, above);
+    paintCells(ctx, colors, { rows, cols, width, height, chars, lines }, (r, c) => options.cell(r, c, colors));
+    el.refresh();
+  };
+
+  // What an overlay draws with. Positions are in cells.
+  function pen(ctx, w, ht) {
+    const stroke = (trace, color, thickness) => {
+      for (const [style, size] of [[colors.bg, thickness + 2], [color, thickness]]) {
+        Object.assign(ctx, { strokeStyle: css(style), lineWidth: size, lineJoin: "round", lineCap: "round" });
+        ctx.beginPath();
+        trace();
+        ctx.stroke();
+      }
+    };
+    const boxes = (list, color = colors.fg, thickness = Math.min(w, ht) < 6 ? 1 : 2) =>
+      stroke(() => list.forEach(([r, c, down = 1, across = 1]) => ctx.rect(c * w, r * ht, across * w, down * ht)), color, thickness);
+    const path = (points, color = colors.fg, thickness = 1.5) =>
+      stroke(() => points.forEach(([r, c]) => ctx.lineTo(c * w, r * ht)), color, thickness);
+    return { ctx, theme: colors, width: w, height: ht, boxes, path };
+  }
+
+  function decorate(ctx, w, ht) {
+    const tool = pen(ctx, w, ht);
+    options.overlay?.(tool);
+    if (cursor) tool.boxes([cursor], colors.fg, 2);
+  }
+
+  function magnify() {
+    lens.hidden = !cursor || !chars || fontSize(width, height, chars, lines) > 0;
+    if (lens.hidden) return;
+    const [w, ht] = [Math.max(26, 6 * chars + 6), Math.max(20, 11 * lines + 6)];
+    const [down, across] = [Math.min(rows, 5), Math.min(cols, w > 34 ? 5 : 7)];
+    const r0 = clamp(cursor[0] - (down >> 1), 0, rows - down);
+    const c0 = clamp(cursor[1] - (across >> 1), 0, cols - across);
+    const ctx = context(lens, across * w, down * ht);
+    const shape = { rows: down, cols: across, width: w, height: ht, chars, lines };
+    paintCells(ctx, colors, shape, (r, c) => options.cell(r0 + r, c0 + c, colors));
+    pen(ctx, w, ht).boxes([[cursor[0] - r0, cursor[1] - c0]]);
+    const [x, y] = [left + (cursor[1] + 0.5) * width, above + (cursor[0] + 0.5) * height];
+    lens.style.left = `${x + 24 + across * w < room ? x + 24 : Math.max(0, x - 24 - across * w)}px`;
+    lens.style.top = `${clamp(y + 16, 0, Math.max(0, el.clientHeight - down * ht))}px`;
+  }
+
+  el.refresh = () => {
+    if (!colors) return;
+    const ctx = surface(top);
+    ctx.translate(left, above);
+    decorate(ctx, width, height);
+    magnify();
+  };
+
+  function point(at) {
+    if (`${at}` === `${cursor}`) return;
+    cursor = at;
+    options.onHover?.(at);
+    el.refresh();
+  }
+  function under(event) {
+    const box = top.getBoundingClientRect();
+    const r = Math.floor((event.clientY - box.top - above) / height);
+    const c = Math.floor((event.clientX - box.left - left) / width);
+    return r >= 0 && r < rows && c >= 0 && c < cols ? [r, c] : null;
+  }
+  top.onpointermove = (event) => {
+    const [before, at] = [`${cursor}`, under(event)];
+    point(at);
+    if (event.buttons === 1 && at && `${at}` !== before) options.onDrag?.(at);
+  };
+  top.onpointerdown = (event) => event.button === 0 && (point(under(event)), options.onPick?.(cursor));
+  top.onpointerleave = top.onblur = () => point(null);
+  top.onkeydown = (event) => {
+    const step = ARROWS[event.key];
+    const far = event.shiftKey ? 8 : 1;
+    if (step && !cursor) point([0, 0]);
+    else if (step) point([clamp(cursor[0] + far * step[0], 0, rows - 1), clamp(cursor[1] + far * step[1], 0, cols - 1)]);
+    else if (event.key === "Enter" || event.key === " ") options.onPick?.(cursor);
+    else if (event.key === "Escape") options.onPick?.(null);
+    else return;
+    event.preventDefault();
+    event.stopPropagation();
+  };
+
+  // The size is known only in the page, which a widget or a hidden tab may join much later.
+  const resized = () => el.clientWidth !== room && el.repaint();
+  new ResizeObserver(() => requestAnimationFrame(resized)).observe(el);
+  queueMicrotask(resized);
+  base.addEventListener("te-theme", el.repaint);
+  return el;
+}

@@ -1,0 +1,34 @@
+// Puts a view in the page, and keeps it in step with the page's light or dark theme.
+
+import { h } from "./dom.js";
+
+const darkSystem = matchMedia("(prefers-color-scheme: dark)");
+
+// JupyterLab, VS Code and Sphinx themes each mark the body in their own way.
+function isDark() {
+  const { jpThemeLight, vscodeThemeKind, theme } = document.body.dataset;
+  if (jpThemeLight) return jpThemeLight === "false";
+  if (vscodeThemeKind) return !vscodeThemeKind.includes("light");
+  return theme === "dark" || (theme !== "light" && darkSystem.matches);
+}
+
+// Returns a function that undoes it. Each canvas gets a "te-theme" event when the theme changes.
+export function mount(el, css, draw, data, host) {
+  const root = h("div.te-view.mathjax_ignore.tex2jax_ignore", { "data-lm-suppress-shortcuts": true });
+  const follow = () => {
+    const theme = isDark() ? "dark" : "light";
+    if (root.dataset.theme === theme) return;
+    root.dataset.theme = theme;
+    for (const canvas of root.querySelectorAll("canvas")) canvas.dispatchEvent(new Event("te-theme"));
+  };
+  const observer = new MutationObserver(follow);
+  observer.observe(document.body, { attributes: true });
+  darkSystem.addEventListener("change", follow);
+  follow();
+  el.replaceChildren(h("style", css), root);
+  draw(root, data, host);
+  return () => {
+    observer.disconnect();
+    darkSystem.removeEventListener("change", follow);
+  };
+}

@@ -1,0 +1,28 @@
+// Index arithmetic. Everything is row-major: the last digit is the fastest.
+
+export const range = (n) => Array.from({ length: n }, (_, i) => i);
+export const product = (values) => values.reduce((a, b) => a * b, 1);
+export const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
+export const flat = (index, lengths) => index.reduce((total, i, k) => total * lengths[k] + i, 0);
+export const tuple = (values) => `(${values.join(", ")})`;
+export const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : noun.endsWith("s") ? "es" : "s"}`;
+
+export function digits(value, lengths) {
+  const result = [];
+  for (let k = lengths.length - 1; k >= 0; k--) {
+    result[k] = value % lengths[k];
+    value = Math.floor(value / lengths[k]);
+  }
+  return result;
+}
+
+// Reads a table made by tables.py, at an index counted from the table's own corner.
+export function lookup(table, index) {
+  let total = 0;
+  for (const { steps, values } of table) {
+    let at = 0;
+    for (let k = 0; k < steps.length; k++) at += steps[k] * index[k];
+    total += values[at];
+  }
+  return total;
+}

@@ -1,0 +1,77 @@
+// Lays a box of any number of dimensions out as rows and columns. The last two dimensions are drawn, and
+// the others get a slider. A long single dimension wraps. Past `limit`, sliders choose the part drawn.
+
+import { range, clamp } from "./numbers.js";
+import { slider, choice } from "./controls.js";
+
+export function plane({ lengths, origin = lengths.map(() => 0), names, limit = Infinity, onChange }) {
+  const rank = lengths.length;
+  const corner = [...origin];
+  const self = { corner, axes: rank > 1 ? [rank - 2, rank - 1] : [null, rank ? 0 : null] };
+  const wrap = rank === 1 && lengths[0] > 24 ? (lengths[0] > 2048 ? 128 : lengths[0] > 256 ? 32 : 16) : 0;
+  const drawn = (k) => (self.axes.includes(k) ? Math.min(lengths[k], wrap ? limit * wrap : limit) : 1);
+
+  self.index = (r, c) => {
+    const index = [...corner];
+    const [down, across] = self.axes;
+    if (down !== null) index[down] += r;
+    if (across !== null) index[across] += wrap * r + c;
+    return wrap && index[0] >= origin[0] + lengths[0] ? null : index;
+  };
+  // The cell of an index, or null if it is not drawn.
+  self.cell = (index) => {
+    const local = index.map((i, k) => i - corner[k]);
+    if (local.some((i, k) => i < 0 || i >= drawn(k))) return null;
+    return wrap ? [Math.floor(local[0] / wrap), local[0] % wrap] : self.axes.map((k) => local[k] ?? 0);
+  };
+  // Moves so that an index is drawn. Returns whether that took a move.
+  self.reveal = (index) => {
+    const before = `${corner}`;
+    index.forEach((i, k) => {
+      const page = Math.floor(clamp(i - origin[k], 0, lengths[k] - 1) / drawn(k));
+      if (i < corner[k] || i >= corner[k] + drawn(k)) turn(k, page);
+    });
+    return before !== `${corner}`;
+  };
+  self.gridOptions = () => {
+    const [down, across] = self.axes;
+    return {
+      rows: wrap ? Math.ceil(drawn(0) / wrap) : down === null ? 1 : drawn(down),
+      cols: wrap || (across === null ? 1 : drawn(across)),
+      rowLabel: (r) => (wrap ? `${corner[0] + r * wrap}` : down === null ? "" : `${corner[down] + r}`),
+      colLabel: (c) => (wrap ? `+${c}` : across === null ? "" : `${corner[across] + c}`),
+      rowTitle: names[down],
+      colTitle: names[across],
+    };
+  };
+  self.isPartial = () => self.axes.some((k) => k !== null && drawn(k) < lengths[k]);
+  self.extent = () => range(rank).map((k) => `${names[k]} ${span(k, corner[k])}`).join(", ");
+
+  const start = (k, page) => origin[k] + Math.min(page * drawn(k), lengths[k] - drawn(k));
+  const span = (k, first) => (drawn(k) > 1 ? `${first}–${first + drawn(k) - 1}` : `${first}`);
+  const sliders = new Map();
+  function turn(k, page) {
+    corner[k] = start(k, page);
+    sliders.get(k)?.set(page);
+  }
+  // `onChange(true)` means that the grid's shape has changed, and these must be made again.
+  self.controls = () => {
+    sliders.clear();
+    for (const k of range(rank).filter((k) => drawn(k) < lengths[k])) {
+      const moved = (page) => (turn(k, page), onChange(false));
+      const page = Math.ceil((corner[k] - origin[k]) / drawn(k));
+      sliders.set(k, slider(names[k], Math.ceil(lengths[k] / drawn(k)), page, moved, (p) => span(k, start(k, p))));
+    }
+    const pickers = ["rows", "columns"].map((label, side) =>
+      choice(label, names, names[self.axes[side]], (name) => {
+        const k = names.indexOf(name);
+        if (self.axes[1 - side] === k) self.axes.reverse();
+        else self.axes[side] = k;
+        for (const axis of self.axes) corner[axis] = origin[axis];
+        onChange(true);
+      }),
+    );
+    return [...(rank > 2 ? pickers : []), ...sliders.values()];
+  };
+  return self;
+}

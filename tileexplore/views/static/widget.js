@@ -1,0 +1,40 @@
+// The anywidget entry point. It follows a bundle, which defines `start`.
+
+export default {
+  render({ model, el }) {
+    const waiting = new Map();
+    const prefix = Math.random(); // replies go to every display of the model
+    let asked = 0;
+    let listeners = [];
+    let stop = () => {};
+    const host = {
+      live: true,
+      listen: (callback) => listeners.push(callback),
+      ask: (body) =>
+        new Promise((resolve, reject) => {
+          const id = `${prefix}:${asked++}`;
+          waiting.set(id, { resolve, reject });
+          model.send({ id, body });
+        }),
+    };
+    const receive = ({ id, body, error }) => {
+      if (id === undefined) listeners.forEach((callback) => callback(JSON.parse(body)));
+      else if (error !== undefined) waiting.get(id)?.reject(new Error(error));
+      else waiting.get(id)?.resolve(JSON.parse(body));
+      waiting.delete(id);
+    };
+    const draw = () => {
+      stop();
+      listeners = [];
+      stop = start(el, JSON.parse(model.get("data")), host);
+    };
+    model.on("msg:custom", receive);
+    model.on("change:data", draw);
+    draw();
+    return () => {
+      model.off("msg:custom", receive);
+      model.off("change:data", draw);
+      stop();
+    };
+  },
+};

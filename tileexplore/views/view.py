@@ -1,0 +1,123 @@
+"""The base of every view: plain data and the module that draws it, as a widget, as HTML or as a page."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from html import escape
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from tileexplore.errors import ArgumentError
+from tileexplore.views.bundle import bundle
+
+Data = dict[str, Any]
+
+_PAGE = """<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
+<meta name="generator" content="tileexplore page 1">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:">
+<link rel="icon" href="data:,">
+<title>{title}</title>
+<style>body {{ max-width: {width}px; margin: 0 auto; padding: 16px; }}</style>
+</head>
+<body>
+{body}
+</body>
+</html>
+"""
+
+
+def to_json(data: Any) -> str:
+    """JSON that is safe inside a <script>, whatever text it holds."""
+    return json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+
+
+class View:
+    """Shows `data` with the `draw(root, data, host)` that the ES module at `module` exports.
+
+    In a live notebook `host.live` is true, `await host.ask(message)` returns `self.answer(message)`, and
+    `host.listen(callback)` receives what `self.send` is given. HTML and saved pages have only the data.
+    """
+
+    page_width = 900
+
+    def __init__(self, module: Path, data: Data, title: str) -> None:
+        self.module = module
+        self.data = data
+        self.title = title
+        self._widget: Any = None
+
+    def __repr__(self) -> str:
+        return f"<{self.title}>"
+
+    def static_data(self, saving: bool) -> Data:
+        """The data for a notebook's HTML or, if `saving`, for a page: neither can ask for more."""
+        return self.data
+
+    def answer(self, message: Any) -> Any:
+        """The reply to the browser's `host.ask(message)`."""
+        raise NotImplementedError(f"{type(self).__name__} answers no questions")
+
+    def send(self, message: Any) -> None:
+        """Pass plain data to the `host.listen` callbacks of each live display."""
+        if self._widget is not None:
+            self._widget.send({"body": to_json(message)})
+
+    def update(self, data: Data) -> None:
+        """Replace the data, and draw each live display afresh."""
+        self.data = data
+        if self._widget is not None:
+            self._widget.data = to_json(data)
+
+    def widget(self) -> Any:
+        """The anywidget behind this view, for use inside ipywidgets containers."""
+        if self._widget is None:
+            from tileexplore.views.widget import ViewWidget
+
+            self._widget = ViewWidget(self)
+        return self._widget
+
+    def html(self) -> str:
+        """A self-contained fragment of HTML. The same view always gives the same text."""
+        return self._fragment(self.static_data(saving=False))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one page that works offline."""
+        body = self._fragment(self.static_data(saving=True))
+        page = _PAGE.format(title=escape(self.title), width=self.page_width, body=body)
+        try:
+            Path(path).expanduser().write_text(page, encoding="utf-8", errors="xmlcharrefreplace")
+        except OSError as error:
+            raise ArgumentError(f"cannot save the page as {os.fspath(path)!r}: {error.strerror}") from None
+
+    def figure(self) -> Any:
+        """The picture as a matplotlib figure."""
+        raise ArgumentError(f"{self.title} has no matplotlib figure")
+
+    def _fragment(self, data: Data) -> str:
+        script, text = bundle(self.module), to_json(data)
+        key = hashlib.sha256((script + text).encode()).hexdigest()[:16]
+        # Equal views share a key, so the script fills every element that is still waiting.
+        return (
+            f'<div data-tileexplore="{key}"><p>{escape(self.title)}. '
+            "To see the picture, run this cell or trust the notebook.</p></div>\n"
+            f'<script>(() => {{\n"use strict";\n{script}\nconst data = {text};\n'
+            f"for (const el of document.querySelectorAll('[data-tileexplore=\"{key}\"]')) {{\n"
+            'el.removeAttribute("data-tileexplore");\nstart(el, data, { live: false, listen() {} });\n'
+            "}\n})();</script>"
+        )
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        forms: dict[str, Any] = {"text/plain": repr(self), "text/html": self.html()}
+        if find_spec("anywidget"):
+            model = {"version_major": 2, "version_minor": 1, "model_id": self.widget().model_id}
+            forms["application/vnd.jupyter.widget-view+json"] = model
+        return forms
