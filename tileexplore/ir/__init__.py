@@ -1,0 +1,1 @@
+"""One SSA intermediate representation, shared by the Graph, Schedule, Tile and Thread stages."""

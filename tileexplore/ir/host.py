@@ -1,0 +1,129 @@
+"""Runs a module's host function: from the arguments' sizes and addresses to a list of launches."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tileexplore.dtypes import DType
+from tileexplore.errors import ArgumentError
+from tileexplore.ir.core import Constant, Number, Op, Region, Value
+from tileexplore.ir.elementwise import ELEMENTWISE, evaluate
+
+MAX_BLOCKS = 2**31 - 1
+
+
+class Placement(NamedTuple):
+    """Where a tensor argument lies in the memory of the GPU or the simulator."""
+
+    address: int  # of the element at index 0
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in elements
+
+
+class TensorMap(NamedTuple):
+    """The fields of cuTensorMapEncodeTiled, contiguous axis first."""
+
+    address: int
+    dtype: DType
+    sizes: tuple[int, ...]
+    strides: tuple[int, ...]  # in bytes, of every axis but the first
+    box: tuple[int, ...]
+    swizzle: int  # in bytes; 0 for none
+
+
+class Launch(NamedTuple):
+    function: Op  # a thread.func
+    blocks: int
+    arguments: tuple[Any, ...]  # a NumPy scalar or TensorMap for each of its parameters
+
+
+def launches(
+    module: Op, arguments: Sequence[Placement | Number], resident_blocks: Callable[[Op], int]
+) -> list[Launch]:
+    """`module` is Thread IR. `resident_blocks` says how many blocks of a function run at once."""
+    functions = {op.attrs["name"]: op for op in module.region.ops if op.name == "thread.func"}
+    (host,) = (op for op in module.region.ops if op.name == "host.func")
+    values = [
+        np.asarray(argument, param.dtype.dtype) if param.is_scalar else argument
+        for param, argument in zip(host.region.params, arguments, strict=True)
+    ]
+    interpreter = _Interpreter(functions, resident_blocks)
+    interpreter.run(host.region, values)
+    return interpreter.launches
+
+
+class _Interpreter:
+    def __init__(self, functions: dict[str, Op], resident_blocks: Callable[[Op], int]) -> None:
+        self.functions = functions
+        self.resident_blocks = resident_blocks
+        self.values: dict[Value, Any] = {}
+        self.launches: list[Launch] = []
+
+    def get(self, value: Value) -> Any:
+        if isinstance(value, Constant):
+            return np.asarray(value.value, value.dtype.dtype)
+        return self.values[value]
+
+    def run(self, region: Region, arguments: Sequence[Any]) -> list[Any]:
+        self.values.update(zip(region.params, arguments, strict=True))
+        for op in region.body:
+            results = self.execute(op, *map(self.get, op.args))
+            self.values.update(zip(op.results, results, strict=True))
+        return [self.get(value) for value in region.yielded]
+
+    def execute(self, op: Op, *args: Any) -> Sequence[Any]:
+        if op.name in ELEMENTWISE:
+            return [evaluate(op.name, args, op.result.dtype)]
+        match op.name:
+            case "scf.if":
+                return self.run(op.regions[0 if args[0] else 1], ())
+            case "scf.for":
+                carried = list(args[3:])
+                for index in _range(*args[:3]):
+                    carried = self.run(op.region, [index, *carried])
+                return carried
+            case "scf.while":
+                carried = list(args)
+                while self.run(op.regions[0], carried)[0]:
+                    carried = self.run(op.regions[1], carried)
+                return carried
+            case "host.tensor_map":
+                return [_tensor_map(op, args[0])]
+            case "host.launch":
+                self.launch(op, int(args[0]), args[1:])
+                return []
+        return [np.asarray(self.number(op, *args), op.result.dtype.dtype)]
+
+    def number(self, op: Op, *args: Any) -> int:
+        match op.name:
+            case "tile.dim":
+                return args[0].shape[op.attrs["axis"]]
+            case "host.stride":
+                return args[0].strides[op.attrs["axis"]]
+            case "host.address":
+                return args[0].address
+        assert op.name == "host.resident_blocks", op.name
+        return self.resident_blocks(self.functions[op.attrs["function"]])
+
+    def launch(self, op: Op, blocks: int, arguments: Sequence[Any]) -> None:
+        if blocks > MAX_BLOCKS:
+            raise ArgumentError(f"a grid can have {MAX_BLOCKS} tiles at most, got {blocks}", op.loc)
+        if blocks > 0:
+            passed = tuple(a if isinstance(a, TensorMap) else a[()] for a in arguments)
+            self.launches.append(Launch(self.functions[op.attrs["function"]], blocks, passed))
+
+
+def _range(start: Any, stop: Any, step: Any) -> Iterator[Any]:
+    for index in range(int(start), int(stop), int(step)) if step else ():
+        yield np.asarray(index, start.dtype)
+
+
+def _tensor_map(op: Op, tensor: Placement) -> TensorMap:
+    axes, dtype = op.attrs["axes"], op.args[0].dtype
+    sizes = tuple(tensor.shape[axis] for axis in axes)
+    # An axis of one cell can have any stride, but the driver checks it all the same.
+    strides = tuple(tensor.strides[a] * dtype.itemsize if tensor.shape[a] > 1 else 16 for a in axes[1:])
+    return TensorMap(tensor.address, dtype, sizes, strides, op.attrs["box"], op.attrs["swizzle"])

@@ -1,0 +1,203 @@
+"""Ops of Graph IR: what the kernel computes, with no word on how.
+
+A memory op takes one origin index for each axis of its tensor, and `axes` says which of those axes
+each tile axis runs along. So `te.load(T[b], (i, j), (8, 4))` has the origin (b, i, j) and axes (1, 2),
+and a scalar access has no axes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+
+from tileexplore.ir.core import Op, Value
+from tileexplore.ir.ops.table import OpInfo
+
+# From Tile IR on, how each access is made: see passes/accesses.py.
+ACCESS_ATTRS = "axes instruction? vector? addressing? purpose?"
+
+
+def window_problem(tensor: Value, origin: Sequence[Value], tile: Value, axes: Sequence[int]) -> str | None:
+    rank = len(tensor.shape)
+    if len(origin) != rank:
+        return f"the origin needs {rank} indices, not {len(origin)}"
+    if len(axes) != len(tile.shape) or len(set(axes) & set(range(rank))) != len(axes):
+        return "axes must name a different tensor axis for each tile axis"
+    return None if tile.dtype is tensor.dtype else f"the tile must be {tensor.dtype}"
+
+
+def _load_rule(op: Op) -> str | None:
+    tensor, *origin, fill = op.args
+    if fill.dtype is not tensor.dtype:
+        return f"fill must be {tensor.dtype}"
+    return window_problem(tensor, origin, op.result, op.attrs["axes"])
+
+
+def _store_rule(op: Op) -> str | None:
+    tensor, *origin, tile = op.args
+    return window_problem(tensor, origin, tile, op.attrs["axes"])
+
+
+def copy_rule(op: Op) -> str | None:
+    shared, tensor, *origin = op.args
+    return window_problem(tensor, origin, shared, op.attrs["axes"])
+
+
+def _indexed_rule(op: Op) -> str | None:
+    tensor, *indices, mask, data = op.args
+    tile = op.result if op.results else data
+    if len(indices) != len(tensor.shape) or any(v.shape != tile.shape for v in (*indices, mask)):
+        return "it needs an index tile for each tensor axis and a mask, all of the tile's shape"
+    return None if tile.dtype is data.dtype is tensor.dtype else f"the tile must be {tensor.dtype}"
+
+
+def _broadcast_rule(op: Op) -> str | None:
+    old, new = op.args[0].shape, op.result.shape
+    fits = len(old) == len(new) and all(a in (1, b) for a, b in zip(old, new, strict=True))
+    return None if fits else "only sides of 1 can grow, and the rank stays"
+
+
+def _reshape_rule(op: Op) -> str | None:
+    return None if prod(op.args[0].shape) == prod(op.result.shape) else "the element count must stay"
+
+
+def _transpose_rule(op: Op) -> str | None:
+    old, order = op.args[0].shape, op.attrs["order"]
+    fits = sorted(order) == list(range(len(old))) and op.result.shape == tuple(old[axis] for axis in order)
+    return None if fits else "result axis i must be operand axis order[i]"
+
+
+def dot_rule(op: Op) -> str | None:
+    a, b, acc = op.args
+    if {len(value.shape) for value in op.args} != {2}:
+        return "operands must have two axes"
+    if a.shape[1] != b.shape[0] or acc.shape != (a.shape[0], b.shape[1]) or a.dtype is not b.dtype:
+        return "it needs (m, k) and (k, n) of one dtype, and an (m, n) accumulator"
+    return None if op.result.type == acc.type else "the result has the accumulator's type"
+
+
+def reduce_rule(op: Op) -> str | None:
+    kept = tuple(1 if axis == op.attrs["axis"] else side for axis, side in enumerate(op.args[0].shape))
+    return None if op.result.shape == kept else f"the result must have shape {kept}"
+
+
+def same_shape_rule(op: Op) -> str | None:
+    old, new = op.args[0], op.result
+    return None if (old.shape, old.dtype) == (new.shape, new.dtype) else "shape and dtype must stay"
+
+
+OPS = [
+    OpInfo(
+        "tile.grid",
+        "extents:int*",
+        "",
+        "Runs its region once for each index, in any order. Host arithmetic gives the extents.",
+        regions=1,
+    ),
+    OpInfo("tile.dim", "tensor:global", "size:int", "The length of one axis of an argument.", "axis"),
+    OpInfo("tile.splat", "value:scalar", "tile:tile", "A tile with one value in every cell."),
+    OpInfo("tile.arange", "", "tile:tile", "0, 1, 2, ... along the one axis."),
+    OpInfo("tile.broadcast", "tile:tile", "result:tile", "Repeats along sides of 1.", rule=_broadcast_rule),
+    OpInfo(
+        "tile.reshape", "tile:tile", "result:tile", "A new shape, in row-major order.", rule=_reshape_rule
+    ),
+    OpInfo("tile.transpose", "tile:tile", "result:tile", "Permutes the axes.", "order", rule=_transpose_rule),
+    OpInfo("tile.item", "tile:tile", "value:scalar", "The one element of a tile whose sides are all 1."),
+    OpInfo(
+        "tile.load",
+        "tensor:memory origin:int* fill:scalar",
+        "tile:value",
+        "Reads a window. Cells outside the tensor read `fill`.",
+        ACCESS_ATTRS,
+        reads=0,
+        rule=_load_rule,
+    ),
+    OpInfo(
+        "tile.store",
+        "tensor:memory origin:int* tile:value",
+        "",
+        "Writes a window. Cells outside the tensor are dropped.",
+        ACCESS_ATTRS,
+        writes=0,
+        rule=_store_rule,
+    ),
+    OpInfo(
+        "tile.atomic",
+        "tensor:memory origin:int* tile:value",
+        "",
+        "Combines a window with a tile, cell by cell and atomically. `combine` is add, min or max.",
+        f"combine {ACCESS_ATTRS}",
+        writes=0,
+        rule=_store_rule,
+    ),
+    OpInfo(
+        "tile.gather",
+        "tensor:global indices:tile* mask:tile fill:scalar",
+        "tile:tile",
+        "Reads the cells that index tiles name. Those masked off or outside the tensor read `fill`.",
+        reads=0,
+        rule=_indexed_rule,
+    ),
+    OpInfo(
+        "tile.scatter",
+        "tensor:global indices:tile* mask:tile tile:tile",
+        "",
+        "Writes the cells that index tiles name; atomically, if it has a `combine`.",
+        "combine?",
+        writes=0,
+        rule=_indexed_rule,
+    ),
+    OpInfo(
+        "tile.dot",
+        "a:operand b:operand acc:tile",
+        "result:tile",
+        "acc + a @ b, in the accumulator's dtype.",
+        "instruction?",
+        rule=dot_rule,
+    ),
+    OpInfo(
+        "tile.reduce",
+        "tile:tile",
+        "result:tile",
+        "Combines along one axis, which keeps a side of 1. `combine` is add, mul, min, max, and or or.",
+        "axis combine",
+        rule=reduce_rule,
+    ),
+    OpInfo(
+        "tile.scan",
+        "tile:tile",
+        "result:tile",
+        "Running totals along one axis, each including its own cell.",
+        "axis combine",
+        rule=same_shape_rule,
+    ),
+    OpInfo(
+        "tile.pin", "tile:tile", "result:tile", "Asks for a register layout.", "layout", rule=same_shape_rule
+    ),
+    OpInfo(
+        "tile.shared.alloc",
+        "",
+        "buffer:shared",
+        "A block's buffer. The user's own has `user=true`, and has a `layout` if they gave one.",
+        "swizzle pad? layout? user? role? offset? bytes? why?",
+        ordered=True,
+    ),
+    OpInfo(
+        "tile.slot",
+        "buffer:shared index:int",
+        "slot:shared",
+        "One index, in range, of a buffer's first axis.",
+    ),
+    OpInfo(
+        "tile.cp_async",
+        "buffer:shared tensor:global origin:int*",
+        "",
+        "Starts to copy a window of the buffer's shape into it. Cells outside the tensor become 0.",
+        f"{ACCESS_ATTRS} ring?",
+        reads=1,
+        writes=0,
+        rule=copy_rule,
+    ),
+    OpInfo("tile.wait", "", "", "Waits for all of this thread's copies.", "inserted?", ordered=True),
+    OpInfo("tile.barrier", "", "", "Waits for every compute warp of the block.", "inserted?", ordered=True),
+]

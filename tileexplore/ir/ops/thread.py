@@ -1,0 +1,311 @@
+"""Ops of Thread IR: the host's part, then what one thread runs. CUDA is printed from these ops, and
+the simulator runs them.
+
+A value is a scalar or an array of registers, and elementwise ops take either. A memory op with n
+addresses stands for n instructions, in order; a scalar address is one. A mask or fill may be a scalar.
+Addresses are in bytes: int64 in global memory, int32 in shared memory.
+"""
+
+from __future__ import annotations
+
+from math import prod
+
+from tileexplore.ir.core import Op
+from tileexplore.ir.ops.table import OpInfo
+
+
+def _vector_rule(op: Op) -> str | None:
+    address, mask, data = op.args[0], op.args[1], (op.results or op.args)[-1]
+    if not mask.is_scalar and mask.length != address.length:
+        return "it needs one mask for each address"
+    expected = address.length * op.attrs.get("vector", 1)
+    return None if data.length == expected else f"it moves {expected} elements, not {data.length}"
+
+
+def _matrices_rule(op: Op) -> str | None:
+    data, expected = (op.results or op.args)[-1], op.args[0].length * op.attrs["count"] * 4
+    return None if data.length * data.dtype.itemsize == expected else f"it moves {expected} bytes a thread"
+
+
+def _strided_rule(op: Op) -> str | None:
+    shape, strides = op.attrs["shape"], op.attrs["strides"]
+    if len(shape) != len(strides) or prod(shape) != op.result.length:
+        return "shape must match the strides and the result's length"
+    last = op.attrs["offset"] + sum((side - 1) * stride for side, stride in zip(shape, strides, strict=True))
+    return "it reads past the array" if op.args and last >= op.args[0].length else None
+
+
+def _mma_rule(op: Op) -> str | None:
+    m, n = op.attrs["tiles"]
+    fits = [value.length for value in (*op.args, op.result)] == [8 * m, 4 * n, 4 * m * n, 4 * m * n]
+    return None if fits else "each tile has 8 elements of a, 4 of b and 4 of acc"
+
+
+HOST_OPS = [
+    OpInfo(
+        "host.func",
+        "",
+        "",
+        "What the CPU runs. It takes the kernel's arguments, and holds scalar code and launches.",
+        "name privileges?",
+        regions=1,
+        ordered=True,
+    ),
+    OpInfo("host.address", "tensor:global", "address:int", "The address of the element at index 0."),
+    OpInfo("host.stride", "tensor:global", "stride:int", "The stride of one axis, in elements.", "axis"),
+    OpInfo(
+        "host.tensor_map",
+        "tensor:global",
+        "map:handle",
+        "A tiled TMA descriptor with zero fill. `axes` orders all the tensor's axes, contiguous first, and "
+        "`box` follows it. `swizzle` is 0, 32, 64 or 128 bytes.",
+        "axes box swizzle",
+    ),
+    OpInfo(
+        "host.resident_blocks",
+        "",
+        "count:int",
+        "Blocks of a function that the GPU holds at once.",
+        "function",
+    ),
+    OpInfo(
+        "host.launch",
+        "blocks:int arguments:any*",
+        "",
+        "Runs a function on a row of blocks, after earlier launches. With no blocks it does nothing.",
+        "function",
+        ordered=True,
+    ),
+]
+
+REGISTER_OPS = [
+    OpInfo(
+        "thread.func",
+        "",
+        "",
+        "What one thread runs. It takes scalars and tensor maps. `buffers` lists (name, offset, bytes) in "
+        "shared memory; `min_blocks` is the second figure of __launch_bounds__.",
+        "name threads shared_bytes buffers min_blocks?",
+        regions=1,
+        ordered=True,
+    ),
+    OpInfo("thread.id", "", "index:int", "The thread's index in its block."),
+    OpInfo("thread.warp_id", "", "index:int", "The warp's index, in a form that ptxas knows to be uniform."),
+    OpInfo("thread.block_id", "", "index:int", "The block's index in its launch."),
+    OpInfo("thread.block_count", "", "count:int", "The number of blocks in the launch."),
+    OpInfo("thread.shared_base", "", "address:int", "Where shared memory starts: a multiple of 1024."),
+    OpInfo("thread.elect", "", "chosen:bool", "True in one lane of a whole warp (elect.sync).", ordered=True),
+    OpInfo("thread.splat", "value:scalar", "array:array", "An array with one value in every register."),
+    OpInfo(
+        "thread.iota",
+        "",
+        "array:array",
+        "Constants: offset + sum(index * stride), for each index of `shape` in row-major order.",
+        "shape strides offset",
+        rule=_strided_rule,
+    ),
+    OpInfo(
+        "thread.view",
+        "array:array",
+        "result:value",
+        "The registers that a thread.iota with these attributes would number. It may give one scalar.",
+        "shape strides offset",
+        rule=_strided_rule,
+    ),
+    OpInfo("thread.concat", "parts:value*", "array:array", "Arrays or scalars, end to end."),
+    OpInfo(
+        "thread.reduce",
+        "array:array",
+        "result:array",
+        "Cuts the array into as many equal runs as the result has registers, and combines each in order.",
+        "combine",
+    ),
+    OpInfo(
+        "thread.scan", "array:array", "result:array", "Running totals within runs of `run`.", "combine run"
+    ),
+    OpInfo("counter.new", "", "counter:handle", "A thread's own uint32, at 0.", ordered=True),
+    OpInfo("counter.next", "counter:handle", "count:int", "Gives the count, then adds 1.", ordered=True),
+    OpInfo(
+        "shfl.sync",
+        "data:value lane:int",
+        "result:value",
+        "Each register's value in another lane (0 to 31) of a whole warp. With `mode=xor` the operand "
+        "is XORed with the thread's own lane; with `mode=index` it is the lane.",
+        "mode",
+        ordered=True,
+    ),
+    OpInfo(
+        "setmaxnreg",
+        "",
+        "",
+        "Shrinks or grows a warpgroup's registers to `count`.",
+        "count grow",
+        ordered=True,
+    ),
+]
+
+MEMORY_OPS = [
+    *(
+        info
+        for space in ("global", "shared")
+        for info in (
+            OpInfo(
+                f"ld.{space}",
+                "address:value mask:value fill:scalar",
+                "data:value",
+                "Reads `vector` elements (up to 16 bytes, aligned) at each address, or `fill` if masked off.",
+                "vector",
+                reads=0,
+                rule=_vector_rule,
+            ),
+            OpInfo(
+                f"st.{space}",
+                "address:value mask:value data:value",
+                "",
+                "Writes `vector` elements (up to 16 bytes, aligned) at each address not masked off.",
+                "vector",
+                writes=0,
+                rule=_vector_rule,
+            ),
+            OpInfo(
+                f"red.{space}",
+                "address:value mask:value data:value",
+                "",
+                "Atomically combines one element into each address not masked off: add, min or max.",
+                "combine",
+                writes=0,
+                rule=_vector_rule,
+            ),
+        )
+    ),
+    OpInfo(
+        "ldmatrix",
+        "address:value",
+        "data:array",
+        "`count` 8x8 matrices of 16-bit cells an address. Lanes 8i to 8i + 7 point at matrix i's rows.",
+        "count transpose",
+        reads=0,
+        rule=_matrices_rule,
+    ),
+    OpInfo(
+        "stmatrix",
+        "address:value data:array",
+        "",
+        "The reverse of ldmatrix.",
+        "count transpose",
+        writes=0,
+        rule=_matrices_rule,
+    ),
+    OpInfo(
+        "cp.async",
+        "target:value source:value mask:value valid:value",
+        "",
+        "Unless masked off, starts to copy `valid` bytes, and zeros up to `bytes` (4, 8 or 16).",
+        "bytes",
+        reads=1,
+        writes=0,
+    ),
+    OpInfo("cp.async.commit", "", "", "Closes this thread's open copies into a group.", ordered=True),
+    OpInfo(
+        "cp.async.wait",
+        "",
+        "",
+        "Waits until at most `pending` groups are unfinished.",
+        "pending",
+        ordered=True,
+    ),
+    OpInfo(
+        "bar.sync", "", "", "Waits until `threads` threads are at barrier `id`.", "id threads", ordered=True
+    ),
+    OpInfo("bar.warp.sync", "", "", "Orders the memory accesses of one warp's lanes.", ordered=True),
+    OpInfo(
+        "fence.proxy.async",
+        "",
+        "",
+        "Lets TMA and wgmma see this thread's earlier writes to shared memory (mbarrier.init too).",
+        ordered=True,
+    ),
+    OpInfo(
+        "mbarrier.init", "address:int", "", "Makes 8 bytes a barrier for `count` arrivals.", "count", writes=0
+    ),
+    OpInfo(
+        "mbarrier.arrive",
+        "address:int",
+        "",
+        "Arrives, having first told the barrier to expect `bytes` more, if given.",
+        "bytes?",
+        ordered=True,
+    ),
+    OpInfo(
+        "mbarrier.wait",
+        "address:int parity:int",
+        "",
+        "Waits until the current phase's parity differs from this one. A new barrier's is 0.",
+        ordered=True,
+    ),
+    OpInfo(
+        "cp.bulk.load",
+        "target:int map:handle barrier:int coordinates:int*",
+        "",
+        "TMA: starts to copy a box to shared memory, and counts its bytes off at the barrier. "
+        "Coordinates are int32, contiguous axis first.",
+        writes=0,
+    ),
+    OpInfo(
+        "cp.bulk.store",
+        "source:int map:handle coordinates:int*",
+        "",
+        "TMA: starts to copy a box from shared memory.",
+        reads=0,
+        writes=1,
+    ),
+    OpInfo("cp.bulk.commit", "", "", "Closes this thread's open TMA stores into a group.", ordered=True),
+    OpInfo(
+        "cp.bulk.wait",
+        "",
+        "",
+        "Waits until at most `pending` groups have yet to read their shared memory.",
+        "pending",
+        ordered=True,
+    ),
+]
+
+MATRIX_OPS = [
+    OpInfo(
+        "mma.sync",
+        "a:array b:array acc:array",
+        "result:array",
+        "One m16n8k16 instruction for each of `tiles` = (m, n): acc[j + n * i] += a[i] @ b[j], by fragment.",
+        "tiles",
+        ordered=True,
+        rule=_mma_rule,
+    ),
+    OpInfo(
+        "wgmma.fence",
+        "registers:array*",
+        "same:array*",
+        "Must come between ordinary writes of these registers and a wgmma that uses them.",
+        ordered=True,
+    ),
+    OpInfo(
+        "wgmma.mma",
+        "a:value b:int acc:array",
+        "result:array",
+        "Starts an m64nNk16 product of `dtype`, added to the n / 2 registers of acc from `offset`. b is a "
+        "uint64 descriptor; a is one too, or 8 elements. A transposed operand is contiguous along m or n.",
+        "n dtype offset transpose_a transpose_b",
+        reads=1,
+        ordered=True,
+    ),
+    OpInfo("wgmma.commit", "", "", "Closes the open wgmma operations into a group.", ordered=True),
+    OpInfo(
+        "wgmma.wait",
+        "registers:array*",
+        "same:array*",
+        "Waits until at most `pending` groups are unfinished. Until then, their registers are wgmma's.",
+        "pending",
+        ordered=True,
+    ),
+]
+
+OPS = [*HOST_OPS, *REGISTER_OPS, *MEMORY_OPS, *MATRIX_OPS]

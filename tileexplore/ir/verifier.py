@@ -1,0 +1,87 @@
+"""Checks IR against the op table, and that each value is defined once, before its uses."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from tileexplore.errors import CompileError
+from tileexplore.ir.core import Constant, Op, Value
+from tileexplore.ir.ops import OPS
+from tileexplore.ir.types import BOOL, ArrayType, HandleType
+
+KINDS: dict[str, Callable[[Value], bool]] = {
+    "any": lambda value: True,
+    "scalar": lambda value: value.is_scalar,
+    "int": lambda value: value.is_scalar and value.dtype.is_integer,
+    "bool": lambda value: value.type == BOOL,
+    "tile": lambda value: value.is_tile,
+    "array": lambda value: isinstance(value.type, ArrayType),
+    "value": lambda value: value.is_scalar or value.is_tile or isinstance(value.type, ArrayType),
+    "shared": lambda value: value.space == "shared",
+    "global": lambda value: value.space == "global",
+    "memory": lambda value: value.space in ("shared", "global"),
+    "operand": lambda value: value.space in ("reg", "shared"),
+    "handle": lambda value: isinstance(value.type, HandleType),
+}
+
+
+def verify(op: Op) -> None:
+    _verify(op, set(), set())
+
+
+def _verify(op: Op, visible: set[Value], ever_defined: set[Value]) -> None:
+    def fail(problem: str) -> None:
+        raise CompileError(f"invalid IR at {op.name}: {problem}", op.loc)
+
+    def define(values: Sequence[Value], scope: set[Value]) -> None:
+        for value in values:
+            if value in ever_defined:
+                fail(f"%{value.name} is defined twice")
+            ever_defined.add(value)
+            scope.add(value)
+
+    for arg in op.args:
+        if arg not in visible and not isinstance(arg, Constant):
+            fail(f"%{arg.name} is used where it is not defined")
+    if problem := _table_problem(op):
+        fail(problem)
+    for region in op.regions:
+        inner = set(visible)
+        define(region.params, inner)
+        if any(child.name == "scf.yield" for child in region.ops[:-1]):
+            fail("a yield must end its region")
+        for child in region.ops:
+            _verify(child, inner, ever_defined)
+    define(op.results, visible)
+
+
+def _table_problem(op: Op) -> str | None:
+    if (info := OPS.get(op.name)) is None:
+        return "there is no such op"
+    declared = info.attrs.split()
+    if missing := [name for name in declared if not name.endswith("?") and name not in op.attrs]:
+        return f"it needs the attribute {missing[0]}"
+    if unknown := set(op.attrs) - {name.rstrip("?") for name in declared}:
+        return f"it has no attribute {min(unknown)}"
+    if info.regions not in (None, len(op.regions)):
+        return f"it needs {info.regions} regions, not {len(op.regions)}"
+    problem = _list_problem(op.args, info.args, "operands") or _list_problem(
+        op.results, info.results, "results"
+    )
+    try:
+        return problem or (info.rule(op) if info.rule else None)
+    except (TypeError, ValueError, IndexError, AssertionError):  # hand-written text can hold any attribute
+        return "an attribute has the wrong form"
+
+
+def _list_problem(values: Sequence[Value], pattern: str, what: str) -> str | None:
+    fields = pattern.split()
+    repeats = len(values) - len(fields) + 1
+    expanded = [f.rstrip("*") for f in fields for _ in range(repeats if f.endswith("*") else 1)]
+    if len(expanded) != len(values):
+        return f"its {what} must be ({pattern}), but there are {len(values)}"
+    for value, field in zip(values, expanded, strict=True):
+        name, kind = field.split(":")
+        if not KINDS[kind](value):
+            return f"{name} must be of kind {kind}"
+    return None

@@ -1,0 +1,57 @@
+"""The schedule options of a call. None leaves the choice to the compiler."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any
+
+from tileexplore.errors import ArgumentError
+
+
+def _whole(low: int, high: int) -> Callable[[Any], bool]:
+    return lambda value: type(value) is int and low <= value <= high
+
+
+def _is_flag(value: Any) -> bool:
+    return type(value) is bool
+
+
+_ACCEPTED: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "warps": ("a whole number from 1 to 32", _whole(1, 32)),
+    "stages": ("a whole number from 1 to 32", _whole(1, 32)),
+    "vector": ("a power of two from 1 to 64", lambda value: _whole(1, 64)(value) and value.bit_count() == 1),
+    "swizzle": ('"auto", "xor" or "none"', lambda value: value in ("auto", "xor", "none")),
+    "order": (
+        '"row", "column" or the number of rows in a group',
+        lambda value: value in ("row", "column") or _whole(1, 1024)(value),
+    ),
+    "persistent": ("True or False", _is_flag),
+    "cluster": ("a whole number from 1 to 8", _whole(1, 8)),
+    "specialize": ("True or False", _is_flag),
+    "fuse": ("True or False", _is_flag),
+    "sync": ('"auto" or "manual"', lambda value: value in ("auto", "manual")),
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    warps: int | None = None  # that compute; a producer comes on top
+    stages: int | None = None  # slots in each ring of loads
+    vector: int | None = None  # the most elements in one global access
+    swizzle: str = "auto"
+    order: str | int | None = None  # in which blocks take the grid's tiles
+    persistent: bool | None = None  # a block takes one tile after another
+    cluster: int | None = None
+    specialize: bool | None = None  # a warp of its own issues the TMA loads
+    fuse: bool | None = None
+    sync: str = "auto"
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value, (expected, accepts) = getattr(self, field.name), _ACCEPTED[field.name]
+            if value is not field.default and not (isinstance(value, int | str) and accepts(value)):
+                raise ArgumentError(f"{field.name} must be {expected}, got {value!r}")
+
+
+OPTION_NAMES = tuple(_ACCEPTED)
