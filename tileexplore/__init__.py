@@ -1,0 +1,64 @@
+"""Write a GPU tile kernel, see what the compiler makes of it, and tune it.
+
+Names load on first use, so that importing the package costs next to nothing.
+"""
+
+import importlib.util
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tileexplore import hardware as hardware
+    from tileexplore import kernels as kernels
+    from tileexplore import layout as layout
+    from tileexplore.errors import ArgumentError as ArgumentError
+    from tileexplore.errors import CompileError as CompileError
+    from tileexplore.errors import DeviceError as DeviceError
+    from tileexplore.errors import SimulationError as SimulationError
+    from tileexplore.errors import TileError as TileError
+    from tileexplore.lang import *  # noqa: F403
+    from tileexplore.runtime.kernel import kernel as kernel
+    from tileexplore.runtime.spec import spec as spec
+
+__version__ = "0.1.0"
+
+_PACKAGES = ("hardware", "kernels", "layout")
+_EXPORTS = {
+    "dtypes": "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 "
+    "float16 bfloat16 float32 float64 float8_e4m3fn float8_e5m2",
+    "errors": "TileError CompileError ArgumentError SimulationError DeviceError",
+    "runtime.kernel": "kernel",
+    "runtime.spec": "spec",
+    "views.show": "show",
+    "views.explorer": "explore",
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+
+
+def _load(module: str) -> Any:
+    return importlib.import_module(f"{__name__}.{module}")
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__all__":
+        # A star import must not replace Python's own `bool`, `max` and `sum` by surprise.
+        builtins = importlib.import_module("builtins")
+        return [public for public in __dir__() if not hasattr(builtins, public)]
+    if name in _PACKAGES:
+        return _load(name)
+    if name in _HOMES:
+        found = getattr(_load(_HOMES[name]), name)
+    elif name == "load_ipython_extension":
+        found = _load("extension").load_ipython_extension
+    elif name.startswith("_"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    # `from tileexplore import dtypes` asks here first, and must not start to load the compiler.
+    elif not importlib.util.find_spec(f"{__name__}.{name}") and name in _load("lang").__all__:
+        found = getattr(_load("lang"), name)
+    else:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = found
+    return found
+
+
+def __dir__() -> list[str]:
+    return sorted([*_PACKAGES, *_HOMES, *_load("lang").__all__])
