@@ -1,0 +1,1 @@
+"""Layouts as other tools print them: CuTe, Composable Kernel and Triton."""
