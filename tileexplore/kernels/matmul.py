@@ -1,0 +1,25 @@
+# Kernels are in the tile language, which mypy cannot type.
+# mypy: ignore-errors
+"""Matrix products."""
+
+import tileexplore as te
+
+
+@te.kernel
+def gemm(
+    A: te.spec(("M", "K"), te.bfloat16),
+    B: te.spec(("K", "N"), te.bfloat16),
+    C: te.spec(("M", "N"), te.bfloat16),
+    *,
+    BM=128,
+    BN=128,
+    BK=64,
+):
+    """C = A @ B, summed in float32. The tensors may have any strides, and other dtypes than bfloat16."""
+    for i, j in te.grid(te.cdiv(C.shape[0], BM), te.cdiv(C.shape[1], BN)):
+        acc = te.zeros((BM, BN), te.float32)
+        for k in range(te.cdiv(A.shape[1], BK)):
+            a = te.load(A, (i * BM, k * BK), (BM, BK))
+            b = te.load(B, (k * BK, j * BN), (BK, BN))
+            acc = te.dot(a, b, acc)
+        te.store(C, (i * BM, j * BN), acc)

@@ -1,0 +1,1 @@
+"""The kernel object: its arguments, compilations, cache and launches."""

@@ -1,0 +1,46 @@
+"""Finds the user's line that called into the package, for errors to point at."""
+
+from __future__ import annotations
+
+import inspect
+import linecache
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+from tileexplore.errors import Location, TileError
+
+
+@contextmanager
+def pointing_at_caller() -> Iterator[None]:
+    """Gives the calling line to any error that has no line of its own."""
+    try:
+        yield
+    except TileError as error:
+        error.loc = error.loc or call_site()
+        raise
+
+
+def call_site() -> Location | None:
+    frame: FrameType | None = inspect.currentframe()
+    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] in ("tileexplore", "contextlib"):
+        frame = frame.f_back
+    if frame is None:
+        return None
+    info = inspect.getframeinfo(frame, context=0)
+    text = linecache.getline(info.filename, info.lineno).rstrip()
+    start = end = 0
+    if (span := info.positions) and span.col_offset is not None:
+        # Python counts columns in UTF-8 bytes.
+        start = len(text.encode()[: span.col_offset].decode(errors="ignore"))
+        last = span.end_col_offset if span.end_lineno == info.lineno else None
+        end = len(text.encode()[:last].decode(errors="ignore"))
+    function = "" if info.function == "<module>" else info.function
+    return Location(_shown_name(info.filename), info.lineno, start, end, function, text)
+
+
+def _shown_name(filename: str) -> str:
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    cell = shell.compile.format_code_name(filename) if shell else None
+    return " ".join(cell) if cell else filename

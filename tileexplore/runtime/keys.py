@@ -1,0 +1,72 @@
+"""Keys under which compilations and packed launches are found again."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+def value_key(value: Any) -> Hashable:
+    """Tells apart what Python finds equal: 1, 1.0 and True, or 0.0 and -0.0."""
+    kind = type(value)
+    if kind is int or kind is str or value is None:
+        return value
+    if kind is float:
+        return kind, value.hex()
+    if kind is bool:
+        return kind, value
+    if isinstance(value, np.generic | np.ndarray) and not value.dtype.hasobject:
+        return kind, value.dtype, value.shape, value.tobytes()
+    if isinstance(value, tuple | list):
+        return kind, *map(value_key, value)
+    if kind is dict:
+        return kind, *map(value_key, value.items())
+    try:
+        hash(value)
+    except TypeError:
+        return object()  # equal to no other key
+    return (kind, value) if kind.__eq__ is object.__eq__ else (kind, repr(value), value)
+
+
+def launch_key(args: Sequence[Any], keywords: Mapping[str, Any]) -> Hashable | None:
+    """All that a launch depends on, for a call on torch's GPU tensors and scalars; otherwise None.
+
+    It runs on every call, so it is written for speed.
+    """
+    torch = sys.modules.get("torch")
+    if torch is None:
+        return None
+    tensor_type = torch.Tensor
+    key: list[Any] = [len(args), *keywords]
+    try:
+        for position, value in enumerate((*args, *keywords.values()) if keywords else args):
+            if type(value) is int:
+                key.append(value)
+            elif isinstance(value, tensor_type):
+                if not value.is_cuda or value.is_neg():
+                    return None
+                key.append((value.data_ptr(), value.shape, value.stride(), value.dtype, value.get_device()))
+            elif isinstance(value, int | float | np.generic) or (
+                position >= len(args) and not isinstance(value, np.ndarray)
+            ):
+                key.append(value_key(value))
+            else:
+                return None
+    except RuntimeError:  # a sparse tensor or the like, which the full check explains
+        return None
+    return tuple(key)
+
+
+def remember(table: dict[K, V], key: K, value: V, limit: int) -> V:
+    """Adds an entry to a table that forgets its older half when it is full. Look-ups stay a plain dict's."""
+    if len(table) >= limit:
+        for old in list(table)[: limit // 2]:
+            table.pop(old, None)
+    table[key] = value
+    return value

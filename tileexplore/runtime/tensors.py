@@ -1,0 +1,195 @@
+"""One description for every kind of array: where it lies, and how. Nothing here copies data.
+
+The errors of this file are sentences without a subject: the caller puts the parameter's name first.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from math import prod
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from tileexplore import dtypes
+from tileexplore.dtypes import DType
+from tileexplore.errors import ArgumentError
+from tileexplore.ir.host import Placement
+from tileexplore.runtime import dlpack, driver
+from tileexplore.runtime.spec import Spec
+
+_DTYPES = {key: dtype for dtype in dtypes.ALL for key in (dtype.name, f"torch.{dtype.name}")}
+
+
+@dataclass(frozen=True, slots=True)
+class Tensor:
+    address: int  # of the element at index 0
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in elements; 0 along a side of 1
+    dtype: DType
+    owner: Any = None  # keeps the memory alive
+    device: int | None = None  # a GPU's ordinal; None on the host
+    stream: int | None = None  # that orders work on it, where that is known
+    writable: bool = True
+    has_data: bool = True
+    descriptor: Any = None  # through which the kernel sees this flat buffer
+
+    @property
+    def is_empty(self) -> bool:
+        return 0 in self.shape
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """The address of its lowest byte, and of the one after its highest."""
+        if self.is_empty:
+            return self.address, self.address
+        size = self.dtype.itemsize
+        reaches = [(side - 1) * stride * size for side, stride in zip(self.shape, self.strides, strict=True)]
+        below, above = sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0)
+        return self.address + below, self.address + above + size
+
+    @property
+    def placement(self) -> Placement:
+        return Placement(self.address, self.shape, self.strides)
+
+    def as_array(self) -> np.ndarray[Any, Any]:
+        """A NumPy view of a tensor on the host."""
+        assert self.device is None and self.has_data
+        if self.is_empty:
+            return np.empty(self.shape, self.dtype.dtype)
+        interface = {
+            "version": 3,
+            "data": (self.address, not self.writable),
+            "shape": self.shape,
+            "strides": tuple(stride * self.dtype.itemsize for stride in self.strides),
+            "typestr": f"<u{self.dtype.itemsize}",
+        }
+        holder = SimpleNamespace(__array_interface__=interface, owner=self.owner)
+        return np.asarray(holder).view(self.dtype.dtype)
+
+
+def describe(value: Any) -> Tensor | None:
+    """None for a value that is not a tensor of any kind."""
+    if isinstance(value, np.ndarray):
+        return _from_numpy(value)
+    if "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
+        return _from_torch(value)
+    if isinstance(value, Spec):
+        return _tensor(0, value.sides, value.strides, value.dtype, has_data=False)
+    if hasattr(value, "get_tensor_descriptor") and hasattr(value, "get_buffer_view"):
+        return _from_view(value)
+    interface = getattr(value, "__cuda_array_interface__", None)
+    # That interface has no names for bfloat16 and fp8.
+    if interface and not ("V" in interface["typestr"] and hasattr(value, "__dlpack__")):
+        return _from_cuda_interface(value, interface)
+    if hasattr(value, "__dlpack__"):
+        capsule, address, shape, strides, dtype, device, writable = dlpack.export(value)
+        return _tensor(address, shape, strides, dtype, owner=capsule, device=device, writable=writable)
+    return None
+
+
+def torch_stream_finder() -> Callable[[int], int]:
+    """A function from a GPU's ordinal to torch's current stream on it."""
+    torch = sys.modules["torch"]
+    # The private one makes no Stream object, and is several microseconds faster.
+    quick = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+    return quick or (lambda device: torch.cuda.current_stream(device).cuda_stream)
+
+
+def _from_numpy(array: np.ndarray[Any, Any]) -> Tensor:
+    if type(array).__name__ == "MaskedArray":
+        raise ArgumentError("is a masked array, whose mask a kernel cannot see: pass its .filled() or .data")
+    strides = _in_elements(array.shape, array.strides, array.dtype)
+    address = array.__array_interface__["data"][0]
+    return _tensor(
+        address, array.shape, strides, array.dtype.name, owner=array, writable=array.flags.writeable
+    )
+
+
+def _from_torch(tensor: Any) -> Tensor:
+    if tensor.layout is not sys.modules["torch"].strided or tensor.is_nested:
+        raise ArgumentError(f"must be dense, got a {'nested' if tensor.is_nested else tensor.layout} tensor")
+    if tensor.is_neg():
+        raise ArgumentError("is a negated view, whose memory holds the other sign: pass its .resolve_neg()")
+    shape, strides, dtype = tuple(tensor.shape), tensor.stride(), str(tensor.dtype)
+    if tensor.device.type not in ("cpu", "cuda", "meta"):
+        raise ArgumentError(f"must be on the CPU or a CUDA GPU, got {tensor.device}")
+    address = _torch_address(tensor)
+    if not address and tensor.numel():  # meta tensors, and those that only wrap others
+        return _tensor(0, shape, strides, dtype, has_data=False)
+    device = tensor.get_device() if tensor.is_cuda else None
+    stream = None if device is None else torch_stream_finder()(device)
+    return _tensor(address, shape, strides, dtype, owner=tensor, device=device, stream=stream)
+
+
+def _torch_address(tensor: Any) -> int:
+    try:
+        return 0 if tensor.is_meta else tensor.data_ptr()
+    except RuntimeError:
+        return 0
+
+
+def _from_view(view: Any) -> Tensor:
+    descriptor, buffer = view.get_tensor_descriptor(), describe(view.get_buffer_view().data)
+    if buffer is None or len(buffer.shape) != 1:
+        raise ArgumentError("must be a view of a flat array")
+    return replace(buffer, descriptor=descriptor)
+
+
+def _from_cuda_interface(array: Any, interface: dict[str, Any]) -> Tensor:
+    if interface.get("mask") is not None:
+        raise ArgumentError("is a masked array, whose mask a kernel cannot see")
+    dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
+    address, read_only = interface["data"]
+    strides = _in_elements(shape, interface.get("strides"), dtype)
+    return _tensor(
+        address,
+        shape,
+        strides,
+        dtype.name,
+        owner=array,
+        device=driver.ordinal_of(address),
+        stream=interface.get("stream"),
+        writable=not read_only,
+    )
+
+
+def _in_elements(shape: Sequence[int], strides: Sequence[int] | None, dtype: np.dtype[Any]) -> Any:
+    size = _known(dtype.name).itemsize
+    if not dtype.isnative:
+        raise ArgumentError(
+            f"must be in native byte order, got {dtype.str}: pass its .astype('{dtype.name}')"
+        )
+    if strides is None:
+        return None
+    if 0 not in shape and any(stride % size for side, stride in zip(shape, strides, strict=True) if side > 1):
+        raise ArgumentError(
+            f"needs strides of whole {size}-byte elements, got {tuple(strides)} bytes: pass a copy"
+        )
+    return [stride // size for stride in strides]
+
+
+def _known(name: str) -> DType:
+    if name not in _DTYPES:
+        raise ArgumentError(f"must have one of the dtypes {', '.join(map(str, dtypes.ALL))}, got {name}")
+    return _DTYPES[name]
+
+
+def _tensor(
+    address: int, shape: tuple[int, ...], strides: Sequence[int] | None, dtype: DType | str, **rest: Any
+) -> Tensor:
+    dtype = dtype if isinstance(dtype, DType) else _known(dtype)
+    if 0 in shape:  # libraries give empty arrays arbitrary addresses and strides
+        address, strides = 0, None
+    if strides is None:
+        strides = [prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    if address % dtype.itemsize:
+        raise ArgumentError(
+            f"must start at a multiple of its {dtype.itemsize}-byte elements, "
+            f"got an address {address % dtype.itemsize} past one: pass a copy"
+        )
+    steps = tuple(stride if side != 1 else 0 for side, stride in zip(shape, strides, strict=True))
+    return Tensor(address, shape, steps, dtype, **rest)
