@@ -3,7 +3,7 @@
 //   hatch    stripes across it    corner   a dark corner mark
 //   faint    a quiet label        group    neighbours of one group are drawn as one block
 
-import { css, mix } from "./colors.js";
+import { css, mix, INK } from "./colors.js";
 
 // The size at which a label fits a cell, or 0 if it could not be read.
 export function fontSize(width, height, chars, lines) {
@@ -12,7 +12,7 @@ export function fontSize(width, height, chars, lines) {
 }
 
 function ink(theme, { fill = theme.bg, faint }) {
-  const color = 0.3 * fill[0] + 0.59 * fill[1] + 0.11 * fill[2] > 120 ? [27, 33, 41] : [236, 240, 244];
+  const color = 0.3 * fill[0] + 0.59 * fill[1] + 0.11 * fill[2] > 120 ? INK : [236, 240, 244];
   return faint ? mix(color, fill, 0.4) : color;
 }
 
@@ -55,7 +55,7 @@ export function paintCells(ctx, theme, { rows, cols, width, height, chars, lines
     }
     previous = row;
   }
-  ctx.fillStyle = "#1b2129";
+  ctx.fillStyle = css(INK);
   ctx.fill(corners);
   const strokes = [[hatches, theme.muted, 0.45, 1], [seams, theme.bg, 0.5, 1], [edges, theme.bg, small >= 9 ? 1 : 0.6, small >= 14 ? 2 : 1]];
   for (const [path, color, globalAlpha, lineWidth] of strokes) {

@@ -2,6 +2,9 @@
 
 import { range } from "./numbers.js";
 
+// For text and marks on coloured cells, which are light in both themes.
+export const INK = [27, 33, 41];
+
 export const mix = (a, b, share) => a.map((value, k) => Math.round(value + (b[k] - value) * share));
 export const css = (color) => `rgb(${color})`;
 
@@ -19,7 +22,7 @@ export function theme(el) {
   return {
     ...colors,
     mono: style.getPropertyValue("--te-mono"),
-    fade: (color) => mix(color, colors.bg, 0.76),
+    fade: (color) => made.get(color) ?? made.set(color, mix(color, colors.bg, 0.76)).get(color),
     category(value, total) {
       const [hue, white] = shade(value, total);
       const key = hue + white;

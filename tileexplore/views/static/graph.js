@@ -4,7 +4,7 @@
 //   nodes: { id, column, label, detail, tone, step, gap }, in order from the top. A `step` is a transform,
 //          not a dimension, and `gap` leaves room above a node.
 //   edges: [from, to, tone]
-// Columns before and after `anchor`, if given, are arranged to keep edges short.
+// Columns other than `anchor` are arranged to keep edges short, by reordering too unless `keepOrder`.
 // gives an element with `show({ id: value }, [ids to flag])`.
 
 import { h, svg } from "./dom.js";
@@ -13,7 +13,7 @@ const HEAD = 22;
 const CHAR = 6.7;
 const shorten = (text) => (text.length > 24 ? `${text.slice(0, 23)}…` : text);
 
-function arrange(columns, edges, anchor, pitch) {
+function arrange(columns, edges, { anchor, keepOrder }, pitch) {
   const depth = (column) => column.reduce((total, node) => total + pitch(node), 0);
   const height = Math.max(...columns.map(depth));
   const placed = new Map();
@@ -25,7 +25,7 @@ function arrange(columns, edges, anchor, pitch) {
       node.wish = known.length ? known.reduce((a, b) => a + b) / known.length : null;
     }
     const free = column.every((node) => node.wish === null);
-    if (!free) column.sort((a, b) => (a.wish ?? height) - (b.wish ?? height));
+    if (!free && !keepOrder) column.sort((a, b) => (a.wish ?? height) - (b.wish ?? height));
     // Push down past the node above, then back up from the lower edge.
     let y = free ? (height - depth(column)) / 2 : 0;
     for (const node of column) {
@@ -45,11 +45,11 @@ function arrange(columns, edges, anchor, pitch) {
   return height;
 }
 
-export function graph({ name, headings, nodes, edges, anchor = 0, spacing = 26 }) {
+export function graph({ name, headings, nodes, edges, anchor = 0, keepOrder = false, spacing = 26 }) {
   const byId = new Map(nodes.map((node) => [node.id, { ...node }]));
   const columns = headings.map((_, k) => [...byId.values()].filter((node) => node.column === k));
   const tall = (node) => (node.step && node.detail ? 34 : 24);
-  const height = arrange(columns, edges, anchor, (node) => tall(node) + 7 + (node.gap ?? 0));
+  const height = arrange(columns, edges, { anchor, keepOrder }, (node) => tall(node) + 7 + (node.gap ?? 0));
   const needs = ({ step, label, detail = "", chars = 3 }) =>
     step
       ? CHAR * Math.max(shorten(label).length + 1, 0.9 * shorten(detail).length) + 14

@@ -5,7 +5,7 @@
 //   name, rows, cols,
 //   cell(row, col, theme),   // { fill, text: [lines], hatch, corner, group } or null; see cells.js
 //   chars, lines,            // the longest label, so that cells can be made to fit it
-//   rowLabel(row), colLabel(col), rowTitle, colTitle, maxHeight,
+//   rowLabel(row), colLabel(col), rowTitle, colTitle, maxHeight, cellSize: [width, height],
 //   overlay(pen),            // draws on top; see `pen` below
 //   onHover([row, col] or null), onPick([row, col] or null), onDrag([row, col]),
 // })
@@ -13,7 +13,7 @@
 
 import { h } from "./dom.js";
 import { clamp } from "./numbers.js";
-import { theme, css } from "./colors.js";
+import { theme, css, INK } from "./colors.js";
 import { paintCells, fontSize } from "./cells.js";
 
 const TOP = 18;
@@ -28,7 +28,7 @@ export function grid(options) {
   const widest = Math.max(`${rowLabel(0)}`.length, `${rowLabel(rows - 1)}`.length);
   const left = 8 + 6 * widest + (options.rowTitle ? 14 : 0);
   const above = TOP + (options.colTitle ? 12 : 0);
-  const roomy = [Math.max(34, 7 * chars + 10), Math.max(28, 13 * lines + 8)];
+  const roomy = options.cellSize ?? [Math.max(34, 7 * chars + 10), Math.max(28, 13 * lines + 8)];
   let colors, width, height, cursor = null, room = 0;
 
   function context(canvas, w, ht) {
@@ -68,9 +68,9 @@ export function grid(options) {
     width = whole(Math.min(fit[0], roomy[0]));
     height = whole(Math.min(fit[1], roomy[1]));
     // Cells stay near square, unless stretching is what lets them be read.
-    if (!fontSize(width, height, chars, lines)) {
+    if (!options.cellSize && !fontSize(width, height, chars, lines)) {
       [width, height] = [Math.min(width, Math.max(height * 2, 6)), Math.min(height, Math.max(width * 1.5, 4))].map(whole);
-      if (Math.min(...fit) >= 2 && fit[0] < 2 * fit[1] && fit[1] < 2 * fit[0]) width = height = Math.min(width, height);
+      if (Math.max(...fit) < 3 * Math.min(...fit)) width = height = Math.min(width, height);
     }
     Object.assign(top.dataset, { left, top: above, width, height });
     const ctx = surface(base);
@@ -83,24 +83,45 @@ export function grid(options) {
   // What an overlay draws with. Positions are in cells.
   function pen(ctx, w, ht) {
     const stroke = (trace, color, thickness) => {
-      for (const [style, size] of [[colors.bg, thickness + 2], [color, thickness]]) {
+      for (const [style, size] of [[[255, 255, 255], thickness + 2], [color, thickness]]) {
         Object.assign(ctx, { strokeStyle: css(style), lineWidth: size, lineJoin: "round", lineCap: "round" });
         ctx.beginPath();
         trace();
         ctx.stroke();
       }
     };
-    const boxes = (list, color = colors.fg, thickness = Math.min(w, ht) < 6 ? 1 : 2) =>
+    const boxes = (list, color = INK, thickness = Math.min(w, ht) < 6 ? 1 : 2) =>
       stroke(() => list.forEach(([r, c, down = 1, across = 1]) => ctx.rect(c * w, r * ht, across * w, down * ht)), color, thickness);
-    const path = (points, color = colors.fg, thickness = 1.5) =>
-      stroke(() => points.forEach(([r, c]) => ctx.lineTo(c * w, r * ht)), color, thickness);
-    return { ctx, theme: colors, width: w, height: ht, boxes, path };
+    // The border of a set of cells.
+    function outline(cells, thickness = 2, color = INK) {
+      const inside = new Set(cells.map(String));
+      const side = (r, c, dr, dc) => (ctx.moveTo(c * w, r * ht), ctx.lineTo((c + dc) * w, (r + dr) * ht));
+      const trace = ([r, c]) => {
+        if (!inside.has(`${r - 1},${c}`)) side(r, c, 0, 1);
+        if (!inside.has(`${r + 1},${c}`)) side(r + 1, c, 0, 1);
+        if (!inside.has(`${r},${c - 1}`)) side(r, c, 1, 0);
+        if (!inside.has(`${r},${c + 1}`)) side(r, c + 1, 1, 0);
+      };
+      stroke(() => cells.forEach(trace), color, thickness);
+    }
+    // One cell, marked so that it can be found however small it is.
+    function spot([r, c]) {
+      if (Math.min(w, ht) >= 8) boxes([[r, c]], INK, 2.5);
+      else stroke(() => ctx.arc((c + 0.5) * w, (r + 0.5) * ht, 8, 0, 2 * Math.PI), INK, 1.5);
+    }
+    // Dims all but these cells.
+    function veil(cells) {
+      ctx.fillStyle = `rgba(${colors.bg},0.5)`;
+      ctx.fillRect(0, 0, cols * w, rows * ht);
+      for (const [r, c] of cells) ctx.clearRect(c * w, r * ht, w, ht);
+    }
+    return { ctx, theme: colors, width: w, height: ht, boxes, outline, spot, veil };
   }
 
   function decorate(ctx, w, ht) {
     const tool = pen(ctx, w, ht);
     options.overlay?.(tool);
-    if (cursor) tool.boxes([cursor], colors.fg, 2);
+    if (cursor) tool.boxes([cursor], INK, 2);
   }
 
   function magnify() {

@@ -1,0 +1,123 @@
+"""A function of some parameters, as sliders over the picture of what it returns."""
+
+from __future__ import annotations
+
+import enum
+import inspect
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from math import prod
+from typing import Any
+
+from tileexplore.errors import ArgumentError, TileError
+from tileexplore.views.bundle import STATIC
+from tileexplore.views.picture import Picture, counted
+from tileexplore.views.show import show
+from tileexplore.views.view import Data, View, to_json
+
+# The most settings, and bytes of them, that are worked out ahead for readers who have no Python.
+NOTEBOOK_CAP = (16, 200_000)
+PAGE_CAP = (256, 8_000_000)
+MOST_VALUES = 4096
+
+Position = tuple[int, ...]
+
+
+class Panel(View):
+    """A list, tuple or range becomes a slider. Any other value is passed on as it is."""
+
+    def __init__(self, function: Callable[..., Any], ranges: dict[str, Any]) -> None:
+        name = getattr(function, "__name__", type(function).__name__).replace("<lambda>", "function")
+        try:
+            inspect.signature(function).bind(**ranges)
+        except TypeError as error:
+            raise ArgumentError(
+                f"show needs a list of values for each parameter of {name}: {error}"
+            ) from None
+        self._function = function
+        self._ranges = {key: _values(key, value) for key, value in ranges.items()}
+        self._frames: dict[Position, Data] = {}
+        self._lengths = [len(values) for values in self._ranges.values()]
+        # A mistake in the function itself is best seen at once, with its traceback.
+        first = (0,) * len(ranges)
+        data = {
+            "title": f"{name}({', '.join(ranges)})",
+            "parameters": [{"name": k, "labels": list(map(_label, v))} for k, v in self._ranges.items()],
+            "frames": {_key(first): self._frame(first, expected=TileError)},
+            "total": prod(self._lengths),
+        }
+        super().__init__(
+            STATIC / "panel.js", data, f"{data['title']}: {counted(prod(self._lengths), 'setting')}"
+        )
+
+    def answer(self, message: list[int]) -> Data:
+        return self._frame(tuple(message))
+
+    def static_data(self, saving: bool) -> Data:
+        most, room = PAGE_CAP if saving else NOTEBOOK_CAP
+        frames: Data = {}
+        for position in itertools.islice(_nearest_first(self._lengths), most):
+            frame = self._frame(position)
+            room -= len(to_json(frame))
+            if room < 0 and frames:
+                break
+            frames[_key(position)] = frame
+        return {**self.data, "frames": frames}
+
+    def figure(self, **arguments: Any) -> Any:
+        """The figure for these arguments. Those not given take the first value of their range."""
+        if unknown := arguments.keys() - self._ranges.keys():
+            raise ArgumentError(
+                f"figure takes {', '.join(self._ranges)}, but got {', '.join(sorted(unknown))}"
+            )
+        first = {key: values[0] for key, values in self._ranges.items()}
+        return show(self._function(**first | arguments)).figure()
+
+    def _frame(self, position: Position, expected: type[Exception] = Exception) -> Data:
+        if position in self._frames:
+            return self._frames[position]
+        arguments = {key: values[k] for (key, values), k in zip(self._ranges.items(), position, strict=True)}
+        try:
+            result = self._function(**arguments)
+        except expected as error:
+            return {"error": f"{type(error).__name__}: {error}"}
+        picture = show(result)
+        if not isinstance(picture, Picture):
+            raise ArgumentError(
+                f"the function must return a layout object, but returned {type(result).__name__}"
+            )
+        frame = {"kind": picture.kind, "data": picture.data}
+        if len(self._frames) < PAGE_CAP[0]:
+            self._frames[position] = frame
+        return frame
+
+
+def _values(key: str, given: Any) -> list[Any]:
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        return [given]
+    values = list(itertools.islice(given, MOST_VALUES + 1))
+    if not 0 < len(values) <= MOST_VALUES:
+        raise ArgumentError(
+            f"{key} must list 1 to {MOST_VALUES} values, but lists {'more' if values else 'none'}"
+        )
+    return values
+
+
+def _label(value: Any) -> str:
+    text = value.name if isinstance(value, enum.Enum) else str(getattr(value, "__name__", value))
+    return text if len(text) <= 32 else text[:31] + "…"
+
+
+def _key(position: Position) -> str:
+    return ",".join(map(str, position))
+
+
+def _nearest_first(lengths: list[int]) -> Iterator[Position]:
+    """Every position, in order of the steps it takes from the first, so each slider has some to move to."""
+    level = [(0,) * len(lengths)]
+    while level:
+        yield from level
+        moved = (
+            (*p[:k], p[k] + 1, *p[k + 1 :]) for p in level for k, n in enumerate(lengths) if p[k] + 1 < n
+        )
+        level = sorted(set(moved))

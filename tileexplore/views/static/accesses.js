@@ -1,0 +1,212 @@
+// The accesses of a window, or the calls of a sweep, in order: across the tile on the left, and within one
+// thread on the right. A window lies on its tensor, and can be moved.
+
+import { h, fill, title, caption } from "./dom.js";
+import { range, clamp, flat, lookup, tuple, product, digits } from "./numbers.js";
+import { toolbar, slider, legend, key, scale, readout } from "./controls.js";
+import { grid } from "./grid.js";
+import { plane } from "./plane.js";
+import { ownership } from "./ownership.js";
+import { stepper, trail, centre } from "./stepper.js";
+
+// What a tensor has at an index, or null beyond the part that was sent.
+function reader({ origin, lengths, bounds, offsets, valid, values }) {
+  return (index) => {
+    const local = index.map((i, k) => i - origin[k]);
+    if (local.some((i, k) => i < 0 || i >= lengths[k])) return null;
+    const beyond = index.some((i, k) => i < 0 || i >= bounds[k]);
+    return { offset: lookup(offsets, local), valid: lookup(valid, local) > 0, beyond, value: values?.[flat(local, lengths)] };
+  };
+}
+
+// A thread's registers, arranged as their elements lie in the tile with the gaps closed.
+function closeUp(who, registers) {
+  const elements = registers.map((register) => who.element(0, register));
+  const order = (keys) => new Map([...new Set(keys)].sort((a, b) => a - b).map((value, k) => [value, k]));
+  const rowKeys = elements.map((x) => x.slice(0, -1).reduce((total, i) => total * 2 ** 16 + i, 0));
+  const [rows, cols] = [order(rowKeys), order(elements.map((x) => x.at(-1) ?? 0))];
+  const cells = new Map(registers.map((register, k) => [register, [rows.get(rowKeys[k]), cols.get(elements[k].at(-1) ?? 0)]]));
+  const held = new Map([...cells].map(([register, at]) => [`${at}`, register]));
+  return { rows: rows.size, cols: cols.size, cell: (register) => cells.get(register), register: (r, c) => held.get(`${r},${c}`) };
+}
+
+export function draw(root, data) {
+  const { tensor, names, shape, steps: accesses, noun, gathered } = data;
+  const who = data.distribution && ownership(data.distribution);
+  const region = tensor ?? { origin: shape.map(() => 0), lengths: shape };
+  const sheet = plane({ ...region, names, limit: 256, onChange: (reshaped) => (reshaped ? build() : repaint()) });
+  const read = tensor ? reader(tensor) : () => null;
+  const stepOf = new Map(accesses.flatMap((registers, n) => registers.map((register) => [register, n])));
+  let { origin, thread } = data;
+  let [step, hovered, grabbed, tile] = [0, null, null, null];
+
+  // A gathering thread has addresses of its own, so only its elements are known.
+  const atOffset = new Map();
+  for (const n of gathered ? range(product(region.lengths)) : []) {
+    const index = digits(n, region.lengths).map((i, k) => i + region.origin[k]);
+    if (!read(index).beyond) atOffset.set(read(index).offset, index);
+  }
+  const gatheredBy = new Map(gathered?.map((offset, register) => [`${atOffset.get(offset)}`, { thread, register }]));
+  const inWindow = (index) => index.every((i, k) => i >= origin[k] && i < origin[k] + shape[k]);
+  const holder = (index) => (gathered ? gatheredBy.get(`${index}`) : who && inWindow(index) && who.holder(index.map((i, k) => i - origin[k])));
+  const indexOf = (register) => (gathered ? atOffset.get(gathered[register]) : who.element(thread, register).map((i, k) => i + origin[k]));
+  const cellsOf = (registers) => registers.map(indexOf).map((index) => index && sheet.cell(index)).filter(Boolean);
+  const tint = (theme, t, register) => {
+    const full = theme.category(t % who.lanes, who.lanes);
+    return stepOf.get(register) <= step ? { fill: full } : { fill: theme.fade(full), faint: true };
+  };
+
+  const showAccess = () => who && indexOf(accesses[step][0]) && sheet.reveal(indexOf(accesses[step][0]));
+  const steps = who && stepper(noun, accesses.length, (to) => ((step = to), showAccess(), repaint()));
+  const threads = who && !gathered && who.threads > 1 && slider("thread", who.threads, thread, (to) => ((thread = to), showAccess(), repaint()));
+  const room = region.lengths.map((n, k) => Math.max(0, n - shape[k]));
+  const movable = tensor && !gathered;
+  const movers = names.map((name, k) => movable && room[k] > 0 &&
+    slider(`origin ${name}`, room[k] + 1, origin[k] - region.origin[k], (to) => move(origin.with(k, region.origin[k] + to)), (n) => `${region.origin[k] + n}`));
+  function move(to) {
+    origin = to.map((i, k) => (room[k] ? clamp(i, region.origin[k], region.origin[k] + room[k]) : origin[k]));
+    movers.forEach((mover, k) => mover && mover.set(origin[k] - region.origin[k]));
+    if (!sheet.cell(origin) && !grabbed) sheet.reveal(origin);
+    repaint();
+  }
+
+  const valueChars = Math.max(1, ...new Set(tensor?.values?.map((value) => value.length)));
+  const tileGrid = () => grid({
+    ...sheet.gridOptions(),
+    name: tensor ? "tensor" : "tile",
+    chars: tensor ? valueChars : 1 + `${who.threads - 1}`.length,
+    maxHeight: 460,
+    cell(r, c, theme) {
+      const index = sheet.index(r, c);
+      if (!index) return null;
+      const [held, there] = [holder(index), read(index)];
+      const text = tensor ? there.value && [there.value] : held && [`T${held.thread}`];
+      const marks = { text, hatch: there && !there.valid, corner: there?.valid && there.beyond };
+      if (held) return { ...marks, ...tint(theme, held.thread, held.register), group: held.thread };
+      if (!who && inWindow(index)) return { ...marks, fill: theme.category(0, 1) };
+      return { ...marks, fill: there?.beyond ? theme.bg : theme.panel, faint: true };
+    },
+    overlay(pen) {
+      const first = origin.map((i, k) => Math.max(i, sheet.corner[k]));
+      const [corner, [down, across]] = [sheet.cell(first), sheet.axes];
+      const extent = (k) => origin[k] + shape[k] - first[k];
+      if (movable && corner && down !== null && inWindow(first)) pen.boxes([[...corner, extent(down), extent(across)]], pen.theme.orange, 2.5);
+      if (!who) return;
+      trail(pen, accesses.map((registers) => centre(cellsOf(registers))), step);
+      pen.outline(cellsOf(accesses[step]));
+      if (hovered?.index && sheet.cell(hovered.index)) pen.spot(sheet.cell(hovered.index));
+    },
+    onHover(at) {
+      const index = at && sheet.index(...at);
+      hovered = index && { ...holder(index), index };
+      refresh();
+    },
+    onPick(at) {
+      const index = at && sheet.index(...at);
+      if (!index) return;
+      const held = holder(index);
+      grabbed = inWindow(index) ? index.map((i, k) => i - origin[k]) : shape.map(() => 0);
+      if (held && stepOf.has(held.register)) {
+        if (who.first(thread) !== held.thread && !gathered) thread = held.thread;
+        threads?.set?.(thread);
+        steps.go(stepOf.get(held.register));
+      } else if (movable && !inWindow(index)) move(index);
+    },
+    onDrag: (at) => movable && grabbed && sheet.index(...at) && move(sheet.index(...at).map((i, k) => i - grabbed[k])),
+  });
+
+  const own = who && closeUp(who, [...stepOf.keys()]);
+  const registerChars = who && Math.max(valueChars, 1 + `${who.registers - 1}`.length);
+  const registers = who && grid({
+    name: "registers",
+    rows: own.rows,
+    cols: own.cols,
+    chars: registerChars,
+    lines: tensor?.values ? 2 : 1,
+    cellSize: [Math.max(40, 7 * registerChars + 10), tensor?.values ? 44 : 32],
+    maxHeight: 400,
+    cell(r, c, theme) {
+      const register = own.register(r, c);
+      if (register === undefined) return null;
+      const there = indexOf(register) && read(indexOf(register));
+      const text = tensor?.values ? [`r${register}`, stepOf.get(register) <= step ? (there?.value ?? "?") : ""] : [`r${register}`];
+      return { ...tint(theme, thread, register), text, group: stepOf.get(register), hatch: there && !there.valid };
+    },
+    overlay(pen) {
+      trail(pen, accesses.map((group) => centre(group.map(own.cell))), step);
+      pen.outline(accesses[step].map(own.cell));
+    },
+    onHover(at) {
+      const register = at ? own.register(...at) : undefined;
+      hovered = register === undefined ? null : { thread, register, index: indexOf(register) };
+      refresh();
+    },
+    onPick: (at) => at && own.register(...at) !== undefined && steps.go(stepOf.get(own.register(...at))),
+  });
+
+  const line = readout("");
+  const [slices, picture, tileCaption, registerCaption] = [toolbar(), h("div"), h("div"), h("div")];
+  const list = (items) => (items.length > 4 ? `${items.slice(0, 3).join(" ")} … ${items.at(-1)}` : items.join(" "));
+
+  function refresh() {
+    if (hovered?.index) {
+      const { index } = hovered;
+      const [there, held] = [read(index), hovered.register !== undefined];
+      line.set(
+        ["element", tuple(index)],
+        there && (there.valid ? ["offset", there.offset] : "is invalid: stores are dropped"),
+        there?.value && ["value", there.value],
+        held && ["thread", hovered.thread],
+        held && ["register", hovered.register],
+        held && stepOf.has(hovered.register) && [noun, stepOf.get(hovered.register)],
+        there?.valid && there.beyond && "is outside the tensor, yet reads memory",
+      );
+    } else {
+      const indices = who ? accesses[step].map(indexOf).filter(Boolean) : [];
+      const first = indices[0] && read(indices[0]);
+      line.set(
+        tensor && ["origin", tuple(origin)],
+        who && [noun, step],
+        who && ["thread", thread],
+        who && ["registers", list(accesses[step])],
+        who && ["elements", list(indices.map(tuple))],
+        first?.valid && ["offset", first.offset],
+      );
+    }
+    tile.refresh();
+  }
+  function repaint() {
+    const hint = movable ? "drag the window, or click outside it" : "click an element to go to it";
+    fill(tileCaption, caption(tensor ? "Tensor" : "Tile", sheet.isPartial() ? `showing ${sheet.extent()}` : hint));
+    fill(registerCaption, caption(`Thread ${thread}`, "its registers, placed as in the tile"));
+    tile.repaint();
+    registers?.repaint?.();
+    refresh();
+  }
+  function build() {
+    fill(picture, (tile = tileGrid()));
+    fill(slices, sheet.controls());
+    repaint();
+  }
+
+  const keys = legend(
+    who && scale("lane", who.lanes),
+    who && key("faded", "still to come"),
+    who && key("outline", `this ${noun}, in this thread`),
+    movable && key("var(--te-orange)", "window"),
+    tensor?.hasInvalid && key("hatch", "invalid"),
+    tensor?.hasStray && key("dot", "outside the tensor, yet valid"),
+  );
+  fill(root, h("div.te-stack",
+    title(data.title, data.detail),
+    data.partial && h("div.te-note", data.partial),
+    steps,
+    toolbar(threads, movers),
+    slices,
+    h("div.te-row", h("div.te-wide", tileCaption, picture), who && h("div.te-narrow", registerCaption, registers)),
+    keys,
+    line,
+  ));
+  sheet.reveal(origin);
+  build();
+}

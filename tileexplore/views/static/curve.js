@@ -1,0 +1,65 @@
+// The accesses of a space-filling curve, in order.
+
+import { h, fill, title, caption } from "./dom.js";
+import { range, product, digits, tuple } from "./numbers.js";
+import { toolbar, legend, key, scale, readout } from "./controls.js";
+import { grid } from "./grid.js";
+import { plane } from "./plane.js";
+import { stepper, trail, centre } from "./stepper.js";
+
+export function draw(root, data) {
+  const { lengths, names, scalars, starts } = data;
+  const sheet = plane({ lengths, names, limit: 128, onChange: (reshaped) => (reshaped ? build() : repaint()) });
+  const accessAt = new Map(starts.map((start, n) => [`${start}`, n]));
+  const accessOf = (index) => index && accessAt.get(`${index.map((i, k) => i - (i % scalars[k]))}`);
+  const box = range(product(scalars)).map((n) => digits(n, scalars));
+  const cellsOf = (n) => box.map((delta) => sheet.cell(starts[n].map((i, k) => i + delta[k]))).filter(Boolean);
+  let [step, hovered, tile, centres] = [0, null, null, []];
+
+  const steps = stepper("access", starts.length, (to) => {
+    step = to;
+    sheet.reveal(starts[step]);
+    repaint();
+  });
+  const line = readout("");
+  const [controls, picture, heading] = [toolbar(), h("div"), h("div")];
+
+  function refresh() {
+    const n = accessOf(hovered) ?? step;
+    const next = starts[n + 1]?.map((i, k) => i - starts[n][k]);
+    line.set(accessOf(hovered) != null && ["element", tuple(hovered)], ["access", n], ["starts at", tuple(starts[n])], next && ["next step", tuple(next)]);
+    tile.refresh();
+  }
+  function repaint() {
+    centres = starts.map((_, n) => centre(cellsOf(n)));
+    fill(heading, caption("Order", sheet.isPartial() ? `showing ${sheet.extent()}` : "each element has the number of its access; click one to go there"));
+    tile.repaint();
+    refresh();
+  }
+  function build() {
+    const chars = `${starts.length - 1}`.length;
+    tile = grid({
+      ...sheet.gridOptions(),
+      name: "curve",
+      chars,
+      maxHeight: 460,
+      cell(r, c, theme) {
+        const index = sheet.index(r, c);
+        const n = accessOf(index);
+        if (n == null) return index && { fill: theme.panel };
+        const full = theme.category(n, starts.length);
+        return { fill: n > step ? theme.fade(full) : full, faint: n > step, group: n, text: [`${n}`] };
+      },
+      overlay: (pen) => (trail(pen, centres, step), pen.outline(cellsOf(step))),
+      onHover: (at) => ((hovered = at && sheet.index(...at)), refresh()),
+      onPick: (at) => at && accessOf(sheet.index(...at)) != null && steps.go(accessOf(sheet.index(...at))),
+    });
+    fill(picture, tile);
+    fill(controls, sheet.controls());
+    repaint();
+  }
+
+  const keys = legend(scale("access", starts.length), key("outline", "this access"), key("faded", "still to come"));
+  fill(root, h("div.te-stack", title(data.title, data.detail), data.partial && h("div.te-note", data.partial), steps, controls, h("div", heading, picture), keys, line));
+  build();
+}

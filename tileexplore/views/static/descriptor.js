@@ -1,0 +1,207 @@
+// A descriptor's logical grid beside the memory that it reaches, with its transforms and its formula.
+
+import { h, fill, title, caption, mathml } from "./dom.js";
+import { range, product, digits, flat, lookup, tuple } from "./numbers.js";
+import { toolbar, choice, legend, key, scale, readout } from "./controls.js";
+import { grid } from "./grid.js";
+import { graph } from "./graph.js";
+import { plane } from "./plane.js";
+
+export const draw = (root, data) => drawDescriptor(root, data);
+
+// The lower side. One dimension, such as an offset, is folded into rows of `width`.
+function lowerPlane({ names, lengths, width }, onChange) {
+  if (!width) return plane({ lengths, names, limit: 128, onChange });
+  const folded = plane({ lengths: [Math.ceil(lengths[0] / width), width], names: ["memory row", "column"], limit: 256, onChange });
+  const fold = ([offset]) => [Math.floor(offset / width), offset % width];
+  return {
+    ...folded,
+    index(r, c) {
+      const [row, col] = folded.index(r, c);
+      return row * width + col < lengths[0] ? [row * width + col] : null;
+    },
+    cell: (index) => (index[0] < lengths[0] ? folded.cell(fold(index)) : null),
+    reveal: (index) => folded.reveal(fold(index)),
+    gridOptions: () => ({
+      ...folded.gridOptions(),
+      rowLabel: (r) => `${(folded.corner[0] + r) * width}`,
+      colLabel: (c) => `+${folded.corner[1] + c}`,
+      rowTitle: null,
+      colTitle: names[0],
+    }),
+  };
+}
+
+// `data` is from descriptor_data. The callbacks get { element, offset, lower, valid, bank } or null, where
+// `lower` is the bottom index and `offset` its first value.
+// Returns { select }, which takes { element }, { offset } or null, and calls nobody back.
+export function drawDescriptor(root, data, { onSelect, onHover } = {}) {
+  const { lengths, origin, names, lower: target, elementBytes } = data;
+  const changed = (reshaped) => (reshaped ? build() : repaint());
+  const upper = plane({ lengths, origin, names, onChange: changed });
+  const lower = lowerPlane(target, changed);
+  const read = (table, element) => lookup(table, element.map((i, k) => i - origin[k]));
+  const bottom = (element) => data.bottom.map((id) => read(data.hidden[id], element));
+  const isValid = (element) => read(data.valid, element) > 0;
+  const inRange = (index) => index.every((i, k) => i >= 0 && i < target.lengths[k]);
+  const bank = (offset) => Math.floor((offset * elementBytes) / 4) % 32;
+
+  const residents = new Map();
+  let [padded, outside] = [false, false];
+  for (const n of range(product(lengths))) {
+    const element = digits(n, lengths).map((i, k) => i + origin[k]);
+    const index = bottom(element);
+    if (!isValid(element)) padded = true;
+    else if (!inRange(index)) outside = true;
+    else residents.get(`${index}`)?.push(element) ?? residents.set(`${index}`, [element]);
+  }
+  const living = (index) => residents.get(`${index}`) ?? [];
+  const aliased = [...residents.values()].some((elements) => elements.length > 1);
+
+  // name: [categories, first, category of an element]
+  const modes = Object.fromEntries(names.map((name, k) => [name, [lengths[k], origin[k], (element) => element[k] - origin[k]]]));
+  const places = product(target.lengths);
+  modes[target.width ? target.names[0] : "lower index"] = [places, 0, (element) => flat(bottom(element), target.lengths)];
+  if (elementBytes) modes.bank = [32, 0, (element) => bank(bottom(element)[0])];
+  let mode = data.color in modes ? data.color : Object.keys(modes)[0];
+  let labels = data.values ? "values" : "indices";
+  let [picked, hovered, grids] = [null, null, []];
+  const focus = () => hovered ?? picked;
+  const color = (theme, element) => theme.category(modes[mode][2](element), modes[mode][0]);
+  const valueOf = (element) => data.values[flat(element.map((i, k) => i - origin[k]), lengths)];
+
+  function resolve(wanted) {
+    const index = wanted?.lower ?? (wanted?.offset == null ? null : [wanted.offset]);
+    const element = wanted?.element ?? (index && living(index)[0]);
+    if (!element) return index && { element: null, lower: index, offset: index[0], valid: false, bank: null };
+    if (element.some((i, k) => i < origin[k] || i >= origin[k] + lengths[k])) return null;
+    const [below, valid] = [bottom(element), isValid(element)];
+    return { element, lower: below, offset: below[0], valid, bank: elementBytes && valid ? bank(below[0]) : null };
+  }
+  // Each side turns to the slice in which the other side's cell is.
+  const follow = ({ element, lower: index, valid }) => [element && upper.reveal(element), valid && inRange(index) && lower.reveal(index)].some(Boolean);
+  function select(wanted) {
+    picked = resolve(wanted);
+    if (picked) follow(picked);
+    repaint();
+  }
+  const events = (toWanted) => ({
+    onHover(at) {
+      hovered = resolve(at && toWanted(...at));
+      if (hovered && follow(hovered)) repaint();
+      else refresh();
+      onHover?.(hovered);
+    },
+    onPick(at) {
+      const next = resolve(at && toWanted(...at));
+      select(JSON.stringify(next) === JSON.stringify(picked) ? null : next);
+      onSelect?.(picked);
+    },
+  });
+  const marks = (pen, sheet, all, one) => {
+    const cells = all.map(sheet.cell).filter(Boolean);
+    if (all.length > 1) pen.veil(cells);
+    pen.outline(cells, 1);
+    if (one && sheet.cell(one)) pen.spot(sheet.cell(one));
+  };
+  const chars = (indexChars) => (labels === "values" ? Math.max(...new Set(data.values.map((v) => v.length))) : indexChars);
+
+  const logicalGrid = () => grid({
+    ...upper.gridOptions(),
+    ...events((r, c) => ({ element: upper.index(r, c) })),
+    name: "logical",
+    chars: chars(Math.max(1, target.lengths.map((n) => n - 1).join(",").length)),
+    maxHeight: 420,
+    cell(r, c, theme) {
+      const element = upper.index(r, c);
+      if (!element) return null;
+      const [index, value] = [bottom(element), labels === "values" && [valueOf(element)]];
+      if (!isValid(element)) return { fill: theme.panel, hatch: true, text: value };
+      const text = value || [index.join(",")];
+      return inRange(index) ? { fill: color(theme, element), corner: living(index).length > 1, text } : { fill: theme.orange, hatch: true, text };
+    },
+    overlay: (pen) => focus() && marks(pen, upper, focus().valid ? living(focus().lower) : [], focus().element),
+  });
+  const memoryGrid = () => grid({
+    ...lower.gridOptions(),
+    ...events((r, c) => ({ lower: lower.index(r, c) })),
+    name: "memory",
+    chars: chars(Math.max(1, lengths.map((n, k) => origin[k] + n - 1).join(",").length)),
+    maxHeight: 420,
+    cell(r, c, theme) {
+      const index = lower.index(r, c);
+      const [element, another] = index ? living(index) : [];
+      if (!element) return index && { fill: theme.panel };
+      return { fill: color(theme, element), corner: Boolean(another), text: [labels === "values" ? valueOf(element) : element.join(",")] };
+    },
+    overlay: (pen) => focus() && (focus().valid || !focus().element) && marks(pen, lower, [], focus().lower),
+  });
+
+  const chain = graph({ ...data.graph, name: "The transforms, from top dimensions to bottom" });
+  const line = readout(`Point at a cell${data.memoryOnly ? "" : " on either side to follow it through the transforms"}. Click to keep it.`);
+  const [controls, sides, keys] = [toolbar(), h("div.te-row"), legend()];
+  const lowerName = target.width ? target.names[0] : "lower index";
+  const unreached = data.partial ? "not reached from the part shown" : "not reached";
+
+  function refresh() {
+    const { element, lower: index, valid, bank: inBank } = focus() ?? {};
+    const values = element ? Object.fromEntries(Object.entries(data.hidden).map(([id, table]) => [id, read(table, element)])) : {};
+    chain.show(values, data.pads.filter(({ id, length }) => values[id] < 0 || values[id] >= length).map(({ id }) => id));
+    const others = valid ? living(index).filter((other) => `${other}` !== `${element}`) : [];
+    line.set(
+      element && ["element", tuple(element)],
+      index && (valid || !element) && [lowerName, target.width ? index[0] : tuple(index)],
+      element && !valid && "is padding: it has no place in memory",
+      valid && !inRange(index) && "is outside the buffer",
+      index && !element && unreached,
+      inBank != null && ["bank", inBank],
+      element && data.values && ["value", valueOf(element)],
+      others.length > 0 && ["shared with", others.slice(0, 4).map(tuple).join(" ") + (others.length > 4 ? ` and ${others.length - 4} more` : "")],
+    );
+    for (const each of grids) each.refresh();
+  }
+
+  function repaint() {
+    fill(
+      keys,
+      scale(mode, modes[mode][0], modes[mode][1]),
+      padded && key("hatch", "padding"),
+      outside && key("var(--te-orange)", "outside the buffer"),
+      aliased && key("dot", "aliased: several elements, one place"),
+      residents.size < places && key("empty", unreached),
+    );
+    for (const each of grids) each.repaint();
+    refresh();
+  }
+
+  function build() {
+    fill(
+      controls,
+      choice("colour by", Object.keys(modes), mode, (name) => ((mode = name), repaint())),
+      data.values && choice("label with", ["values", "indices"], labels, (name) => ((labels = name), build())),
+    );
+    grids = [logicalGrid(), memoryGrid()];
+    const holds = labels === "values" ? ["each element's value", "the value in each place"] : [`each element's ${lowerName}`, "the element in each place"];
+    // Two wide grids are easier to read one above the other.
+    const shapes = [upper.gridOptions(), lower.gridOptions()];
+    const basis = shapes.every(({ rows, cols }) => cols > 16 && cols >= 2 * rows) ? "flex-basis: 100%" : null;
+    fill(sides, [upper, lower].map((sheet, k) =>
+      (k > 0 || !data.memoryOnly) && h("div.te-stack", { style: basis }, h("div", caption(data.captions[k], holds[k]), grids[k]), toolbar(sheet.controls())),
+    ));
+    repaint();
+  }
+
+  fill(root, h("div.te-stack",
+    data.title && title(data.title, data.detail),
+    data.partial && h("div.te-note", data.partial),
+    controls,
+    sides,
+    keys,
+    line,
+    !data.memoryOnly && h("div", caption("Transforms", "each dimension has a name, ×length and value"), chain),
+    !data.memoryOnly && h("div.te-formulas", data.formulas.map(mathml)),
+  ));
+  build();
+  if (data.selected) select(data.selected);
+  return { select };
+}

@@ -1,0 +1,48 @@
+// Sliders over a function's parameters, above the picture of what it returns.
+
+import { h, fill, title } from "./dom.js";
+import { toolbar, slider } from "./controls.js";
+import { draw as accesses } from "./accesses.js";
+import { draw as curve } from "./curve.js";
+import { draw as descriptor } from "./descriptor.js";
+import { draw as distribution } from "./distribution.js";
+
+const PICTURES = { accesses, curve, descriptor, distribution };
+
+export function draw(root, data, host) {
+  const frames = new Map(Object.entries(data.frames));
+  const position = data.parameters.map(() => 0);
+  const picture = h("div");
+  let [asking, color] = [false, null];
+
+  function show({ kind, data: frame, error }) {
+    if (error) return fill(picture, h("div.te-error", { role: "alert" }, error));
+    // Keep the reader's choice of colouring from one picture to the next.
+    PICTURES[kind](picture, frame);
+    const buttons = [...picture.querySelectorAll('[aria-label="colour by"] button')];
+    buttons.find((button) => button.textContent === color)?.click();
+    for (const button of buttons) button.addEventListener("click", () => (color = button.textContent));
+  }
+
+  // One question at a time: when its answer comes, the sliders are read again.
+  async function update() {
+    const key = `${position}`;
+    picture.style.opacity = frames.has(key) || !host.live ? 1 : 0.5;
+    if (frames.has(key)) return show(frames.get(key));
+    if (!host.live) return show({ error: "This setting is not stored in the page. Run the notebook to see it." });
+    if (asking) return;
+    asking = true;
+    frames.set(key, await host.ask([...position]).catch((error) => ({ error: error.message })));
+    asking = false;
+    update();
+  }
+
+  const sliders = data.parameters.map(({ name, labels }, k) => {
+    const control = slider(name, labels.length, 0, (to) => ((position[k] = to), update()), (n) => labels[n]);
+    control.lastChild.style.minWidth = `${Math.max(...labels.map((label) => label.length))}ch`;
+    return control;
+  });
+  const note = !host.live && frames.size < data.total && `This page stores ${frames.size} of the ${data.total} settings, those nearest the first.`;
+  fill(root, h("div.te-stack", h("div.te-stack.te-panel", title(data.title), toolbar(sliders), note && h("div.te-note", note)), picture));
+  update();
+}
