@@ -6,18 +6,36 @@ Names load on first use, so that importing the package costs next to nothing.
 import importlib.util
 from typing import TYPE_CHECKING, Any
 
+# `show` and `explore` are not listed here: the library's kernels import this file, and lie below the views.
 if TYPE_CHECKING:
-    from tileexplore import hardware as hardware
-    from tileexplore import kernels as kernels
-    from tileexplore import layout as layout
-    from tileexplore.errors import ArgumentError as ArgumentError
-    from tileexplore.errors import CompileError as CompileError
-    from tileexplore.errors import DeviceError as DeviceError
-    from tileexplore.errors import SimulationError as SimulationError
-    from tileexplore.errors import TileError as TileError
+    from tileexplore import hardware, kernels, layout  # noqa: F401
+    from tileexplore.dtypes import (  # noqa: F401
+        bfloat16,
+        bool,
+        float8_e4m3fn,
+        float8_e5m2,
+        float16,
+        float32,
+        float64,
+        int8,
+        int16,
+        int32,
+        int64,
+        uint8,
+        uint16,
+        uint32,
+        uint64,
+    )
+    from tileexplore.errors import (  # noqa: F401
+        ArgumentError,
+        CompileError,
+        DeviceError,
+        SimulationError,
+        TileError,
+    )
     from tileexplore.lang import *  # noqa: F403
-    from tileexplore.runtime.kernel import kernel as kernel
-    from tileexplore.runtime.spec import spec as spec
+    from tileexplore.runtime.kernel import kernel  # noqa: F401
+    from tileexplore.runtime.spec import spec  # noqa: F401
 
 __version__ = "0.1.0"
 

@@ -133,10 +133,11 @@ def _torch_address(tensor: Any) -> int:
 
 
 def _from_view(view: Any) -> Tensor:
-    descriptor, buffer = view.get_tensor_descriptor(), describe(view.get_buffer_view().data)
-    if buffer is None or len(buffer.shape) != 1:
-        raise ArgumentError("must be a view of a flat array")
-    return replace(buffer, descriptor=descriptor)
+    buffer = view.get_buffer_view()
+    flat = describe(buffer.data[: buffer.buffer_size])
+    if flat is None:
+        raise ArgumentError(f"must be a view of an array, got one of a {type(buffer.data).__name__}")
+    return replace(flat, descriptor=view.get_tensor_descriptor())
 
 
 def _from_cuda_interface(array: Any, interface: dict[str, Any]) -> Tensor:

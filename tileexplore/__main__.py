@@ -1,0 +1,5 @@
+import sys
+
+from tileexplore.cli import main
+
+sys.exit(main())

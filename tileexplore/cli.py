@@ -1,0 +1,129 @@
+"""The `tileexplore` command. Each subcommand has a function that declares it and one that runs it."""
+
+from __future__ import annotations
+
+import argparse
+import ast
+import secrets
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import tileexplore
+from tileexplore.errors import ArgumentError, TileError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="tileexplore", description="Understand and tune GPU tile kernels.")
+    parser.add_argument("--version", action="version", version=f"tileexplore {tileexplore.__version__}")
+    commands = parser.add_subparsers(required=True, metavar="command")
+    for declare in (_declare_lab, _declare_bench, _declare_doctor):
+        declare(commands)
+    args = parser.parse_args(argv)
+    try:
+        return args.run(args)
+    except TileError as error:
+        # An argument's error is about the command line, and not about the Python line that got it.
+        text = error.message if isinstance(error, ArgumentError) or error.loc is None else error
+        print(f"{type(error).__name__}: {text}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+def option(text: str) -> tuple[str, list[Any]]:
+    """`BN=128,256` as ("BN", [128, 256]). What is not a Python literal is a string."""
+    name, _, values = text.partition("=")
+    if not name.isidentifier() or not all(values.split(",")):
+        raise argparse.ArgumentTypeError(f"expected name=value or name=value,value, got {text!r}")
+    return name, [_literal(value.strip()) for value in values.split(",")]
+
+
+def _literal(text: str) -> Any:
+    try:
+        return ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
+    except (ValueError, SyntaxError):
+        return text
+
+
+def _declare_lab(commands: Any) -> None:
+    lab = commands.add_parser("lab", help="start JupyterLab, on loopback and with a token")
+    lab.add_argument("directory", nargs="?", type=Path, default=Path(), help="to serve (default: this one)")
+    lab.add_argument("--port", type=int, default=8888)
+    lab.add_argument("--no-browser", action="store_true")
+    lab.add_argument("--allow-root", action="store_true", help="as in a container")
+    lab.set_defaults(run=_lab)
+
+
+def _lab(args: argparse.Namespace) -> int:
+    if not args.directory.is_dir():
+        raise ArgumentError(f"expected a directory, got {str(args.directory)!r}")
+    try:
+        from jupyterlab.labapp import LabApp
+    except ImportError:
+        raise TileError("JupyterLab is missing: pip install jupyterlab") from None
+    token = secrets.token_hex(24)
+    settings = {
+        "ServerApp.ip": "127.0.0.1",
+        "ServerApp.port": args.port,
+        "ServerApp.allow_remote_access": False,
+        "ServerApp.allow_root": args.allow_root,
+        "ServerApp.root_dir": args.directory.resolve(),
+        "IdentityProvider.token": token,
+        "LabApp.open_browser": not args.no_browser,
+        "MappingKernelManager.kernel_manager_class": "tileexplore.views.lab.KernelManager",
+        # Each of these would otherwise call out.
+        "LabApp.news_url": None,
+        "LabApp.check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
+        "LabApp.extension_manager": "readonly",
+    }
+    print(f"Token: {token}", flush=True)
+    # In this process, so that the token is on no command line for other users to read.
+    LabApp.launch_instance([f"--{name}={value}" for name, value in settings.items()])
+    return 0
+
+
+def _declare_bench(commands: Any) -> None:
+    bench = commands.add_parser("bench", help="check a library kernel, then time it beside the vendor's")
+    bench.add_argument("kernel", help="gemm")
+    bench.add_argument("--shape", nargs="+", type=int, action="append", metavar="N", help="M N K; repeatable")
+    bench.add_argument("--dtype", default="bfloat16", help="bfloat16 (default), float16 or float32")
+    bench.add_argument(
+        "--option",
+        type=option,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="a constant or schedule option; with lists, as in BN=128,256, every combination is timed",
+    )
+    bench.add_argument("--column-major", nargs="+", default=[], metavar="TENSOR", help="such as B")
+    bench.add_argument("--rounds", type=int, default=50, help="timed runs of each candidate (default: 50)")
+    bench.set_defaults(run=_bench)
+
+
+def _bench(args: argparse.Namespace) -> int:
+    from tileexplore.bench.compare import combinations, compare
+    from tileexplore.kernels.registry import find_entry
+
+    entry, option_sets, failed = find_entry(args.kernel), combinations(**dict(args.option)), False
+    for shape in args.shape or [entry.shape]:
+        comparison = compare(entry, shape, option_sets, args.dtype, args.column_major, args.rounds)
+        print(comparison, end="\n\n", flush=True)
+        failed |= any(candidate.problem for candidate in comparison.candidates)
+    return int(failed)
+
+
+def _declare_doctor(commands: Any) -> None:
+    doctor = commands.add_parser("doctor", help="say what works here, and how to mend what does not")
+    doctor.set_defaults(run=_doctor)
+
+
+def _doctor(args: argparse.Namespace) -> int:
+    from tileexplore.runtime.doctor import examine
+
+    failed = False
+    for name, status, text in examine():
+        print(f"{status:<8}{name:<11}{text}", flush=True)
+        failed |= status == "FAILED"
+    return int(failed)
