@@ -1,0 +1,123 @@
+"""TMA: boxes of a tensor, copied between global and shared memory in chunks of 16 bytes."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from tileexplore.ir.core import Op
+from tileexplore.ir.host import TensorMap
+from tileexplore.sim.clocks import BULK, NEVER, TMA, Array
+from tileexplore.sim.faults import Fault
+from tileexplore.sim.intrinsics import mbarriers
+from tileexplore.sim.intrinsics.table import meaning
+from tileexplore.sim.intrinsics.transfers import read_clipped, write_clipped
+from tileexplore.sim.memory import SHARED_BASE
+from tileexplore.sim.state import Block, Gang
+
+
+def swizzled(addresses: Array, span: int) -> Array:
+    """XORs the index of a 16-byte chunk within `span` bytes with the address bits from 7 up."""
+    return addresses ^ ((addresses >> 3) & (span - 16)) if span else addresses
+
+
+def tensor_map_problem(tensor: TensorMap) -> str | None:
+    """Why cuTensorMapEncodeTiled would refuse these fields, if it would."""
+    inner = tensor.box[0] * tensor.dtype.itemsize if tensor.box else 0
+    rules = [
+        (1 <= len(tensor.sizes) <= 5, f"it needs 1 to 5 axes, got {len(tensor.sizes)}"),
+        (len(tensor.box) == len(tensor.sizes), f"its box needs a side for each axis, got {tensor.box}"),
+        (
+            tensor.address % 16 == 0,
+            f"its address must be a multiple of 16, but is {tensor.address % 16} past one",
+        ),
+        (all(0 < size <= 2**32 for size in tensor.sizes), f"sizes must be 1 to 2**32, got {tensor.sizes}"),
+        (
+            all(stride % 16 == 0 and 0 <= stride < 2**40 for stride in tensor.strides),
+            f"strides must be multiples of 16 bytes, from 0 to under 2**40, got {tensor.strides}",
+        ),
+        (all(0 < side <= 256 for side in tensor.box), f"box sides must be 1 to 256, got {tensor.box}"),
+        (inner % 16 == 0, f"the box's inner side must be a multiple of 16 bytes, got {inner}"),
+        (tensor.swizzle in (0, 32, 64, 128), f"the swizzle must be 0, 32, 64 or 128, got {tensor.swizzle}"),
+        (
+            tensor.swizzle in (0, inner),
+            f"the box's inner side must fit the {tensor.swizzle}-byte swizzle, and the simulator models only "
+            f"one that fills it, got {inner} bytes",
+        ),
+    ]
+    return next((problem for holds, problem in rules if not holds), None)
+
+
+def _chunks(
+    gang: Gang, op: Op, lane: int, start: int, tensor: TensorMap, corner: list[int]
+) -> tuple[Array, Array, Array]:
+    """For each chunk of a box: its shared and global addresses, and how many bytes are in the tensor."""
+    itemsize = tensor.dtype.itemsize
+    if len(corner) != len(tensor.sizes):
+        raise gang.fault("tensor-map", f"the map has {len(tensor.sizes)} axes, not {len(corner)}", op, lane)
+    if start % 128:
+        problem, party = "misaligned: TMA needs a multiple of 128, but got", gang.party(op, "is here", lane)
+        raise gang.block.shared.fault("alignment", problem, start - SHARED_BASE, [party])
+    if corner[0] * itemsize % 16:
+        message = f"misaligned: a TMA box must start at a multiple of 16 bytes, not {corner[0]} x {itemsize}"
+        raise gang.fault("alignment", message, op, lane, space="global")
+    offsets = corner[0] * itemsize + np.arange(0, tensor.box[0] * itemsize, 16)
+    valid = np.clip(tensor.sizes[0] * itemsize - offsets, 0, 16) * (offsets >= 0)
+    for first, side, size, stride in zip(
+        corner[1:], tensor.box[1:], tensor.sizes[1:], tensor.strides, strict=True
+    ):
+        index = np.arange(first, first + side)[:, None]
+        offsets, valid = (index * stride + offsets).ravel(), (((index >= 0) & (index < size)) * valid).ravel()
+    return swizzled(start + 16 * np.arange(len(valid)), tensor.swizzle), tensor.address + offsets, valid
+
+
+@meaning("cp.bulk.load")
+def load(gang: Gang, op: Op, target: Any, tensor: TensorMap, barriers: Any, *coordinates: Any) -> None:
+    block = gang.block
+    for lane in gang.lanes.tolist():
+        corner = [gang.at(coordinate, lane) for coordinate in coordinates]
+        shared, remote, valid = _chunks(gang, op, lane, gang.at(target, lane), tensor, corner)
+        barrier = mbarriers.find(gang, op, gang.at(barriers, lane), np.array([lane]), by_tma=True)
+        lanes = np.full(len(valid), lane)
+        read, write = gang.access(op, remote, 16, lanes, TMA), gang.access(op, shared, 16, lanes, TMA)
+        for access in (read, write):
+            access.agents[:] = barrier.agent
+            block.history.issuers[access.time] = gang.first + lane
+        data = read_clipped(read, valid)
+        if block.run.find_nan and tensor.dtype.is_float and np.isnan(data.view(tensor.dtype.dtype)).any():
+            raise gang.fault("nan", f"the first NaN is loaded by TMA, in the box at {corner[::-1]}", op, lane)
+        block.shared.write(write, data)
+        barrier.last_load = write.time
+        barrier.loads.append((write.time, prod(tensor.box) * tensor.dtype.itemsize))
+        if not block.run.late():
+            barrier.land()
+
+
+@meaning("cp.bulk.store")
+def store(gang: Gang, op: Op, source: Any, tensor: TensorMap, *coordinates: Any) -> None:
+    for lane in gang.lanes.tolist():
+        corner = [gang.at(coordinate, lane) for coordinate in coordinates]
+        if min(corner, default=0) < 0:
+            message = f"a TMA store cannot start at a negative coordinate, got {corner[::-1]}"
+            raise gang.fault("bounds", message, op, lane, space="global")
+        shared, remote, valid = _chunks(gang, op, lane, gang.at(source, lane), tensor, corner)
+        lanes = np.full(len(valid), lane)
+        read = gang.access(op, shared, 16, lanes, BULK)
+        read.asynchronous_proxy = True
+        write_clipped(gang.access(op, remote, 16, lanes, NEVER), valid, gang.block.shared.read(read))
+        gang.block.last_stores[gang.first + lane] = read.time
+
+
+def check_finished(block: Block) -> None:
+    """Shared memory goes to another block when this one ends, so TMA must have done with it."""
+    for barrier in block.mbarriers.values():
+        if barrier.last_load > barrier.seen_load:
+            party = block.history.party(barrier.last_load, barrier.agent, "starts it")
+            raise barrier.fault("unfinished", "the block ends during a TMA load: nobody waited on", party)
+    for thread, time in block.last_stores.items():
+        if time > block.clocks.own[BULK, thread]:
+            party = block.history.party(time, thread, "starts it")
+            advice = "The thread must commit the store and wait for it, while its shared memory still exists."
+            raise Fault("the block ends during a TMA store", "unfinished", [party], advice=advice)

@@ -1,0 +1,150 @@
+"""wgmma. Each warp computes its own 16 rows when it issues; a wait covers the whole warpgroup."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from tileexplore.ir.core import Op, Value
+from tileexplore.sim.clocks import WGMMA, Array
+from tileexplore.sim.faults import Fault, numbered
+from tileexplore.sim.intrinsics.barriers import warpgroup
+from tileexplore.sim.intrinsics.mma import a_matrix, accumulator_registers
+from tileexplore.sim.intrinsics.table import meaning
+from tileexplore.sim.intrinsics.tma import swizzled
+from tileexplore.sim.state import Block, Gang, Wait
+
+_SWIZZLE_BYTES = (0, 128, 64, 32)  # by bits 62 and 63 of a descriptor
+
+
+@dataclass(slots=True)
+class Fenced:
+    """Registers that a wgmma may use. Until a wait clears `issued`, one that began then is writing them."""
+
+    registers: Array
+    issued: int = 0
+
+
+def touch(gang: Gang, op: Op, operand: Value, value: Any) -> Any:
+    """The plain registers of an operand that an ordinary op uses."""
+    if type(value) is not Fenced:
+        return value
+    if value.issued:
+        parties = [
+            gang.block.history.party(value.issued, gang.first, "starts to write them"),
+            gang.party(op, "uses them"),
+        ]
+        message = (
+            f"{f'`{operand.name}`' if operand.name else 'an accumulator'} is used while a wgmma writes it"
+        )
+        advice = "Commit the wgmma, and pass its registers through a wgmma.wait that covers its group."
+        raise Fault(message, "wgmma", parties, value=operand.name or None, advice=advice)
+    return value.registers
+
+
+@lru_cache(maxsize=4096)
+def _chunks(descriptor: int, first: int, count: int, transposed: bool) -> Array:
+    """Addresses of the 16-byte chunks of `count` rows along m or n, from `first`.
+
+    Their shape is (row, k // 8), or (k, row // 8) if transposed.
+    """
+    start, leading, stride = ((descriptor >> bit & 0x3FFF) << 4 for bit in (0, 16, 32))
+    span = _SWIZZLE_BYTES[descriptor >> 62]
+    if not transposed:
+        row, half = np.arange(first, first + count)[:, None], np.arange(2)
+        offsets = row % 8 * (span or 16) + row // 8 * stride + half * (16 if span else leading)
+    else:
+        k, chunk = np.arange(16)[:, None], np.arange(first // 8, (first + count) // 8)
+        if span:
+            offsets = 16 * chunk % span + 16 * chunk // span * leading + k % 8 * span + k // 8 * stride
+        else:
+            offsets = chunk * stride + k % 8 * 16 + k // 8 * leading
+    return swizzled(start + offsets, span)
+
+
+def _operand(gang: Gang, op: Op, descriptors: Any, first: int, count: int, transposed: bool) -> Array:
+    """A (count, 16) matrix from shared memory."""
+    if descriptors.ndim and (descriptors != descriptors[0]).any():
+        raise gang.fault("wgmma", "the lanes of a warp must give wgmma the same descriptor", op)
+    descriptor = gang.at(descriptors, 0) % 2**64
+    if descriptor >> 49 & 7:
+        raise gang.fault("wgmma", "the simulator does not model a descriptor's base offset", op)
+    chunks = _chunks(descriptor, first, count, transposed).ravel()
+    access = gang.access(op, chunks, 16, np.zeros(len(chunks), np.intp), WGMMA)
+    access.asynchronous_proxy = True
+    cells = gang.block.shared.read(access).view(op.attrs["dtype"].dtype).astype(np.float32)
+    return cells.reshape(16, count).T if transposed else cells.reshape(count, 16)
+
+
+def _fenced(gang: Gang, op: Op, value: Any, what: str) -> Fenced:
+    if type(value) is not Fenced:
+        raise gang.fault("wgmma", f"wgmma uses {what} that no wgmma.fence has followed the writing of", op)
+    return value
+
+
+@meaning("wgmma.mma")
+def multiply(gang: Gang, op: Op, a: Any, b: Any, acc: Any) -> Fenced:
+    attrs, n, offset = op.attrs, op.attrs["n"], op.attrs["offset"]
+    warpgroup(gang, op)
+    if n % 8 or not 8 <= n <= 256 or attrs["dtype"].name not in ("float16", "bfloat16"):
+        message = f"wgmma needs float16 or bfloat16 and n of 8, 16, ... 256, got {attrs['dtype']} and {n}"
+        raise gang.fault("wgmma", message, op)
+    if not 0 <= offset <= op.result.length - n // 2:
+        message = f"wgmma writes {n // 2} registers from {offset}, but the array has {op.result.length}"
+        raise gang.fault("wgmma", message, op)
+    total = gang.spread(_fenced(gang, op, acc, "an accumulator").registers, op.result.length).copy()
+    if op.args[0].is_scalar:
+        left = _operand(gang, op, a, gang.first % 128 // 2, 16, attrs["transpose_a"])
+    elif attrs["transpose_a"]:
+        raise gang.fault("wgmma", "wgmma cannot transpose an operand in registers", op)
+    else:
+        left = a_matrix(gang.spread(touch(gang, op, op.args[0], _fenced(gang, op, a, "registers")), 8))[0]
+    right = _operand(gang, op, b, 0, n, attrs["transpose_b"])
+    part = total[offset : offset + n // 2]
+    part[...] = part + accumulator_registers((left @ right.T)[None])
+    gang.wgmma_issued = gang.block.history.now
+    return Fenced(total, gang.wgmma_issued)
+
+
+@meaning("wgmma.fence")
+def fence(gang: Gang, op: Op, *arrays: Any) -> Generator[None, None, list[Fenced]]:
+    warpgroup(gang, op)
+    yield None
+    return [array if type(array) is Fenced else Fenced(array) for array in arrays]
+
+
+@meaning("wgmma.commit")
+def commit(gang: Gang, op: Op) -> None:
+    warpgroup(gang, op)
+    gang.wgmma_commits.append(gang.block.history.now)
+
+
+@meaning("wgmma.wait")
+def wait(gang: Gang, op: Op, *arrays: Any) -> Generator[Wait, None, list[Any]]:
+    warps, groups = warpgroup(gang, op), len(gang.wgmma_commits) - op.attrs["pending"]
+
+    def behind() -> list[int]:
+        return [warp.first // 32 for warp in warps if len(warp.wgmma_commits) < groups]
+
+    if groups > 0:
+        yield Wait(op, lambda: not behind(), lambda: f"waits for the wgmma of {numbered('warp', behind())}")
+        vector = gang.block.clocks.blank()
+        for warp in warps:
+            vector[WGMMA * gang.block.threads + warp.first] = warp.wgmma_commits[groups - 1]
+        gang.knowledge.acquire(gang.lanes, vector)
+        gang.wgmma_finished = max(gang.wgmma_finished, gang.wgmma_commits[groups - 1])
+    return [
+        Fenced(array.registers) if type(array) is Fenced and array.issued <= gang.wgmma_finished else array
+        for array in arrays
+    ]
+
+
+def check_finished(block: Block) -> None:
+    for gang in block.gangs:
+        if gang.wgmma_issued > gang.wgmma_finished:
+            party = block.history.party(gang.wgmma_issued, gang.first, "starts it")
+            raise Fault("the block ends during a wgmma that nothing waits for", "unfinished", [party])

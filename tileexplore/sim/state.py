@@ -1,0 +1,168 @@
+"""The state of a running block, and of the gangs of lanes that run it.
+
+A gang is whole warps that step together, with each value held for all its lanes at once:
+a scalar is a NumPy scalar if all lanes agree and has shape (lanes,) otherwise; an array of n
+registers has shape (n, 1) or (n, lanes).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from tileexplore.ir.core import Op
+from tileexplore.sim.clocks import BULK, COPY, THREAD, Array, Clocks, History, Knowledge
+from tileexplore.sim.faults import Fault, Kind, Party, numbered
+from tileexplore.sim.global_memory import GlobalMemory
+from tileexplore.sim.memory import SHARED_BASE, SharedMemory
+from tileexplore.sim.shadow import Access
+
+if TYPE_CHECKING:
+    from tileexplore.sim.intrinsics.barriers import Meeting
+    from tileexplore.sim.intrinsics.mbarriers import MBarrier
+
+
+class SharedAccess(NamedTuple):
+    """One warp's part in one shared-memory instruction, as `observe` sees it."""
+
+    op: Op
+    block: int
+    warp: int
+    instruction: int  # which of the op's addresses
+    addresses: Array  # of the 32 lanes, in bytes from the start of shared memory
+    active: Array  # whether each lane's address is used
+    size: int  # bytes at each address
+
+
+@dataclass
+class Run:
+    """What the blocks of one launch have in common."""
+
+    function: Op
+    block_count: int
+    memory: GlobalMemory
+    history: History
+    group_depth: int  # how many cp.async or bulk groups a wait can look back over
+    late: Callable[[], bool]  # whether to hold a TMA load back for as long as possible
+    find_nan: bool
+    observe: Callable[[SharedAccess], object] | None
+
+
+class Block:
+    """One block, or several that run as one because they share nothing but global memory."""
+
+    def __init__(self, run: Run, ids: Sequence[int]) -> None:
+        attrs = run.function.attrs
+        self.run = run
+        self.ids = ids
+        self.history = run.history
+        self.start = run.history.begin(ids)
+        self.threads: int = attrs["threads"]
+        self.clocks = Clocks(run.history, self.threads * len(ids))
+        self.shared = SharedMemory(attrs["shared_bytes"], attrs["buffers"])
+        self.gangs: list[Gang] = []
+        self.meetings: dict[int, Meeting] = {}
+        self.mbarriers: dict[int, MBarrier] = {}
+        self.last_stores: dict[int, int] = {}  # the time of each thread's latest TMA store
+
+    def release(self) -> None:
+        """Drops a finished block's arrays now: they are in cycles, which Python is slow to collect."""
+        for gang in self.gangs:
+            gang.values = []
+        self.gangs.clear()
+        self.mbarriers.clear()
+        self.shared.shadow = None
+
+
+class Wait(NamedTuple):
+    """What a gang hands the scheduler when it cannot go on."""
+
+    op: Op
+    ready: Callable[[], bool]
+    describe: Callable[[], str]
+
+
+Steps = Iterator[Wait | None]  # None only offers the other gangs a turn
+
+
+class Gang:
+    def __init__(self, block: Block, first: int, width: int) -> None:
+        self.block = block
+        self.first = first
+        self.width = width
+        self.all_lanes = np.arange(width)
+        self.threads = self.all_lanes + first
+        self.values: list[Any] = []
+        self.active: Array | None = None  # None: every lane
+        self.lanes = self.all_lanes  # the active ones
+        self.knowledge = Knowledge(block.clocks, self.threads)
+        # The times of each lane's latest commits, newest first.
+        self.groups = {role: np.zeros((block.run.group_depth, width), np.int32) for role in (COPY, BULK)}
+        self.wgmma_commits: list[int] = []
+        self.wgmma_issued = self.wgmma_finished = 0
+        self.register_counts: list[int] = []  # from each setmaxnreg
+        self.register_op: Op | None = None
+
+    def activate(self, mask: Array | None) -> None:
+        self.active = None if mask is None or mask.all() else mask
+        self.lanes = self.all_lanes if self.active is None else self.active.nonzero()[0]
+
+    def spread(self, value: Any, length: int = 1) -> Array:
+        """A value with the full shape (length, lanes)."""
+        if value.shape == (length, self.width):
+            return value
+        full = np.empty((length, self.width), value.dtype)
+        full[...] = value
+        return full
+
+    def at(self, value: Any, lane: int) -> int:
+        """One lane's value of an integer scalar."""
+        return int(value[lane] if value.ndim else value)
+
+    def by_value(self, *scalars: Any) -> list[tuple[tuple[int, ...], Array]]:
+        """The active lanes, grouped by their values of some integer scalars."""
+        if len(self.lanes) == 1 or not any(scalar.ndim for scalar in scalars):
+            return [(tuple(self.at(scalar, self.lanes[0]) for scalar in scalars), self.lanes)]
+        columns = [self.spread(scalar)[0, self.lanes].tolist() for scalar in scalars]
+        groups: dict[tuple[int, ...], list[int]] = {}
+        for lane, key in zip(self.lanes.tolist(), zip(*columns, strict=True), strict=True):
+            groups.setdefault(key, []).append(lane)
+        return [(key, np.array(lanes)) for key, lanes in groups.items()]
+
+    def access(self, op: Op, addresses: Array, size: int, lanes: Array, role: int = THREAD) -> Access:
+        agents = lanes + (role * self.block.clocks.threads + self.first)
+        time = self.block.history.tick(op)
+        return Access(self, time, role, addresses.astype(np.int64, copy=False), size, lanes, agents)
+
+    def party(self, op: Op, action: str, lane: int | None = None) -> Party:
+        block, thread = divmod(self.first + int(self.lanes[0] if lane is None else lane), self.block.threads)
+        return Party(int(self.block.ids[block]), thread, action, op.name, op.loc)
+
+    def fault(self, kind: Kind, message: str, op: Op, lane: int | None = None, **facts: Any) -> Fault:
+        return Fault(message, kind, [self.party(op, "is here", lane)], **facts)
+
+    def need_whole_warps(self, op: Op) -> None:
+        if self.active is None:
+            return
+        warps = self.active.reshape(-1, 32)
+        if (partial := warps.any(axis=1) & ~warps.all(axis=1)).any():
+            warp = int(partial.argmax())
+            lanes = warps[warp].nonzero()[0].tolist()
+            what = "divergent barrier" if op.name.startswith("bar.") else "divergent warp"
+            message = (
+                f"{what}: {op.name} needs all 32 lanes, but is reached by only {numbered('lane', lanes)}"
+            )
+            raise self.fault("divergence", message, op, 32 * warp + lanes[0])
+
+    def show(self, op: Op, addresses: Array, used: Array | None, size: int) -> None:
+        """Tells the observer of a shared-memory op. `used` is like `addresses`, or None for all."""
+        if (observe := self.block.run.observe) is None:
+            return
+        offsets = addresses.reshape(len(addresses), -1, 32) - SHARED_BASE
+        active = np.ones(offsets.shape, bool) if used is None else used.reshape(offsets.shape)
+        for warp, index in np.argwhere(active.any(axis=2).T).tolist():
+            who = int(self.block.ids[0]), self.first // 32 + warp
+            observe(SharedAccess(op, *who, index, offsets[index, warp], active[index, warp].copy(), size))
