@@ -1,0 +1,83 @@
+// Atomic add, min and max of one element: one `red` where the chip has it, else a compare-and-swap loop.
+#pragma once
+#include "tileexplore/math.cuh"
+#include "tileexplore/memory.cuh"
+
+struct f16;
+struct bf16;
+
+namespace te {
+
+enum class Combine { add, min, max };
+
+template <class T> constexpr bool is_narrow_float = __is_class(T);
+
+template <Combine How, class T> TE_DEVICE T combine(T a, T b) {
+  if constexpr (is_narrow_float<T>) return T(combine<How>(float(a), float(b)));
+  else if constexpr (How == Combine::min) return min(a, b);
+  else if constexpr (How == Combine::max) return max(a, b);
+  else return T(a + b);
+}
+
+#define TE_RED(space, a, instruction, c, operand)                                                     \
+  asm volatile(TE_WHERE("%2", "red." #space "." instruction " [%0], %1;")                             \
+               ::a(at), c(operand), "r"(u32(mask)) : "memory")
+
+#define TE_CAS(space, Address, a, Word, type, c)                                                      \
+  TE_DEVICE Word cas_##space(Address at, Word expected, Word wanted) {                                \
+    Word found;                                                                                       \
+    asm volatile("atom." #space ".cas." type " %0, [%1], %2, %3;"                                     \
+                 : "=" c(found) : a(at), c(expected), c(wanted) : "memory");                          \
+    return found;                                                                                     \
+  }
+
+#if __CUDA_ARCH__ >= 900
+constexpr bool has_bf16_red = true;
+#else
+constexpr bool has_bf16_red = false;
+#endif
+
+#define TE_ATOMICS(space, Address, a)                                                                 \
+  TE_CAS(space, Address, a, u16, "b16", "h")                                                          \
+  TE_CAS(space, Address, a, u32, "b32", "r")                                                          \
+  TE_CAS(space, Address, a, u64, "b64", "l")                                                          \
+                                                                                                      \
+  /* Nothing swaps a single byte, so a byte goes with its neighbour. */                               \
+  template <Combine How, class T> TE_DEVICE void swap_until_##space(Address at, T value) {            \
+    using Word = typename Unsigned<sizeof(T) == 1 ? 2 : sizeof(T)>::Type;                             \
+    int shift = sizeof(T) == 1 ? at % 2 * 8 : 0;                                                      \
+    Word expected, found = 0, others = ~(Word(Bits<T>(-1)) << shift);                                 \
+    do {                                                                                              \
+      expected = found;                                                                               \
+      T combined = combine<How>(bitcast<T>(Bits<T>(expected >> shift)), value);                       \
+      Word wanted = (expected & others) | Word(bitcast<Bits<T>>(combined)) << shift;                  \
+      found = cas_##space(at - shift / 8, expected, wanted);                                          \
+    } while (found != expected);                                                                      \
+  }                                                                                                   \
+                                                                                                      \
+  template <class T> TE_DEVICE void red_add_##space(Address at, T value, bool mask = true) {          \
+    if constexpr (same<T, float>) TE_RED(space, a, "add.f32", "f", value);                            \
+    else if constexpr (same<T, double>) TE_RED(space, a, "add.f64", "d", value);                      \
+    else if constexpr (sizeof(T) == 4) TE_RED(space, a, "add.u32", "r", value);                       \
+    else if constexpr (sizeof(T) == 8) TE_RED(space, a, "add.u64", "l", value);                       \
+    else if constexpr (same<T, f16>) TE_RED(space, a, "add.noftz.f16", "h", value.bits);              \
+    else if constexpr (same<T, bf16> && has_bf16_red)                                                 \
+      TE_RED(space, a, "add.noftz.bf16", "h", value.bits);                                            \
+    else if (mask) swap_until_##space<Combine::add>(at, value);                                       \
+  }                                                                                                   \
+  TE_EXTREME(space, Address, a, min)                                                                  \
+  TE_EXTREME(space, Address, a, max)
+
+#define TE_EXTREME(space, Address, a, how)                                                            \
+  template <class T> TE_DEVICE void red_##how##_##space(Address at, T value, bool mask = true) {      \
+    if constexpr (same<T, int>) TE_RED(space, a, #how ".s32", "r", value);                            \
+    else if constexpr (same<T, u32>) TE_RED(space, a, #how ".u32", "r", value);                       \
+    else if constexpr (same<T, i64>) TE_RED(space, a, #how ".s64", "l", value);                       \
+    else if constexpr (same<T, u64>) TE_RED(space, a, #how ".u64", "l", value);                       \
+    else if (mask) swap_until_##space<Combine::how>(at, value);                                       \
+  }
+
+TE_ATOMICS(global, u64, "l")
+TE_ATOMICS(shared, u32, "r")
+
+}  // namespace te

@@ -1,0 +1,66 @@
+// 8-bit floats, which convert as ml_dtypes does: too large a value becomes NaN (e4m3) or infinity (e5m2).
+// The hardware's conversion, from sm_89 on, always saturates, so it serves only for values in range.
+#pragma once
+#include "tileexplore/base.cuh"
+
+namespace te {
+
+// The code nearest to a magnitude that does not overflow, with ties to even.
+template <int Mantissa> TE_DEVICE u32 encode_fp8(float magnitude) {
+#if __CUDA_ARCH__ >= 890
+  u16 pair;
+  if constexpr (Mantissa == 3) {
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, 0f00000000, %1;" : "=h"(pair) : "f"(magnitude));
+  } else {
+    asm("cvt.rn.satfinite.e5m2x2.f32 %0, 0f00000000, %1;" : "=h"(pair) : "f"(magnitude));
+  }
+  return pair;
+#else
+  constexpr u32 bias = (1 << (6 - Mantissa)) - 1, dropped = 23 - Mantissa;
+  constexpr u32 smallest_normal = (128 - bias) << 23;
+  u32 bits = bitcast<u32>(magnitude);
+  // The last place of this float is worth one subnormal step, so the addition does the rounding.
+  constexpr u32 anchor = smallest_normal + (dropped << 23);
+  u32 subnormal = bitcast<u32>(magnitude + bitcast<float>(anchor)) - anchor;
+  u32 rounded = bits + (1 << (dropped - 1)) - 1 + (bits >> dropped & 1);
+  return bits < smallest_normal ? subnormal : (rounded - ((127 - bias) << 23)) >> dropped;
+#endif
+}
+
+// The value of a finite code. Multiplying moves the exponent to float's bias, and normalises subnormals.
+template <int Mantissa> TE_DEVICE float decode_fp8(u32 code) {
+  constexpr u32 bias = (1 << (6 - Mantissa)) - 1;
+  u32 placed = (code & 0x80) << 24 | (code & 0x7f) << (23 - Mantissa);
+  return bitcast<float>(placed) * bitcast<float>((254 - bias) << 23);
+}
+
+}  // namespace te
+
+struct e4m3 {
+  u8 bits;
+
+  e4m3() = default;
+  TE_DEVICE explicit e4m3(float value) {
+    float magnitude = fabsf(value);
+    u32 code = te::encode_fp8<3>(magnitude);
+    bits = (te::bitcast<u32>(value) >> 24 & 0x80) | (magnitude <= 464.0f ? code : 0x7f);
+  }
+  TE_DEVICE explicit operator float() const {
+    return (bits & 0x7f) == 0x7f ? te::bitcast<float>(u32(bits) << 24 | 0x7fc00000) : te::decode_fp8<3>(bits);
+  }
+};
+
+struct e5m2 {
+  u8 bits;
+
+  e5m2() = default;
+  TE_DEVICE explicit e5m2(float value) {
+    float magnitude = fabsf(value);
+    u32 code = te::encode_fp8<2>(magnitude), special = value == value ? 0x7c : 0x7e;
+    bits = (te::bitcast<u32>(value) >> 24 & 0x80) | (magnitude < 61440.0f ? code : special);
+  }
+  TE_DEVICE explicit operator float() const {
+    u32 special = u32(bits) << 24 | ((bits & 3) ? 0x7fc00000 : 0x7f800000);
+    return (bits & 0x7c) == 0x7c ? te::bitcast<float>(special & 0xffc00000) : te::decode_fp8<2>(bits);
+  }
+};

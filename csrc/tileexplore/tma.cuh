@@ -1,0 +1,60 @@
+// The tensor memory accelerator (sm_90): copies of a whole box between global and shared memory.
+// Coordinates are in elements, contiguous axis first.
+#pragma once
+#include "tileexplore/base.cuh"
+
+namespace te {
+
+// A CUtensorMap. The hardware reads it where the kernel's parameters lie.
+struct alignas(64) TensorMap { u64 opaque[16]; };
+
+#define TE_TMA_LOAD(rank, coordinates, ...)                                                           \
+  asm volatile("cp.async.bulk.tensor." rank ".shared::cluster.global.mbarrier::complete_tx::bytes "   \
+               "[%0], [%1, {" coordinates "}], [%2];"                                                 \
+               ::"r"(target), "l"(&map), "r"(barrier), __VA_ARGS__ : "memory")
+
+#define TE_TMA_STORE(rank, coordinates, ...)                                                          \
+  asm volatile("cp.async.bulk.tensor." rank ".global.shared::cta.bulk_group "                         \
+               "[%1, {" coordinates "}], [%0];"                                                       \
+               ::"r"(source), "l"(&map), __VA_ARGS__ : "memory")
+
+TE_DEVICE void tma_load(u32 target, const TensorMap& map, u32 barrier, int x) {
+  TE_TMA_LOAD("1d", "%3", "r"(x));
+}
+TE_DEVICE void tma_load(u32 target, const TensorMap& map, u32 barrier, int x, int y) {
+  TE_TMA_LOAD("2d", "%3, %4", "r"(x), "r"(y));
+}
+TE_DEVICE void tma_load(u32 target, const TensorMap& map, u32 barrier, int x, int y, int z) {
+  TE_TMA_LOAD("3d", "%3, %4, %5", "r"(x), "r"(y), "r"(z));
+}
+TE_DEVICE void tma_load(u32 target, const TensorMap& map, u32 barrier, int x, int y, int z, int u) {
+  TE_TMA_LOAD("4d", "%3, %4, %5, %6", "r"(x), "r"(y), "r"(z), "r"(u));
+}
+TE_DEVICE void tma_load(u32 target, const TensorMap& map, u32 barrier, int x, int y, int z, int u, int v) {
+  TE_TMA_LOAD("5d", "%3, %4, %5, %6, %7", "r"(x), "r"(y), "r"(z), "r"(u), "r"(v));
+}
+
+TE_DEVICE void tma_store(u32 source, const TensorMap& map, int x) {
+  TE_TMA_STORE("1d", "%2", "r"(x));
+}
+TE_DEVICE void tma_store(u32 source, const TensorMap& map, int x, int y) {
+  TE_TMA_STORE("2d", "%2, %3", "r"(x), "r"(y));
+}
+TE_DEVICE void tma_store(u32 source, const TensorMap& map, int x, int y, int z) {
+  TE_TMA_STORE("3d", "%2, %3, %4", "r"(x), "r"(y), "r"(z));
+}
+TE_DEVICE void tma_store(u32 source, const TensorMap& map, int x, int y, int z, int u) {
+  TE_TMA_STORE("4d", "%2, %3, %4, %5", "r"(x), "r"(y), "r"(z), "r"(u));
+}
+TE_DEVICE void tma_store(u32 source, const TensorMap& map, int x, int y, int z, int u, int v) {
+  TE_TMA_STORE("5d", "%2, %3, %4, %5, %6", "r"(x), "r"(y), "r"(z), "r"(u), "r"(v));
+}
+
+TE_DEVICE void tma_store_commit() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
+
+// Waits only until the stores have read shared memory, which is then free to be written again.
+template <int Pending> TE_DEVICE void tma_store_wait() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(Pending) : "memory");
+}
+
+}  // namespace te

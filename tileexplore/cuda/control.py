@@ -1,0 +1,78 @@
+"""Prints loops and branches. A carried value has one variable, which each turn updates."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tileexplore.cuda.code import binary, type_name, unary
+from tileexplore.cuda.elementwise import true_value
+from tileexplore.cuda.writer import Writer, prints
+from tileexplore.dtypes import bool as BOOL
+from tileexplore.ir.core import Constant, Op, Value
+
+
+@prints("scf.for")
+def _for(w: Writer, op: Op) -> None:
+    index, *carried = op.region.params
+    for initial, param, result in zip(op.args[3:], carried, op.results, strict=True):
+        w.variables[result] = w.update(op, initial, param)
+    declared = w.declaration(index, "turn")
+    w.read_only.add(name := w.variables[index])
+    start, stop, step = (true_value(w.element(bound), index.dtype) for bound in op.args[:3])
+    if _cannot_overflow(*op.args[1:3]):
+        assert step.constant is not None
+        test = binary(w.element(index), "<" if step.constant > 0 else ">", stop, BOOL)
+        advance = f"++{name}" if step.constant == 1 else f"{name} += {step}"
+        head = f"for ({declared} = {start}; {test}; {advance})"
+    else:
+        head = f"for ({declared} : te::range<{type_name(index.dtype)}>({start}, {stop}, {step}))"
+    w.line("#pragma unroll 1")
+    with w.block(head):
+        w.ops(op.region)
+        w.assign(carried, op.region.yielded)
+
+
+def _cannot_overflow(stop: Value, step: Value) -> bool:
+    """Whether the index that ends the loop still fits its type."""
+    if not isinstance(step, Constant) or step.value == 0:
+        return False
+    limits = np.iinfo(step.dtype.dtype)
+    fits = isinstance(stop, Constant) and limits.min <= stop.value + step.value <= limits.max
+    return fits or abs(step.value) == 1
+
+
+@prints("scf.while")
+def _while(w: Writer, op: Op) -> None:
+    test, body = op.regions
+    for initial, tested, param, result in zip(op.args, test.params, body.params, op.results, strict=True):
+        w.variables[tested] = w.variables[result] = w.update(op, initial, param)
+    is_plain = all(inner.results and inner.results[0] in w.plan.inlined for inner in test.body)
+    w.line("#pragma unroll 1")
+    with w.block(f"while ({w.element(test.yielded[0]) if is_plain else 'true'})"):
+        if not is_plain:
+            w.ops(test)
+            w.line(f"if ({unary('!', w.element(test.yielded[0]))}) break;")
+        w.ops(body)
+        w.assign(body.params, body.yielded)
+
+
+@prints("scf.if")
+def _if(w: Writer, op: Op) -> None:
+    then, otherwise = op.regions
+    taken: set[Value] = set()
+    for result, *choices in zip(op.results, then.yielded, otherwise.yielded, strict=True):
+        if kept := next((value for value in choices if value not in taken and w.can_take(value, op)), None):
+            taken.add(kept)
+            w.variables[result] = w.variables[kept]
+        else:
+            w.declare(result)
+    with w.block(f"if ({w.element(op.args[0])})"):
+        w.ops(then)
+        w.assign(op.results, then.yielded)
+    unchanged = [w.variables.get(value) for value in otherwise.yielded] == [
+        w.variables[r] for r in op.results
+    ]
+    if otherwise.body or not unchanged:
+        with w.block("else"):
+            w.ops(otherwise)
+            w.assign(op.results, otherwise.yielded)

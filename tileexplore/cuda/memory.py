@@ -1,0 +1,94 @@
+"""Prints loads, stores, copies and barriers, as calls of the functions in csrc/."""
+
+from __future__ import annotations
+
+from tileexplore.cuda.code import Code
+from tileexplore.cuda.writer import Writer, prints
+from tileexplore.ir.core import Constant, Op, Value
+
+# Ops that are one call. Attributes fill the braces; operands come first among the arguments.
+_CALLS = {
+    "bar.sync": "bar_sync<{id}, {threads}>",
+    "bar.warp.sync": "bar_warp_sync",
+    "fence.proxy.async": "fence_proxy_async",
+    "cp.async.commit": "cp_async_commit",
+    "cp.async.wait": "cp_async_wait<{pending}>",
+    "mbarrier.init": "mbarrier_init",
+    "mbarrier.arrive": "mbarrier_arrive",
+    "mbarrier.wait": "mbarrier_wait",
+    "cp.bulk.load": "tma_load",
+    "cp.bulk.store": "tma_store",
+    "cp.bulk.commit": "tma_store_commit",
+    "cp.bulk.wait": "tma_store_wait<{pending}>",
+    "wgmma.commit": "wgmma_commit",
+}
+
+
+def statement(function: str, *arguments: object) -> str:
+    return f"te::{function}({', '.join(map(str, arguments))})"
+
+
+@prints(*_CALLS)
+def _call(w: Writer, op: Op) -> None:
+    operands = [w.element(arg) if arg.is_scalar else w.variables[arg] for arg in op.args]
+    counts = [op.attrs[name] for name in ("count", "bytes") if op.attrs.get(name)]
+    w.line(f"{statement(_CALLS[op.name].format(**op.attrs), *operands, *counts)};")
+
+
+def _is(value: Value, constant: int) -> bool:
+    return isinstance(value, Constant) and value.value == constant
+
+
+def _mask(w: Writer, mask: Value, index: Code) -> list[Code]:
+    return [] if _is(mask, True) else [w.element(mask, index)]
+
+
+@prints("ld.global", "ld.shared")
+def _load(w: Writer, op: Op) -> None:
+    (address, mask, fill), vector = op.args, op.attrs["vector"]
+    w.declare(op.result)
+    data, function = w.runs(op.result, vector), f"{op.name.replace('.', '_')}<{vector}>"
+
+    def load(index: Code) -> str:
+        masking = [] if _is(mask, True) else [w.element(mask, index), w.typed(fill)]
+        return statement(function, data(index), w.element(address, index), *masking)
+
+    w.unrolled(address.length, load)
+
+
+@prints("st.global", "st.shared", "red.global", "red.shared")
+def _store(w: Writer, op: Op) -> None:
+    (address, mask, data), vector = op.args, op.attrs.get("vector", 1)
+    function = op.name.replace(".", f"_{op.attrs['combine']}_" if "combine" in op.attrs else "_")
+    runs = w.runs(data, vector) if vector > 1 else None
+
+    def store(index: Code) -> str:
+        name, values = (f"{function}<{vector}>", runs(index)) if runs else (function, w.typed(data, index))
+        return statement(name, w.element(address, index), values, *_mask(w, mask, index))
+
+    w.unrolled(address.length, store)
+
+
+@prints("cp.async")
+def _copy_async(w: Writer, op: Op) -> None:
+    (target, source, mask, valid), size = op.args, op.attrs["bytes"]
+    operands = [target, source, valid, mask]
+    if _is(mask, True):
+        operands = operands[: 2 if _is(valid, size) else 3]
+    count = max(operand.length for operand in operands)
+    w.unrolled(count, lambda index: statement(f"cp_async<{size}>", *(w.element(v, index) for v in operands)))
+
+
+@prints("ldmatrix", "stmatrix")
+def _matrices(w: Writer, op: Op) -> None:
+    address, data = op.args[0], (op.results or op.args)[-1]
+    if op.results:
+        w.declare(data)
+    runs = w.runs(data, data.length // address.length)
+    function = f"{op.name}{'_trans' if op.attrs['transpose'] else ''}<{op.attrs['count']}>"
+
+    def move(index: Code) -> str:
+        row, registers = w.element(address, index), runs(index)
+        return statement(function, *((registers, row) if op.results else (row, registers)))
+
+    w.unrolled(address.length, move)

@@ -1,0 +1,121 @@
+"""Prints the ops that touch no memory: arithmetic, rearranging registers, and a thread's own identity."""
+
+from __future__ import annotations
+
+from tileexplore.cuda.code import Code, call, cell, number, plus
+from tileexplore.cuda.elementwise import expression
+from tileexplore.cuda.plan import rounds_in_pairs
+from tileexplore.cuda.writer import Writer, prints
+from tileexplore.ir.core import Op, Value
+from tileexplore.ir.elementwise import ELEMENTWISE
+
+# For each: its variable's name, and its value.
+IDENTITIES = {
+    "thread.id": ("thread", "threadIdx.x"),
+    "thread.warp_id": ("warp", "te::warp_id()"),
+    "thread.block_id": ("block", "blockIdx.x"),
+    "thread.block_count": ("blocks", "gridDim.x"),
+    "thread.shared_base": ("shared", "te::shared_base()"),
+}
+
+
+def define_identities(w: Writer, function: Op) -> None:
+    """Each is read once, at the top, where the warp is still whole: te::warp_id shuffles."""
+    first: dict[tuple[str, object], Value] = {}
+    for op in function.walk():
+        if op.name in IDENTITIES:
+            if (known := first.setdefault((op.name, op.result.type), op.result)) is op.result:
+                name, text = IDENTITIES[op.name]
+                w.line(f"const {w.declaration(known, name)} = {text};")
+                w.read_only.add(w.variables[known])
+            w.variables[op.result] = w.variables[known]
+
+
+@prints(*IDENTITIES)
+def _identity(w: Writer, op: Op) -> None:
+    assert op.result in w.variables
+
+
+@prints(*ELEMENTWISE, "thread.iota", "thread.splat", "thread.view")
+def _pure(w: Writer, op: Op) -> None:
+    result = op.result
+    if rounds_in_pairs(op):
+        name = w.declare(result)
+
+        def pair(index: Code) -> str:
+            first, second = (w.element(op.args[0], at) for at in (index, plus(index, 1)))
+            return f"te::round_pair(&{name}[{index}], {first}, {second})"
+
+        w.unrolled(result.length, pair, step=2)
+        return
+    if op.name in ELEMENTWISE:
+        # `acc = acc * scale` stays one variable.
+        for old in w.plan.reads(op.args):
+            is_namesake = result.name and (old.name, old.type) == (result.name, result.type)
+            if is_namesake and w.can_take(old, op) and old not in w.plan.rearranged(op.args):
+                w.variables[result] = w.variables[old]
+    w.define(result, lambda index: w.computed(op, index))
+
+
+@prints("thread.concat")
+def _concat(w: Writer, op: Op) -> None:
+    name, start = w.declare(op.result), 0
+
+    def place(part: Value, start: int) -> None:
+        w.unrolled(part.length, lambda index: f"{name}[{plus(index, start)}] = {w.element(part, index)}")
+
+    for part in op.args:
+        place(part, start)
+        start += part.length
+
+
+@prints("thread.reduce")
+def _reduce(w: Writer, op: Op) -> None:
+    (array,), result = op.args, op.result
+    run = array.length // result.length
+
+    def step(row: Code, column: Code) -> str:
+        total = w.element(result, row)
+        return f"{total} = {_combined(op, total, w.element(array, cell(row, run, column)))}"
+
+    w.define(result, lambda row: w.element(array, cell(row, run, number(0))))
+    w.unrolled_grid(result.length, run, step, first_column=1)
+
+
+@prints("thread.scan")
+def _scan(w: Writer, op: Op) -> None:
+    result, run = op.result, op.attrs["run"]
+
+    def step(row: Code, column: Code) -> str:
+        at = cell(row, run, column)
+        previous, own = w.element(result, plus(at, -1)), w.element(result, at)
+        return f"{own} = {_combined(op, previous, own)}"
+
+    w.update(op, op.args[0], result)
+    w.unrolled_grid(result.length // run, run, step, first_column=1)
+
+
+@prints("thread.elect")
+def _elect(w: Writer, op: Op) -> None:
+    w.define(op.result, lambda _: "te::elect()", "elected")
+
+
+@prints("counter.new")
+def _counter(w: Writer, op: Op) -> None:
+    name = w.variables[op.result] = w.names.claim(op.result.name, "counter")
+    w.line(f"u32 {name} = 0;")
+
+
+@prints("counter.next")
+def _count(w: Writer, op: Op) -> None:
+    w.define(op.result, lambda _: f"{w.variables[op.args[0]]}++", "count")
+
+
+@prints("shfl.sync")
+def _shuffle(w: Writer, op: Op) -> None:
+    (data, lane), function = op.args, f"te::shfl_{op.attrs['mode']}"
+    w.define(op.result, lambda index: call(function, data.dtype, w.typed(data, index), w.element(lane)))
+
+
+def _combined(op: Op, left: Code, right: Code) -> Code:
+    return expression(op.attrs["combine"], [left, right], op.result.dtype, op.result.dtype)

@@ -1,0 +1,113 @@
+"""CUDA text, the headers that it includes, and its ties to Python lines.
+
+A `#line` directive names the Python *function*, and for a helper its call site too: `relu@gemm:9`. File
+names stay out of the text, since those of cells and temporary files change while the code does not.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from tileexplore.cuda.names import identifier
+from tileexplore.errors import Location
+
+FILE_NAME = "kernel.cu"
+_INCLUDE = re.compile(r'^#include "(tileexplore/\w+\.cuh)"$', re.MULTILINE)
+_DIRECTIVE = re.compile(r'#line \d+ "[^"]*"')
+
+
+class Line(NamedTuple):
+    text: str
+    loc: Location | None = None
+
+
+@dataclass(frozen=True)
+class CudaSource:
+    text: str
+    entry_names: dict[str, str]  # the C symbol of each thread.func
+    locations: list[Location | None]  # one for each line of text
+    origins: dict[tuple[str, int], Location]  # what the name and number in each #line stand for
+
+    def headers(self) -> dict[str, str]:
+        """The text of each header that it needs, by name, each after those that it needs in turn."""
+        return {name: _header(name) for name in _included(self.text)}
+
+    def pinned(self) -> str:
+        """What is compiled. `text` marks only where the Python line changes, which reads better, but a
+        compiler counts on from a directive, so here each line has its own."""
+        lines, directive = [], ""
+        for number, (line, loc) in enumerate(zip(self.text.splitlines(), self.locations, strict=True), 1):
+            if found := _DIRECTIVE.match(line):
+                directive = found[0]
+                continue
+            if directive and line.strip(" }") and not line.lstrip().startswith("#"):
+                lines.append(directive if loc else f'#line {number} "{FILE_NAME}"')
+            lines.append(line)
+        return "\n".join(lines) + "\n"
+
+    def standalone(self) -> str:
+        """One file that needs no header."""
+        parts = [text.replace("#pragma once\n", "") for text in self.headers().values()]
+        return _INCLUDE.sub("", "\n".join([*parts, self.pinned()]))
+
+
+def assemble(lines: Iterable[Line], entry_names: Mapping[str, str]) -> CudaSource:
+    """Joins lines, with a directive wherever the Python line changes."""
+    labels = _Labels()
+    marked: list[Line] = []
+    origins: dict[tuple[str, int], Location] = {}
+    current = None
+    for line in lines:
+        if line.loc and (key := (labels.of(line.loc), max(line.loc.line, 1))) != current:
+            current = key
+            origins.setdefault(key, replace(line.loc, column=0, end_column=0))
+            marked.append(Line(f'#line {key[1]} "{key[0]}"  {comment(line.loc.text)}'.rstrip(), line.loc))
+        marked.append(line)
+    text = "".join(f"{line.text}\n" for line in marked)
+    return CudaSource(text, dict(entry_names), [line.loc for line in marked], origins)
+
+
+def comment(text: str) -> str:
+    """A comment that ends with its line, whatever the text holds."""
+    printable = "".join(letter if letter.isprintable() else " " for letter in text)
+    plain = printable.replace("??/", "?? /").strip().rstrip("\\ ")
+    return f"// {plain}" if plain else ""
+
+
+def same_line(a: Location | None, b: Location | None) -> bool:
+    return a is None or b is None or (a.file, a.line) == (b.file, b.line)
+
+
+class _Labels:
+    def __init__(self) -> None:
+        self._files: dict[str, list[str]] = {}  # by function name: two files may each have a `relu`
+
+    def of(self, loc: Location) -> str:
+        name = identifier(loc.function) or "python"
+        files = self._files.setdefault(name, [])
+        if loc.file not in files:
+            files.append(loc.file)
+        label = name + "'" * files.index(loc.file)
+        return f"{label}@{self.of(loc.caller)}:{loc.caller.line}" if loc.caller else label
+
+
+def _included(text: str) -> Iterator[str]:
+    for name in _INCLUDE.findall(text):
+        yield from _included(_header(name))
+        yield name
+
+
+@functools.cache
+def _header(name: str) -> str:
+    return (include_directory() / name).read_text(encoding="utf-8")
+
+
+def include_directory() -> Path:
+    """csrc/ is inside the package in a wheel, and beside it in a checkout."""
+    package = Path(__file__).resolve().parent.parent
+    return package / "csrc" if (package / "csrc").is_dir() else package.parent / "csrc"
