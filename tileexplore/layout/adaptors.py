@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from tileexplore.layout.checks import LayoutError, integer_lists, integers, listed
-from tileexplore.layout.indices import MultiIndex, all_of, as_index, in_range, shaped_like
-from tileexplore.layout.transform import Transform, evaluate
+from tileexplore.layout.evaluation import evaluate
+from tileexplore.layout.indices import MultiIndex, all_of, as_index, in_chunks, in_range, shaped_like
+from tileexplore.layout.transform import Transform
 from tileexplore.layout.values import Displayable, FrozenList, Value
 
 
@@ -72,29 +73,39 @@ class TensorAdaptor(Value, Displayable):
     def calculate_hidden_index(self, top: Sequence[Any]) -> MultiIndex:
         """The value of every dimension, by hidden id."""
         top = as_index(top, "the index", self.get_num_of_top_dimension())
-        hidden = MultiIndex(self.get_num_of_hidden_dimension())
+        hidden = MultiIndex.of(self._zeros)
         for hidden_id, value in zip(self.top_dimension_hidden_ids, top, strict=True):
             hidden[hidden_id] = value
-        for transform, lower_ids, upper_ids in reversed(list(self.steps())):
-            lower = evaluate(transform.calculate_lower_index, MultiIndex.of(hidden[k] for k in upper_ids))
-            lower = as_index(lower, f"the lower index of {type(transform).__name__}", len(lower_ids))
+        for transform, lower_ids, upper_ids in self._steps[::-1]:
+            lower = transform._lower_from_checked([hidden[k] for k in upper_ids], len(lower_ids))
             for hidden_id, value in zip(lower_ids, lower, strict=True):
                 hidden[hidden_id] = value
         return hidden
 
     def calculate_bottom_index(self, top: Sequence[Any]) -> MultiIndex:
-        hidden = self.calculate_hidden_index(top)
-        top = [hidden[k] for k in self.top_dimension_hidden_ids]
-        return MultiIndex.of(shaped_like(hidden[k], top) for k in self.bottom_dimension_hidden_ids)
+        def bottom(top: MultiIndex) -> list[Any]:
+            hidden = self.calculate_hidden_index(top)
+            return [hidden[k] for k in self.bottom_dimension_hidden_ids]
+
+        return MultiIndex.of(in_chunks(bottom, as_index(top, "the index", self.get_num_of_top_dimension())))
 
     def is_valid_hidden_index(self, hidden: Sequence[Any], check_top: bool = True) -> Any:
         """No transform calls it padding and, with `check_top`, the top index is in range."""
         top = [hidden[k] for k in self.top_dimension_hidden_ids]
         conditions = list(map(in_range, top, self.get_lengths())) if check_top else []
-        for transform, _, upper_ids in self.steps():
-            upper = MultiIndex.of(hidden[k] for k in upper_ids)
-            conditions.append(evaluate(transform.is_valid_upper_index, upper))
+        for transform, _, upper_ids in self._steps:
+            if type(transform).is_valid_upper_index is not Transform.is_valid_upper_index:
+                upper = MultiIndex.of(hidden[k] for k in upper_ids)
+                conditions.append(evaluate(transform.is_valid_upper_index, upper))
         return shaped_like(all_of(conditions), top)
+
+    @cached_property
+    def _steps(self) -> tuple[Step, ...]:
+        return tuple(self.steps())
+
+    @cached_property
+    def _zeros(self) -> tuple[int, ...]:
+        return (0,) * self.get_num_of_hidden_dimension()
 
     @cached_property
     def _lengths(self) -> dict[int, int]:
@@ -106,7 +117,7 @@ class TensorAdaptor(Value, Displayable):
         }
 
     def _check_wiring(self) -> None:
-        steps = list(self.steps())
+        steps = self._steps
         for t, (transform, lower_ids, upper_ids) in enumerate(steps):
             check_arity(t, transform, lower_ids, upper_ids)
         written = [*self.top_dimension_hidden_ids, *(k for step in steps for k in step.lower_ids)]

@@ -34,9 +34,13 @@ def integer(value: Any, name: str, minimum: int | None = None, below: int | None
     return number
 
 
+def _is_ordered(values: Any) -> bool:
+    text_or_unordered = isinstance(values, str | bytes | Mapping | Set)
+    return isinstance(values, Iterable) and not text_or_unordered and getattr(values, "ndim", 1) > 0
+
+
 def listed(values: Any, name: str, count: int | None = None) -> list[Any]:
-    unordered_or_text = isinstance(values, str | bytes | Mapping | Set)
-    if unordered_or_text or not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0:
+    if not isinstance(values, (list, tuple)) and not _is_ordered(values):
         raise LayoutError(f"{name} must be a list, got {brief(values)}")
     items = list(values)
     if count is not None and len(items) != count:

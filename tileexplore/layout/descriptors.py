@@ -16,7 +16,7 @@ from tileexplore.layout.checks import (
     listed,
     permutation,
 )
-from tileexplore.layout.indices import row_major_strides, shaped_like
+from tileexplore.layout.indices import MultiIndex, as_index, in_chunks, row_major_strides
 from tileexplore.layout.transform import Guarantee, Transform
 from tileexplore.layout.transforms import EmbedTransform, UnmergeTransform
 from tileexplore.layout.values import FrozenList
@@ -69,9 +69,13 @@ class TensorDescriptor(TensorAdaptor):
         This never branches on an index, so it takes ints, arrays, symbols and IR values alike. A
         result that does not depend on symbolic indices is a plain int or bool.
         """
-        hidden = self.calculate_hidden_index(indices)
-        offset = shaped_like(hidden[0], (hidden[k] for k in self.top_dimension_hidden_ids))
-        return offset, self.is_valid_hidden_index(hidden, check_top)
+
+        def both(top: MultiIndex) -> tuple[Any, Any]:
+            hidden = self.calculate_hidden_index(top)
+            return hidden[0], self.is_valid_hidden_index(hidden, check_top)
+
+        offset, valid = in_chunks(both, as_index(indices, "the index", self.get_num_of_dimension()))
+        return offset, valid
 
     def _summary(self) -> str:
         promised = {dim: tuple(g) for dim, g in enumerate(self.guarantees) if g != Guarantee()}

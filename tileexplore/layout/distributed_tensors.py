@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from tileexplore.dtypes import as_dtype
 from tileexplore.layout.buffers import cast
 from tileexplore.layout.checks import LayoutError, instance, listed
 from tileexplore.layout.distributions import TileDistributedIndex, TileDistribution
 from tileexplore.layout.indices import flat, point_within
+from tileexplore.layout.storage import numpy_dtype
 from tileexplore.layout.values import Displayable
 
 
@@ -22,7 +22,7 @@ class StaticDistributedTensor(Displayable):
     __iter__ = None
 
     def __init__(self, data_type: Any, tile_distribution: TileDistribution) -> None:
-        self.data_type = as_dtype(data_type).dtype
+        self.data_type = numpy_dtype(data_type)
         self.tile_distribution = instance(tile_distribution, TileDistribution, "tile_distribution")
         self.thread_buffer = np.zeros(prod(tile_distribution.get_y_lengths()), self.data_type)
 

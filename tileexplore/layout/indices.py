@@ -6,7 +6,7 @@ IR values have only `+ - * // % ^ & < <= > >=` and no truth value, so nothing he
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from math import prod
 from numbers import Number
@@ -16,6 +16,8 @@ from typing import Any
 import numpy as np
 
 from tileexplore.layout.checks import LayoutError, integer, integers, listed
+
+_CHUNK = 2**17  # indices, so that a chain's temporaries stay small
 
 
 class MultiIndex(list[Any]):
@@ -41,10 +43,10 @@ class MultiIndex(list[Any]):
     def copy(self) -> MultiIndex:
         return MultiIndex.of(self)
 
-    def __add__(self, other: Iterable[Any]) -> MultiIndex:  # type: ignore[override]
+    def __add__(self, other: Iterable[Any]) -> MultiIndex:
         return MultiIndex.of(map(operator.add, self, as_index(other, "the added index", len(self))))
 
-    def __iadd__(self, other: Iterable[Any]) -> MultiIndex:  # type: ignore[override]
+    def __iadd__(self, other: Iterable[Any]) -> MultiIndex:
         self[:] = self + other
         return self
 
@@ -62,7 +64,7 @@ def as_index(values: Any, name: str, count: int) -> MultiIndex:
     """One entry per dimension. Arrays are widened to int64, where offsets cannot overflow."""
     index = MultiIndex.of(listed(values, name, count))
     for k, value in enumerate(index):
-        if type(value) is int:
+        if type(value) is int or (type(value) is np.ndarray and value.dtype == np.int64):
             continue
         if isinstance(value, np.ndarray | list | tuple | range):
             array = np.asarray(value)
@@ -117,9 +119,24 @@ def shifted(value: Any, amount: int) -> Any:
 
 
 def modulo(value: Any, modulus: int) -> Any:
-    if isinstance(value, np.ndarray):  # NumPy vectorises division by a constant, but not remainder
-        return value & (modulus - 1) if modulus.bit_count() == 1 else value - value // modulus * modulus
-    return value % modulus
+    return _divide(value, modulus)[1] if isinstance(value, np.ndarray) else shielded(value) % modulus
+
+
+def _divide(values: np.ndarray, divisor: int) -> tuple[np.ndarray, np.ndarray]:
+    """As np.divmod, but 3 to 15 times as fast: NumPy does not vectorise a remainder."""
+    if divisor & (divisor - 1) == 0:
+        return values >> int(divisor).bit_length() - 1, values & (divisor - 1)
+    quotient = values // divisor
+    return quotient, values - quotient * divisor
+
+
+def shielded(value: Any) -> Any:
+    """An index that `%` is safe on. See `symbolic.Mod`."""
+    if not hasattr(value, "free_symbols"):
+        return value
+    from tileexplore.layout.symbolic import shield_remainders
+
+    return shield_remainders(value)
 
 
 def flat(index: Iterable[Any], lengths: Sequence[int]) -> Any:
@@ -130,13 +147,15 @@ def flat(index: Iterable[Any], lengths: Sequence[int]) -> Any:
 def unflat(value: Any, lengths: Sequence[int]) -> list[Any]:
     """The digits of a linear index: the last is fastest, and the first is not wrapped."""
     digits = []
-    for k, stride in enumerate(row_major_strides(lengths)):
-        if k and lengths[k] == 1:
-            digits.append(0)
-            continue
-        digit = value if stride == 1 else value // stride
-        digits.append(modulo(digit, lengths[k]) if k else digit)
-    return digits
+    for length in lengths[:0:-1]:
+        if length == 1:
+            digit: Any = 0
+        elif isinstance(value, np.ndarray):
+            value, digit = _divide(value, length)
+        else:
+            value, digit = value // length, modulo(value, length)
+        digits.append(digit)
+    return [value, *digits[::-1]] if len(lengths) else []
 
 
 def every_index(lengths: Sequence[int]) -> list[Any]:
@@ -164,3 +183,20 @@ def shaped_like(value: Any, index: Iterable[Any]) -> Any:
         return value
     shape = np.broadcast_shapes(*shapes)
     return value if np.shape(value) == shape else np.broadcast_to(value, shape).copy()
+
+
+def in_chunks(function: Callable[[MultiIndex], Sequence[Any]], index: MultiIndex) -> list[Any]:
+    """The results of an elementwise `function(index)`, each `shaped_like` the index."""
+    arrays = [entry for entry in index if isinstance(entry, np.ndarray)]
+    same_shape = len({array.shape for array in arrays}) == 1
+    if not (same_shape and arrays[0].size > _CHUNK and all(map(is_concrete, index))):
+        return [shaped_like(result, index) for result in function(index)]
+    columns = [np.reshape(entry, -1) if isinstance(entry, np.ndarray) else entry for entry in index]
+    results: list[np.ndarray] = []
+    for start in range(0, arrays[0].size, _CHUNK):
+        part = slice(start, start + _CHUNK)
+        pieces = function(MultiIndex.of(c[part] if isinstance(c, np.ndarray) else c for c in columns))
+        results = results or [np.empty(arrays[0].size, np.asarray(piece).dtype) for piece in pieces]
+        for result, piece in zip(results, pieces, strict=True):
+            result[part] = piece
+    return [result.reshape(arrays[0].shape) for result in results]

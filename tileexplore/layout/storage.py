@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from tileexplore.dtypes import as_dtype
 from tileexplore.layout.checks import LayoutError
 
 
@@ -35,8 +34,16 @@ def flat_alias(data: Any) -> Any:
     return data.view(-1) if _is_torch(data) else np.asarray(data).reshape(-1)
 
 
+def numpy_dtype(name: Any) -> np.dtype[Any]:
+    if isinstance(name, np.dtype) and name.kind in "biufc":
+        return name
+    from tileexplore.dtypes import as_dtype  # not at the top, because ml_dtypes is slow to load
+
+    return as_dtype(name).dtype
+
+
 def dtype_of(data: Any) -> np.dtype[Any]:
-    return as_dtype(data.dtype).dtype if _is_torch(data) else np.asarray(data).dtype
+    return numpy_dtype(data.dtype) if _is_torch(data) else np.asarray(data).dtype
 
 
 def _bits(tensor: Any) -> Any:
@@ -61,7 +68,7 @@ def write(data: Any, cells: np.ndarray, values: np.ndarray) -> None:
             data[cell] = value
     elif _is_torch(data):
         torch, bits = sys.modules["torch"], _bits(data)
-        source = torch.from_numpy(values.view(as_dtype(bits.dtype).dtype))
+        source = torch.from_numpy(values.view(numpy_dtype(bits.dtype)))
         bits[torch.tensor(cells, device=data.device)] = source.to(data.device)
     elif data.flags.writeable:
         data[cells] = values

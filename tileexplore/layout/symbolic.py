@@ -19,3 +19,21 @@ class BitXor(sympy.Function):
         if a.is_zero or b.is_zero:
             return a + b
         return None
+
+
+class Mod(sympy.Function):
+    """A remainder that SymPy leaves alone until its arguments are numbers.
+
+    SymPy 1.14 gets remainders of its own remainders wrong: `2 * (x % 3) % 5` comes out squared.
+    """
+
+    is_integer = True
+    is_nonnegative = True
+
+    @classmethod
+    def eval(cls, value: Any, modulus: Any) -> Any:
+        return value % modulus if value.is_Integer and modulus.is_Integer else None
+
+
+def shield_remainders(expression: Any) -> Any:
+    return expression.replace(sympy.Mod, Mod)

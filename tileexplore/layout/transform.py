@@ -11,7 +11,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tileexplore.layout.checks import MAX_ENUMERATED, LayoutError, listed
-from tileexplore.layout.indices import MultiIndex, all_of, as_index, every_index, is_concrete, unflat
+from tileexplore.layout.evaluation import evaluate
+from tileexplore.layout.indices import (
+    MultiIndex,
+    all_of,
+    as_index,
+    every_index,
+    is_concrete,
+    shielded,
+    unflat,
+)
 from tileexplore.layout.values import Displayable, Value
 
 _MAX_PIECES = 256  # of a symbolic inverse that has to list its cases
@@ -76,16 +85,17 @@ class Transform(Value, Displayable):
         lengths = self.get_upper_lengths()
 
         def position(*point: int) -> int:
-            first, *others = self._preimages.get(point) or [None]
-            if first is None:
+            if point not in self._preimages:
                 raise LayoutError(f"{self!r} maps no upper index to {list(point)}")
+            first, *others = self._preimages[point]
             if others:
                 both = f"{unflat(first, lengths)} and {unflat(others[0], lengths)}"
                 raise LayoutError(f"{self!r} is ambiguous: {both} both map to {list(point)}")
             return first
 
         if any(isinstance(entry, np.ndarray) for entry in lower):
-            return MultiIndex.of(unflat(np.frompyfunc(position, len(lower), 1)(*lower).astype(int), lengths))
+            positions = np.frompyfunc(position, len(lower), 1)(*lower)
+            return MultiIndex.of(unflat(np.asarray(positions, np.int64), lengths))
         return MultiIndex.of(unflat(position(*lower), lengths))
 
     def sympy_upper_to_lower(self, upper: Sequence[Any]) -> list[Any]:
@@ -94,10 +104,20 @@ class Transform(Value, Displayable):
     def sympy_lower_to_upper(self, lower: Sequence[Any]) -> list[Any]:
         return self._symbolic(self.calculate_upper_index, lower)
 
+    def _lower_from_checked(self, upper: Sequence[Any], count: int) -> Sequence[Any]:
+        """For an adaptor, which has checked `upper` and expects `count` lower values."""
+        has_own_formula = type(self).sympy_upper_to_lower is not Transform.sympy_upper_to_lower
+        if has_own_formula and any(hasattr(entry, "free_symbols") for entry in upper):
+            lower = self.sympy_upper_to_lower(list(map(shielded, upper)))
+        else:
+            lower = evaluate(self.calculate_lower_index, MultiIndex.of(upper))
+        return as_index(lower, f"the lower index of {type(self).__name__}", count)
+
     def _symbolic(self, method: Callable[..., Any], index: Sequence[Any]) -> list[Any]:
         import sympy
 
-        result = evaluate(method, MultiIndex.of(listed(index, "the index")))
+        result = list(evaluate(method, MultiIndex.of(listed(index, "the index"))))
+        result = as_index(result, f"the result of {type(self).__name__}", len(result))
         return [sympy.sympify(entry, strict=True) for entry in result]
 
     @cached_property
@@ -149,6 +169,11 @@ class ClosedFormTransform(Transform):
             self._lower(*as_index(upper, "the upper index", self.get_num_of_upper_dimension()))
         )
 
+    def _lower_from_checked(self, upper: Sequence[Any], count: int) -> Sequence[Any]:
+        if type(self).calculate_lower_index is ClosedFormTransform.calculate_lower_index:
+            return self._lower(*upper)
+        return super()._lower_from_checked(upper, count)
+
     def calculate_upper_index(self, lower: Sequence[Any]) -> MultiIndex:
         lower = as_index(lower, "the lower index", self.get_num_of_lower_dimension())
         upper = MultiIndex.of(self._upper(*lower))
@@ -160,27 +185,3 @@ class ClosedFormTransform(Transform):
                 missed = [int(entry.flat[found.argmin()]) for entry in points]
                 raise LayoutError(f"{self!r} maps no upper index to {missed}")
         return upper
-
-
-def evaluate(method: Any, index: MultiIndex) -> Any:
-    """Call a transform's method. One that a user wrote for ints alone still works on arrays, slowly."""
-    if method.__module__.startswith(f"{__package__}."):
-        return method(index)
-    # Copies keep a `u += 1` from changing the value of the dimension above.
-    private = MultiIndex.of(entry.copy() if isinstance(entry, np.ndarray) else entry for entry in index)
-    try:
-        return method(private)
-    except LayoutError:
-        raise
-    except (TypeError, ValueError, IndexError, AttributeError) as error:
-        if not all(map(is_concrete, index)):
-            raise LayoutError(
-                f"{method.__qualname__} does not work on symbolic indices ({error}):"
-                " write it with + - * // % and layout.xor, and no `if` or table look-up"
-            ) from error
-        if not any(isinstance(entry, np.ndarray) for entry in index):
-            raise
-    arrays = np.broadcast_arrays(*index)
-    points = zip(*(array.ravel().tolist() for array in arrays), strict=True)
-    results = np.array([method(MultiIndex.of(point)) for point in points])
-    return results.T.reshape(results.shape[1:] + arrays[0].shape)

@@ -9,7 +9,7 @@ from typing import Any
 
 from tileexplore.layout.checks import LayoutError, integer, integers
 from tileexplore.layout.digits import Swizzle, xor
-from tileexplore.layout.indices import MultiIndex, dot, flat, in_range, modulo, shifted, unflat
+from tileexplore.layout.indices import MultiIndex, dot, flat, in_range, modulo, shielded, shifted, unflat
 from tileexplore.layout.transform import ClosedFormTransform, Guarantee, Transform
 
 
@@ -317,7 +317,7 @@ class SwizzleTransform(ClosedFormTransform):
         return [self.length]
 
     def _lower(self, *upper: Any) -> Sequence[Any]:
-        return [self.swizzle.apply(upper[0])]
+        return [self.swizzle.apply(shielded(upper[0]))]
 
     def _upper(self, *lower: Any) -> Sequence[Any]:
         return self._lower(*lower)

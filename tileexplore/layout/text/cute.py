@@ -200,7 +200,8 @@ def _cut_at_dims(digit: Digit, shape: Sequence[int]) -> list[Digit]:
     """Turn a digit of the column-major index into digits of the tile's dimensions."""
     if digit.target is None or digit.extent == 1:
         return [digit]
-    digits, extent, stride = [], digit.extent, digit.stride
+    digits: list[Digit] = []
+    extent, stride = digit.extent, digit.stride
     for x, length in enumerate(shape):
         if stride % length == 0:
             stride //= length

@@ -106,7 +106,8 @@ def _linear(fields: dict[str, list[Any]], shape: Sequence[int] | None) -> tuple[
     bases = {name: integer_lists(fields[name], name, 0) for name in _LINEAR}
     every_basis = [basis for rows in bases.values() for basis in rows]
     rank = len(shape) if shape is not None else len(every_basis[0]) if every_basis else 0
-    digits, seen = [], {}
+    digits = []
+    seen: dict[Sequence[int], str] = {}
     for name, rows in bases.items():
         for k, basis in enumerate(rows):
             label = f"{name}[{k}]"
