@@ -152,7 +152,7 @@ class CompiledKernel:
 
     def _ptxas_diagnostics(self) -> Iterator[Diagnostic]:
         for note in self.binary.notes:
-            yield Diagnostic("ptxas", "warning", str(note), self.source.loc)
+            yield Diagnostic("ptxas", "warning", note, self.source.loc)
         for function in self.module("thread").region.ops:
             if function.name == "thread.func":
                 report = self.binary.reports[self.cuda_source.entry_names[function.attrs["name"]]]

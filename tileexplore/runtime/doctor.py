@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from tileexplore.cuda.nvrtc import compile_cuda
+from tileexplore.cuda.nvrtc import compile_cuda, version
 from tileexplore.errors import DeviceError, TileError
 from tileexplore.runtime import cache, driver
 from tileexplore.runtime.compiled import CompiledKernel
@@ -74,7 +74,7 @@ def _nvrtc() -> str:
         compile_cuda(compiled.cuda_source, compiled.target)  # not from the cache
     except DeviceError as error:
         raise _Absent(f"{error.message} (for PTX, SASS, register counts and the GPU)") from None
-    _, major, minor = importlib.import_module("cuda.bindings.nvrtc").nvrtcVersion()
+    major, minor = version()
     return f"{major}.{minor}; compiled a kernel for {compiled.target.name}"
 
 
@@ -88,8 +88,8 @@ def _nvdisasm() -> str:
 def _driver() -> str:
     if reason := driver.why_unavailable():
         raise _Absent(f"{reason}. A GPU needs NVIDIA's driver 580 or later")
-    version = driver.call("cuDriverGetVersion")
-    return f"CUDA {version // 1000}.{version % 1000 // 10}"
+    number = driver.call("cuDriverGetVersion")
+    return f"CUDA {number // 1000}.{number % 1000 // 10}"
 
 
 def _gpu() -> str:

@@ -95,7 +95,6 @@ class Device:
         self.name = call("cuDeviceGetName", 256, self.handle).partition(b"\0")[0].decode().strip()
         self.version = 10 * self._get("COMPUTE_CAPABILITY_MAJOR") + self._get("COMPUTE_CAPABILITY_MINOR")
         self.sm_count = self._get("MULTIPROCESSOR_COUNT")
-        self.l2_bytes = self._get("L2_CACHE_SIZE")
         self.shared_bytes_per_block = self._get("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
         older = [target for target in TARGETS.values() if target.version <= self.version]
         if not older:

@@ -36,7 +36,7 @@ class Program:
         self.source = source or to_cuda(module)
         self.binary = binary or cached_binary(self.source, self.device.architecture)
         self._handles: dict[Op, Any] = {}
-        self._resident: dict[Op, int] = {}
+        self.resident_blocks: dict[Op, int] = {}
         for function in module.region.ops:
             if function.name == "thread.func":
                 self._load(function)
@@ -53,8 +53,8 @@ class Program:
                 f"{device.shared_bytes_per_block}: compile for {device.target.name}"
             )
         handle = self._handles[function] = device.load(self.binary.cubin, symbol, shared_bytes)
-        self._resident[function] = device.blocks_per_sm(handle, threads, shared_bytes) * device.sm_count
-        if not self._resident[function]:
+        self.resident_blocks[function] = device.blocks_per_sm(handle, threads, shared_bytes) * device.sm_count
+        if not self.resident_blocks[function]:
             raise DeviceError(
                 f"the {device.name} cannot hold a block of {threads} threads with {registers} registers "
                 f"each and {shared_bytes} bytes of shared memory"
@@ -63,7 +63,7 @@ class Program:
     def plan(self, values: Sequence[Any]) -> Plan:
         """`values` are scalars, and Tensors on this device."""
         placed = [value.placement if isinstance(value, Tensor) else value for value in values]
-        found = launches(self.module, placed, self._resident.__getitem__)
+        found = launches(self.module, placed, self.resident_blocks.__getitem__)
         return Plan(self.device, [(launch, self._handles[launch.function]) for launch in found])
 
     def run(self, arguments: Sequence[Any], written: Collection[int] | None = None) -> Plan | None:
