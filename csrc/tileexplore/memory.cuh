@@ -34,7 +34,7 @@ template <int N, class T> TE_DEVICE void unpack(T* data, Payload<N * sizeof(T)> 
 }
 
 template <int N, class T> TE_DEVICE Payload<N * sizeof(T)> repeat(T value) {
-  alignas(4) T copies[N];
+  alignas(8) T copies[N];
 #pragma unroll
   for (int i = 0; i < N; ++i) copies[i] = value;
   return pack<N>(copies);

@@ -118,7 +118,8 @@ def _by_constant(name: str, left: Code, right: int, dtype: DType, unsigned: DTyp
         name, right = "shr", right.bit_length() - 1
     if name in ("shl", "shr") and 0 <= right < 8 * dtype.itemsize:
         left = converted(left, unsigned if name == "shl" else dtype)
-        return binary(left, "<<" if name == "shl" else ">>", number(right), left.dtype)
+        promoted = left.dtype if left.dtype.itemsize >= 4 else dtypes.int32
+        return binary(left, "<<" if name == "shl" else ">>", number(right), promoted)
     return None
 
 

@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tileexplore.cuda.nvrtc import Binary
@@ -19,6 +19,7 @@ _PTX_FILE = re.compile(r'^\s*\.file\s+(\d+) "(.*)"', re.MULTILINE)
 _PTX_PLACE = re.compile(r"\.loc\s+(\d+ \d+ \d+)(?:.*inlined_at (\d+ \d+ \d+))?")
 _PTX_DEBUG_SECTION = re.compile(r"^\s*\.section\s+\.debug_\w+\s*\{.*?\}", re.MULTILINE | re.DOTALL)
 _SASS_PLACE = re.compile(r'"(.*?)", line (\d+)')
+_SASS_TARGET = re.compile(r"`\((\S+?)\)")
 _SASS_INSTRUCTION = re.compile(r"/\*([0-9a-f]+)\*/\s+(@\S+)?\s*(.*?)\s*;")
 
 
@@ -64,18 +65,28 @@ def sass_lines(source: CudaSource, binary: Binary) -> list[Line]:
     return lines[:-1]
 
 
-def _instructions(source: CudaSource, rows: Iterable[str]) -> Iterator[Line]:
-    loc, places = None, []
+def _instructions(source: CudaSource, rows: Sequence[str]) -> Iterator[Line]:
+    """An instruction with no record of its own has the line before it, but for two kinds that ptxas never
+    marks: a wgmma takes the line of its fence, and a block moved out of line that of the branch to it."""
+    targets = set(_SASS_TARGET.findall("".join(rows)))
+    branches: dict[str, Location | None] = {}
+    loc = fence = None
+    places: list[tuple[str, str]] = []
+    falls_through = True
     for row in map(str.strip, rows):
         if row.startswith("//## File"):
             places += _SASS_PLACE.findall(row)
+        elif row.endswith(":") and row[:-1] in targets:
+            loc = loc if falls_through else branches.get(row[:-1], loc)
+            yield Line(row)
         elif found := _SASS_INSTRUCTION.match(row):
             if places:  # from the innermost inlined function outwards
                 loc, places = next(filter(None, (_origin(source, *place) for place in places)), None), []
-            address, predicate, instruction = found.groups("")
-            yield Line(f"  /*{address}*/ {predicate:>6} {instruction};", loc)
-        elif re.fullmatch(r"(\.L|\$)\S+:", row):
-            yield Line(row)
+            address, predicate, text = found.groups("")
+            fence = loc if text == "WARPGROUP.ARRIVE" else fence
+            falls_through = bool(predicate) or not text.startswith(("BRA ", "EXIT"))
+            branches.update(dict.fromkeys(_SASS_TARGET.findall(text), loc))
+            yield Line(f"  /*{address}*/ {predicate:>6} {text};", fence if "GMMA." in text else loc)
 
 
 def _without_padding(lines: list[Line]) -> list[Line]:
