@@ -1,0 +1,167 @@
+"""Calls: which functions are inlined, and which simply run as Python."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import importlib
+import inspect
+from dataclasses import dataclass
+from types import FunctionType, MethodType
+from typing import Any
+
+from tileexplore.dtypes import DType
+from tileexplore.errors import CompileError
+from tileexplore.lang.arithmetic import astype
+from tileexplore.lang.builtins import ON_RUN_TIME_VALUES
+from tileexplore.lang.context import MAX_INLINE_DEPTH, GraphBuilder, NeedsInlining, check_call
+from tileexplore.lang.expressions import Expressions
+from tileexplore.lang.guards import Guards, is_library, mentioned
+from tileexplore.lang.source import KernelSource, find_source
+from tileexplore.lang.statements import Frame
+from tileexplore.lang.values import describe, is_run_time
+from tileexplore.lang.variables import HoldsScope, Scope, Snapshot, assigned_names
+
+_KIND = inspect.Parameter
+
+
+@dataclass(eq=False)
+class Helper(HoldsScope):
+    """A function to inline. One that is defined inside the kernel has the `scope` around it."""
+
+    inliner: Inliner
+    source: KernelSource
+    node: Any
+    signature: inspect.Signature
+    scope: Scope | None = None
+
+    @property
+    def name(self) -> str:
+        return getattr(self.node, "name", "<lambda>")
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self.inliner.builder.is_closed:
+            raise NeedsInlining
+        bound = check_call(self.name, self.signature, args, kwargs)
+        bound.apply_defaults()
+        return self.inliner.inline(self.source, self.node, dict(bound.arguments), self.scope)
+
+    def __repr__(self) -> str:
+        return f"the function {self.name}"
+
+
+class Inliner:
+    """The state of one compilation."""
+
+    def __init__(self, builder: GraphBuilder) -> None:
+        self.builder = builder
+        self.guards = Guards()
+        self.sources: dict[FunctionType, KernelSource] = {}
+        self.frames: list[Frame] = []
+        self.is_in_grid = False
+        self.open_branches = 0  # run-time conditions around the present statement
+
+    def roots(self) -> list[Scope]:
+        """Where every variable that the present statement could change is reached from."""
+        return [frame.scope for frame in self.frames]
+
+    def inline(
+        self, source: KernelSource, node: Any, arguments: dict[str, Any], outer: Scope | None = None
+    ) -> Any:
+        if len(self.frames) > MAX_INLINE_DEPTH:
+            message = f"helpers can nest {MAX_INLINE_DEPTH} deep at most; recursion must end at compile time"
+            raise CompileError(message, self.frames[1].caller)
+        self.sources.setdefault(source.function, source)
+        self.guards.function(source.function)
+        caller = self.builder.loc if self.frames else None
+        scope = Scope(assigned_names(node), outer, arguments)
+        self.frames.append(Frame(self, source, getattr(node, "name", "<lambda>"), scope, caller))
+        try:
+            return self.frames[-1].run(node)
+        finally:
+            self.frames.pop()
+            self.builder.loc = caller
+
+    def define(self, node: ast.FunctionDef | ast.Lambda, frame: Expressions) -> Helper:
+        args = node.args
+        positional = [*args.posonlyargs, *args.args]
+        defaults = [None] * (len(positional) - len(args.defaults)) + args.defaults
+        declared: list[tuple[Any, Any, Any]] = [
+            *(
+                (
+                    arg,
+                    _KIND.POSITIONAL_ONLY if arg in args.posonlyargs else _KIND.POSITIONAL_OR_KEYWORD,
+                    default,
+                )
+                for arg, default in zip(positional, defaults, strict=True)
+            ),
+            (args.vararg, _KIND.VAR_POSITIONAL, None),
+            *((arg, _KIND.KEYWORD_ONLY, d) for arg, d in zip(args.kwonlyargs, args.kw_defaults, strict=True)),
+            (args.kwarg, _KIND.VAR_KEYWORD, None),
+        ]
+        parameters = [
+            inspect.Parameter(arg.arg, kind, default=frame.visit(default) if default else _KIND.empty)
+            for arg, kind, default in declared
+            if arg
+        ]
+        return Helper(self, frame.source, node, inspect.Signature(parameters), frame.scope)
+
+    def watch_import(self, node: ast.ImportFrom, source: KernelSource) -> None:
+        package = source.function.__globals__.get("__package__")
+        module = importlib.import_module("." * node.level + (node.module or ""), package)
+        for alias in node.names:
+            self.guards.attribute(module, alias.name)
+
+    def call(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        if isinstance(function, Helper):
+            return function(*args, **kwargs)
+        if isinstance(function, DType):
+            return astype(*args, function, **kwargs)
+        if isinstance(function, functools.partial):
+            return self.call(function.func, [*function.args, *args], function.keywords | kwargs)
+        if isinstance(function, MethodType) and not is_library(function.__func__):
+            return self.call(function.__func__, [function.__self__, *args], kwargs)
+        if isinstance(function, FunctionType) and not is_library(function):
+            return self.call_helper(function, args, kwargs)
+        if not callable(function):
+            raise CompileError(f"{describe(function)} cannot be called")
+        if isinstance(source := getattr(function, "source", None), KernelSource):  # another kernel
+            return Helper(self, source, source.node, source.signature)(*args, **kwargs)
+        if isinstance(method := inspect.getattr_static(type(function), "__call__"), FunctionType) and (
+            not is_library(method)
+        ):
+            return self.call(method, [function, *args], kwargs)
+        return self.call_python(function, args, kwargs)
+
+    def call_python(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        if function is reversed and len(args) == 1 and isinstance(args[0], range):
+            return args[0][::-1]
+        if function is next and args and isinstance(args[0], list):  # generator expressions run at once
+            args = [iter(args[0]), *args[1:]]
+        if is_run_time(args) and (special := ON_RUN_TIME_VALUES.get(function)):
+            return special(*args, **kwargs)
+        if not (getattr(function, "__module__", None) or "").startswith("tileexplore.lang"):
+            names = frozenset(arg for arg in args if isinstance(arg, str))  # as in getattr(config, "BM")
+            self.guards.everything([function, args, kwargs], names)
+        return function(*args, **kwargs)
+
+    def call_helper(self, function: FunctionType, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        """A helper that only computes constants runs as Python, so all of Python is open to it."""
+        if not is_run_time([args, kwargs]):
+            arguments = Snapshot([args, kwargs])
+            self.builder.is_closed = True
+            try:
+                result = function(*args, **kwargs)
+            except (NeedsInlining, Exception):  # inlining finds the line of an error
+                arguments.restore()
+            else:
+                self.guards.everything([function, args, kwargs], mentioned(function))
+                return result
+            finally:
+                self.builder.is_closed = False
+        source = self.sources.get(function) or find_source(function)
+        if source is None or function.__code__.co_flags & inspect.CO_GENERATOR:
+            # Tiles have Python's operators, so code with no run-time control flow needs no source.
+            self.guards.everything([function, args, kwargs], mentioned(function))
+            return function(*args, **kwargs)
+        return Helper(self, source, source.node, source.signature)(*args, **kwargs)

@@ -1,0 +1,86 @@
+"""The compilation in progress, which language functions add their ops to."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import ParamSpec, TypeVar
+
+from tileexplore.errors import CompileError
+from tileexplore.ir.builder import Builder
+from tileexplore.ir.core import Op
+
+MAX_OPS = 100_000
+MAX_TILE_ELEMENTS = 2**20
+MAX_UNROLL = 4096
+MAX_INLINE_DEPTH = 32
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class NeedsInlining(BaseException):
+    """A helper that was run as plain Python reached for the IR. No `except Exception` can hide this."""
+
+
+class GraphBuilder(Builder):
+    def __init__(self) -> None:
+        super().__init__()
+        self.count = 0  # ops made so far, those of discarded attempts included
+        self.is_closed = False  # while a helper is tried as plain Python
+
+    def append(self, op: Op) -> None:
+        self.count += 1
+        if self.count > MAX_OPS:
+            raise CompileError(
+                f"a kernel can have {MAX_OPS} ops at most; loop with range, which stays a loop"
+            )
+        self.ops.append(op)
+
+
+_current: ContextVar[GraphBuilder | None] = ContextVar("builder", default=None)
+
+
+@contextmanager
+def compiling() -> Iterator[GraphBuilder]:
+    fresh = GraphBuilder()
+    token = _current.set(fresh)
+    try:
+        yield fresh
+    finally:
+        _current.reset(token)
+
+
+def builder(what: str = "a tile") -> GraphBuilder:
+    found = _current.get()
+    if found is None:
+        raise CompileError(f"{what} works only inside a kernel: a function decorated with @te.kernel")
+    if found.is_closed:
+        raise NeedsInlining
+    return found
+
+
+def language(function: Callable[P, R]) -> Callable[P, R]:
+    """Marks a function of the kernel language."""
+    name = f"te.{function.__name__}"
+
+    @functools.wraps(function)
+    def checked(*args: P.args, **kwargs: P.kwargs) -> R:
+        builder(name)
+        try:
+            return function(*args, **kwargs)
+        except TypeError:
+            check_call(name, inspect.signature(function), args, kwargs)
+            raise
+
+    return checked
+
+
+def check_call(name: str, signature: inspect.Signature, args: tuple, kwargs: dict) -> inspect.BoundArguments:
+    try:
+        return signature.bind(*args, **kwargs)
+    except TypeError as error:
+        raise CompileError(f"{name}({', '.join(signature.parameters)}): {error}") from None

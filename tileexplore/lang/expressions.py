@@ -1,0 +1,329 @@
+"""Evaluates expressions. Compile-time parts are plain Python, and run-time parts add ops."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import difflib
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from tileexplore.errors import CompileError, Location, TileError
+from tileexplore.lang import control
+from tileexplore.lang.arithmetic import apply
+from tileexplore.lang.context import MAX_UNROLL
+from tileexplore.lang.promotion import as_condition
+from tileexplore.lang.source import KernelSource
+from tileexplore.lang.values import RunTime, Tensor, Tile, describe, is_run_time
+from tileexplore.lang.variables import MISSING, Scope, Undefined
+
+if TYPE_CHECKING:
+    from tileexplore.lang.calls import Inliner
+
+OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.MatMult: operator.matmul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.LShift: operator.lshift,
+    ast.RShift: operator.rshift,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.UAdd: operator.pos,
+    ast.USub: operator.neg,
+    ast.Invert: operator.invert,
+    ast.Not: lambda x: apply("not", as_condition(x)),
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Is: operator.is_,
+    ast.IsNot: operator.is_not,
+    ast.In: lambda x, items: _contains(items, x),
+    ast.NotIn: lambda x, items: apply("not", _contains(items, x)),
+}
+_SPELLINGS = {
+    "Delete": "del",
+    "ClassDef": "class",
+    "AsyncFunctionDef": "async def",
+    "YieldFrom": "yield from",
+    "TryStar": "try",
+}
+
+
+def _contains(items: Any, x: Any) -> Any:
+    if not is_run_time([x, items]):
+        return x in items
+    found = False
+    for item in unrolled(items):
+        found = apply("or", found, as_condition(x == item))
+    return found
+
+
+def unrolled(items: Iterable[Any]) -> list[Any]:
+    taken = list(islice(items, MAX_UNROLL + 1))
+    if len(taken) > MAX_UNROLL:
+        raise CompileError(f"at most {MAX_UNROLL} items can be unrolled; loop with range, which stays a loop")
+    return taken
+
+
+def _suggestion(name: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(name, [each for each in known if each[0] not in "_$"], n=1, cutoff=0.7)
+    return f"; did you mean {close[0]}?" if close else ""
+
+
+def defined(name: str, value: Any) -> Any:
+    if isinstance(value, Undefined):
+        raise CompileError(f"{name} {value.reason}")
+    return value
+
+
+class Expressions:
+    """One call of one function. Each `visit_X` handles the AST node X."""
+
+    def __init__(
+        self, inliner: Inliner, source: KernelSource, name: str, scope: Scope, caller: Location | None
+    ):
+        self.inliner, self.source, self.name, self.caller = inliner, source, name, caller
+        self.builder = inliner.builder
+        self.locals = scope
+        self.scope = scope  # a comprehension's own, while one runs
+
+    def locate(self, node: ast.AST) -> Location:
+        return self.source.locate(node, self.name, self.caller)
+
+    def at(self, node: ast.AST) -> None:
+        """Ops made from now on come from this node."""
+        self.builder.loc = self.locate(node)
+
+    def visit(self, node: ast.AST) -> Any:
+        kind = type(node).__name__
+        try:
+            if (method := getattr(self, f"visit_{kind}", None)) is None:
+                raise CompileError(f"`{_SPELLINGS.get(kind, kind.lower())}` is not supported in a kernel")
+            return method(node)
+        except TileError as error:
+            if error.loc is not None:
+                raise
+            raise CompileError(error.message, self.locate(node)) from None
+        except RecursionError:
+            raise CompileError("this code is nested too deeply to compile", self.locate(node)) from None
+        except Exception as error:
+            raise CompileError(f"{type(error).__name__}: {error}", self.locate(node)) from error
+
+    def condition(self, node: ast.expr) -> Any:
+        """The truth of an expression: a bool, or a run-time bool."""
+        if isinstance(node, ast.BoolOp):  # only truth matters here, so the operands' types need not agree
+            return self.short_circuit(node, [lambda v=v: self.condition(v) for v in node.values])  # type: ignore[misc]
+        value = self.visit(node)
+        self.at(node)
+        try:
+            return as_condition(value)
+        except CompileError as error:
+            raise CompileError(error.message, self.locate(node)) from None
+
+    def branch(self, condition: Tile, *arms: Callable[[], None]) -> None:
+        self.inliner.open_branches += 1
+        try:
+            control.branch(condition, arms, self.locals, self.inliner.roots())
+        finally:
+            self.inliner.open_branches -= 1
+
+    def choose(
+        self, node: ast.AST, condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]
+    ) -> Any:
+        """Evaluates only the side that the condition picks."""
+        if isinstance(condition, bool):
+            return then() if condition else otherwise()
+        values = self.locals.values
+        self.at(node)
+        self.branch(
+            condition, lambda: values.update({"$": then()}), lambda: values.update({"$": otherwise()})
+        )
+        return defined("this expression", values.pop("$"))
+
+    def short_circuit(self, node: ast.AST, operands: Sequence[Callable[[], Any]]) -> Any:
+        first = operands[0]()
+        if len(operands) == 1:
+            return first
+        self.at(node)
+        arms = [lambda: self.short_circuit(node, operands[1:]), lambda: first]
+        is_or = isinstance(node, ast.BoolOp) and isinstance(node.op, ast.Or)
+        return self.choose(node, as_condition(first), *(arms[::-1] if is_or else arms))
+
+    def assign(self, target: ast.expr, value: Any) -> None:
+        raise NotImplementedError
+
+    def visit_Constant(self, node: ast.Constant) -> Any:
+        return node.value
+
+    def visit_Name(self, node: ast.Name) -> Any:
+        if scope := self.scope.owner(node.id):
+            if node.id not in scope.values:
+                raise CompileError(f"{node.id} is used before it is set")
+            return defined(node.id, scope.values[node.id])
+        value = self.inliner.guards.name(self.source.function, node.id)
+        if value is MISSING and (value := getattr(builtins, node.id, MISSING)) is MISSING:
+            known = [*self.locals.names, *self.source.function.__globals__]
+            raise CompileError(f"{node.id} is not defined{_suggestion(node.id, known)}")
+        return value
+
+    def visit_Attribute(self, node: ast.Attribute) -> Any:
+        owner = self.visit(node.value)
+        if isinstance(owner, RunTime):
+            self.at(node)
+        try:
+            value = getattr(owner, node.attr)
+        except AttributeError:
+            what = owner.__name__ if isinstance(owner, ModuleType) else describe(owner)
+            is_for_tiles = isinstance(owner, Tensor) and hasattr(Tile, node.attr)
+            hint = (
+                "; read a tile from it with te.load" if is_for_tiles else _suggestion(node.attr, dir(owner))
+            )
+            raise CompileError(f"{what} has no attribute {node.attr}{hint}") from None
+        self.inliner.guards.attribute(owner, node.attr)
+        return value
+
+    def visit_Subscript(self, node: ast.Subscript) -> Any:
+        owner, key = self.visit(node.value), self.visit(node.slice)
+        self.at(node)
+        return self.item(owner, key, ast.unparse(node) if isinstance(owner, list | dict) else "this item")
+
+    def item(self, owner: Any, key: Any, name: str) -> Any:
+        if isinstance(owner, RunTime):
+            return owner[key]  # type: ignore[index]
+        if is_run_time(key):
+            raise CompileError(
+                f"a {type(owner).__name__} needs a compile-time index, got {describe(key)}; "
+                "a loop over tuple(range(n)) is unrolled, and gives one"
+            )
+        if not isinstance(owner, tuple | list | dict):
+            self.inliner.guards.everything(owner)
+        return defined(name, owner[key])
+
+    def visit_Slice(self, node: ast.Slice) -> slice:
+        return slice(*(part and self.visit(part) for part in (node.lower, node.upper, node.step)))
+
+    def items(self, nodes: Sequence[ast.expr]) -> list[Any]:
+        found = []
+        for node in nodes:
+            found += unrolled(self.visit(node.value)) if isinstance(node, ast.Starred) else [self.visit(node)]
+        return found
+
+    def visit_Tuple(self, node: ast.Tuple) -> tuple[Any, ...]:
+        return tuple(self.items(node.elts))
+
+    def visit_List(self, node: ast.List) -> list[Any]:
+        return self.items(node.elts)
+
+    def visit_Set(self, node: ast.Set) -> set[Any]:
+        return set(self.items(node.elts))
+
+    def visit_Dict(self, node: ast.Dict) -> dict[Any, Any]:
+        found: dict[Any, Any] = {}
+        for key, value in zip(node.keys, node.values, strict=True):
+            found.update(self.visit(value) if key is None else {self.visit(key): self.visit(value)})
+        return found
+
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> str:
+        return "".join(map(self.visit, node.values))
+
+    def visit_FormattedValue(self, node: ast.FormattedValue) -> str:
+        value = self.visit(node.value)
+        if node.conversion != -1:
+            value = {"r": repr, "s": str, "a": ascii}[chr(node.conversion)](value)
+        return format(value, self.visit(node.format_spec) if node.format_spec else "")
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
+        operand = self.condition(node.operand) if isinstance(node.op, ast.Not) else self.visit(node.operand)
+        self.at(node)
+        return OPERATORS[type(node.op)](operand)
+
+    def visit_BinOp(self, node: ast.BinOp) -> Any:
+        left, right = self.visit(node.left), self.visit(node.right)
+        self.at(node)
+        return OPERATORS[type(node.op)](left, right)
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> Any:
+        return self.short_circuit(node, [lambda v=v: self.visit(v) for v in node.values])  # type: ignore[misc]
+
+    def visit_Compare(self, node: ast.Compare) -> Any:
+        operands = [self.visit(node.left)]
+
+        def compare(place: int) -> Any:
+            operands[place + 1 :] = [self.visit(node.comparators[place])]
+            self.at(node)
+            return _compare(node.ops[place], *operands[place:])
+
+        return self.short_circuit(node, [lambda p=p: compare(p) for p in range(len(node.ops))])  # type: ignore[misc]
+
+    def visit_IfExp(self, node: ast.IfExp) -> Any:
+        test = self.condition(node.test)
+        return self.choose(node, test, lambda: self.visit(node.body), lambda: self.visit(node.orelse))
+
+    def visit_NamedExpr(self, node: ast.NamedExpr) -> Any:
+        value = self.visit(node.value)
+        self.assign(node.target, value)
+        return value
+
+    def visit_Call(self, node: ast.Call) -> Any:
+        function, args, kwargs = self.visit(node.func), self.items(node.args), {}
+        for keyword in node.keywords:
+            value = self.visit(keyword.value)
+            for name, item in value.items() if keyword.arg is None else [(keyword.arg, value)]:
+                if name in kwargs:
+                    raise CompileError(f"the argument {name} is given twice")
+                kwargs[name] = item
+        self.at(node)
+        return self.inliner.call(function, args, kwargs)
+
+    def visit_Lambda(self, node: ast.Lambda) -> Any:
+        return self.inliner.define(node, self)
+
+    def comprehend(self, clauses: Sequence[ast.comprehension], make: Callable[[], Any]) -> list[Any]:
+        def run(first: ast.comprehension, *rest: ast.comprehension, items: Any) -> Iterator[Any]:
+            for item in unrolled(items):
+                self.assign(first.target, item)
+                if all(map(self.visit, first.ifs)):
+                    yield from run(*rest, items=self.visit(rest[0].iter)) if rest else [make()]
+
+        items, outer = self.visit(clauses[0].iter), self.scope
+        targets = (node for clause in clauses for node in ast.walk(clause.target))
+        self.scope = Scope(frozenset(node.id for node in targets if isinstance(node, ast.Name)), outer)
+        try:
+            return unrolled(run(*clauses, items=items))
+        finally:
+            self.scope = outer
+
+    def visit_ListComp(self, node: ast.ListComp | ast.GeneratorExp | ast.SetComp) -> list[Any]:
+        return self.comprehend(node.generators, lambda: self.visit(node.elt))
+
+    visit_GeneratorExp = visit_ListComp
+
+    def visit_SetComp(self, node: ast.SetComp) -> set[Any]:
+        return set(self.visit_ListComp(node))
+
+    def visit_DictComp(self, node: ast.DictComp) -> dict[Any, Any]:
+        return dict(self.comprehend(node.generators, lambda: (self.visit(node.key), self.visit(node.value))))
+
+
+def _compare(op: ast.cmpop, left: Any, right: Any) -> Any:
+    is_sequences = isinstance(left, tuple | list) and type(left) is type(right)
+    if (
+        is_sequences and isinstance(op, ast.Eq | ast.NotEq) and is_run_time([left, right])
+    ):  # A.shape == B.shape
+        equal = len(left) == len(right)
+        for a, b in zip(left, right, strict=True) if equal else ():
+            equal = apply("and", equal, as_condition(_compare(ast.Eq(), a, b)))
+        return equal if isinstance(op, ast.Eq) else apply("not", equal)
+    return OPERATORS[type(op)](left, right)

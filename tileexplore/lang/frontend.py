@@ -1,0 +1,122 @@
+"""From a kernel's source, its argument types and its constants to Graph IR."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tileexplore.errors import ArgumentError, CompileError
+from tileexplore.ir.core import Op, Region, Value, walk
+from tileexplore.ir.ops import OPS
+from tileexplore.ir.types import ScalarType, TensorType
+from tileexplore.ir.verifier import verify
+from tileexplore.lang.calls import Inliner
+from tileexplore.lang.context import compiling
+from tileexplore.lang.pruning import prune, value_flows
+from tileexplore.lang.source import KernelSource
+from tileexplore.lang.values import Tensor, Tile
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """What a compilation knows of one positional argument."""
+
+    type: TensorType | ScalarType
+    weak: bool = False  # a Python number, which takes the dtype of what it meets
+    descriptor: Any = None  # the argument is a flat buffer, which the kernel sees through this
+
+
+@dataclass(frozen=True)
+class Graph:
+    module: Op
+    sources: tuple[KernelSource, ...]  # the kernel's, then each inlined helper's
+    is_current: Callable[[], bool]  # whether all that was read from outside the kernel is unchanged
+
+
+def build_graph(source: KernelSource, parameters: Sequence[Parameter], constants: Mapping[str, Any]) -> Graph:
+    """A constant that is not given takes its default."""
+    declared = source.signature.parameters.values()
+    names = [p.name for p in declared if p.kind is not p.KEYWORD_ONLY]
+    if len(names) != len(parameters):
+        expected = f"{len(names)} arguments ({', '.join(names)})"
+        raise ArgumentError(f"{source.name} takes {expected}, got {len(parameters)}", source.loc)
+    params = tuple(Value(parameter.type, name) for parameter, name in zip(parameters, names, strict=True))
+    variables: dict[str, Any] = {
+        value.name: Tile(value, parameter.weak)
+        if value.is_scalar
+        else Tensor.whole(value, parameter.descriptor)
+        for value, parameter in zip(params, parameters, strict=True)
+    }
+    chosen = _with_defaults(source, constants)
+    with compiling() as builder:
+        inliner = Inliner(builder)
+        inliner.guards.contents(tuple(chosen.values()))
+        inliner.inline(source, source.node, variables | chosen)
+    inliner.guards.seal()
+    ops = prune(builder.ops)
+    attrs = {"name": source.name, "privileges": _privileges(params, ops)}
+    function = Op("tile.func", attrs=attrs, regions=(Region(params, ops),), loc=source.loc)
+    module = Op("tile.module", regions=(Region((), (function,)),), loc=source.loc)
+    verify(module)
+    _check_grids(ops, _device_values(ops))
+    return Graph(module, tuple(inliner.sources.values()), inliner.guards.hold)
+
+
+def _with_defaults(source: KernelSource, constants: Mapping[str, Any]) -> dict[str, Any]:
+    declared = {p.name: p for p in source.signature.parameters.values() if p.kind is p.KEYWORD_ONLY}
+    if unknown := [name for name in constants if name not in declared]:
+        known = ", ".join(declared) or "none"
+        raise ArgumentError(f"{source.name} has no constant {unknown[0]}; it has {known}", source.loc)
+    if missing := [name for name, p in declared.items() if name not in constants and p.default is p.empty]:
+        raise ArgumentError(f"{source.name} needs a value for the constant {missing[0]}", source.loc)
+    return {name: constants.get(name, parameter.default) for name, parameter in declared.items()}
+
+
+def _privileges(params: Sequence[Value], ops: Sequence[Op]) -> tuple[str, ...]:
+    uses: dict[Value, set[str]] = defaultdict(set)
+    for op in walk(ops):
+        info = OPS[op.name]
+        if info.reads is not None:
+            uses[op.args[info.reads]].add("read")
+        if info.writes is not None:
+            uses[op.args[info.writes]].add("reduce" if "combine" in op.attrs else "write")
+    return tuple("readwrite" if len(uses[p]) > 1 else next(iter(uses[p]), "none") for p in params)
+
+
+def _controls(op: Op) -> Sequence[Value]:
+    """The values that decide whether and how often an op's regions run."""
+    return op.regions[0].yielded if op.name == "scf.while" else op.args[:3]
+
+
+def _device_values(ops: Sequence[Op]) -> set[Value]:
+    """Values that the host cannot compute: tiles, what is loaded, and all that depends on those."""
+    dependents: dict[Value, list[Value]] = defaultdict(list)
+    pending: list[Value] = []
+    for value, inputs in value_flows(ops).items():
+        for each in inputs:
+            dependents[each].append(value)
+    for op in walk(ops):
+        if op.name == "tile.load" or any(result.is_tile for result in op.results if not op.regions):
+            pending += op.results
+        for arg in _controls(op) if op.regions else op.args:
+            dependents[arg] += [*op.results, *(param for region in op.regions for param in region.params)]
+    found: set[Value] = set()
+    while pending:
+        if (value := pending.pop()) not in found:
+            found.add(value)
+            pending += dependents[value]
+    return found
+
+
+def _check_grids(ops: Sequence[Op], on_device: set[Value]) -> None:
+    rule = (
+        "must come from shapes, scalar arguments and arithmetic, but depend on a tile or a tensor's contents"
+    )
+    for op in walk(ops):
+        if op.regions and not on_device.isdisjoint(_controls(op)):
+            if op.name == "tile.grid":
+                raise CompileError(f"a grid's extents {rule}", op.loc)
+            if any(inner.name == "tile.grid" for inner in op.walk()):
+                raise CompileError(f"the conditions and bounds around a grid loop {rule}", op.loc)

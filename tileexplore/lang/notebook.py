@@ -1,0 +1,54 @@
+"""What IPython knows of the cell that a function came from. IPython is never imported here."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+
+def _shell() -> Any:
+    module = sys.modules.get("IPython")
+    return module.get_ipython() if module else None
+
+
+def _blank_lines(text: str) -> int:
+    """IPython drops a cell's leading blank lines, which the editor still counts."""
+    return text[: len(text) - len(text.lstrip())].count("\n")
+
+
+def _history(shell: Any) -> list[str]:
+    return shell.history_manager.input_hist_raw if shell.history_manager else []
+
+
+def cell_of(filename: str) -> tuple[str, int] | None:
+    """The label of the cell that was compiled under this name, and how many of its lines were dropped."""
+    shell = _shell()
+    if shell is None or not (label := shell.compile.format_code_name(filename)):
+        return None
+    number, history = int(label[1].removeprefix("In[").removesuffix("]")), _history(shell)
+    return f"Cell In[{number}]", _blank_lines(history[number]) if number < len(history) else 0
+
+
+def magic_bodies(filename: str) -> Iterator[tuple[str, str, int]]:
+    """Label, text and line offset of each cell under a magic such as %%time, newest first.
+
+    Those magics compile their body under a name like "<timed exec>", and keep no source.
+    """
+    shell = _shell()
+    if shell is None or not filename.startswith(("<timed", "<magic", "<string")):
+        return
+    cells = list(enumerate(_history(shell)))
+    frame: FrameType | None = sys._getframe()
+    while frame:  # a cell that runs silently is not in the history
+        if frame.f_code.co_name == "run_cell_magic" and isinstance(frame.f_locals.get("cell"), str):
+            cells.insert(0, (shell.execution_count, f"%%\n{frame.f_locals['cell']}"))
+        frame = frame.f_back
+    for number, cell in reversed(cells):
+        body = cell
+        while body.lstrip().startswith("%%"):
+            body = body.lstrip().partition("\n")[2]
+        if body != cell:
+            offset = cell.count("\n") - body.count("\n") + _blank_lines(body)
+            yield f"Cell In[{number}]", shell.transform_cell(body), offset

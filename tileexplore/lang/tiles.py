@@ -1,0 +1,154 @@
+"""Making tiles, changing their shapes, and multiplying them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from math import prod
+from typing import Any
+
+from tileexplore import dtypes
+from tileexplore.dtypes import as_dtype
+from tileexplore.errors import CompileError
+from tileexplore.ir.printer import shape_text
+from tileexplore.ir.types import TensorType
+from tileexplore.lang.context import builder, language
+from tileexplore.lang.promotion import convert, convert_fill, expanded, fits, kind_of, reshaped
+from tileexplore.lang.values import Tensor, Tile, as_axis, as_shape, as_tuple, describe, is_int, wrap
+
+
+def as_tile(thing: Any, what: str) -> Tile:
+    if not isinstance(thing, Tile) or not thing.shape:
+        hint = "; read a tile from it with te.load" if isinstance(thing, Tensor) else ""
+        raise CompileError(f"{what} must be a tile, got {describe(thing)}{hint}")
+    return thing
+
+
+@language
+def full(shape: Any, value: Any, dtype: Any = None) -> Any:
+    """A tile with `value` in every cell. A Python float gives float32 unless `dtype` says otherwise.
+
+    In a dtype with no infinity, -inf and inf stand for its lowest and highest values.
+    """
+    kind = kind_of(value)
+    if dtype is None:
+        dtype = dtypes.float32 if kind.weak and kind.dtype.is_float else kind.dtype
+    return wrap(expanded(convert_fill(value, as_dtype(dtype)), as_shape(shape)))
+
+
+@language
+def zeros(shape: Any, dtype: Any = dtypes.float32) -> Any:
+    """A tile of zeros. Its shape is fixed at compile time."""
+    return full(shape, 0, dtype)
+
+
+@language
+def ones(shape: Any, dtype: Any = dtypes.float32) -> Any:
+    """A tile of ones. Its shape is fixed at compile time."""
+    return full(shape, 1, dtype)
+
+
+@language
+def arange(n: int, dtype: Any = dtypes.int64) -> Any:
+    """The tile 0, 1, ..., n - 1. `n` is fixed at compile time; add an offset to start elsewhere."""
+    if is_int(dtype) or isinstance(dtype, Tile):
+        raise CompileError("te.arange takes a length and a dtype; write start + te.arange(n)")
+    shape, dtype = as_shape((n,)), as_dtype(dtype)
+    if not dtype.is_float and not fits(n - 1, dtype):
+        raise CompileError(f"te.arange({n}) does not fit {dtype}")
+    counted = dtype if dtype.is_integer else dtypes.int32
+    return Tile(builder().cast(builder().value("tile.arange", TensorType(shape, counted)), dtype))
+
+
+@language
+def reshape(x: Any, shape: Any) -> Any:
+    """The elements of `x`, in row-major order, in a new shape. One side may be -1."""
+    kind, sides = kind_of(x), as_tuple(shape)
+    size = prod(kind.shape)
+    if all(map(is_int, sides)) and sides.count(-1) == 1 and prod(sides) < 0 and size % prod(sides) == 0:
+        sides = tuple(size // -prod(sides) if side == -1 else side for side in sides)
+    if (all(map(is_int, sides)) and prod(sides) != size) or prod(as_shape(sides)) != size:
+        raise CompileError(f"cannot reshape {describe(x)}, which has {size} elements, to {sides}")
+    return wrap(reshaped(convert(x, kind.dtype), as_shape(sides)))
+
+
+@language
+def transpose(x: Any, order: Any = None) -> Any:
+    """A tile or tensor whose axis i is axis `order[i]` of `x`. By default the axes are reversed."""
+    rank = x.ndim if isinstance(x, Tensor) else len(kind_of(x).shape)
+    axes = tuple(range(rank))[::-1] if order is None else tuple(as_axis(a, rank) for a in as_tuple(order))
+    if sorted(axes) != list(range(rank)):
+        raise CompileError(f"order must name each of the {rank} axes once, got {order}")
+    if axes == tuple(range(rank)):
+        return x
+    if isinstance(x, Tensor):
+        return replace(x, axes=tuple(x.axes[axis] for axis in axes))
+    type = TensorType(tuple(x.shape[axis] for axis in axes), x.dtype)
+    return Tile(builder().value("tile.transpose", type, x.value, order=axes))
+
+
+@language
+def broadcast_to(x: Any, shape: Any) -> Any:
+    """`x` repeated along new leading axes and along its sides of 1."""
+    kind, shape = kind_of(x), as_shape(shape)
+    pairs = zip(kind.shape[::-1], shape[::-1], strict=False)
+    if len(kind.shape) > len(shape) or any(old not in (1, new) for old, new in pairs):
+        raise CompileError(f"cannot broadcast {describe(x)} to {shape_text(shape)}")
+    return wrap(expanded(convert(x, kind.dtype), shape))
+
+
+def is_colon(item: Any) -> bool:
+    return isinstance(item, slice) and item.start is None and item.stop is None and item.step is None
+
+
+def spell_out(key: Any, indexed: Tile | Tensor) -> list[Any]:
+    """A subscript's items, with `...` and the axes left unsaid written as `:`."""
+    items = list(key) if isinstance(key, tuple) else [key]
+    given = sum(item is not None and item is not ... for item in items)
+    if given > indexed.ndim:
+        raise CompileError(f"{describe(indexed)} takes at most {indexed.ndim} indices, got {given}")
+    at = next((place for place, item in enumerate(items) if item is ...), len(items))
+    items[at : at + 1] = [slice(None)] * (indexed.ndim - given)
+    if any(item is ... for item in items):
+        raise CompileError("an index can have only one ...")
+    return items
+
+
+def index_tile(x: Tile, key: Any) -> Any:
+    shape, sides = [], iter(x.shape)
+    for item in spell_out(key, x):
+        side = 1 if item is None else next(sides)
+        if item is None or is_colon(item):
+            shape.append(side)
+        elif not (side == 1 and is_int(item) and item in (0, -1)):
+            raise CompileError(
+                f"a tile's index can only add axes, as in x[:, None], got {describe(item)}; "
+                "load the part that you need, or pick it with te.where and te.sum"
+            )
+    return wrap(reshaped(x.value, tuple(shape)))
+
+
+@language
+def dot(a: Any, b: Any, acc: Any = None) -> Any:
+    """`acc + a @ b`, for tiles of shapes (m, k) and (k, n) and one dtype.
+
+    It accumulates in float32; in int32 for int8 and uint8, and in float64 for float64.
+    """
+    a, b = as_tile(a, "dot's a"), as_tile(b, "dot's b")
+    shapes = f"a is {shape_text(a.shape)} and b is {shape_text(b.shape)}"
+    if a.ndim != 2 or b.ndim != 2:
+        raise CompileError(f"dot needs tiles with two axes, but {shapes}")
+    if a.shape[1] != b.shape[0]:
+        raise CompileError(f"dot needs equal inner sizes, but {shapes}")
+    if a.dtype is not b.dtype:
+        raise CompileError(
+            f"dot needs equal dtypes, but a is {a.dtype} and b is {b.dtype}; cast one with astype"
+        )
+    if not a.dtype.is_float and a.dtype not in (dtypes.int8, dtypes.uint8):
+        raise CompileError(f"dot needs floats, int8 or uint8, got {a.dtype}")
+    dtype = dtypes.int32 if a.dtype.is_integer else a.dtype if a.dtype is dtypes.float64 else dtypes.float32
+    shape = as_shape((a.shape[0], b.shape[1]))
+    if acc is None or kind_of(acc).weak:
+        acc = full(shape, 0 if acc is None else acc, dtype)
+    if kind_of(acc)[:2] != (shape, dtype):
+        raise CompileError(f"dot needs a {shape_text(shape)} {dtype} accumulator, got {describe(acc)}")
+    return Tile(builder().value("tile.dot", acc.value.type, a.value, b.value, acc.value))

@@ -1,0 +1,128 @@
+"""Scopes of variables, and snapshots that show what a branch or a loop's body changed."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+MISSING = object()
+
+
+@dataclass(frozen=True)
+class Undefined:
+    """Stands in a variable that has no one value here. Only reading it is an error."""
+
+    reason: str  # follows the variable's name
+    is_conflict: bool = False  # it has values, but they do not agree
+
+
+@dataclass(eq=False)
+class Scope:
+    names: frozenset[str]  # those that are local to it, whether set yet or not
+    parent: Scope | None = None
+    values: dict[str, Any] = field(default_factory=dict)
+
+    def owner(self, name: str) -> Scope | None:
+        scope: Scope | None = self
+        while scope is not None and name not in scope.names:
+            scope = scope.parent
+        return scope
+
+
+class HoldsScope:
+    """A function defined inside the kernel, through which its enclosing variables can change."""
+
+    scope: Scope | None
+
+
+@functools.lru_cache(maxsize=1024)
+def assigned_names(node: ast.AST) -> frozenset[str]:
+    """The names that the code under a node binds in the scope that it runs in."""
+    names: set[str] = set()
+    outer: set[str] = set()
+    pending = list(ast.iter_child_nodes(node))
+    while pending:
+        match child := pending.pop():
+            case ast.Name(ctx=ast.Store()):
+                names.add(child.id)
+            case ast.arg():
+                names.add(child.arg)
+            case ast.alias():
+                names.add(child.asname or child.name.partition(".")[0])
+            case ast.FunctionDef():
+                names.add(child.name)
+            case ast.Nonlocal():
+                outer.update(child.names)
+            case ast.comprehension():
+                pending += [child.iter, *child.ifs]
+            case ast.Lambda():
+                pass
+            case _:
+                pending += ast.iter_child_nodes(child)
+    return frozenset(names - outer)
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A place that holds a value: a variable, or an item of a list or dict."""
+
+    owner: int  # the container's id
+    key: Any
+    container: Any = field(compare=False)
+
+    def get(self) -> Any:
+        return (
+            self.container[self.key]
+            if isinstance(self.container, list)
+            else self.container.get(self.key, MISSING)
+        )
+
+    def set(self, value: Any) -> None:
+        self.container[self.key] = value
+
+
+class Snapshot:
+    """The contents of every scope, list and dict that can be reached from some roots."""
+
+    def __init__(self, roots: Iterable[Any]) -> None:
+        self.copies: dict[int, tuple[Any, Any]] = {}
+        self.scopes: set[int] = set()
+        pending = list(roots)
+        while pending:
+            thing = pending.pop()
+            if isinstance(thing, tuple):
+                pending += thing
+            elif isinstance(thing, Scope):
+                self.scopes.add(id(thing.values))
+                pending += [thing.values, thing.parent]
+            elif isinstance(thing, HoldsScope):
+                pending.append(thing.scope)
+            elif isinstance(thing, list | dict | set) and id(thing) not in self.copies:
+                self.copies[id(thing)] = thing, thing.copy()
+                pending += thing.values() if isinstance(thing, dict) else thing
+
+    def before(self, slot: Slot) -> Any:
+        return Slot(slot.owner, slot.key, self.copies[slot.owner][1]).get()
+
+    def is_resized(self) -> bool:
+        """Whether some list, dict or set has gained or lost items."""
+        return any(
+            len(now) != len(old) if isinstance(now, list) else set(now) != set(old)
+            for owner, (now, old) in self.copies.items()
+            if owner not in self.scopes
+        )
+
+    def changes(self) -> Iterator[tuple[Slot, Any]]:
+        for owner, (now, old) in self.copies.items():
+            if isinstance(now, list):
+                yield from ((Slot(owner, i, now), x) for i, x in enumerate(now) if x is not old[i])
+            elif isinstance(now, dict):
+                yield from ((Slot(owner, k, now), x) for k, x in now.items() if x is not old.get(k, MISSING))
+
+    def restore(self) -> None:
+        for now, old in self.copies.values():
+            now.clear()
+            (now.extend if isinstance(now, list) else now.update)(old)

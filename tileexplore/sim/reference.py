@@ -1,0 +1,187 @@
+"""Runs Graph or Schedule IR on NumPy, one tile at a time. It defines what a kernel computes."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tileexplore.dtypes import DType
+from tileexplore.errors import SimulationError
+from tileexplore.ir.core import Constant, Op, Region, Value
+from tileexplore.ir.elementwise import ELEMENTWISE, evaluate
+
+POISON_BYTE = 0x5A  # fills unwritten shared memory of a dtype with no NaN
+
+
+def interpret(module: Op, arguments: Sequence[Any]) -> None:
+    """`arguments` are arrays, which are written in place, and scalars."""
+    (function,) = module.region.ops
+    values = [
+        np.asarray(argument, param.dtype.dtype) if param.is_scalar else argument
+        for param, argument in zip(function.region.params, arguments, strict=True)
+    ]
+    with np.errstate(all="ignore"):
+        _Interpreter().run(function.region, values)
+
+
+def _poison(shape: tuple[int, ...], dtype: DType) -> Any:
+    if dtype.is_float:
+        return np.full(shape, np.nan, dtype.dtype)
+    return np.full(shape, int.from_bytes([POISON_BYTE] * dtype.itemsize), dtype.dtype)
+
+
+def _overlap(
+    tensor: Any, origin: Sequence[Any], shape: tuple[int, ...], axes: Sequence[int]
+) -> tuple[Any, Any]:
+    """The cells that a window and its tensor share: a view of the tensor, and slices of the tile."""
+    sides = dict(zip(axes, shape, strict=True))
+    outer, inner = [], []
+    for axis, (start, length) in enumerate(zip(map(int, origin), tensor.shape, strict=True)):
+        low, high = max(start, 0), min(start + sides.get(axis, 1), length)
+        if low >= high:
+            return None, None
+        outer.append(slice(low, high))
+        inner.append(slice(low - start, high - start))
+    dropped = [axis for axis in range(tensor.ndim) if axis not in sides]
+    view = tensor[(*outer, ...)].transpose([*dropped, *axes])[(*(0 for _ in dropped), ...)]
+    return view, (*(inner[axis] for axis in axes), ...)
+
+
+def _load(tensor: Any, origin: Sequence[Any], shape: tuple[int, ...], axes: Sequence[int], fill: Any) -> Any:
+    tile = np.full(shape, fill, tensor.dtype)
+    view, part = _overlap(tensor, origin, shape, axes)
+    if view is not None:
+        tile[part] = view
+    return tile
+
+
+def _store(op: Op, tensor: Any, origin: Sequence[Any], tile: Any) -> None:
+    view, part = _overlap(tensor, origin, tile.shape, op.attrs["axes"])
+    if view is not None:
+        view[...] = _combined(op, view, tile[part]) if "combine" in op.attrs else tile[part]
+
+
+def _combined(op: Op, old: Any, new: Any) -> Any:
+    return evaluate(f"arith.{op.attrs['combine']}", [old, new], op.args[0].dtype)
+
+
+def _cells(tensor: Any, indices: Sequence[Any], mask: Any) -> tuple[Any, Any]:
+    """Which cells of a gather or scatter are live, and their indices."""
+    for index, length in zip(indices, tensor.shape, strict=True):
+        mask = mask & (index >= 0) & (index < length)
+    return mask, tuple(index[mask] for index in indices)
+
+
+def _scatter(op: Op, tensor: Any, indices: Sequence[Any], mask: Any, tile: Any) -> None:
+    live, cells = _cells(tensor, indices, mask)
+    if "combine" in op.attrs:
+        ELEMENTWISE[f"arith.{op.attrs['combine']}"].function.at(tensor, cells, tile[live])  # type: ignore[attr-defined]
+    else:
+        tensor[cells] = tile[live]
+
+
+def _fold(op: Op, method: str, tile: Any, **options: Any) -> Any:
+    dtype, ufunc = op.result.dtype, ELEMENTWISE[f"arith.{op.attrs['combine']}"].function
+    wide = np.float32 if dtype.is_narrow_float else dtype.dtype
+    return getattr(ufunc, method)(tile.astype(wide), op.attrs["axis"], wide, **options).astype(dtype.dtype)
+
+
+class _Interpreter:
+    def __init__(self) -> None:
+        self.values: dict[Value, Any] = {}
+
+    def get(self, value: Value) -> Any:
+        return (
+            np.asarray(value.value, value.dtype.dtype) if isinstance(value, Constant) else self.values[value]
+        )
+
+    def run(self, region: Region, arguments: Sequence[Any]) -> list[Any]:
+        self.values.update(zip(region.params, arguments, strict=True))
+        for op in region.body:
+            args = [self.get(arg) for arg in op.args]
+            if op.regions:
+                self.values.update(zip(op.results, self.control(op, args), strict=True))
+            elif op.results:
+                self.values[op.result] = np.asarray(_compute(op, args))
+            else:
+                _perform(op, args)
+        return [self.get(value) for value in region.yielded]
+
+    def control(self, op: Op, args: list[Any]) -> list[Any]:
+        match op.name:
+            case "scf.if":
+                return self.run(op.regions[0 if args[0] else 1], ())
+            case "scf.for":
+                carried = args[3:]
+                for index in range(*map(int, args[:3])) if args[2] else ():
+                    carried = self.run(op.region, [np.asarray(index, args[0].dtype), *carried])
+                return carried
+            case "scf.while":
+                while self.run(op.regions[0], args)[0]:
+                    args = self.run(op.regions[1], args)
+                return args
+            case "tile.grid" | "sched.tile":
+                for indices in itertools.product(*(range(int(extent)) for extent in args)):
+                    pairs = zip(indices, op.region.params, strict=True)
+                    self.run(op.region, [np.asarray(index, param.dtype.dtype) for index, param in pairs])
+                return []
+        raise _unknown(op)
+
+
+def _unknown(op: Op) -> SimulationError:
+    return SimulationError(f"the reference runs Graph and Schedule IR, which have no {op.name}", op.loc)
+
+
+def _compute(op: Op, args: list[Any]) -> Any:
+    shape, dtype = op.result.shape, op.result.dtype
+    if op.name in ELEMENTWISE:
+        return evaluate(op.name, args, dtype)
+    match op.name:
+        case "tile.dim":
+            return np.asarray(args[0].shape[op.attrs["axis"]], dtype.dtype)
+        case "tile.splat" | "tile.broadcast":
+            return np.broadcast_to(args[0], shape)
+        case "tile.arange":
+            return np.arange(shape[0]).astype(dtype.dtype)
+        case "tile.reshape" | "tile.item" | "tile.pin":
+            return args[0].reshape(shape)
+        case "tile.transpose":
+            return args[0].transpose(op.attrs["order"])
+        case "tile.load":
+            return _load(args[0], args[1:-1], shape, op.attrs["axes"], args[-1])
+        case "tile.gather":
+            live, cells = _cells(args[0], args[1:-2], args[-2])
+            tile = np.full(shape, args[-1], dtype.dtype)
+            tile[live] = args[0][cells]
+            return tile
+        case "tile.dot":
+            a, b, acc = (arg.astype(dtype.dtype, copy=False) for arg in args)
+            return acc + a @ b
+        case "tile.reduce":
+            return _fold(op, "reduce", args[0], keepdims=True)
+        case "tile.scan":
+            return _fold(op, "accumulate", args[0])
+        case "tile.shared.alloc":
+            return _poison(shape, dtype)
+        case "tile.slot":
+            if not 0 <= args[1] < len(args[0]):
+                raise SimulationError(f"slot {args[1]} is outside a buffer of {len(args[0])}", op.loc)
+            return args[0][int(args[1]), ...]
+    raise _unknown(op)
+
+
+def _perform(op: Op, args: list[Any]) -> None:
+    match op.name:
+        case "tile.store" | "tile.atomic":
+            _store(op, args[0], args[1:-1], args[-1])
+        case "tile.scatter":
+            _scatter(op, args[0], args[1:-2], args[-2], args[-1])
+        case "tile.cp_async":
+            args[0][...] = _load(args[1], args[2:], args[0].shape, op.attrs["axes"], 0)
+        case "tile.wait" | "tile.barrier":
+            pass  # one tile runs at a time, and its copies land at once
+        case _:
+            raise _unknown(op)
