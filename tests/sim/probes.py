@@ -66,7 +66,7 @@ def tma_load(swizzle, corner, offset=0):
 
 
 def tma_store(swizzle, corner):
-    """Into a 20 x 75 tensor. `out` is that tensor with its padding, which must stay as it is."""
+    """Into a 20 x 75 tensor. `out` has its padding too, to show what becomes of a row's last chunk."""
     out = np.zeros((20, 80), np.int16)
     k = Kernel(buffers=[("tile", 2048)], x=numbered(1024), part=out[:, :75], out=out)
     k.stage("x")
@@ -115,7 +115,6 @@ def _probes():
         yield f"tma_load_{swizzle}", partial(tma_load, swizzle, (2, 8))
         yield f"tma_load_{swizzle}_past_the_end", partial(tma_load, swizzle, (9, 64))
         yield f"tma_load_{swizzle}_before_the_start", partial(tma_load, swizzle, (-3, -8))
-        yield f"tma_load_{swizzle}_mid_pattern", partial(tma_load, swizzle, (2, 8), 384)
         yield f"tma_store_{swizzle}", partial(tma_store, swizzle, (2, 8))
         yield f"tma_store_{swizzle}_past_the_end", partial(tma_store, swizzle, (9, 72))
         for transposes in product((False, True), repeat=2):
@@ -125,6 +124,8 @@ def _probes():
         yield f"wgmma_{swizzle}_k_k_from_{start}", partial(wgmma, swizzle, (False, False), start=start)
     yield "wgmma_registers_k", partial(wgmma, 128, (False, False), True)
     yield "wgmma_registers_mn_bfloat16", partial(wgmma, 128, (False, True), True, dtype=dt.bfloat16)
+    for swizzle in SWIZZLES:
+        yield f"tma_load_{swizzle}_mid_pattern", partial(tma_load, swizzle, (2, 8), 384)
 
 
 PROBES = dict(_probes())

@@ -115,6 +115,14 @@ def test_whole_warp_ops_under_divergence(build):
     assert fault_of(k, "divergence", "only lanes 8-31").parties[0].thread == 40
 
 
+def test_a_tma_store_overruns_a_row_that_ends_inside_a_chunk():
+    k = Kernel(x=np.zeros(256, np.int32), out=np.zeros((8, 8), np.int32)[:, :7])
+    k.stage("x")
+    with k.elected():
+        k.do("cp.bulk.store", k.at("tile"), k.tensor_map("out", (8, 8)), 0, 0)
+    assert fault_of(k, "bounds", "whole chunks").buffer == "out"
+
+
 def test_a_barrier_that_some_warps_skip():
     k = Kernel(threads=128)
     with k.only(k.warp < 3):

@@ -106,13 +106,12 @@ def test_tma_store(swizzle, corner):
     expected = np.zeros((40, 160), np.int16)
     box = k.arrays["x"][swizzle_of(2 * np.arange(16 * width), swizzle) // 2].reshape(16, width)
     expected[corner[0] :, corner[1] :][:16, :width] = box
-    expected[:, 75:] = 0
     np.testing.assert_array_equal(k.arrays["out"], expected[:20, :80])
 
 
-def test_tma_in_three_dimensions_clips_to_the_element():
+def test_tma_in_three_dimensions():
     x, out = small_integers((3, 5, 8), np.float32)[:, :, :7], np.full((3, 5, 8), 9, np.float32)
-    k = Kernel(buffers=[("tile", 512), ("full", 8)], x=x, out=out[:, :, :6])
+    k = Kernel(buffers=[("tile", 512), ("full", 8)], x=x, out=out)
     full = k.mbarrier("full")
     with k.elected():
         k.do("mbarrier.arrive", full, bytes=256)
@@ -123,7 +122,7 @@ def test_tma_in_three_dimensions_clips_to_the_element():
         k.do("cp.bulk.wait", pending=0)
     k.run()
     expected = np.full_like(out, 9)
-    expected[:2, :3, :6], expected[:2, 3, :6] = x[1:, 2:, :6], 0
+    expected[:2, :4] = np.pad(x[1:, 2:], [(0, 0), (0, 1), (0, 1)])
     np.testing.assert_array_equal(out, expected)
 
 

@@ -37,7 +37,7 @@ def _among_active(gang: Gang, condition: Any) -> tuple[Array | None, bool]:
     if not condition.ndim:
         return None, bool(condition)
     mask = condition if gang.active is None else condition & gang.active
-    count = np.count_nonzero(mask)
+    count = int(np.count_nonzero(mask))
     return mask if 0 < count < len(gang.lanes) else None, count > 0
 
 
@@ -79,8 +79,9 @@ def _repeat(
         if mask is not None:
             gang.activate(mask)
         results = yield from trip(carried)
-        all_going = gang.active is None or gang.active is outer[0]
-        carried = results if all_going else _merge(gang, op, gang.active, results, carried)
+        if gang.active is not None and gang.active is not outer[0]:
+            results = _merge(gang, op, gang.active, results, carried)
+        carried = results
         yield None
 
 

@@ -13,7 +13,7 @@ from tileexplore.sim.clocks import BULK, NEVER, TMA, Array
 from tileexplore.sim.faults import Fault
 from tileexplore.sim.intrinsics import mbarriers
 from tileexplore.sim.intrinsics.table import meaning
-from tileexplore.sim.intrinsics.transfers import read_clipped, write_clipped
+from tileexplore.sim.intrinsics.transfers import read_clipped
 from tileexplore.sim.memory import SHARED_BASE
 from tileexplore.sim.state import Block, Gang
 
@@ -106,8 +106,21 @@ def store(gang: Gang, op: Op, source: Any, tensor: TensorMap, *coordinates: Any)
         lanes = np.full(len(valid), lane)
         read = gang.access(op, shared, 16, lanes, BULK)
         read.asynchronous_proxy = True
-        write_clipped(gang.access(op, remote, 16, lanes, NEVER), valid, gang.block.shared.read(read))
+        data, inside = gang.block.shared.read(read), valid > 0
         gang.block.last_stores[gang.first + lane] = read.time
+        if not inside.any():
+            continue
+        # Unlike a load, a store does not clip the chunk in which a row ends.
+        try:
+            gang.block.run.memory.write(
+                gang.access(op, remote[inside], 16, lanes[inside], NEVER), data[inside]
+            )
+        except Fault as fault:
+            if fault.kind == "bounds":
+                fault.advice = (
+                    "A TMA store writes whole chunks of 16 bytes, even where a row ends inside one."
+                )
+            raise
 
 
 def check_finished(block: Block) -> None:

@@ -137,11 +137,6 @@ def read_clipped(access: Access, valid: Array) -> Array:
     return data
 
 
-def write_clipped(access: Access, valid: Array, data: Array) -> None:
-    for piece, places in _pieces(access, valid):
-        access.gang.block.run.memory.write(piece, data.view(UNITS[piece.size])[places])
-
-
 @meaning("cp.async")
 def copy(gang: Gang, op: Op, target: Any, source: Any, mask: Any, valid: Any) -> None:
     size = op.attrs["bytes"]
