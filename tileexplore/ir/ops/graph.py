@@ -13,8 +13,8 @@ from math import prod
 from tileexplore.ir.core import Op, Value
 from tileexplore.ir.ops.table import OpInfo
 
-# From Tile IR on, how each access is made: see passes/accesses.py.
-ACCESS_ATTRS = "axes instruction? vector? addressing? purpose?"
+# The optional ones say how an access is made: see passes/staging.py and passes/accesses.py.
+ACCESS_ATTRS = "axes copy? stages? producer? instruction? vector? addressing? purpose?"
 
 
 def window_problem(tensor: Value, origin: Sequence[Value], tile: Value, axes: Sequence[int]) -> str | None:
@@ -179,7 +179,7 @@ OPS = [
         "",
         "buffer:shared",
         "A block's buffer. The user's own has `user=true`, and has a `layout` if they gave one.",
-        "swizzle pad? layout? user? role? offset? bytes? why?",
+        "swizzle pad? layout? user? role? offset? bytes? contiguous?",
         ordered=True,
     ),
     OpInfo(

@@ -72,7 +72,7 @@ OPS = [
         "start:int stop:int step:int initial:value*",
         "final:value*",
         "Python's range loop; a step of 0 runs nothing. The region takes the index and carried values.",
-        "pipelined?",
+        "persistent?",
         regions=1,
         rule=_for_rule,
     ),

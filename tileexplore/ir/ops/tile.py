@@ -1,7 +1,140 @@
-"""Ops that the Schedule and Tile stages add."""
+"""Ops that the Schedule and Tile stages add.
+
+A ring is a row of slots that loads fill and matrix instructions drain. Each of its four steps takes
+the slots in turn: acquire, commit, wait, release.
+"""
 
 from __future__ import annotations
 
+from tileexplore.ir.ops.graph import copy_rule, dot_rule, same_shape_rule
 from tileexplore.ir.ops.table import OpInfo
 
-OPS: list[OpInfo] = []
+OPS = [
+    OpInfo(
+        "sched.tile",
+        "extents:int*",
+        "",
+        "A tile.grid, with the decisions on how it will run.",
+        "block warps stages vector swizzle order persistent specialize sync",
+        regions=1,
+    ),
+    OpInfo("tile.block_id", "", "index:int", "The block's index in its launch."),
+    OpInfo("tile.block_count", "", "count:int", "The number of blocks in the launch."),
+    OpInfo(
+        "tile.locate",
+        "number:int extents:int*",
+        "indices:int*",
+        "The grid indices of the tile with this number. `order` is row, column, or the rows in a group.",
+        "order",
+    ),
+    OpInfo(
+        "tile.roles",
+        "",
+        "",
+        "The compute warps run the first region; one thread of the producer's warps runs the second. "
+        "`registers` is each side's share, if they trade.",
+        "producer_warps registers?",
+        regions=2,
+        ordered=True,
+    ),
+    OpInfo(
+        "ring.new",
+        "",
+        "ring:handle",
+        "A ring that `copy` (tma or cp.async) fills, with `bytes` a slot. Its mbarriers are at `offset`.",
+        "copy stages bytes producer? offset?",
+        ordered=True,
+    ),
+    OpInfo("ring.acquire", "ring:handle", "slot:int", "Waits for the next slot to be free.", ordered=True),
+    OpInfo("ring.commit", "ring:handle", "", "Ends the copies into a slot.", ordered=True),
+    OpInfo(
+        "ring.wait",
+        "ring:handle",
+        "slot:int",
+        "Waits for the next slot to be full. `pending` cp.async groups have been committed since its own.",
+        "pending?",
+        ordered=True,
+    ),
+    OpInfo("ring.release", "ring:handle", "", "Frees the oldest slot in use.", ordered=True),
+    OpInfo(
+        "tma.load",
+        "buffer:shared tensor:global ring:handle slot:int origin:int*",
+        "",
+        "Starts the copy engine on a window of the buffer's shape. The ring's slot is full when it ends.",
+        "axes",
+        reads=1,
+        writes=0,
+    ),
+    OpInfo(
+        "tma.store",
+        "buffer:shared tensor:global origin:int*",
+        "",
+        "Starts the copy engine on writing the buffer to a window.",
+        "axes",
+        reads=0,
+        writes=1,
+        rule=copy_rule,
+    ),
+    OpInfo(
+        "tma.store_wait",
+        "buffers:shared*",
+        "",
+        "The thread that started TMA stores waits until all but the last `pending` have read their buffers.",
+        "pending",
+        ordered=True,
+    ),
+    OpInfo(
+        "tile.proxy_fence",
+        "",
+        "",
+        "Lets TMA and wgmma see what threads wrote to shared memory.",
+        ordered=True,
+    ),
+    OpInfo(
+        "tile.convert", "tile:tile", "result:tile", "The same cells in another layout.", rule=same_shape_rule
+    ),
+    OpInfo(
+        "tile.slice", "tile:tile", "part:tile", "A run along one axis; no cell changes thread.", "axis start"
+    ),
+    OpInfo("tile.relabel", "tile:tile", "result:tile", "The same registers, taken as another shape."),
+    OpInfo("tile.shared.view", "buffer:shared", "view:shared", "The same bytes, taken as another shape."),
+    OpInfo(
+        "tile.mma",
+        "a:operand b:operand acc:tile",
+        "result:tile",
+        "acc + a @ b on the tensor cores: one step of mma.sync, or the start of a row of wgmma.",
+        "instruction",
+        ordered=True,
+        rule=dot_rule,
+    ),
+    OpInfo(
+        "tile.mma_wait",
+        "acc:tile",
+        "same:tile",
+        "Waits for all but the last `pending` tile.mma to finish.",
+        "pending",
+        ordered=True,
+    ),
+    OpInfo(
+        "warp.reduce",
+        "tile:tile",
+        "partials:tile",
+        "Combines along an axis within each warp, which leaves one cell for each warp along it.",
+        "axis combine",
+    ),
+    OpInfo(
+        "block.reduce",
+        "partials:tile",
+        "result:tile",
+        "Combines the warps' partial results, which every thread by now holds.",
+        "axis combine",
+    ),
+    OpInfo(
+        "warp.scan",
+        "tile:tile",
+        "result:tile",
+        "Running totals along an axis that lies within a warp; `exclusive` ones leave their own cell out.",
+        "axis combine exclusive?",
+        rule=same_shape_rule,
+    ),
+]

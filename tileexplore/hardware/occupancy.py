@@ -1,0 +1,57 @@
+"""How many blocks one SM holds, counted as the driver counts them."""
+
+from __future__ import annotations
+
+from numbers import Integral
+
+from tileexplore.errors import ArgumentError
+from tileexplore.hardware.targets import (
+    MAX_REGISTERS_PER_THREAD,
+    MAX_THREADS_PER_BLOCK,
+    REGISTERS_PER_SM,
+    RESERVED_SHARED_BYTES,
+    WARP_SIZE,
+    Target,
+    find_target,
+)
+
+PARTITIONS = 4  # each has its own quarter of the register file, and whole warps
+REGISTER_STEP = 8
+SHARED_STEP = 128
+
+
+def round_up(value: int, step: int) -> int:
+    return -(-value // step) * step
+
+
+def block_limits(target: Target, registers: int, threads: int, shared_bytes: int) -> dict[str, int]:
+    """The blocks that each resource would allow, were it the only limit."""
+    warps = -(-threads // WARP_SIZE)
+    warp_registers = round_up(max(registers, 1), REGISTER_STEP) * WARP_SIZE
+    by_registers = REGISTERS_PER_SM // PARTITIONS // warp_registers * PARTITIONS // warps
+    return {
+        "registers": by_registers if registers <= MAX_REGISTERS_PER_THREAD else 0,
+        "shared memory": target.shared_bytes_per_sm
+        // round_up(shared_bytes + RESERVED_SHARED_BYTES, SHARED_STEP),
+        "threads": target.threads_per_sm // WARP_SIZE // warps if threads <= MAX_THREADS_PER_BLOCK else 0,
+        "blocks": target.max_blocks_per_sm,
+    }
+
+
+def register_limit(threads: int) -> int:
+    """The most registers that a thread can have, if a block of this size is to fit at all."""
+    warps_per_partition = -(-threads // (WARP_SIZE * PARTITIONS))
+    share = REGISTERS_PER_SM // PARTITIONS // warps_per_partition // WARP_SIZE
+    return min(share // REGISTER_STEP * REGISTER_STEP, MAX_REGISTERS_PER_THREAD)
+
+
+def blocks_per_sm(target: str | Target, registers: int, threads: int, shared_bytes: int) -> int:
+    """Resident blocks of a kernel with these registers a thread, threads and shared bytes a block."""
+    for name, value, least in (
+        ("registers", registers, 0),
+        ("threads", threads, 1),
+        ("shared_bytes", shared_bytes, 0),
+    ):
+        if not isinstance(value, Integral) or value < least:
+            raise ArgumentError(f"{name} must be a whole number from {least}, got {value!r}")
+    return int(min(block_limits(find_target(target), registers, threads, shared_bytes).values()))

@@ -1,0 +1,194 @@
+"""Inserts the barriers, proxy fences and waits that the ops' effects call for.
+
+    tile.store %s, ...                tile.store %s, ...
+    %x = tile.load %s, ...     ->     tile.barrier {inserted=true}
+                                      %x = tile.load %s, ...
+
+It tracks what the block has touched since its last barrier. TMA rings have mbarriers of their own,
+and under sync="manual" the user's buffers are the user's business.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+from tileexplore.ir.core import Op, Region, Value, definitions, walk
+from tileexplore.ir.ops import OPS
+from tileexplore.passes.context import Context
+from tileexplore.passes.memory import WINDOW_OPS, root_buffer, storage, window_of, written_storage
+from tileexplore.passes.outline import is_tile_loop
+from tileexplore.passes.register_layouts import is_replicated
+
+
+class Touch(NamedTuple):
+    place: Value | int  # a buffer, or the storage of an argument
+    kind: Literal["read", "write", "atomic"]
+    owners: object = None  # equal for two accesses in which each cell belongs to the same one thread
+
+
+@dataclass(frozen=True)
+class State:
+    touched: frozenset[Touch] = frozenset()
+    copying: frozenset[Value] = frozenset()  # buffers with copies that no wait has followed
+    unfenced: frozenset[Value] = frozenset()  # written by threads, and not yet visible to TMA and wgmma
+
+    def __or__(self, other: State) -> State:
+        return State(
+            self.touched | other.touched, self.copying | other.copying, self.unfenced | other.unfenced
+        )
+
+
+def insert_barriers(function: Op, context: Context) -> Op:
+    return function.with_body(_Inserter(function, context).run(function.region.ops, State())[0])
+
+
+class _Inserter:
+    def __init__(self, function: Op, context: Context) -> None:
+        self.context = context
+        self.defined_by = definitions(function.region.ops)
+        self.written = written_storage(function.region.ops)
+        ops = list(walk(function.region.ops))
+        self.skipped = {root_buffer(op.args[0], self.defined_by) for op in ops if op.name == "tma.load"}
+        if function.attrs["sync"] == "manual":
+            self.skipped |= {op.result for op in ops if op.attrs.get("user")}
+        self.read_by_hardware = {buffer for op in ops for buffer in self.hardware_reads(op)}
+
+    def buffers(self, values: Iterable[Value]) -> list[Value]:
+        roots = (root_buffer(value, self.defined_by) for value in values if value.space == "shared")
+        return [root for root in roots if root not in self.skipped]
+
+    def hardware_reads(self, op: Op) -> list[Value]:
+        return self.buffers(op.args) if op.name in ("tile.mma", "tma.store") else []
+
+    def touches(self, op: Op) -> list[Touch]:
+        if op.name == "tile.mma":
+            return [Touch(buffer, "read") for buffer in self.buffers(op.args)]
+        info, found = OPS[op.name], []
+        writing: Literal["write", "atomic"] = "atomic" if "combine" in op.attrs else "write"
+        for position, kind in ((info.reads, "read"), (info.writes, writing)):
+            if position is None:
+                continue
+            tensor = op.args[position]
+            places = (
+                [storage(tensor)]
+                if tensor.space == "global" and storage(tensor) in self.written
+                else self.buffers([tensor])
+            )
+            found += [Touch(place, kind, _owners(op)) for place in places]  # type: ignore[arg-type]
+        return found
+
+    def overlap(self, a: Value | int, b: Value | int) -> bool:
+        if not (isinstance(a, Value) and isinstance(b, Value) and a.space == b.space == "shared"):
+            return a == b
+        first, second = sorted(
+            (self.defined_by[buffer].attrs for buffer in (a, b)), key=lambda at: at["offset"]
+        )
+        return second["offset"] < first["offset"] + first["bytes"]
+
+    def needs_barrier(self, op: Op, state: State) -> bool:
+        return any(buffer in state.unfenced for buffer in self.hardware_reads(op)) or any(
+            self.overlap(new.place, old.place)
+            and (new.kind != old.kind or new.kind == "write")
+            and (new.owners is None or new.owners != old.owners)
+            for new in self.touches(op)
+            for old in state.touched
+        )
+
+    def needs_wait(self, op: Op, state: State) -> bool:
+        """Whether the op reads or overwrites one of the user's buffers while a copy may be filling it."""
+        users = (buffer for buffer in state.copying if self.defined_by[buffer].attrs.get("user"))
+        return op.name != "tile.cp_async" and any(
+            touch.place is buffer for buffer in users for touch in self.touches(op)
+        )
+
+    def run(self, ops: Sequence[Op], state: State) -> tuple[list[Op], State]:
+        result: list[Op] = []
+
+        def emit(op: Op) -> None:
+            nonlocal state
+            op, state = self.control(op, state) if op.regions else (op, self.after(op, state))
+            result.append(op)
+
+        for op in ops:
+            if self.needs_wait(op, state):
+                self.context.note(
+                    "barrier", "the compiler added a te.wait() here, for a copy still in flight", op
+                )
+                emit(Op("tile.wait", attrs={"inserted": True}, loc=op.loc))
+            # One barrier before a guarded fill serves the code after it too.
+            guarded = list(walk(op.regions[0].ops)) if op.name == "scf.if" else []
+            if any(
+                self.needs_barrier(inner, state) for inner in [op, *(g for g in guarded if "ring" in g.attrs)]
+            ):
+                if state.unfenced:
+                    emit(Op("tile.proxy_fence", loc=op.loc))
+                emit(Op("tile.barrier", attrs={"inserted": True}, loc=op.loc))
+            emit(op)
+        return result, state
+
+    def after(self, op: Op, state: State) -> State:
+        if op.name == "tile.barrier":
+            return replace(state, touched=frozenset())
+        if op.name == "tile.proxy_fence":
+            return replace(state, unfenced=frozenset())
+        touches = set(self.touches(op))
+        if op.name == "tile.cp_async":
+            writes = {touch for touch in touches if touch.kind == "write"}
+            return replace(
+                state,
+                touched=state.touched | touches - writes,
+                copying=state.copying | set(self.buffers(op.args)),
+            )
+        if op.name == "tma.store_wait":  # the other threads learn of it at a barrier
+            touches = {Touch(buffer, "read") for buffer in self.buffers(op.args)}
+        elif op.name == "tile.wait":
+            touches, state = (
+                {Touch(buffer, "write") for buffer in state.copying},
+                replace(state, copying=frozenset()),
+            )
+        elif op.name == "ring.wait":
+            touches = {Touch(buffer, "write") for buffer in self.ring_buffers(op)}
+        written = {touch.place for touch in touches if touch.kind != "read"}
+        return State(
+            state.touched | touches, state.copying, state.unfenced | (self.read_by_hardware & written)
+        )
+
+    def ring_buffers(self, wait: Op) -> list[Value]:
+        slots = (
+            op for op in self.defined_by.values() if op.name == "tile.slot" and op.args[1] is wait.result
+        )
+        return self.buffers(slot.result for slot in slots)
+
+    def control(self, op: Op, state: State) -> tuple[Op, State]:
+        if op.name == "tile.roles":
+            consumer, state = self.run(op.regions[0].ops, state)
+            return replace(op, regions=(Region((), tuple(consumer)), op.regions[1])), state
+        if op.name == "scf.if":
+            (first, one), (second, other) = (self.run(region.ops, state) for region in op.regions)
+            return replace(op, regions=(Region((), tuple(first)), Region((), tuple(second)))), one | other
+        while True:
+            regions, end, exits = [], state, state
+            for region in op.regions:
+                ops, end = self.run(region.ops, end)
+                regions.append(Region(region.params, tuple(ops)))
+                exits |= end if op.name == "scf.while" else State()
+            wider = state | _next_turn(end, op)
+            if wider == state:
+                return replace(op, regions=tuple(regions)), state | exits
+            state = wider
+
+
+def _next_turn(state: State, loop: Op) -> State:
+    """Origins differ from turn to turn; and different tiles of a grid do not share global memory."""
+    kept = (t for t in state.touched if not is_tile_loop(loop) or getattr(t.place, "space", None) == "shared")
+    return replace(state, touched=frozenset(touch._replace(owners=None) for touch in kept))
+
+
+def _owners(op: Op) -> object:
+    if op.name not in WINDOW_OPS or not (window := window_of(op)).axes or is_replicated(window.tile.layout):
+        return None
+    if "matrix" in op.attrs["instruction"]:  # lanes move each other's cells
+        return None
+    return window.tensor, tuple(window.origin), window.axes, window.tile.layout

@@ -1,0 +1,113 @@
+"""The layouts that a shared buffer might take."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from tileexplore.hardware.occupancy import round_up
+from tileexplore.layout.digits import OFFSET, Digit, Layout, Swizzle
+
+ROW_BYTES = 128  # one word in each bank
+CHUNK_BYTES = 16  # what TMA's swizzles move as one
+TMA_MAX_BOX = 256
+
+
+class Candidate(NamedTuple):
+    layout: Layout
+    description: str
+
+
+def _log2(number: int) -> int:
+    return number.bit_length() - 1
+
+
+def swizzle_period(swizzle: Swizzle | None) -> int:
+    """Elements after which the pattern repeats."""
+    return 2 ** (swizzle.base + swizzle.bits + abs(swizzle.shift)) if swizzle else 1
+
+
+def buffer_elements(layout: Layout) -> int:
+    """A swizzle may move the last cells up, within the group of cells that it permutes."""
+    swizzle = layout.swizzle
+    group = 2 ** (swizzle.base + swizzle.bits + max(-swizzle.shift, 0)) if swizzle else 1
+    return round_up(layout.span(OFFSET), group)
+
+
+def panels(
+    shape: Sequence[int],
+    axis: int,
+    width: int,
+    swizzle: Swizzle | None = None,
+    pad: int = 0,
+    slot_step: int = 0,
+) -> Layout:
+    """Rows of `width` cells along `axis`; a longer side is cut into panels that lie one after another.
+
+    With a `slot_step`, the first axis counts slots. They start at multiples of it and of the swizzle period.
+    """
+    digits, stride = [Digit(axis, width, OFFSET, 1)], width + pad
+    for other in reversed(range(1 if slot_step else 0, len(shape))):
+        if other != axis:
+            digits.append(Digit(other, shape[other], OFFSET, stride))
+            stride *= shape[other]
+    digits.append(Digit(axis, shape[axis] // width, OFFSET, stride))
+    if slot_step:
+        slot = round_up(stride * (shape[axis] // width), max(slot_step, swizzle_period(swizzle)))
+        digits.append(Digit(0, shape[0], OFFSET, slot))
+    return Layout(digits, swizzle)
+
+
+def hardware_layouts(
+    shape: Sequence[int], itemsize: int, axis: int, slot_step: int, wgmma_span: int | None
+) -> Iterator[Candidate]:
+    """Those that TMA writes and wgmma reads, widest swizzle first.
+
+    `wgmma_span` is None if wgmma does not read the buffer; else a panel's width must divide it.
+    """
+    side, chunk = wgmma_span or shape[axis], CHUNK_BYTES // itemsize
+    for size in (128, 64, 32):
+        if side * itemsize % size == 0:
+            swizzle = Swizzle(_log2(size // CHUNK_BYTES), _log2(chunk), 3)
+            layout = panels(shape, axis, size // itemsize, swizzle, 0, slot_step)
+            yield Candidate(layout, f"the hardware's {size}-byte swizzle")
+    if wgmma_span:
+        yield Candidate(panels(shape, axis, chunk, None, 0, slot_step), "wgmma's unswizzled 16-byte columns")
+    else:
+        width = next(w for w in range(TMA_MAX_BOX, 0, -chunk) if side % w == 0)
+        yield Candidate(panels(shape, axis, width, None, 0, slot_step), "plain rows")
+
+
+def plain_layout(shape: Sequence[int], axis: int, pad: int, slot_step: int) -> Candidate:
+    order = "rows" if axis == len(shape) - 1 else f"runs along axis {axis}"
+    return Candidate(
+        panels(shape, axis, shape[axis], None, pad, slot_step),
+        f"plain {order}" + (f", padded by {pad}" if pad else ""),
+    )
+
+
+def xor_layouts(
+    shape: Sequence[int], itemsize: int, axis: int, pad: int, slot_step: int
+) -> Iterator[Candidate]:
+    """XOR swizzles of 16-, 8- and 4-byte chunks, keyed on every row, or on every 2nd, 4th, ... row."""
+    side = shape[axis]
+    width = side if pad or side * itemsize <= ROW_BYTES or side.bit_count() == 1 else side & -side
+    if width * itemsize < 2 * CHUNK_BYTES:
+        width = side
+    row_bits = _log2(max(width, ROW_BYTES // itemsize))
+    for size in (16, 8, 4):
+        if size < itemsize:
+            continue
+        base, bits = _log2(size // itemsize), _log2(ROW_BYTES // size)
+        for skipped in range(5):
+            swizzle = Swizzle(bits, base, row_bits - base + skipped)
+            layout = panels(shape, axis, width, swizzle, pad, slot_step)
+            yield Candidate(
+                layout, f"an XOR swizzle of {size}-byte chunks, Swizzle<{bits},{base},{swizzle.shift}>"
+            )
+
+
+def padded_layouts(shape: Sequence[int], itemsize: int, axis: int, slot_step: int) -> Iterator[Candidate]:
+    for size in (16, 32, 8, 4):
+        if size >= itemsize:
+            yield plain_layout(shape, axis, size // itemsize, slot_step)

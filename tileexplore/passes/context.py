@@ -1,0 +1,23 @@
+"""What every pass is given, and where it leaves word of its decisions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from tileexplore.diagnostics import Diagnostic, Severity
+from tileexplore.hardware.targets import Target
+from tileexplore.ir.core import Op, Value
+from tileexplore.passes.options import Options
+
+
+@dataclass
+class Context:
+    options: Options
+    target: Target
+    notes: list[Diagnostic] = field(default_factory=list)
+    reasons: dict[Value, str] = field(default_factory=dict)  # why each tile or buffer got its layout
+
+    def note(self, code: str, message: str, op: Op, tile: str = "", severity: Severity = "note") -> None:
+        diagnostic = Diagnostic(code, severity, message, op.loc, tile or None)
+        if diagnostic not in self.notes:
+            self.notes.append(diagnostic)

@@ -1,0 +1,92 @@
+"""Questions about memory ops that several passes ask."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from math import prod
+from typing import NamedTuple
+
+from tileexplore.ir.core import Op, Value, walk
+from tileexplore.ir.ops import OPS
+from tileexplore.ir.types import Facts
+from tileexplore.passes.ranges import Ranges, power_of_two_in, side_range
+
+VECTOR_BYTES = 16
+WINDOW_OPS = ("tile.load", "tile.store", "tile.atomic")
+
+
+class Window(NamedTuple):
+    """The part of a tensor that a load, store or copy touches."""
+
+    tensor: Value
+    origin: Sequence[Value]
+    axes: tuple[int, ...]
+    tile: Value  # in registers, or the buffer of a copy
+
+    @property
+    def contiguous_axis(self) -> int | None:
+        """The tile axis along which a global tensor's cells are neighbours."""
+        axis = facts_of(self.tensor).contiguous
+        return self.axes.index(axis) if axis is not None and axis in self.axes else None
+
+
+def window_of(op: Op) -> Window:
+    axes = op.attrs["axes"]
+    if op.name in WINDOW_OPS:
+        return Window(op.args[0], op.args[1:-1], axes, op.result if op.results else op.args[-1])
+    return Window(op.args[1], op.args[-len(op.args[1].shape) :], axes, op.args[0])
+
+
+def facts_of(tensor: Value) -> Facts:
+    assert tensor.tensor.facts is not None
+    return tensor.tensor.facts
+
+
+def tile_bytes(tile: Value) -> int:
+    return prod(tile.shape) * tile.dtype.itemsize
+
+
+def storage(tensor: Value) -> Value | int:
+    """Equal for two arguments that may overlap."""
+    alias = facts_of(tensor).alias
+    return tensor if alias is None else alias
+
+
+def _globals_at(ops: Iterable[Op], field: str) -> set[Value | int]:
+    touched = ((op, getattr(OPS[op.name], field)) for op in walk(ops))
+    return {storage(op.args[at]) for op, at in touched if at is not None and op.args[at].space == "global"}
+
+
+def written_storage(ops: Iterable[Op]) -> set[Value | int]:
+    return _globals_at(ops, "writes")
+
+
+def read_storage(ops: Iterable[Op]) -> set[Value | int]:
+    return _globals_at(ops, "reads")
+
+
+def root_buffer(buffer: Value, defined_by: Mapping[Value, Op]) -> Value:
+    """The allocation behind a slot or view."""
+    while (op := defined_by[buffer]).name != "tile.shared.alloc":
+        buffer = op.args[0]
+    return buffer
+
+
+def vector_limits(window: Window, ranges: Ranges) -> dict[str, int]:
+    """What bounds the elements in one global access, each under the words that explain it."""
+    name, facts, size = window.tensor.name, facts_of(window.tensor), window.tensor.dtype.itemsize
+    if (axis := window.contiguous_axis) is None:
+        return {f"{name} has no stride of 1 along this tile": 1}
+    start, side = ranges[window.origin[window.axes[axis]]], window.tile.shape[axis]
+    length = side_range(window.tensor, window.axes[axis])
+    return {
+        f"an access moves {VECTOR_BYTES} bytes at most": VECTOR_BYTES // size,
+        f"{name}'s address or strides are only {facts.align}-byte aligned": max(facts.align // size, 1),
+        f"{name}'s contiguous axis is only a multiple of {facts.multiple} bytes long": length.multiple,
+        f"the origin on the contiguous axis is only known to divide by {start.multiple}": start.multiple,
+        f"the tile is {side} long on the contiguous axis": power_of_two_in(side),
+    }
+
+
+def global_vector(window: Window, ranges: Ranges, asked: int | None) -> int:
+    return min(*vector_limits(window, ranges).values(), asked or VECTOR_BYTES)

@@ -1,0 +1,114 @@
+"""Turns each scheduled grid into a function for one block, and a launch on the host.
+
+    sched.tile %m, %n (%i, %j) {...}   ->   host.launch %blocks, %A, ... {function="gemm"}
+                                            tile.func @gemm { %i, %j = tile.locate %block, %m, %n ... }
+
+A persistent function loops over tile numbers, in steps of the number of blocks.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tileexplore.ir.builder import Builder
+from tileexplore.ir.core import Op, Region, Value, definitions, free_values, walk
+from tileexplore.ir.host import MAX_BLOCKS
+from tileexplore.ir.rewriter import Rewriter, clone
+from tileexplore.ir.types import I64
+from tileexplore.passes.context import Context
+from tileexplore.passes.prune import prune
+from tileexplore.passes.ranges import Ranges
+
+_FUNCTION_ATTRS = ("block", "warps", "stages", "vector", "swizzle", "sync")
+
+
+def outline(module: Op, context: Context) -> Op:
+    (kernel,) = module.region.ops
+    outliner = _Outliner(kernel)
+    host = replace(outliner.run(kernel), name="host.func")
+    return module.with_attrs(target=context.target.name).with_body([*outliner.functions, *prune([host])])
+
+
+def is_tile_loop(op: Op) -> bool:
+    """Whether this is a persistent function's loop, whose turns are independent tiles."""
+    return op.name == "scf.for" and "persistent" in op.attrs
+
+
+class _Outliner(Rewriter):
+    def __init__(self, kernel: Op) -> None:
+        super().__init__()
+        self.kernel = kernel
+        self.ranges = Ranges([kernel])
+        self.defined_by = definitions([kernel])
+        self.grid_count = sum(op.name == "sched.tile" for op in kernel.walk())
+        self.functions: list[Op] = []
+
+    def visit(self, op: Op) -> None:
+        if op.name != "sched.tile":
+            self.keep(op)
+            return
+        name = self.kernel.attrs["name"] + (f"_{len(self.functions)}" if self.grid_count > 1 else "")
+        body = self.block_code(op)
+        repeated, inputs = self.scalar_code(free_values(body))
+        params = [Value(value.type, value.name) for value in inputs]
+        body, _ = clone([*repeated, *body], dict(zip(inputs, params, strict=True)))
+        attrs = {"name": name} | {key: op.attrs[key] for key in _FUNCTION_ATTRS}
+        self.functions.append(Op("tile.func", (), (), attrs, (Region(tuple(params), tuple(body)),), op.loc))
+
+        blocks = tiles = self.tile_count(self, op.args)
+        if op.attrs["persistent"]:
+            resident = self.value("host.resident_blocks", I64, function=name)
+            too_many = self.arith("gt", tiles, MAX_BLOCKS)  # the launch will refuse these
+            blocks = self.arith(
+                "select", too_many, tiles, self.arith("min", tiles, resident), called="blocks"
+            )
+        self.effect("host.launch", blocks, *inputs, function=name)
+
+    def tile_count(self, builder: Builder, extents: Sequence[Value]) -> Value:
+        count, *others = (e if self.ranges[e].low >= 0 else builder.arith("max", e, 0) for e in extents)
+        for extent in others:
+            count = builder.arith("mul", count, extent, called="tiles")
+        return count
+
+    def block_code(self, grid: Op) -> list[Op]:
+        builder = Builder(grid.loc)
+        has_own_buffers = any(op.name == "tile.shared.alloc" for op in walk(grid.region.ops))
+
+        def one_tile(number: Value) -> None:
+            attrs = {"order": grid.attrs["order"]}
+            builder.append(Op("tile.locate", (number, *grid.args), grid.region.params, attrs, (), grid.loc))
+            builder.ops.extend(grid.region.ops)
+            if grid.attrs["persistent"] and grid.attrs["sync"] == "manual" and has_own_buffers:
+                builder.effect("tile.barrier", inserted=True)  # the user could not know that a tile follows
+
+        block = builder.value("tile.block_id", I64, called="block")
+        if grid.attrs["persistent"]:
+            tiles, blocks = (
+                self.tile_count(builder, grid.args),
+                builder.value("tile.block_count", I64, called="blocks"),
+            )
+            builder.loop((block, tiles, blocks), (), one_tile, called="tile")
+            builder.ops[-1] = builder.ops[-1].with_attrs(persistent=True)
+        else:
+            one_tile(block)
+        return builder.ops
+
+    def scalar_code(self, values: Sequence[Value]) -> tuple[list[Op], list[Value]]:
+        """Host arithmetic that a block repeats, so that its ranges stay known, and the inputs to that."""
+        repeated: dict[Op, None] = {}
+        inputs: dict[Value, None] = {}
+
+        def trace(value: Value) -> None:
+            op = self.defined_by.get(value)
+            if op is None or op.regions:
+                inputs[value] = None
+            elif op not in repeated:
+                for operand in free_values([op]):
+                    trace(operand)
+                repeated[op] = None
+
+        for value in values:
+            trace(value)
+        params = self.kernel.region.params
+        return list(repeated), [p for p in params if p in inputs] + [v for v in inputs if v not in params]

@@ -1,0 +1,107 @@
+"""The list that orders the passes, and a run through it that keeps every result."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tileexplore.diagnostics import Diagnostic
+from tileexplore.hardware.targets import Target
+from tileexplore.ir.core import Op, Value
+from tileexplore.passes.accesses import plan_accesses
+from tileexplore.passes.allocate import allocate
+from tileexplore.passes.barriers import insert_barriers
+from tileexplore.passes.coalesce import coalesce
+from tileexplore.passes.collectives import expand_collectives
+from tileexplore.passes.context import Context
+from tileexplore.passes.conversions import expand_conversions
+from tileexplore.passes.dots import expand_dots
+from tileexplore.passes.isolate import isolate
+from tileexplore.passes.layouts import infer_layouts
+from tileexplore.passes.narrow import narrow
+from tileexplore.passes.options import Options
+from tileexplore.passes.outline import outline
+from tileexplore.passes.overlap import overlap_mma
+from tileexplore.passes.prefetch import prefetch
+from tileexplore.passes.rings import make_rings
+from tileexplore.passes.roles import split_roles
+from tileexplore.passes.schedule import schedule
+from tileexplore.passes.simplify import simplify
+from tileexplore.passes.swizzle import choose_swizzles
+from tileexplore.passes.threads.hoist import hoist
+from tileexplore.passes.threads.module import lower_to_threads
+
+Pass = Callable[[Op, Context], Op]
+STAGES = ("graph", "schedule", "tile", "thread")
+
+
+def _each(function_pass: Pass, kind: str = "tile.func") -> Pass:
+    def run(module: Op, context: Context) -> Op:
+        return module.with_body(
+            function_pass(op, context) if op.name == kind else op for op in module.region.ops
+        )
+
+    return run
+
+
+PASSES: tuple[tuple[str, str, Pass], ...] = (
+    ("graph", "simplify", _each(simplify)),
+    ("schedule", "isolate", _each(isolate)),
+    ("schedule", "schedule", _each(schedule)),
+    ("tile", "outline", outline),
+    ("tile", "rings", _each(make_rings)),
+    ("tile", "prefetch", _each(prefetch)),
+    ("tile", "roles", _each(split_roles)),
+    ("tile", "layouts", _each(infer_layouts)),
+    ("tile", "dots", _each(expand_dots)),
+    ("tile", "overlap", _each(overlap_mma)),
+    ("tile", "collectives", _each(expand_collectives)),
+    ("tile", "coalesce", _each(coalesce)),
+    ("tile", "conversions", _each(expand_conversions)),
+    ("tile", "swizzle", _each(choose_swizzles)),
+    ("tile", "accesses", _each(plan_accesses)),
+    ("tile", "allocate", _each(allocate)),
+    ("tile", "barriers", _each(insert_barriers)),
+    ("tile", "narrow", _each(narrow)),
+    ("thread", "threads", lower_to_threads),
+    ("thread", "hoist", _each(hoist, "thread.func")),
+)
+
+
+class Step(NamedTuple):
+    name: str
+    stage: str
+    module: Op
+
+
+class Lowering:
+    """Runs passes only as far as it is asked. Safe to share between threads."""
+
+    def __init__(self, graph: Op, options: Options, target: Target) -> None:
+        self.options, self.target = options, target
+        self._context = Context(options, target)
+        self._steps = [Step("front end", "graph", graph)]
+        self._lock = threading.Lock()
+
+    def steps(self, stage: str) -> list[Step]:
+        """The front end's result and every pass's, to the end of a stage."""
+        count = 1 + sum(STAGES.index(of) <= STAGES.index(stage) for of, _, _ in PASSES)
+        with self._lock:
+            for of, name, run in PASSES[len(self._steps) - 1 : count - 1]:
+                self._steps.append(Step(name, of, run(self._steps[-1].module, self._context)))
+        return self._steps[:count]
+
+    def at(self, stage: str) -> Op:
+        return self.steps(stage)[-1].module
+
+    @property
+    def notes(self) -> list[Diagnostic]:
+        self.steps("tile")
+        return list(self._context.notes)
+
+    @property
+    def reasons(self) -> dict[Value, str]:
+        """Why tiles and buffers of the final Tile IR got their layouts."""
+        self.steps("tile")
+        return self._context.reasons

@@ -1,0 +1,53 @@
+"""Warp specialisation: a producer issues TMA loads as far ahead as the rings allow.
+
+    fill; wait; use; release   ->   tile.roles { wait; use; release } { fill }
+
+The producer's program is the backward slice of the fills, loops and branches included.
+"""
+
+from __future__ import annotations
+
+from math import prod
+
+from tileexplore.hardware.occupancy import REGISTER_STEP, register_limit
+from tileexplore.hardware.targets import MAX_REGISTERS_PER_THREAD, WARP_SIZE
+from tileexplore.ir.core import Op, Region, walk
+from tileexplore.ir.rewriter import clone
+from tileexplore.passes.context import Context
+from tileexplore.passes.matrix import WARPGROUP
+from tileexplore.passes.prune import has_effect, prune
+
+PRODUCER_REGISTERS = 40
+WORKING_REGISTERS = 56  # that a compute thread needs beside its accumulators
+
+
+def split_roles(function: Op, context: Context) -> Op:
+    ops = function.region.ops
+    rings = {op.result for op in ops if op.name == "ring.new" and op.attrs["producer"]}
+    if not rings:
+        return function
+
+    def is_fill(op: Op) -> bool:
+        return op.name in ("ring.acquire", "tma.load", "ring.commit") and not rings.isdisjoint(op.args)
+
+    common = [op for op in ops if op.name == "ring.new" or op.attrs.get("role") == "ring"]
+    work = [op for op in ops if op not in common]
+    consumer = prune(work, lambda op: has_effect(op) and not is_fill(op))
+    producer, _ = clone(prune(work, is_fill), {})
+    regions = (Region((), tuple(consumer)), Region((), tuple(producer)))
+    return function.with_body(
+        [*common, Op("tile.roles", (), (), _share_registers(function), regions, function.loc)]
+    )
+
+
+def _share_registers(function: Op) -> dict[str, object]:
+    """One producer warp is enough, unless the others need its registers: only whole warpgroups can trade."""
+    warps = function.attrs["warps"]
+    results = (op.result for op in walk(function.region.ops) if op.name == "tile.dot")
+    accumulators = sum(prod(acc.shape) * acc.dtype.itemsize // 4 for acc in results) // (warps * WARP_SIZE)
+    at_entry = register_limit((warps + WARPGROUP) * WARP_SIZE)
+    if warps % WARPGROUP or warps == WARPGROUP or accumulators + WORKING_REGISTERS <= at_entry:
+        return {"producer_warps": 1}
+    share = (at_entry * (warps + WARPGROUP) - PRODUCER_REGISTERS * WARPGROUP) // warps
+    share = min(share, MAX_REGISTERS_PER_THREAD) // REGISTER_STEP * REGISTER_STEP
+    return {"producer_warps": WARPGROUP, "registers": (share, PRODUCER_REGISTERS)}

@@ -1,0 +1,124 @@
+"""Makes every choice that has an option, and writes it down as plain data.
+
+tile.grid %m, %n {   ->   sched.tile %m, %n {block=[128, 128, 64], warps=8, stages=4, ...} {
+  tile.dot ...              tile.dot ... {instruction="wgmma"}
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from math import prod
+
+from tileexplore.errors import CompileError
+from tileexplore.hardware.targets import MAX_THREADS_PER_BLOCK, WARP_SIZE
+from tileexplore.ir.core import Op, definitions, walk
+from tileexplore.ir.rewriter import Rewriter
+from tileexplore.layout.digits import WARP
+from tileexplore.passes import matrix
+from tileexplore.passes.context import Context
+from tileexplore.passes.memory import WINDOW_OPS, global_vector, tile_bytes, window_of
+from tileexplore.passes.ranges import Ranges
+from tileexplore.passes.staging import Staging, plan_staging
+
+GROUP_ROWS = 8  # tiles in flight then share rows of A and columns of B in L2
+ELEMENTS_PER_THREAD = 32
+SPARE_SHARED_BYTES = 17 * 1024  # left for the epilogue when stages are counted
+
+
+def schedule(function: Op, context: Context) -> Op:
+    if context.options.cluster not in (None, 1):
+        context.note("schedule", "cluster has no effect: every block runs on its own", function)
+    return _Scheduler(function, context).run(function)
+
+
+class _Scheduler(Rewriter):
+    def __init__(self, function: Op, context: Context) -> None:
+        super().__init__()
+        self.context = context
+        self.ranges = Ranges([function])
+        self.defined_by = definitions([function])
+        self.decisions: dict[Op, dict[str, object]] = {}
+
+    def visit(self, op: Op) -> None:
+        if op.name == "tile.grid":
+            self.keep(replace(op, name="sched.tile", attrs=self.plan(op)))
+        else:
+            self.keep(op.with_attrs(**self.decisions[op]) if op in self.decisions else op)
+
+    def plan(self, grid: Op) -> dict[str, object]:
+        options, ops = self.context.options, list(walk(grid.region.ops))
+        dots = [op for op in ops if op.name == "tile.dot"]
+        warps = self.warps(ops, dots)
+        for dot in dots:
+            self.decisions[dot] = {"instruction": self.instruction(dot, warps)}
+
+        staged = plan_staging(grid, self.ranges, self.context)
+        if (warps + 1) * WARP_SIZE > MAX_THREADS_PER_BLOCK:
+            no_producer = Context(replace(options, specialize=False), self.context.target)
+            staged = plan_staging(grid, self.ranges, no_producer)
+        stages = options.stages or self.stages(staged, ops)
+        for load, staging in staged.items():
+            slots = stages if staging.runs_ahead else 1
+            self.decisions[load] = {"copy": staging.copy, "stages": slots, "producer": staging.producer}
+        specialize = any(staging.producer for staging in staged.values())
+        if options.specialize and not specialize:
+            self.context.note(
+                "schedule", "there is no producer warp: it would have no TMA load to issue", grid
+            )
+
+        windows = [window_of(op) for op in ops if op.name in WINDOW_OPS and op.args[0].space == "global"]
+        tiles = [result.shape for op in ops for result in op.results if result.is_tile]
+        return {
+            "block": max(map(matrix.dot_sizes, dots), key=prod) if dots else max(tiles, key=prod, default=()),
+            "warps": warps,
+            "stages": stages,
+            "vector": max((global_vector(w, self.ranges, options.vector) for w in windows), default=1),
+            "swizzle": options.swizzle,
+            "order": options.order or (GROUP_ROWS if dots and len(grid.args) > 1 else "row"),
+            "persistent": specialize if options.persistent is None else options.persistent,
+            "specialize": specialize,
+            "sync": options.sync,
+        }
+
+    def warps(self, ops: list[Op], dots: list[Op]) -> int:
+        pins = {op: op.attrs["layout"].size(WARP) for op in ops if op.name == "tile.pin"}
+        largest = max(
+            (prod(result.shape) for op in ops for result in op.results if result.is_tile), default=0
+        )
+        by_size = next((w for w in (4, 8) if largest <= w * WARP_SIZE * ELEMENTS_PER_THREAD), 16)
+        by_dots = max((matrix.default_warps(dot, self.context.target) for dot in dots), default=0)
+        warps = self.context.options.warps or max(pins.values(), default=0) or by_dots or by_size
+        for pin, needed in pins.items():
+            if warps % needed:
+                raise CompileError(
+                    f"this distribution needs a multiple of {needed} warps, got {warps}", pin.loc
+                )
+        return warps
+
+    def instruction(self, dot: Op, warps: int) -> str:
+        if why := matrix.why_no_tensor_cores(dot):
+            self.context.note(
+                "slow-path", f"this dot runs on scalar multiply-adds: {why}", dot, dot.result.name
+            )
+            return "fma"
+        if not self.context.target.uses_wgmma:
+            return "mma.sync"
+        sources = [self.defined_by.get(operand) for operand in dot.args[:2]]
+        why = matrix.why_no_wgmma(dot, warps)
+        if any(op and op.name == "tile.load" and op.args[0].space == "shared" for op in sources):
+            why = "an operand is read from your own shared tile, and wgmma takes only its own layouts"
+        if why:
+            self.context.note("slow-path", f"this dot uses mma.sync: {why}", dot, dot.result.name)
+        return "mma.sync" if why else "wgmma"
+
+    def stages(self, staged: dict[Op, Staging], ops: list[Op]) -> int:
+        """As many as fit, up to the number past which more seldom help."""
+        ahead = {load: staging for load, staging in staged.items() if staging.runs_ahead}
+        if not ahead:
+            return 1
+        fixed = [
+            op.result for op in ops if op.name == "tile.shared.alloc" or (op in staged and op not in ahead)
+        ]
+        room = self.context.target.shared_bytes_per_block - SPARE_SHARED_BYTES - sum(map(tile_bytes, fixed))
+        most = 4 if any(staging.copy == "tma" for staging in ahead.values()) else 3
+        return max(1, min(most, room // sum(tile_bytes(load.result) for load in ahead)))

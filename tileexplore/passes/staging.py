@@ -1,0 +1,142 @@
+"""Decides how each load that feeds a dot reaches shared memory, and says why if it is not the best way.
+
+%a = tile.load %A, ... {axes=[0, 1]}   ->   ... {axes=[0, 1], copy="tma", stages=4, producer=true}
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from tileexplore.ir.core import Constant, Op, Value, free_values, users
+from tileexplore.ir.ops import OPS, is_pure
+from tileexplore.passes.context import Context
+from tileexplore.passes.memory import (
+    VECTOR_BYTES,
+    Window,
+    facts_of,
+    global_vector,
+    read_storage,
+    storage,
+    vector_limits,
+    window_of,
+    written_storage,
+)
+from tileexplore.passes.prune import prune
+from tileexplore.passes.ranges import Ranges
+
+TMA_MAX_RANK = 5
+SWIZZLE_ROWS = 8
+SMALLEST_ASYNC_COPY = 4  # bytes
+
+
+@dataclass(frozen=True)
+class Staging:
+    copy: str  # "tma" or "cp.async"
+    producer: bool
+    runs_ahead: bool  # of the loop that uses it, so it needs several slots
+
+
+def why_no_tma(window: Window, ranges: Ranges) -> str | None:
+    name, facts = window.tensor.name, facts_of(window.tensor)
+    reason, vector = min(vector_limits(window, ranges).items(), key=lambda limit: limit[1])
+    if vector * window.tensor.dtype.itemsize < VECTOR_BYTES:
+        return reason
+    if not facts.forward:
+        return f"{name} is empty, reversed or broadcast"
+    if facts.huge or len(window.origin) > TMA_MAX_RANK:
+        return f"{name} has more than {TMA_MAX_RANK} axes, or one longer than 2**30"
+    if len(window.axes) != 2 or window.tile.shape[1 - (window.contiguous_axis or 0)] % SWIZZLE_ROWS:
+        return f"the tile's rows are not a multiple of {SWIZZLE_ROWS}"
+    return None
+
+
+def only_feeds_dots(value: Value, used_by: Mapping[Value, list[Op]]) -> bool:
+    return all(user.name == "tile.dot" and user.args[2] is not value for user in used_by.get(value, ()))
+
+
+def index_slice(loop: Op, values: Sequence[Value]) -> list[Op] | None:
+    """The loop's ops that compute these values, if they can do so for any turn, ahead of time."""
+    needed, wanted = [], set(values)
+    for op in reversed(loop.region.body):
+        if not wanted.isdisjoint(op.results):
+            if not is_pure(op) or not all(result.is_scalar for result in op.results):
+                return None
+            needed.append(op)
+            wanted.update(free_values([op]))
+    return needed[::-1] if wanted.isdisjoint(loop.region.params[1:]) else None
+
+
+def plan_staging(grid: Op, ranges: Ranges, context: Context) -> dict[Op, Staging]:
+    used_by, written = users(grid.region.ops), written_storage([grid])
+    plans = {}
+    for load, around in _global_loads(grid.region.ops, ()):
+        if not only_feeds_dots(load.result, used_by):
+            continue
+        if copy := _choose_copy(load, storage(load.args[0]) in written, ranges, context):
+            producer = copy == "tma" and context.options.specialize is not False
+            producer = producer and _producer_can_issue(load, grid, written)
+            in_loop = any(op.name != "scf.if" for op in around)
+            ahead = in_loop and (producer or _can_prefetch(load, around[-1]))
+            if in_loop and not ahead:
+                why = "it is under a branch, or its origin depends on more than the loop's index"
+                context.note(
+                    "pipeline", f"{_name(load)} is not loaded ahead of its use: {why}", load, load.result.name
+                )
+            plans[load] = Staging(copy, producer, ahead)
+    return plans
+
+
+def _name(load: Op) -> str:
+    return load.result.name or f"the tile of {load.args[0].name}"
+
+
+def _global_loads(ops: Sequence[Op], around: tuple[Op, ...]) -> Iterator[tuple[Op, tuple[Op, ...]]]:
+    for op in ops:
+        if op.name == "tile.load" and op.args[0].space == "global" and op.result.is_tile:
+            yield op, around
+        for region in op.regions:
+            yield from _global_loads(region.ops, (*around, op))
+
+
+def _choose_copy(load: Op, is_written: bool, ranges: Ranges, context: Context) -> str | None:
+    window, fill = window_of(load), load.args[-1]
+    vector = global_vector(window, ranges, context.options.vector)
+    width = vector * window.tensor.dtype.itemsize
+    asked = f"vector={context.options.vector} was asked for"
+    narrow = next((why for why, limit in vector_limits(window, ranges).items() if limit == vector), asked)
+    copy, why = "cp.async", narrow if width < VECTOR_BYTES else None
+    if is_written:
+        copy, why = "", f"the grid also writes {window.tensor.name}, or an argument that overlaps it"
+    elif fill != Constant(0, fill.dtype):
+        copy, why = "", "asynchronous copies can fill only with 0"
+    elif width < SMALLEST_ASYNC_COPY or window.contiguous_axis is None:
+        copy = ""
+    elif context.target.uses_tma and not (why := why or why_no_tma(window, ranges)):
+        copy = "tma"
+    if why:
+        best = "TMA" if context.target.uses_tma else "16-byte cp.async"
+        taken = f"{width}-byte cp.async" if copy else "plain loads"
+        context.note(
+            "slow-path", f"{_name(load)} is read with {taken}, not {best}: {why}", load, load.result.name
+        )
+    return copy or None
+
+
+def _can_prefetch(load: Op, parent: Op) -> bool:
+    if parent.name != "scf.for" or not isinstance(step := parent.args[2], Constant) or step.value == 0:
+        return False
+    return index_slice(parent, load.args) is not None
+
+
+def _producer_can_issue(load: Op, grid: Op, written: set[Value | int]) -> bool:
+    """One thread must be able to find the origin alone: from scalars, and arguments that stay as they are."""
+    needed = [
+        op for top in prune(grid.region.ops, lambda op: op is load) for op in top.walk() if op is not load
+    ]
+    return all(
+        all(result.is_scalar for result in op.results)
+        and OPS[op.name].removable
+        and (op.regions or not read_storage([op]) & written)
+        for op in needed
+    )

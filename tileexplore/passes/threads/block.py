@@ -1,0 +1,76 @@
+"""Rules for what concerns the whole block: its place in the grid, its barriers and its roles."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tileexplore.hardware.targets import WARP_SIZE
+from tileexplore.ir.core import Op, Region, Value, walk
+from tileexplore.ir.types import I32
+from tileexplore.passes.threads.emitter import TRUE, Emitter, lowers
+
+
+@lowers("tile.block_id", "tile.block_count")
+def block_index(out: Emitter, op: Op) -> Value:
+    return out.cast(out.value(op.name.replace("tile.", "thread."), I32), op.result.dtype)
+
+
+@lowers("tile.locate")
+def locate(out: Emitter, op: Op) -> None:
+    number, *extents = (out.expr(value) for value in out.args(op))
+    order, indices = op.attrs["order"], []
+    if order == "column":
+        extents.reverse()
+    if isinstance(order, int) and len(extents) > 1:
+        *extents, rows, columns = extents
+        place = number % (rows * columns) if extents else number
+        number = number // (rows * columns)
+        height = out.expr(out.arith("min", rows.value, order))
+        top, within = place // (height * columns) * height, place % (height * columns)
+        height = out.expr(out.arith("min", height.value, (rows - top).value))  # the last group may be short
+        indices = [within // height, top + within % height]
+    while extents:
+        extent = extents.pop()
+        indices.append(number % extent if extents else number)
+        number = number // extent
+    for result, index in zip(op.results, indices if order == "column" else reversed(indices), strict=True):
+        out.replaced[result] = index.value
+        index.value.name = index.value.name or result.name
+
+
+@lowers("tile.barrier")
+def barrier(out: Emitter, op: Op) -> None:
+    out.effect("bar.sync", id=out.barrier_id, threads=out.warps * WARP_SIZE)
+
+
+@lowers("tile.proxy_fence")
+def proxy_fence(out: Emitter, op: Op) -> None:
+    out.effect("fence.proxy.async")
+
+
+def lower_compute_code(out: Emitter, ops: Sequence[Op]) -> None:
+    out.visit_all(ops)
+    if any(op.name == "tma.store" for op in walk(ops)):
+        with out.only(out.leader):  # shared memory must outlast the last store
+            out.effect("cp.bulk.wait", pending=0)
+
+
+@lowers("tile.roles")
+def roles(out: Emitter, op: Op) -> None:
+    compute, producer = op.regions
+    shares = op.attrs.get("registers")
+    out.barrier_id = 1  # barrier 0 counts the producer's threads too
+    with out.nested() as compute_ops:
+        if shares:
+            out.effect("setmaxnreg", count=shares[0], grow=True)
+        lower_compute_code(out, compute.ops)
+    with out.nested() as producer_ops:
+        if shares:
+            out.effect("setmaxnreg", count=shares[1], grow=False)
+        with out.when(out.arith("eq", out.uniform_warp, out.warps)):
+            out.elect()
+            with out.when(out.elected):
+                out.leader = TRUE
+                out.visit_all(producer.ops)
+    regions = (Region((), tuple(compute_ops)), Region((), tuple(producer_ops)))
+    out.append(Op("scf.if", (out.arith("lt", out.uniform_warp, out.warps),), (), {}, regions, op.loc))

@@ -1,0 +1,147 @@
+"""What every lowering rule works with: the thread's identity, its arguments, and the lowered values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from tileexplore import dtypes
+from tileexplore.hardware.targets import WARP_SIZE
+from tileexplore.ir.builder import Builder
+from tileexplore.ir.core import Constant, Op, Region, Value, definitions
+from tileexplore.ir.elementwise import ELEMENTWISE
+from tileexplore.ir.expr import Expr, unwrap
+from tileexplore.ir.rewriter import Rewriter
+from tileexplore.ir.types import BOOL, I32, I64, ArrayType, HandleType, Type
+from tileexplore.layout.digits import LANE, REG, WARP, Axis, Layout
+from tileexplore.passes.memory import facts_of
+from tileexplore.passes.ranges import Ranges
+
+TRUE = Constant(True, dtypes.bool)
+Rule = Callable[["Emitter", Op], Value | None]  # gives the op's result, if it has one
+RULES: dict[str, Rule] = {}
+
+
+def lowers(*names: str) -> Callable[[Rule], Rule]:
+    def register(rule: Rule) -> Rule:
+        RULES.update(dict.fromkeys(names, rule))
+        return rule
+
+    return register
+
+
+def i32(number: int) -> Constant:
+    return Constant(number, dtypes.int32)
+
+
+def thread_type(value: Value) -> Type:
+    return ArrayType(value.layout.size(REG), value.dtype) if value.is_tile else value.type
+
+
+class Emitter(Rewriter):
+    def __init__(self, function: Op, host: Builder, passed: Sequence[Value]) -> None:
+        super().__init__()
+        self.loc = function.loc
+        self.warps: int = function.attrs["warps"]
+        self.ranges = Ranges([function])
+        self.defined_by = definitions([function])
+        self.state: dict[Value, Any] = {}  # what rules keep about a ring
+        self.barrier_id = 0
+
+        self._host = host
+        self._on_host = dict(zip(function.region.params, passed, strict=True))
+        self.arguments: dict[object, tuple[Value, Value]] = {}  # each parameter, and what the host passes
+        for param in function.region.params:
+            if param.is_scalar:
+                self.arguments[param] = (param, self._on_host[param])
+
+        self.thread = self.value("thread.id", I32, called="thread")
+        self.lane = self.arith("rem", self.thread, WARP_SIZE, called="lane")
+        self.warp = self.arith("quot", self.thread, WARP_SIZE, called="warp")
+        self.uniform_warp = self.value("thread.warp_id", I32, called="uniform_warp")
+        self.shared_base = self.value("thread.shared_base", I32, called="shared")
+        self.elected: Value = self.arith("eq", self.lane, 0)  # true in one lane of each warp
+        self.leader: Value = self.arith("eq", self.thread, 0)  # true in the one thread that issues TMA
+
+    def elect(self) -> None:
+        """Chooses by elect.sync, so that ptxas knows that one lane issues, and uses uniform registers."""
+        self.elected = self.value("thread.elect", BOOL, called="elected")
+        self.leader = self.arith("and", self.elected, self.arith("eq", self.uniform_warp, 0), called="leader")
+
+    def _argument(self, tensor: Value, called: str, type: Type, op: str, **attrs: Any) -> Value:
+        key = (tensor, op, *attrs.values())
+        if key not in self.arguments:
+            passed = self._host.value(op, type, self._on_host[tensor], called=called, **attrs)
+            if op == "host.stride":
+                passed = self._host.arith("mul", passed, tensor.dtype.itemsize)
+            self.arguments[key] = (Value(type, called), passed)
+        return self.arguments[key][0]
+
+    def address_of(self, tensor: Value) -> Value:
+        return self._argument(tensor, tensor.name, I64, "host.address")
+
+    def size_of(self, tensor: Value, axis: int) -> Value:
+        type = I64 if facts_of(tensor).huge else I32
+        return self._argument(tensor, f"{tensor.name}_size{axis}", type, "tile.dim", axis=axis)
+
+    def stride_of(self, tensor: Value, axis: int) -> Value:
+        """In bytes."""
+        if axis == facts_of(tensor).contiguous:
+            return Constant(tensor.dtype.itemsize, dtypes.int64)
+        return self._argument(tensor, f"{tensor.name}_step{axis}", I64, "host.stride", axis=axis)
+
+    def tensor_map(self, tensor: Value, **fields: Any) -> Value:
+        return self._argument(
+            tensor, f"{tensor.name}_map", HandleType("tensor_map"), "host.tensor_map", **fields
+        )
+
+    def expr(self, value: Value) -> Expr:
+        return Expr(self, value, natural=True)
+
+    def apply(self, layout: Layout, inputs: dict[Any, Value], target: Axis) -> Value:
+        """A layout's output for int32 inputs that are not negative."""
+        return unwrap(
+            layout.apply({axis: self.expr(value) for axis, value in inputs.items()}, target), dtypes.int32
+        )
+
+    def first_cell(self, layout: Layout, axis: int) -> Value:
+        """Where along an axis this thread's register 0 is."""
+        return self.apply(layout, {LANE: self.lane, WARP: self.warp}, axis)
+
+    def all_of(self, conditions: Sequence[Value]) -> Value:
+        result: Value = TRUE
+        for condition in sorted(conditions, key=lambda condition: not condition.is_scalar):
+            result = self.arith("and", result, condition)
+        return result
+
+    @contextmanager
+    def only(self, condition: Value) -> Iterator[None]:
+        """Like `when`, but it carries on the branch before if that has the same condition."""
+        count = len(self.ops)
+        with self.when(condition):
+            yield
+        if 0 < count < len(self.ops) and all(
+            op.name == "scf.if" and op.args[0] is condition for op in self.ops[-2:]
+        ):
+            before, after = self.ops[-2:]
+            joined = Region((), before.regions[0].ops + after.regions[0].ops)
+            self.ops[-2:] = [replace(before, regions=(joined, before.regions[1]))]
+
+    def fresh(self, values: Sequence[Value]) -> tuple[Value, ...]:
+        self.replace(values, [Value(thread_type(value), value.name) for value in values])
+        return tuple(map(self.new, values))
+
+    def visit_region(self, region: Region) -> Region:
+        self.fresh(region.params)
+        return super().visit_region(region)
+
+    def visit(self, op: Op) -> None:
+        if op.name in ELEMENTWISE or op.name.startswith("scf."):
+            args, regions = self.args(op), tuple(map(self.visit_region, op.regions))
+            self.append(Op(op.name, args, self.fresh(op.results), {}, regions, op.loc))
+        elif (result := RULES[op.name](self, op)) is not None:
+            if not isinstance(result, Constant):
+                result.name = result.name or op.result.name
+            self.replaced[op.result] = result

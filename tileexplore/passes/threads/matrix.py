@@ -1,0 +1,95 @@
+"""Rules for mma.sync, wgmma and dots of scalar multiply-adds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tileexplore import dtypes
+from tileexplore.ir.core import Op, Value
+from tileexplore.layout.digits import OFFSET, WARP, Layout
+from tileexplore.passes.access_plans import contiguous_run
+from tileexplore.passes.matrix import MMA_COLUMNS, MMA_DEPTH, WARPGROUP, tiles_along
+from tileexplore.passes.threads.emitter import Emitter, lowers
+from tileexplore.passes.threads.registers import pick, register_cells
+
+_SWIZZLE_MODES = {0: 0, 128: 1, 64: 2, 32: 3}  # not the tensor map's numbering
+_A_FRAGMENT = 8  # elements
+
+
+@lowers("tile.dot")
+def multiply_adds(out: Emitter, op: Op) -> Value:
+    """Each thread holds all of k, fastest, for its own rows of a and columns of b."""
+    depth, layout, total = op.args[0].shape[1], op.result.layout, out.new(op.args[2])
+    operands, firsts = [out.cast(value, op.result.dtype) for value in out.args(op)[:2]], []
+    for axis, operand in enumerate(op.args[:2]):
+        held = list(register_cells(operand.layout, axis)[::depth])
+        firsts.append(np.array([held.index(cell) * depth for cell in register_cells(layout, axis)]))
+    for k in range(depth):
+        factors = [pick(out, operand, first + k) for operand, first in zip(operands, firsts, strict=True)]
+        total = out.arith("fma", *factors, total, called=op.result.name)
+    return total
+
+
+@lowers("tile.mma")
+def mma(out: Emitter, op: Op) -> Value:
+    a, b, acc = out.args(op)
+    down, across = (tiles_along(op.result.layout, axis) for axis in (0, 1))
+    if op.attrs["instruction"] == "mma.sync":
+        return out.value("mma.sync", acc.type, a, b, acc, tiles=(down.extent, across.extent))
+
+    steps, n = op.args[0].shape[1] // MMA_DEPTH, across.extent * MMA_COLUMNS
+    fragments = []
+    if op.args[0].is_tile:
+        fragments = [pick(out, a, np.arange(_A_FRAGMENT) + at) for at in range(0, a.length, _A_FRAGMENT)]
+    describe_a, transpose_a = (
+        (None, False) if fragments else _descriptors(out, op.args[0], op.result.layout, 0)
+    )
+    describe_b, transpose_b = _descriptors(out, op.args[1], op.result.layout, 1)
+    attrs = {"n": n, "dtype": op.args[0].dtype, "transpose_a": transpose_a, "transpose_b": transpose_b}
+
+    fenced = tuple(Value(array.type, array.name) for array in (acc, *fragments))
+    out.append(Op("wgmma.fence", (acc, *fragments), fenced, loc=op.loc))
+    acc, *fragments = fenced
+    for step in range(steps):
+        for row in range(down.extent):
+            a = describe_a(row * down.stride, step) if describe_a else fragments[row * steps + step]
+            b = describe_b(0, step)
+            acc = out.value(
+                "wgmma.mma", acc.type, a, b, acc, called=op.result.name, offset=row * n // 2, **attrs
+            )
+    out.effect("wgmma.commit")
+    return acc
+
+
+def _descriptors(
+    out: Emitter, buffer: Value, accumulator: Layout, own_axis: int
+) -> tuple[Callable[[int, int], Value], bool]:
+    """The descriptor for a given distance along m or n and step of k; and whether m or n is contiguous."""
+    memory, size, k_axis = buffer.layout.unswizzled(), buffer.dtype.itemsize, 1 - own_axis
+    contiguous, _ = contiguous_run(memory, size)
+    assert contiguous is not None
+    width = memory.of(contiguous)[0].extent
+
+    def units(along: int, k: int) -> int:
+        return memory.apply({own_axis: along, k_axis: k}, OFFSET) * size // 16
+
+    # The two strides lead from one 8x8 core matrix to the next; a transposed swizzle atom is `width` long.
+    leading, stride = units(0, 8), units(8, 0)
+    if contiguous == own_axis and buffer.layout.swizzle:
+        leading, stride = units(width, 0), units(0, 8)
+    fields = leading << 16 | stride << 32 | _SWIZZLE_MODES[width * size if buffer.layout.swizzle else 0] << 62
+
+    first_warp = (out.expr(out.uniform_warp) // WARPGROUP * WARPGROUP).value
+    offset = out.apply(memory, {own_axis: out.apply(accumulator, {WARP: first_warp}, own_axis)}, OFFSET)
+    address = out.expr(out.new(buffer)) + out.expr(offset) * size
+    start = out.cast((address // 16 & 0x3FFF).value, dtypes.uint64)
+    first = out.arith("or", start, fields, called=f"{buffer.name}_descriptor")
+    return lambda along, step: out.arith("add", first, units(along, step * MMA_DEPTH)), contiguous == own_axis
+
+
+@lowers("tile.mma_wait")
+def mma_wait(out: Emitter, op: Op) -> Value:
+    (acc,) = out.args(op)
+    return out.value("wgmma.wait", acc.type, acc, pending=op.attrs["pending"])
