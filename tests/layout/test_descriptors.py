@@ -76,6 +76,13 @@ def test_large_arrays_agree_with_their_parts():
         np.testing.assert_array_equal(whole, np.array(parts), strict=True)
 
 
+@pytest.mark.parametrize("start", [-5, 0, 2**31 - 2000, 2**31 - 1000, 2**40])
+def test_digits_of_arrays_agree_with_those_of_ints(start):
+    values, lengths = range(start, start + 2000), [2, 7, 1, 8, 3]
+    digits = np.broadcast_arrays(*L.unflat(np.array(values), lengths))
+    assert np.transpose(digits).tolist() == [L.unflat(value, lengths) for value in values]
+
+
 def test_narrow_index_arrays_do_not_overflow():
     assert packed(3, 2**31).calculate_offset([np.array([2], np.uint8), np.int32(5)]).tolist() == [2**32 + 5]
 

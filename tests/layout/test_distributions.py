@@ -78,6 +78,12 @@ def test_a_bad_encoding_names_its_factor(fields, message):
         L.TileDistributionEncoding(*fields)
 
 
+@pytest.mark.parametrize("lane", [64, -1, np.array([0, 64]), np.array([[3], [-1]])])
+def test_a_thread_out_of_range_is_refused(lane):
+    with pytest.raises(L.LayoutError, match=r"p\[1\] must be in \[0, 64\), got (64|-1)"):
+        RMSNORM.calculate_index([0, lane])
+
+
 def test_an_unclaimed_factor_of_length_one_is_zero():
     dist = L.make_static_tile_distribution(L.TileDistributionEncoding([1], [[1, 4, 1]], [[1]], [[1]], [], []))
     assert dist.calculate_all_indices().tolist() == [[[0]], [[1]], [[2]], [[3]]]

@@ -17,7 +17,7 @@ import numpy as np
 
 from tileexplore.layout.checks import LayoutError, integer, integers, listed
 
-_CHUNK = 2**17  # indices, so that a chain's temporaries stay small
+_CHUNK = 2**15  # indices, so that a chain's temporaries stay in cache
 
 
 class MultiIndex(list[Any]):
@@ -88,9 +88,10 @@ def index_within(values: Any, name: str, lengths: Sequence[int]) -> MultiIndex:
     """As `as_index`, and every number must be in range."""
     index = as_index(values, name, len(lengths))
     for k, (value, length) in enumerate(zip(index, lengths, strict=True)):
-        if is_concrete(value) and np.size(value):
-            for extreme in (np.min(value), np.max(value)) if isinstance(value, np.ndarray) else (value,):
-                integer(extreme, f"{name}[{k}]", 0, length)
+        if isinstance(value, int):
+            integer(value, f"{name}[{k}]", 0, length)
+        elif isinstance(value, np.ndarray) and not np.all(inside := in_range(value, length)):
+            integer(value.flat[np.argmin(inside)], f"{name}[{k}]", 0, length)
     return index
 
 
@@ -146,6 +147,8 @@ def flat(index: Iterable[Any], lengths: Sequence[int]) -> Any:
 
 def unflat(value: Any, lengths: Sequence[int]) -> list[Any]:
     """The digits of a linear index: the last is fastest, and the first is not wrapped."""
+    if isinstance(value, np.ndarray) and _divides_faster_narrow(value, lengths):
+        return [np.asarray(digit, np.int64) for digit in unflat(value.astype(np.int32), lengths)]
     digits = []
     for length in lengths[:0:-1]:
         if length == 1:
@@ -158,6 +161,13 @@ def unflat(value: Any, lengths: Sequence[int]) -> list[Any]:
     return [value, *digits[::-1]] if len(lengths) else []
 
 
+def _divides_faster_narrow(values: np.ndarray, lengths: Sequence[int]) -> bool:
+    """Division is several times as fast in 32 bits as in 64, which repays the conversions."""
+    divisions = sum(length & (length - 1) != 0 for length in lengths[1:])
+    worthwhile = divisions > 1 and values.dtype == np.int64 and values.size > 1000
+    return worthwhile and max(lengths) < 2**31 and bool(in_range(values, 2**31).all())
+
+
 def every_index(lengths: Sequence[int]) -> list[Any]:
     """All indices in row-major order, as one flat array per dimension."""
     count = prod(lengths)
@@ -165,6 +175,8 @@ def every_index(lengths: Sequence[int]) -> list[Any]:
 
 
 def in_range(value: Any, length: int) -> Any:
+    if isinstance(value, np.ndarray) and value.dtype == np.int64:
+        return value.view(np.uint64) < length  # one pass: as unsigned, a negative is huge
     return all_of([value >= 0, value < length])
 
 
