@@ -94,6 +94,8 @@ def _integer(name: str, operands: Sequence[Code], dtype: DType, wraps: bool) -> 
     loose = dtype.itemsize < 4 or unsigned in (left.dtype, right.dtype)
     if name == "fma":
         return _integer("add", [_integer("mul", operands[:2], dtype, wraps), right], dtype, wraps)
+    if name == "add" and 0 in (left.constant, right.constant):
+        return left if right.constant == 0 else right
     if name in _RING:
         if name != "mul" and right.constant is not None and -(2**31) < right.constant < 0:
             name, right = "sub" if name == "add" else "add", number(-int(right.constant))

@@ -16,76 +16,67 @@ from tileexplore.cuda.source import CudaSource, Line
 from tileexplore.errors import DeviceError, Location
 
 _PTX_FILE = re.compile(r'^\s*\.file\s+(\d+) "(.*)"', re.MULTILINE)
-_PTX_PLACE = re.compile(r"\.loc\s+(\d+ \d+ \d+)(?:.*inlined_at (\d+ \d+ \d+))?")
-_PTX_DEBUG_SECTION = re.compile(r"^\s*\.section\s+\.debug_\w+\s*\{.*?\}", re.MULTILINE | re.DOTALL)
-_SASS_PLACE = re.compile(r'"(.*?)", line (\d+)')
+_PTX_PLACE = re.compile(r"\.loc\s+((\d+) (\d+) \d+)(?:.*inlined_at (\d+ \d+ \d+))?")
+_PTX_FUNCTION = re.compile(r"(\.\w+ )?\.(entry|func)\b")
+_PTX_DEBUG_SECTION = re.compile(r"\.section\s+\.debug_")
+_SASS_PLACE = re.compile(r'//## File ".*", line (\d+)')
 _SASS_TARGET = re.compile(r"`\((\S+?)\)")
 _SASS_INSTRUCTION = re.compile(r"/\*([0-9a-f]+)\*/\s+(@\S+)?\s*(.*?)\s*;")
 
 
 def ptx_lines(source: CudaSource, binary: Binary) -> list[Line]:
-    files = dict(_PTX_FILE.findall(binary.ptx))
-    known: dict[str, Location | None] = {}  # by "file line column", which is how `inlined_at` cites them
     lines: list[Line] = []
-    loc = None
-    for raw in _PTX_DEBUG_SECTION.sub("", binary.ptx).splitlines():
-        text = raw.strip()
-        if place := _PTX_PLACE.match(text):
-            own, caller = place.groups()
-            loc = _ptx_origin(source, files, own)
-            if caller and not loc:
-                loc = _ptx_origin(source, files, caller) or known.get(caller)
-            known[own] = loc
-        elif text and not text.startswith(("//", ".file", "$L__func_", "$L__tmp")):
-            if re.match(r"(\.\w+ )?\.(entry|func)\b", text):
-                loc = None
-                lines.append(Line(""))
-            is_outer = raw[0] not in " \t" and (text[0] in ".$()" or text in "{}")
-            code = re.sub(r"\s+", " ", text)
-            lines.append(Line(code, None) if is_outer else Line(f"    {code}", loc))
+    code = _PTX_DEBUG_SECTION.split(binary.ptx)[0]
+    for raw, loc in zip(code.splitlines(), _ptx_locations(source, binary), strict=False):
+        text = re.sub(r"\s+", " ", raw.strip())
+        if not text or text.startswith(("//", ".loc ", ".file ", "$L__func_", "$L__tmp")):
+            continue
+        if _PTX_FUNCTION.match(text):
+            lines.append(Line(""))
+        is_outer = not raw[0].isspace() and (text[0] in ".$()" or text in "{}")
+        lines.append(Line(text) if is_outer else Line(f"    {text}", loc))
     return lines
 
 
-def _ptx_origin(source: CudaSource, files: dict[str, str], place: str) -> Location | None:
-    file, line, _ = place.split()
-    return _origin(source, files[file], line)
-
-
-def _origin(source: CudaSource, path: str, line: str) -> Location | None:
-    """NVRTC puts the working directory in front of the name in a #line."""
-    return source.origins.get((re.split(r"[/\\]", path)[-1], int(line)))
+def _ptx_locations(source: CudaSource, binary: Binary) -> list[Location | None]:
+    """One for each line of the PTX. Code inlined from a header has the line that called it."""
+    files = dict(_PTX_FILE.findall(binary.ptx))
+    known: dict[str, Location | None] = {}  # by "file line column", which is how `inlined_at` cites them
+    locations: list[Location | None] = []
+    loc = None
+    for text in map(str.strip, binary.ptx.splitlines()):
+        if place := _PTX_PLACE.match(text):
+            own, file, line, caller = place.groups()
+            loc = known[own] = source.origin(files[file], int(line)) or known.get(caller)
+        elif _PTX_FUNCTION.match(text):
+            loc = None
+        locations.append(loc)
+    return locations
 
 
 def sass_lines(source: CudaSource, binary: Binary) -> list[Line]:
-    listing = disassemble(binary, "--print-code", "--print-line-info-inline")
+    # By way of PTX lines: the cubin's own source lines merge neighbouring calls of one inlined function.
+    listing = disassemble(binary, "--print-code", "--print-line-info-ptx")
+    locations = dict(enumerate(_ptx_locations(source, binary), 1))
     lines: list[Line] = []
     for section in re.split(r"^\.text\.", listing, flags=re.MULTILINE)[1:]:
         name, *rows = section.splitlines()
-        lines += [Line(name), *_without_padding(list(_instructions(source, rows))), Line("")]
+        lines += [Line(name), *_without_padding(list(_instructions(rows, locations))), Line("")]
     return lines[:-1]
 
 
-def _instructions(source: CudaSource, rows: Sequence[str]) -> Iterator[Line]:
-    """An instruction with no record of its own has the line before it, but for two kinds that ptxas never
-    marks: a wgmma takes the line of its fence, and a block moved out of line that of the branch to it."""
+def _instructions(rows: Sequence[str], locations: dict[int, Location | None]) -> Iterator[Line]:
     targets = set(_SASS_TARGET.findall("".join(rows)))
-    branches: dict[str, Location | None] = {}
     loc = fence = None
-    places: list[tuple[str, str]] = []
-    falls_through = True
     for row in map(str.strip, rows):
-        if row.startswith("//## File"):
-            places += _SASS_PLACE.findall(row)
+        if place := _SASS_PLACE.match(row):
+            loc = locations.get(int(place[1]))
         elif row.endswith(":") and row[:-1] in targets:
-            loc = loc if falls_through else branches.get(row[:-1], loc)
             yield Line(row)
         elif found := _SASS_INSTRUCTION.match(row):
-            if places:  # from the innermost inlined function outwards
-                loc, places = next(filter(None, (_origin(source, *place) for place in places)), None), []
             address, predicate, text = found.groups("")
+            # ptxas records no line for a wgmma, which therefore takes that of its fence.
             fence = loc if text == "WARPGROUP.ARRIVE" else fence
-            falls_through = bool(predicate) or not text.startswith(("BRA ", "EXIT"))
-            branches.update(dict.fromkeys(_SASS_TARGET.findall(text), loc))
             yield Line(f"  /*{address}*/ {predicate:>6} {text};", fence if "GMMA." in text else loc)
 
 

@@ -18,7 +18,8 @@ _KEYWORDS = """
 """
 _PREDEFINED = """
     threadIdx blockIdx blockDim gridDim warpSize NULL EOF NAN INFINITY assert offsetof errno linux unix
-    stdin stdout stderr te i8 i16 i64 u8 u16 u32 u64 f16 bf16 e4m3 e5m2
+    NOMINMAX RESOURCE_ABI_BYTES STD THROWBADALLOC stdin stdout stderr
+    te i8 i16 i64 u8 u16 u32 u64 f16 bf16 e4m3 e5m2
 """
 _RESERVED = frozenset(f"{_KEYWORDS} {_PREDEFINED}".split())
 # Macros have no scope, so whole families are avoided: CUDA's, ours, and those of C's headers under nvcc.

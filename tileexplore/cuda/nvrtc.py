@@ -116,6 +116,6 @@ def _failure(status: Any, log: str, source: CudaSource, target: Target) -> Compi
         return DeviceError(
             f"NVRTC {'.'.join(map(str, version()))} cannot compile for {target.name}:{details}"
         )
-    places = ((label, int(line)) for label, line in re.findall(r"([\w@:\']+)\((\d+)\): error", log))
-    loc = next((source.origins[place] for place in places if place in source.origins), None)
+    places = re.findall(r"(\S+)\((\d+)\): error", log)
+    loc = next(filter(None, (source.origin(file, int(line)) for file, line in places)), None)
     return CompileError(f"NVRTC rejected this kernel for {target.name}:{details}", loc)

@@ -37,6 +37,10 @@ class CudaSource:
         """The text of each header that it needs, by name, each after those that it needs in turn."""
         return {name: _header(name) for name in _included(self.text)}
 
+    def origin(self, file: str, line: int) -> Location | None:
+        """The Python line behind a place that NVIDIA's tools cite. They put a directory before its name."""
+        return self.origins.get((re.split(r"[/\\]", file)[-1], line))
+
     def pinned(self) -> str:
         """What is compiled. `text` marks only where the Python line changes, which reads better, but a
         compiler counts on from a directive, so here each line has its own."""
