@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 
 from tileexplore import dtypes as dt
-from tileexplore.ir.elementwise import ELEMENTWISE
+from tileexplore.ir.elementwise import ELEMENTWISE, evaluate
 
 COUNT = 32
 # Not correctly rounded on a GPU, nor in most C libraries.
@@ -70,7 +70,24 @@ def mismatches(name, actual, expected):
     return ~same
 
 
-def describe(name, wrong, inputs, actual, expected):
-    at = np.flatnonzero(wrong)[0]
-    given = ", ".join(str(array[at]) for array in inputs)
-    return f"{name}({given}) of {inputs[-1].dtype} gave {actual[at]}, not {expected[at]} ({expected.dtype})"
+def problem(name, inputs, actual):
+    """The first case in which this op's results on `operands` are wrong, if any. A select is on a < b."""
+    a, b, c = inputs
+    args = [evaluate("arith.lt", [a, b], dt.bool), b, c] if name == "arith.select" else inputs
+    args = args[: ELEMENTWISE[name].arity]
+    expected = evaluate(name, args, dt.as_dtype(actual.dtype))
+    wrong = mismatches(name, actual, expected)
+    if name in ("arith.quot", "arith.rem"):
+        wrong &= (a >= 0) & (b > 0)
+    if name == "arith.fma" and a.dtype == np.float64:  # NumPy has no fma, and its product overflows
+        wrong &= np.isfinite(evaluate("arith.mul", [a, b], dt.float64))
+    for at in np.flatnonzero(wrong)[:1]:
+        given = ", ".join(str(array[at]) for array in args)
+        return f"{name}({given}) of {a.dtype} gave {actual[at]}, not {expected[at]} ({expected.dtype})"
+    return None
+
+
+def rounding_cases():
+    """Every bfloat16 and its two neighbours in float32: all of fp8's ties, and each side of them."""
+    bits = (np.arange(2**16, dtype=np.int64) << 16)[:, None] + [-1, 0, 1]
+    return bits.astype(np.uint32).view(np.float32).ravel()

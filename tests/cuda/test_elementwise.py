@@ -59,21 +59,10 @@ def cpu(tmp_path_factory):
 
 @pytest.mark.parametrize("dtype", dt.ALL, ids=str)
 def test_every_op_means_what_the_ir_says(cpu, dtype):
-    a, b, c = inputs = edges.operands(dtype)
-    cases, problems = list(edges.cases(dtype)), []
-    outputs = results(cpu, dtype.name, inputs, [result for _, result in cases])
-    for (name, result), actual in zip(cases, outputs, strict=True):
-        args = [evaluate("arith.lt", [a, b], dt.bool), b, c] if name == "arith.select" else inputs
-        args = args[: ELEMENTWISE[name].arity]
-        expected = evaluate(name, args, result)
-        wrong = edges.mismatches(name, actual, expected)
-        if name in ("arith.quot", "arith.rem"):
-            wrong &= (a >= 0) & (b > 0)
-        if name == "arith.fma" and dtype is dt.float64:  # NumPy has no fma, and its product overflows
-            wrong &= np.isfinite(evaluate("arith.mul", [a, b], dtype))
-        if wrong.any():
-            problems.append(edges.describe(name, wrong, args, actual, expected))
-    assert not problems, "\n".join(problems)
+    inputs, (names, dtypes) = edges.operands(dtype), zip(*edges.cases(dtype), strict=True)
+    outputs = results(cpu, dtype.name, inputs, dtypes)
+    problems = [edges.problem(name, inputs, actual) for name, actual in zip(names, outputs, strict=True)]
+    assert not any(problems), "\n".join(filter(None, problems))
 
 
 @pytest.mark.parametrize("small", [dt.float8_e4m3fn, dt.float8_e5m2], ids=str)
@@ -83,14 +72,11 @@ def test_fp8_conversions_are_bit_exact_with_ml_dtypes(cpu, small):
         outputs = results(cpu, source.name, [values] * 3, [dtype for _, dtype in cases])
         return outputs[cases.index(("arith.cast", result))]
 
-    # Every bfloat16 and its two neighbours in float32: all the ties, and each side of them.
-    floats = (
-        ((np.arange(2**16, dtype=np.int64) << 16)[:, None] + [-1, 0, 1]).astype(np.uint32).view(np.float32)
-    )
+    floats = edges.rounding_cases()
     codes = np.arange(256, dtype=np.uint8).view(small.dtype)
     with np.errstate(all="ignore"):
-        encoded, decoded = floats.ravel().astype(small.dtype), codes.astype(np.float32)
-    assert converted(floats.ravel(), dt.float32, small).tobytes() == encoded.tobytes()
+        encoded, decoded = floats.astype(small.dtype), codes.astype(np.float32)
+    assert converted(floats, dt.float32, small).tobytes() == encoded.tobytes()
     assert not edges.mismatches("cast", converted(codes, small, dt.float32), decoded).any()
 
 
