@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import inspect
 import linecache
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
 from tileexplore.errors import Location, TileError
+from tileexplore.lang.notebook import cell_of
 
 
 @contextmanager
@@ -37,10 +37,5 @@ def call_site() -> Location | None:
         last = span.end_col_offset if span.end_lineno == info.lineno else None
         end = len(text.encode()[:last].decode(errors="ignore"))
     function = "" if info.function == "<module>" else info.function
-    return Location(_shown_name(info.filename), info.lineno, start, end, function, text)
-
-
-def _shown_name(filename: str) -> str:
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    cell = shell.compile.format_code_name(filename) if shell else None
-    return " ".join(cell) if cell else filename
+    file, dropped_lines = cell_of(info.filename) or (info.filename, 0)
+    return Location(file, info.lineno + dropped_lines, start, end, function, text)

@@ -141,15 +141,12 @@ def _kind(parameter: Parameter) -> str:
 
 
 def _is_in_key(call: Call, args: Sequence[Any], keywords: Mapping[str, Any]) -> bool:
-    """Whether `launch_key` saw all that the call depends on: its tensors, and any mutable default."""
-    given = {*call.names[: len(args)], *keywords}
-    torch_tensors = all(
-        name in given and value.descriptor is None and isinstance(value.owner, sys.modules["torch"].Tensor)
+    """Whether `launch_key` saw every tensor of the call: it sees no default, and only torch's tensors."""
+    given = dict(zip(call.names, args, strict=False), **keywords)
+    return all(
+        isinstance(given.get(name), sys.modules["torch"].Tensor)
         for name, value in zip(call.names, call.values, strict=True)
         if isinstance(value, Tensor)
-    )
-    return torch_tensors and all(
-        name in given or not isinstance(value, list | dict | set) for name, value in call.constants.items()
     )
 
 

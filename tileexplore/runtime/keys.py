@@ -14,7 +14,7 @@ V = TypeVar("V")
 
 def value_key(value: Any) -> Hashable:
     """Tells apart what Python finds equal: 1, 1.0 and True, or 0.0 and -0.0."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind is int or kind is str or value is None:
         return value
     if kind is float:

@@ -1,0 +1,106 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+
+import pytest
+
+from tileexplore import cli
+from tileexplore.runtime import doctor, driver
+
+
+@pytest.fixture
+def no_gpu(monkeypatch):
+    monkeypatch.setattr(driver, "why_unavailable", lambda: "there is none")
+
+
+def statuses(output):
+    return {line.split()[1]: line.split()[0] for line in output.splitlines()}
+
+
+def test_options_are_literals_or_strings():
+    assert cli.option("BN=128,256") == ("BN", [128, 256])
+    assert cli.option("order=row,8") == ("order", ["row", 8])
+    assert cli.option("persistent=true,False") == ("persistent", [True, False])
+    assert cli.option("swizzle=none") == ("swizzle", ["none"])
+
+
+@pytest.mark.parametrize("arguments", [[], ["bench", "gemm", "--option", "BN"]])
+def test_bad_usage(arguments, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        cli.main(arguments)
+    assert "usage:" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("bench gemm", "timing needs a GPU, but there is none"),
+        ("bench conv", "got 'conv'"),
+        ("bench gemm --shape 4 4", "is M N K, got (4, 4)"),
+        ("bench gemm --dtype int8", "got int8"),
+        ("bench gemm --column-major X", "only A, B, C can be column-major"),
+        ("lab no-such-directory", "expected a directory"),
+    ],
+)
+def test_errors_are_one_line(no_gpu, capsys, arguments, message):
+    assert cli.main(arguments.split()) == 1
+    output = capsys.readouterr()
+    assert message in output.err and output.err.count("\n") == 1 and not output.out
+
+
+def test_doctor_is_content_without_a_gpu(no_gpu, capsys):
+    assert cli.main(["doctor"]) == 0
+    found = statuses(capsys.readouterr().out)
+    assert [found[name] for name in ("simulator", "NVRTC", "nvdisasm", "cache")] == ["ok"] * 4
+    assert found["GPU"] == found["driver"] == "absent"
+
+
+def test_doctor_reports_a_wrong_result_and_goes_on(no_gpu, capsys, monkeypatch, tmp_path):
+    monkeypatch.setattr(doctor, "_DOUBLE", doctor._DOUBLE.replace("2 *", "3 *"))
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("TILEEXPLORE_CACHE", str(tmp_path / "file"))
+    assert cli.main(["doctor"]) == 1
+    output = capsys.readouterr().out
+    assert statuses(output)["simulator"] == "FAILED" and "set TILEEXPLORE_CACHE" in output
+
+
+def test_lab_asks_for_its_token(tmp_path):
+    pytest.importorskip("jupyterlab")
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    (tmp_path / "jupyter_server_config.py").write_text(
+        'c.IdentityProvider.token = ""\nc.ServerApp.ip = "::1"'
+    )
+    environment = {**os.environ, "JUPYTER_CONFIG_DIR": str(tmp_path), "JUPYTER_RUNTIME_DIR": str(tmp_path)}
+    command = [sys.executable, "-m", "tileexplore", "lab", tmp_path, "--no-browser", "--allow-root"]
+    fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
+    with subprocess.Popen([*command, f"--port={port}"], env=environment, stdout=subprocess.PIPE) as server:
+        try:
+            token = server.stdout.readline().split()[1].decode()
+            record = tmp_path / f"jpserver-{server.pid}.json"
+            for _ in range(600):
+                if server.poll() is not None or (record.exists() and record.stat().st_size):
+                    break
+                time.sleep(0.1)
+            url = json.loads(record.read_text())["url"]
+            assert url.startswith("http://127.0.0.1:")
+            with pytest.raises(urllib.error.HTTPError, match="403"):
+                fetch(f"{url}api/contents")
+            assert b"jupyter_server_config.py" in fetch(f"{url}api/contents?token={token}").read()
+        finally:
+            server.terminate()
+
+
+@pytest.mark.gpu
+def test_doctor_and_bench_on_a_gpu(capsys):
+    assert cli.main(["doctor"]) == 0
+    assert statuses(capsys.readouterr().out)["GPU"] == "ok"
+    assert cli.main(["bench", "gemm", "--shape", "256", "256", "256", "--option", "BN=64,128"]) == 0
+    output = capsys.readouterr().out
+    assert "cuBLAS" in output and "BN=64" in output and "BN=128" in output

@@ -1,0 +1,224 @@
+"""Inputs that have broken other tile compilers, on every backend and both paths."""
+
+import mmap
+import os
+import subprocess
+import sys
+
+import ml_dtypes
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import as_strided
+
+import tileexplore as te
+from tileexplore.ir.host import launches
+from tileexplore.runtime.tensors import describe
+
+gemm = te.kernels.gemm
+SMALL = {"BM": 64, "BN": 64, "BK": 32}
+FACTOR = 2
+
+
+@pytest.fixture(
+    params=[
+        "reference",
+        "sim-sm_80",
+        "sim-sm_90",
+        pytest.param("cuda-sm_80", marks=pytest.mark.gpu),
+        pytest.param("cuda-sm_90", marks=pytest.mark.gpu),
+    ]
+)
+def where(request):
+    backend, _, target = request.param.partition("-")
+    return {"backend": backend, "target": target or None}
+
+
+@te.kernel
+def copy(X, Y, *, BM=8, BN=32):
+    for i, j in te.grid(te.cdiv(Y.shape[0], BM), te.cdiv(Y.shape[1], BN)):
+        te.store(Y, (i * BM, j * BN), te.load(X, (i * BM, j * BN), (BM, BN)))
+
+
+def ones(*shape, dtype=np.float16):
+    return np.ones(shape, dtype)
+
+
+def poisoned(*shape, dtype=np.float32):
+    return np.full(shape, np.nan, dtype)
+
+
+def test_signed_division_rounds_as_python_does(where):
+    @te.kernel
+    def divide(Y, a, b, c, d, *, A=-7, B=2):
+        for _ in te.grid(1):
+            Y[0, 0] = a // b
+            Y[0, 1] = a % b
+            Y[0, 2] = te.cdiv(c, d)
+            Y[1, 0] = A // B
+            Y[1, 1] = A % B
+            Y[1, 2] = te.cdiv(-36, 5)
+            Y[2, 0] = a // B
+            Y[2, 1] = a % B
+            Y[2, 2] = te.cdiv(c, 5)
+            te.store(Y[3], (0,), te.full((1,), A, te.int32) // b)
+            te.store(Y[3], (1,), te.full((1,), a, te.int32) % B)
+            te.store(Y[3], (2,), te.cdiv(te.full((1,), c, te.int32), d))
+
+    y = np.zeros((4, 3), np.int32)
+    divide(y, -7, 2, -36, 5, **where)
+    assert y.tolist() == [[-4, 1, -7]] * 4
+
+
+def test_offsets_past_32_bits(where):
+    if where["backend"] == "cuda":
+        import torch
+
+        x = torch.empty_strided((3, 8), (2**30, 1), dtype=torch.uint8, device="cuda").zero_()
+        y = torch.ones((3, 8), dtype=torch.uint8, device="cuda")
+    else:  # pages that are never touched take no memory
+        x = np.ndarray((3, 8), np.uint8, mmap.mmap(-1, 2**31 + 8), strides=(2**30, 1))
+        y = np.ones((3, 8), np.uint8)
+    x[2, 5] = 7
+    copy(x, y, **where)
+    assert y.tolist() == [[0] * 8, [0] * 8, [0, 0, 0, 0, 0, 7, 0, 0]]
+
+
+@te.kernel
+def fill_shared_memory(Y, row, *, ROWS=448):
+    """Sets every bit, which is NaN in each float type. The read keeps the stores from being dropped."""
+    for block in te.grid(Y.shape[0]):
+        buffer = te.shared((ROWS, 128), te.int32, swizzle="none")
+        for start in range(0, ROWS, 16):
+            te.store(buffer, (start, 0), te.full((16, 128), -1, te.int32))
+        te.store(Y, (block, 0), te.load(buffer, (row, 0), (1, 128)))
+
+
+@pytest.mark.parametrize("pitch", [33, 40], ids=["unaligned", "aligned"])
+def test_stale_shared_memory_stays_out_of_a_ragged_product(where, pitch):
+    # The simulator's shared memory starts poisoned.
+    if where["backend"] == "cuda":
+        witness = np.zeros((1024, 128), np.int32)
+        fill_shared_memory(witness, 100, backend="cuda")
+        assert (witness == -1).all()
+    c = poisoned(64, 64)
+    gemm(ones(64, pitch)[:, :33], ones(33, 64), c, **SMALL, **where)
+    assert (c == 33).all()
+
+
+VIEWS = {
+    "transposed": lambda x: x[:48, :40].T,
+    "stepped": lambda x: x[::2, ::2],
+    "reversed": lambda x: x[:40, :48][::-1, ::-1],
+    "rows reversed": lambda x: x[:40, :48][::-1],
+    "broadcast rows": lambda x: np.broadcast_to(x[0, :48], (40, 48)),
+    "broadcast columns": lambda x: np.broadcast_to(x[:40, :1], (40, 48)),
+}
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_strided_inputs_and_a_column_major_output(where, view):
+    random = np.random.default_rng(0)
+    a = VIEWS[view](random.integers(-4, 5, (80, 96)).astype(np.float16))
+    b = random.integers(-4, 5, (48, 24)).astype(np.float16)
+    y, c = poisoned(48, 40, dtype=np.float16).T, poisoned(24, 40).T
+    copy(a, y, **where)
+    np.testing.assert_array_equal(y, a)
+    gemm(a, b, c, **SMALL, **where)
+    np.testing.assert_array_equal(c, a.astype(np.float32) @ b.astype(np.float32))
+
+
+def test_read_only_and_self_overlapping_outputs_are_refused_by_name(where):
+    x, y = ones(4, 4), np.zeros((4, 4), np.float16)
+    with pytest.raises(te.ArgumentError, match=r"^Y .* overlaps itself"):
+        copy(x, as_strided(y, strides=(4, 2)), **where)
+    with pytest.raises(te.ArgumentError, match=r"^Y .* overlaps itself"):
+        copy(x, as_strided(y, strides=(0, 2)), **where)
+    y.flags.writeable = False
+    with pytest.raises(te.ArgumentError, match=r"^Y .* read-only"):
+        copy(x, y, **where)
+    assert not y.any()
+
+
+def test_a_misaligned_call_after_an_aligned_one(where):
+    x = np.arange(260, dtype=np.float32)
+    for source, start in ((0, 0), (1, 0), (0, 1), (2, 3), (0, 0)):
+        y = poisoned(260)
+        copy(x[None, source : source + 256], y[None, start : start + 256], BM=1, BN=256, warps=1, **where)
+        np.testing.assert_array_equal(y[start : start + 256], x[source : source + 256])
+        assert np.isnan(y).sum() == 4
+
+
+@pytest.mark.parametrize("k", [32, 64, 96])
+def test_pipelines_longer_than_their_loops(where, k):
+    c = poisoned(64, 64)
+    gemm(ones(64, k), ones(k, 64), c, stages=4, **SMALL, **where)
+    assert (c == k).all()
+
+
+def test_an_empty_sum_is_zero(where):
+    c = poisoned(4, 4)
+    gemm(ones(4, 0), ones(0, 4), c, **SMALL, **where)
+    assert (c == 0).all()
+
+
+def test_an_empty_output_launches_nothing(where):
+    arguments = ones(0, 8), ones(8, 8), poisoned(0, 8)
+    gemm(*arguments, **SMALL, **where)
+    placements = [describe(argument).placement for argument in arguments]
+    assert launches(gemm.latest.module("thread"), placements, lambda function: 132) == []
+
+
+def test_bfloat16_arrays_on_the_cpu(where):
+    a, c = ones(16, 16, dtype=ml_dtypes.bfloat16), poisoned(16, 16, dtype=ml_dtypes.bfloat16)
+    gemm(a, a, c, **SMALL, **where)
+    assert (c == 16).all()
+
+
+def factor():
+    return 2
+
+
+def test_a_changed_global_closure_value_or_helper_is_seen(where, monkeypatch):
+    enclosed = 2
+
+    @te.kernel
+    def report(Y):
+        for _ in te.grid(1):
+            Y[0] = FACTOR
+            Y[1] = enclosed
+            Y[2] = factor()
+
+    def values():
+        y = np.zeros(3, np.int32)
+        report(y, **where)
+        return y.tolist()
+
+    def other_factor():
+        return 3
+
+    assert values() == [2, 2, 2]
+    monkeypatch.setitem(globals(), "FACTOR", 3)
+    assert values() == [3, 2, 2]
+    enclosed = 3
+    assert values() == [3, 3, 2]
+    monkeypatch.setitem(globals(), "factor", other_factor)
+    assert values() == [3, 3, 3]
+
+
+def test_unchanged_code_hits_the_disk_cache_after_a_restart(tmp_path):
+    script = """
+import tileexplore as te
+from tileexplore.runtime import cache
+
+real = cache.compile_cuda
+cache.compile_cuda = lambda *args: print("compiled") or real(*args)
+for target in ("sm_80", "sm_90"):
+    te.kernels.gemm.compile(*[te.spec((256, 256), te.float16)] * 3, BM=64, BN=64, target=target).binary
+"""
+
+    def run(seed):
+        environment = {**os.environ, "TILEEXPLORE_CACHE": str(tmp_path), "PYTHONHASHSEED": seed}
+        return subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).split()
+
+    assert run("1") == ["compiled"] * 2
+    assert run("2") == []
