@@ -3,6 +3,8 @@
 Each test runs on the reference backend too, which checks the test itself where there is no GPU.
 """
 
+import re
+
 import numpy as np
 import pytest
 
@@ -13,9 +15,8 @@ from tileexplore.ir.elementwise import ELEMENTWISE
 
 pytestmark = pytest.mark.parametrize("backend", ["reference", pytest.param("cuda", marks=pytest.mark.gpu)])
 
-OPERATORS = "add + sub - mul * div / floordiv // mod % pow ** and & or | xor ^ shl << shr >>".split()
-OPERATORS += "eq == ne != lt < le <= gt > ge >=".split()
-SPELLINGS = {name: f"a {symbol} b" for name, symbol in zip(OPERATORS[::2], OPERATORS[1::2], strict=True)} | {
+OPERATORS = "add+ sub- mul* div/ floordiv// mod% pow** and& or| xor^ shl<< shr>> eq== ne!= lt< le<= gt> ge>="
+SPELLINGS = {name: f"a {symbol} b" for name, symbol in re.findall(r"(\w+)(\S+)", OPERATORS)} | {
     "neg": "-a",
     "not": "~a",
     "min": "te.minimum(a, b)",

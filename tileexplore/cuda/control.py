@@ -16,20 +16,21 @@ def _for(w: Writer, op: Op) -> None:
     index, *carried = op.region.params
     for initial, param, result in zip(op.args[3:], carried, op.results, strict=True):
         w.variables[result] = w.update(op, initial, param)
-    declared = w.declaration(index, "turn")
-    w.read_only.add(name := w.variables[index])
+    w.read_only.add(index)
+    with w.names.scope():
+        w.line("#pragma unroll 1")
+        with w.block(_loop_head(w, op, index)):
+            w.ops(op.region)
+            w.assign(carried, op.region.yielded)
+
+
+def _loop_head(w: Writer, op: Op, index: Value) -> str:
+    declared, name = w.declaration(index, "turn"), w.element(index)
     start, stop, step = (true_value(w.element(bound), index.dtype) for bound in op.args[:3])
-    if _cannot_overflow(*op.args[1:3]):
-        assert step.constant is not None
-        test = binary(w.element(index), "<" if step.constant > 0 else ">", stop, BOOL)
-        advance = f"++{name}" if step.constant == 1 else f"{name} += {step}"
-        head = f"for ({declared} = {start}; {test}; {advance})"
-    else:
-        head = f"for ({declared} : te::range<{type_name(index.dtype)}>({start}, {stop}, {step}))"
-    w.line("#pragma unroll 1")
-    with w.block(head):
-        w.ops(op.region)
-        w.assign(carried, op.region.yielded)
+    if step.constant is None or not _cannot_overflow(*op.args[1:3]):
+        return f"for ({declared} : te::range<{type_name(index.dtype)}>({start}, {stop}, {step}))"
+    test = binary(name, "<" if step.constant > 0 else ">", stop, BOOL)
+    return f"for ({declared} = {start}; {test}; {f'++{name}' if step.constant == 1 else f'{name} += {step}'})"
 
 
 def _cannot_overflow(stop: Value, step: Value) -> bool:

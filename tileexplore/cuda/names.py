@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import count
 
 _KEYWORDS = """
@@ -63,6 +64,13 @@ class Names:
             stem = next(c for c in candidates if self._is_free(c))
         self._taken.add(stem)
         return stem
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """Names claimed inside are free again afterwards, so two loops in a row can both have `k`."""
+        outer = set(self._taken)
+        yield
+        self._taken = outer
 
     def _is_free(self, name: str) -> bool:
         return name not in self._taken and name not in self._wanted and name not in _RESERVED

@@ -149,5 +149,6 @@ def _can_absorb(user: Op, op: Op) -> bool:
     if op.result.dtype.is_float and user.name != "scf.yield" and not same_line(op.loc, user.loc):
         return False
     if op.result.is_scalar:
-        return user.name.startswith("scf.") or all(v.length == 1 for v in (*user.args, *user.results))
+        is_one_statement = user.name.startswith(("scf.", "wgmma."))
+        return is_one_statement or all(value.length == 1 for value in (*user.args, *user.results))
     return user.name not in ("thread.view", "thread.reduce", "thread.scan")

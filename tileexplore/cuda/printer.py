@@ -63,7 +63,8 @@ def _kernel(w: Writer, function: Op, symbol: str) -> list[Line]:
     params = [_parameter(w, param) for param in function.region.params]
     registers.define_identities(w, function)
     w.ops(function.region)
-    buffers = [comment(f"shared + {at}: {name}, {size} bytes") for name, at, size in attrs["buffers"]]
+    in_order = sorted(attrs["buffers"], key=lambda buffer: buffer[1])
+    buffers = [comment(f"shared + {at}: {name}, {size} bytes") for name, at, size in in_order]
     return [
         Line(comment(f"{attrs['threads']} threads, {attrs['shared_bytes']} bytes of dynamic shared memory")),
         *map(Line, buffers),
@@ -81,7 +82,7 @@ def _parameter(w: Writer, param: Value) -> str:
     else:
         w.variables[param] = w.names.claim(param.name, "map")
         text = f"const __grid_constant__ te::TensorMap {w.variables[param]}"
-    w.read_only.add(w.variables[param])
+    w.read_only.add(param)
     return text
 
 

@@ -27,8 +27,8 @@ def define_identities(w: Writer, function: Op) -> None:
             if (known := first.setdefault((op.name, op.result.type), op.result)) is op.result:
                 name, text = IDENTITIES[op.name]
                 w.line(f"const {w.declaration(known, name)} = {text};")
-                w.read_only.add(w.variables[known])
             w.variables[op.result] = w.variables[known]
+            w.read_only.add(op.result)
 
 
 @prints(*IDENTITIES)
@@ -40,7 +40,8 @@ def _identity(w: Writer, op: Op) -> None:
 def _pure(w: Writer, op: Op) -> None:
     result = op.result
     if rounds_in_pairs(op):
-        name = w.declare(result)
+        source = w.variables.get(op.args[0])
+        name = w.declare(result, f"{source.rstrip('_')}_{result.dtype.short}" if source else "rounded")
 
         def pair(index: Code) -> str:
             first, second = (w.element(op.args[0], at) for at in (index, plus(index, 1)))

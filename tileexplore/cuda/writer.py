@@ -17,6 +17,7 @@ from tileexplore.ir.core import Constant, Op, Region, Value
 Printer = Callable[["Writer", Op], None]
 PRINTERS: dict[str, Printer] = {}
 ZERO = number(0)
+LINE_WIDTH = 100
 
 
 def prints(*names: str) -> Callable[[Printer], Printer]:
@@ -33,7 +34,7 @@ class Writer:
         groups = (group for op in function.walk() for group in (op.results, *(r.params for r in op.regions)))
         self.names = Names(value.name for group in groups for value in group)
         self.variables: dict[Value, str] = {}
-        self.read_only: set[str] = set()  # variables that no other value may take over
+        self.read_only: set[Value] = set()  # values whose variables no other may take over
         self.wrappers: dict[str, str] = {}  # definitions that must come before the function, by name
         self.lines: list[Line] = []
         self.loc: Location | None = function.loc
@@ -61,15 +62,15 @@ class Writer:
         else:
             self.line(f"{head} {{")
         self._depth += 1
-        yield
+        with self.names.scope():
+            yield
         self._depth -= 1
         self.lines.append(Line("  " * self._depth + "}"))
 
     def unrolled(self, count: int, statement: Callable[[Code], str], start: int = 0, step: int = 1) -> None:
         """One statement for each register."""
         if start + step < count:
-            self.line("#pragma unroll")
-            self.line(f"{_loop(self._counters[0], start, count, step)} {statement(self._counters[0])};")
+            self._unroll(_loop(self._counters[0], start, count, step), statement(self._counters[0]))
         elif start < count:
             self.line(f"{statement(number(start))};")
 
@@ -82,8 +83,13 @@ class Writer:
             row, column = self._counters
             self.line("#pragma unroll")
             with self.block(_loop(row, 0, rows, 1)):
-                self.line("#pragma unroll")
-                self.line(f"{_loop(column, first_column, columns, 1)} {statement(row, column)};")
+                self._unroll(_loop(column, first_column, columns, 1), statement(row, column))
+
+    def _unroll(self, head: str, statement: str) -> None:
+        self.line("#pragma unroll")
+        fits = 2 * self._depth + len(head) + len(statement) < LINE_WIDTH
+        for text in [f"{head} {statement};"] if fits else [head, f"  {statement};"]:
+            self.line(text)
 
     def element(self, value: Value, index: Code = ZERO) -> Code:
         """One register of an array, or a scalar whatever the index."""
@@ -141,7 +147,7 @@ class Writer:
 
     def can_take(self, value: Value, op: Op) -> bool:
         """Whether `op` may overwrite the value's variable."""
-        return value in self.plan.dying[op] and self.variables[value] not in self.read_only
+        return value in self.plan.dying[op] and value not in self.read_only
 
     def update(self, op: Op, old: Value, new: Value) -> str:
         """The variable of a result that starts out as `old`: old's own if that is dead, else a copy."""
