@@ -149,3 +149,18 @@ def test_spills_join_the_diagnostics_once_ptxas_has_run():
     compiled = te.kernels.gemm.compile(*specs, BM=128, BN=128, BK=16, warps=2, stages=1, target="sm_80")
     assert compiled.finish().resources.spill_bytes > 0
     assert any(f"{compiled.resources.spill_bytes} bytes" in found.message for found in compiled.diagnostics)
+
+
+def test_a_refusal_by_nvrtc_is_a_diagnostic_and_is_not_retried(compiled, monkeypatch):
+    calls = []
+
+    def refuse(source, target):
+        calls.append(source)
+        raise te.CompileError("too many registers")
+
+    monkeypatch.setattr(compiled_module, "cached_binary", refuse)
+    assert compiled.resources.registers is None
+    assert compiled.diagnostics[0] == Diagnostic("configuration", "error", "too many registers")
+    with pytest.raises(te.CompileError, match="too many registers"):
+        compiled.inspect_ir("ptx")
+    assert len(calls) == 1

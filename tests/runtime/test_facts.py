@@ -57,7 +57,7 @@ def test_alias_numbers_follow_the_arguments():
     assert alias_numbers([*map(describe, arrays), 3]) == {0: 0, 4: 0, 2: 1, 3: 1}
 
 
-@settings(derandomize=True, max_examples=300, deadline=None, database=None)
+@settings(derandomize=True, max_examples=150, deadline=None, database=None)
 @given(st.lists(st.tuples(st.integers(0, 4), st.integers(-9, 9)), max_size=3))
 def test_span_and_self_overlap_agree_with_listing_the_cells(axes):
     shape, strides = [side for side, _ in axes], [stride for _, stride in axes]

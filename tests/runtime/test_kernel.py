@@ -79,6 +79,14 @@ def test_a_layout_view_is_seen_through_its_descriptor(backend):
     y = np.zeros((4, 8), np.float32)
     copy(view, y, backend=backend)
     np.testing.assert_array_equal(y, view.to_numpy())
+    padded = te.layout.pad_tensor_view(
+        te.layout.make_naive_tensor_view_packed(np.zeros(15), [3, 5]), [4, 8], [1, 1]
+    )
+    copy(y, padded, backend=backend)
+    np.testing.assert_array_equal(padded.to_numpy()[:3, :5], y[:3, :5])
+    for strides in ([1, 1], [0, 1], [0, 0]):
+        with pytest.raises(te.ArgumentError, match=r"Y is written.*overlaps itself"):
+            copy(y, te.layout.make_naive_tensor_view(np.zeros(64), [4, 8], strides), backend=backend)
 
 
 def test_a_kernel_from_text_with_its_own_defaults():

@@ -17,7 +17,7 @@ from tileexplore.ir.types import HUGE_SIDE_LIMIT, ScalarType, global_tensor
 from tileexplore.lang.frontend import Parameter
 from tileexplore.lang.source import KernelSource
 from tileexplore.passes.options import OPTION_NAMES, Options
-from tileexplore.runtime.facts import alias_numbers, facts_of, overlaps_itself
+from tileexplore.runtime.facts import alias_numbers, facts_of, overlaps_itself, repeats_offsets
 from tileexplore.runtime.spec import Spec
 from tileexplore.runtime.tensors import Tensor, describe
 
@@ -50,6 +50,8 @@ class Call:
                     f"{name} is written, so each of its cells needs memory of its own, but with shape "
                     f"{tensor.shape} and strides {tensor.strides} it overlaps itself"
                 )
+            if tensor.descriptor is not None and repeats_offsets(tensor.descriptor):
+                raise ArgumentError(f"{name} is written, but through its descriptor it overlaps itself")
             if not tensor.writable:
                 raise ArgumentError(f"{name} is written by the kernel, but it is read-only")
 

@@ -108,7 +108,16 @@ class CompiledKernel:
 
     @property
     def binary(self) -> Binary:
-        return self._once("binary", lambda: cached_binary(self.cuda_source, self.target))
+        def attempt() -> Binary | CompileError:
+            try:
+                return cached_binary(self.cuda_source, self.target)
+            except CompileError as error:  # kept, since asking again takes as long and fails the same way
+                return error
+
+        outcome = self._once("binary", attempt)
+        if isinstance(outcome, CompileError):
+            raise CompileError(outcome.message, outcome.loc)
+        return outcome
 
     @property
     def resources(self) -> Resources:
@@ -119,7 +128,7 @@ class CompiledKernel:
         """Worst first. It never waits for ptxas, whose findings join once it has run: see `finish`."""
         found = self._static_diagnostics()
         if "binary" in self._made:
-            found = [*found, *self._ptxas_diagnostics()]
+            found = [*found, *(late for late in self._ptxas_diagnostics() if late not in found)]
         return sorted(found, key=lambda diagnostic: _SEVERITIES.index(diagnostic.severity))
 
     def finish(self) -> CompiledKernel:
@@ -151,6 +160,9 @@ class CompiledKernel:
         return self._once("diagnostics", diagnose)
 
     def _ptxas_diagnostics(self) -> Iterator[Diagnostic]:
+        if isinstance(error := self._made["binary"], CompileError):
+            yield Diagnostic("configuration", "error", error.message, error.loc)
+            return
         for note in self.binary.notes:
             yield Diagnostic("ptxas", "warning", note, self.source.loc)
         for function in self.module("thread").region.ops:

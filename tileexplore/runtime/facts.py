@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from math import gcd, prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tileexplore.ir.types import USUAL_SIDE_LIMIT, Facts
+from tileexplore.layout.indices import every_index
 from tileexplore.runtime.tensors import Tensor
 
 _WIDEST_ACCESS = 16
@@ -84,3 +86,14 @@ def overlaps_itself(tensor: Tensor) -> bool:
     for stride, side in axes:
         offsets = np.add.outer(offsets, np.arange(side) * stride).ravel()
     return np.unique(offsets).size < offsets.size
+
+
+@functools.lru_cache(maxsize=64)
+def repeats_offsets(descriptor: Any) -> bool:
+    """Whether a descriptor sends two valid indices to one offset. A huge one is not checked."""
+    lengths = descriptor.get_lengths()
+    if prod(lengths) > _MOST_CELLS_TO_LIST // 4:
+        return False
+    indices = every_index(lengths)
+    offsets, valid, *_ = np.broadcast_arrays(*descriptor.offset_and_validity(indices), *indices)
+    return np.unique(offsets[valid]).size < np.count_nonzero(valid)

@@ -49,9 +49,9 @@ def launch_key(args: Sequence[Any], keywords: Mapping[str, Any]) -> Hashable | N
             if type(value) is int:
                 key.append(value)
             elif isinstance(value, tensor_type):
-                if not value.is_cuda or value.is_neg():
+                if (device := value.get_device()) < 0 or value.is_neg():
                     return None
-                key.append((value.data_ptr(), value.shape, value.stride(), value.dtype, value.get_device()))
+                key.append((value.data_ptr(), value.shape, value.stride(), value.dtype, device))
             elif isinstance(value, int | float | np.generic) or (
                 position >= len(args) and not isinstance(value, np.ndarray)
             ):
