@@ -69,7 +69,6 @@ _REAL = "exp exp2 expm1 log log2 log1p sqrt sin cos tanh erf pow isnan isinf isf
 
 ON_RUN_TIME_VALUES: dict[Any, Callable[..., Any]] = {
     range: Range.of,
-    reversed: lambda items: items.backwards() if isinstance(items, Range) else reversed(items),
     len: _length,
     isinstance: _is_instance,
     bool: as_condition,

@@ -6,23 +6,26 @@ import ast
 import functools
 import importlib
 import inspect
+import traceback
 from dataclasses import dataclass
-from types import FunctionType, MethodType
+from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 from tileexplore.dtypes import DType
-from tileexplore.errors import CompileError
+from tileexplore.errors import CompileError, TileError
 from tileexplore.lang.arithmetic import astype
 from tileexplore.lang.builtins import ON_RUN_TIME_VALUES
 from tileexplore.lang.context import MAX_INLINE_DEPTH, GraphBuilder, NeedsInlining, check_call
-from tileexplore.lang.expressions import Expressions
+from tileexplore.lang.expressions import Expressions, Generated, unrolled
 from tileexplore.lang.guards import Guards, is_library, mentioned
+from tileexplore.lang.loops import Range
 from tileexplore.lang.source import KernelSource, find_source
 from tileexplore.lang.statements import Frame
 from tileexplore.lang.values import describe, is_run_time
 from tileexplore.lang.variables import HoldsScope, Scope, Snapshot, assigned_names
 
 _KIND = inspect.Parameter
+_LAZY = (enumerate, filter, iter, map, reversed, zip)
 
 
 @dataclass(eq=False)
@@ -136,14 +139,29 @@ class Inliner:
     def call_python(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if function is reversed and len(args) == 1 and isinstance(args[0], range):
             return args[0][::-1]
-        if function is next and args and isinstance(args[0], list):  # generator expressions run at once
-            args = [iter(args[0]), *args[1:]]
+        if function is reversed and len(args) == 1 and isinstance(args[0], Range):
+            return args[0].backwards()
         if is_run_time(args) and (special := ON_RUN_TIME_VALUES.get(function)):
             return special(*args, **kwargs)
         if not (getattr(function, "__module__", None) or "").startswith("tileexplore.lang"):
             names = frozenset(arg for arg in args if isinstance(arg, str))  # as in getattr(config, "BM")
             self.guards.everything([function, args, kwargs], names)
-        return function(*args, **kwargs)
+        result = function(*args, **kwargs)
+        return Generated(unrolled(result)) if any(function is lazy for lazy in _LAZY) else result
+
+    def failure(self, function: FunctionType, error: Exception) -> CompileError:
+        """An error from a helper that ran as Python, placed at the helper's own line."""
+        message = error.message if isinstance(error, TileError) else f"{type(error).__name__}: {error}"
+        source, frames = find_source(function), traceback.extract_tb(error.__traceback__, limit=2)
+        if source is None or len(frames) < 2 or frames[1].colno is None:
+            return CompileError(message, self.builder.loc)
+        span = SimpleNamespace(
+            lineno=frames[1].lineno,
+            end_lineno=frames[1].end_lineno,
+            col_offset=frames[1].colno,
+            end_col_offset=frames[1].end_colno,
+        )
+        return CompileError(message, source.locate(span, source.name, self.builder.loc))
 
     def call_helper(self, function: FunctionType, args: list[Any], kwargs: dict[str, Any]) -> Any:
         """A helper that only computes constants runs as Python, so all of Python is open to it."""
@@ -152,7 +170,11 @@ class Inliner:
             self.builder.is_closed = True
             try:
                 result = function(*args, **kwargs)
-            except (NeedsInlining, Exception):  # inlining finds the line of an error
+            except NeedsInlining:
+                arguments.restore()
+            except Exception as error:
+                if "'DType' object is not callable" not in str(error):  # te.float32(1) is a kernel's idiom
+                    raise self.failure(function, error) from error
                 arguments.restore()
             else:
                 self.guards.everything([function, args, kwargs], mentioned(function))

@@ -14,7 +14,7 @@ from tileexplore.errors import CompileError
 from tileexplore.ir.core import Constant, Op, Region, Value
 from tileexplore.ir.types import I64
 from tileexplore.lang.context import builder
-from tileexplore.lang.joins import ANYTHING, Conflict, extract, fill, join, kinds, type_of
+from tileexplore.lang.joins import ANYTHING, Conflict, detached, extract, fill, join, kinds, type_of
 from tileexplore.lang.promotion import convert, find_kind
 from tileexplore.lang.values import Tile
 from tileexplore.lang.variables import MISSING, Scope, Slot, Snapshot, Undefined
@@ -24,6 +24,8 @@ SKIP = "$skip"  # the rest of the loop's body, or of the function, does not run
 STOP = "$stop"  # nor do the loop's later iterations
 DONE = "$done"  # the function has returned
 RESULT = "$result"
+
+_MAX_SPECULATED = 8  # ops
 
 Patterns = dict[Slot, Any]
 
@@ -78,7 +80,9 @@ def branch(condition: Tile, arms: Sequence[Callable[[], None]], scope: Scope, ro
         with build.nested() as ops:
             arm()
         flags = scope.values[SKIP] is True, scope.values[DONE] is True
-        paths.append(_Path(ops, _changes(snapshot, f"a branch of {where}"), *flags))
+        changes = _changes(snapshot, f"a branch of {where}")
+        owners = {slot.owner for slot in changes}  # about to be restored, under any value that holds them
+        paths.append(_Path(ops, {slot: detached(value, owners) for slot, value in changes.items()}, *flags))
         snapshot.restore()
         build.loc = loc
 
@@ -111,16 +115,26 @@ def branch(condition: Tile, arms: Sequence[Callable[[], None]], scope: Scope, ro
     _bind(patterns, _emit_if(condition.value, [path.ops for path in paths], yields, _fresh(patterns)))
 
 
+def _is_cheap(op: Op) -> bool:
+    return op.name == "tile.dim" or (op.name.startswith("arith.") and op.result.is_scalar)
+
+
+def _select(test: Value, a: Value, b: Value, name: str) -> Value:
+    if b is test or b == Constant(False, dtypes.bool):
+        return builder().arith("and", test, a, called=name)
+    if a is test or a == Constant(True, dtypes.bool):
+        return builder().arith("or", test, b, called=name)
+    return builder().arith("select", test, a, b, called=name)
+
+
 def _emit_if(
     test: Value, arms: list[list[Op]], yields: list[list[Value]], results: list[Value]
 ) -> list[Value]:
-    build = builder()
-    if not any(arms) and all(result.is_scalar for result in results):
-        is_test = [Constant(True, dtypes.bool), Constant(False, dtypes.bool)]
-        return [
-            test if [a, b] == is_test else build.arith("select", test, a, b, called=result.name)
-            for a, b, result in zip(*yields, results, strict=True)
-        ]
+    build, ops = builder(), arms[0] + arms[1]
+    # Scalar arithmetic cannot fail, so both sides of `i < m and j < n` may run, with no branch.
+    if len(ops) <= _MAX_SPECULATED and all(map(_is_cheap, ops)) and all(r.is_scalar for r in results):
+        build.ops += ops
+        return [_select(test, a, b, result.name) for a, b, result in zip(*yields, results, strict=True)]
     regions = tuple(_region((), ops, values) for ops, values in zip(arms, yields, strict=True))
     build.append(Op("scf.if", (test,), tuple(results), {}, regions, build.loc))
     return results

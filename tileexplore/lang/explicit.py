@@ -37,10 +37,11 @@ def shared(shape: Any, dtype: Any, swizzle: str = "auto", pad: int = 0, layout: 
     attrs: dict[str, Any] = {"swizzle": swizzle, "pad": int(pad), "user": True}
     if layout is not None:
         from tileexplore.layout.convert import layout_from_descriptor
+        from tileexplore.layout.descriptors import TensorDescriptor
 
         if pad or swizzle == "xor":
             raise CompileError("a layout places every cell, so it takes no pad or swizzle")
-        if not hasattr(layout, "get_lengths"):
+        if not isinstance(layout, TensorDescriptor):
             raise CompileError(f"layout must be a te.layout tensor descriptor, got {describe(layout)}")
         if (lengths := tuple(layout.get_lengths())) != type.shape:
             raise CompileError(f"the layout must have lengths {type.shape}, got {lengths}")
@@ -86,7 +87,7 @@ def wait() -> None:
 
 @language
 def barrier() -> None:
-    """Waits for every thread of the block. Only `sync="manual"` needs it: by default barriers are inserted."""
+    """Waits for every thread of the block. The compiler inserts its own unless `sync="manual"`."""
     builder().effect("tile.barrier")
 
 
@@ -94,9 +95,10 @@ def barrier() -> None:
 def distribute(tile: Any, distribution: Any) -> Any:
     """The same tile, spread over warps, lanes and registers as a te.layout tile distribution says."""
     from tileexplore.layout.convert import layout_from_distribution
+    from tileexplore.layout.distributions import TileDistribution
 
     tile = as_tile(tile, "te.distribute's tile")
-    if not hasattr(distribution, "calculate_index"):
+    if not isinstance(distribution, TileDistribution):
         raise CompileError(f"te.distribute needs a te.layout tile distribution, got {describe(distribution)}")
     if (lengths := tuple(distribution.get_lengths())) != tile.shape:
         raise CompileError(

@@ -77,6 +77,15 @@ def unrolled(items: Iterable[Any]) -> list[Any]:
     return taken
 
 
+class Generated(list[Any]):
+    """An iterator's items, taken at once: a loop's body may be compiled twice, and must see them again."""
+
+    def __next__(self) -> Any:
+        if not self:
+            raise StopIteration
+        return self.pop(0)
+
+
 def _suggestion(name: str, known: Iterable[str]) -> str:
     close = difflib.get_close_matches(name, [each for each in known if each[0] not in "_$"], n=1, cutoff=0.7)
     return f"; did you mean {close[0]}?" if close else ""
@@ -308,7 +317,8 @@ class Expressions:
     def visit_ListComp(self, node: ast.ListComp | ast.GeneratorExp | ast.SetComp) -> list[Any]:
         return self.comprehend(node.generators, lambda: self.visit(node.elt))
 
-    visit_GeneratorExp = visit_ListComp
+    def visit_GeneratorExp(self, node: ast.GeneratorExp) -> Generated:
+        return Generated(self.visit_ListComp(node))
 
     def visit_SetComp(self, node: ast.SetComp) -> set[Any]:
         return set(self.visit_ListComp(node))

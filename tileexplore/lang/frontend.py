@@ -15,7 +15,7 @@ from tileexplore.ir.verifier import verify
 from tileexplore.lang.calls import Inliner
 from tileexplore.lang.context import compiling
 from tileexplore.lang.pruning import prune, value_flows
-from tileexplore.lang.source import KernelSource
+from tileexplore.lang.source import KernelSource, capture
 from tileexplore.lang.values import Tensor, Tile
 
 
@@ -37,6 +37,8 @@ class Graph:
 
 def build_graph(source: KernelSource, parameters: Sequence[Parameter], constants: Mapping[str, Any]) -> Graph:
     """A constant that is not given takes its default."""
+    if source.code is not source.function.__code__:
+        source = capture(source.function)
     declared = source.signature.parameters.values()
     names = [p.name for p in declared if p.kind is not p.KEYWORD_ONLY]
     if len(names) != len(parameters):

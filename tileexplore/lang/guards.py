@@ -5,7 +5,15 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable
-from types import CellType, FunctionType, MethodType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    CellType,
+    FunctionType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+    WrapperDescriptorType,
+)
 from typing import Any
 
 import numpy as np
@@ -13,10 +21,13 @@ import numpy as np
 from tileexplore.dtypes import DType
 from tileexplore.lang.matching import nested_code
 from tileexplore.lang.values import RunTime
-from tileexplore.lang.variables import MISSING, HoldsScope
+from tileexplore.lang.variables import MISSING, HoldsScope, Snapshot
 
 _PLAIN = (bool, int, float, complex, str, bytes, range, type(None), np.generic, np.dtype, DType)
 _CONTAINERS = (tuple, list, dict, set, bytearray, np.ndarray)
+_BUILT_IN = (BuiltinFunctionType, MethodWrapperType, WrapperDescriptorType)
+_LEAVES = (RunTime, HoldsScope, *_PLAIN, *_BUILT_IN)
+_STANDARD_LIBRARY = functools.__file__.removesuffix("functools.py")
 _LIBRARIES = {*sys.stdlib_module_names, "numpy", "ml_dtypes", "sympy", "torch"}
 
 
@@ -25,6 +36,8 @@ def is_library(thing: Any) -> bool:
     is_module = isinstance(thing, ModuleType)
     name = (thing.__name__ if is_module else getattr(thing, "__module__", None)) or ""
     package, _, rest = name.partition(".")
+    if isinstance(thing, FunctionType) and hasattr(thing, "__wrapped__") and package != "tileexplore":
+        package = thing.__globals__.get("__name__", "").partition(".")[0]  # its module is the wrapped one's
     if package == "tileexplore":
         return not rest.startswith("kernels")
     if package not in _LIBRARIES:
@@ -32,9 +45,6 @@ def is_library(thing: Any) -> bool:
     # A user's own file may be named like a module of the standard library.
     file = getattr(sys.modules.get(package), "__file__", None)
     return package not in sys.stdlib_module_names or not file or file.startswith(_STANDARD_LIBRARY)
-
-
-_STANDARD_LIBRARY = functools.__file__.removesuffix("functools.py")
 
 
 def is_same(a: Any, b: Any) -> bool:
@@ -45,7 +55,7 @@ def is_same(a: Any, b: Any) -> bool:
         return len(a) == len(b) and all(map(is_same, a, b))
     if isinstance(a, float | np.generic):
         return repr(a) == repr(b)
-    return isinstance(a, (*_PLAIN, MethodType)) and bool(a == b)
+    return isinstance(a, (*_PLAIN, MethodType, *_BUILT_IN)) and bool(a == b)
 
 
 def _contents(thing: Any, depth: int = 16) -> Any:
@@ -76,6 +86,7 @@ def _attribute(owner: Any, name: str) -> Any:
 class Guards:
     def __init__(self) -> None:
         self._readers: dict[tuple[int, str], Callable[[], Any]] = {}
+        self._containers: list[Any] = []
         self._followed: dict[tuple[int, frozenset[str]], Any] = {}
         self._expected: list[tuple[Callable[[], Any], Any]] = []
 
@@ -106,7 +117,12 @@ class Guards:
             for item in thing:
                 self.contents(item)
         elif isinstance(thing, _CONTAINERS):
+            self._containers.append(thing)
             self._readers[id(thing), ""] = functools.partial(_contents, thing)
+
+    def is_outside(self, container: Any) -> bool:
+        """Whether a list or dict came from outside the kernel."""
+        return id(container) in Snapshot(self._containers).copies
 
     def name(self, function: FunctionType, name: str) -> Any:
         """What a name that is not local means in this function: a closure cell, a global, or MISSING."""
@@ -122,11 +138,11 @@ class Guards:
             return
         if isinstance(owner, ModuleType | type) and is_library(owner):
             return
-        value = _attribute(owner, name)
-        if not (callable(value) and is_library(value) and not isinstance(value, FunctionType | np.ufunc)) or (
-            value is _attribute(owner, name)
-        ):
-            self._watch(owner, name, functools.partial(_attribute, owner, name))
+        read = functools.partial(_attribute, owner, name)
+        if is_same(_contents(read()), _contents(read())):
+            self._watch(owner, name, read)
+        else:  # a property that gives a new object each time: watch what that is made from
+            self.everything([owner, getattr(getattr(type(owner), name, None), "fget", None)])
 
     def function(self, function: FunctionType) -> None:
         """Its code and defaults, which %autoreload replaces in place."""
@@ -137,11 +153,12 @@ class Guards:
 
     def everything(self, thing: Any, names: frozenset[str] = frozenset()) -> None:
         """All that code run as plain Python may read through `thing`. `names` are attributes it mentions."""
-        if isinstance(thing, (RunTime, HoldsScope, *_PLAIN)) or (id(thing), names) in self._followed:
-            return
-        self._followed[id(thing), names] = thing
-        for reached, its_names in self._reach(thing, names):
-            self.everything(reached, its_names)
+        pending = [(thing, names)]
+        while pending:
+            thing, names = pending.pop()
+            if not isinstance(thing, _LEAVES) and (id(thing), names) not in self._followed:
+                self._followed[id(thing), names] = thing
+                pending += self._reach(thing, names)
 
     def _reach(self, thing: Any, names: frozenset[str]) -> list[tuple[Any, frozenset[str]]]:
         if isinstance(thing, functools.partial):
@@ -157,18 +174,26 @@ class Guards:
             own = mentioned(thing)
             found = [self.name(thing, name) for name in own | set(thing.__code__.co_freevars)]
             return [(value, own) for value in (*found, thing.__defaults__, thing.__kwdefaults__)]
-        is_namespace = isinstance(thing, ModuleType | type)
-        fields = () if is_namespace else (*getattr(thing, "__dict__", ()), *getattr(thing, "__slots__", ()))
-        if is_library(type(thing)) and type(thing).__module__.startswith(("tileexplore", "sympy", "torch")):
+        if type(thing).__module__.partition(".")[0] in ("tileexplore", "sympy", "torch"):
             return []
-        wanted = [n for n in {*names, *fields, "__init__", "__call__"} if _attribute(thing, n) is not MISSING]
+        wanted = [name for name in {*names, *_fields(thing)} if _attribute(thing, name) is not MISSING]
         for name in wanted:
             self.attribute(thing, name)
-        values = [getattr(thing, name) for name in wanted]
-        return [(v, names) for v in values if not callable(v) or isinstance(v, _FOLLOWED_CALLABLES)]
+        return [(getattr(thing, name), names) for name in wanted]
 
 
-_FOLLOWED_CALLABLES = (FunctionType, MethodType, functools.partial, functools._lru_cache_wrapper)
+def _fields(thing: Any) -> list[str]:
+    """The attributes that an object and the user's classes behind it define. A module has too many."""
+    if isinstance(thing, ModuleType):
+        return []
+    classes = thing.__mro__ if isinstance(thing, type) else type(thing).__mro__
+    inherited = [(name, x) for each in classes if not is_library(each) for name, x in vars(each).items()]
+    fields = [
+        name
+        for name, value in inherited
+        if isinstance(value, FunctionType) or not (name.startswith("__") or isinstance(value, property))
+    ]
+    return fields if isinstance(thing, type) else [*fields, *getattr(thing, "__dict__", ())]
 
 
 def mentioned(function: Any) -> frozenset[str]:

@@ -61,6 +61,14 @@ def _map(function: Callable[[Any], Any], thing: Any) -> Any:
     return function(thing) if parts is None else _rebuilt(thing, [_map(function, part) for part in parts])
 
 
+def detached(thing: Any, owners: set[int]) -> Any:
+    """The value, with a copy in place of each list or dict whose id is among `owners`."""
+    if (parts := _parts(thing)) is None:
+        return thing
+    rebuilt = _rebuilt(thing, [detached(part, owners) for part in parts])
+    return rebuilt.copy() if id(rebuilt) in owners else rebuilt
+
+
 def type_of(kind: Kind) -> Type:
     return TensorType(kind.shape, kind.dtype) if kind.shape else ScalarType(kind.dtype)
 

@@ -54,26 +54,18 @@ def _window_indices(tensor: Tensor, origin: list[Value], shape: tuple[int, ...])
     return indices
 
 
-def _through_descriptor(tensor: Tensor, indices: list[Any]) -> tuple[Any, Any]:
-    """The offsets into the flat buffer, and which of them stand for a cell."""
-    offset, valid = tensor.descriptor.offset_and_validity(indices)
-    for axis, index in enumerate(indices):
-        valid = valid & ((index >= 0) & (index < tensor.side(axis)))
-    return offset, valid
-
-
 def _cell(tensor: Tensor, origin: list[Value]) -> list[Value]:
     """The origin of one cell in the buffer itself."""
     if tensor.descriptor is None:
         return origin
-    offset, valid = _through_descriptor(tensor, _window_indices(tensor, origin, ()))
+    offset, valid = tensor.descriptor.offset_and_validity(_window_indices(tensor, origin, ()))
     return [convert(where(valid, offset, -1), dtypes.int64)]
 
 
 def _addresses(tensor: Tensor, indices: list[Any], mask: Any, shape: tuple[int, ...]) -> list[Value]:
     """The index tiles and the mask of a gather or scatter."""
     if tensor.descriptor is not None:
-        offset, valid = _through_descriptor(tensor, indices)
+        offset, valid = tensor.descriptor.offset_and_validity(indices)
         indices, mask = [offset], apply("and", valid, mask)
     values = [*(convert(index, dtypes.int64) for index in indices), convert(mask, dtypes.bool)]
     return [expanded(value, shape) for value in values]

@@ -34,10 +34,12 @@ class Kind(NamedTuple):
 def find_kind(thing: Any) -> Kind | None:
     if isinstance(thing, Tile):
         return Kind(thing.shape, thing.dtype, thing.weak)
+    if type(thing) in _WEAK:
+        return Kind((), _WEAK[type(thing)], True)
     if isinstance(thing, np.generic | np.ndarray):  # before float, which np.float64 derives from
         is_number = thing.ndim == 0 and any(thing.dtype == dtype.dtype for dtype in dtypes.ALL)
         return Kind((), as_dtype(thing.dtype), False) if is_number else None
-    return next((Kind((), dtype, True) for type, dtype in _WEAK.items() if isinstance(thing, type)), None)
+    return next((Kind((), dtype, True) for base, dtype in _WEAK.items() if isinstance(thing, base)), None)
 
 
 def kind_of(thing: Any) -> Kind:
@@ -51,11 +53,8 @@ def kind_of(thing: Any) -> Kind:
 
 @functools.cache
 def _promote_strong(a: DType, b: DType) -> DType:
-    if a is b:
-        return a
-    if a.is_narrow_float and b.is_narrow_float:
-        return dtypes.float32
-    return as_dtype(np.add.resolve_dtypes((a.dtype, b.dtype, None))[-1])
+    # Not np.result_type, which has no answer for bfloat16 with float16. Their sum is a float32.
+    return a if a is b else as_dtype(np.add.resolve_dtypes((a.dtype, b.dtype, None))[-1])
 
 
 def promote(*kinds: Kind) -> DType:
@@ -66,6 +65,7 @@ def promote(*kinds: Kind) -> DType:
     return weak if _RANK[weak.kind] > _RANK[common.kind] else common
 
 
+@functools.cache
 def limits(dtype: DType) -> tuple[Any, Any]:
     """The lowest and highest finite values."""
     if dtype.is_float:

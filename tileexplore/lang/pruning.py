@@ -15,7 +15,7 @@ _STRUCTURED = {"scf.if", "scf.for", "scf.while"}
 
 
 def _is_scaffolding(op: Op) -> bool:
-    if op.name == "arith.select":
+    if op.name in ("arith.select", "arith.and", "arith.or"):
         return op.result.name in ("", "skip", "stop", "done", "result")
     return op.name == "tile.dim" or (op.name == "tile.splat" and not op.result.name)
 

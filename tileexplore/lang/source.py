@@ -29,6 +29,7 @@ class KernelSource:
     """A kernel or helper, with its source as it was when captured."""
 
     function: FunctionType
+    code: CodeType  # the function's, which %autoreload may replace later
     node: Definition
     file: str  # as shown: a path, "Cell In[4]" or "<string>"
     lines: tuple[str, ...]  # of the whole file or cell
@@ -109,17 +110,17 @@ def find_source(function: FunctionType) -> KernelSource | None:
     code = function.__code__
     if code.co_filename == _TEXT_FILE and _TEXT_KEY in function.__globals__:
         found = _place(code, function.__globals__[_TEXT_KEY])
-        return KernelSource(function, found[0], _TEXT_FILE, found[1]) if found else None
+        return KernelSource(function, code, found[0], _TEXT_FILE, found[1]) if found else None
     for file, text, offset in notebook.magic_bodies(code.co_filename):
         if found := _place(code, text):
-            return KernelSource(function, found[0], file, found[1], offset)
+            return KernelSource(function, code, found[0], file, found[1], offset)
     for attempt in range(2):
         if attempt:  # the module may have been edited and reloaded since its lines were cached
             linecache.checkcache(code.co_filename)
         text = "".join(linecache.getlines(code.co_filename, function.__globals__))
         if found := _place(code, text):
             file, offset = notebook.cell_of(code.co_filename) or (code.co_filename, 0)
-            return KernelSource(function, found[0], file, found[1], offset)
+            return KernelSource(function, code, found[0], file, found[1], offset)
     if text and not code.co_filename.startswith("<"):
         raise CompileError(
             f"{code.co_filename} has changed since {function.__name__} was defined; reload its module",

@@ -96,6 +96,10 @@ class Frame(Expressions):
             raise CompileError(
                 f"only a tensor argument, a list or a dict can be assigned to, got {describe(owner)}"
             )
+        if not isinstance(owner, Tensor) and self.inliner.guards.is_outside(owner):
+            raise CompileError(
+                f"a kernel cannot change a {type(owner).__name__} from outside it; copy it first"
+            )
         self.at(node)
         owner[key] = value
 
@@ -161,7 +165,7 @@ class Frame(Expressions):
         error = error() if isinstance(error, type) else error
         text = error.message if isinstance(error, CompileError) else f"{type(error).__name__}: {error}"
         if self.inliner.open_branches:
-            raise CompileError(f"raise needs a compile-time condition, but this one is run-time ({text})")
+            raise CompileError(f"{text} (raise acts at compile time, even under a run-time condition)")
         raise CompileError(text.removesuffix(": "))
 
     def visit_If(self, node: ast.If) -> None:

@@ -124,5 +124,10 @@ class Snapshot:
 
     def restore(self) -> None:
         for now, old in self.copies.values():
-            now.clear()
-            (now.extend if isinstance(now, list) else now.update)(old)
+            if list(map(id, _flat(now))) != list(map(id, _flat(old))):
+                now.clear()
+                (now.extend if isinstance(now, list) else now.update)(old)
+
+
+def _flat(container: Any) -> list[Any]:
+    return [*container, *container.values()] if isinstance(container, dict) else list(container)
