@@ -41,7 +41,7 @@ def guarded_page(browser, console=True, **options):
         yield page
     finally:
         context.close()
-    assert not page.problems
+    assert not page.problems, page.problems
 
 
 def cell_position(canvas, row, col):

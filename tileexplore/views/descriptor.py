@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tileexplore.errors import ArgumentError, TileError
+from tileexplore.errors import TileError
 from tileexplore.layout import (
     AddressSpace,
     EmbedTransform,
@@ -30,6 +30,7 @@ from tileexplore.views.picture import (
     checked_choice,
     checked_index,
     checked_integer,
+    checked_shape,
     counted,
     dimension_names,
     part_text,
@@ -122,7 +123,7 @@ def descriptor_data(
         "hidden": {str(k): encode(values, tuple(part)) for k, values in enumerate(hidden)},
         "valid": encode(valid, tuple(part)),
         "pads": [
-            {"id": lower[0], "length": transform.lower_length}
+            {"id": str(lower[0]), "length": transform.lower_length}
             for transform, lower, _ in adaptor.steps()
             if isinstance(transform, PadTransform)
         ],
@@ -155,13 +156,14 @@ def _chain(source: Any, shape: tuple[int, ...] | None) -> Chain:
     if isinstance(source, Layout):
         if all(isinstance(d.source, int) and d.target in (OFFSET, None) for d in source.digits):
             rank = 1 + max((int(digit.source) for digit in source.digits), default=0)
-            descriptor = descriptor_from_layout(source, shape or [source.size(x) for x in range(rank)])
+            descriptor = descriptor_from_layout(
+                source, checked_shape(source, shape, [source.size(x) for x in range(rank)])
+            )
             return _chain(descriptor, None)._replace(title="Layout")
         step = LayoutTransform(source)
         names = [list(map(axis_name, axes)) for axes in (step._sources, step._targets)]
         return Chain(_chain(step, shape).adaptor, "Layout", *names)
-    if shape is not None:
-        raise ArgumentError(f"shape is for a Layout, but a {type(source).__name__} has its own lengths")
+    checked_shape(source, shape, [])
     if isinstance(source, TensorView):
         return _chain(source.tensor_desc, None)._replace(title=f"View of {source.dtype}")
     if isinstance(source, Transform):

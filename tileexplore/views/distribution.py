@@ -14,7 +14,14 @@ import numpy as np
 from tileexplore.errors import ArgumentError
 from tileexplore.layout.digits import LANE, REG, WARP, Layout
 from tileexplore.views import formulas
-from tileexplore.views.picture import checked_choice, checked_integer, counted, dimension_names, shape_text
+from tileexplore.views.picture import (
+    checked_choice,
+    checked_integer,
+    checked_shape,
+    counted,
+    dimension_names,
+    shape_text,
+)
 from tileexplore.views.view import Data
 
 SIDE = 256  # of the part drawn at once
@@ -44,16 +51,14 @@ def distribution_data(
     A `Layout` does not record the tile's `shape`: give it if dimensions of length 1 come last.
     """
     factors, ps, ys, spans = _of_layout(source) if isinstance(source, Layout) else _of_encoding(source)
-    if shape is not None and len(shape) < len(spans):
-        raise ArgumentError(f"shape must have at least {len(spans)} dimensions, but is {shape}")
-    lengths = list(spans if shape is None else shape) or [1]
+    lengths = checked_shape(source, shape, spans) or [1]
     owned = [factor for p in ps.values() for factor in p]
     threads, registers = prod(f.length for f in owned), prod(f.length for f in ys)
     lanes = prod(f.length for f in [*ps.values()][-1]) if ps else 1
     runs = [f for f in ys if f.x is not None and f.stride == 1 and f.length > 1]
     vector = max(runs, key=lambda f: f.x or 0, default=None)
     distinct = prod(f.length for f in factors if f.x is not None)
-    default = "warp" if threads > lanes and max(lengths) > 32 else "lane"
+    default = "warp" if threads > lanes and max(lengths) > 64 else "lane"
     colors = COLORS if threads > lanes else COLORS[1:]
     spread = f" ({threads // lanes} warps of {lanes})" if threads > lanes else ""
     return {

@@ -176,7 +176,7 @@ def _figure(data: Data, shapes: list[tuple[int, ...]]) -> tuple[Figure, Any]:
 
 
 def _colors(category: np.ndarray, total: int) -> np.ndarray:
-    """As `shade` in static/colors.js."""
+    """As `category` in static/colors.js."""
     run = ceil(total / 8)
     white = (0.5 * (category % run) / run)[..., None]
     colors = HUES[category // run % 8] * (1 - white) + white

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tileexplore.errors import ArgumentError
+from tileexplore.layout.digits import Layout
 from tileexplore.views.bundle import STATIC
 from tileexplore.views.view import Data, View
 
@@ -58,6 +59,17 @@ def checked_index(option: str, index: Any, lengths: list[int]) -> list[int]:
     if not hasattr(index, "__len__") or len(index) != len(lengths):
         raise ArgumentError(f"{option} must be an index into {shape_text(lengths)}, but is {index!r}")
     return [checked_integer(f"{option}[{k}]", index[k], 0, n - 1) for k, n in enumerate(lengths)]
+
+
+def checked_shape(source: Any, shape: Any, spanned: list[int]) -> list[int]:
+    """The shape given for a `Layout`, or else what it spans."""
+    if shape is None:
+        return spanned
+    if not isinstance(source, Layout):
+        raise ArgumentError(f"shape is for a Layout, but a {type(source).__name__} has its own lengths")
+    if not hasattr(shape, "__len__") or len(shape) < len(spanned):
+        raise ArgumentError(f"shape must have at least {len(spanned)} dimensions, but is {shape!r}")
+    return [checked_integer(f"shape[{k}]", n, 1, 2**40) for k, n in enumerate(shape)]
 
 
 def value_texts(values: np.ndarray) -> list[str]:

@@ -33,7 +33,8 @@ from tileexplore.views.tables import encode, fitted
 from tileexplore.views.view import Data
 
 MOST_STEPS = 4096
-MOST_ELEMENTS = 65_536  # of the tensor under a window, or of the steps of one thread
+MOST_ELEMENTS = 65_536  # in the steps of one thread
+WIDEST = 512  # side of the tensor drawn under a large window
 MOST_WITH_VALUES = 16_384
 
 
@@ -61,10 +62,10 @@ def sweep_data(sweeper: TileSweeper, *, title: str = "Sweep", thread: int | None
         y = distribution.get_y_indices_from_distributed_indices(argument)
         return flat(y, distribution.get_y_lengths())
 
-    spread = distribution_data(distribution)
+    spread, each = distribution_data(distribution), counted(size, "element")
     return {
         "title": title,
-        "detail": f"{shape_text(spread['shape'])}, {counted(total, 'call')} of {counted(size, 'element')} a thread",
+        "detail": f"{shape_text(spread['shape'])}, {counted(total, 'call')} of {each} a thread",
         "partial": _steps_note(shown, total, "calls"),
         "noun": "call",
         "names": spread["names"],
@@ -157,7 +158,9 @@ def _tensor(view: TensorView, origin: list[int], shape: list[int]) -> tuple[Data
     part = fitted(whole, MOST_WITH_VALUES)
     if any(n < min(2 * m, most) for n, m, most in zip(part, shape, whole, strict=True)):
         part = fitted(
-            [min(most, max(n, 2 * m)) for n, m, most in zip(part, shape, whole, strict=True)], MOST_ELEMENTS
+            [min(most, max(n, 2 * m)) for n, m, most in zip(part, shape, whole, strict=True)],
+            WIDEST**2,
+            WIDEST,
         )
     corner = [
         max(a, min(at - max(0, n - m) // 2, b - n))

@@ -39,9 +39,9 @@ def _term(values: np.ndarray) -> Data:
     return {"steps": steps, "values": values.ravel().tolist()}
 
 
-def fitted(lengths: list[int], limit: int) -> list[int]:
-    """The lengths of a part with at most `limit` elements and no side too long to draw."""
-    part = [min(n, 256) if len(lengths) > 1 else n for n in lengths]
+def fitted(lengths: list[int], limit: int, side: int = 256) -> list[int]:
+    """The lengths of a part with at most `limit` elements and no dimension longer than `side`."""
+    part = [min(n, side) if len(lengths) > 1 else n for n in lengths]
     while prod(part) > limit:
         longest = part.index(max(part))
         part[longest] = 1 << (part[longest] - 1).bit_length() - 1

@@ -2,7 +2,7 @@
 // thread on the right. A window lies on its tensor, and can be moved.
 
 import { h, fill, title, caption } from "./dom.js";
-import { range, clamp, flat, lookup, tuple, product, digits } from "./numbers.js";
+import { range, clamp, expand, position, tuple, product, digits } from "./numbers.js";
 import { toolbar, slider, legend, key, scale, readout } from "./controls.js";
 import { grid } from "./grid.js";
 import { plane } from "./plane.js";
@@ -11,11 +11,11 @@ import { stepper, trail, centre } from "./stepper.js";
 
 // What a tensor has at an index, or null beyond the part that was sent.
 function reader({ origin, lengths, bounds, offsets, valid, values }) {
+  const [offsetAt, validAt, zeros] = [expand(offsets, lengths), expand(valid, lengths), origin.map(() => 0)];
   return (index) => {
-    const local = index.map((i, k) => i - origin[k]);
-    if (local.some((i, k) => i < 0 || i >= lengths[k])) return null;
-    const beyond = index.some((i, k) => i < 0 || i >= bounds[k]);
-    return { offset: lookup(offsets, local), valid: lookup(valid, local) > 0, beyond, value: values?.[flat(local, lengths)] };
+    const n = position(index, origin, lengths);
+    const beyond = position(index, zeros, bounds) < 0;
+    return n < 0 ? null : { offset: offsetAt[n], valid: validAt[n] > 0, beyond, value: values?.[n] };
   };
 }
 
@@ -34,7 +34,7 @@ export function draw(root, data) {
   const { tensor, names, shape, steps: accesses, noun, gathered } = data;
   const who = data.distribution && ownership(data.distribution);
   const region = tensor ?? { origin: shape.map(() => 0), lengths: shape };
-  const sheet = plane({ ...region, names, limit: 256, onChange: (reshaped) => (reshaped ? build() : repaint()) });
+  const sheet = plane({ ...region, names, limit: 512, onChange: (reshaped) => (reshaped ? build() : repaint()) });
   const read = tensor ? reader(tensor) : () => null;
   const stepOf = new Map(accesses.flatMap((registers, n) => registers.map((register) => [register, n])));
   let { origin, thread } = data;
@@ -47,14 +47,20 @@ export function draw(root, data) {
     if (!read(index).beyond) atOffset.set(read(index).offset, index);
   }
   const gatheredBy = new Map(gathered?.map((offset, register) => [`${atOffset.get(offset)}`, { thread, register }]));
-  const inWindow = (index) => index.every((i, k) => i >= origin[k] && i < origin[k] + shape[k]);
+  const inWindow = (index) => position(index, origin, shape) >= 0;
   const holder = (index) => (gathered ? gatheredBy.get(`${index}`) : who && inWindow(index) && who.holder(index.map((i, k) => i - origin[k])));
   const indexOf = (register) => (gathered ? atOffset.get(gathered[register]) : who.element(thread, register).map((i, k) => i + origin[k]));
   const cellsOf = (registers) => registers.map(indexOf).map((index) => index && sheet.cell(index)).filter(Boolean);
   const tint = (theme, t, register) => {
     const full = theme.category(t % who.lanes, who.lanes);
-    return stepOf.get(register) <= step ? { fill: full } : { fill: theme.fade(full), faint: true };
+    const at = stepOf.get(register);
+    return at === step ? { fill: full } : at < step ? { fill: theme.soften(full) } : { fill: theme.fade(full), faint: true };
   };
+
+  function backdrop(theme, index, there) {
+    if (!who && inWindow(index)) return { fill: theme.category(0, 1) };
+    return { fill: !there?.beyond ? theme.plain : there.valid ? theme.fade(theme.purple) : theme.bg, faint: true };
+  }
 
   const showAccess = () => who && indexOf(accesses[step][0]) && sheet.reveal(indexOf(accesses[step][0]));
   const steps = who && stepper(noun, accesses.length, (to) => ((step = to), showAccess(), repaint()));
@@ -75,16 +81,17 @@ export function draw(root, data) {
     ...sheet.gridOptions(),
     name: tensor ? "tensor" : "tile",
     chars: tensor ? valueChars : 1 + `${who.threads - 1}`.length,
-    maxHeight: 460,
-    cell(r, c, theme) {
+    maxHeight: 480,
+    cell(r, c, theme, labelled) {
       const index = sheet.index(r, c);
       if (!index) return null;
-      const [held, there] = [holder(index), read(index)];
-      const text = tensor ? there.value && [there.value] : held && [`T${held.thread}`];
-      const marks = { text, hatch: there && !there.valid, corner: there?.valid && there.beyond };
-      if (held) return { ...marks, ...tint(theme, held.thread, held.register), group: held.thread };
-      if (!who && inWindow(index)) return { ...marks, fill: theme.category(0, 1) };
-      return { ...marks, fill: there?.beyond ? theme.bg : theme.panel, faint: true };
+      const held = holder(index), there = read(index);
+      const cell = held ? tint(theme, held.thread, held.register) : backdrop(theme, index, there);
+      cell.hatch = there && !there.valid;
+      cell.group = held?.thread;
+      cell.block = labelled && held && `T${held.thread}`;
+      cell.text = labelled && (tensor ? there.value && [there.value] : held && [cell.block]);
+      return cell;
     },
     overlay(pen) {
       const first = origin.map((i, k) => Math.max(i, sheet.corner[k]));
@@ -92,8 +99,7 @@ export function draw(root, data) {
       const extent = (k) => origin[k] + shape[k] - first[k];
       if (movable && corner && down !== null && inWindow(first)) pen.boxes([[...corner, extent(down), extent(across)]], pen.theme.orange, 2.5);
       if (!who) return;
-      trail(pen, accesses.map((registers) => centre(cellsOf(registers))), step);
-      pen.outline(cellsOf(accesses[step]));
+      pen.outline(cellsOf(accesses[step]), 2.5);
       if (hovered?.index && sheet.cell(hovered.index)) pen.spot(sheet.cell(hovered.index));
     },
     onHover(at) {
@@ -125,15 +131,17 @@ export function draw(root, data) {
     lines: tensor?.values ? 2 : 1,
     cellSize: [Math.max(40, 7 * registerChars + 10), tensor?.values ? 44 : 32],
     maxHeight: 400,
+    rowLabel: () => "",
+    colLabel: () => "",
     cell(r, c, theme) {
       const register = own.register(r, c);
       if (register === undefined) return null;
       const there = indexOf(register) && read(indexOf(register));
       const text = tensor?.values ? [`r${register}`, stepOf.get(register) <= step ? (there?.value ?? "?") : ""] : [`r${register}`];
-      return { ...tint(theme, thread, register), text, group: stepOf.get(register), hatch: there && !there.valid };
+      return { ...tint(theme, thread, register), text, group: stepOf.get(register), block: `r${register}`, hatch: there && !there.valid };
     },
     overlay(pen) {
-      trail(pen, accesses.map((group) => centre(group.map(own.cell))), step);
+      trail(pen, accesses.map((group) => centre(group.map(own.cell), true)), step);
       pen.outline(accesses[step].map(own.cell));
     },
     onHover(at) {
@@ -176,7 +184,7 @@ export function draw(root, data) {
     tile.refresh();
   }
   function repaint() {
-    const hint = movable ? "drag the window, or click outside it" : "click an element to go to it";
+    const hint = movable && room.some(Boolean) ? "drag the window, or click outside it" : "click an element to go to it";
     fill(tileCaption, caption(tensor ? "Tensor" : "Tile", sheet.isPartial() ? `showing ${sheet.extent()}` : hint));
     fill(registerCaption, caption(`Thread ${thread}`, "its registers, placed as in the tile"));
     tile.repaint();
@@ -191,17 +199,19 @@ export function draw(root, data) {
 
   const keys = legend(
     who && scale("lane", who.lanes),
+    who && key("var(--te-c0)", `this ${noun}`),
+    who && key("outline", "in this thread"),
+    who && key("soft", "done"),
     who && key("faded", "still to come"),
-    who && key("outline", `this ${noun}, in this thread`),
     movable && key("var(--te-orange)", "window"),
     tensor?.hasInvalid && key("hatch", "invalid"),
-    tensor?.hasStray && key("dot", "outside the tensor, yet valid"),
+    tensor?.hasStray && key("color-mix(in srgb, var(--te-purple), var(--te-bg) 80%)", "outside the tensor, yet it reads memory"),
   );
   fill(root, h("div.te-stack",
     title(data.title, data.detail),
     data.partial && h("div.te-note", data.partial),
-    steps,
-    toolbar(threads, movers),
+    toolbar(steps, threads),
+    toolbar(movers),
     slices,
     h("div.te-row", h("div.te-wide", tileCaption, picture), who && h("div.te-narrow", registerCaption, registers)),
     keys,

@@ -2,12 +2,14 @@
 //   fill     [r, g, b]            text     lines of label
 //   hatch    stripes across it    corner   a dark corner mark
 //   faint    a quiet label        group    neighbours of one group are drawn as one block
+//   block    a label for that block, used where the cells are too small for their own
 
 import { css, mix, INK } from "./colors.js";
+import { range } from "./numbers.js";
 
 // The size at which a label fits a cell, or 0 if it could not be read.
 export function fontSize(width, height, chars, lines) {
-  const size = Math.floor(Math.min(12, (width - 3) / (0.6 * chars), (height - 2) / lines));
+  const size = Math.floor(Math.min(12, (width - 5) / (0.6 * chars), (height - 3) / lines));
   return size >= 8 ? size : 0;
 }
 
@@ -16,58 +18,114 @@ function ink(theme, { fill = theme.bg, faint }) {
   return faint ? mix(color, fill, 0.4) : color;
 }
 
-export function paintCells(ctx, theme, { rows, cols, width, height, chars, lines }, cellAt) {
-  const small = Math.min(width, height);
-  const size = fontSize(width, height, chars, lines);
-  const [edges, seams, hatches, corners] = [new Path2D(), new Path2D(), new Path2D(), new Path2D()];
-  const styles = new Map();
-  const style = (color) => styles.get(color) ?? styles.set(color, css(color)).get(color);
-  const labelled = [];
-  let previous = [];
-  for (let r = 0; r < rows; r++) {
-    const row = [];
-    for (let c = 0; c < cols; c++) row.push(cellAt(r, c));
-    const y = r * height;
-    for (let c = 0, start = 0; c < cols; c++) {
-      const [cell, x] = [row[c], c * width];
-      // One rectangle for each run of a colour: large tiles have tens of thousands of cells.
-      if (row[c + 1]?.fill !== cell?.fill) {
-        if (cell?.fill) {
-          ctx.fillStyle = style(cell.fill);
-          ctx.fillRect(start * width, y, x + width - start * width, height);
-        }
-        start = c + 1;
-      }
-      if (!cell) continue;
-      const border = (other) => (cell.group === undefined ? small >= 5 && seams : other?.group !== cell.group ? small >= 3 && edges : small >= 9 && seams);
-      const [west, north] = [c && border(row[c - 1]), r && border(previous[c])];
-      if (west) (west.moveTo(x, y), west.lineTo(x, y + height));
-      if (north) (north.moveTo(x, y), north.lineTo(x + width, y));
-      for (const t of !cell.hatch ? [] : small >= 12 ? [1 / 3, 2 / 3, 1] : [1]) {
-        hatches.moveTo(x + t * width, y), hatches.lineTo(x, y + t * height);
-        if (t < 1) (hatches.moveTo(x + width, y + t * height), hatches.lineTo(x + t * width, y + height));
-      }
-      if (cell.corner) {
-        const side = Math.min(8, small / 2);
-        corners.moveTo(x + width - side, y), corners.lineTo(x + width, y), corners.lineTo(x + width, y + side);
-      }
-      if (size && cell.text) labelled.push([cell, x + width / 2, y + height / 2]);
+// One pixel for each cell, then enlarged: big tiles have tens of thousands of cells.
+function paintFills(ctx, theme, cells, xs, ys, side) {
+  const [rows, cols] = [cells.length, cells[0].length];
+  const image = new ImageData(cols, rows);
+  const { data } = image;
+  const tooFineToHatch = side < 5 && mix(theme.bg, theme.muted, 0.45);
+  for (let r = 0, at = 0; r < rows; r++) {
+    for (let c = 0; c < cols; c++, at += 4) {
+      const cell = cells[r][c];
+      const fill = (cell?.hatch && tooFineToHatch) || cell?.fill;
+      if (fill) (data[at] = fill[0]), (data[at + 1] = fill[1]), (data[at + 2] = fill[2]), (data[at + 3] = 255);
     }
-    previous = row;
   }
-  ctx.fillStyle = css(INK);
-  ctx.fill(corners);
-  const strokes = [[hatches, theme.muted, 0.45, 1], [seams, theme.bg, 0.5, 1], [edges, theme.bg, small >= 9 ? 1 : 0.6, small >= 14 ? 2 : 1]];
-  for (const [path, color, globalAlpha, lineWidth] of strokes) {
-    Object.assign(ctx, { strokeStyle: css(color), globalAlpha, lineWidth });
-    ctx.stroke(path);
+  const pixels = new OffscreenCanvas(cols, rows);
+  pixels.getContext("2d").putImageData(image, 0, 0);
+  ctx.imageSmoothingEnabled = false;
+  ctx.drawImage(pixels, 0, 0, xs[cols], ys[rows]);
+}
+
+// Faint lines between all cells, and firm ones between groups.
+function paintBorders(ctx, theme, cells, xs, ys, side) {
+  const [rows, cols] = [cells.length, cells[0].length];
+  const grouped = cells.some((row) => row.some((cell) => cell?.group !== undefined));
+  Object.assign(ctx, { fillStyle: css(theme.bg), globalAlpha: side >= 20 ? 0.5 : 0.25 });
+  if (side >= (grouped ? 9 : 5)) {
+    for (const x of xs.slice(1, -1)) ctx.fillRect(x, 0, 1, ys[rows]);
+    for (const y of ys.slice(1, -1)) ctx.fillRect(0, y, xs[cols], 1);
   }
-  Object.assign(ctx, { globalAlpha: 1, textAlign: "center", textBaseline: "middle" });
-  for (const [cell, x, y] of labelled) {
+  const thick = side >= 14 ? 2 : 1;
+  // Calls `draw` for each stretch of a line along which `differs` holds.
+  function stretches(length, differs, draw) {
+    for (let k = 0, start = 0; k <= length; k++) {
+      if (k < length && differs(k)) continue;
+      if (k > start) draw(start, k);
+      start = k + 1;
+    }
+  }
+  ctx.globalAlpha = side >= 9 ? 1 : 0.6;
+  for (let r = 1; grouped && r < rows; r++) {
+    const draw = (from, to) => ctx.fillRect(xs[from], ys[r] + 1 - thick, xs[to] - xs[from], thick);
+    stretches(cols, (c) => cells[r][c]?.group !== cells[r - 1][c]?.group, draw);
+  }
+  for (let c = 1; grouped && c < cols; c++) {
+    const draw = (from, to) => ctx.fillRect(xs[c] + 1 - thick, ys[from], thick, ys[to] - ys[from]);
+    stretches(rows, (r) => cells[r][c]?.group !== cells[r][c - 1]?.group, draw);
+  }
+  ctx.globalAlpha = 1;
+}
+
+function paintMarks(ctx, theme, cells, xs, ys, side) {
+  const stripes = side >= 12 ? [1 / 3, 2 / 3, 1] : [1];
+  const size = Math.min(7, side / 2);
+  Object.assign(ctx, { fillStyle: css(INK), strokeStyle: `rgba(${theme.muted},0.45)`, lineWidth: 1 });
+  cells.forEach((row, r) => {
+    const [hatches, corners] = [new Path2D(), new Path2D()];
+    const line = (path, x0, y0, x1, y1) => (path.moveTo(x0, y0), path.lineTo(x1, y1));
+    row.forEach((cell, c) => {
+      const [left, right, top, bottom] = [xs[c], xs[c + 1], ys[r], ys[r + 1]];
+      for (const share of cell?.hatch ? stripes : []) {
+        const [x, y] = [left + share * (right - left), top + share * (bottom - top)];
+        line(hatches, x, top, left, y);
+        if (share < 1) line(hatches, right, y, x, bottom);
+      }
+      if (cell?.corner) line(corners, right - size, top, right, top), corners.lineTo(right, top + size);
+    });
+    ctx.fill(corners);
+    ctx.stroke(hatches);
+  });
+}
+
+function paintLabels(ctx, theme, cells, { width, height, chars, lines }) {
+  Object.assign(ctx, { textAlign: "center", textBaseline: "middle" });
+  let font = null;
+  function write(cell, text, size, r, c, down, across) {
     ctx.fillStyle = css(ink(theme, cell));
-    cell.text.forEach((line, k) => {
-      ctx.font = `${k === 0 && lines > 1 ? "600 " : ""}${size}px ${theme.mono}`;
-      ctx.fillText(line, x, y + 0.5 + (k - (cell.text.length - 1) / 2) * size, width - 2);
+    text.forEach((line, k) => {
+      const wanted = `${k === 0 && text.length > 1 ? "600 " : ""}${size}px ${theme.mono}`;
+      if (font !== wanted) ctx.font = font = wanted;
+      const y = (r + down / 2) * height + 0.5 + (k - (text.length - 1) / 2) * size;
+      ctx.fillText(line, (c + across / 2) * width, y, across * width - 2);
     });
   }
+  const size = fontSize(width, height, chars, lines);
+  cells.forEach((row, r) =>
+    row.forEach((cell, c) => {
+      if (size && cell?.text) write(cell, cell.text, size, r, c, 1, 1);
+      const joins = (other) => other?.group === cell.group;
+      if (size || !cell?.block || joins(row[c - 1]) || joins(cells[r - 1]?.[c])) return;
+      let [down, across] = [1, 1];
+      while (joins(row[c + across])) across++;
+      while (joins(cells[r + down]?.[c])) down++;
+      const fits = fontSize(across * width + 2, down * height + 1, chars, 1);
+      if (fits) write(cell, [cell.block], fits, r, c, down, across);
+    }),
+  );
+}
+
+// `cellAt(row, col, labelled)` may leave out its labels unless `labelled`, which saves time on large grids.
+export function paintCells(ctx, theme, shape, cellAt) {
+  const { rows, cols, width, height } = shape;
+  const side = Math.min(width, height);
+  const labelled = side >= 4;
+  const columns = range(cols);
+  const cells = range(rows).map((r) => columns.map((c) => cellAt(r, c, labelled)));
+  const snapped = (n, size) => range(n + 1).map((k) => Math.round(k * size * devicePixelRatio) / devicePixelRatio);
+  const [xs, ys] = [snapped(cols, width), snapped(rows, height)];
+  paintFills(ctx, theme, cells, xs, ys, side);
+  if (side >= 3) paintBorders(ctx, theme, cells, xs, ys, side);
+  if (side >= 5) paintMarks(ctx, theme, cells, xs, ys, side);
+  if (labelled) paintLabels(ctx, theme, cells, shape);
 }

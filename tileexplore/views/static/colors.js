@@ -18,28 +18,31 @@ export function theme(el) {
   const names = ["bg", "panel", "line", "fg", "muted", "blue", "orange", "green", "purple"];
   const colors = Object.fromEntries(names.map((name) => [name, read(name)]));
   const hues = range(8).map((k) => read(`c${k}`));
-  const made = new Map();
+  const palettes = new Map();
+  function toward(share) {
+    const known = new Map();
+    return (color) => known.get(color) ?? known.set(color, mix(color, colors.bg, share)).get(color);
+  }
   return {
     ...colors,
+    plain: mix(colors.panel, colors.line, 0.4),
     mono: style.getPropertyValue("--te-mono"),
-    fade: (color) => made.get(color) ?? made.set(color, mix(color, colors.bg, 0.76)).get(color),
+    soften: toward(0.45),
+    fade: toward(0.8),
+    // Category `value` of `total`. Past eight, neighbours share a hue and grow paler.
     category(value, total) {
-      const [hue, white] = shade(value, total);
-      const key = hue + white;
-      if (!made.has(key)) made.set(key, mix(hues[hue], [255, 255, 255], white));
-      return made.get(key);
+      const run = Math.ceil(total / 8);
+      const steps = Math.min(run, 32);
+      if (!palettes.has(steps)) {
+        palettes.set(steps, hues.map((hue) => range(steps).map((k) => mix(hue, [255, 255, 255], (0.5 * k) / steps))));
+      }
+      return palettes.get(steps)[Math.floor(value / run) % 8][Math.floor(((value % run) * steps) / run)];
     },
   };
 }
 
-// Category `value` of `total`, as a hue and a share of white. Past eight, neighbours share a hue.
-export function shade(value, total) {
-  const run = Math.ceil(total / 8);
-  return [Math.floor(value / run) % 8, run > 1 ? (0.5 * (value % run)) / run : 0];
-}
-
-// The same colour for HTML and SVG.
+// The colour of `category`, for HTML and SVG.
 export function categoryCss(value, total) {
-  const [hue, white] = shade(value, total);
-  return `color-mix(in srgb, var(--te-c${hue}), white ${100 * white}%)`;
+  const run = Math.ceil(total / 8);
+  return `color-mix(in srgb, var(--te-c${Math.floor(value / run) % 8}), white ${(50 * (value % run)) / run}%)`;
 }

@@ -36,7 +36,7 @@ export function legend(...entries) {
   return h("div.te-legend", entries);
 }
 
-// A legend entry. `look` is a CSS colour, or "hatch", "dot", "empty", "outline" or "faded".
+// A legend entry. `look` is a CSS colour, or "hatch", "dot", "empty", "outline", "soft" or "faded".
 export function key(look, text) {
   const named = /^[a-z]+$/.test(look);
   return h("span.te-key", named ? h(`i.te-${look}`) : h("i", { style: `background: ${look}` }), text);
@@ -58,6 +58,8 @@ export function scale(name, total, first = 0) {
 export function readout(hint) {
   const el = h("div.te-readout", { role: "status" });
   el.set = (...facts) => {
+    // Never shrink, or what lies below would jump about under the pointer.
+    if (el.offsetHeight) el.style.minHeight = `${el.offsetHeight}px`;
     const parts = facts.filter(Boolean).map((fact) =>
       Array.isArray(fact) ? h("span", fact[0], " ", h("b", `${fact[1]}`), " ") : h("span", fact, " "),
     );

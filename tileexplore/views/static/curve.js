@@ -1,7 +1,7 @@
 // The accesses of a space-filling curve, in order.
 
 import { h, fill, title, caption } from "./dom.js";
-import { range, product, digits, tuple } from "./numbers.js";
+import { range, product, digits, flat, tuple } from "./numbers.js";
 import { toolbar, legend, key, scale, readout } from "./controls.js";
 import { grid } from "./grid.js";
 import { plane } from "./plane.js";
@@ -10,8 +10,8 @@ import { stepper, trail, centre } from "./stepper.js";
 export function draw(root, data) {
   const { lengths, names, scalars, starts } = data;
   const sheet = plane({ lengths, names, limit: 128, onChange: (reshaped) => (reshaped ? build() : repaint()) });
-  const accessAt = new Map(starts.map((start, n) => [`${start}`, n]));
-  const accessOf = (index) => index && accessAt.get(`${index.map((i, k) => i - (i % scalars[k]))}`);
+  const accessAt = new Map(starts.map((start, n) => [flat(start, lengths), n]));
+  const accessOf = (index) => index && accessAt.get(flat(index.map((i, k) => i - (i % scalars[k])), lengths));
   const box = range(product(scalars)).map((n) => digits(n, scalars));
   const cellsOf = (n) => box.map((delta) => sheet.cell(starts[n].map((i, k) => i + delta[k]))).filter(Boolean);
   let [step, hovered, tile, centres] = [0, null, null, []];
@@ -32,25 +32,24 @@ export function draw(root, data) {
   }
   function repaint() {
     centres = starts.map((_, n) => centre(cellsOf(n)));
-    fill(heading, caption("Order", sheet.isPartial() ? `showing ${sheet.extent()}` : "each element has the number of its access; click one to go there"));
+    fill(heading, caption("Order", sheet.isPartial() ? `showing ${sheet.extent()}` : "each block is one access; click one to go there"));
     tile.repaint();
     refresh();
   }
   function build() {
-    const chars = `${starts.length - 1}`.length;
     tile = grid({
       ...sheet.gridOptions(),
       name: "curve",
-      chars,
+      chars: 0,
       maxHeight: 460,
       cell(r, c, theme) {
         const index = sheet.index(r, c);
         const n = accessOf(index);
         if (n == null) return index && { fill: theme.panel };
         const full = theme.category(n, starts.length);
-        return { fill: n > step ? theme.fade(full) : full, faint: n > step, group: n, text: [`${n}`] };
+        return { fill: n > step ? theme.fade(full) : full, group: n };
       },
-      overlay: (pen) => (trail(pen, centres, step), pen.outline(cellsOf(step))),
+      overlay: (pen) => (trail(pen, centres, step, true), pen.outline(cellsOf(step))),
       onHover: (at) => ((hovered = at && sheet.index(...at)), refresh()),
       onPick: (at) => at && accessOf(sheet.index(...at)) != null && steps.go(accessOf(sheet.index(...at))),
     });

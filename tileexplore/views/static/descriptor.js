@@ -1,11 +1,13 @@
 // A descriptor's logical grid beside the memory that it reaches, with its transforms and its formula.
 
 import { h, fill, title, caption, mathml } from "./dom.js";
-import { range, product, digits, flat, lookup, tuple } from "./numbers.js";
+import { product, digits, expand, position, lookup, tuple } from "./numbers.js";
 import { toolbar, choice, legend, key, scale, readout } from "./controls.js";
 import { grid } from "./grid.js";
 import { graph } from "./graph.js";
 import { plane } from "./plane.js";
+
+const [OUTSIDE, PADDING] = [-1, -2]; // where an element has no place
 
 export const draw = (root, data) => drawDescriptor(root, data);
 
@@ -17,8 +19,8 @@ function lowerPlane({ names, lengths, width }, onChange) {
   return {
     ...folded,
     index(r, c) {
-      const [row, col] = folded.index(r, c);
-      return row * width + col < lengths[0] ? [row * width + col] : null;
+      const offset = (folded.corner[0] + r) * width + folded.corner[1] + c;
+      return offset < lengths[0] ? [offset] : null;
     },
     cell: (index) => (index[0] < lengths[0] ? folded.cell(fold(index)) : null),
     reveal: (index) => folded.reveal(fold(index)),
@@ -42,39 +44,40 @@ export function drawDescriptor(root, data, { onSelect, onHover } = {}) {
   const lower = lowerPlane(target, changed);
   const read = (table, element) => lookup(table, element.map((i, k) => i - origin[k]));
   const bottom = (element) => data.bottom.map((id) => read(data.hidden[id], element));
-  const isValid = (element) => read(data.valid, element) > 0;
-  const inRange = (index) => index.every((i, k) => i >= 0 && i < target.lengths[k]);
   const bank = (offset) => Math.floor((offset * elementBytes) / 4) % 32;
 
+  // Elements and places are numbered in row-major order.
+  const zeros = target.lengths.map(() => 0);
+  const numberOf = (element) => position(element, origin, lengths);
+  const elementOf = (n) => digits(n, lengths).map((i, k) => i + origin[k]);
+  const placeAt = (index) => position(index, zeros, target.lengths);
+  const inRange = (index) => placeAt(index) >= 0;
+  const parts = data.bottom.map((id) => expand(data.hidden[id], lengths));
+  const placeOf = expand(data.valid, lengths).map((valid, n) => (valid ? placeAt(parts.map((part) => part[n])) : PADDING));
   const residents = new Map();
-  let [padded, outside] = [false, false];
-  for (const n of range(product(lengths))) {
-    const element = digits(n, lengths).map((i, k) => i + origin[k]);
-    const index = bottom(element);
-    if (!isValid(element)) padded = true;
-    else if (!inRange(index)) outside = true;
-    else residents.get(`${index}`)?.push(element) ?? residents.set(`${index}`, [element]);
-  }
-  const living = (index) => residents.get(`${index}`) ?? [];
-  const aliased = [...residents.values()].some((elements) => elements.length > 1);
+  placeOf.forEach((place, n) => place >= 0 && (residents.get(place)?.push(n) ?? residents.set(place, [n])));
+  const isValid = (element) => placeOf[numberOf(element)] !== PADDING;
+  const living = (index) => (residents.get(placeAt(index)) ?? []).map(elementOf);
+  const [padded, outside] = [placeOf.includes(PADDING), placeOf.includes(OUTSIDE)];
+  const aliased = [...residents.values()].some((numbers) => numbers.length > 1);
 
-  // name: [categories, first, category of an element]
-  const modes = Object.fromEntries(names.map((name, k) => [name, [lengths[k], origin[k], (element) => element[k] - origin[k]]]));
+  const strides = lengths.map((_, k) => product(lengths.slice(k + 1)));
+  // name: [categories, first, category of an element's number]
+  const modes = Object.fromEntries(names.map((name, k) => [name, [lengths[k], origin[k], (n) => Math.floor(n / strides[k]) % lengths[k]]]));
   const places = product(target.lengths);
-  modes[target.width ? target.names[0] : "lower index"] = [places, 0, (element) => flat(bottom(element), target.lengths)];
-  if (elementBytes) modes.bank = [32, 0, (element) => bank(bottom(element)[0])];
+  modes[target.width ? target.names[0] : "lower index"] = [places, 0, (n) => placeOf[n]];
+  if (elementBytes) modes.bank = [32, 0, (n) => bank(placeOf[n])];
   let mode = data.color in modes ? data.color : Object.keys(modes)[0];
   let labels = data.values ? "values" : "indices";
   let [picked, hovered, grids] = [null, null, []];
   const focus = () => hovered ?? picked;
-  const color = (theme, element) => theme.category(modes[mode][2](element), modes[mode][0]);
-  const valueOf = (element) => data.values[flat(element.map((i, k) => i - origin[k]), lengths)];
+  const color = (theme, n) => theme.category(modes[mode][2](n), modes[mode][0]);
 
   function resolve(wanted) {
     const index = wanted?.lower ?? (wanted?.offset == null ? null : [wanted.offset]);
     const element = wanted?.element ?? (index && living(index)[0]);
     if (!element) return index && { element: null, lower: index, offset: index[0], valid: false, bank: null };
-    if (element.some((i, k) => i < origin[k] || i >= origin[k] + lengths[k])) return null;
+    if (numberOf(element) < 0) return null;
     const [below, valid] = [bottom(element), isValid(element)];
     return { element, lower: below, offset: below[0], valid, bank: elementBytes && valid ? bank(below[0]) : null };
   }
@@ -101,24 +104,29 @@ export function drawDescriptor(root, data, { onSelect, onHover } = {}) {
   const marks = (pen, sheet, all, one) => {
     const cells = all.map(sheet.cell).filter(Boolean);
     if (all.length > 1) pen.veil(cells);
-    pen.outline(cells, 1);
+    if (cells.length <= 1024) pen.outline(cells, 1);
     if (one && sheet.cell(one)) pen.spot(sheet.cell(one));
   };
-  const chars = (indexChars) => (labels === "values" ? Math.max(...new Set(data.values.map((v) => v.length))) : indexChars);
+  const lastIndices = [target.lengths.map((n) => n - 1), lengths.map((n, k) => origin[k] + n - 1)];
+  const labelChars = lastIndices.map((last) => () =>
+    labels === "values" ? Math.max(...new Set(data.values.map((v) => v.length))) : Math.max(1, last.join(",").length),
+  );
 
   const logicalGrid = () => grid({
     ...upper.gridOptions(),
     ...events((r, c) => ({ element: upper.index(r, c) })),
     name: "logical",
-    chars: chars(Math.max(1, target.lengths.map((n) => n - 1).join(",").length)),
+    chars: labelChars[0](),
     maxHeight: 420,
-    cell(r, c, theme) {
+    cell(r, c, theme, labelled) {
       const element = upper.index(r, c);
       if (!element) return null;
-      const [index, value] = [bottom(element), labels === "values" && [valueOf(element)]];
-      if (!isValid(element)) return { fill: theme.panel, hatch: true, text: value };
-      const text = value || [index.join(",")];
-      return inRange(index) ? { fill: color(theme, element), corner: living(index).length > 1, text } : { fill: theme.orange, hatch: true, text };
+      const n = numberOf(element);
+      const value = labelled && labels === "values" && [data.values[n]];
+      if (placeOf[n] === PADDING) return { fill: theme.panel, hatch: true, text: value };
+      const text = labelled && (value || [bottom(element).join(",")]);
+      if (placeOf[n] === OUTSIDE) return { fill: theme.orange, text };
+      return { fill: color(theme, n), corner: residents.get(placeOf[n]).length > 1, text };
     },
     overlay: (pen) => focus() && marks(pen, upper, focus().valid ? living(focus().lower) : [], focus().element),
   });
@@ -126,13 +134,14 @@ export function drawDescriptor(root, data, { onSelect, onHover } = {}) {
     ...lower.gridOptions(),
     ...events((r, c) => ({ lower: lower.index(r, c) })),
     name: "memory",
-    chars: chars(Math.max(1, lengths.map((n, k) => origin[k] + n - 1).join(",").length)),
+    chars: labelChars[1](),
     maxHeight: 420,
-    cell(r, c, theme) {
+    cell(r, c, theme, labelled) {
       const index = lower.index(r, c);
-      const [element, another] = index ? living(index) : [];
-      if (!element) return index && { fill: theme.panel };
-      return { fill: color(theme, element), corner: Boolean(another), text: [labels === "values" ? valueOf(element) : element.join(",")] };
+      const numbers = index && residents.get(placeAt(index));
+      if (!numbers) return index && { fill: theme.plain };
+      const text = labelled && [labels === "values" ? data.values[numbers[0]] : elementOf(numbers[0]).join(",")];
+      return { fill: color(theme, numbers[0]), corner: numbers.length > 1, text };
     },
     overlay: (pen) => focus() && (focus().valid || !focus().element) && marks(pen, lower, [], focus().lower),
   });
@@ -155,7 +164,7 @@ export function drawDescriptor(root, data, { onSelect, onHover } = {}) {
       valid && !inRange(index) && "is outside the buffer",
       index && !element && unreached,
       inBank != null && ["bank", inBank],
-      element && data.values && ["value", valueOf(element)],
+      element && data.values && ["value", data.values[numberOf(element)]],
       others.length > 0 && ["shared with", others.slice(0, 4).map(tuple).join(" ") + (others.length > 4 ? ` and ${others.length - 4} more` : "")],
     );
     for (const each of grids) each.refresh();
@@ -184,9 +193,10 @@ export function drawDescriptor(root, data, { onSelect, onHover } = {}) {
     const holds = labels === "values" ? ["each element's value", "the value in each place"] : [`each element's ${lowerName}`, "the element in each place"];
     // Two wide grids are easier to read one above the other.
     const shapes = [upper.gridOptions(), lower.gridOptions()];
-    const basis = shapes.every(({ rows, cols }) => cols > 16 && cols >= 2 * rows) ? "flex-basis: 100%" : null;
+    const stacked = shapes.every(({ rows, cols }) => cols > 16 && cols >= 2 * rows);
+    const share = (k) => `flex: ${shapes[k].cols * Math.max(3, labelChars[k]())} 1 ${stacked ? "100%" : "280px"}`;
     fill(sides, [upper, lower].map((sheet, k) =>
-      (k > 0 || !data.memoryOnly) && h("div.te-stack", { style: basis }, h("div", caption(data.captions[k], holds[k]), grids[k]), toolbar(sheet.controls())),
+      (k > 0 || !data.memoryOnly) && h("div.te-stack", { style: share(k) }, h("div", caption(data.captions[k], holds[k]), grids[k]), toolbar(sheet.controls())),
     ));
     repaint();
   }
@@ -202,6 +212,8 @@ export function drawDescriptor(root, data, { onSelect, onHover } = {}) {
     !data.memoryOnly && h("div.te-formulas", data.formulas.map(mathml)),
   ));
   build();
+  const first = resolve({ element: origin });
   if (data.selected) select(data.selected);
+  else if (first) follow(first);
   return { select };
 }

@@ -68,7 +68,7 @@ export function drawDistribution(root, data, { onSelect, onHover } = {}) {
       name: "tile",
       chars: labelChars,
       lines: 2,
-      cell(r, c, theme) {
+      cell(r, c, theme, labelled) {
         const index = sheet.index(r, c);
         const holder = index && who.holder(index);
         if (!holder) return index && { fill: theme.panel, hatch: true };
@@ -77,7 +77,9 @@ export function drawDistribution(root, data, { onSelect, onHover } = {}) {
         const faint = picked && !mine;
         const full = color(theme, thread, holder.register);
         const group = mode === "vector" ? holder.thread * who.vectors + who.vectorOf(holder.register) : holder.thread;
-        return { fill: faint ? theme.fade(full) : full, faint, group, corner: who.copies > 1 && !faint, text: [`T${thread}`, `r${holder.register}`] };
+        const block = labelled && `T${thread}`;
+        const text = labelled && [block, `r${holder.register}`];
+        return { fill: faint ? theme.fade(full) : full, faint, group, corner: who.copies > 1 && !faint, text, block };
       },
       overlay(pen) {
         if (!focus() || who.registers > MOST_DRAWN) return;
@@ -118,14 +120,14 @@ export function drawDistribution(root, data, { onSelect, onHover } = {}) {
     chars: indexChars,
     lines: data.held ? 2 : 1,
     cellSize: [Math.max(40, 7 * indexChars + 10), data.held ? 32 : 22],
-    maxHeight: who.registers > 64 ? 130 : 260,
+    maxHeight: who.registers > 64 ? 200 : 260,
     rowLabel: (r) => `r${r * perRow}`,
     colLabel: (c) => `+${c}`,
     cell(r, c, theme) {
       const [thread, register] = [shownThread(), r * perRow + c];
       if (register >= who.registers) return null;
       const text = [valueOf(thread, register), who.element(thread, register).join(",")].filter(Boolean);
-      return { fill: color(theme, thread, register), group: who.vectorOf(register), text };
+      return { fill: color(theme, thread, register), group: who.vectorOf(register), text, block: who.vectors < who.registers && text.at(-1) };
     },
     overlay(pen) {
       const register = focus()?.register ?? null;
@@ -156,7 +158,7 @@ export function drawDistribution(root, data, { onSelect, onHover } = {}) {
       others.length > 0 && ["also in threads", others.slice(0, 8).join(", ") + (others.length > 8 ? `, … (${owners.length} in all)` : "")],
       focus() && !element && `holds ${count(who.registers, "element")}`,
     );
-    fill(registerCaption, registers && caption(`Registers of thread ${shownThread()}`, valueOf(shownThread(), 0) ? "the value and element in each" : "and the element in each"));
+    fill(registerCaption, registers && caption(`Thread ${shownThread()}`, valueOf(shownThread(), 0) ? "each register's value and element" : "each register's element"));
     tile.refresh();
     threads?.refresh?.();
     registers?.repaint?.();

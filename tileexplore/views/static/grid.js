@@ -3,7 +3,7 @@
 //
 // grid({
 //   name, rows, cols,
-//   cell(row, col, theme),   // { fill, text: [lines], hatch, corner, group } or null; see cells.js
+//   cell(row, col, theme, labelled),   // { fill, text: [lines], ... } or null; see cells.js
 //   chars, lines,            // the longest label, so that cells can be made to fit it
 //   rowLabel(row), colLabel(col), rowTitle, colTitle, maxHeight, cellSize: [width, height],
 //   overlay(pen),            // draws on top; see `pen` below
@@ -28,14 +28,14 @@ export function grid(options) {
   const widest = Math.max(`${rowLabel(0)}`.length, `${rowLabel(rows - 1)}`.length);
   const left = 8 + 6 * widest + (options.rowTitle ? 14 : 0);
   const above = TOP + (options.colTitle ? 12 : 0);
-  const roomy = options.cellSize ?? [Math.max(34, 7 * chars + 10), Math.max(28, 13 * lines + 8)];
-  let colors, width, height, cursor = null, room = 0;
+  const roomy = options.cellSize ?? [Math.max(36, 7 * chars + 12), Math.max(30, 13 * lines + 8)];
+  let colors, width, height, cursor = null, room = 0, due = false;
 
   function context(canvas, w, ht) {
     const ratio = devicePixelRatio;
     Object.assign(canvas, { width: Math.ceil(w * ratio), height: Math.ceil(ht * ratio) });
     Object.assign(canvas.style, { width: `${canvas.width / ratio}px`, height: `${canvas.height / ratio}px` });
-    const ctx = canvas.getContext("2d");
+    const ctx = canvas.getContext("2d", { willReadFrequently: true }); // keeps dozens of canvases off the GPU
     ctx.scale(ratio, ratio);
     return ctx;
   }
@@ -59,11 +59,17 @@ export function grid(options) {
     ctx.fillText("↓", 7, above + 18);
   }
 
-  el.repaint = () => {
-    room = el.clientWidth;
-    if (!room) return;
+  function paint() {
+    due = false;
+    // JupyterLab hides the whole page while it changes theme, so keep the last width.
+    room = el.clientWidth || room;
+    if (!room || !el.isConnected) return;
     colors = theme(el);
-    const whole = (size) => (size >= 1 ? Math.floor(size * devicePixelRatio) / devicePixelRatio : size);
+    // Cells are a whole number of pixels, unless that would waste much of the room.
+    const whole = (size) => {
+      const pixels = size * devicePixelRatio;
+      return Math.floor(pixels) > 0.85 * pixels ? Math.floor(pixels) / devicePixelRatio : size;
+    };
     const fit = [(room - left - 10) / cols, maxHeight / rows];
     width = whole(Math.min(fit[0], roomy[0]));
     height = whole(Math.min(fit[1], roomy[1]));
@@ -76,8 +82,13 @@ export function grid(options) {
     const ctx = surface(base);
     rulers(ctx);
     ctx.translate(left, above);
-    paintCells(ctx, colors, { rows, cols, width, height, chars, lines }, (r, c) => options.cell(r, c, colors));
+    paintCells(ctx, colors, { rows, cols, width, height, chars, lines }, (r, c, labelled) => options.cell(r, c, colors, labelled));
     el.refresh();
+  }
+  // Any number of changes in one event cost one painting.
+  el.repaint = () => {
+    if (!due) queueMicrotask(paint);
+    due = true;
   };
 
   // What an overlay draws with. Positions are in cells.
@@ -127,13 +138,13 @@ export function grid(options) {
   function magnify() {
     lens.hidden = !cursor || !chars || fontSize(width, height, chars, lines) > 0;
     if (lens.hidden) return;
-    const [w, ht] = [Math.max(26, 6 * chars + 6), Math.max(20, 11 * lines + 6)];
+    const [w, ht] = [Math.max(26, 6 * chars + 8), Math.max(20, 11 * lines + 6)];
     const [down, across] = [Math.min(rows, 5), Math.min(cols, w > 34 ? 5 : 7)];
     const r0 = clamp(cursor[0] - (down >> 1), 0, rows - down);
     const c0 = clamp(cursor[1] - (across >> 1), 0, cols - across);
     const ctx = context(lens, across * w, down * ht);
     const shape = { rows: down, cols: across, width: w, height: ht, chars, lines };
-    paintCells(ctx, colors, shape, (r, c) => options.cell(r0 + r, c0 + c, colors));
+    paintCells(ctx, colors, shape, (r, c) => options.cell(r0 + r, c0 + c, colors, true));
     pen(ctx, w, ht).boxes([[cursor[0] - r0, cursor[1] - c0]]);
     const [x, y] = [left + (cursor[1] + 0.5) * width, above + (cursor[0] + 0.5) * height];
     lens.style.left = `${x + 24 + across * w < room ? x + 24 : Math.max(0, x - 24 - across * w)}px`;
@@ -141,7 +152,7 @@ export function grid(options) {
   }
 
   el.refresh = () => {
-    if (!colors) return;
+    if (!colors || due) return;
     const ctx = surface(top);
     ctx.translate(left, above);
     decorate(ctx, width, height);
@@ -180,9 +191,9 @@ export function grid(options) {
   };
 
   // The size is known only in the page, which a widget or a hidden tab may join much later.
-  const resized = () => el.clientWidth !== room && el.repaint();
+  const resized = () => el.clientWidth > 0 && el.clientWidth !== room && el.repaint();
   new ResizeObserver(() => requestAnimationFrame(resized)).observe(el);
-  queueMicrotask(resized);
+  el.repaint();
   base.addEventListener("te-theme", el.repaint);
   return el;
 }

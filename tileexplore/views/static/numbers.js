@@ -1,6 +1,6 @@
 // Index arithmetic. Everything is row-major: the last digit is the fastest.
 
-export const range = (n) => Array.from({ length: n }, (_, i) => i);
+export const range = (n) => [...Array(n).keys()];
 export const product = (values) => values.reduce((a, b) => a * b, 1);
 export const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 export const flat = (index, lengths) => index.reduce((total, i, k) => total * lengths[k] + i, 0);
@@ -14,6 +14,31 @@ export function digits(value, lengths) {
     value = Math.floor(value / lengths[k]);
   }
   return result;
+}
+
+// A whole table, in row-major order.
+export function expand(table, lengths) {
+  const all = new Float64Array(product(lengths));
+  for (const { steps, values } of table) {
+    let n = 0;
+    const walk = (k, at) => {
+      if (k === lengths.length) all[n++] += values[at];
+      else for (let i = 0; i < lengths[k]; i++) walk(k + 1, at + i * steps[k]);
+    };
+    walk(0, 0);
+  }
+  return all;
+}
+
+// The row-major position of an index in the box at `origin`, or -1 outside it.
+export function position(index, origin, lengths) {
+  let n = 0;
+  for (let k = 0; k < lengths.length; k++) {
+    const i = index[k] - origin[k];
+    if (i < 0 || i >= lengths[k]) return -1;
+    n = n * lengths[k] + i;
+  }
+  return n;
 }
 
 // Reads a table made by tables.py, at an index counted from the table's own corner.

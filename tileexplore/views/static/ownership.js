@@ -12,7 +12,8 @@ export function ownership({ shape, factors, ps, ys, vector }) {
   const known = shape.map(() => new Map());
 
   function share(k, x) {
-    if (known[k].has(x)) return known[k].get(x);
+    const found = known[k].get(x);
+    if (found !== undefined) return found;
     let [thread, register, rest] = [0, 0, x];
     for (const f of along[k]) {
       const value = Math.min(Math.floor(rest / f.stride), f.length - 1);
@@ -39,7 +40,7 @@ export function ownership({ shape, factors, ps, ys, vector }) {
     element: (thread, register) => along.map((fs) => fs.reduce((x, f) => x + digit(f, thread, register) * f.stride, 0)),
     // The lowest thread and register that hold an element, or null.
     holder(index) {
-      let [thread, register] = [0, 0];
+      let thread = 0, register = 0;
       for (let k = 0; k < index.length; k++) {
         const part = share(k, index[k]);
         if (!part) return null;

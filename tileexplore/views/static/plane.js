@@ -12,8 +12,8 @@ export function plane({ lengths, origin = lengths.map(() => 0), names, limit = I
   const drawn = (k) => (self.axes.includes(k) ? Math.min(lengths[k], wrap ? limit * wrap : limit) : 1);
 
   self.index = (r, c) => {
-    const index = [...corner];
-    const [down, across] = self.axes;
+    const index = corner.slice();
+    const down = self.axes[0], across = self.axes[1];
     if (down !== null) index[down] += r;
     if (across !== null) index[across] += wrap * r + c;
     return wrap && index[0] >= origin[0] + lengths[0] ? null : index;

@@ -1,11 +1,13 @@
 // Back, play and forward buttons with a slider.
 
 import { h } from "./dom.js";
+import { css, INK } from "./colors.js";
+import { fontSize } from "./cells.js";
 import { slider } from "./controls.js";
 
 export function stepper(noun, length, onChange) {
   let [step, timer] = [0, null];
-  const bar = slider(noun, length, 0, (to) => (pause(), go(to)), (n) => `${n} of 0–${length - 1}`);
+  const bar = slider(noun, length, 0, (to) => (pause(), go(to)));
   bar.querySelector("input").style.width = "220px";
   function go(to) {
     step = (to + length) % length;
@@ -31,26 +33,38 @@ export function stepper(noun, length, onChange) {
   return el;
 }
 
-// A line through the centres of the accesses: solid so far, thin for those to come. Null breaks it.
-export function trail(pen, centres, step) {
+// A line through the accesses: strong so far, faint for those to come. A null point breaks it.
+// If `numbered`, each point is a badge where there is room for one.
+export function trail(pen, points, step, numbered = false) {
   const { ctx, theme, width, height } = pen;
-  const small = Math.min(width, height) < 8;
-  for (const [from, to, alpha] of [[step, centres.length, 0.3], [0, step + 1, 0.9]]) {
-    Object.assign(ctx, { globalAlpha: alpha, strokeStyle: `rgb(${theme.fg})`, fillStyle: `rgb(${theme.fg})`, lineWidth: small ? 1 : 1.5, lineJoin: "round" });
-    const points = centres.slice(from, to).map((at) => at && [at[1] * width, at[0] * height]);
+  const side = Math.min(width, height);
+  const chars = `${points.length - 1}`.length;
+  const size = numbered && fontSize(width - 3, height - 5, chars, 1);
+  const spots = points.map((at) => at && [at[1] * width, at[0] * height]);
+  Object.assign(ctx, { lineWidth: side < 8 ? 1 : 1.5, lineJoin: "round", textAlign: "center", textBaseline: "middle" });
+  ctx.font = `${size || 10}px ${theme.mono}`;
+  for (const [from, to, color] of [[step, spots.length, theme.muted], [0, step + 1, INK]]) {
+    Object.assign(ctx, { strokeStyle: css(color), globalAlpha: numbered ? 1 : 0.55 });
     ctx.beginPath();
-    points.forEach((at, k) => at && (points[k - 1] ? ctx.lineTo(...at) : ctx.moveTo(...at)));
+    spots.slice(from, to).forEach((at, k, part) => at && (part[k - 1] ? ctx.lineTo(...at) : ctx.moveTo(...at)));
     ctx.stroke();
-    ctx.beginPath();
-    for (const [x, y] of small ? [] : points.filter(Boolean)) ctx.moveTo(x, y), ctx.arc(x, y, 2.5, 0, 2 * Math.PI);
-    ctx.fill();
   }
   ctx.globalAlpha = 1;
+  spots.forEach((at, n) => {
+    if (!at || side < 8) return;
+    const [w, ht] = size ? [Math.max(size + 5, 0.6 * size * chars + 7), size + 5] : [5, 5];
+    ctx.fillStyle = css(n <= step ? INK : size ? theme.bg : theme.muted);
+    ctx.beginPath();
+    ctx.roundRect(at[0] - w / 2, at[1] - ht / 2, w, ht, ht / 2);
+    ctx.fill();
+    ctx.fillStyle = n <= step ? "white" : css(theme.muted);
+    if (size) ctx.fillText(n, at[0], at[1] + 0.5);
+  });
 }
 
-// Where the trail passes a group of cells: at their middle, but low, to stay clear of the labels.
-export function centre(cells) {
+// The middle of a group of cells or, to stay clear of their labels, a point `low` in its row.
+export function centre(cells, low = false) {
   const drawn = cells.filter(Boolean);
   const mean = (k) => drawn.reduce((total, at) => total + at[k], 0) / drawn.length;
-  return drawn.length ? [Math.floor(mean(0)) + 0.84, mean(1) + 0.5] : null;
+  return drawn.length ? [low ? Math.floor(mean(0)) + 0.86 : mean(0) + 0.5, mean(1) + 0.5] : null;
 }

@@ -1,0 +1,40 @@
+import pytest
+
+import tileexplore as te
+from tests.views import samples
+from tileexplore import layout as tl
+
+
+def labels(axes):
+    return {text.get_position()[::-1]: text.get_text() for text in axes.texts}
+
+
+@pytest.mark.parametrize("name", samples.EVERYTHING)
+def test_every_object_has_a_figure_with_a_legend(name):
+    view = te.show(samples.EVERYTHING[name])
+    figure = view.figure()
+    assert view.data["detail"] in figure.get_suptitle()
+    assert all(axes.images for axes in figure.axes)
+    assert figure.legends[0].get_texts()
+
+
+def test_distribution_labels_follow_the_ptx_manual():
+    cells = labels(te.show(tl.mma_sync_distribution("C")).figure().axes[0])
+    assert cells == {
+        (lane // 4 + 8 * (r // 2), lane % 4 * 2 + r % 2): f"T{lane}\nr{r}"
+        for lane in range(32)
+        for r in range(4)
+    }
+
+
+def test_descriptor_figure_shows_both_sides_and_renders_any_title():
+    figure = te.show(samples.pitched(4), title=r"$\nonsense$").figure()
+    logical, memory = map(labels, figure.axes)
+    assert logical == {(i, j): str(4 * i + j) for i in range(4) for j in range(6)}
+    assert (memory[0, 3], memory[1, 0]) == ("0,3", "0,4\n+1")
+    assert figure._repr_png_().startswith(b"\x89PNG")
+
+
+def test_window_figure_numbers_one_threads_accesses():
+    cells = labels(te.show(samples.window, thread=5).figure().axes[0])
+    assert cells == {(3, 6): "0", (3, 7): "0", (7, 6): "1", (7, 7): "1"}
