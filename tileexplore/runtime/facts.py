@@ -96,4 +96,4 @@ def repeats_offsets(descriptor: Any) -> bool:
         return False
     indices = every_index(lengths)
     offsets, valid, *_ = np.broadcast_arrays(*descriptor.offset_and_validity(indices), *indices)
-    return np.unique(offsets[valid]).size < np.count_nonzero(valid)
+    return np.unique(offsets[valid]).size < offsets[valid].size
