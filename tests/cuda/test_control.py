@@ -77,7 +77,7 @@ class RandomProgram(Program):
         self.rng = np.random.default_rng(seed)
         base = self.param("memory")
         arrays = [self.load(self.arith("add", base, 32 * i), LENGTH, dt.int64, called="x") for i in range(2)]
-        for i, array in enumerate(self.grow(arrays, 3)[-3:]):
+        for i, array in enumerate(self.grow(arrays, 2)[-3:]):
             self.store(self.arith("add", base, 32 * i), array)
 
     def pick(self, pool):
@@ -108,6 +108,7 @@ class RandomProgram(Program):
             case 2:
                 return self.value("thread.scan", ARRAY, a, combine=combine, run=2, called=called)
             case 3:
+                a = self.value("thread.view", ARRAY, a, shape=(2, 2), strides=(-1, 2), offset=1)
                 pairs = self.value("thread.reduce", ArrayType(2, dt.int64), a, combine=combine)
                 return self.value("thread.concat", ARRAY, self.scalar(pool), pairs, self.scalar(pool))
             case 4:
@@ -144,7 +145,7 @@ class RandomProgram(Program):
 
 
 def test_random_programs_compute_what_their_ir_does(tmp_path):
-    functions = [RandomProgram(seed).function() for seed in range(30)]
+    functions = [RandomProgram(seed).function() for seed in range(40)]
     cpu = CpuModule(module_of(*functions), tmp_path)
     for function, seed in itertools.product(functions, range(4)):
         actual = np.random.default_rng(seed).integers(-1000, 1000, 3 * LENGTH)

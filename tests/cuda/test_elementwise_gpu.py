@@ -90,7 +90,7 @@ def combine(X, Total, Low, High):
         te.atomic_max(High, (0,), x)
 
 
-@pytest.mark.parametrize("dtype", [d for d in dt.ALL if d is not dt.bool and d.itemsize > 1], ids=str)
+@pytest.mark.parametrize("dtype", [d for d in dt.ALL if d.is_integer or d.itemsize > 1], ids=str)
 def test_atomics_from_many_blocks(backend, dtype):
     # Small whole numbers, so that sums are exact in any order.
     whole = np.random.default_rng(0).integers(0 if dtype.kind == "uint" else -9, 10, (24, 100))

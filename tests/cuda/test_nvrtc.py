@@ -104,6 +104,17 @@ def test_masked_copies_of_narrow_elements_neither_branch_nor_repack():
     assert "PRMT" not in sass
 
 
+@pytest.mark.parametrize("dtype", [dt.float16, dt.bfloat16], ids=str)
+def test_16_bit_arithmetic_avoids_the_slow_conversion(dtype):
+    p = Program()
+    X = p.param("X")
+    x = p.load(X, 8, dtype, 8)
+    p.store(X, p.arith("add", p.arith("mul", x, 3.0), x), 8)
+    _, sass = compiled(p.module(), "sm_90")
+    assert "F2FP" in sass
+    assert "F2F." not in sass
+
+
 @pytest.mark.parametrize("target", ["sm_80", "sm_90"])
 def test_atomics_are_native_where_they_can_be(target):
     p = Program()

@@ -87,8 +87,9 @@ def literal(value: Number, dtype: DType) -> Code:
         rounded = np.asarray(value, dtype.dtype)
     value = float(rounded)
     if dtype.is_narrow_float:
-        bits = f"u{8 * dtype.itemsize}({int(rounded.view(f'u{dtype.itemsize}')):#x})"
-        return Code(f"te::bitcast<{type_name(dtype)}>({bits})", dtype, constant=value)
+        name, bits = type_name(dtype), int(rounded.view(f"u{dtype.itemsize}"))
+        text = f"te::bitcast<{name}>(u{8 * dtype.itemsize}({bits:#x}))" if bits else f"{name}{{}}"
+        return Code(text, dtype, constant=value)
     if math.isfinite(value):
         text = f"{rounded[()]!s}f" if dtype is dtypes.float32 else repr(value)
         return Code(text, dtype, UNARY if text.startswith("-") else ATOM, value)
@@ -147,6 +148,17 @@ def strided(index: Code, shape: Sequence[int], strides: Sequence[int], offset: i
     for term in rest:
         total = binary(total, "+", term, dtype)
     return total
+
+
+def strided_cell(
+    row: Code, width: int, column: Code, shape: Sequence[int], strides: Sequence[int], offset: int
+) -> Code:
+    """`strided` of a `cell`, with the row's digits and the column's kept apart where they can be."""
+    for cut in range(len(shape) + 1):
+        if math.prod(shape[cut:]) == width:
+            start = strided(row, shape[:cut], strides[:cut], offset)
+            return cell(start, 1, strided(column, shape[cut:], strides[cut:]))
+    return strided(cell(row, width, column), shape, strides, offset)
 
 
 def merged(shape: Sequence[int], strides: Sequence[int]) -> list[tuple[int, int]]:

@@ -72,6 +72,7 @@ def options(target: Target | str) -> list[str]:
     return [
         f"--gpu-architecture={find_target(target).architecture}",
         "--std=c++17",
+        "--minimal",  # without textures and the device runtime, NVRTC's own header is read faster
         "--fmad=false",  # a * b + c rounds twice, as on every other backend, unless the IR says fma
         "--generate-line-info",
         "--ptxas-options=--verbose",

@@ -71,6 +71,9 @@ class Plan:
             found += self.reads(op.args) if op.name == "thread.view" else self.rearranged(op.args)
         return found
 
+    def is_accumulator(self, value: Value) -> bool:
+        return any(user.name.startswith(("mma.", "wgmma.")) for user, _ in self._uses.get(value, ()))
+
     def _survey(self, region: Region, loops: int) -> None:
         place = _Place(loops, object())
         for op in region.ops:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tileexplore.cuda.code import Code, call, cell, number, plus
+from tileexplore.cuda.code import Code, call, cell, number, plus, strided_cell
 from tileexplore.cuda.elementwise import expression
 from tileexplore.cuda.plan import rounds_in_pairs
 from tileexplore.cuda.writer import Writer, prints
@@ -52,10 +52,17 @@ def _pure(w: Writer, op: Op) -> None:
     if op.name in ELEMENTWISE:
         # `acc = acc * scale` stays one variable.
         for old in w.plan.reads(op.args):
-            is_namesake = result.name and (old.name, old.type) == (result.name, result.type)
-            if is_namesake and w.can_take(old, op) and old not in w.plan.rearranged(op.args):
+            if _succeeds(w, result, old) and w.can_take(old, op) and old not in w.plan.rearranged(op.args):
                 w.variables[result] = w.variables[old]
+                break
     w.define(result, lambda index: w.computed(op, index))
+
+
+def _succeeds(w: Writer, new: Value, old: Value) -> bool:
+    """Whether a reader would take the two for one variable."""
+    if new.name or new.is_scalar:
+        return new.type == old.type and new.name == old.name != ""
+    return new.type == old.type and (not old.name or w.plan.is_accumulator(new))
 
 
 @prints("thread.concat")
@@ -75,11 +82,16 @@ def _reduce(w: Writer, op: Op) -> None:
     (array,), result = op.args, op.result
     run = array.length // result.length
 
+    def term(row: Code, column: Code) -> Code:
+        if (view := w.plan.inlined.get(array)) and view.name == "thread.view":
+            return w.element(view.args[0], strided_cell(row, run, column, **view.attrs))
+        return w.element(array, cell(row, run, column))
+
     def step(row: Code, column: Code) -> str:
         total = w.element(result, row)
-        return f"{total} = {_combined(op, total, w.element(array, cell(row, run, column)))}"
+        return f"{total} = {_combined(op, total, term(row, column))}"
 
-    w.define(result, lambda row: w.element(array, cell(row, run, number(0))))
+    w.define(result, lambda row: term(row, number(0)))
     w.unrolled_grid(result.length, run, step, first_column=1)
 
 
