@@ -2,23 +2,61 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from tileexplore.errors import Location
 
 Severity = Literal["error", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+
+
+@dataclass(frozen=True)
+class SourceEdit:
+    """Replaces whole lines of a file or cell, from `line` on. An insertion has no `old` lines."""
+
+    file: str
+    line: int
+    old: tuple[str, ...]
+    new: tuple[str, ...]
+
+    def moved(self, loc: Location) -> int:
+        """The line that a location is on after the edit."""
+        follows = loc.file == self.file and loc.line >= self.line + len(self.old)
+        return loc.line + (len(self.new) - len(self.old) if follows else 0)
+
+    def __str__(self) -> str:
+        return "\n".join([*(f"- {line}" for line in self.old), *(f"+ {line}" for line in self.new)])
+
+
+@dataclass(frozen=True)
+class Fix:
+    """A change to a call or to the source. The last three fields come from compiling with it."""
+
+    description: str
+    changes: Mapping[str, Any] = field(default_factory=dict)  # options and constants, as a call's keywords
+    edit: SourceEdit | None = None
+    gain: str = ""
+    cost: str = ""
+    shared_bytes: int = 0  # that it adds to a block; negative if it frees some
+
+    def __str__(self) -> str:
+        return f"{self.description}: {self.gain}; {self.cost}" if self.gain else self.description
 
 
 @dataclass(frozen=True)
 class Diagnostic:
+    """`fixes` are those of `candidates` that, once compiled, lower `excess` or clear the diagnostic."""
+
     code: str
     severity: Severity
     message: str
     loc: Location | None = None
     tile: str | None = None  # the user's name for the tile concerned
-    fixes: Sequence[Any] = ()
+    fixes: Sequence[Fix] = field(default_factory=list, compare=False, repr=False)
+    candidates: Sequence[Fix] = field(default=(), compare=False, repr=False)
+    excess: float = field(default=1, compare=False, repr=False)  # how bad it is, in its code's own unit
 
     @property
     def line(self) -> int | None:

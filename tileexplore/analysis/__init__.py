@@ -1,0 +1,1 @@
+"""What final Tile IR shows about a kernel: plain data for the explorer, and diagnostics."""

@@ -1,0 +1,189 @@
+"""Predicted wavefronts of every shared-memory access, from the address of each lane.
+
+TMA and wgmma reach shared memory without lanes, in layouts that do not conflict, so they have no entry.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tileexplore.analysis.lanes import KINDS, coordinates, inside, instruction_of, window_lanes
+from tileexplore.analysis.subject import Subject
+from tileexplore.analysis.visits import representative_origins
+from tileexplore.errors import Location
+from tileexplore.hardware.banks import BANKS, INACTIVE, INSTRUCTIONS, WORD_BYTES, phase_costs, phase_widths
+from tileexplore.hardware.targets import WARP_SIZE
+from tileexplore.ir.core import Op
+from tileexplore.layout.digits import OFFSET
+from tileexplore.passes.memory import WINDOW_OPS
+from tileexplore.passes.swizzle import bank_instruction
+
+_ROW_BYTES = BANKS * WORD_BYTES
+
+
+@dataclass(frozen=True)
+class BankLane:
+    lane: int
+    address: int  # in bytes, from the start of the block's shared memory
+    cell: tuple[int, ...]  # of the buffer (or of its slot): the first of the lane's vector
+    banks: tuple[int, ...]
+    phase: int
+    wavefront: int  # of its phase, from 0; lanes that read one word share theirs
+    collides: bool  # another lane of the phase wants another word of its bank
+
+
+@dataclass(frozen=True)
+class BankInstruction:
+    """One instruction of one warp."""
+
+    warp: int
+    step: int
+    lanes: tuple[BankLane, ...]  # those that take part
+    phases: tuple[int, ...]  # the wavefronts that each takes
+
+    @property
+    def wavefronts(self) -> int:
+        return sum(self.phases)
+
+    @property
+    def ideal(self) -> int:
+        return sum(map(bool, self.phases))
+
+    @property
+    def collision(self) -> tuple[BankLane, ...]:
+        """The lanes of the fullest bank of the slowest phase; none if there is no conflict."""
+        last = max(self.lanes, key=lambda lane: lane.wavefront, default=None)
+        if last is None or not last.collides:
+            return ()
+        return tuple(lane for lane in self.lanes if (lane.phase, lane.banks) == (last.phase, last.banks))
+
+
+class Pattern(NamedTuple):
+    """One execution of one op by a block. Arrays are by (warp, instruction, lane or phase)."""
+
+    addresses: Any
+    cells: Sequence[Any]
+    costs: Any
+    wavefronts: int
+    ideal: int
+
+
+@dataclass(frozen=True, eq=False)
+class BankReport:
+    """One line's accesses of one kind to one buffer; unrolled steps are taken together."""
+
+    function: str
+    loc: Location | None
+    tile: str | None  # the user's name
+    buffer: str  # the IR's name
+    shape: tuple[int, ...]  # that the lanes' cells index
+    kind: str  # "load", "store", "atomic" or "copy"
+    instruction: str
+    vector: int  # cells at each lane's address
+    wavefronts: int  # in all blocks
+    ideal: int
+    instructions: int
+    ops: tuple[Op, ...] = field(repr=False)  # the worst first
+    pattern: Pattern = field(repr=False)  # the worst execution
+
+    @property
+    def lane_bytes(self) -> int:
+        return INSTRUCTIONS[bank_instruction(self.instruction)].lane_bytes
+
+    @property
+    def has_conflict(self) -> bool:
+        return self.pattern.wavefronts > self.pattern.ideal
+
+    @property
+    def costs(self) -> list[list[int]]:
+        """Wavefronts by warp and step, in the worst execution."""
+        return self.pattern.costs.sum(axis=2).tolist()
+
+    @property
+    def worst(self) -> BankInstruction:
+        costs = self.pattern.costs
+        extra = costs.sum(axis=2) - np.count_nonzero(costs, axis=2) + costs.any(axis=2)
+        return self.at(*divmod(int(extra.argmax()), extra.shape[1]))
+
+    def at(self, warp: int, step: int) -> BankInstruction:
+        """Any instruction of the worst execution."""
+        row = self.pattern.addresses[warp, step]
+        width = int(phase_widths(bank_instruction(self.instruction), row[None])[0])
+        active = [(lane, address) for lane, address in enumerate(row.tolist()) if address != INACTIVE]
+        queues: dict[tuple[int, int], dict[int, int]] = defaultdict(dict)
+        for lane, address in active:
+            queue = queues[lane // width, address // WORD_BYTES % BANKS]
+            queue.setdefault(address // WORD_BYTES, len(queue))
+        lanes = []
+        for lane, address in active:
+            word, phase = address // WORD_BYTES, lane // width
+            queue = queues[phase, word % BANKS]
+            banks = tuple((word + i) % BANKS for i in range(-(-self.lane_bytes // WORD_BYTES)))
+            cell = tuple(int(index[warp, step, lane]) for index in self.pattern.cells)
+            lanes.append(BankLane(lane, address, cell, banks, phase, queue[word], len(queue) > 1))
+        count = -(-INSTRUCTIONS[bank_instruction(self.instruction)].lanes // width)
+        phases = tuple(self.pattern.costs[warp, step, :count].tolist())
+        return BankInstruction(warp, step, tuple(lanes), phases)
+
+
+def shared_pattern(op: Op, warps: int, origin: Sequence[int], address: int) -> Pattern:
+    """`address` is the buffer's. A cp.async writes its whole buffer, wherever its source is."""
+    buffer, lanes = op.args[0], window_lanes(op, warps)
+    rank, instruction = len(buffer.shape), bank_instruction(instruction_of(op))
+    origin, axes = ([0] * rank, range(rank)) if op.name == "tile.cp_async" else (origin, op.attrs["axes"])
+    cells = coordinates(lanes, origin, axes)
+    active = (
+        lanes.active & inside(cells, buffer.shape) & (np.arange(WARP_SIZE) < INSTRUCTIONS[instruction].lanes)
+    )
+    offsets = buffer.layout.apply(dict(enumerate(cells)), OFFSET)
+    addresses = np.where(active, address + offsets * buffer.dtype.itemsize, INACTIVE)
+    costs = phase_costs(instruction, addresses.reshape(-1, WARP_SIZE)).reshape(*active.shape[:2], -1)
+    return Pattern(addresses, cells, costs, int(costs.sum()), int(np.count_nonzero(costs)))
+
+
+def bank_reports(subject: Subject) -> list[BankReport]:
+    """In program order."""
+    groups: dict[tuple[Op, Location | None, Op, str], list[Op]] = defaultdict(list)
+    for function, op in subject.ops(*WINDOW_OPS, "tile.cp_async"):
+        if op.args[0].space == "shared":
+            groups[function, op.loc, subject.allocation(op.args[0]), instruction_of(op)].append(op)
+    return [_report(subject, function, ops) for (function, *_), ops in groups.items()]
+
+
+def _report(subject: Subject, function: Op, ops: list[Op]) -> BankReport:
+    patterns: dict[tuple[Op, tuple[int, ...], int], Pattern] = {}
+    totals = np.zeros(3)
+    for op in ops:
+        for visit, count in subject.visits_of(op).items():
+            is_copy = op.name == "tile.cp_async"
+            origins = [()] if is_copy else representative_origins(op, visit.origin, subject.ranges)
+            for origin in origins:
+                key = (op, origin, visit.address % _ROW_BYTES)
+                if key not in patterns:
+                    patterns[key] = shared_pattern(op, function.attrs["warps"], origin, visit.address)
+                found = patterns[key]
+                issued = np.count_nonzero(found.costs.any(axis=2))
+                totals += np.array([found.wavefronts, found.ideal, issued]) * count / len(origins)
+    (op, *_), worst = max(patterns.items(), key=lambda p: (p[1].wavefronts - p[1].ideal, p[1].wavefronts))
+    buffer = op.args[0]
+    wavefronts, ideal, instructions = (round(total) for total in totals.tolist())
+    return BankReport(
+        function=function.attrs["name"],
+        loc=op.loc,
+        tile=subject.tile_name(buffer),
+        buffer=subject.allocation(buffer).result.name,
+        shape=buffer.shape,
+        kind=KINDS[op.name],
+        instruction=instruction_of(op),
+        vector=op.attrs.get("vector", 1),
+        wavefronts=wavefronts,
+        ideal=ideal,
+        instructions=instructions,
+        ops=(op, *(other for other in ops if other is not op)),
+        pattern=worst,
+    )

@@ -1,0 +1,99 @@
+"""The `bounds` diagnostic: windows and indices that provably miss their tensor.
+
+Such an access is harmless, since it reads the fill or is dropped. That is why it goes unnoticed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tileexplore.analysis.lanes import inside
+from tileexplore.analysis.subject import Subject
+from tileexplore.analysis.visits import COPY_OPS, INDEXED_OPS, Visit
+from tileexplore.analysis.words import once_a_line
+from tileexplore.diagnostics import Diagnostic, Severity
+from tileexplore.ir.core import Op
+from tileexplore.ir.types import HUGE_SIDE_LIMIT
+from tileexplore.passes.memory import WINDOW_OPS, window_of
+
+
+class _Miss(NamedTuple):
+    wholly: bool
+    words: str
+
+
+def bounds_diagnostics(subject: Subject) -> list[Diagnostic]:
+    return once_a_line([*_windows(subject), *_indexed(subject)])
+
+
+def _miss(subject: Subject, op: Op, visit: Visit) -> _Miss | None:
+    window, misses = window_of(op), []
+    sides = dict(zip(window.axes, window.tile.shape, strict=True))
+    shape = visit.tensor.shape if visit.tensor else window.tensor.shape
+    if visit.tensor and op not in subject.visits.windows:  # it runs only for arguments of other shapes
+        shape = (HUGE_SIDE_LIMIT,) * len(shape)
+    for axis, (start, size) in enumerate(zip(visit.origin, shape, strict=True)):
+        low, high = subject.ranges[window.origin[axis]][:2] if start is None else (start, start)
+        side = sides.get(axis, 1)
+        if size == 0:
+            return None
+        if high < 0 or low + side > size:
+            first = high if high < 0 else low
+            cells = f"index {first}" if side == 1 else f"{first}:{first + side}"
+            cells += "" if low == high else " or beyond"
+            has = "starts at 0" if high < 0 else f"has {size} cells"
+            misses.append(
+                _Miss(high + side <= 0 or low >= size, f"it takes {cells} on axis {axis}, which {has}")
+            )
+    return max(misses, key=lambda miss: miss.wholly, default=None)
+
+
+def _effect(op: Op) -> str:
+    if op.name in ("tile.cp_async", "tma.load"):
+        return "become 0"
+    return "read the fill value" if op.results else "are dropped"
+
+
+def _windows(subject: Subject) -> Iterator[Diagnostic]:
+    for _, op in subject.ops(*WINDOW_OPS, *COPY_OPS):
+        tensor = window_of(op).tensor
+        is_shared = tensor.space == "shared"
+        if is_shared and not subject.allocation(tensor).attrs.get("user"):
+            continue
+        misses = [(_miss(subject, op, visit), visit.certain) for visit in subject.visits_of(op)]
+        always = all(miss for miss, _ in misses)
+        proven = [miss for miss, certain in misses if miss and (certain or always)]
+        worst = max(proven, key=lambda miss: miss.wholly, default=None)
+        if worst is None or not (worst.wholly or is_shared):
+            continue
+        is_useless = all(miss and miss.wholly for miss, _ in misses)
+        severity: Severity = "error" if is_useless else "warning" if is_shared else "note"
+        name = (subject.tile_name(tensor) or "the shared tile") if is_shared else tensor.name
+        how = "lies outside" if is_useless else "at times lies outside" if worst.wholly else "runs past"
+        message = f"this access {how} {name}: {worst.words}, so those cells {_effect(op)}"
+        yield Diagnostic("bounds", severity, message, op.loc, name)
+
+
+def _indexed(subject: Subject) -> Iterator[Diagnostic]:
+    for _, op in subject.ops(*INDEXED_OPS):
+        visits, name = subject.visits.indexed[op], op.args[0].name
+        for axis, tile in enumerate(op.args[1:-2] if visits else ()):
+            size, span = visits[0].tensor.shape[axis], subject.ranges[tile]
+            seen = [visit.indices[axis] for visit in visits]
+            # The indices are known for every execution only if there were no more than were worked out.
+            is_whole = len(visits) >= subject.visits.executions[op] and all(s is not None for s in seen)
+            if is_whole and not inside([np.stack(seen)], [size]).any():
+                low, high = int(np.min(seen)), int(np.max(seen))
+            elif span.high < 0 or span.low >= size:
+                low, high = span[:2]
+            else:
+                continue
+            if size:
+                message = (
+                    f"every index lies outside {name}: they run from {low} to {high} on axis {axis}, "
+                    f"which has {size} cells, so those cells {_effect(op)}"
+                )
+                yield Diagnostic("bounds", "error", message, op.loc, name)

@@ -1,0 +1,92 @@
+"""The `coalescing` and `vectorization` diagnostics: global accesses that waste sectors or instructions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from math import prod
+
+from tileexplore.analysis.proposals import setting
+from tileexplore.analysis.sectors import SECTOR_BYTES, SectorInstruction, SectorReport
+from tileexplore.analysis.subject import Subject
+from tileexplore.analysis.visits import COPY_OPS
+from tileexplore.analysis.words import once_a_line
+from tileexplore.diagnostics import Diagnostic
+from tileexplore.hardware.targets import WARP_SIZE
+from tileexplore.passes.memory import VECTOR_BYTES, WINDOW_OPS, vector_limits, window_of
+from tileexplore.passes.ranges import power_of_two_in
+
+_WARNING_RATIO, _NOTE_RATIO = 2, 1.5  # of sectors to ideal
+_VERBS = {"load": "reading", "copy": "reading", "gather": "reading", "atomic": "updating"}
+
+
+def coalescing_diagnostics(subject: Subject, reports: Sequence[SectorReport]) -> list[Diagnostic]:
+    found = []
+    for report in reports:
+        sectors, ideal, worst = report.sectors, report.ideal, report.worst
+        if not (sectors and ideal and worst) or sectors < _NOTE_RATIO * ideal:
+            continue
+        message = (
+            f"{_VERBS.get(report.kind, 'writing')} {report.tile} is not coalesced: "
+            f"{_cause(report, worst)}, so a warp's {report.instruction} touches {worst.sectors} sectors "
+            f"of {SECTOR_BYTES} bytes, not {worst.ideal} (predicted)"
+        )
+        is_scattered = sectors >= _WARNING_RATIO * ideal and worst.sectors > worst.ideal + 1
+        found.append(
+            Diagnostic(
+                "coalescing",
+                "warning" if is_scattered else "note",
+                message,
+                report.loc,
+                report.tile,
+                candidates=[setting(vector=None)] if subject.options.vector else [],
+                excess=sectors - ideal,
+            )
+        )
+    return once_a_line(found)
+
+
+def _cause(report: SectorReport, worst: SectorInstruction) -> str:
+    lanes = sorted({lane.address: lane for lane in worst.lanes}.values(), key=lambda lane: lane.address)
+    for count, (lane, after) in enumerate(pairwise(lanes), 1):
+        if after.address > lane.address + report.lane_bytes:
+            return (
+                f"it takes only {count * report.lane_bytes} bytes in a row, and lanes {lane.lane} and "
+                f"{after.lane} (cells {list(lane.cell)} and {list(after.cell)}) are "
+                f"{after.address - lane.address} bytes apart"
+            )
+    return f"it starts {lanes[0].address % SECTOR_BYTES} bytes into a sector"
+
+
+def vector_diagnostics(subject: Subject) -> list[Diagnostic]:
+    return once_a_line(_narrowed_accesses(subject))
+
+
+def _narrowed_accesses(subject: Subject) -> Iterator[Diagnostic]:
+    asked = subject.options.vector
+    for function, op in subject.ops(*WINDOW_OPS, *COPY_OPS):
+        window = window_of(op)
+        if window.tensor.space != "global" or not window.axes or op.name == "tile.atomic":
+            continue
+        name, dtype, axis = window.tensor.name, window.tensor.dtype, window.contiguous_axis
+        widest = VECTOR_BYTES // dtype.itemsize
+        why, limit = min(vector_limits(window, subject.ranges).items(), key=lambda entry: entry[1])
+        # A short tile is narrow by the user's own choice, and loses nothing to alignment.
+        fits_tile = limit == power_of_two_in(window.tile.shape[axis]) if axis is not None else False
+        share = prod(window.tile.shape) // (function.attrs["warps"] * WARP_SIZE)
+        if asked and (asked > widest or (asked > limit and not fits_tile)):
+            if limit == widest or fits_tile:
+                limit, why = (
+                    widest,
+                    f"{asked} {dtype} are {asked * dtype.itemsize} bytes, and an access moves 16 at most",
+                )
+            message = f"vector={asked} is too wide for {name}, which gets {limit} at most: {why}"
+            fix = setting(vector=limit)
+            yield Diagnostic(
+                "vectorization", "warning", message, op.loc, name, candidates=[fix], excess=asked - limit
+            )
+        elif axis is not None and not fits_tile and limit < min(asked or widest, share):
+            message = (
+                f"{name} is accessed {limit * dtype.itemsize} bytes at a time, not {VECTOR_BYTES}: {why}"
+            )
+            yield Diagnostic("vectorization", "note", message, op.loc, name)

@@ -1,0 +1,78 @@
+"""The `bank-conflict` diagnostic: its cause in words, and the layouts that might clear it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from tileexplore.analysis.banks import BankReport
+from tileexplore.analysis.proposals import change_shared, setting
+from tileexplore.analysis.subject import Subject
+from tileexplore.analysis.words import line_key, runs
+from tileexplore.diagnostics import Diagnostic, Fix, Severity
+from tileexplore.hardware.banks import WORD_BYTES
+from tileexplore.ir.core import Op
+
+MEASURED_TARGET = "sm_90"
+_WARNING_RATIO = 1.25  # of wavefronts to ideal
+_UNAVOIDABLE_RATIO = 2  # in a buffer for which the compiler has already tried every layout
+_VERBS = {"load": "reading", "store": "writing", "atomic": "updating", "copy": "copying into"}
+
+
+def conflict_diagnostics(subject: Subject, reports: Sequence[BankReport]) -> Iterator[Diagnostic]:
+    groups: dict[object, list[BankReport]] = defaultdict(list)
+    for report in reports:
+        if report.has_conflict:
+            groups[line_key(report.loc), report.tile].append(report)
+    for group in groups.values():
+        report = max(group, key=_ratio)
+        allocation = subject.allocation(report.ops[0].args[0])
+        is_ours = not allocation.attrs.get("user") and allocation.attrs["swizzle"] == "auto"
+        is_slight = _ratio(report) <= _UNAVOIDABLE_RATIO if is_ours else _ratio(report) < _WARNING_RATIO
+        severity: Severity = "note" if is_slight else "warning"
+        yield Diagnostic(
+            "bank-conflict",
+            severity,
+            _message(subject, report),
+            report.loc,
+            report.tile,
+            candidates=_candidates(subject, allocation, report),
+            excess=sum(max(each.wavefronts - each.ideal, 1) for each in group),
+        )
+
+
+def _ratio(report: BankReport) -> float:
+    counts = report if report.ideal else report.pattern
+    return counts.wavefronts / counts.ideal
+
+
+def _message(subject: Subject, report: BankReport) -> str:
+    worst = report.worst
+    first, second = (next(lane for lane in worst.collision if lane.wavefront == turn) for turn in (0, 1))
+    banks = f"bank{'s' if len(first.banks) > 1 else ''} {runs(first.banks)}"
+    chip = (
+        ""
+        if subject.target.name == MEASURED_TARGET
+        else f" by the H100's rule; {subject.target.name} is unmeasured"
+    )
+    ways = max(worst.phases)
+    return (
+        f"{_VERBS[report.kind]} {report.tile or 'this tile'} in shared memory has {ways}-way bank "
+        f"conflicts: lanes {runs([lane.lane for lane in worst.collision])} fall in {banks}, as cells "
+        f"{list(first.cell)} and {list(second.cell)} lie {abs(second.address - first.address)} bytes apart, "
+        f"so {report.instruction} takes {worst.wavefronts} wavefronts, not {worst.ideal} (predicted{chip})"
+    )
+
+
+def _candidates(subject: Subject, allocation: Op, report: BankReport) -> list[Fix]:
+    if not allocation.attrs.get("user"):
+        return [setting(swizzle=mode) for mode in ("xor", "auto") if mode != subject.options.swizzle]
+    size = allocation.result.dtype.itemsize
+    widths = dict.fromkeys(max(width // size, 1) for width in (max(report.lane_bytes, WORD_BYTES), 16, 8, 32))
+    proposed = [
+        change_shared(subject, allocation.loc, swizzle="xor", pad=None, layout=None),
+        *(change_shared(subject, allocation.loc, pad=pad, layout=None) for pad in widths),
+        change_shared(subject, allocation.loc, swizzle=None, pad=None, layout=None),
+    ]
+    by_option = [setting(swizzle="xor")] if subject.options.swizzle == "none" else []
+    return [*by_option, *filter(None, proposed)]

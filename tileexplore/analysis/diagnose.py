@@ -1,0 +1,63 @@
+"""Every analysis of one compilation, each made when first asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+
+from tileexplore.analysis.banks import BankReport, bank_reports
+from tileexplore.analysis.bounds import bounds_diagnostics
+from tileexplore.analysis.coalescing import coalescing_diagnostics, vector_diagnostics
+from tileexplore.analysis.conflicts import conflict_diagnostics
+from tileexplore.analysis.occupancy import Occupancy, occupancy
+from tileexplore.analysis.sectors import SectorReport, sector_reports
+from tileexplore.analysis.shared_map import SharedMap, limit_diagnostics, shared_maps
+from tileexplore.analysis.subject import Subject
+from tileexplore.analysis.timeline import Timeline, timelines
+from tileexplore.diagnostics import SEVERITIES, Diagnostic
+from tileexplore.ir.core import Op
+from tileexplore.passes.pipeline import Lowering
+
+
+class Analysis(Subject):
+    """A compiled kernel's `analysis`. All of it is predicted, for the arguments that it was given."""
+
+    @cached_property
+    def banks(self) -> list[BankReport]:
+        return bank_reports(self)
+
+    @cached_property
+    def sectors(self) -> list[SectorReport]:
+        return sector_reports(self)
+
+    @cached_property
+    def shared_maps(self) -> list[SharedMap]:
+        return shared_maps(self)
+
+    @cached_property
+    def timelines(self) -> list[Timeline]:
+        return timelines(self)
+
+    def occupancy(self, function: Op, registers: int | None) -> Occupancy:
+        """Of one of `functions`, if a thread takes this many registers."""
+        return occupancy(self.target, registers, function.attrs["threads"], function.attrs["shared_bytes"])
+
+    @cached_property
+    def diagnostics(self) -> list[Diagnostic]:
+        """Worst first, then by line. Their `candidates` are not yet verified, so their `fixes` are empty."""
+        found = [diagnostic for check in CHECKS for diagnostic in check(self)]
+        return sorted(found, key=lambda each: (SEVERITIES.index(each.severity), each.line or 0))
+
+
+CHECKS: tuple[Callable[[Analysis], Iterable[Diagnostic]], ...] = (
+    limit_diagnostics,
+    lambda analysis: conflict_diagnostics(analysis, analysis.banks),
+    lambda analysis: coalescing_diagnostics(analysis, analysis.sectors),
+    vector_diagnostics,
+    bounds_diagnostics,
+    lambda analysis: analysis.lowering.notes,
+)
+
+
+def diagnose(lowering: Lowering) -> list[Diagnostic]:
+    return Analysis(lowering).diagnostics

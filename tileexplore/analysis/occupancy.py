@@ -1,0 +1,45 @@
+"""How many blocks and warps an SM holds, and what stops it holding more."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tileexplore.hardware.occupancy import PARTITIONS, REGISTER_STEP, SHARED_STEP, block_limits
+from tileexplore.hardware.targets import REGISTERS_PER_SM, RESERVED_SHARED_BYTES, WARP_SIZE, Target
+
+
+@dataclass(frozen=True)
+class Occupancy:
+    blocks: int
+    warps: int
+    max_warps: int
+    limits: tuple[tuple[str, int], ...]  # the blocks that each resource would allow, alone
+    limited_by: tuple[str, ...]
+    advice: str  # what one more block would take
+
+    @property
+    def fraction(self) -> float:
+        return self.warps / self.max_warps
+
+
+def occupancy(target: Target, registers: int | None, threads: int, shared_bytes: int) -> Occupancy:
+    """With no count of `registers` a thread, they are left out of the limits."""
+    limits = block_limits(target, registers or 1, threads, shared_bytes)
+    if registers is None:
+        del limits["registers"]
+    blocks, warps = min(limits.values()), -(-threads // WARP_SIZE)
+    limited_by = tuple(name for name, limit in limits.items() if limit == blocks)
+    room = target.shared_bytes_per_sm // (blocks + 1) // SHARED_STEP * SHARED_STEP - RESERVED_SHARED_BYTES
+    share = REGISTERS_PER_SM // PARTITIONS // -(-(blocks + 1) * warps // PARTITIONS) // WARP_SIZE
+    needs = {
+        "registers": f"at most {min(share // REGISTER_STEP * REGISTER_STEP, 255)} registers a thread",
+        "shared memory": f"at most {room} bytes of shared memory",
+        "threads": "fewer threads",
+    }
+    advice = (
+        f"an SM of {target.name} takes no more than {blocks} blocks"
+        if "blocks" in limited_by
+        else f"{'another' if blocks else 'a'} block needs {' and '.join(needs[name] for name in limited_by)}"
+    )
+    max_warps = target.threads_per_sm // WARP_SIZE
+    return Occupancy(blocks, blocks * warps, max_warps, tuple(limits.items()), limited_by, advice)

@@ -1,0 +1,108 @@
+"""Ways to write a candidate fix. It may be wrong: runtime/fixes.py compiles each before offering it."""
+
+from __future__ import annotations
+
+import ast
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from tileexplore.analysis.subject import Subject
+from tileexplore.diagnostics import Fix, SourceEdit
+from tileexplore.errors import Location
+from tileexplore.lang.source import KernelSource
+
+_SHARED_PARAMETERS = ("shape", "dtype", "swizzle", "pad", "layout")
+_SMALLEST_SIDE = 16
+
+
+def spelled(**keywords: Any) -> str:
+    return ", ".join(f"{name}={_literal(value)}" for name, value in keywords.items())
+
+
+def _literal(value: Any) -> str:
+    return json.dumps(value) if isinstance(value, str) else repr(value)
+
+
+def setting(**changes: Any) -> Fix:
+    """Other values for options or constants."""
+    return Fix(f"use {spelled(**changes)}", changes)
+
+
+def smaller_tiles(subject: Subject) -> list[Fix]:
+    """Halves each constant that only cuts the work up: the divisor of a `cdiv`, or the step of a `range`."""
+    steps = set()
+    for call in _calls(subject.sources[0]) if subject.sources else ():
+        position = {"cdiv": 1, "range": 2}.get(ast.unparse(call.func).rpartition(".")[2], len(call.args))
+        steps |= {arg.id for arg in call.args[position : position + 1] if isinstance(arg, ast.Name)}
+    return [
+        setting(**{name: value // 2})
+        for name, value in subject.constants.items()
+        if name in steps and type(value) is int and value % 2 == 0 and value >= 2 * _SMALLEST_SIDE
+    ]
+
+
+def insert_before(loc: Location, statement: str) -> Fix:
+    """`loc` must be on the first line of its statement."""
+    indent = loc.text[: len(loc.text) - len(loc.text.lstrip())]
+    edit = SourceEdit(loc.file, loc.line, (), (indent + statement,))
+    return Fix(f"add {statement} before line {loc.line}", edit=edit)
+
+
+def delete_line(loc: Location) -> Fix:
+    edit = SourceEdit(loc.file, loc.line, (loc.text,), ())
+    return Fix(f"remove {loc.text.strip()} from line {loc.line}", edit=edit)
+
+
+def change_shared(subject: Subject, loc: Location | None, **wanted: Any) -> Fix | None:
+    """Other arguments for the `te.shared` call at `loc`; None leaves one out.
+
+    Where the call passes one of the kernel's constants, the constant changes and the source stays.
+    """
+    places = ((source, call) for source in subject.sources for call in _calls(source))
+    source, call = next((place for place in places if loc and _is_at(*place, loc)), (None, None))
+    if source is None or call is None or any(isinstance(arg, ast.Starred) for arg in call.args):
+        return None
+    given: dict[str | None, ast.expr] = dict(zip(_SHARED_PARAMETERS, call.args, strict=False))
+    given |= {keyword.arg: keyword.value for keyword in call.keywords}
+    texts = {name: _text(source, node) for name, node in given.items()}
+    changes, new = {}, dict(texts)
+    for name, value in wanted.items():
+        if source is subject.sources[0] and texts.get(name) in subject.constants:
+            value = {"pad": 0, "swizzle": "auto"}.get(name) if value is None else value
+            if subject.constants[texts[name]] != value:
+                changes[texts[name]] = value
+        elif value is None:
+            new.pop(name, None)
+        elif name not in given or ast.unparse(given[name]) != repr(value):
+            new[name] = _literal(value)
+    if new == texts or None in given:
+        return setting(**changes) if changes else None
+    positional = _SHARED_PARAMETERS[: min(len(call.args), 2)]
+    arguments = (text if name in positional else f"{name}={text}" for name, text in new.items())
+    text = f"{_text(source, call.func)}({', '.join(arguments)})"
+    description = f"write {text} on line {call.lineno + source.offset}"
+    description += f", and use {spelled(**changes)}" if changes else ""
+    return Fix(description, changes, _replace(source, call, text))
+
+
+def _calls(source: KernelSource) -> Iterator[ast.Call]:
+    return (node for node in ast.walk(source.node) if isinstance(node, ast.Call))
+
+
+def _is_at(source: KernelSource, node: ast.expr, loc: Location) -> bool:
+    return source.locate(node, loc.function, loc.caller) == loc
+
+
+def _text(source: KernelSource, node: ast.expr) -> str:
+    if node.lineno != node.end_lineno:
+        return ast.unparse(node)
+    return source.lines[node.lineno - 1].encode()[node.col_offset : node.end_col_offset].decode()
+
+
+def _replace(source: KernelSource, node: ast.expr, text: str) -> SourceEdit:
+    old = source.lines[node.lineno - 1 : node.end_lineno]
+    before, after = old[0].encode()[: node.col_offset], old[-1].encode()[node.end_col_offset :]
+    return SourceEdit(
+        source.file, node.lineno + source.offset, old, (before.decode() + text + after.decode(),)
+    )

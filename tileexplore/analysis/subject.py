@@ -1,0 +1,100 @@
+"""What every analysis is given: one compilation, and the arguments that it is judged on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tileexplore.analysis.visits import Visit, Visits
+from tileexplore.ir.core import Op, Value, definitions
+from tileexplore.ir.host import Placement
+from tileexplore.lang.source import KernelSource
+from tileexplore.passes.memory import facts_of, root_buffer, window_of
+from tileexplore.passes.pipeline import Lowering
+from tileexplore.passes.ranges import Ranges
+
+_EXAMPLE_SIDE = 4096
+
+
+class Subject:
+    """`arguments` are Placements and scalars; without them, tensors are dense, with sides of 4096.
+
+    `sources` and `constants` serve to propose fixes. Up to `blocks` of each launch, and `turns` of
+    each loop, stand for the rest. It raises CompileError if the passes do.
+    """
+
+    def __init__(
+        self,
+        lowering: Lowering,
+        arguments: Sequence[Any] | None = None,
+        sources: Sequence[KernelSource] = (),
+        constants: Mapping[str, Any] | None = None,
+        blocks: int = 4,
+        turns: int = 8,
+    ) -> None:
+        self.lowering, self.options, self.target = lowering, lowering.options, lowering.target
+        self.module = lowering.at("tile")
+        *self.functions, host = self.module.region.ops
+        self.sources, self.constants = sources, constants or {}
+        given = [_example(param) for param in host.region.params] if arguments is None else arguments
+        self.arguments = [
+            np.asarray(argument, param.dtype.dtype) if param.is_scalar else argument
+            for param, argument in zip(host.region.params, given, strict=True)
+        ]
+        self._limits = blocks, turns
+
+    @cached_property
+    def defined_by(self) -> dict[Value, Op]:
+        return definitions(self.functions)
+
+    @cached_property
+    def ranges(self) -> Ranges:
+        return Ranges(self.functions)
+
+    @cached_property
+    def visits(self) -> Visits:
+        return Visits(self.module, self.arguments, *self._limits)
+
+    def ops(self, *names: str) -> Iterator[tuple[Op, Op]]:
+        """Each op with one of these names, after its function."""
+        return ((function, op) for function in self.functions for op in function.walk() if op.name in names)
+
+    def visits_of(self, op: Op) -> Mapping[Visit, float]:
+        """With how often each happens. An op that these arguments never reach gets one that is unknown."""
+        if found := self.visits.windows.get(op):
+            return found
+        window, is_shared = window_of(op), op.args[0].space == "shared"
+        tensor = _example(window.tensor) if window.tensor.space == "global" else None
+        address = self.allocation(op.args[0]).attrs["offset"] if is_shared else 0
+        return {Visit((None,) * len(window.origin), tensor, address, False): 0}
+
+    def allocation(self, buffer: Value) -> Op:
+        return self.defined_by[root_buffer(buffer, self.defined_by)]
+
+    def tile_name(self, buffer: Value) -> str | None:
+        """The user's name for a shared buffer, or for the tile that the compiler passes through it."""
+        allocation = self.allocation(buffer)
+        name = allocation.result.name
+        if allocation.attrs.get("user"):
+            return name or None
+        tile = next(
+            (op.args[-1] for _, op in self.ops("tile.store") if op.args[0] is allocation.result), None
+        )
+        while tile is not None and not tile.name and tile in self.defined_by:
+            tile = next((arg for arg in self.defined_by[tile].args if arg.is_tile), None)
+        if tile is not None and tile.name:
+            return tile.name
+        name = name.removesuffix("_slots").removesuffix("_shared")
+        return None if name in ("", "tile") else name
+
+
+def _example(param: Value) -> Any:
+    if param.is_scalar:
+        return 1
+    rank, facts = len(param.shape), facts_of(param)
+    order = sorted(range(rank), key=lambda axis: (axis != facts.contiguous, -axis))
+    strides = tuple(_EXAMPLE_SIDE ** (order.index(axis) + (facts.contiguous is None)) for axis in range(rank))
+    return Placement(0, (_EXAMPLE_SIDE,) * rank, tuple(min(stride, 2**36) for stride in strides))

@@ -1,0 +1,68 @@
+"""Where each memory op of a kernel points when it runs on given arguments, and how often."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from tileexplore.analysis.walker import Walker
+from tileexplore.ir.core import Op
+from tileexplore.ir.host import Placement
+from tileexplore.passes.memory import WINDOW_OPS, window_of
+from tileexplore.passes.ranges import Ranges
+
+COPY_OPS = ("tile.cp_async", "tma.load", "tma.store")
+INDEXED_OPS = ("tile.gather", "tile.scatter")
+_INDEXED_SAMPLES = 4  # executions whose index tiles are worked out
+
+
+class Visit(NamedTuple):
+    origin: tuple[int | None, ...]  # None where it depends on data
+    tensor: Placement | None  # the global side
+    address: int  # of the shared side, in bytes
+    certain: bool  # it is known to happen
+
+
+class IndexedVisit(NamedTuple):
+    indices: tuple[Any, ...]  # an array for each axis, or None where it depends on data
+    mask: Any
+    tensor: Placement
+
+
+class Visits(Walker):
+    def __init__(self, module: Op, arguments: Sequence[Any], blocks: int, turns: int) -> None:
+        super().__init__(module, blocks, turns)
+        self.windows: dict[Op, dict[Visit, float]] = defaultdict(lambda: defaultdict(float))
+        self.indexed: dict[Op, list[IndexedVisit]] = defaultdict(list)
+        self.executions: dict[Op, float] = defaultdict(float)  # by any block
+        self.start(arguments)
+
+    def observe(self, op: Op) -> None:
+        if op.name in WINDOW_OPS or op.name in COPY_OPS:
+            window = window_of(op)
+            origin = tuple(map(self.number, window.origin))
+            tensor = self[window.tensor] if window.tensor.space == "global" else None
+            address = self[op.args[0]] if op.args[0].space == "shared" else 0
+            self.windows[op][Visit(origin, tensor, address, self.certain)] += self.weight
+            self.executions[op] += self.weight
+            self.exact = self.exact and (tensor is not None or None not in origin)
+        elif op.name in INDEXED_OPS:
+            self.executions[op] += self.weight
+            if len(self.indexed[op]) < _INDEXED_SAMPLES:
+                known: dict[Any, Any] = {}
+                *indices, mask = (self.cells(tile, known) for tile in op.args[1:-1])
+                self.indexed[op].append(IndexedVisit(tuple(indices), mask, self[op.args[0]]))
+
+
+def representative_origins(op: Op, origin: Sequence[int | None], ranges: Ranges) -> list[tuple[int, ...]]:
+    """The origin itself if it is known; else two neighbouring values that its ranges allow."""
+    spans = [ranges[start] for start in window_of(op).origin]
+    found = (
+        tuple(
+            min(max(span.low, 0) + step * span.multiple, span.high) if known is None else known
+            for known, span in zip(origin, spans, strict=True)
+        )
+        for step in (0, 1)
+    )
+    return list(dict.fromkeys(found))

@@ -1,0 +1,225 @@
+"""Runs the index arithmetic and control flow of Tile IR, and none of its data.
+
+A value that comes from a tensor's contents is None. A shared buffer is its byte address.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from tileexplore.ir.core import Constant, Op, Region, Value, definitions
+from tileexplore.ir.elementwise import ELEMENTWISE, evaluate
+from tileexplore.ir.host import MAX_BLOCKS
+from tileexplore.layout.digits import OFFSET
+
+_FEWEST_TURNS = 4
+_FULLY_SAMPLED_DEPTH = 2  # loops inside this many others get the fewest turns
+
+
+def sample(count: int, limit: int) -> list[tuple[int, float]]:
+    """Up to `limit` of the numbers under `count`, from both ends, each with how many it stands for."""
+    if count <= limit:
+        return [(number, 1.0) for number in range(count)]
+    ends = limit // 4
+    weight = (count - 2 * ends) / (limit - 2 * ends)
+    first = [(number, 1.0 if number < ends else weight) for number in range(limit - ends)]
+    return first + [(number, 1.0) for number in range(count - ends, count)]
+
+
+def locate(number: int, extents: Sequence[int], order: str | int) -> list[int]:
+    """What `tile.locate` computes."""
+    if isinstance(order, str) or len(extents) < 2:
+        return list(map(int, np.unravel_index(number, extents, "F" if order == "column" else "C")))
+    *outer, rows, columns = extents
+    plane, place = divmod(number, rows * columns)
+    group, within = divmod(place, order * columns)
+    column, row = divmod(within, min(order, rows - group * order))
+    return [*(locate(plane, outer, "row") if outer else ()), group * order + row, column]
+
+
+class Walker:
+    """Subclasses `observe` the ops. Up to `blocks` of each launch and `turns` of each loop are run."""
+
+    def __init__(self, module: Op, blocks: int, turns: int) -> None:
+        *functions, self.host = module.region.ops
+        self.functions = {function.attrs["name"]: function for function in functions}
+        self.defined_by = definitions(functions)
+        self.most_blocks, self.most_turns = blocks, turns
+        self.values: dict[Value, Any] = {}
+        self.weight = 1.0  # how many executions the present one stands for
+        self.certain = True  # no unknown condition leads here
+        self.exact = True  # nothing has been left out or guessed so far
+        self.block = self.blocks = self.depth = 0
+        self.ring_steps: dict[tuple[Value, str], int] = {}
+
+    def observe(self, op: Op) -> None:
+        """Sees each op of a block that is neither arithmetic nor control flow, before it runs."""
+
+    def choose_turns(self, count: int) -> list[tuple[int, float]]:
+        is_deep = self.depth >= _FULLY_SAMPLED_DEPTH
+        return sample(count, max(self.most_turns // 4, _FEWEST_TURNS) if is_deep else self.most_turns)
+
+    def start(self, arguments: Sequence[Any]) -> None:
+        """`arguments` are Placements and scalars."""
+        self.run(self.host.region, arguments)
+
+    def __getitem__(self, value: Value) -> Any:
+        if isinstance(value, Constant):
+            return np.asarray(value.value, value.dtype.dtype)
+        return self.values.get(value)
+
+    def number(self, value: Value) -> int | None:
+        found = self[value]
+        return None if found is None else int(found)
+
+    def cells(self, value: Value, known: dict[Value, Any] | None = None) -> Any:
+        """A tile of indices, worked out only when asked for."""
+        known = {} if known is None else known
+        if not value.is_tile:
+            return self[value]
+        if value not in known:
+            op = self.defined_by.get(value)
+            args = [self.cells(arg, known) for arg in op.args] if op and _is_index_math(op) else [None]
+            known[value] = None if op is None or any(arg is None for arg in args) else _tile(op, *args)
+        return known[value]
+
+    def run(self, region: Region, arguments: Sequence[Any] = ()) -> list[Any]:
+        self.values.update(zip(region.params, arguments, strict=True))
+        for op in region.body:
+            if op.name not in ELEMENTWISE:
+                results = self.execute(op) or [None] * len(op.results)
+                self.values.update(zip(op.results, results, strict=True))
+            elif op.result.is_scalar:
+                args = [self[arg] for arg in op.args]
+                is_known = all(arg is not None for arg in args)
+                self.values[op.result] = evaluate(op.name, args, op.result.dtype) if is_known else None
+        return [self[value] for value in region.yielded]
+
+    @contextmanager
+    def _weighted(self, factor: float, certain: bool = True, depth: int = 0) -> Iterator[None]:
+        saved = self.weight, self.certain, self.depth
+        self.weight, self.certain, self.depth = saved[0] * factor, saved[1] and certain, saved[2] + depth
+        self.exact = self.exact and certain and factor == 1
+        yield
+        self.weight, self.certain, self.depth = saved
+
+    def execute(self, op: Op) -> Sequence[Any] | None:
+        match op.name:
+            case "scf.if":
+                return self._branch(op)
+            case "scf.for":
+                return self._loop(op)
+            case "scf.while":
+                return self._repeat(op)
+            case "host.launch":
+                self._launch(op)
+                return None
+            case "tile.shared.alloc":
+                return [op.attrs["offset"]]
+            case "tile.shared.view":
+                return [self[op.args[0]]]
+            case "tile.slot":
+                buffer, index = op.args
+                offset = buffer.layout.unswizzled().apply({0: self.number(index) or 0}, OFFSET)
+                return [self[buffer] + offset * buffer.dtype.itemsize]
+            case "tile.item":
+                tile = self.cells(op.args[0])
+                return None if tile is None else [tile.reshape(())]
+        self.observe(op)
+        for region in op.regions:
+            self.run(region)
+        numbers = self._numbers(op)
+        return numbers and [np.asarray(n, r.dtype.dtype) for n, r in zip(numbers, op.results, strict=True)]
+
+    def _numbers(self, op: Op) -> list[int] | None:
+        match op.name:
+            case "tile.dim":
+                return [self[op.args[0]].shape[op.attrs["axis"]]]
+            case "tile.block_id":
+                return [self.block]
+            case "tile.block_count":
+                return [self.blocks]
+            case "host.resident_blocks":  # so that each block of a persistent grid takes one tile
+                return [MAX_BLOCKS]
+            case "tile.locate":
+                number, *extents = (int(self[arg]) for arg in op.args)
+                return locate(number, extents, op.attrs["order"])
+            case "ring.new":
+                self.ring_steps.update({(op.result, step): 0 for step in ("commit", "wait", "release")})
+            case "ring.acquire" | "ring.commit" | "ring.wait" | "ring.release":
+                ring, step = op.args[0], op.name.removeprefix("ring.")
+                taken = self.ring_steps[ring, "commit" if step == "acquire" else step]
+                if step != "acquire":
+                    self.ring_steps[ring, step] += 1
+                return [taken % self.defined_by[ring].attrs["stages"]] if op.results else None
+        return None
+
+    def _launch(self, op: Op) -> None:
+        self.blocks = min(self.number(op.args[0]) or 0, MAX_BLOCKS)
+        arguments = [self[arg] for arg in op.args[1:]]
+        for block, weight in sample(self.blocks, self.most_blocks):
+            self.block = block
+            with self._weighted(weight):
+                self.run(self.functions[op.attrs["function"]].region, arguments)
+
+    def _branch(self, op: Op) -> list[Any] | None:
+        if (condition := self[op.args[0]]) is not None:
+            return self.run(op.regions[0 if condition else 1])
+        for region in op.regions:
+            with self._weighted(0.5, certain=False):
+                self.run(region)
+        return None
+
+    def _loop(self, op: Op) -> list[Any] | None:
+        start, stop, step = map(self.number, op.args[:3])
+        carried = [self[arg] for arg in op.args[3:]]
+        if start is None or stop is None or step is None:
+            with self._weighted(1, certain=False, depth=1):
+                self.run(op.region, [None] * len(op.region.params))
+            return None
+        count, expected = max(-((start - stop) // step), 0) if step else 0, 0
+        for turn, weight in self.choose_turns(count):
+            if turn != expected:
+                carried = [None] * len(carried)
+            with self._weighted(weight, depth=int("persistent" not in op.attrs)):
+                index = np.asarray(start + turn * step, op.args[0].dtype.dtype)
+                carried, expected = self.run(op.region, [index, *carried]), turn + 1
+        return carried if expected == count else None
+
+    def _repeat(self, op: Op) -> list[Any] | None:
+        test, body = op.regions
+        carried = [self[arg] for arg in op.args]
+        for _ in self.choose_turns(MAX_BLOCKS):
+            (again,) = self.run(test, carried)
+            if again is None:
+                break
+            if not again:
+                return carried
+            with self._weighted(1, depth=1):
+                carried = self.run(body, carried)
+        with self._weighted(1, certain=False, depth=1):
+            self.run(body, [None] * len(carried))
+        return None
+
+
+_RESHAPES = ("tile.reshape", "tile.convert", "tile.pin")
+_SPREADS = ("tile.splat", "tile.broadcast")
+
+
+def _is_index_math(op: Op) -> bool:
+    return op.name in ELEMENTWISE or op.name in (*_RESHAPES, *_SPREADS, "tile.arange", "tile.transpose")
+
+
+def _tile(op: Op, *args: Any) -> Any:
+    shape = op.result.shape
+    if op.name in ELEMENTWISE:
+        return np.broadcast_to(evaluate(op.name, args, op.result.dtype), shape)
+    if op.name == "tile.arange":
+        return np.arange(shape[0]).astype(op.result.dtype.dtype)
+    if op.name == "tile.transpose":
+        return args[0].transpose(op.attrs["order"])
+    return np.broadcast_to(args[0], shape) if op.name in _SPREADS else args[0].reshape(shape)
