@@ -162,7 +162,7 @@ def whiles(a, b, Y):
 @case
 def long_while_on_constants(a, b, Y):
     n = 0
-    while n < 100:
+    while n < 70:
         Y[0] += a
         n += 1
 

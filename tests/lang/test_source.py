@@ -34,7 +34,7 @@ def shell(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "header", ["", "\n\n", "%time x = 1\n", "%%time\n", "%%time\n\nx = 1\n", "\n%%time\n"]
+    "header", ["", "\n\n", "%time x = 1\n", "%%time\n", "%%time\n\nx = 1\n", "\n%%time\n", "%%capture\n"]
 )
 def test_in_a_cell(shell, header):
     shell.run_cell("x = 0", store_history=True)

@@ -252,7 +252,8 @@ class _Parser:
         dtype = self.dtype()
         self.expect(",", "space", "=")
         space = self.one_of(get_args(Space), "a space")
-        layout, facts = None, {}
+        layout = None
+        facts: dict[str, Any] = {}
         while self.accept(","):
             if self.next.text in (field.name for field in fields(Facts)):
                 facts.update([self.entry()])

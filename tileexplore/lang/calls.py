@@ -119,7 +119,7 @@ class Inliner:
         if isinstance(function, Helper):
             return function(*args, **kwargs)
         if isinstance(function, DType):
-            return astype(*args, function, **kwargs)
+            return functools.partial(astype, dtype=function)(*args, **kwargs)
         if isinstance(function, functools.partial):
             return self.call(function.func, [*function.args, *args], function.keywords | kwargs)
         if isinstance(function, MethodType) and not is_library(function.__func__):

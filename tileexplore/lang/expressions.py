@@ -133,7 +133,7 @@ class Expressions:
     def condition(self, node: ast.expr) -> Any:
         """The truth of an expression: a bool, or a run-time bool."""
         if isinstance(node, ast.BoolOp):  # only truth matters here, so the operands' types need not agree
-            return self.short_circuit(node, [lambda v=v: self.condition(v) for v in node.values])  # type: ignore[misc]
+            return self.short_circuit(node, [lambda v=v: self.condition(v) for v in node.values])
         value = self.visit(node)
         self.at(node)
         try:
@@ -264,7 +264,7 @@ class Expressions:
         return OPERATORS[type(node.op)](left, right)
 
     def visit_BoolOp(self, node: ast.BoolOp) -> Any:
-        return self.short_circuit(node, [lambda v=v: self.visit(v) for v in node.values])  # type: ignore[misc]
+        return self.short_circuit(node, [lambda v=v: self.visit(v) for v in node.values])
 
     def visit_Compare(self, node: ast.Compare) -> Any:
         operands = [self.visit(node.left)]
@@ -274,7 +274,7 @@ class Expressions:
             self.at(node)
             return _compare(node.ops[place], *operands[place:])
 
-        return self.short_circuit(node, [lambda p=p: compare(p) for p in range(len(node.ops))])  # type: ignore[misc]
+        return self.short_circuit(node, [lambda p=p: compare(p) for p in range(len(node.ops))])
 
     def visit_IfExp(self, node: ast.IfExp) -> Any:
         test = self.condition(node.test)

@@ -62,7 +62,8 @@ def build_graph(source: KernelSource, parameters: Sequence[Parameter], constants
     function = Op("tile.func", attrs=attrs, regions=(Region(params, ops),), loc=source.loc)
     module = Op("tile.module", regions=(Region((), (function,)),), loc=source.loc)
     verify(module)
-    _check_grids(ops, _device_values(ops))
+    if any(op.name in ("tile.load", "tile.item") and op.result.is_scalar for op in walk(ops)):
+        _check_grids(ops, _device_values(ops))
     return Graph(module, tuple(inliner.sources.values()), inliner.guards.hold)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import sys
 from collections.abc import Callable
 from types import (
@@ -21,7 +22,7 @@ import numpy as np
 from tileexplore.dtypes import DType
 from tileexplore.lang.matching import nested_code
 from tileexplore.lang.values import RunTime
-from tileexplore.lang.variables import MISSING, HoldsScope, Snapshot
+from tileexplore.lang.variables import MISSING, HoldsScope
 
 _PLAIN = (bool, int, float, complex, str, bytes, range, type(None), np.generic, np.dtype, DType)
 _CONTAINERS = (tuple, list, dict, set, bytearray, np.ndarray)
@@ -52,21 +53,25 @@ def is_same(a: Any, b: Any) -> bool:
     if a is b or type(a) is not type(b):
         return a is b
     if isinstance(a, tuple):
-        return len(a) == len(b) and all(map(is_same, a, b))
+        return len(a) == len(b) and (all(map(operator.is_, a, b)) or all(map(is_same, a, b)))
     if isinstance(a, float | np.generic):
         return repr(a) == repr(b)
     return isinstance(a, (*_PLAIN, MethodType, *_BUILT_IN)) and bool(a == b)
 
 
+def _items(container: Any) -> tuple[Any, ...]:
+    if isinstance(container, dict):
+        return *container, *container.values()
+    if isinstance(container, np.ndarray):
+        return container.tobytes(), str(container.dtype), *container.shape
+    return tuple(container)
+
+
 def _contents(thing: Any, depth: int = 16) -> Any:
     """A copy of all that can change inside containers, as nested tuples."""
-    if isinstance(thing, np.ndarray):
-        return thing.shape, thing.dtype, thing.tobytes()
     if not depth or not isinstance(thing, _CONTAINERS):
         return thing
-    return type(thing), *(
-        _contents(x, depth - 1) for x in (thing.items() if isinstance(thing, dict) else thing)
-    )
+    return type(thing), *(_contents(item, depth - 1) for item in _items(thing))
 
 
 def _cell_contents(cell: CellType) -> Any:
@@ -86,7 +91,6 @@ def _attribute(owner: Any, name: str) -> Any:
 class Guards:
     def __init__(self) -> None:
         self._readers: dict[tuple[int, str], Callable[[], Any]] = {}
-        self._containers: list[Any] = []
         self._followed: dict[tuple[int, frozenset[str]], Any] = {}
         self._expected: list[tuple[Callable[[], Any], Any]] = []
 
@@ -113,16 +117,16 @@ class Guards:
         return value
 
     def contents(self, thing: Any) -> None:
-        if isinstance(thing, tuple):
-            for item in thing:
+        """Watches the items of every container in it."""
+        if isinstance(thing, _CONTAINERS) and (id(thing), "") not in self._readers:
+            if not isinstance(thing, tuple):
+                self._readers[id(thing), ""] = functools.partial(_items, thing)
+            for item in _items(thing):
                 self.contents(item)
-        elif isinstance(thing, _CONTAINERS):
-            self._containers.append(thing)
-            self._readers[id(thing), ""] = functools.partial(_contents, thing)
 
     def is_outside(self, container: Any) -> bool:
         """Whether a list or dict came from outside the kernel."""
-        return id(container) in Snapshot(self._containers).copies
+        return (id(container), "") in self._readers
 
     def name(self, function: FunctionType, name: str) -> Any:
         """What a name that is not local means in this function: a closure cell, a global, or MISSING."""
@@ -134,12 +138,13 @@ class Guards:
         return self._watch(names, name, functools.partial(names.get, name, MISSING))
 
     def attribute(self, owner: Any, name: str) -> None:
-        if isinstance(owner, (RunTime, *_PLAIN)) or type(owner) in _CONTAINERS:
+        if isinstance(owner, _LEAVES) or type(owner) in _CONTAINERS:
             return
         if isinstance(owner, ModuleType | type) and is_library(owner):
             return
         read = functools.partial(_attribute, owner, name)
-        if is_same(_contents(read()), _contents(read())):
+        first, second = read(), read()
+        if first is second or is_same(_contents(first), _contents(second)):
             self._watch(owner, name, read)
         else:  # a property that gives a new object each time: watch what that is made from
             self.everything([owner, getattr(getattr(type(owner), name, None), "fget", None)])

@@ -66,7 +66,7 @@ def _starts(node: Definition) -> set[int]:
 def _holds(node: ast.expr, code: CodeType) -> bool:
     spans = [span for span in code.co_positions() if span[2] or span[3]]
     start, end = (node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset)
-    return all(start <= (line, column) and (last, stop) <= end for line, last, column, stop in spans)  # type: ignore[operator]
+    return all(start <= (line, column) and (last, stop) <= end for line, last, column, stop in spans)
 
 
 def find_definition(code: CodeType, text: str) -> Definition | None:

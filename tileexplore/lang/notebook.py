@@ -22,13 +22,17 @@ def _history(shell: Any) -> list[str]:
     return shell.history_manager.input_hist_raw if shell.history_manager else []
 
 
-def cell_of(filename: str) -> tuple[str, int] | None:
+def cell_of(filename: str, text: str) -> tuple[str, int] | None:
     """The label of the cell that was compiled under this name, and how many of its lines were dropped."""
     shell = _shell()
     if shell is None or not (label := shell.compile.format_code_name(filename)):
         return None
     number, history = int(label[1].removeprefix("In[").removesuffix("]")), _history(shell)
-    return f"Cell In[{number}]", _blank_lines(history[number]) if number < len(history) else 0
+    if number < len(history) and shell.transform_cell(history[number]).strip() == text.strip():
+        return f"Cell In[{number}]", _blank_lines(history[number])
+    # A magic such as %%capture runs its body as a cell of its own.
+    under_magic = ((cell, offset) for cell, body, offset in _magic_bodies(shell) if body == text)
+    return next(under_magic, (f"Cell In[{number}]", 0))
 
 
 def magic_bodies(filename: str) -> Iterator[tuple[str, str, int]]:
@@ -37,8 +41,11 @@ def magic_bodies(filename: str) -> Iterator[tuple[str, str, int]]:
     Those magics compile their body under a name like "<timed exec>", and keep no source.
     """
     shell = _shell()
-    if shell is None or not filename.startswith(("<timed", "<magic", "<string")):
-        return
+    if shell is not None and filename.startswith(("<timed", "<magic", "<string")):
+        yield from _magic_bodies(shell)
+
+
+def _magic_bodies(shell: Any) -> Iterator[tuple[str, str, int]]:
     cells = list(enumerate(_history(shell)))
     frame: FrameType | None = sys._getframe()
     while frame:  # a cell that runs silently is not in the history

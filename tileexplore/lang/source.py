@@ -119,7 +119,7 @@ def find_source(function: FunctionType) -> KernelSource | None:
             linecache.checkcache(code.co_filename)
         text = "".join(linecache.getlines(code.co_filename, function.__globals__))
         if found := _place(code, text):
-            file, offset = notebook.cell_of(code.co_filename) or (code.co_filename, 0)
+            file, offset = notebook.cell_of(code.co_filename, text) or (code.co_filename, 0)
             return KernelSource(function, code, found[0], file, found[1], offset)
     if text and not code.co_filename.startswith("<"):
         raise CompileError(

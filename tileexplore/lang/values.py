@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import reprlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -22,9 +23,10 @@ from tileexplore.lang.context import MAX_TILE_ELEMENTS, builder
 def _method(module: str, name: str, *leading: Any, swapped: bool = False) -> Callable[..., Any]:
     """A method that a language function carries out. Those import this file, so it is found late."""
 
+    find = functools.cache(lambda: getattr(import_module(f"tileexplore.lang.{module}"), name))
+
     def method(*args: Any, **kwargs: Any) -> Any:
-        function = getattr(import_module(f"tileexplore.lang.{module}"), name)
-        return function(*leading, *(args[::-1] if swapped else args), **kwargs)
+        return find()(*leading, *(args[::-1] if swapped else args), **kwargs)
 
     return method
 
