@@ -161,8 +161,8 @@ def _chain(source: Any, shape: tuple[int, ...] | None) -> Chain:
             )
             return _chain(descriptor, None)._replace(title="Layout")
         step = LayoutTransform(source)
-        names = [list(map(axis_name, axes)) for axes in (step._sources, step._targets)]
-        return Chain(_chain(step, shape).adaptor, "Layout", *names)
+        top, bottom = list(map(axis_name, step._sources)), list(map(axis_name, step._targets))
+        return Chain(_chain(step, shape).adaptor, "Layout", top, bottom)
     checked_shape(source, shape, [])
     if isinstance(source, TensorView):
         return _chain(source.tensor_desc, None)._replace(title=f"View of {source.dtype}")
@@ -173,7 +173,7 @@ def _chain(source: Any, shape: tuple[int, ...] | None) -> Chain:
         return Chain(
             adaptor, _step_name(source), [f"u{k}" for k in range(len(upper))], [f"l{k}" for k in lower]
         )
-    names = dimension_names(source.get_num_of_top_dimension())  # type: ignore[assignment]
+    names = dimension_names(source.get_num_of_top_dimension())
     if isinstance(source, TensorDescriptor):
         return Chain(source, "Descriptor", names, [OFFSET])
     return Chain(source, "Adaptor", names, [f"b{k}" for k in range(source.get_num_of_bottom_dimension())])
@@ -214,7 +214,8 @@ def _graph(chain: Chain, lengths: list[int | None], values: Any) -> Data:
     adaptor = chain.adaptor
     top, bottom = adaptor.top_dimension_hidden_ids, adaptor.bottom_dimension_hidden_ids
     column: dict[int, int] = dict.fromkeys(top, 0)
-    steps, edges = [], []
+    steps: list[Data] = []
+    edges = []
     for t, (transform, lower, upper) in reversed(list(enumerate(adaptor.steps()))):
         at = 1 + max((column.setdefault(k, 0) for k in upper), default=0)
         column |= dict.fromkeys(lower, at + 1)
@@ -245,10 +246,10 @@ def _graph(chain: Chain, lengths: list[int | None], values: Any) -> Data:
 def _formulas(chain: Chain) -> list[formulas.Node]:
     adaptor = chain.adaptor
     try:
-        hidden = adaptor.calculate_hidden_index(
+        values = adaptor.calculate_hidden_index(
             list(map(Expression.index, chain.top_names, adaptor.get_lengths()))
         )
-        hidden = [Expression.of(value).simplified() for value in hidden]
+        hidden = [Expression.of(value).simplified() for value in values]
     except (TileError, TypeError, ValueError, LookupError):
         return [["math", ["mtext", "No formula: a transform uses more than + − × // % and xor."]]]
     results = [

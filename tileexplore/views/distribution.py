@@ -163,7 +163,8 @@ def _graph(factors: list[Factor], ps: dict[str, list[Factor]], ys: list[Factor],
         size = {"detail": f"×{length}", "chars": len(str(length - 1))}
         return {"id": key, "column": column, "label": label, "tone": tone, **size, **more}
 
-    nodes, edges, tones = [], [], {}
+    nodes, edges = [], []
+    tones: dict[Factor, str] = {}
     owners = [(f"p{k}", name, p, P_TONES[min(len(ps) - 1 - k, 2)]) for k, (name, p) in enumerate(ps.items())]
     owners += [(f"y{j}", f"y{j}", [factor], "green") for j, factor in enumerate(ys)]
     for key, label, owned, tone in owners:

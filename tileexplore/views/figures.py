@@ -15,12 +15,13 @@ from matplotlib.patches import Patch, Rectangle
 
 from tileexplore.views.bundle import STATIC
 from tileexplore.views.distribution import holders
+from tileexplore.views.picture import part_text
 from tileexplore.views.tables import decode
 from tileexplore.views.view import Data
 
 HUES = np.array([to_rgb(hue) for hue in re.findall(r"--te-c\d: (#\w+)", (STATIC / "mount.css").read_text())])
-EMPTY, PADDING = -1, -2
-GREYS = {EMPTY: to_rgb("#f4f6f8"), PADDING: to_rgb("#8b95a1")}
+EMPTY, PADDING, BEYOND = -1, -2, -3
+GREYS = {EMPTY: to_rgb("#e7eaee"), PADDING: to_rgb("#5c6775"), BEYOND: to_rgb("#eedce8")}
 MOST_LABELLED = 32  # cells along a side
 
 
@@ -45,10 +46,17 @@ def distribution(data: Data) -> Figure:
         "register": (register, registers),
         "vector": (register // (below * wide) * below + register % below, registers // wide),
     }[data["color"]]
+    if max(data["shape"][-2:]) > data["limit"]:
+        data = {**data, "partial": part_text([0] * thread.ndim, list(thread.shape), data["shape"])}
     figure, (axes,) = _figure(data, [_plane(thread).shape])
     labels = _labels("T{}\nr{}", thread >= 0, thread, register)
     _cells(axes, np.where(thread < 0, EMPTY, category), total, labels, data["names"], groups=thread)
-    _legend(figure, data["color"], total)
+    meaning = data["color"]
+    if picked := data["selected"]:
+        others = _plane(thread != _lowest_twin(data, picked["thread"]))
+        axes.imshow(np.dstack([np.ones((*others.shape, 3)), 0.8 * others]), interpolation="none")
+        meaning += f" (all but thread {picked['thread']} is faded)"
+    _legend(figure, meaning, total)
     return figure
 
 
@@ -89,7 +97,7 @@ def descriptor(data: Data) -> Figure:
     element = [part.ravel()[resident] + a for part, a in zip(index, origin, strict=True)]
     more = np.where(crowd > 1, np.char.add("\n+", (crowd - 1).astype(str)), "")
     labels = _labels(",".join(["{}"] * len(element)) + "{}", resident >= 0, *element, more)
-    names = [lower["names"][0], "+"] if width else lower["names"]
+    names = [lower["names"][0], "plus"] if width else lower["names"]
     _cells(right, np.where(resident < 0, EMPTY, category.ravel()[resident]), total, labels, names, corner)
     if width:
         right.yaxis.set_major_formatter(lambda row, _: f"{round(row) * width}")
@@ -134,18 +142,17 @@ def accesses(data: Data) -> Figure:
             step_of[registers] = n
         if data["gathered"]:
             offsets = decode(tensor["offsets"], lengths)
-            for register, offset in enumerate(data["gathered"]):
-                step[offsets == offset] = step_of[register]
+            for slot, offset in enumerate(data["gathered"]):
+                step[offsets == offset] = step_of[slot]
             category = np.where(step >= 0, data["thread"] % total, EMPTY)
         else:
             thread, register = holders(spread, local)
             category = np.where(thread >= 0, thread % total, EMPTY)
-            copies = [f for f in spread["factors"] if f["x"] is None and f["thread"]]
-            first = data["thread"] - sum(
-                data["thread"] // f["thread"] % f["length"] * f["thread"] for f in copies
-            )
-            step = np.where(thread == first, step_of[register], -1)
+            step = np.where(thread == _lowest_twin(spread, data["thread"]), step_of[register], -1)
     invalid = decode(tensor["valid"], lengths) == 0 if tensor else np.zeros(lengths, bool)
+    if tensor:
+        index = np.indices(lengths).T + corner
+        category[((index < 0) | (index >= tensor["bounds"])).any(axis=-1).T & (category == EMPTY)] = BEYOND
     # Draw the slice in which the window starts.
     cut = tuple(slice(a - b, None) for a, b in zip(data["origin"][:-2], corner, strict=False))
     corner = [*data["origin"][:-2], *corner[-2:]]
@@ -155,10 +162,22 @@ def accesses(data: Data) -> Figure:
     _trail(axes, step, corner)
     if tensor and len(shape) > 1 and not data["gathered"]:
         top, left = np.array(data["origin"][-2:]) - 0.5
-        axes.add_patch(Rectangle((left, top), shape[-1], shape[-2], fill=False, color="#c25400", linewidth=2))
+        axes.add_patch(
+            Rectangle((left, top), shape[-1], shape[-2], fill=False, color="#c25400", linewidth=2, zorder=3)
+        )
     meaning = f"lane (the line follows thread {data['thread']})" if spread else "window"
-    _legend(figure, meaning, total, extra={"invalid": invalid.any() and GREYS[PADDING]})
+    extra = {
+        "invalid": invalid.any() and GREYS[PADDING],
+        "outside": (category == BEYOND).any() and GREYS[BEYOND],
+    }
+    _legend(figure, meaning, total, extra=extra)
     return figure
+
+
+def _lowest_twin(data: Data, thread: int) -> int:
+    """The first of the threads that hold the same elements as this one."""
+    copies = [f for f in data["factors"] if f["x"] is None and f["thread"]]
+    return thread - sum(thread // f["thread"] % f["length"] * f["thread"] for f in copies)
 
 
 def _plane(array: np.ndarray) -> np.ndarray:
@@ -169,9 +188,10 @@ def _plane(array: np.ndarray) -> np.ndarray:
 def _figure(data: Data, shapes: list[tuple[int, ...]]) -> tuple[Figure, Any]:
     side = min(0.42, 12 / sum(cols for _, cols in shapes), 9 / max(rows for rows, _ in shapes))
     widths = [cols * side + 0.7 for _, cols in shapes]
-    size = (max(6.0, sum(widths)), max(rows for rows, _ in shapes) * side + 1.9)
+    size = (max(6.0, sum(widths)), max(rows for rows, _ in shapes) * side + 1.5)
     figure = NotebookFigure(figsize=size, layout="constrained")
-    figure.suptitle(f"{data['title']}\n{data['detail']}", fontsize=10, parse_math=False)
+    lines = [data["title"], data["detail"], (data.get("partial") or "").split(" For another")[0]]
+    figure.suptitle("\n".join(filter(None, lines)), fontsize=10, parse_math=False)
     return figure, figure.subplots(1, len(shapes), width_ratios=widths, squeeze=False)[0]
 
 
@@ -213,14 +233,13 @@ def _cells(
             LineCollection(np.reshape(lines, (-1, 2, 2)) + np.array([left, top]), colors="white", lw=0.8)
         )
     for (r, c), text in labels.items():
-        axes.text(
-            left + c, top + r, text, ha="center", va="center", fontsize=7 if max(rows, cols) <= 16 else 5
-        )
+        axes.text(left + c, top + r, text, ha="center", va="center", fontsize=7 if cols <= 16 else 6)
     held = "".join(f", at {name} = {a}" for name, a in zip(names[:-2], origin, strict=False))
     axes.set(
         xlabel=(names[-1] if names else "") + held, ylabel=names[-2] if len(names) > 1 else "", anchor="N"
     )
-    axes.locator_params(integer=True, min_n_ticks=1, steps=[1, 2, 4, 8])
+    for axis, first, n in ((axes.xaxis, left, cols), (axes.yaxis, top, rows)):
+        axis.set_ticks(range(first, first + n, 1 << ((n - 1) // 16).bit_length()))
     axes.tick_params(length=0, labelsize=8)
     axes.spines[:].set_visible(False)
 

@@ -15,7 +15,7 @@ from tileexplore.layout.windows import TileWindow
 from tileexplore.views.descriptor import descriptor_data
 from tileexplore.views.distribution import distribution_data, is_register_layout
 from tileexplore.views.panel import Panel
-from tileexplore.views.picture import Picture, shape_text, value_texts
+from tileexplore.views.picture import Picture, counted, shape_text, value_texts
 from tileexplore.views.show import view_of
 from tileexplore.views.steppers import chosen_thread, curve_data, sweep_data, window_data
 from tileexplore.views.view import Data, View
@@ -58,9 +58,9 @@ def _buffer(buffer: layout.BufferView, /, **options: Any) -> View:
     if not buffer.buffer_size:
         raise ArgumentError("an empty buffer has nothing to draw")
     view = layout.TensorView(buffer, layout.make_naive_tensor_descriptor_packed([buffer.buffer_size]))
-    picture = _descriptor(view, **{"title": f"Buffer of {buffer.dtype}", **options})
-    picture.data["memoryOnly"] = True
-    return picture
+    data = _descriptor(view, **{"title": "Buffer", "color": "offset", **options}).data
+    detail = f"{counted(buffer.buffer_size, 'element')} of {buffer.dtype}, {buffer.address_space.name}"
+    return Picture("descriptor", {**data, "detail": detail, "memoryOnly": True})
 
 
 @view_of.register(layout.TensorAdaptorCoordinate)

@@ -25,16 +25,28 @@ function closeUp(who, registers) {
   const order = (keys) => new Map([...new Set(keys)].sort((a, b) => a - b).map((value, k) => [value, k]));
   const rowKeys = elements.map((x) => x.slice(0, -1).reduce((total, i) => total * 2 ** 16 + i, 0));
   const [rows, cols] = [order(rowKeys), order(elements.map((x) => x.at(-1) ?? 0))];
-  const cells = new Map(registers.map((register, k) => [register, [rows.get(rowKeys[k]), cols.get(elements[k].at(-1) ?? 0)]]));
+  const cells = new Map(
+    registers.map((register, k) => [register, [rows.get(rowKeys[k]), cols.get(elements[k].at(-1) ?? 0)]]),
+  );
   const held = new Map([...cells].map(([register, at]) => [`${at}`, register]));
-  return { rows: rows.size, cols: cols.size, cell: (register) => cells.get(register), register: (r, c) => held.get(`${r},${c}`) };
+  return {
+    rows: rows.size,
+    cols: cols.size,
+    cell: (register) => cells.get(register),
+    register: (r, c) => held.get(`${r},${c}`),
+  };
 }
 
 export function draw(root, data) {
   const { tensor, names, shape, steps: accesses, noun, gathered } = data;
   const who = data.distribution && ownership(data.distribution);
   const region = tensor ?? { origin: shape.map(() => 0), lengths: shape };
-  const sheet = plane({ ...region, names, limit: 512, onChange: (reshaped) => (reshaped ? build() : repaint()) });
+  const sheet = plane({
+    ...region,
+    names,
+    limit: 512,
+    onChange: (reshaped) => (reshaped ? build() : repaint()),
+  });
   const read = tensor ? reader(tensor) : () => null;
   const stepOf = new Map(accesses.flatMap((registers, n) => registers.map((register) => [register, n])));
   let { origin, thread } = data;
@@ -46,29 +58,60 @@ export function draw(root, data) {
     const index = digits(n, region.lengths).map((i, k) => i + region.origin[k]);
     if (!read(index).beyond) atOffset.set(read(index).offset, index);
   }
-  const gatheredBy = new Map(gathered?.map((offset, register) => [`${atOffset.get(offset)}`, { thread, register }]));
+  const gatheredBy = new Map(
+    gathered?.map((offset, register) => [`${atOffset.get(offset)}`, { thread, register }]),
+  );
   const inWindow = (index) => position(index, origin, shape) >= 0;
-  const holder = (index) => (gathered ? gatheredBy.get(`${index}`) : who && inWindow(index) && who.holder(index.map((i, k) => i - origin[k])));
-  const indexOf = (register) => (gathered ? atOffset.get(gathered[register]) : who.element(thread, register).map((i, k) => i + origin[k]));
-  const cellsOf = (registers) => registers.map(indexOf).map((index) => index && sheet.cell(index)).filter(Boolean);
+  const holder = (index) =>
+    gathered
+      ? gatheredBy.get(`${index}`)
+      : who && inWindow(index) && who.holder(index.map((i, k) => i - origin[k]));
+  const indexOf = (register) =>
+    gathered ? atOffset.get(gathered[register]) : who.element(thread, register).map((i, k) => i + origin[k]);
+  const cellsOf = (registers) =>
+    registers
+      .map(indexOf)
+      .map((index) => index && sheet.cell(index))
+      .filter(Boolean);
   const tint = (theme, t, register) => {
     const full = theme.category(t % who.lanes, who.lanes);
     const at = stepOf.get(register);
-    return at === step ? { fill: full } : at < step ? { fill: theme.soften(full) } : { fill: theme.fade(full), faint: true };
+    return at === step
+      ? { fill: full }
+      : at < step
+        ? { fill: theme.soften(full) }
+        : { fill: theme.fade(full), faint: true };
   };
 
   function backdrop(theme, index, there) {
     if (!who && inWindow(index)) return { fill: theme.category(0, 1) };
-    return { fill: !there?.beyond ? theme.plain : there.valid ? theme.fade(theme.purple) : theme.bg, faint: true };
+    return {
+      fill: !there?.beyond ? theme.plain : there.valid ? theme.fade(theme.purple) : theme.bg,
+      faint: true,
+    };
   }
 
   const showAccess = () => who && indexOf(accesses[step][0]) && sheet.reveal(indexOf(accesses[step][0]));
   const steps = who && stepper(noun, accesses.length, (to) => ((step = to), showAccess(), repaint()));
-  const threads = who && !gathered && who.threads > 1 && slider("thread", who.threads, thread, (to) => ((thread = to), showAccess(), repaint()));
+  const threads =
+    who &&
+    !gathered &&
+    who.threads > 1 &&
+    slider("thread", who.threads, thread, (to) => ((thread = to), showAccess(), repaint()));
   const room = region.lengths.map((n, k) => Math.max(0, n - shape[k]));
   const movable = tensor && !gathered;
-  const movers = names.map((name, k) => movable && room[k] > 0 &&
-    slider(`origin ${name}`, room[k] + 1, origin[k] - region.origin[k], (to) => move(origin.with(k, region.origin[k] + to)), (n) => `${region.origin[k] + n}`));
+  const movers = names.map(
+    (name, k) =>
+      movable &&
+      room[k] > 0 &&
+      slider(
+        `origin ${name}`,
+        room[k] + 1,
+        origin[k] - region.origin[k],
+        (to) => move(origin.with(k, region.origin[k] + to)),
+        (n) => `${region.origin[k] + n}`,
+      ),
+  );
   function move(to) {
     origin = to.map((i, k) => (room[k] ? clamp(i, region.origin[k], region.origin[k] + room[k]) : origin[k]));
     movers.forEach((mover, k) => mover && mover.set(origin[k] - region.origin[k]));
@@ -77,84 +120,103 @@ export function draw(root, data) {
   }
 
   const valueChars = Math.max(1, ...new Set(tensor?.values?.map((value) => value.length)));
-  const tileGrid = () => grid({
-    ...sheet.gridOptions(),
-    name: tensor ? "tensor" : "tile",
-    chars: tensor ? valueChars : 1 + `${who.threads - 1}`.length,
-    maxHeight: 480,
-    cell(r, c, theme, labelled) {
-      const index = sheet.index(r, c);
-      if (!index) return null;
-      const held = holder(index), there = read(index);
-      const cell = held ? tint(theme, held.thread, held.register) : backdrop(theme, index, there);
-      cell.hatch = there && !there.valid;
-      cell.group = held?.thread;
-      cell.block = labelled && held && `T${held.thread}`;
-      cell.text = labelled && (tensor ? there.value && [there.value] : held && [cell.block]);
-      return cell;
-    },
-    overlay(pen) {
-      const first = origin.map((i, k) => Math.max(i, sheet.corner[k]));
-      const [corner, [down, across]] = [sheet.cell(first), sheet.axes];
-      const extent = (k) => origin[k] + shape[k] - first[k];
-      if (movable && corner && down !== null && inWindow(first)) pen.boxes([[...corner, extent(down), extent(across)]], pen.theme.orange, 2.5);
-      if (!who) return;
-      pen.outline(cellsOf(accesses[step]), 2.5);
-      if (hovered?.index && sheet.cell(hovered.index)) pen.spot(sheet.cell(hovered.index));
-    },
-    onHover(at) {
-      const index = at && sheet.index(...at);
-      hovered = index && { ...holder(index), index };
-      refresh();
-    },
-    onPick(at) {
-      const index = at && sheet.index(...at);
-      if (!index) return;
-      const held = holder(index);
-      grabbed = inWindow(index) ? index.map((i, k) => i - origin[k]) : shape.map(() => 0);
-      if (held && stepOf.has(held.register)) {
-        if (who.first(thread) !== held.thread && !gathered) thread = held.thread;
-        threads?.set?.(thread);
-        steps.go(stepOf.get(held.register));
-      } else if (movable && !inWindow(index)) move(index);
-    },
-    onDrag: (at) => movable && grabbed && sheet.index(...at) && move(sheet.index(...at).map((i, k) => i - grabbed[k])),
-  });
+  const tileGrid = () =>
+    grid({
+      ...sheet.gridOptions(),
+      name: tensor ? "tensor" : "tile",
+      chars: tensor ? valueChars : 1 + `${who.threads - 1}`.length,
+      maxHeight: 480,
+      cell(r, c, theme, labelled) {
+        const index = sheet.index(r, c);
+        if (!index) return null;
+        const held = holder(index),
+          there = read(index);
+        const cell = held ? tint(theme, held.thread, held.register) : backdrop(theme, index, there);
+        cell.hatch = there && !there.valid;
+        cell.group = held?.thread;
+        cell.block = labelled && held && `T${held.thread}`;
+        cell.text = labelled && (tensor ? there.value && [there.value] : held && [cell.block]);
+        return cell;
+      },
+      overlay(pen) {
+        const first = origin.map((i, k) => Math.max(i, sheet.corner[k]));
+        const [corner, [down, across]] = [sheet.cell(first), sheet.axes];
+        const extent = (k) => origin[k] + shape[k] - first[k];
+        if (movable && corner && down !== null && inWindow(first))
+          pen.boxes([[...corner, extent(down), extent(across)]], pen.theme.orange, 2.5);
+        if (!who) return;
+        pen.outline(cellsOf(accesses[step]), 2.5);
+        if (hovered?.index && sheet.cell(hovered.index)) pen.spot(sheet.cell(hovered.index));
+      },
+      onHover(at) {
+        const index = at && sheet.index(...at);
+        hovered = index && { ...holder(index), index };
+        refresh();
+      },
+      onPick(at) {
+        const index = at && sheet.index(...at);
+        if (!index) return;
+        const held = holder(index);
+        grabbed = inWindow(index) ? index.map((i, k) => i - origin[k]) : shape.map(() => 0);
+        if (held && stepOf.has(held.register)) {
+          if (who.first(thread) !== held.thread && !gathered) thread = held.thread;
+          threads?.set?.(thread);
+          steps.go(stepOf.get(held.register));
+        } else if (movable && !inWindow(index)) move(index);
+      },
+      onDrag: (at) =>
+        movable && grabbed && sheet.index(...at) && move(sheet.index(...at).map((i, k) => i - grabbed[k])),
+    });
 
   const own = who && closeUp(who, [...stepOf.keys()]);
   const registerChars = who && Math.max(valueChars, 1 + `${who.registers - 1}`.length);
-  const registers = who && grid({
-    name: "registers",
-    rows: own.rows,
-    cols: own.cols,
-    chars: registerChars,
-    lines: tensor?.values ? 2 : 1,
-    cellSize: [Math.max(40, 7 * registerChars + 10), tensor?.values ? 44 : 32],
-    maxHeight: 400,
-    rowLabel: () => "",
-    colLabel: () => "",
-    cell(r, c, theme) {
-      const register = own.register(r, c);
-      if (register === undefined) return null;
-      const there = indexOf(register) && read(indexOf(register));
-      const text = tensor?.values ? [`r${register}`, stepOf.get(register) <= step ? (there?.value ?? "?") : ""] : [`r${register}`];
-      return { ...tint(theme, thread, register), text, group: stepOf.get(register), block: `r${register}`, hatch: there && !there.valid };
-    },
-    overlay(pen) {
-      trail(pen, accesses.map((group) => centre(group.map(own.cell), true)), step);
-      pen.outline(accesses[step].map(own.cell));
-    },
-    onHover(at) {
-      const register = at ? own.register(...at) : undefined;
-      hovered = register === undefined ? null : { thread, register, index: indexOf(register) };
-      refresh();
-    },
-    onPick: (at) => at && own.register(...at) !== undefined && steps.go(stepOf.get(own.register(...at))),
-  });
+  const registers =
+    who &&
+    grid({
+      name: "registers",
+      rows: own.rows,
+      cols: own.cols,
+      chars: registerChars,
+      lines: tensor?.values ? 2 : 1,
+      cellSize: [Math.max(40, 7 * registerChars + 10), tensor?.values ? 44 : 32],
+      maxHeight: 400,
+      rowLabel: () => "",
+      colLabel: () => "",
+      cell(r, c, theme) {
+        const register = own.register(r, c);
+        if (register === undefined) return null;
+        const there = indexOf(register) && read(indexOf(register));
+        const text = tensor?.values
+          ? [`r${register}`, stepOf.get(register) <= step ? (there?.value ?? "?") : ""]
+          : [`r${register}`];
+        return {
+          ...tint(theme, thread, register),
+          text,
+          group: stepOf.get(register),
+          block: `r${register}`,
+          hatch: there && !there.valid,
+        };
+      },
+      overlay(pen) {
+        trail(
+          pen,
+          accesses.map((group) => centre(group.map(own.cell), true)),
+          step,
+        );
+        pen.outline(accesses[step].map(own.cell));
+      },
+      onHover(at) {
+        const register = at ? own.register(...at) : undefined;
+        hovered = register === undefined ? null : { thread, register, index: indexOf(register) };
+        refresh();
+      },
+      onPick: (at) => at && own.register(...at) !== undefined && steps.go(stepOf.get(own.register(...at))),
+    });
 
   const line = readout("");
   const [slices, picture, tileCaption, registerCaption] = [toolbar(), h("div"), h("div"), h("div")];
-  const list = (items) => (items.length > 4 ? `${items.slice(0, 3).join(" ")} … ${items.at(-1)}` : items.join(" "));
+  const list = (items) =>
+    items.length > 4 ? `${items.slice(0, 3).join(" ")} … ${items.at(-1)}` : items.join(" ");
 
   function refresh() {
     if (hovered?.index) {
@@ -184,8 +246,12 @@ export function draw(root, data) {
     tile.refresh();
   }
   function repaint() {
-    const hint = movable && room.some(Boolean) ? "drag the window, or click outside it" : "click an element to go to it";
-    fill(tileCaption, caption(tensor ? "Tensor" : "Tile", sheet.isPartial() ? `showing ${sheet.extent()}` : hint));
+    const hint =
+      movable && room.some(Boolean) ? "drag the window, or click outside it" : "click an element to go to it";
+    fill(
+      tileCaption,
+      caption(tensor ? "Tensor" : "Tile", sheet.isPartial() ? `showing ${sheet.extent()}` : hint),
+    );
     fill(registerCaption, caption(`Thread ${thread}`, "its registers, placed as in the tile"));
     tile.repaint();
     registers?.repaint?.();
@@ -205,18 +271,30 @@ export function draw(root, data) {
     who && key("faded", "still to come"),
     movable && key("var(--te-orange)", "window"),
     tensor?.hasInvalid && key("hatch", "invalid"),
-    tensor?.hasStray && key("color-mix(in srgb, var(--te-purple), var(--te-bg) 80%)", "outside the tensor, yet it reads memory"),
+    tensor?.hasStray &&
+      key(
+        "color-mix(in srgb, var(--te-purple), var(--te-bg) 80%)",
+        "outside the tensor, yet it reads memory",
+      ),
   );
-  fill(root, h("div.te-stack",
-    title(data.title, data.detail),
-    data.partial && h("div.te-note", data.partial),
-    toolbar(steps, threads),
-    toolbar(movers),
-    slices,
-    h("div.te-row", h("div.te-wide", tileCaption, picture), who && h("div.te-narrow", registerCaption, registers)),
-    keys,
-    line,
-  ));
+  fill(
+    root,
+    h(
+      "div.te-stack",
+      title(data.title, data.detail),
+      data.partial && h("div.te-note", data.partial),
+      toolbar(steps, threads),
+      toolbar(movers),
+      slices,
+      h(
+        "div.te-row",
+        h("div.te-wide", tileCaption, picture),
+        who && h("div.te-narrow", registerCaption, registers),
+      ),
+      keys,
+      line,
+    ),
+  );
   sheet.reveal(origin);
   build();
 }

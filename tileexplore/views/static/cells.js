@@ -28,7 +28,8 @@ function paintFills(ctx, theme, cells, xs, ys, side) {
     for (let c = 0; c < cols; c++, at += 4) {
       const cell = cells[r][c];
       const fill = (cell?.hatch && tooFineToHatch) || cell?.fill;
-      if (fill) (data[at] = fill[0]), (data[at + 1] = fill[1]), (data[at + 2] = fill[2]), (data[at + 3] = 255);
+      if (fill)
+        ((data[at] = fill[0]), (data[at + 1] = fill[1]), (data[at + 2] = fill[2]), (data[at + 3] = 255));
     }
   }
   const pixels = new OffscreenCanvas(cols, rows);
@@ -81,7 +82,7 @@ function paintMarks(ctx, theme, cells, xs, ys, side) {
         line(hatches, x, top, left, y);
         if (share < 1) line(hatches, right, y, x, bottom);
       }
-      if (cell?.corner) line(corners, right - size, top, right, top), corners.lineTo(right, top + size);
+      if (cell?.corner) (line(corners, right - size, top, right, top), corners.lineTo(right, top + size));
     });
     ctx.fill(corners);
     ctx.stroke(hatches);
@@ -122,7 +123,8 @@ export function paintCells(ctx, theme, shape, cellAt) {
   const labelled = side >= 4;
   const columns = range(cols);
   const cells = range(rows).map((r) => columns.map((c) => cellAt(r, c, labelled)));
-  const snapped = (n, size) => range(n + 1).map((k) => Math.round(k * size * devicePixelRatio) / devicePixelRatio);
+  const snapped = (n, size) =>
+    range(n + 1).map((k) => Math.round(k * size * devicePixelRatio) / devicePixelRatio);
   const [xs, ys] = [snapped(cols, width), snapped(rows, height)];
   paintFills(ctx, theme, cells, xs, ys, side);
   if (side >= 3) paintBorders(ctx, theme, cells, xs, ys, side);

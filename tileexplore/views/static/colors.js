@@ -34,7 +34,10 @@ export function theme(el) {
       const run = Math.ceil(total / 8);
       const steps = Math.min(run, 32);
       if (!palettes.has(steps)) {
-        palettes.set(steps, hues.map((hue) => range(steps).map((k) => mix(hue, [255, 255, 255], (0.5 * k) / steps))));
+        palettes.set(
+          steps,
+          hues.map((hue) => range(steps).map((k) => mix(hue, [255, 255, 255], (0.5 * k) / steps))),
+        );
       }
       return palettes.get(steps)[Math.floor(value / run) % 8][Math.floor(((value % run) * steps) / run)];
     },

@@ -11,8 +11,14 @@ export function choice(label, options, value, onChange) {
   const buttons = options.map((option) =>
     h("button", { type: "button", onclick: () => (el.set(option), onChange(option)) }, option),
   );
-  const el = h("div.te-control", { role: "group", "aria-label": label }, label, h("span.te-buttons", buttons));
-  el.set = (chosen) => buttons.forEach((button, k) => button.setAttribute("aria-pressed", options[k] === chosen));
+  const el = h(
+    "div.te-control",
+    { role: "group", "aria-label": label },
+    label,
+    h("span.te-buttons", buttons),
+  );
+  el.set = (chosen) =>
+    buttons.forEach((button, k) => button.setAttribute("aria-pressed", options[k] === chosen));
   el.set(value);
   return el;
 }
@@ -60,9 +66,11 @@ export function readout(hint) {
   el.set = (...facts) => {
     // Never shrink, or what lies below would jump about under the pointer.
     if (el.offsetHeight) el.style.minHeight = `${el.offsetHeight}px`;
-    const parts = facts.filter(Boolean).map((fact) =>
-      Array.isArray(fact) ? h("span", fact[0], " ", h("b", `${fact[1]}`), " ") : h("span", fact, " "),
-    );
+    const parts = facts
+      .filter(Boolean)
+      .map((fact) =>
+        Array.isArray(fact) ? h("span", fact[0], " ", h("b", `${fact[1]}`), " ") : h("span", fact, " "),
+      );
     fill(el, parts.length ? parts : h("span", hint));
   };
   el.set();

@@ -9,11 +9,24 @@ import { stepper, trail, centre } from "./stepper.js";
 
 export function draw(root, data) {
   const { lengths, names, scalars, starts } = data;
-  const sheet = plane({ lengths, names, limit: 128, onChange: (reshaped) => (reshaped ? build() : repaint()) });
+  const sheet = plane({
+    lengths,
+    names,
+    limit: 128,
+    onChange: (reshaped) => (reshaped ? build() : repaint()),
+  });
   const accessAt = new Map(starts.map((start, n) => [flat(start, lengths), n]));
-  const accessOf = (index) => index && accessAt.get(flat(index.map((i, k) => i - (i % scalars[k])), lengths));
+  const accessOf = (index) =>
+    index &&
+    accessAt.get(
+      flat(
+        index.map((i, k) => i - (i % scalars[k])),
+        lengths,
+      ),
+    );
   const box = range(product(scalars)).map((n) => digits(n, scalars));
-  const cellsOf = (n) => box.map((delta) => sheet.cell(starts[n].map((i, k) => i + delta[k]))).filter(Boolean);
+  const cellsOf = (n) =>
+    box.map((delta) => sheet.cell(starts[n].map((i, k) => i + delta[k]))).filter(Boolean);
   let [step, hovered, tile, centres] = [0, null, null, []];
 
   const steps = stepper("access", starts.length, (to) => {
@@ -27,12 +40,23 @@ export function draw(root, data) {
   function refresh() {
     const n = accessOf(hovered) ?? step;
     const next = starts[n + 1]?.map((i, k) => i - starts[n][k]);
-    line.set(accessOf(hovered) != null && ["element", tuple(hovered)], ["access", n], ["starts at", tuple(starts[n])], next && ["next step", tuple(next)]);
+    line.set(
+      accessOf(hovered) != null && ["element", tuple(hovered)],
+      ["access", n],
+      ["starts at", tuple(starts[n])],
+      next && ["next step", tuple(next)],
+    );
     tile.refresh();
   }
   function repaint() {
     centres = starts.map((_, n) => centre(cellsOf(n)));
-    fill(heading, caption("Order", sheet.isPartial() ? `showing ${sheet.extent()}` : "each block is one access; click one to go there"));
+    fill(
+      heading,
+      caption(
+        "Order",
+        sheet.isPartial() ? `showing ${sheet.extent()}` : "each block is one access; click one to go there",
+      ),
+    );
     tile.repaint();
     refresh();
   }
@@ -58,7 +82,23 @@ export function draw(root, data) {
     repaint();
   }
 
-  const keys = legend(scale("access", starts.length), key("outline", "this access"), key("faded", "still to come"));
-  fill(root, h("div.te-stack", title(data.title, data.detail), data.partial && h("div.te-note", data.partial), steps, controls, h("div", heading, picture), keys, line));
+  const keys = legend(
+    scale("access", starts.length),
+    key("outline", "this access"),
+    key("faded", "still to come"),
+  );
+  fill(
+    root,
+    h(
+      "div.te-stack",
+      title(data.title, data.detail),
+      data.partial && h("div.te-note", data.partial),
+      steps,
+      controls,
+      h("div", heading, picture),
+      keys,
+      line,
+    ),
+  );
   build();
 }

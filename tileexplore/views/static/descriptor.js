@@ -14,7 +14,12 @@ export const draw = (root, data) => drawDescriptor(root, data);
 // The lower side. One dimension, such as an offset, is folded into rows of `width`.
 function lowerPlane({ names, lengths, width }, onChange) {
   if (!width) return plane({ lengths, names, limit: 128, onChange });
-  const folded = plane({ lengths: [Math.ceil(lengths[0] / width), width], names: ["memory row", "column"], limit: 256, onChange });
+  const folded = plane({
+    lengths: [Math.ceil(lengths[0] / width), width],
+    names: ["memory row", "column"],
+    limit: 256,
+    onChange,
+  });
   const fold = ([offset]) => [Math.floor(offset / width), offset % width];
   return {
     ...folded,
@@ -42,7 +47,11 @@ export function drawDescriptor(root, data, { onSelect, onHover } = {}) {
   const changed = (reshaped) => (reshaped ? build() : repaint());
   const upper = plane({ lengths, origin, names, onChange: changed });
   const lower = lowerPlane(target, changed);
-  const read = (table, element) => lookup(table, element.map((i, k) => i - origin[k]));
+  const read = (table, element) =>
+    lookup(
+      table,
+      element.map((i, k) => i - origin[k]),
+    );
   const bottom = (element) => data.bottom.map((id) => read(data.hidden[id], element));
   const bank = (offset) => Math.floor((offset * elementBytes) / 4) % 32;
 
@@ -53,7 +62,9 @@ export function drawDescriptor(root, data, { onSelect, onHover } = {}) {
   const placeAt = (index) => position(index, zeros, target.lengths);
   const inRange = (index) => placeAt(index) >= 0;
   const parts = data.bottom.map((id) => expand(data.hidden[id], lengths));
-  const placeOf = expand(data.valid, lengths).map((valid, n) => (valid ? placeAt(parts.map((part) => part[n])) : PADDING));
+  const placeOf = expand(data.valid, lengths).map((valid, n) =>
+    valid ? placeAt(parts.map((part) => part[n])) : PADDING,
+  );
   const residents = new Map();
   placeOf.forEach((place, n) => place >= 0 && (residents.get(place)?.push(n) ?? residents.set(place, [n])));
   const isValid = (element) => placeOf[numberOf(element)] !== PADDING;
@@ -63,7 +74,9 @@ export function drawDescriptor(root, data, { onSelect, onHover } = {}) {
 
   const strides = lengths.map((_, k) => product(lengths.slice(k + 1)));
   // name: [categories, first, category of an element's number]
-  const modes = Object.fromEntries(names.map((name, k) => [name, [lengths[k], origin[k], (n) => Math.floor(n / strides[k]) % lengths[k]]]));
+  const modes = Object.fromEntries(
+    names.map((name, k) => [name, [lengths[k], origin[k], (n) => Math.floor(n / strides[k]) % lengths[k]]]),
+  );
   const places = product(target.lengths);
   modes[target.width ? target.names[0] : "lower index"] = [places, 0, (n) => placeOf[n]];
   if (elementBytes) modes.bank = [32, 0, (n) => bank(placeOf[n])];
@@ -79,10 +92,17 @@ export function drawDescriptor(root, data, { onSelect, onHover } = {}) {
     if (!element) return index && { element: null, lower: index, offset: index[0], valid: false, bank: null };
     if (numberOf(element) < 0) return null;
     const [below, valid] = [bottom(element), isValid(element)];
-    return { element, lower: below, offset: below[0], valid, bank: elementBytes && valid ? bank(below[0]) : null };
+    return {
+      element,
+      lower: below,
+      offset: below[0],
+      valid,
+      bank: elementBytes && valid ? bank(below[0]) : null,
+    };
   }
   // Each side turns to the slice in which the other side's cell is.
-  const follow = ({ element, lower: index, valid }) => [element && upper.reveal(element), valid && inRange(index) && lower.reveal(index)].some(Boolean);
+  const follow = ({ element, lower: index, valid }) =>
+    [element && upper.reveal(element), valid && inRange(index) && lower.reveal(index)].some(Boolean);
   function select(wanted) {
     picked = resolve(wanted);
     if (picked) follow(picked);
@@ -108,54 +128,70 @@ export function drawDescriptor(root, data, { onSelect, onHover } = {}) {
     if (one && sheet.cell(one)) pen.spot(sheet.cell(one));
   };
   const lastIndices = [target.lengths.map((n) => n - 1), lengths.map((n, k) => origin[k] + n - 1)];
-  const labelChars = lastIndices.map((last) => () =>
-    labels === "values" ? Math.max(...new Set(data.values.map((v) => v.length))) : Math.max(1, last.join(",").length),
+  const labelChars = lastIndices.map(
+    (last) => () =>
+      labels === "values"
+        ? Math.max(...new Set(data.values.map((v) => v.length)))
+        : Math.max(1, last.join(",").length),
   );
 
-  const logicalGrid = () => grid({
-    ...upper.gridOptions(),
-    ...events((r, c) => ({ element: upper.index(r, c) })),
-    name: "logical",
-    chars: labelChars[0](),
-    maxHeight: 420,
-    cell(r, c, theme, labelled) {
-      const element = upper.index(r, c);
-      if (!element) return null;
-      const n = numberOf(element);
-      const value = labelled && labels === "values" && [data.values[n]];
-      if (placeOf[n] === PADDING) return { fill: theme.panel, hatch: true, text: value };
-      const text = labelled && (value || [bottom(element).join(",")]);
-      if (placeOf[n] === OUTSIDE) return { fill: theme.orange, text };
-      return { fill: color(theme, n), corner: residents.get(placeOf[n]).length > 1, text };
-    },
-    overlay: (pen) => focus() && marks(pen, upper, focus().valid ? living(focus().lower) : [], focus().element),
-  });
-  const memoryGrid = () => grid({
-    ...lower.gridOptions(),
-    ...events((r, c) => ({ lower: lower.index(r, c) })),
-    name: "memory",
-    chars: labelChars[1](),
-    maxHeight: 420,
-    cell(r, c, theme, labelled) {
-      const index = lower.index(r, c);
-      const numbers = index && residents.get(placeAt(index));
-      if (!numbers) return index && { fill: theme.plain };
-      const text = labelled && [labels === "values" ? data.values[numbers[0]] : elementOf(numbers[0]).join(",")];
-      return { fill: color(theme, numbers[0]), corner: numbers.length > 1, text };
-    },
-    overlay: (pen) => focus() && (focus().valid || !focus().element) && marks(pen, lower, [], focus().lower),
-  });
+  const logicalGrid = () =>
+    grid({
+      ...upper.gridOptions(),
+      ...events((r, c) => ({ element: upper.index(r, c) })),
+      name: "logical",
+      chars: labelChars[0](),
+      maxHeight: 420,
+      cell(r, c, theme, labelled) {
+        const element = upper.index(r, c);
+        if (!element) return null;
+        const n = numberOf(element);
+        const value = labelled && labels === "values" && [data.values[n]];
+        if (placeOf[n] === PADDING) return { fill: theme.panel, hatch: true, text: value };
+        const text = labelled && (value || [bottom(element).join(",")]);
+        if (placeOf[n] === OUTSIDE) return { fill: theme.orange, text };
+        return { fill: color(theme, n), corner: residents.get(placeOf[n]).length > 1, text };
+      },
+      overlay: (pen) =>
+        focus() && marks(pen, upper, focus().valid ? living(focus().lower) : [], focus().element),
+    });
+  const memoryGrid = () =>
+    grid({
+      ...lower.gridOptions(),
+      ...events((r, c) => ({ lower: lower.index(r, c) })),
+      name: "memory",
+      chars: labelChars[1](),
+      maxHeight: 420,
+      cell(r, c, theme, labelled) {
+        const index = lower.index(r, c);
+        const numbers = index && residents.get(placeAt(index));
+        if (!numbers) return index && { fill: theme.plain };
+        const text = labelled && [
+          labels === "values" ? data.values[numbers[0]] : elementOf(numbers[0]).join(","),
+        ];
+        return { fill: color(theme, numbers[0]), corner: numbers.length > 1, text };
+      },
+      overlay: (pen) =>
+        focus() && (focus().valid || !focus().element) && marks(pen, lower, [], focus().lower),
+    });
 
   const chain = graph({ ...data.graph, name: "The transforms, from top dimensions to bottom" });
-  const line = readout(`Point at a cell${data.memoryOnly ? "" : " on either side to follow it through the transforms"}. Click to keep it.`);
+  const line = readout(
+    `Point at a cell${data.memoryOnly ? "" : " on either side to follow it through the transforms"}. Click to keep it.`,
+  );
   const [controls, sides, keys] = [toolbar(), h("div.te-row"), legend()];
   const lowerName = target.width ? target.names[0] : "lower index";
   const unreached = data.partial ? "not reached from the part shown" : "not reached";
 
   function refresh() {
     const { element, lower: index, valid, bank: inBank } = focus() ?? {};
-    const values = element ? Object.fromEntries(Object.entries(data.hidden).map(([id, table]) => [id, read(table, element)])) : {};
-    chain.show(values, data.pads.filter(({ id, length }) => values[id] < 0 || values[id] >= length).map(({ id }) => id));
+    const values = element
+      ? Object.fromEntries(Object.entries(data.hidden).map(([id, table]) => [id, read(table, element)]))
+      : {};
+    chain.show(
+      values,
+      data.pads.filter(({ id, length }) => values[id] < 0 || values[id] >= length).map(({ id }) => id),
+    );
     const others = valid ? living(index).filter((other) => `${other}` !== `${element}`) : [];
     line.set(
       element && ["element", tuple(element)],
@@ -165,7 +201,10 @@ export function drawDescriptor(root, data, { onSelect, onHover } = {}) {
       index && !element && unreached,
       inBank != null && ["bank", inBank],
       element && data.values && ["value", data.values[numberOf(element)]],
-      others.length > 0 && ["shared with", others.slice(0, 4).map(tuple).join(" ") + (others.length > 4 ? ` and ${others.length - 4} more` : "")],
+      others.length > 0 && [
+        "shared with",
+        others.slice(0, 4).map(tuple).join(" ") + (others.length > 4 ? ` and ${others.length - 4} more` : ""),
+      ],
     );
     for (const each of grids) each.refresh();
   }
@@ -187,30 +226,50 @@ export function drawDescriptor(root, data, { onSelect, onHover } = {}) {
     fill(
       controls,
       choice("colour by", Object.keys(modes), mode, (name) => ((mode = name), repaint())),
-      data.values && choice("label with", ["values", "indices"], labels, (name) => ((labels = name), build())),
+      data.values &&
+        choice("label with", ["values", "indices"], labels, (name) => ((labels = name), build())),
     );
     grids = [logicalGrid(), memoryGrid()];
-    const holds = labels === "values" ? ["each element's value", "the value in each place"] : [`each element's ${lowerName}`, "the element in each place"];
+    const holds =
+      labels === "values"
+        ? ["each element's value", "the value in each place"]
+        : [`each element's ${lowerName}`, "the element in each place"];
     // Two wide grids are easier to read one above the other.
     const shapes = [upper.gridOptions(), lower.gridOptions()];
     const stacked = shapes.every(({ rows, cols }) => cols > 16 && cols >= 2 * rows);
-    const share = (k) => `flex: ${shapes[k].cols * Math.max(3, labelChars[k]())} 1 ${stacked ? "100%" : "280px"}`;
-    fill(sides, [upper, lower].map((sheet, k) =>
-      (k > 0 || !data.memoryOnly) && h("div.te-stack", { style: share(k) }, h("div", caption(data.captions[k], holds[k]), grids[k]), toolbar(sheet.controls())),
-    ));
+    const share = (k) =>
+      `flex: ${shapes[k].cols * Math.max(3, labelChars[k]())} 1 ${stacked ? "100%" : "280px"}`;
+    fill(
+      sides,
+      [upper, lower].map(
+        (sheet, k) =>
+          (k > 0 || !data.memoryOnly) &&
+          h(
+            "div.te-stack",
+            { style: share(k) },
+            h("div", caption(data.captions[k], holds[k]), grids[k]),
+            toolbar(sheet.controls()),
+          ),
+      ),
+    );
     repaint();
   }
 
-  fill(root, h("div.te-stack",
-    data.title && title(data.title, data.detail),
-    data.partial && h("div.te-note", data.partial),
-    controls,
-    sides,
-    keys,
-    line,
-    !data.memoryOnly && h("div", caption("Transforms", "each dimension has a name, ×length and value"), chain),
-    !data.memoryOnly && h("div.te-formulas", data.formulas.map(mathml)),
-  ));
+  fill(
+    root,
+    h(
+      "div.te-stack",
+      data.title && title(data.title, data.detail),
+      data.partial && h("div.te-note", data.partial),
+      !data.memoryOnly && controls,
+      sides,
+      keys,
+      line,
+      !data.memoryOnly &&
+        h("div", caption("Transforms", "each dimension has a name, ×length and value"), chain),
+      !data.memoryOnly && h("div.te-formulas", data.formulas.map(mathml)),
+    ),
+  );
   build();
   const first = resolve({ element: origin });
   if (data.selected) select(data.selected);

@@ -18,7 +18,12 @@ export const draw = (root, data) => drawDistribution(root, data);
 export function drawDistribution(root, data, { onSelect, onHover } = {}) {
   const who = ownership(data);
   const warps = who.threads / who.lanes;
-  const sheet = plane({ lengths: data.shape, names: data.names, limit: data.limit, onChange: (reshaped) => (reshaped ? build() : repaint()) });
+  const sheet = plane({
+    lengths: data.shape,
+    names: data.names,
+    limit: data.limit,
+    onChange: (reshaped) => (reshaped ? build() : repaint()),
+  });
   const modes = {
     warp: [warps, (thread) => Math.floor(thread / who.lanes)],
     lane: [who.lanes, (thread) => thread % who.lanes],
@@ -76,14 +81,24 @@ export function drawDistribution(root, data, { onSelect, onHover } = {}) {
         const thread = mine ? picked.thread : holder.thread;
         const faint = picked && !mine;
         const full = color(theme, thread, holder.register);
-        const group = mode === "vector" ? holder.thread * who.vectors + who.vectorOf(holder.register) : holder.thread;
+        const group =
+          mode === "vector" ? holder.thread * who.vectors + who.vectorOf(holder.register) : holder.thread;
         const block = labelled && `T${thread}`;
         const text = labelled && [block, `r${holder.register}`];
-        return { fill: faint ? theme.fade(full) : full, faint, group, corner: who.copies > 1 && !faint, text, block };
+        return {
+          fill: faint ? theme.fade(full) : full,
+          faint,
+          group,
+          corner: who.copies > 1 && !faint,
+          text,
+          block,
+        };
       },
       overlay(pen) {
         if (!focus() || who.registers > MOST_DRAWN) return;
-        const held = range(who.registers).map((register) => sheet.cell(who.element(focus().thread, register)));
+        const held = range(who.registers).map((register) =>
+          sheet.cell(who.element(focus().thread, register)),
+        );
         if (!picked) pen.veil(held.filter(Boolean));
         pen.outline(held.filter(Boolean), pen.width < 8 ? 1 : 1.5);
         const at = focus().element && sheet.cell(focus().element);
@@ -92,50 +107,74 @@ export function drawDistribution(root, data, { onSelect, onHover } = {}) {
     });
   }
 
-  const threads = who.threads <= MOST_DRAWN && grid({
-    ...events((r, c) => ({ thread: r * who.lanes + c })),
-    name: "threads",
-    rows: warps,
-    cols: who.lanes,
-    chars: 0,
-    cellSize: [26, warps > 8 ? 8 : 14],
-    rowLabel: (r) => (warps > 1 ? `warp ${r}` : "lane"),
-    cell(r, c, theme) {
-      const full = byThread() ? color(theme, r * who.lanes + c) : theme.line;
-      return { fill: picked && !picked.threads.includes(r * who.lanes + c) ? theme.fade(full) : full };
-    },
-    overlay: (pen) => pen.boxes((focus()?.threads ?? []).map((t) => [Math.floor(t / who.lanes), t % who.lanes])),
-  });
+  const threads =
+    who.threads <= MOST_DRAWN &&
+    grid({
+      ...events((r, c) => ({ thread: r * who.lanes + c })),
+      name: "threads",
+      rows: warps,
+      cols: who.lanes,
+      chars: 0,
+      cellSize: [26, warps > 8 ? 8 : 14],
+      rowLabel: (r) => (warps > 1 ? `warp ${r}` : "lane"),
+      cell(r, c, theme) {
+        const full = byThread() ? color(theme, r * who.lanes + c) : theme.line;
+        return { fill: picked && !picked.threads.includes(r * who.lanes + c) ? theme.fade(full) : full };
+      },
+      overlay: (pen) =>
+        pen.boxes((focus()?.threads ?? []).map((t) => [Math.floor(t / who.lanes), t % who.lanes])),
+    });
 
   const shownThread = () => (focus() ?? { thread: 0 }).thread;
-  const valueOf = (thread, register) => (thread === data.held?.thread ? data.held.values[register] : undefined);
-  const indexChars = Math.max(data.shape.map((n) => n - 1).join(",").length, ...new Set(data.held?.values.map((v) => v.length)));
+  const valueOf = (thread, register) =>
+    thread === data.held?.thread ? data.held.values[register] : undefined;
+  const indexChars = Math.max(
+    data.shape.map((n) => n - 1).join(",").length,
+    ...new Set(data.held?.values.map((v) => v.length)),
+  );
   const perRow = Math.min(who.registers, who.registers > 256 ? 32 : who.registers > 64 ? 16 : 8);
   const registerCaption = h("div");
-  const registers = who.registers <= MOST_DRAWN && grid({
-    ...events((r, c) => r * perRow + c < who.registers && { thread: picked?.thread ?? 0, register: r * perRow + c } || null),
-    name: "registers",
-    rows: Math.ceil(who.registers / perRow),
-    cols: perRow,
-    chars: indexChars,
-    lines: data.held ? 2 : 1,
-    cellSize: [Math.max(40, 7 * indexChars + 10), data.held ? 32 : 22],
-    maxHeight: who.registers > 64 ? 200 : 260,
-    rowLabel: (r) => `r${r * perRow}`,
-    colLabel: (c) => `+${c}`,
-    cell(r, c, theme) {
-      const [thread, register] = [shownThread(), r * perRow + c];
-      if (register >= who.registers) return null;
-      const text = [valueOf(thread, register), who.element(thread, register).join(",")].filter(Boolean);
-      return { fill: color(theme, thread, register), group: who.vectorOf(register), text, block: who.vectors < who.registers && text.at(-1) };
-    },
-    overlay(pen) {
-      const register = focus()?.register ?? null;
-      if (register !== null) pen.boxes([[Math.floor(register / perRow), register % perRow]]);
-    },
-  });
+  const registers =
+    who.registers <= MOST_DRAWN &&
+    grid({
+      ...events(
+        (r, c) =>
+          (r * perRow + c < who.registers && { thread: picked?.thread ?? 0, register: r * perRow + c }) ||
+          null,
+      ),
+      name: "registers",
+      rows: Math.ceil(who.registers / perRow),
+      cols: perRow,
+      chars: indexChars,
+      lines: data.held ? 2 : 1,
+      cellSize: [Math.max(40, 7 * indexChars + 10), data.held ? 32 : 22],
+      maxHeight: who.registers > 64 ? 200 : 260,
+      rowLabel: (r) => `r${r * perRow}`,
+      colLabel: (c) => `+${c}`,
+      cell(r, c, theme) {
+        const [thread, register] = [shownThread(), r * perRow + c];
+        if (register >= who.registers) return null;
+        const text = [valueOf(thread, register), who.element(thread, register).join(",")].filter(Boolean);
+        return {
+          fill: color(theme, thread, register),
+          group: who.vectorOf(register),
+          text,
+          block: who.vectors < who.registers && text.at(-1),
+        };
+      },
+      overlay(pen) {
+        const register = focus()?.register ?? null;
+        if (register !== null) pen.boxes([[Math.floor(register / perRow), register % perRow]]);
+      },
+    });
 
-  const factors = graph({ ...data.graph, name: "How threads and registers map to the tile", anchor: 1, keepOrder: true, spacing: 30 });
+  const factors = graph({
+    ...data.graph,
+    name: "How threads and registers map to the tile",
+    anchor: 1,
+    keepOrder: true,
+    spacing: 30,
+  });
   const line = readout("Point at an element to see who holds it. Click an element or a thread to keep it.");
   const [controls, tileBox, tileCaption, keys] = [toolbar(), h("div"), h("div"), legend()];
 
@@ -145,7 +184,9 @@ export function drawDistribution(root, data, { onSelect, onHover } = {}) {
     if (focus()) who.p(thread).forEach((value, k) => (values[`p${k}`] = value));
     if (element) who.y(register).forEach((value, k) => (values[`y${k}`] = value));
     element?.forEach((value, k) => (values[`x${k}`] = value));
-    data.factors.forEach((f, k) => (element || (focus() && f.thread)) && (values[`f${k}`] = who.digit(f, thread, register)));
+    data.factors.forEach(
+      (f, k) => (element || (focus() && f.thread)) && (values[`f${k}`] = who.digit(f, thread, register)),
+    );
     factors.show(values);
     const others = owners?.filter((t) => t !== thread) ?? [];
     line.set(
@@ -155,10 +196,20 @@ export function drawDistribution(root, data, { onSelect, onHover } = {}) {
       element && ["register", register],
       element && data.ys.length > 0 && ["y", tuple(who.y(register))],
       element && valueOf(thread, register) && ["value", valueOf(thread, register)],
-      others.length > 0 && ["also in threads", others.slice(0, 8).join(", ") + (others.length > 8 ? `, … (${owners.length} in all)` : "")],
+      others.length > 0 && [
+        "also in threads",
+        others.slice(0, 8).join(", ") + (others.length > 8 ? `, … (${owners.length} in all)` : ""),
+      ],
       focus() && !element && `holds ${count(who.registers, "element")}`,
     );
-    fill(registerCaption, registers && caption(`Thread ${shownThread()}`, valueOf(shownThread(), 0) ? "each register's value and element" : "each register's element"));
+    fill(
+      registerCaption,
+      registers &&
+        caption(
+          `Thread ${shownThread()}`,
+          valueOf(shownThread(), 0) ? "each register's value and element" : "each register's element",
+        ),
+    );
     tile.refresh();
     threads?.refresh?.();
     registers?.repaint?.();
@@ -166,7 +217,15 @@ export function drawDistribution(root, data, { onSelect, onHover } = {}) {
 
   function repaint() {
     firstTwin = picked && who.first(picked.thread);
-    fill(tileCaption, caption("Tile", sheet.isPartial() ? `showing ${sheet.extent()} of ${data.shape.join("×")}` : "T is the thread, r its register"));
+    fill(
+      tileCaption,
+      caption(
+        "Tile",
+        sheet.isPartial()
+          ? `showing ${sheet.extent()} of ${data.shape.join("×")}`
+          : "T is the thread, r its register",
+      ),
+    );
     fill(
       keys,
       scale(mode, modes[mode][0]),
@@ -182,23 +241,36 @@ export function drawDistribution(root, data, { onSelect, onHover } = {}) {
 
   function build() {
     const colors = Object.keys(modes).filter((name) => name !== "warp" || warps > 1);
-    fill(controls, choice("colour by", colors, mode, (name) => ((mode = name), repaint())), sheet.controls());
+    fill(
+      controls,
+      choice("colour by", colors, mode, (name) => ((mode = name), repaint())),
+      sheet.controls(),
+    );
     fill(tileBox, (tile = tileGrid()));
     repaint();
   }
 
   const formulas = h("div.te-formulas", data.formulas.map(mathml));
-  fill(root, h("div.te-stack",
-    data.title && title(data.title, data.detail),
-    controls,
-    h("div.te-row",
-      h("div.te-stack.te-wide", h("div", tileCaption, tileBox), keys),
-      h("div.te-stack.te-narrow", h("div", caption("Factors", "name, ×length and value"), factors), h("div", registerCaption, registers)),
+  fill(
+    root,
+    h(
+      "div.te-stack",
+      data.title && title(data.title, data.detail),
+      controls,
+      h(
+        "div.te-row",
+        h("div.te-stack.te-wide", h("div", tileCaption, tileBox), keys),
+        h(
+          "div.te-stack.te-narrow",
+          h("div", caption("Factors", "name, ×length and value"), factors),
+          h("div", registerCaption, registers),
+        ),
+      ),
+      line,
+      threads && h("div", caption("Threads", "pick one to see its elements"), threads),
+      formulas,
     ),
-    line,
-    threads && h("div", caption("Threads", "pick one to see its elements"), threads),
-    formulas,
-  ));
+  );
   build();
   if (data.selected) select(data.selected);
   return { select };

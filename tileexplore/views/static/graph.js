@@ -74,15 +74,32 @@ export function graph({ name, headings, nodes, edges, anchor = 0, keepOrder = fa
     const box = svg("rect", { y: -tall(node) / 2, width, height: tall(node), rx: step ? 3 : 12 });
     node.value = svg("text.te-now", { x: width - 8 });
     const text = step
-      ? [svg("text.te-name", { x: width / 2, y: detail ? -6 : 0 }, shorten(label)), svg("text.te-detail", { x: width / 2, y: 8 }, shorten(detail))]
+      ? [
+          svg("text.te-name", { x: width / 2, y: detail ? -6 : 0 }, shorten(label)),
+          svg("text.te-detail", { x: width / 2, y: 8 }, shorten(detail)),
+        ]
       : svg("text", { x: 9 }, svg("tspan.te-name", label), svg("tspan.te-detail", { dx: 3 }, detail));
-    const attributes = { transform: `translate(${node.x} ${node.y})`, style: `--tone: var(--te-${tone})`, "data-node": node.id };
-    node.el = svg(step ? "g.te-step" : "g", attributes, svg("title", node.help ?? `${label} ${detail}`), box, text, node.value);
+    const attributes = {
+      transform: `translate(${node.x} ${node.y})`,
+      style: `--tone: var(--te-${tone})`,
+      "data-node": node.id,
+    };
+    node.el = svg(
+      step ? "g.te-step" : "g",
+      attributes,
+      svg("title", node.help ?? `${label} ${detail}`),
+      box,
+      text,
+      node.value,
+    );
     parts.push(node.el);
   }
   const [width, full] = [x - spacing + 2, height + HEAD];
   const style = `max-width: ${width}px; min-width: ${0.72 * width}px`;
-  const el = h("div.te-graph", svg("svg", { viewBox: `0 0 ${width} ${full}`, style, role: "img", "aria-label": name }, parts));
+  const el = h(
+    "div.te-graph",
+    svg("svg", { viewBox: `0 0 ${width} ${full}`, style, role: "img", "aria-label": name }, parts),
+  );
   el.show = (values = {}, flagged = []) => {
     for (const node of byId.values()) {
       node.value.textContent = values[node.id] ?? "";

@@ -29,7 +29,12 @@ export function grid(options) {
   const left = 8 + 6 * widest + (options.rowTitle ? 14 : 0);
   const above = TOP + (options.colTitle ? 12 : 0);
   const roomy = options.cellSize ?? [Math.max(36, 7 * chars + 12), Math.max(30, 13 * lines + 8)];
-  let colors, width, height, cursor = null, room = 0, due = false;
+  let colors,
+    width,
+    height,
+    cursor = null,
+    room = 0,
+    due = false;
 
   function context(canvas, w, ht) {
     const ratio = devicePixelRatio;
@@ -50,7 +55,8 @@ export function grid(options) {
     }
     ctx.textAlign = "center";
     const needed = 6 * `${colLabel(cols - 1)}`.length + (width < 12 ? 14 : 5);
-    for (let c = 0; c < cols; c += every(width, needed)) ctx.fillText(colLabel(c), left + (c + 0.5) * width, above - 8);
+    for (let c = 0; c < cols; c += every(width, needed))
+      ctx.fillText(colLabel(c), left + (c + 0.5) * width, above - 8);
     ctx.textAlign = "left";
     if (options.colTitle) ctx.fillText(`${options.colTitle} →`, left, 8);
     if (!options.rowTitle) return;
@@ -75,14 +81,19 @@ export function grid(options) {
     height = whole(Math.min(fit[1], roomy[1]));
     // Cells stay near square, unless stretching is what lets them be read.
     if (!options.cellSize && !fontSize(width, height, chars, lines)) {
-      [width, height] = [Math.min(width, Math.max(height * 2, 6)), Math.min(height, Math.max(width * 1.5, 4))].map(whole);
+      [width, height] = [
+        Math.min(width, Math.max(height * 2, 6)),
+        Math.min(height, Math.max(width * 1.5, 4)),
+      ].map(whole);
       if (Math.max(...fit) < 3 * Math.min(...fit)) width = height = Math.min(width, height);
     }
     Object.assign(top.dataset, { left, top: above, width, height });
     const ctx = surface(base);
     rulers(ctx);
     ctx.translate(left, above);
-    paintCells(ctx, colors, { rows, cols, width, height, chars, lines }, (r, c, labelled) => options.cell(r, c, colors, labelled));
+    paintCells(ctx, colors, { rows, cols, width, height, chars, lines }, (r, c, labelled) =>
+      options.cell(r, c, colors, labelled),
+    );
     el.refresh();
   }
   // Any number of changes in one event cost one painting.
@@ -94,7 +105,10 @@ export function grid(options) {
   // What an overlay draws with. Positions are in cells.
   function pen(ctx, w, ht) {
     const stroke = (trace, color, thickness) => {
-      for (const [style, size] of [[[255, 255, 255], thickness + 2], [color, thickness]]) {
+      for (const [style, size] of [
+        [[255, 255, 255], thickness + 2],
+        [color, thickness],
+      ]) {
         Object.assign(ctx, { strokeStyle: css(style), lineWidth: size, lineJoin: "round", lineCap: "round" });
         ctx.beginPath();
         trace();
@@ -102,7 +116,11 @@ export function grid(options) {
       }
     };
     const boxes = (list, color = INK, thickness = Math.min(w, ht) < 6 ? 1 : 2) =>
-      stroke(() => list.forEach(([r, c, down = 1, across = 1]) => ctx.rect(c * w, r * ht, across * w, down * ht)), color, thickness);
+      stroke(
+        () => list.forEach(([r, c, down = 1, across = 1]) => ctx.rect(c * w, r * ht, across * w, down * ht)),
+        color,
+        thickness,
+      );
     // The border of a set of cells.
     function outline(cells, thickness = 2, color = INK) {
       const inside = new Set(cells.map(String));
@@ -182,7 +200,8 @@ export function grid(options) {
     const step = ARROWS[event.key];
     const far = event.shiftKey ? 8 : 1;
     if (step && !cursor) point([0, 0]);
-    else if (step) point([clamp(cursor[0] + far * step[0], 0, rows - 1), clamp(cursor[1] + far * step[1], 0, cols - 1)]);
+    else if (step)
+      point([clamp(cursor[0] + far * step[0], 0, rows - 1), clamp(cursor[1] + far * step[1], 0, cols - 1)]);
     else if (event.key === "Enter" || event.key === " ") options.onPick?.(cursor);
     else if (event.key === "Escape") options.onPick?.(null);
     else return;

@@ -5,7 +5,8 @@ export const product = (values) => values.reduce((a, b) => a * b, 1);
 export const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 export const flat = (index, lengths) => index.reduce((total, i, k) => total * lengths[k] + i, 0);
 export const tuple = (values) => `(${values.join(", ")})`;
-export const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : noun.endsWith("s") ? "es" : "s"}`;
+export const count = (n, noun) =>
+  `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : noun.endsWith("s") ? "es" : "s"}`;
 
 export function digits(value, lengths) {
   const result = [];

@@ -37,10 +37,12 @@ export function ownership({ shape, factors, ps, ys, vector }) {
     p: (thread) => digits(thread, pLengths),
     y: (register) => digits(register, ys),
     vectorOf: (register) => Math.floor(register / (below * wide)) * below + (register % below),
-    element: (thread, register) => along.map((fs) => fs.reduce((x, f) => x + digit(f, thread, register) * f.stride, 0)),
+    element: (thread, register) =>
+      along.map((fs) => fs.reduce((x, f) => x + digit(f, thread, register) * f.stride, 0)),
     // The lowest thread and register that hold an element, or null.
     holder(index) {
-      let thread = 0, register = 0;
+      let thread = 0,
+        register = 0;
       for (let k = 0; k < index.length; k++) {
         const part = share(k, index[k]);
         if (!part) return null;
@@ -53,7 +55,10 @@ export function ownership({ shape, factors, ps, ys, vector }) {
     first: (thread) => copied.reduce((t, f) => t - digit(f, thread, 0) * f.thread, thread),
     twins: (thread) =>
       copied
-        .reduce((all, f) => all.flatMap((t) => range(f.length).map((d) => t + d * f.thread)), [self.first(thread)])
+        .reduce(
+          (all, f) => all.flatMap((t) => range(f.length).map((d) => t + d * f.thread)),
+          [self.first(thread)],
+        )
         .sort((a, b) => a - b),
     describe: (thread) => self.p(thread).map((value, k) => [ps[k].name, value]),
   };

@@ -29,7 +29,8 @@ export function draw(root, data, host) {
     const key = `${position}`;
     picture.style.opacity = frames.has(key) || !host.live ? 1 : 0.5;
     if (frames.has(key)) return show(frames.get(key));
-    if (!host.live) return show({ error: "This setting is not stored in the page. Run the notebook to see it." });
+    if (!host.live)
+      return show({ error: "This setting is not stored in the page. Run the notebook to see it." });
     if (asking) return;
     asking = true;
     frames.set(key, await host.ask([...position]).catch((error) => ({ error: error.message })));
@@ -38,11 +39,27 @@ export function draw(root, data, host) {
   }
 
   const sliders = data.parameters.map(({ name, labels }, k) => {
-    const control = slider(name, labels.length, 0, (to) => ((position[k] = to), update()), (n) => labels[n]);
+    const control = slider(
+      name,
+      labels.length,
+      0,
+      (to) => ((position[k] = to), update()),
+      (n) => labels[n],
+    );
     control.lastChild.style.minWidth = `${Math.max(...labels.map((label) => label.length))}ch`;
     return control;
   });
-  const note = !host.live && frames.size < data.total && `This page stores ${frames.size} of the ${data.total} settings, those nearest the first.`;
-  fill(root, h("div.te-stack", h("div.te-stack.te-panel", title(data.title), toolbar(sliders), note && h("div.te-note", note)), picture));
+  const note =
+    !host.live &&
+    frames.size < data.total &&
+    `This page stores ${frames.size} of the ${data.total} settings, those nearest the first.`;
+  fill(
+    root,
+    h(
+      "div.te-stack",
+      h("div.te-stack.te-panel", title(data.title), toolbar(sliders), note && h("div.te-note", note)),
+      picture,
+    ),
+  );
   update();
 }

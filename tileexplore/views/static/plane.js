@@ -13,7 +13,8 @@ export function plane({ lengths, origin = lengths.map(() => 0), names, limit = I
 
   self.index = (r, c) => {
     const index = corner.slice();
-    const down = self.axes[0], across = self.axes[1];
+    const down = self.axes[0],
+      across = self.axes[1];
     if (down !== null) index[down] += r;
     if (across !== null) index[across] += wrap * r + c;
     return wrap && index[0] >= origin[0] + lengths[0] ? null : index;
@@ -45,7 +46,10 @@ export function plane({ lengths, origin = lengths.map(() => 0), names, limit = I
     };
   };
   self.isPartial = () => self.axes.some((k) => k !== null && drawn(k) < lengths[k]);
-  self.extent = () => range(rank).map((k) => `${names[k]} ${span(k, corner[k])}`).join(", ");
+  self.extent = () =>
+    range(rank)
+      .map((k) => `${names[k]} ${span(k, corner[k])}`)
+      .join(", ");
 
   const start = (k, page) => origin[k] + Math.min(page * drawn(k), lengths[k] - drawn(k));
   const span = (k, first) => (drawn(k) > 1 ? `${first}–${first + drawn(k) - 1}` : `${first}`);
@@ -60,7 +64,10 @@ export function plane({ lengths, origin = lengths.map(() => 0), names, limit = I
     for (const k of range(rank).filter((k) => drawn(k) < lengths[k])) {
       const moved = (page) => (turn(k, page), onChange(false));
       const page = Math.ceil((corner[k] - origin[k]) / drawn(k));
-      sliders.set(k, slider(names[k], Math.ceil(lengths[k] / drawn(k)), page, moved, (p) => span(k, start(k, p))));
+      sliders.set(
+        k,
+        slider(names[k], Math.ceil(lengths[k] / drawn(k)), page, moved, (p) => span(k, start(k, p))),
+      );
     }
     const pickers = ["rows", "columns"].map((label, side) =>
       choice(label, names, names[self.axes[side]], (name) => {

@@ -41,12 +41,22 @@ export function trail(pen, points, step, numbered = false) {
   const chars = `${points.length - 1}`.length;
   const size = numbered && fontSize(width - 3, height - 5, chars, 1);
   const spots = points.map((at) => at && [at[1] * width, at[0] * height]);
-  Object.assign(ctx, { lineWidth: side < 8 ? 1 : 1.5, lineJoin: "round", textAlign: "center", textBaseline: "middle" });
+  Object.assign(ctx, {
+    lineWidth: side < 8 ? 1 : 1.5,
+    lineJoin: "round",
+    textAlign: "center",
+    textBaseline: "middle",
+  });
   ctx.font = `${size || 10}px ${theme.mono}`;
-  for (const [from, to, color] of [[step, spots.length, theme.muted], [0, step + 1, INK]]) {
+  for (const [from, to, color] of [
+    [step, spots.length, theme.muted],
+    [0, step + 1, INK],
+  ]) {
     Object.assign(ctx, { strokeStyle: css(color), globalAlpha: numbered ? 1 : 0.55 });
     ctx.beginPath();
-    spots.slice(from, to).forEach((at, k, part) => at && (part[k - 1] ? ctx.lineTo(...at) : ctx.moveTo(...at)));
+    spots
+      .slice(from, to)
+      .forEach((at, k, part) => at && (part[k - 1] ? ctx.lineTo(...at) : ctx.moveTo(...at)));
     ctx.stroke();
   }
   ctx.globalAlpha = 1;
