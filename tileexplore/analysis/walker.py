@@ -53,6 +53,7 @@ class Walker:
         self.weight = 1.0  # how many executions the present one stands for
         self.certain = True  # no unknown condition leads here
         self.exact = True  # nothing has been left out or guessed so far
+        self.launches = 0.0
         self.block = self.blocks = self.depth = 0
         self.ring_steps: dict[tuple[Value, str], int] = {}
 
@@ -160,6 +161,7 @@ class Walker:
 
     def _launch(self, op: Op) -> None:
         self.blocks = min(self.number(op.args[0]) or 0, MAX_BLOCKS)
+        self.launches += self.weight if self.blocks else 0
         arguments = [self[arg] for arg in op.args[1:]]
         for block, weight in sample(self.blocks, self.most_blocks):
             self.block = block
