@@ -1,9 +1,11 @@
 import numpy as np
+import pytest
 import sympy
-import tensor_layouts
 
 from tests.layout.examples import Opaque
 from tileexplore.layout.digits import LANE, OFFSET, REG, Digit, Layout, Swizzle
+
+tensor_layouts = pytest.importorskip("tensor_layouts")
 
 
 def test_equal_maps_compare_equal():

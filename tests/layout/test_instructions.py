@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
-from tensor_layouts import atoms_nv, size
 
 from tests.layout.test_reference_vectors import CASES, distribution
 from tileexplore import layout as L
 from tileexplore.layout import fragments
+
+atoms_nv = pytest.importorskip("tensor_layouts.atoms_nv")
+size = pytest.importorskip("tensor_layouts").size
 
 
 def table_of(tv_layout):

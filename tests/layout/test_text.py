@@ -3,11 +3,11 @@ import re
 
 import numpy as np
 import pytest
-import tensor_layouts
 
 from tests.layout.examples import RMSNORM, offsets, on_each_dim, packed, random_distribution
 from tileexplore import layout as L
 
+tensor_layouts = pytest.importorskip("tensor_layouts")
 CUTE = "Sw<3,3,3> o _0 o (_8,_64):(_64,_1)"
 CK = """constexpr auto d = make_static_tile_distribution(ck_tile::tile_distribution_encoding<
     sequence<>,  // no replicas

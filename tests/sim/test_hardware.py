@@ -13,7 +13,6 @@ from tileexplore.sim.simulator import simulate
 RECORD = Path(__file__).parents[1] / "data" / "h100_intrinsics.npz"
 
 
-@pytest.mark.skipif(not RECORD.exists(), reason="tests/sim/record_h100.py has not been run")
 @pytest.mark.parametrize("name", PROBES)
 def test_simulator_matches_the_record(name):
     with np.load(RECORD) as record:

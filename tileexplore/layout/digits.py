@@ -38,6 +38,13 @@ def xor(a: Any, b: Any) -> Any:
     return a ^ b
 
 
+def _wrap(value: Any, modulus: int) -> Any:
+    """value % modulus. SymPy 1.14 simplifies nested remainders wrongly, so it is kept from trying."""
+    if getattr(value, "free_symbols", None):
+        return value - value // modulus * modulus
+    return value % modulus
+
+
 class Digit(NamedTuple):
     source: Axis
     extent: int
@@ -58,7 +65,7 @@ class Swizzle(NamedTuple):
 
     def apply(self, offset: Any) -> Any:
         source, target = self.base + max(self.shift, 0), self.base + max(-self.shift, 0)
-        return xor(offset, offset // 2**source % 2**self.bits * 2**target)
+        return xor(offset, _wrap(offset // 2**source, 2**self.bits) * 2**target)
 
 
 @dataclass(frozen=True)
@@ -92,7 +99,7 @@ class Layout:
                 if digit.target == target:
                     value = index // below if below > 1 else index
                     if below * digit.extent < size:
-                        value = value % digit.extent
+                        value = _wrap(value, digit.extent)
                     total = total + value * digit.stride
                 below *= digit.extent
         return self.swizzle.apply(total) if self.swizzle and target == OFFSET else total

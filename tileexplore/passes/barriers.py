@@ -14,7 +14,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from tileexplore.ir.core import Op, Region, Value, definitions, walk
+from tileexplore.ir.core import Constant, Op, Region, Value, definitions, walk
 from tileexplore.ir.ops import OPS
 from tileexplore.passes.context import Context
 from tileexplore.passes.memory import WINDOW_OPS, root_buffer, storage, window_of, written_storage
@@ -28,10 +28,24 @@ class Touch(NamedTuple):
     owners: object = None  # equal for two accesses in which each cell belongs to the same one thread
 
 
+class Part(NamedTuple):
+    """Index (base + offset) % modulus of a buffer's first axis; or, with no offset, any of the buffer."""
+
+    buffer: Value
+    base: Value | None = None
+    offset: int | None = None
+    modulus: int = 0  # 0 for none
+
+    def may_meet(self, other: Part) -> bool:
+        if self.offset is None or other.offset is None or self._replace(offset=other.offset) != other:
+            return self.buffer is other.buffer
+        return (self.offset - other.offset) % self.modulus == 0 if self.modulus else self == other
+
+
 @dataclass(frozen=True)
 class State:
     touched: frozenset[Touch] = frozenset()
-    copying: frozenset[Value] = frozenset()  # buffers with copies that no wait has followed
+    copying: frozenset[Part] = frozenset()  # the targets of copies that no wait has followed
     unfenced: frozenset[Value] = frozenset()  # written by threads, and not yet visible to TMA and wgmma
 
     def __or__(self, other: State) -> State:
@@ -96,12 +110,41 @@ class _Inserter:
             for old in state.touched
         )
 
+    def part(self, op: Op) -> Part:
+        """Of the buffer that a load, store or copy takes first."""
+        target, source = op.args[0], self.defined_by[op.args[0]]
+        buffer = root_buffer(target, self.defined_by)
+        if source.name == "tile.slot" and source.args[0] is buffer:
+            index = source.args[1]
+        elif target is buffer and op.name in WINDOW_OPS and 0 not in op.attrs["axes"]:
+            index = op.args[1]
+        else:
+            return Part(buffer)
+        index, modulus = self.split(index, "arith.mod")
+        index, offset = self.split(index, "arith.add")
+        if isinstance(index, Constant):
+            return Part(buffer, None, index.value + offset, modulus)
+        return Part(buffer, index, offset, modulus)
+
+    def split(self, value: Value, name: str) -> tuple[Value, int]:
+        op = self.defined_by.get(value)
+        if op and op.name == name and isinstance(constant := op.args[1], Constant):
+            return op.args[0], constant.value
+        return value, 0
+
     def needs_wait(self, op: Op, state: State) -> bool:
         """Whether the op reads or overwrites one of the user's buffers while a copy may be filling it."""
-        users = (buffer for buffer in state.copying if self.defined_by[buffer].attrs.get("user"))
-        return op.name != "tile.cp_async" and any(
-            touch.place is buffer for buffer in users for touch in self.touches(op)
-        )
+        if op.name not in WINDOW_OPS or op.args[0].space != "shared":
+            return False
+        users = (part for part in state.copying if self.defined_by[part.buffer].attrs.get("user"))
+        return any(map(self.part(op).may_meet, users))
+
+    def needs_barrier_first(self, op: Op, state: State) -> bool:
+        """One barrier before a branch or loop that only fills rings serves it, and the code after it."""
+        inside = [inner for inner in op.walk() if self.touches(inner)]
+        if op.regions and not all("ring" in inner.attrs for inner in inside):
+            return False
+        return any(self.needs_barrier(inner, state) for inner in inside)
 
     def run(self, ops: Sequence[Op], state: State) -> tuple[list[Op], State]:
         result: list[Op] = []
@@ -117,11 +160,7 @@ class _Inserter:
                     "barrier", "the compiler added a te.wait() here, for a copy still in flight", op
                 )
                 emit(Op("tile.wait", attrs={"inserted": True}, loc=op.loc))
-            # One barrier before a guarded fill serves the code after it too.
-            guarded = list(walk(op.regions[0].ops)) if op.name == "scf.if" else []
-            if any(
-                self.needs_barrier(inner, state) for inner in [op, *(g for g in guarded if "ring" in g.attrs)]
-            ):
+            if self.needs_barrier_first(op, state):
                 if state.unfenced:
                     emit(Op("tile.proxy_fence", loc=op.loc))
                 emit(Op("tile.barrier", attrs={"inserted": True}, loc=op.loc))
@@ -135,19 +174,14 @@ class _Inserter:
             return replace(state, unfenced=frozenset())
         touches = set(self.touches(op))
         if op.name == "tile.cp_async":
-            writes = {touch for touch in touches if touch.kind == "write"}
-            return replace(
-                state,
-                touched=state.touched | touches - writes,
-                copying=state.copying | set(self.buffers(op.args)),
-            )
+            reads = {touch for touch in touches if touch.kind == "read"}
+            started = {self.part(op)} if self.buffers(op.args) else set()
+            return State(state.touched | reads, state.copying | started, state.unfenced)
         if op.name == "tma.store_wait":  # the other threads learn of it at a barrier
             touches = {Touch(buffer, "read") for buffer in self.buffers(op.args)}
         elif op.name == "tile.wait":
-            touches, state = (
-                {Touch(buffer, "write") for buffer in state.copying},
-                replace(state, copying=frozenset()),
-            )
+            touches = {Touch(part.buffer, "write") for part in state.copying}
+            state = replace(state, copying=frozenset())
         elif op.name == "ring.wait":
             touches = {Touch(buffer, "write") for buffer in self.ring_buffers(op)}
         written = {touch.place for touch in touches if touch.kind != "read"}
@@ -183,7 +217,8 @@ class _Inserter:
 def _next_turn(state: State, loop: Op) -> State:
     """Origins differ from turn to turn; and different tiles of a grid do not share global memory."""
     kept = (t for t in state.touched if not is_tile_loop(loop) or getattr(t.place, "space", None) == "shared")
-    return replace(state, touched=frozenset(touch._replace(owners=None) for touch in kept))
+    copying = frozenset(Part(part.buffer) if part.base else part for part in state.copying)
+    return State(frozenset(touch._replace(owners=None) for touch in kept), copying, state.unfenced)
 
 
 def _owners(op: Op) -> object:

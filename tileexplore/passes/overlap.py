@@ -57,17 +57,18 @@ class _Overlapper(Rewriter):
                 rings.add(ring.result)
         return sorted(positions), rings & released
 
+    def only_user(self, value: Value) -> Op | None:
+        found = self.used_by.get(value, [])
+        return found[0] if len(found) == 1 else None
+
     def carried_position(self, loop: Op, mma: Op) -> int | None:
         """Where the loop carries this accumulator, if only wgmma touches it on its way round."""
         for position, value in enumerate(loop.region.params[1:]):
             passes_through = False
-            while len(found := self.used_by.get(value, ())) == 1 and found[0].name in (
-                "tile.mma",
-                "tile.mma_wait",
-            ):
-                passes_through |= found[0] is mma and mma.args[2] is value
-                value = found[0].result
-            if passes_through and len(found) == 1 and loop.region.yielded[position] is value:
+            while (user := self.only_user(value)) and user.name in ("tile.mma", "tile.mma_wait"):
+                passes_through |= user is mma and mma.args[2] is value
+                value = user.result
+            if passes_through and user and loop.region.yielded[position] is value:
                 return position
         return None
 

@@ -39,7 +39,8 @@ class _Prefetcher(Rewriter):
 
     def fills(self, loop: Op) -> dict[Op, Sequence[Op]]:
         """For each ring that should run ahead: its ops from acquire to commit."""
-        ops, found = loop.region.ops, {}
+        ops = loop.region.ops
+        found: dict[Op, Sequence[Op]] = {}
         for start, op in enumerate(ops):
             if op.name == "ring.acquire":
                 ring = self.defined_by[op.args[0]]

@@ -136,7 +136,8 @@ class _Chooser(Rewriter):
         spans = []
         for op, position in self.uses[buffer]:
             if op.name == "tile.mma":
-                down, across = matrix.warpgroup_split(*op.result.shape, self.warps) or (1, 1)
+                m, n = op.result.shape
+                down, across = matrix.warpgroup_split(m, n, self.warps) or (1, 1)
                 parts = ((down, 1), (1, across))[position][axis - len(buffer.shape)]
                 spans.append(buffer.shape[axis] // parts)
         return int(np.gcd.reduce(spans)) if spans else None
@@ -168,7 +169,7 @@ class _Chooser(Rewriter):
             count = plan.addressing.size(REG) * (1 + len(alike))
             cost += count * (1 + int(phases.sum()) // len(addresses))
             widest = plan.vector * size == VECTOR_BYTES or plan.vector >= _most_in_a_run(window.tile)
-            ideal += count * (1 + np.count_nonzero(phases) // len(addresses)) if widest else 0
+            ideal += count * (1 + int(np.count_nonzero(phases)) // len(addresses)) if widest else 0
         return cost, ideal
 
 

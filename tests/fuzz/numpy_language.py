@@ -1,0 +1,95 @@
+"""The tile language in plain NumPy, sharing no code with the compiler. A kernel runs on it as Python."""
+
+import itertools
+
+import numpy as np
+from ml_dtypes import bfloat16, float8_e4m3fn, float8_e5m2  # noqa: F401
+from numpy import (  # noqa: F401
+    abs,
+    arange,
+    argmax,
+    concatenate,
+    float16,
+    float32,
+    float64,
+    full,
+    int8,
+    int16,
+    int32,
+    int64,
+    maximum,
+    minimum,
+    uint8,
+    where,
+    zeros,
+)
+
+
+def grid(*extents):
+    return itertools.product(*map(range, extents))
+
+
+def cdiv(a, b):
+    return -(-a // b)
+
+
+def _overlap(tensor, origin, shape):
+    """The same cells, as slices of the tensor and of the tile."""
+    starts = np.clip(origin, 0, tensor.shape)
+    stops = np.maximum(starts, np.clip(np.add(origin, shape), 0, tensor.shape))
+    inside = tuple(map(slice, starts, stops))
+    return inside, tuple(
+        slice(0, 0) if a == b else slice(a - o, b - o) for a, b, o in zip(starts, stops, origin, strict=True)
+    )
+
+
+def load(tensor, origin, shape, fill=0):
+    tile = np.full(shape, fill, tensor.dtype)
+    inside, part = _overlap(tensor, origin, shape)
+    tile[part] = tensor[inside]
+    return tile
+
+
+def store(tensor, origin, tile):
+    inside, part = _overlap(tensor, origin, tile.shape)
+    tensor[inside] = tile[part].astype(tensor.dtype)
+
+
+def atomic_add(tensor, origin, tile):
+    inside, part = _overlap(tensor, origin, tile.shape)
+    tensor[inside] += tile[part].astype(tensor.dtype)
+
+
+def gather(tensor, indices, fill=0):
+    inside = np.all([(i >= 0) & (i < n) for i, n in zip(indices, tensor.shape, strict=True)], axis=0)
+    tile = np.full(inside.shape, fill, tensor.dtype)
+    tile[inside] = tensor[tuple(index[inside] for index in indices)]
+    return tile
+
+
+def shared(shape, dtype, swizzle="auto", pad=0):
+    return np.zeros(shape, dtype)
+
+
+def copy_async(buffer, tensor, origin):
+    buffer[...] = load(tensor, origin, buffer.shape)
+
+
+def wait():
+    pass
+
+
+def dot(a, b, acc=0):
+    return (a.astype(np.float32) @ b.astype(np.float32)) + acc
+
+
+def _widened(function):
+    def apply(x, *args, **keywords):
+        return function(
+            x if x.dtype.kind in "iu" or x.itemsize >= 4 else x.astype(np.float32), *args, **keywords
+        )
+
+    return apply
+
+
+sum, max, min, cumsum = map(_widened, (np.sum, np.max, np.min, np.cumsum))

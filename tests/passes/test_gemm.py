@@ -1,0 +1,142 @@
+"""One GEMM source over both paths: problems, operand orders, tiles and schedules."""
+
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16
+
+import tileexplore as te
+from tests.passes.data import assert_same, names_in, notes_of, poisoned, product, whole
+from tileexplore.hardware.targets import TARGETS
+
+gemm = te.kernels.gemm
+SMALL = {"BM": 64, "BN": 64, "BK": 32}
+
+PROBLEMS = {
+    "aligned": ((256, 256, 128), "CCC"),
+    "ragged": ((200, 136, 72), "CCC"),
+    "unaligned": ((131, 67, 33), "CCC"),
+    "four-byte aligned": ((70, 66, 38), "CCC"),
+    "tiny": ((1, 8, 8), "CCC"),
+    "one cell": ((1, 1, 1), "CCC"),
+    "a transposed": ((136, 136, 72), "FCC"),
+    "b transposed": ((136, 136, 72), "CFC"),
+    "all transposed": ((136, 136, 72), "FFF"),
+}
+
+
+def problem(sizes, orders="CCC", dtype=bfloat16, out=None):
+    m, n, k = sizes
+    a, b = whole(m, k, dtype=dtype, order=orders[0]), whole(k, n, dtype=dtype, order=orders[1], seed=1)
+    return a, b, poisoned(m, n, dtype=out or dtype, order=orders[2])
+
+
+def check(run, arguments, **options):
+    a, b, c = arguments
+    compiled = run(gemm, a, b, c, **options)
+    assert_same(c, product(a, b))
+    return compiled
+
+
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_problems(run, name):
+    check(run, problem(*PROBLEMS[name]), BM=128, BN=128, BK=64)
+
+
+@pytest.mark.parametrize("name", ["aligned", "unaligned", "all transposed"])
+@pytest.mark.parametrize("target", TARGETS)
+def test_every_target_compiles_with_no_spill(name, target):
+    compiled = gemm.compile(*problem(*PROBLEMS[name]), **SMALL, target=target)
+    assert compiled.resources.spill_bytes == 0
+    assert ("HGMMA" if target == "sm_90" else "HMMA") in compiled.inspect_ir("sass")
+
+
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_every_problem_reaches_cuda_for_every_target(name):
+    for target in TARGETS:
+        assert "__global__" in gemm.compile(*problem(*PROBLEMS[name]), target=target).inspect_ir("cuda")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "out"),
+    [(np.float16, np.float16), (np.float16, np.float32), (np.float32, np.float32), (np.float64, np.float32)],
+)
+@pytest.mark.parametrize("orders", ["CCC", "FFC"])
+def test_dtypes(run, dtype, out, orders):
+    if dtype is np.float64:
+        with pytest.raises(te.CompileError, match="float64"):
+            run(gemm, *problem((72, 72, 40), orders, dtype, out), **SMALL)
+    else:
+        check(run, problem((72, 72, 40), orders, dtype, out), **SMALL)
+
+
+def test_float32_is_exact(run):
+    a, b = np.full((16, 4), 1 + 2**-20, np.float32), np.ones((4, 16), np.float32)
+    c = poisoned(16, 16)
+    run(gemm, a, b, c, BM=16, BN=16, BK=4)
+    assert (c == 4 + 2**-18).all()
+
+
+@pytest.mark.parametrize("orders", ["CCC", "FFF"])
+@pytest.mark.parametrize(
+    "tile",
+    [
+        (16, 8, 16),
+        (32, 64, 16),
+        (64, 24, 48),
+        (64, 176, 32),
+        (192, 96, 32),
+        (256, 64, 32),
+        (128, 256, 64),
+        (64, 64, 128),
+        (20, 12, 10),
+    ],
+    ids=str,
+)
+def test_tiles(run, tile, orders):
+    check(run, problem((200, 264, 136), orders), **dict(zip(("BM", "BN", "BK"), tile, strict=True)))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"stages": stages} for stages in (1, 2, 5)),
+        *({"stages": stages, "specialize": False} for stages in (1, 2, 4)),
+        *({"warps": warps} for warps in (1, 3, 8, 16, 32)),
+        *({"vector": vector} for vector in (1, 2, 4, 16)),
+        *({"swizzle": swizzle} for swizzle in ("none", "xor")),
+        *({"order": order} for order in ("row", "column", 2)),
+        {"persistent": True},
+        {"persistent": False},
+        {"persistent": True, "specialize": False},
+    ],
+    ids=str,
+)
+def test_no_option_changes_the_result(run, options):
+    check(run, problem((136, 200, 104)), **SMALL, **options)
+
+
+@pytest.mark.parametrize("orders", ["CFC", "FCF"])
+def test_unswizzled_operands_in_either_order(run, orders):
+    check(run, problem((136, 72, 104), orders), **SMALL, swizzle="none")
+
+
+def test_strided_operands_take_a_slower_path_and_say_why(run):
+    a, b, c = whole(70, 80)[:, ::2], whole(40, 72)[::-1], poisoned(70, 144)[:, ::2]
+    notes = notes_of(check(run, (a, b, c), **SMALL), "slow-path")
+    assert any("A has no stride of 1" in note for note in notes)
+    assert any("B is empty, reversed or broadcast" in note for note in notes) == (run.target == "sm_90")
+
+
+def test_the_two_paths_use_their_own_instructions():
+    arguments = problem(*PROBLEMS["aligned"])
+    hopper, ampere = (gemm.compile(*arguments, target=target) for target in ("sm_90", "sm_80"))
+    assert {"cp.bulk.load", "mbarrier.wait", "wgmma.mma", "cp.bulk.store"} <= names_in(hopper, "thread")
+    assert "tile.roles" in names_in(hopper)
+    assert {"cp.async", "ldmatrix", "mma.sync"} <= names_in(ampere, "thread")
+    assert not notes_of(hopper, "slow-path") + notes_of(ampere, "slow-path")
+
+
+def test_the_largest_tile_keeps_wgmma_asynchronous():
+    compiled = gemm.compile(*problem(*PROBLEMS["aligned"]), BM=128, BN=256, BK=64, target="sm_90")
+    assert compiled.resources.spill_bytes == 0
+    assert not compiled.binary.notes
