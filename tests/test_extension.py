@@ -1,0 +1,90 @@
+import re
+import sys
+
+import pytest
+
+import tileexplore as te
+
+COPY = """\
+@te.kernel
+def copy(X, Y, *, N=64):
+    for i in te.grid(te.cdiv(X.shape[0], N)):
+        te.store(Y, (i * N,), te.load(X, (i * N,), (N,)))
+"""
+
+
+@pytest.fixture
+def shell(tmp_path, monkeypatch):
+    module = pytest.importorskip("IPython.core.interactiveshell")
+    from traitlets.config import Config
+
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # the shell replaces it
+    shell = module.InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
+    shell.display_formatter.active_types = shell.display_formatter.format_types
+    shell.run = lambda cell: shell.run_cell(cell, store_history=True)
+    shell.run("%load_ext tileexplore\nimport tileexplore as te\nx = te.spec(1024, te.float32)").raise_error()
+    yield shell
+    module.InteractiveShell.clear_instance()
+
+
+def printed(capsys):
+    return re.sub(r"\x1b\[[\d;]*m", "", capsys.readouterr().out)
+
+
+def test_a_compile_error_points_at_the_kernel_and_the_call(shell, capsys):
+    shell.run(COPY.replace("(N,))", "(N, N))"))
+    shell.run("pass\ncopy.compile(x, x)")
+    heading, *lines = printed(capsys).splitlines()
+    assert heading.startswith("CompileError: ")
+    assert lines[0] == "  Cell In[2], line 4, in copy"
+    assert set(lines[2].strip()) == {"^"}
+    assert lines[3:] == ["  Cell In[3], line 2", "    copy.compile(x, x)"]
+
+
+def test_an_argument_error_cites_its_line_once(shell, capsys):
+    shell.run(COPY)
+    shell.run("copy.compile(x, x, warps=0)")
+    text = printed(capsys)
+    assert text.count("Cell In[3], line 1") == 1
+    assert "Traceback" not in text and ".py" not in text
+
+
+def test_other_errors_keep_their_traceback(shell, capsys):
+    shell.run("1 / 0")
+    assert "Traceback" in printed(capsys)
+
+
+@pytest.mark.parametrize(
+    "code", ["copy.compile(x, x)", "te.layout.make_naive_tensor_descriptor_packed([2, 3])"]
+)
+def test_objects_display_as_pictures(shell, code):
+    shell.run(COPY)
+    value = shell.ev(code)
+    forms, _ = shell.display_formatter.format(value)
+    assert "data-tileexplore" in forms["text/html"]
+    assert forms["text/plain"] == repr(value)
+    assert "application/vnd.jupyter.widget-view+json" in forms
+
+
+@pytest.mark.parametrize("cell", [COPY, COPY.partition("\n")[2]], ids=["decorated", "plain"])
+def test_the_magic_defines_and_explores_its_kernel(shell, cell):
+    explorer = shell.run(f"%%tile x, x, N=[32, 64]\n{cell}").result
+    assert repr(explorer) == "<Explorer of copy, over N>"
+    assert explorer.compiled.kernel is shell.user_ns["copy"]
+    source = explorer.compiled.source
+    assert (source.file, source.first_line) == ("Cell In[2]", 2)
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [
+        (f"%%tile x x\n{COPY}", "takes a call's arguments"),
+        ("%%tile\ny = 1", "has no def"),
+        (f"%%tile\n{COPY}", "X, Y"),
+    ],
+)
+def test_the_magic_explains_a_mistake(shell, capsys, cell, message):
+    assert isinstance(shell.run(cell).error_in_exec, te.TileError)
+    text = printed(capsys)
+    assert message in text and "get_ipython" not in text

@@ -1,0 +1,98 @@
+"""`%load_ext tileexplore`: pictures for our objects, short errors, and the `%%tile` magic."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+import traceback
+from typing import Any
+
+import tileexplore
+from tileexplore.errors import ArgumentError, CompileError, Location, TileError
+from tileexplore.lang.notebook import cell_of
+
+_MAGIC_FILE = "<magic-tile>"  # lang/notebook.py looks in the running cell for source under such a name
+_BOLD_RED, _PLAIN = "\x1b[1;31m", "\x1b[0m"
+
+
+def _pictured_types() -> list[type]:
+    from tileexplore import layout
+    from tileexplore.layout.windows import TileWindow
+    from tileexplore.runtime.compiled import CompiledKernel
+
+    return [
+        CompiledKernel,
+        layout.TensorAdaptor,
+        layout.TensorView,
+        layout.TileDistribution,
+        layout.TileDistributionEncoding,
+        layout.SpaceFillingCurve,
+        TileWindow,
+    ]
+
+
+def load_ipython_extension(shell: Any) -> None:
+    for kind in _pictured_types():
+        shell.display_formatter.mimebundle_formatter.for_type(kind, _display)
+    # IPython asks each error for this. Its other hook, set_custom_exc, would displace another library's.
+    TileError._render_traceback_ = _short_traceback  # type: ignore[attr-defined]
+
+    def tile(line: str, cell: str) -> Any:
+        """Runs the cell, and explores the kernel that it defines. The line is `te.explore`'s arguments:
+
+        %%tile a, b, c, BM=[64, 128], stages=range(2, 5)
+        """
+        return _explore_cell(shell, line, cell)
+
+    tile._ipython_magic_no_var_expand = True  # type: ignore[attr-defined]
+    shell.register_magic_function(tile, "cell")
+
+
+def _display(obj: Any) -> dict[str, Any] | None:
+    from tileexplore.views.show import show
+
+    try:
+        return {**show(obj)._repr_mimebundle_(), "text/plain": repr(obj)}
+    except TileError:  # it has no picture, as when its lengths are symbols
+        return None
+
+
+def _short_traceback(error: TileError) -> list[str]:
+    """The message, the lines that it is about, and the user's line that led there."""
+    places = list(error.loc.chain()) if error.loc else []
+    for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):
+        module = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if module not in ("tileexplore", "IPython", "contextlib", "functools"):
+            name = frame.f_code.co_filename
+            file, dropped = cell_of(name) or (name, 0)
+            text = linecache.getline(name, number).rstrip()
+            is_new = all((place.file, place.line) != (file, number + dropped) for place in places)
+            if text and is_new and "get_ipython()" not in text:
+                places.append(Location(file, number + dropped, text=text))
+            break
+    heading = f"{_BOLD_RED}{type(error).__name__}{_PLAIN}: {error.message}"
+    return ["\n".join([heading, *(place.underlined() for place in places)])]
+
+
+def _explore_cell(shell: Any, line: str, cell: str) -> Any:
+    from tileexplore.runtime.kernel import Kernel
+    from tileexplore.views.explorer import explore
+
+    try:
+        arguments = compile(f"(lambda *args, **options: (args, options))({line}\n)", _MAGIC_FILE, "eval")
+    except SyntaxError:
+        raise ArgumentError(
+            f"%%tile takes a call's arguments, as in `%%tile a, b, BM=[64, 128], warps=4`, got `{line}`"
+        ) from None
+    text = shell.transform_cell(cell)
+    names = [node.name for node in ast.parse(text, _MAGIC_FILE).body if isinstance(node, ast.FunctionDef)]
+    if not names:
+        raise CompileError("%%tile explores the kernel that its cell defines, but the cell has no def")
+    space = shell.user_ns
+    space.setdefault("te", tileexplore)
+    exec(compile(text, _MAGIC_FILE, "exec", dont_inherit=True), space)
+    name = next((name for name in reversed(names) if isinstance(space[name], Kernel)), names[-1])
+    if not isinstance(space[name], Kernel):
+        space[name] = Kernel(space[name], {})
+    args, options = eval(arguments, space)
+    return explore(space[name], *args, **options)

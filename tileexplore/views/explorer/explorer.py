@@ -1,0 +1,209 @@
+"""`explore`, and the view that it returns."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from math import prod
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+from tileexplore.errors import ArgumentError
+from tileexplore.ir.core import Op
+from tileexplore.runtime.arguments import bind, check_keywords, plain, run_time_parameters
+from tileexplore.runtime.callsite import pointing_at_caller
+from tileexplore.runtime.compiled import CompiledKernel
+from tileexplore.runtime.kernel import Kernel
+from tileexplore.views.explorer import stored
+from tileexplore.views.explorer.controls import Control, listed, same, usual
+from tileexplore.views.explorer.report import FROM_TOOLS, Report
+from tileexplore.views.explorer.variants import Settings, Variants
+from tileexplore.views.picture import checked_integer
+from tileexplore.views.show import view_of
+from tileexplore.views.view import Data, View
+
+PAGE_LIMIT = 32  # configurations in a saved page, unless `save` is told otherwise
+_MODULE = Path(__file__).parent / "static" / "explorer.js"
+_TOOLS = ThreadPoolExecutor(1, "tileexplore-tools")
+
+
+def explore(kernel: Any, /, *args: Any, **options: Any) -> Explorer:
+    """The explorer of a kernel: its source, findings, IR, layouts, banks, registers, memory and pipeline.
+
+    It takes what a call takes. A tensor may be a `te.spec`, and all may be left out if the parameters are
+    annotated or the kernel has been called. A list or a range becomes a control, which starts at its
+    first value. With no list there are controls for the tile sizes and the usual options.
+
+        te.explore(gemm, a, b, c, BM=[64, 128], stages=range(2, 6), swizzle=["none", "xor"])
+    """
+    with pointing_at_caller():
+        controls = listed(options)
+        variants = _variants(kernel, args, options | {c.name: c.values[0] for c in controls})
+        for control in controls:
+            _check(variants, control.name, control.values)
+        return Explorer(variants, controls or usual(variants.first, variants.constants, _tile_ops(variants)))
+
+
+@view_of.register(CompiledKernel)
+def _show_compiled(compiled: CompiledKernel, /, **options: Any) -> View:
+    if options:
+        raise ArgumentError(
+            f"show takes no option for a compiled kernel: try te.explore, with {min(options)}"
+        )
+    return Explorer(Variants.of(compiled), [])
+
+
+view_of.register(Kernel, explore)
+
+
+def _variants(kernel: Any, args: tuple[Any, ...], keywords: Settings) -> Variants:
+    compiled = kernel if isinstance(kernel, CompiledKernel) else None
+    if compiled:
+        kernel, keywords = compiled.kernel, Variants.of(compiled).first | keywords
+    elif isinstance(kernel, FunctionType | str):
+        kernel = Kernel(kernel, {})
+    elif not isinstance(kernel, Kernel):
+        raise ArgumentError(f"explore takes a kernel, got {type(kernel).__name__}")
+    if not args and not any(p.name in keywords for p in run_time_parameters(kernel.source)):
+        try:
+            args = () if compiled else tuple(kernel.example_arguments())
+        except ArgumentError:
+            if not (compiled := kernel.latest):
+                raise
+        if compiled:
+            check_keywords(kernel.source, keywords)
+            known = Variants.of(compiled)
+            return Variants(kernel, known.call(known.first | {k: plain(v) for k, v in keywords.items()}))
+    return Variants(kernel, bind(kernel.source, args, kernel.defaults | keywords))
+
+
+def _check(variants: Variants, name: str, values: list[Any]) -> None:
+    check_keywords(variants.kernel.source, [name])
+    if name not in variants.first:
+        raise ArgumentError(f"{name} does not change what is compiled, so it cannot be a control")
+    for value in values:
+        variants.call({**variants.first, name: value})
+
+
+def _tile_ops(variants: Variants) -> list[Op]:
+    report = variants.report(variants.first)
+    return list(report.compiled.module("tile").walk()) if report.part("summary")["figures"] else []
+
+
+class Explorer(View):
+    """It displays itself in a notebook. `set` moves its controls, and `save` writes it as a page."""
+
+    page_width = 1100
+
+    def __init__(self, variants: Variants, controls: list[Control]) -> None:
+        self._variants, self._controls = variants, controls
+        self._report = variants.report(variants.first)
+        self._pinned: str | None = None
+        self._moves = 0
+        self._bar: Any = None
+        self._limit = PAGE_LIMIT
+        self._lock = threading.RLock()
+        name = variants.kernel.source.name
+        moving = f", over {', '.join(control.name for control in controls)}" if controls else ""
+        super().__init__(_MODULE, {"name": name, "state": self._state()}, f"Explorer of {name}{moving}")
+        self._become_latest()
+
+    @property
+    def compiled(self) -> CompiledKernel:
+        """The compilation on show, which can be called."""
+        return self._report.compiled
+
+    def set(self, **settings: Any) -> None:
+        """Moves controls. A constant or an option that has none gets one."""
+        settings = {name: plain(value) for name, value in settings.items()}
+        with pointing_at_caller():
+            for name, value in settings.items():
+                _check(self._variants, name, [value])
+        with self._lock:
+            before = self._report.settings
+            for name, value in settings.items():
+                control = next((control for control in self._controls if control.name == name), None)
+                if control:
+                    control.include(value)
+                elif not same(value, before[name]):
+                    self._controls.append(Control(name, [before[name]]).include(value))
+            self._report = self._variants.report(before | settings)
+            self._moves += 1
+            self._become_latest()
+            self.send({"state": self._state()})
+            if self._bar:
+                self._bar.follow(self._controls, self._report.settings)
+
+    def save(self, path: str | os.PathLike[str], limit: int = PAGE_LIMIT) -> None:
+        """Writes one page that works offline, with up to `limit` configurations nearest the one on show."""
+        with pointing_at_caller():
+            self._limit = checked_integer("limit", limit, 1, 4096)
+            if not Path(path).expanduser().parent.is_dir():  # better said before the wait than after it
+                raise ArgumentError(f"cannot save the page as {os.fspath(path)!r}: no such directory")
+            super().save(path)
+
+    def static_data(self, saving: bool) -> Data:
+        variants, report = self._variants, self._report
+        reports = [report]
+        if saving:
+            near = stored.nearest_first(variants, self._controls, report.settings)
+            reports = [variants.report(settings) for settings in itertools.islice(near, self._limit)]
+        controls = [
+            {"name": c.name, "labels": [variants.label(c.name, v) for v in c.values], "slider": c.is_slider}
+            for c in self._controls
+        ]
+        total = prod(len(control.values) for control in self._controls)
+        return {
+            "name": self.data["name"],
+            "first": list(variants.labels(variants.first).items()),
+            "start": variants.labels(report.settings),
+            "controls": controls if saving else [],
+            "total": total,
+            "partial": total > self._limit,
+            "saved": saving,
+            **stored.store(reports, everything=saving),
+        }
+
+    def answer(self, message: Data) -> Data:
+        """Answers static/reports.js. A slow part is not in the reply: it is sent when it is ready."""
+        if "pin" in message:
+            self._pinned = message["pin"]
+            return {}
+        if "part" not in message:
+            return {"state": self._state()}
+        report, name = self._find(message["key"]), message["part"]
+        if report.has(name) or name not in FROM_TOOLS:
+            return {"part": report.part(name)}
+        _TOOLS.submit(self._send_later, report, name)
+        return {}
+
+    def _find(self, key: str) -> Report:
+        report = self._report
+        return report if report.key == key else self._variants.report(self._variants.settings(key))
+
+    def _send_later(self, report: Report, name: str) -> None:
+        if report.key in (self._report.key, self._pinned):  # or else the controls have moved on
+            self.send({"key": report.key, "name": name, "part": report.part(name)})
+
+    def _state(self) -> Data:
+        """What a move sends unasked, so that the usual view needs no second trip."""
+        with self._lock:
+            report = self._report
+            names = ["summary", "listing/tile", *(["machine"] if report.has("machine") else [])]
+            return {"move": self._moves, "key": report.key, "parts": {n: report.part(n) for n in names}}
+
+    def _become_latest(self) -> None:
+        if self._report.has_graph:
+            self._variants.kernel.latest = self._report.compiled
+
+    def widget(self) -> Any:
+        """The controls and the views, as one ipywidgets box."""
+        if self._bar is None:
+            from tileexplore.views.explorer.widgets import ControlBar
+
+            self._bar = ControlBar(self._variants, self.set, super().widget())
+            self._bar.follow(self._controls, self._report.settings)
+        return self._bar.box

@@ -1,0 +1,71 @@
+"""The text of each stage and of each pass's result, with the source line behind every line."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+
+from tileexplore.cuda.listing import ptx_lines, sass_lines
+from tileexplore.errors import CompileError, Location
+from tileexplore.ir.core import Op
+from tileexplore.ir.ops import OPS
+from tileexplore.ir.printer import to_lines
+from tileexplore.passes.pipeline import STAGES, Step
+from tileexplore.runtime.compiled import CompiledKernel
+from tileexplore.views.explorer.places import Places
+from tileexplore.views.view import Data
+
+
+def stage_listing(compiled: CompiledKernel, places: Places, stage: str) -> Data:
+    if stage in STAGES:
+        module = compiled.module(stage)
+        names = sorted({op.name for op in module.walk()})
+        return {**_module_listing(module, places), "help": {name: OPS[name].help for name in names}}
+    source = compiled.cuda_source
+    if stage == "cuda":
+        return _listing(zip(source.text.splitlines(), source.locations, strict=True), places)
+    return _listing((ptx_lines if stage == "ptx" else sass_lines)(source, compiled.binary), places)
+
+
+def pass_listings(compiled: CompiledKernel, places: Places) -> Data:
+    """A pass that changes nothing has no listing. If one fails, the list ends at the stage before."""
+    steps: list[Step] = []
+    with suppress(CompileError):
+        for stage in STAGES:
+            steps = compiled.lowering.steps(stage)
+    passes, before = [], None
+    for step in steps:
+        listing = _module_listing(step.module, places)
+        changed = listing["lines"] != before
+        before = listing["lines"]
+        passes.append(
+            {
+                "name": step.name,
+                "stage": step.stage,
+                "help": _help(step),
+                "listing": listing if changed else None,
+            }
+        )
+    return {"passes": passes}
+
+
+def _help(step: Step) -> str:
+    """The first line of the pass's own documentation."""
+    homes = (f"passes.{step.name}", f"passes.threads.{step.name}", f"lang.{step.name.replace(' ', '')}")
+    modules = (sys.modules.get(f"tileexplore.{home}") for home in homes)
+    return next((module.__doc__.partition("\n")[0] for module in modules if module and module.__doc__), "")
+
+
+def _module_listing(module: Op, places: Places) -> Data:
+    return _listing(((text, op.loc if op else None) for text, op in to_lines(module)), places)
+
+
+def _listing(lines: Iterable[tuple[str, Location | None]], places: Places) -> Data:
+    """`at` has, for each line, its position in `places`."""
+    texts, at = [], []
+    known: dict[tuple[str, ...], int] = {}
+    for text, loc in lines:
+        texts.append(text)
+        at.append(known.setdefault(tuple(places.of(loc)), len(known)))
+    return {"lines": texts, "at": at, "places": [list(chain) for chain in known]}

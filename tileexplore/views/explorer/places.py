@@ -1,0 +1,39 @@
+"""The source on show, and short names for its lines, by which every view is tied to every other."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterable
+from pathlib import PurePath
+
+from tileexplore.errors import Location
+from tileexplore.lang.source import KernelSource
+from tileexplore.views.view import Data
+
+
+class Places:
+    """A place is "2:17": line 17 of the file or cell of the third function, the kernel being the first."""
+
+    def __init__(self, sources: Iterable[KernelSource]) -> None:
+        self._sources = list({(source.file, source.first_line): source for source in sources}.values())
+        self._places: dict[tuple[str, int], str] = {}
+        for k, source in enumerate(self._sources):
+            for line in range(source.first_line, source.first_line + source.text.count("\n")):
+                self._places.setdefault((source.file, line), f"{k}:{line}")
+
+    def of(self, loc: Location | None) -> list[str]:
+        """Its own line, then each call that it was inlined at."""
+        found = (self._places.get((link.file, link.line)) for link in loc.chain()) if loc else ()
+        return [place for place in found if place]
+
+    def data(self) -> list[Data]:
+        # Only the file's name: a page that is passed on should not tell of its author's directories.
+        return [
+            {
+                "name": source.name,
+                "file": PurePath(source.file).name,
+                "first": source.first_line,
+                "lines": textwrap.dedent(source.text).removesuffix("\n").split("\n"),
+            }
+            for source in self._sources
+        ]

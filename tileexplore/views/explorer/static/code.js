@@ -1,0 +1,78 @@
+// Lines of source, IR, CUDA, PTX or SASS: coloured, and tied to the selected source line.
+
+import { h, fill } from "../../static/dom.js";
+
+const ROW = 17; // pixels, as in code.css
+const CHUNK = 60; // lines that are laid out and coloured together, when they scroll into sight
+const KINDS = ["comment", "string", "keyword", "value", "number"];
+const rules = (...groups) => new RegExp(groups.map((group) => `(${group.source})`).join("|"), "g");
+const STRING = /"""[^]*?"""|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'/;
+const NUMBER = /(?<![\w.])\d[\w.]*/;
+const RULES = {
+  python: rules(/#.*/, STRING, /\b(?:def|for|in|if|elif|else|while|return|and|or|not|lambda|pass|assert|is|None|True|False)\b/, /@?\bte\.\w+/, NUMBER),
+  cuda: rules(/\/\/.*|^#line.*/, STRING, /#\w+|\b(?:for|if|else|while|return|const|extern|void|auto|int|unsigned|float|bool|__\w+__)\b/, /\b\w+::\w+/, NUMBER),
+  ir: rules(/\/\/.*|\/\*.*?\*\/|\btile\.(?:scalar|handle)<\w+>/, STRING, /\b(?!tile\.tensor|thread\.array)[a-z]\w*(?:\.[\w:]+)+|\b(?!U?[RP](?:\d+|Z|T)\b)[A-Z][A-Z\d]{2,}[\w.]*/, /[%#][\w.]+|\bU?[RP](?:\d+|Z|T)\b/, NUMBER),
+};
+
+export function colored(text, language) {
+  const pieces = [];
+  let end = 0;
+  for (const match of text.matchAll(RULES[language] ?? RULES.ir)) {
+    pieces.push(text.slice(end, match.index), h(`span.te-${KINDS[match.slice(1).findIndex(Boolean)]}-token`, match[0]));
+    end = match.index + match[0].length;
+  }
+  return [...pieces, text.slice(end)];
+}
+
+export const rowsOf = ({ lines, at, places }) => lines.map((text, k) => ({ text, places: places[at[k]] }));
+
+// A row is { text, places, margin, kind }; the margin is by default its source line.
+// `el.mark(place)` lights the rows of a place and gives their positions; `el.show(k)` scrolls to one.
+export function code(label, rows, language, onPick) {
+  const lines = rows.map(({ text, places, margin, kind }, k) =>
+    h(kind ? `div.te-line.te-${kind}` : "div.te-line", { "data-row": k }, h("i", margin ?? places[0]?.split(":")[1] ?? ""), h("span", text)),
+  );
+  const chunks = [];
+  for (let k = 0; k < rows.length; k += CHUNK) {
+    const some = lines.slice(k, k + CHUNK);
+    chunks.push(h("div.te-chunk", { style: `height: ${some.length * ROW}px` }, some));
+  }
+  const widest = rows.reduce((most, row) => Math.max(most, row.text.length), 0);
+  const el = h("div.te-code", { tabindex: 0, role: "group", "aria-label": label }, h("div", { style: `min-width: calc(${widest}ch + 56px)` }, chunks));
+  const color = (chunk) => {
+    observer.unobserve(chunk);
+    for (const line of chunk.children) if (rows[line.dataset.row].kind !== "gap") fill(line.lastChild, colored(line.lastChild.textContent, language));
+  };
+  const observer = new IntersectionObserver((entries) => entries.forEach((entry) => entry.isIntersecting && color(entry.target)), { root: el, rootMargin: "400px" });
+  chunks.slice(2).forEach((chunk) => observer.observe(chunk));
+  chunks.slice(0, 2).forEach(color);
+
+  let cursor = -1;
+  function pick(k) {
+    lines[cursor]?.classList.remove("te-cursor");
+    lines[(cursor = k)].classList.add("te-cursor");
+    onPick(rows[k], k);
+  }
+  const inSight = (k) => k * ROW >= el.scrollTop && (k + 1) * ROW <= el.scrollTop + el.clientHeight;
+  el.show = (k) => inSight(k) || (el.scrollTop = k * ROW - el.clientHeight / 4);
+  el.inSight = inSight;
+  el.mark = (place) => {
+    const found = [];
+    rows.forEach((row, k) => lines[k].classList.toggle("te-on", row.places.includes(place)) && found.push(k));
+    if (!found.includes(cursor) && rows[cursor]?.places.length) lines[cursor].classList.remove("te-cursor");
+    return found;
+  };
+  el.lines = lines;
+  el.onclick = (event) => {
+    const line = event.target.closest(".te-line");
+    if (line && getSelection().isCollapsed) pick(+line.dataset.row);
+  };
+  el.onkeydown = (event) => {
+    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    if (!step || !rows.length) return;
+    event.preventDefault();
+    pick(Math.max(0, Math.min(rows.length - 1, cursor < 0 ? Math.ceil(el.scrollTop / ROW) : cursor + step)));
+    if (!inSight(cursor)) el.scrollTop = cursor * ROW - (step > 0 ? el.clientHeight - ROW : 0);
+  };
+  return el;
+}

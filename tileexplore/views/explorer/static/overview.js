@@ -1,0 +1,48 @@
+// What is always on screen: the resource strip, the source with its marks, and the findings.
+
+import { h, fill } from "../../static/dom.js";
+import { code } from "./code.js";
+import { pressable } from "./parts.js";
+
+export const MARKS = { error: "✖", warning: "▲", note: "●" };
+const ORIGINS = {
+  predicted: "worked out by tileexplore's model, with no GPU",
+  ptxas: "reported by NVIDIA's assembler",
+  compiler: "exact: chosen by tileexplore's compiler",
+};
+
+// `pending` is whether ptxas has yet to answer.
+export function strip(figures, pinned, pending, openTab) {
+  return figures.map(({ name, text, value, origin, bad, tab }) => {
+    const old = pinned?.find((other) => other.name === name);
+    const differs = old && old.value !== null && value !== null && old.text !== text;
+    const el = h("div.te-figure", { role: "button", title: ORIGINS[origin], "data-figure": name },
+      h("div", h(bad ? "b.te-bad" : "b", value === null && pending ? "…" : text), differs && h("small", { title: "in the pinned configuration" }, `was ${old.text}`)),
+      h("div", name, " ", h("em", origin)),
+    );
+    return pressable(el, () => openTab(tab));
+  });
+}
+
+// `el.flag(findings)` sets the marks in the margin.
+export function sourceView(sources, onPick) {
+  const rows = sources.flatMap(({ name, file, first, lines }, k) => [
+    ...(k ? [{ text: `${name}, from ${file}`, places: [], kind: "gap" }] : []),
+    ...lines.map((text, n) => ({ text, places: [`${k}:${first + n}`] })),
+  ]);
+  const el = code("source", rows, "python", onPick);
+  el.flag = (findings) =>
+    rows.forEach(({ places: [place] }, k) => {
+      const here = findings.filter((finding) => finding.places.includes(place));
+      const title = here.map((finding) => finding.message).join("\n");
+      fill(el.lines[k].firstChild, here.length > 0 && h(`b.te-mark.te-is-${here[0].severity}`, { title }, MARKS[here[0].severity]), place?.split(":")[1]);
+    });
+  return el;
+}
+
+// `fixes(finding)` gives an element for what can be done about it.
+export function findingCard(finding, onPick, fixes) {
+  const { severity, code: kind, line, tile, message } = finding;
+  const heading = h("div", h(`b.te-is-${severity}`, MARKS[severity], " ", kind), h("span.te-note", [severity, line && `line ${line}`, tile].filter(Boolean).join(" · ")));
+  return pressable(h("div.te-finding", { role: "listitem", "data-code": kind }, heading, h("div", message), fixes), onPick);
+}

@@ -1,0 +1,81 @@
+"""The Layouts view: each tile of Tile IR, its layout, and why it got it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from tileexplore.errors import Location
+from tileexplore.ir.core import Op, Value
+from tileexplore.runtime.compiled import CompiledKernel
+from tileexplore.views.descriptor import descriptor_data
+from tileexplore.views.distribution import distribution_data
+from tileexplore.views.explorer.places import Places
+from tileexplore.views.picture import shape_text
+from tileexplore.views.view import Data
+
+
+class Tile(NamedTuple):
+    """Values that share a name, a type and a layout, such as an accumulator from turn to turn."""
+
+    name: str
+    value: Value
+    reason: str
+    locs: list[Location]
+
+
+def find_tiles(compiled: CompiledKernel) -> dict[Value, Tile]:
+    """The tile of each value that has a layout. One with no name takes that of what it is made from."""
+    reasons = compiled.lowering.reasons
+    tiles: dict[Value, Tile] = {}
+    alike: dict[object, Tile] = {}
+    for op in (op for function in compiled.functions for op in function.walk()):
+        for value in (*op.results, *(param for region in op.regions for param in region.params)):
+            if value.space in ("reg", "shared") and value.tensor.layout is not None:
+                name = value.name or _borrowed_name(op, tiles)
+                tile = Tile(name, value, reasons.get(value, ""), [])
+                tiles[value] = alike.setdefault((name, value.type), tile)
+        for value in () if op.regions or op.name == "scf.yield" else (*op.results, *op.args):
+            if value in tiles and op.loc and op.loc not in tiles[value].locs:
+                tiles[value].locs.append(op.loc)
+    return tiles
+
+
+def _borrowed_name(op: Op, tiles: dict[Value, Tile]) -> str:
+    names = (tiles[arg].name if arg in tiles else arg.name for arg in op.args if arg.space)
+    return next(filter(None, names), "temporary").removesuffix("_slots")
+
+
+def distinct(tiles: dict[Value, Tile]) -> list[Tile]:
+    return list({id(tile): tile for tile in tiles.values()}.values())
+
+
+def tile_id(tile: Tile) -> str:
+    """What the selection holds. It stays the same from one configuration to the next."""
+    return f"{tile.name} {tile.value.space} {tile.value.dtype} {len(tile.value.shape)}"
+
+
+def layouts_data(tiles: dict[Value, Tile], places: Places) -> Data:
+    return {
+        "tiles": [
+            {
+                "id": tile_id(tile),
+                "name": tile.name,
+                "space": "registers" if tile.value.is_tile else "shared",
+                "type": f"{shape_text(tile.value.shape)} {tile.value.dtype.short}",
+                "shape": list(tile.value.shape),
+                "layout": str(tile.value.layout),
+                "reason": tile.reason,
+                "places": list(dict.fromkeys(place for loc in tile.locs for place in places.of(loc))),
+            }
+            for tile in distinct(tiles)
+        ]
+    }
+
+
+def picture_data(tile: Tile) -> Data:
+    value = tile.value
+    if value.is_tile:
+        return distribution_data(value.layout, title="", shape=value.shape)
+    return descriptor_data(
+        value.layout, title="", shape=value.shape, element_bytes=value.dtype.dtype.itemsize
+    )
