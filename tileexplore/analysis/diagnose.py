@@ -10,6 +10,8 @@ from tileexplore.analysis.bounds import bounds_diagnostics
 from tileexplore.analysis.coalescing import coalescing_diagnostics, vector_diagnostics
 from tileexplore.analysis.conflicts import conflict_diagnostics
 from tileexplore.analysis.occupancy import Occupancy, occupancy
+from tileexplore.analysis.registers import RegisterReport, register_report
+from tileexplore.analysis.registers_spills import spill_diagnostics
 from tileexplore.analysis.sectors import SectorReport, sector_reports
 from tileexplore.analysis.shared_map import SharedMap, limit_diagnostics, shared_maps
 from tileexplore.analysis.subject import Subject
@@ -38,6 +40,11 @@ class Analysis(Subject):
     def timelines(self) -> list[Timeline]:
         return timelines(self)
 
+    @cached_property
+    def registers(self) -> list[RegisterReport]:
+        """One for each of `functions`."""
+        return [register_report(function) for function in self.functions]
+
     def occupancy(self, function: Op, registers: int | None) -> Occupancy:
         """Of one of `functions`, if a thread takes this many registers."""
         return occupancy(self.target, registers, function.attrs["threads"], function.attrs["shared_bytes"])
@@ -55,6 +62,7 @@ CHECKS: tuple[Callable[[Analysis], Iterable[Diagnostic]], ...] = (
     lambda analysis: coalescing_diagnostics(analysis, analysis.sectors),
     vector_diagnostics,
     bounds_diagnostics,
+    lambda analysis: spill_diagnostics(analysis, analysis.registers),
     lambda analysis: analysis.lowering.notes,
 )
 

@@ -1,0 +1,177 @@
+"""Predicted register pressure: live ranges by named tile and by warp role, against the limit."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from tileexplore.analysis.registers_liveness import Liveness
+from tileexplore.analysis.registers_model import WEIGHTS, Weights, allocation, demands
+from tileexplore.errors import Location
+from tileexplore.hardware.occupancy import register_limit
+from tileexplore.hardware.targets import MAX_REGISTERS_PER_THREAD
+from tileexplore.ir.core import Op, Value
+
+OTHERS = "addresses and scalars"
+_PRODUCTS = ("tile.mma", "tile.dot")
+
+
+@dataclass(frozen=True)
+class LiveRange:
+    """One of the user's tiles through all its versions; or, with no `values`, everything that is no tile."""
+
+    name: str
+    loc: Location | None  # where it first takes registers
+    shape: tuple[int, ...]  # of its largest version
+    dtype: str
+    held: tuple[int, ...]  # a thread's registers after each step of the role; 0 where it is dead
+    values: tuple[Value, ...] = field(repr=False)
+
+    @property
+    def registers(self) -> int:
+        return max(self.held)
+
+    @property
+    def first(self) -> int:
+        return next(step for step, count in enumerate(self.held) if count)
+
+    @property
+    def last(self) -> int:
+        return max(step for step, count in enumerate(self.held) if count)
+
+
+@dataclass(frozen=True)
+class RolePressure:
+    """The warps that run one program."""
+
+    role: str  # "compute" or "producer"
+    warps: int
+    limit: int
+    limit_reason: str  # completes "the limit is 168, ..."
+    ranges: tuple[LiveRange, ...]  # tiles in order of birth, then the others
+    ops: tuple[Op, ...] = field(repr=False)  # the steps: in program order, without scalar arithmetic
+    doubt: int = 0  # by how much the peak may be too low
+
+    @property
+    def steps(self) -> tuple[Location | None, ...]:
+        return tuple(op.loc for op in self.ops)
+
+    @property
+    def pressure(self) -> tuple[int, ...]:
+        """The registers that a thread needs after each step."""
+        return tuple(map(sum, zip(*(each.held for each in self.ranges), strict=True)))
+
+    @property
+    def peak(self) -> int:
+        return max(self.pressure)
+
+    @property
+    def peak_step(self) -> int:
+        return self.pressure.index(self.peak)
+
+    @property
+    def peak_loc(self) -> Location | None:
+        return self.ops[self.peak_step].loc
+
+    @property
+    def largest_at_peak(self) -> list[LiveRange]:
+        """The tiles that are live at the peak, largest first."""
+        step = self.peak_step
+        return sorted((r for r in self.ranges if r.values and r.held[step]), key=lambda r: -r.held[step])
+
+    @property
+    def excess(self) -> int:
+        """How far the peak is into the registers that cannot be counted on."""
+        return max(self.peak + self.doubt - self.limit, 0)
+
+    @property
+    def spills(self) -> bool:
+        return self.excess > 0
+
+
+@dataclass(frozen=True)
+class RegisterReport:
+    function: str
+    roles: tuple[RolePressure, ...]
+    estimate: int  # of what ptxas will report. It takes more than the peak where it can, to hide latency
+    trades: bool  # the roles use setmaxnreg, so ptxas reports only what each thread starts with
+
+    @property
+    def spills(self) -> bool:
+        return any(role.spills for role in self.roles)
+
+
+def register_report(function: Op, weights: Weights = WEIGHTS) -> RegisterReport:
+    """`function` is a tile.func of final Tile IR."""
+    threads, warps = function.attrs["threads"], function.attrs["warps"]
+    limit = register_limit(threads)
+    reason = "the most that a thread can have"
+    if limit < MAX_REGISTERS_PER_THREAD:
+        reason = f"the most that each of a block's {threads} threads can have"
+    programs, limits = [("compute", warps, function.region.ops)], [limit, limit]
+    split = next((op for op in function.region.ops if op.name == "tile.roles"), None)
+    trades = split is not None and "registers" in split.attrs
+    if split:
+        compute, producer = split.regions
+        programs = [
+            ("compute", warps, compute.ops),
+            ("producer", split.attrs["producer_warps"], producer.ops),
+        ]
+        if trades:
+            limits, reason = split.attrs["registers"], "this role's share under setmaxnreg"
+    roles, everywhere = [], []
+    for (role, count, ops), most in zip(programs, limits, strict=False):
+        liveness = Liveness(ops)
+        steps = [op for op in liveness.steps if _is_shown(op)]
+        found = demands(liveness, steps)
+        others = LiveRange(OTHERS, None, (), "", tuple(each.others(weights) for each in found), ())
+        ranges = (*_tile_ranges(liveness, steps), others)
+        roles.append(RolePressure(role, count, most, reason, ranges, tuple(steps or [function])))
+        everywhere += found
+    estimate = limit if trades else allocation(everywhere, threads, weights)
+    return RegisterReport(function.attrs["name"], tuple(roles), estimate, trades)
+
+
+def _is_shown(op: Op) -> bool:
+    values = (*op.args, *op.results)
+    return op.name != "tile.dim" and any(value.is_tile or value.space == "global" for value in values)
+
+
+def _tile_ranges(liveness: Liveness, steps: Sequence[Op]) -> list[LiveRange]:
+    tiles = {tile for op in steps for tile in liveness.live.get(op, ())}
+    groups: dict[str, list[Value]] = defaultdict(list)
+    for tile in sorted(tiles, key=lambda tile: (liveness.position[liveness.defined_by[tile]], tile.name)):
+        groups[_name(liveness, tile)].append(tile)
+    ranges = []
+    for name, values in groups.items():
+        sizes = {tile: liveness.size(tile) for tile in values}
+        held = tuple(sum(sizes.get(tile, 0) for tile in liveness.live[op]) for op in steps)
+        largest, loc = max(values, key=sizes.__getitem__), liveness.defined_by[values[0]].loc
+        ranges.append(LiveRange(name, loc, largest.shape, largest.dtype.name, held, tuple(values)))
+    return ranges
+
+
+def _name(liveness: Liveness, tile: Value) -> str:
+    """Its own; or that of the tile which it becomes or is made from; or words for where it comes from."""
+    op, later = liveness.defined_by[tile], tile
+    while not later.name and (successor := _successor(liveness, later)):
+        later = successor
+    if later.name:
+        return later.name
+    if op.name in ("tile.load", "tile.gather"):
+        buffer = op.args[0].name.removesuffix("_shared").removesuffix("_slots")
+        names = [f"tile of {buffer}"] if buffer not in ("", "tile") else []
+    else:
+        operands = () if op.name in _PRODUCTS else op.args
+        names = [arg.name for arg in operands if arg.is_tile and arg.shape == tile.shape and arg.name]
+    return names[0] if names else f"line {op.loc.line}'s temporary" if op.loc else "temporary"
+
+
+def _successor(liveness: Liveness, tile: Value) -> Value | None:
+    """The next version of a tile: what its one user makes of it, and of no other tile of its size."""
+    users = liveness.users[tile]
+    if len(users) != 1 or len(users[0].results) != 1 or users[0].result.shape != tile.shape:
+        return None
+    operands = users[0].args[2:] if users[0].name in _PRODUCTS else users[0].args
+    return users[0].result if [arg for arg in operands if arg.is_tile] == [tile] else None
