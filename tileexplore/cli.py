@@ -7,6 +7,7 @@ import ast
 import secrets
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -86,7 +87,7 @@ def _lab(args: argparse.Namespace) -> int:
 
 def _declare_bench(commands: Any) -> None:
     bench = commands.add_parser("bench", help="check a library kernel, then time it beside the vendor's")
-    bench.add_argument("kernel", help="gemm")
+    bench.add_argument("kernel", help="gemm, softmax, rmsnorm, ...")
     bench.add_argument("--shape", nargs="+", type=int, action="append", metavar="N", help="M N K; repeatable")
     bench.add_argument("--dtype", default="bfloat16", help="bfloat16 (default), float16 or float32")
     bench.add_argument(
@@ -99,16 +100,19 @@ def _declare_bench(commands: Any) -> None:
     )
     bench.add_argument("--column-major", nargs="+", default=[], metavar="TENSOR", help="such as B")
     bench.add_argument("--rounds", type=int, default=50, help="timed runs of each candidate (default: 50)")
+    bench.add_argument("--no-torch-compile", action="store_true", help="leave out that slow baseline")
     bench.set_defaults(run=_bench)
 
 
 def _bench(args: argparse.Namespace) -> int:
     from tileexplore.bench.compare import combinations, compare
+    from tileexplore.bench.library import measure
     from tileexplore.kernels.registry import find_entry
 
     entry, option_sets, failed = find_entry(args.kernel), combinations(**dict(args.option)), False
+    run: Any = compare if args.kernel == "gemm" else partial(measure, torch_compile=not args.no_torch_compile)
     for shape in args.shape or [entry.shape]:
-        comparison = compare(entry, shape, option_sets, args.dtype, args.column_major, args.rounds)
+        comparison = run(entry, shape, option_sets, args.dtype, args.column_major, args.rounds)
         print(comparison, end="\n\n", flush=True)
         failed |= any(candidate.problem for candidate in comparison.candidates)
     return int(failed)

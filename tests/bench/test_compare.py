@@ -56,8 +56,7 @@ def test_a_candidate_that_writes_half_is_wrong_whatever_ran_before():
         GEMM,
         kernel=fill,
         sides=("N",),
-        reference=lambda: torch.ones(8, device="cuda"),
-        baseline=lambda torch, y: y.fill_(1),
+        in_torch=lambda torch: torch.ones(8, device="cuda"),
         flops=lambda n: n,
     )
     whole, half = compare(entry, [8], combinations(PARTS=[1, 2]), rounds=2).candidates

@@ -1,63 +1,45 @@
-"""What `tileexplore report` and `tileexplore bench` know of each library kernel."""
+"""The library's kernels by name, each with a problem that fills a GPU and torch's way to solve it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
+from tileexplore import kernels
 from tileexplore.errors import ArgumentError
-from tileexplore.kernels.matmul import gemm
-from tileexplore.runtime.kernel import Kernel
-from tileexplore.runtime.spec import Spec, spec
+from tileexplore.kernels.entry import Entry
+
+__all__ = ["LIBRARY", "Entry", "find_entry"]
+
+_ROWS = (("M", "N"), (32768, 4096))
 
 
-@dataclass(frozen=True)
-class Entry:
-    """The kernel's parameters are annotated with named sides, and the last one is its output."""
-
-    kernel: Kernel
-    sides: tuple[str, ...]  # the names whose lengths make up a problem's shape
-    shape: tuple[int, ...]  # a problem that fills a GPU
-    reference: Callable[..., Any]  # the output, from float32 inputs of NumPy or torch
-    baseline: Callable[..., Any]  # takes torch, then the kernel's arguments
-    baseline_name: str
-    flops: Callable[..., int]  # of a problem's shape
-
-    def specs(self, shape: Sequence[int] | None = None, dtype: object = None) -> list[Spec]:
-        """Arguments for `compile`. The dtype is by default that of the annotations."""
-        shape = self.shape if shape is None else tuple(shape)
-        if len(shape) != len(self.sides):
-            raise ArgumentError(
-                f"a shape of {self.kernel.source.name} is {' '.join(self.sides)}, got {shape}"
-            )
-        lengths = dict(zip(self.sides, shape, strict=True))
-        return [
-            spec([lengths.get(side, side) for side in example.shape], dtype or example.dtype)
-            for example in self.kernel.example_arguments()
-        ]
-
-    def example(self, shape: Sequence[int], dtype: object = None, seed: int = 0) -> list[Any]:
-        """NumPy arguments: random inputs, and an output full of NaN."""
-        *inputs, output = self.specs(shape, dtype)
-        random = np.random.default_rng(seed)
-        arrays = [random.standard_normal(wanted.sides, np.float32).astype(wanted.dtype) for wanted in inputs]
-        return [*arrays, np.full(output.sides, np.nan, output.dtype)]
+def _rmsnorm(torch: Any, x: Any, w: Any) -> Any:
+    return torch.nn.functional.rms_norm(x, w.shape, w, 1e-6)
 
 
-LIBRARY = {
-    "gemm": Entry(
-        gemm,
-        sides=("M", "N", "K"),
-        shape=(4096, 4096, 4096),
-        reference=lambda a, b: a @ b,
-        baseline=lambda torch, a, b, c: torch.matmul(a, b, out=c),
-        baseline_name="cuBLAS",
+def _cast_fp8(torch: Any, x: Any) -> Any:
+    scales = x.abs().amax(1).float().clamp(min=1e-30) / 448
+    return (x / scales[:, None]).clamp(-448, 448), scales
+
+
+_ENTRIES = [
+    Entry(kernels.add, *_ROWS, lambda torch, x, y: x + y),
+    Entry(kernels.transpose, *_ROWS, lambda torch, x: x.T.contiguous()),
+    Entry(kernels.softmax, *_ROWS, lambda torch, x: torch.softmax(x, 1)),
+    Entry(kernels.rmsnorm, *_ROWS, _rmsnorm),
+    Entry(kernels.layernorm, *_ROWS, lambda torch, x, w, b: torch.nn.functional.layer_norm(x, w.shape, w, b)),
+    Entry(kernels.cast_fp8, *_ROWS, _cast_fp8, outputs=2),
+    Entry(kernels.add_rmsnorm, *_ROWS, lambda torch, x, r, w: (s := x + r, _rmsnorm(torch, s, w)), outputs=2),
+    Entry(
+        kernels.gemm,
+        ("M", "N", "K"),
+        (4096, 4096, 4096),
+        lambda torch, a, b: a @ b,
+        "cuBLAS",
         flops=lambda m, n, k: 2 * m * n * k,
     ),
-}
+]
+LIBRARY = {entry.kernel.source.name: entry for entry in _ENTRIES}
 
 
 def find_entry(name: str) -> Entry:

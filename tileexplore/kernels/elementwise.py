@@ -1,0 +1,22 @@
+# Kernels are in the tile language, which mypy cannot type.
+# mypy: ignore-errors
+"""Kernels that touch each cell once."""
+
+import tileexplore as te
+
+MATRIX = te.spec(("M", "N"), te.bfloat16)
+
+
+@te.kernel
+def add(X: MATRIX, Y: MATRIX, Z: MATRIX, *, BM=4, BN=512):
+    """Z = X + Y."""
+    for i, j in te.grid(te.cdiv(Z.shape[0], BM), te.cdiv(Z.shape[1], BN)):
+        origin = (i * BM, j * BN)
+        te.store(Z, origin, te.load(X, origin, (BM, BN)) + te.load(Y, origin, (BM, BN)))
+
+
+@te.kernel
+def transpose(X: MATRIX, Y: te.spec(("N", "M"), te.bfloat16), *, BM=64, BN=64):
+    """Y = X.T. The compiler turns each tile in shared memory, so that both sides are coalesced."""
+    for i, j in te.grid(te.cdiv(X.shape[0], BM), te.cdiv(X.shape[1], BN)):
+        te.store(Y, (j * BN, i * BM), te.load(X, (i * BM, j * BN), (BM, BN)).T)

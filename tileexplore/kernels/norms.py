@@ -1,0 +1,112 @@
+# Kernels are in the tile language, which mypy cannot type.
+# mypy: ignore-errors
+"""Kernels that scale each row by a statistic of it. They compute in float32, or float64 for float64."""
+
+import math
+
+import ml_dtypes
+
+import tileexplore as te
+from tileexplore.kernels.rows import TILE, WIDTHS, for_rows, reader, widened
+
+MATRIX = te.spec(("M", "N"), te.bfloat16)
+ROW = te.spec(("N",), te.bfloat16)
+
+
+def _row_sums(rows, term):
+    total = 0
+    for j in rows.columns:
+        total += te.sum(term(j), axis=1, keepdims=True)
+    return total
+
+
+@te.kernel
+def softmax(X: MATRIX, Y: MATRIX, *, TILE=TILE, WIDTHS=WIDTHS):
+    """The softmax of each row. A row that is all -inf gives zeros."""
+
+    def weights(x, top):
+        return te.exp2((x - te.where(top == -math.inf, 0, top)) * math.log2(math.e))
+
+    def body(rows):
+        top, total = -math.inf, 0
+        for j in rows.columns:
+            before, top = top, te.maximum(top, te.max(rows.chunk(j), axis=1, keepdims=True))
+            total = total * weights(before, top) + te.sum(weights(rows.chunk(j), top), axis=1, keepdims=True)
+        scale = te.where(total == 0, 0, 1 / total)
+        for j in rows.columns:
+            te.store(Y, (rows.first, j), weights(rows.chunk(j), top) * scale)
+
+    for_rows(X.shape, reader(X, fill=-math.inf), body, TILE, WIDTHS)
+
+
+@te.kernel
+def rmsnorm(X: MATRIX, W: ROW, Y: MATRIX, eps=1e-6, *, TILE=TILE, WIDTHS=WIDTHS):
+    """Y = X / sqrt(mean(X ** 2) + eps) * W, along each row."""
+
+    def body(rows):
+        scale = te.rsqrt(_row_sums(rows, lambda j: rows.chunk(j) * rows.chunk(j)) / X.shape[1] + eps)
+        for j in rows.columns:
+            te.store(Y, (rows.first, j), rows.chunk(j) * scale * te.load(W, j, rows.width))
+
+    for_rows(X.shape, reader(X), body, TILE, WIDTHS)
+
+
+@te.kernel
+def add_rmsnorm(X: MATRIX, R: MATRIX, W: ROW, S: MATRIX, Y: MATRIX, eps=1e-6, *, TILE=TILE, WIDTHS=WIDTHS):
+    """S = X + R, and Y is the `rmsnorm` of that sum before it is rounded. S may be R, and Y may be X."""
+
+    def read(origin, shape):
+        return widened(te.load(X, origin, shape)) + te.load(R, origin, shape)
+
+    def body(rows):
+        scale = te.rsqrt(_row_sums(rows, lambda j: rows.chunk(j) * rows.chunk(j)) / X.shape[1] + eps)
+        for j in rows.columns:
+            total = rows.chunk(j)
+            te.store(S, (rows.first, j), total)
+            te.store(Y, (rows.first, j), total * scale * te.load(W, j, rows.width))
+
+    for_rows(X.shape, read, body, TILE, WIDTHS)
+
+
+@te.kernel
+def layernorm(X: MATRIX, W: ROW, B: ROW, Y: MATRIX, eps=1e-5, *, TILE=TILE, WIDTHS=WIDTHS):
+    """Y = (X - mean) / sqrt(variance + eps) * W + B, along each row."""
+    length = X.shape[1]
+
+    def body(rows):
+        mean = _row_sums(rows, rows.chunk) / length
+
+        def squares(j):  # around the mean, since mean(x ** 2) - mean ** 2 cancels when the mean is large
+            centred = rows.chunk(j) - mean
+            return te.where(j + te.arange(rows.width) < length, centred * centred, 0)
+
+        scale = te.rsqrt(_row_sums(rows, squares) / length + eps)
+        for j in rows.columns:
+            w, b = te.load(W, j, rows.width), te.load(B, j, rows.width)
+            te.store(Y, (rows.first, j), (rows.chunk(j) - mean) * scale * w + b)
+
+    for_rows(X.shape, reader(X), body, TILE, WIDTHS)
+
+
+@te.kernel
+def cast_fp8(
+    X: MATRIX,
+    Y: te.spec(("M", "N"), te.float8_e4m3fn),
+    S: te.spec(("M",), te.float32),
+    *,
+    TILE=TILE,
+    WIDTHS=WIDTHS,
+):
+    """Quantises each row (a token), so that X is about Y * S[:, None] and the row spans Y's range."""
+    assert Y.dtype in (te.float8_e4m3fn, te.float8_e5m2), f"Y must be an 8-bit float, got {Y.dtype}"
+    largest = float(ml_dtypes.finfo(Y.dtype.dtype).max)
+
+    def body(rows):
+        top = 1e-30  # so that a row of zeros has a scale to divide by
+        for j in rows.columns:
+            top = te.maximum(top, te.max(abs(rows.chunk(j)), axis=1, keepdims=True))
+        te.store(S, rows.first, top[:, 0] / largest)
+        for j in rows.columns:
+            te.store(Y, (rows.first, j), (rows.chunk(j) * (largest / top)).astype(Y.dtype, saturate=True))
+
+    for_rows(X.shape, reader(X), body, TILE, WIDTHS)
