@@ -8,6 +8,7 @@ import pytest
 import tileexplore as te
 from tests.views import samples
 from tests.views.browser import ROOT, cell_color, cell_position, click_cell, grid, hover_cell
+from tileexplore import layout as tl
 from tileexplore.views.bundle import STATIC
 from tileexplore.views.view import View
 
@@ -183,6 +184,15 @@ def test_gather_shows_the_elements_that_are_loaded(saved, expect):
     root = saved(te.show(samples.gather))
     hover_cell(root, "registers", 1, 1)
     expect(status(root)).to_contain_text(f"value {samples.gather.load().get_element([1, 1]):.0f} thread 0")
+
+
+def test_a_vector_that_crosses_padding_is_pointed_out(saved, expect):
+    view = tl.pad_tensor_view(samples.matrix, [8, 8], [True, True])
+    root = saved(te.show(tl.make_tile_window(view, [8, 8], [0, 12], samples.small), thread=3))
+    expect(status(root)).to_contain_text("elements (0, 18) (0, 19)")
+    expect(status(root)).not_to_contain_text("crosses padding")
+    root.get_by_role("slider", name="origin x1").fill("13")
+    expect(status(root)).to_contain_text("crosses padding")
 
 
 def test_a_notebooks_html_states_its_cap(page, expect):

@@ -94,10 +94,13 @@ class Echo(View):
     def answer(self, n):
         return n + 1
 Echo(pathlib.Path({str(module)!r}), {{"text": "a"}}, "echo")"""
-    outputs = lab.run(lab_page, "echo", [source, "import sys; 'tileexplore' in ' '.join(sys.argv)"])
+    outputs = lab.run(lab_page, "echo", [source, "'tileexplore' in get_ipython().extension_manager.loaded"])
     outputs[0].locator("button").click()
     expect(outputs[0].locator("button")).to_have_text("21")
     expect(outputs[1]).to_contain_text("True")
+    assert not lab_page.evaluate(
+        "jupyterapp.isPluginActivated('@jupyterlab/apputils-extension:announcements')"
+    )
     assert lab.info["hostname"] == "127.0.0.1"
     with pytest.raises(urllib.error.HTTPError, match="403"):
         urllib.request.build_opener(urllib.request.ProxyHandler({})).open(lab.info["url"] + "api/contents")

@@ -239,7 +239,7 @@ def _cells(
         xlabel=(names[-1] if names else "") + held, ylabel=names[-2] if len(names) > 1 else "", anchor="N"
     )
     for axis, first, n in ((axes.xaxis, left, cols), (axes.yaxis, top, rows)):
-        axis.set_ticks(range(first, first + n, 1 << ((n - 1) // 16).bit_length()))
+        axis.set_ticks(range(first, first + n, 1 << ((max(rows, cols) - 1) // 16).bit_length()))
     axes.tick_params(length=0, labelsize=8)
     axes.spines[:].set_visible(False)
 

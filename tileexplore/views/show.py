@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-import importlib.util
+import importlib
 from typing import Any
 
 from tileexplore.errors import ArgumentError
@@ -35,6 +35,5 @@ def show(obj: Any, /, **options: Any) -> View:
     for provider in _PROVIDERS:
         if view_of.dispatch(type(obj)) is not view_of.dispatch(object):
             break
-        if importlib.util.find_spec(provider):
-            importlib.import_module(provider)
+        importlib.import_module(provider)
     return view_of(obj, **options)

@@ -233,7 +233,10 @@ export function draw(root, data) {
       );
     } else {
       const indices = who ? accesses[step].map(indexOf).filter(Boolean) : [];
-      const first = indices[0] && read(indices[0]);
+      const [first, ...rest] = indices.map(read);
+      const follows = (next, k) =>
+        next.valid === first.valid && (!next.valid || next.offset === first.offset + k + 1);
+      const broken = first && !rest.every((next, k) => !next || follows(next, k));
       line.set(
         tensor && ["origin", tuple(origin)],
         who && [noun, step],
@@ -241,6 +244,7 @@ export function draw(root, data) {
         who && ["registers", list(accesses[step])],
         who && ["elements", list(indices.map(tuple))],
         first?.valid && ["offset", first.offset],
+        broken && "This vector crosses padding or a gap, so a real access moves other elements than these.",
       );
     }
     tile.refresh();
@@ -252,7 +256,7 @@ export function draw(root, data) {
       tileCaption,
       caption(tensor ? "Tensor" : "Tile", sheet.isPartial() ? `showing ${sheet.extent()}` : hint),
     );
-    fill(registerCaption, caption(`Thread ${thread}`, "its registers, placed as in the tile"));
+    fill(registerCaption, caption(`Thread ${thread}`, "its registers"));
     tile.repaint();
     registers?.repaint?.();
     refresh();
@@ -289,7 +293,7 @@ export function draw(root, data) {
       h(
         "div.te-row",
         h("div.te-wide", tileCaption, picture),
-        who && h("div.te-narrow", registerCaption, registers),
+        who && h("div.te-narrow", { style: own.cols < 4 && "flex-basis: 150px" }, registerCaption, registers),
       ),
       keys,
       line,
