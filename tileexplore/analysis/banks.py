@@ -131,6 +131,16 @@ class BankReport:
         return BankInstruction(warp, step, tuple(lanes), phases)
 
 
+def _costs(instruction: str, rows: Any) -> Any:
+    """Most instructions repeat another's pattern some whole words away, and are costed once."""
+    last_word = rows.max(axis=1, keepdims=True) // WORD_BYTES * WORD_BYTES
+    shifted = np.where(rows == INACTIVE, WORD_BYTES, rows - last_word)
+    firsts: dict[bytes, int] = {}
+    alike = [firsts.setdefault(row.tobytes(), position) for position, row in enumerate(shifted)]
+    distinct = list(firsts.values())
+    return phase_costs(instruction, rows[distinct])[np.searchsorted(distinct, alike)]
+
+
 def shared_pattern(op: Op, warps: int, origin: Sequence[int], address: int) -> Pattern:
     """`address` is the buffer's. A cp.async writes its whole buffer, wherever its source is."""
     buffer, lanes = op.args[0], window_lanes(op, warps)
@@ -142,7 +152,7 @@ def shared_pattern(op: Op, warps: int, origin: Sequence[int], address: int) -> P
     )
     offsets = buffer.layout.apply(dict(enumerate(cells)), OFFSET)
     addresses = np.where(active, address + offsets * buffer.dtype.itemsize, INACTIVE)
-    costs = phase_costs(instruction, addresses.reshape(-1, WARP_SIZE)).reshape(*active.shape[:2], -1)
+    costs = _costs(instruction, addresses.reshape(-1, WARP_SIZE)).reshape(*active.shape[:2], -1)
     return Pattern(addresses, cells, costs, int(costs.sum()), int(np.count_nonzero(costs)))
 
 
@@ -157,7 +167,7 @@ def bank_reports(subject: Subject) -> list[BankReport]:
 
 def _report(subject: Subject, function: Op, ops: list[Op]) -> BankReport:
     patterns: dict[tuple[Op, tuple[int, ...], int], Pattern] = {}
-    totals = np.zeros(3)
+    counts: dict[object, float] = defaultdict(float)
     for op in ops:
         for visit, count in subject.visits_of(op).items():
             is_copy = op.name == "tile.cp_async"
@@ -166,12 +176,14 @@ def _report(subject: Subject, function: Op, ops: list[Op]) -> BankReport:
                 key = (op, origin, visit.address % _ROW_BYTES)
                 if key not in patterns:
                     patterns[key] = shared_pattern(op, function.attrs["warps"], origin, visit.address)
-                found = patterns[key]
-                issued = np.count_nonzero(found.costs.any(axis=2))
-                totals += np.array([found.wavefronts, found.ideal, issued]) * count / len(origins)
+                counts[key] += count / len(origins)
+    totals = sum(
+        np.array([found.wavefronts, found.ideal, np.count_nonzero(found.costs.any(axis=2))]) * counts[key]
+        for key, found in patterns.items()
+    )
     (op, *_), worst = max(patterns.items(), key=lambda p: (p[1].wavefronts - p[1].ideal, p[1].wavefronts))
     buffer = op.args[0]
-    wavefronts, ideal, instructions = (round(total) for total in totals.tolist())
+    wavefronts, ideal, instructions = (round(total) for total in np.asarray(totals).tolist())
     return BankReport(
         function=function.attrs["name"],
         loc=op.loc,

@@ -17,7 +17,7 @@ from tileexplore.analysis.words import once_a_line
 from tileexplore.diagnostics import Diagnostic, Severity
 from tileexplore.ir.core import Op
 from tileexplore.ir.types import HUGE_SIDE_LIMIT
-from tileexplore.passes.memory import WINDOW_OPS, window_of
+from tileexplore.passes.memory import WINDOW_OPS, Window, window_of
 
 
 class _Miss(NamedTuple):
@@ -29,8 +29,8 @@ def bounds_diagnostics(subject: Subject) -> list[Diagnostic]:
     return once_a_line([*_windows(subject), *_indexed(subject)])
 
 
-def _miss(subject: Subject, op: Op, visit: Visit) -> _Miss | None:
-    window, misses = window_of(op), []
+def _miss(subject: Subject, op: Op, window: Window, visit: Visit) -> _Miss | None:
+    misses = []
     sides = dict(zip(window.axes, window.tile.shape, strict=True))
     shape = visit.tensor.shape if visit.tensor else window.tensor.shape
     if visit.tensor and op not in subject.visits.windows:  # it runs only for arguments of other shapes
@@ -59,11 +59,12 @@ def _effect(op: Op) -> str:
 
 def _windows(subject: Subject) -> Iterator[Diagnostic]:
     for _, op in subject.ops(*WINDOW_OPS, *COPY_OPS):
-        tensor = window_of(op).tensor
+        window = window_of(op)
+        tensor = window.tensor
         is_shared = tensor.space == "shared"
         if is_shared and not subject.allocation(tensor).attrs.get("user"):
             continue
-        misses = [(_miss(subject, op, visit), visit.certain) for visit in subject.visits_of(op)]
+        misses = [(_miss(subject, op, window, visit), visit.certain) for visit in subject.visits_of(op)]
         always = all(miss for miss, _ in misses)
         proven = [miss for miss, certain in misses if miss and (certain or always)]
         worst = max(proven, key=lambda miss: miss.wholly, default=None)

@@ -74,5 +74,4 @@ def _candidates(subject: Subject, allocation: Op, report: BankReport) -> list[Fi
         *(change_shared(subject, allocation.loc, pad=pad, layout=None) for pad in widths),
         change_shared(subject, allocation.loc, swizzle=None, pad=None, layout=None),
     ]
-    by_option = [setting(swizzle="xor")] if subject.options.swizzle == "none" else []
-    return [*by_option, *filter(None, proposed)]
+    return list(filter(None, proposed))

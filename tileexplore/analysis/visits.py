@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from tileexplore.analysis.walker import Walker
 from tileexplore.ir.core import Op
 from tileexplore.ir.host import Placement
-from tileexplore.passes.memory import WINDOW_OPS, window_of
+from tileexplore.passes.memory import WINDOW_OPS, Window, window_of
 from tileexplore.passes.ranges import Ranges
 
 COPY_OPS = ("tile.cp_async", "tma.load", "tma.store")
@@ -36,12 +36,13 @@ class Visits(Walker):
         self.windows: dict[Op, dict[Visit, float]] = defaultdict(lambda: defaultdict(float))
         self.indexed: dict[Op, list[IndexedVisit]] = defaultdict(list)
         self.executions: dict[Op, float] = defaultdict(float)  # by any block
+        self._windows: dict[Op, Window] = {}
         self.start(arguments)
 
     def observe(self, op: Op) -> None:
         if op.name in WINDOW_OPS or op.name in COPY_OPS:
-            window = window_of(op)
-            origin = tuple(map(self.number, window.origin))
+            window = self._windows.get(op) or self._windows.setdefault(op, window_of(op))
+            origin = tuple([self[start] for start in window.origin])
             tensor = self[window.tensor] if window.tensor.space == "global" else None
             address = self[op.args[0]] if op.args[0].space == "shared" else 0
             self.windows[op][Visit(origin, tensor, address, self.certain)] += self.weight
@@ -57,6 +58,8 @@ class Visits(Walker):
 
 def representative_origins(op: Op, origin: Sequence[int | None], ranges: Ranges) -> list[tuple[int, ...]]:
     """The origin itself if it is known; else two neighbouring values that its ranges allow."""
+    if None not in origin:
+        return [cast(tuple[int, ...], tuple(origin))]
     spans = [ranges[start] for start in window_of(op).origin]
     found = (
         tuple(

@@ -1,11 +1,13 @@
 """Runs the index arithmetic and control flow of Tile IR, and none of its data.
 
-A value that comes from a tensor's contents is None. A shared buffer is its byte address.
+Scalars are Python's numbers, or None if they come from a tensor's contents.
+A shared buffer is its byte address.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,9 +17,32 @@ from tileexplore.ir.core import Constant, Op, Region, Value, definitions
 from tileexplore.ir.elementwise import ELEMENTWISE, evaluate
 from tileexplore.ir.host import MAX_BLOCKS
 from tileexplore.layout.digits import OFFSET
+from tileexplore.passes.ranges import full_range
 
 _FEWEST_TURNS = 4
 _FULLY_SAMPLED_DEPTH = 2  # loops inside this many others get the fewest turns
+# Python does these as the IR does, on integers that do not overflow, and ten times as fast as NumPy.
+_QUICK: dict[str, Callable[..., int]] = {
+    **{f"arith.{n}": getattr(operator, n) for n in ("add", "sub", "mul", "eq", "ne", "lt", "le", "gt", "ge")},
+    "arith.quot": lambda a, b: b and a // b,
+    "arith.min": min,
+    "arith.max": max,
+    "arith.cast": int,
+}
+
+
+def _array(number: Any, value: Value) -> Any:
+    return np.asarray(number, value.dtype.dtype)
+
+
+def compute(op: Op, args: Sequence[Any]) -> Any:
+    """An elementwise op on scalars."""
+    dtype = op.result.dtype
+    if op.name in _QUICK and not dtype.is_float and not op.args[0].dtype.is_float:
+        number, limits = _QUICK[op.name](*args), full_range(dtype)
+        if limits.low <= number <= limits.high:
+            return number
+    return evaluate(op.name, list(map(_array, args, op.args)), dtype).item()
 
 
 def sample(count: int, limit: int) -> list[tuple[int, float]]:
@@ -69,19 +94,13 @@ class Walker:
         self.run(self.host.region, arguments)
 
     def __getitem__(self, value: Value) -> Any:
-        if isinstance(value, Constant):
-            return np.asarray(value.value, value.dtype.dtype)
-        return self.values.get(value)
-
-    def number(self, value: Value) -> int | None:
-        found = self[value]
-        return None if found is None else int(found)
+        return value.value if type(value) is Constant else self.values.get(value)
 
     def cells(self, value: Value, known: dict[Value, Any] | None = None) -> Any:
         """A tile of indices, worked out only when asked for."""
         known = {} if known is None else known
         if not value.is_tile:
-            return self[value]
+            return None if self[value] is None else _array(self[value], value)
         if value not in known:
             op = self.defined_by.get(value)
             args = [self.cells(arg, known) for arg in op.args] if op and _is_index_math(op) else [None]
@@ -96,8 +115,7 @@ class Walker:
                 self.values.update(zip(op.results, results, strict=True))
             elif op.result.is_scalar:
                 args = [self[arg] for arg in op.args]
-                is_known = all(arg is not None for arg in args)
-                self.values[op.result] = evaluate(op.name, args, op.result.dtype) if is_known else None
+                self.values[op.result] = None if None in args else compute(op, args)
         return [self[value] for value in region.yielded]
 
     @contextmanager
@@ -125,16 +143,15 @@ class Walker:
                 return [self[op.args[0]]]
             case "tile.slot":
                 buffer, index = op.args
-                offset = buffer.layout.unswizzled().apply({0: self.number(index) or 0}, OFFSET)
+                offset = buffer.layout.unswizzled().apply({0: self[index] or 0}, OFFSET)
                 return [self[buffer] + offset * buffer.dtype.itemsize]
             case "tile.item":
                 tile = self.cells(op.args[0])
-                return None if tile is None else [tile.reshape(())]
+                return None if tile is None else [tile.item()]
         self.observe(op)
         for region in op.regions:
             self.run(region)
-        numbers = self._numbers(op)
-        return numbers and [np.asarray(n, r.dtype.dtype) for n, r in zip(numbers, op.results, strict=True)]
+        return self._numbers(op)
 
     def _numbers(self, op: Op) -> list[int] | None:
         match op.name:
@@ -147,7 +164,7 @@ class Walker:
             case "host.resident_blocks":  # so that each block of a persistent grid takes one tile
                 return [MAX_BLOCKS]
             case "tile.locate":
-                number, *extents = (int(self[arg]) for arg in op.args)
+                number, *extents = (self[arg] for arg in op.args)
                 return locate(number, extents, op.attrs["order"])
             case "ring.new":
                 self.ring_steps.update({(op.result, step): 0 for step in ("commit", "wait", "release")})
@@ -160,7 +177,7 @@ class Walker:
         return None
 
     def _launch(self, op: Op) -> None:
-        self.blocks = min(self.number(op.args[0]) or 0, MAX_BLOCKS)
+        self.blocks = min(self[op.args[0]] or 0, MAX_BLOCKS)
         self.launches += self.weight if self.blocks else 0
         arguments = [self[arg] for arg in op.args[1:]]
         for block, weight in sample(self.blocks, self.most_blocks):
@@ -177,7 +194,7 @@ class Walker:
         return None
 
     def _loop(self, op: Op) -> list[Any] | None:
-        start, stop, step = map(self.number, op.args[:3])
+        start, stop, step = (self[arg] for arg in op.args[:3])
         carried = [self[arg] for arg in op.args[3:]]
         if start is None or stop is None or step is None:
             with self._weighted(1, certain=False, depth=1):
@@ -188,8 +205,7 @@ class Walker:
             if turn != expected:
                 carried = [None] * len(carried)
             with self._weighted(weight, depth=int("persistent" not in op.attrs)):
-                index = np.asarray(start + turn * step, op.args[0].dtype.dtype)
-                carried, expected = self.run(op.region, [index, *carried]), turn + 1
+                carried, expected = self.run(op.region, [start + turn * step, *carried]), turn + 1
         return carried if expected == count else None
 
     def _repeat(self, op: Op) -> list[Any] | None:
