@@ -1,0 +1,1 @@
+"""Tile loop fusion. `fuse.py` runs its four steps: discover, problem, plan and rewrite."""
