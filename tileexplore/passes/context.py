@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from tileexplore.diagnostics import Diagnostic, Severity
 from tileexplore.hardware.targets import Target
 from tileexplore.ir.core import Op, Value
+from tileexplore.passes.fusion.record import Record
 from tileexplore.passes.options import Options
 
 
@@ -16,6 +17,7 @@ class Context:
     target: Target
     notes: list[Diagnostic] = field(default_factory=list)
     reasons: dict[Value, str] = field(default_factory=dict)  # why each tile or buffer got its layout
+    fusion: Record = field(default_factory=Record)
 
     def note(self, code: str, message: str, op: Op, tile: str = "", severity: Severity = "note") -> None:
         diagnostic = Diagnostic(code, severity, message, op.loc, tile or None)

@@ -17,6 +17,8 @@ from tileexplore.passes.collectives import expand_collectives
 from tileexplore.passes.context import Context
 from tileexplore.passes.conversions import expand_conversions
 from tileexplore.passes.dots import expand_dots
+from tileexplore.passes.fusion.fuse import fuse
+from tileexplore.passes.fusion.report import Report, report
 from tileexplore.passes.isolate import isolate
 from tileexplore.passes.layouts import infer_layouts
 from tileexplore.passes.narrow import narrow
@@ -48,6 +50,7 @@ def _each(function_pass: Pass, kind: str = "tile.func") -> Pass:
 PASSES: tuple[tuple[str, str, Pass], ...] = (
     ("graph", "simplify", _each(simplify)),
     ("schedule", "isolate", _each(isolate)),
+    ("schedule", "fuse", _each(fuse)),
     ("schedule", "schedule", _each(schedule)),
     ("tile", "outline", outline),
     ("tile", "rings", _each(make_rings)),
@@ -99,6 +102,13 @@ class Lowering:
     def notes(self) -> list[Diagnostic]:
         self.steps("tile")
         return list(self._context.notes)
+
+    @property
+    def fusion(self) -> Report:
+        """The loops that fusion considered, what it chose, and why."""
+        self.steps("schedule")
+        with self._lock:
+            return report(self._context.fusion)
 
     @property
     def reasons(self) -> dict[Value, str]:

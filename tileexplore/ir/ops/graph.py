@@ -92,6 +92,7 @@ OPS = [
         "extents:int*",
         "",
         "Runs its region once for each index, in any order. Host arithmetic gives the extents.",
+        "fused?",
         regions=1,
     ),
     OpInfo("tile.dim", "tensor:global", "size:int", "The length of one axis of an argument.", "axis"),

@@ -15,7 +15,7 @@ OPS = [
         "extents:int*",
         "",
         "A tile.grid, with the decisions on how it will run.",
-        "block warps stages vector swizzle order persistent specialize sync",
+        "block warps stages vector swizzle order persistent specialize sync fused?",
         regions=1,
     ),
     OpInfo("tile.block_id", "", "index:int", "The block's index in its launch."),
