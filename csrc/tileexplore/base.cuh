@@ -84,6 +84,10 @@ TE_DEVICE bool elect() {
 #endif
 }
 
+template <int Id, int Threads> TE_DEVICE void bar_arrive() {
+  asm volatile("bar.arrive %0, %1;" ::"n"(Id), "n"(Threads) : "memory");
+}
+
 template <int Id, int Threads> TE_DEVICE void bar_sync() {
   asm volatile("bar.sync %0, %1;" ::"n"(Id), "n"(Threads) : "memory");
 }

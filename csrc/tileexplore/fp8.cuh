@@ -64,3 +64,31 @@ struct e5m2 {
     return (bits & 0x7c) == 0x7c ? te::bitcast<float>(special & 0xffc00000) : te::decode_fp8<2>(bits);
   }
 };
+
+namespace te {
+
+// The codes of the nearest finite values, or of NaN.
+template <class T> TE_DEVICE u16 saturate_pair(float low, float high) {
+#if __CUDA_ARCH__ >= 890
+  u16 pair;
+  if constexpr (same<T, e4m3>) {
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+  }
+  return pair;
+#else
+  constexpr float most = same<T, e4m3> ? 448.0f : 57344.0f;
+  low = fabsf(low) > most ? copysignf(most, low) : low;
+  high = fabsf(high) > most ? copysignf(most, high) : high;
+  return T(low).bits | T(high).bits << 8;
+#endif
+}
+
+template <class T> TE_DEVICE T saturate(float value) { return bitcast<T>(u8(saturate_pair<T>(value, 0.0f))); }
+
+template <class T> TE_DEVICE void saturate_four(T* four, float a, float b, float c, float d) {
+  *words(four) = saturate_pair<T>(a, b) | u32(saturate_pair<T>(c, d)) << 16;
+}
+
+}  // namespace te

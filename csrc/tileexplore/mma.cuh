@@ -1,4 +1,4 @@
-// One warp's matrix instructions: 8x8 matrices to and from shared memory, and the m16n8k16 product.
+// One warp's matrix instructions: 8x8 matrices to and from shared memory, and the m16n8 products.
 #pragma once
 #include "tileexplore/half.cuh"
 
@@ -46,16 +46,19 @@ template <int Count, class T> TE_DEVICE void stmatrix_trans(u32 row, const T* da
   TE_STMATRIX(".trans");
 }
 
-#define TE_MMA(T)                                                                                     \
-  TE_DEVICE void mma_m16n8k16(float* acc, const T* a, const T* b) {                                   \
+#define TE_MMA(depth, T, Acc, types, kind)                                                            \
+  TE_DEVICE void mma_m16n8k##depth(Acc* acc, const T* a, const T* b) {                                \
     const u32 *x = words(a), *y = words(b);                                                           \
-    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." #T "." #T ".f32 "                           \
+    asm volatile("mma.sync.aligned.m16n8k" #depth ".row.col." types " "                               \
                  "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                    \
-                 : "+f"(acc[0]), "+f"(acc[1]), "+f"(acc[2]), "+f"(acc[3])                             \
+                 : kind(acc[0]), kind(acc[1]), kind(acc[2]), kind(acc[3])                             \
                  : "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]), "r"(y[0]), "r"(y[1]));                 \
   }
 
-TE_MMA(f16)
-TE_MMA(bf16)
+TE_MMA(16, f16, float, "f32.f16.f16.f32", "+f")
+TE_MMA(16, bf16, float, "f32.bf16.bf16.f32", "+f")
+TE_MMA(8, float, float, "f32.tf32.tf32.f32", "+f")
+TE_MMA(32, i8, int, "s32.s8.s8.s32", "+r")
+TE_MMA(32, u8, int, "s32.u8.u8.s32", "+r")
 
 }  // namespace te

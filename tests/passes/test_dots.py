@@ -173,3 +173,64 @@ def test_integers(run):
     )
     run(exact, a, b, c)
     assert_same(c, product(a, b))
+
+
+@te.kernel
+def typed_gemm(A, B, C, *, precision="full", scaled=False):
+    for i, j in te.grid(te.cdiv(C.shape[0], T), te.cdiv(C.shape[1], T)):
+        acc = te.zeros((T, T), C.dtype)
+        for k in range(0, A.shape[1], 64):
+            a, b = te.load(A, (i * T, k), (T, 64)), te.load(B, (k, j * T), (64, T))
+            if scaled:
+                a, b = (a + a).astype(A.dtype), (b + b).astype(B.dtype)
+            acc = te.dot(a, b, acc, precision=precision)
+        te.store(C, (i * T, j * T), acc)
+
+
+@pytest.mark.parametrize(("orders", "scaled"), [("CF", False), ("FC", False), ("FC", True)])
+@pytest.mark.parametrize(
+    ("dtype", "precision"),
+    [
+        ("int8", "full"),
+        ("uint8", "full"),
+        ("float8_e4m3fn", "full"),
+        ("float8_e5m2", "fast"),
+        ("float32", "tf32"),
+    ],
+)
+def test_tensor_cores_take_8_and_32_bit_inputs(run, dtype, precision, orders, scaled):
+    a, b = whole(80, 144, dtype=dtype, order=orders[0]), whole(144, 80, dtype=dtype, order=orders[1])
+    c = np.zeros((80, 80), np.int32 if "int" in dtype else np.float32)
+    compiled = run(typed_gemm, a, b, c, precision=precision, scaled=scaled)
+    assert_same(c, product(a + a, b + b) if scaled else product(a, b))
+    on_wgmma = run.target == "sm_90" and (orders == "CF" or scaled)
+    assert ("wgmma.mma" if on_wgmma else "mma.sync") in names_in(compiled, "thread")
+
+
+@pytest.mark.parametrize("rows", [64, 16, 3])
+def test_tf32_drops_13_bits_on_every_instruction(run, rows):
+    @te.kernel
+    def rough(A, B, C, *, M):
+        for _ in te.grid(1):
+            te.store(
+                C, (0, 0), te.dot(te.load(A, (0, 0), (M, 8)), te.load(B, (0, 0), (8, 8)), precision="tf32")
+            )
+
+    a, b, c = (
+        np.full((rows, 8), 1 + 2**-10 + 2**-11 + 2**-12, np.float32),
+        np.ones((8, 8), np.float32).T,
+        poisoned(rows, 8),
+    )
+    run(rough, a, b, c, M=rows)
+    assert (c == 8 + 2**-7).all()
+
+
+def test_float8_sums_keep_float32_precision(run):
+    a, b, c = (
+        np.full((T, 4096), 0.125, "float8_e4m3fn"),
+        np.ones((T, 4096), "float8_e4m3fn").T,
+        poisoned(T, T),
+    )
+    a[:, :64] = 448
+    run(typed_gemm, a, b, c)
+    assert_same(c, product(a, b))

@@ -9,6 +9,7 @@ from tileexplore.ir.core import Constant, Op, Value
 # Ops that are one call. Attributes fill the braces; operands come first among the arguments.
 _CALLS = {
     "bar.sync": "bar_sync<{id}, {threads}>",
+    "bar.arrive": "bar_arrive<{id}, {threads}>",
     "bar.warp.sync": "bar_warp_sync",
     "fence.proxy.async": "fence_proxy_async",
     "cp.async.commit": "cp_async_commit",

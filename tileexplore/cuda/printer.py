@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import re
 
-from tileexplore.cuda import control, matrix, memory, registers  # noqa: F401  (they register the printers)
+from tileexplore.cuda import control, matrix, memory, printing, registers  # noqa: F401  (they register the printers)
 from tileexplore.cuda.names import Names
 from tileexplore.cuda.source import CudaSource, Line, assemble, comment
 from tileexplore.cuda.writer import Writer

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tileexplore.cuda.code import Code, call, cell, number, plus, strided_cell
+from tileexplore.cuda.code import Code, call, cell, number, plus, strided_cell, type_name
 from tileexplore.cuda.elementwise import expression
 from tileexplore.cuda.plan import rounds_in_pairs
 from tileexplore.cuda.writer import Writer, prints
@@ -108,9 +108,29 @@ def _scan(w: Writer, op: Op) -> None:
     w.unrolled_grid(result.length // run, run, step, first_column=1)
 
 
+@prints("cvt.satfinite")
+def _saturate(w: Writer, op: Op) -> None:
+    (data,), result = op.args, op.result
+    if result.length % 4:
+        w.define(result, lambda index: f"te::saturate<{type_name(result.dtype)}>({w.element(data, index)})")
+        return
+    name = w.declare(result, "saturated")
+
+    def four(index: Code) -> str:
+        numbers = ", ".join(str(w.element(data, plus(index, offset))) for offset in range(4))
+        return f"te::saturate_four(&{name}[{index}], {numbers})"
+
+    w.unrolled(result.length, four, step=4)
+
+
 @prints("thread.elect")
 def _elect(w: Writer, op: Op) -> None:
     w.define(op.result, lambda _: "te::elect()", "elected")
+
+
+@prints("thread.undefined")
+def _undefined(w: Writer, op: Op) -> None:
+    w.declare(op.result)
 
 
 @prints("counter.new")

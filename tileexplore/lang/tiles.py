@@ -7,7 +7,7 @@ from math import prod
 from typing import Any
 
 from tileexplore import dtypes
-from tileexplore.dtypes import as_dtype
+from tileexplore.dtypes import DType, as_dtype
 from tileexplore.errors import CompileError
 from tileexplore.ir.printer import shape_text
 from tileexplore.ir.types import TensorType
@@ -113,31 +113,30 @@ def spell_out(key: Any, indexed: Tile | Tensor) -> list[Any]:
     return items
 
 
-def index_tile(x: Tile, key: Any) -> Any:
-    shape, sides = [], iter(x.shape)
-    for item in spell_out(key, x):
-        side = 1 if item is None else next(sides)
-        if item is None or is_colon(item):
-            shape.append(side)
-        elif not (side == 1 and is_int(item) and item in (0, -1)):
-            raise CompileError(
-                f"a tile's index can only add axes, as in x[:, None], got {describe(item)}; "
-                "load the part that you need, or pick it with te.where and te.sum"
-            )
-    return wrap(reshaped(x.value, tuple(shape)))
+def _sum_of_products(a: Tile, b: Tile, dtype: DType) -> Any:
+    """A dot with a vector, which would leave a tensor core all but empty."""
+    left, right = convert(a, dtype), convert(b, dtype)
+    shape = a.shape if a.ndim == 2 else b.shape
+    left = reshaped(left, (*a.shape, 1)) if b.ndim == 2 else left
+    products = builder().arith("mul", expanded(left, shape), expanded(right, shape))
+    kept = TensorType((*a.shape[:-1], 1, *b.shape[1:]), dtype)
+    total = builder().value("tile.reduce", kept, products, axis=a.ndim - 1, combine="add")
+    return wrap(reshaped(total, (*a.shape[:-1], *b.shape[1:])))
 
 
 @language
-def dot(a: Any, b: Any, acc: Any = None) -> Any:
-    """`acc + a @ b`, for tiles of shapes (m, k) and (k, n) and one dtype.
+def dot(a: Any, b: Any, acc: Any = None, *, precision: str = "full") -> Any:
+    """`acc + a @ b`, for tiles of shapes (m, k) and (k, n) and one dtype. Either may be a vector (k,).
 
     It accumulates in float32; in int32 for int8 and uint8, and in float64 for float64.
+    `precision="tf32"` drops the last 13 bits of float32 inputs, so that tensor cores can take them.
+    `precision="fast"` lets wgmma add float8 products straight to acc, in about 14 bits.
     """
     a, b = as_tile(a, "dot's a"), as_tile(b, "dot's b")
     shapes = f"a is {shape_text(a.shape)} and b is {shape_text(b.shape)}"
-    if a.ndim != 2 or b.ndim != 2:
-        raise CompileError(f"dot needs tiles with two axes, but {shapes}")
-    if a.shape[1] != b.shape[0]:
+    if a.ndim > 2 or b.ndim > 2:
+        raise CompileError(f"dot needs tiles with one or two axes, but {shapes}")
+    if a.shape[-1] != b.shape[0]:
         raise CompileError(f"dot needs equal inner sizes, but {shapes}")
     if a.dtype is not b.dtype:
         raise CompileError(
@@ -145,10 +144,17 @@ def dot(a: Any, b: Any, acc: Any = None) -> Any:
         )
     if not a.dtype.is_float and a.dtype not in (dtypes.int8, dtypes.uint8):
         raise CompileError(f"dot needs floats, int8 or uint8, got {a.dtype}")
+    lower = "tf32" if a.dtype is dtypes.float32 else "fast" if a.dtype.name.startswith("float8") else "full"
+    if not isinstance(precision, str) or precision not in ("full", lower):
+        allowed = " or ".join(f'"{name}"' for name in dict.fromkeys(("full", lower)))
+        raise CompileError(f"the precision of a {a.dtype} dot must be {allowed}, got {precision!r}")
+    attrs: dict[str, Any] = {} if precision == "full" else {"precision": precision}
     dtype = dtypes.int32 if a.dtype.is_integer else a.dtype if a.dtype is dtypes.float64 else dtypes.float32
-    shape = as_shape((a.shape[0], b.shape[1]))
+    shape = as_shape((*a.shape[:-1], *b.shape[1:]))
     if acc is None or kind_of(acc).weak:
         acc = full(shape, 0 if acc is None else acc, dtype)
     if kind_of(acc)[:2] != (shape, dtype):
-        raise CompileError(f"dot needs a {shape_text(shape)} {dtype} accumulator, got {describe(acc)}")
-    return Tile(builder().value("tile.dot", acc.value.type, a.value, b.value, acc.value))
+        raise CompileError(f"dot needs a {shape_text(shape) or 'scalar'} {dtype} accumulator, got {describe(acc)}")
+    if len(shape) < 2:
+        return _sum_of_products(a, b, dtype) + acc
+    return Tile(builder().value("tile.dot", acc.value.type, a.value, b.value, acc.value, **attrs))

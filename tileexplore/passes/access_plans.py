@@ -52,7 +52,7 @@ def verb_of(op: Op) -> str:
 
 
 def plan_global(op: Op, window: Window, ranges: Ranges, asked: int | None) -> AccessPlan:
-    vector = 1 if op.name == "tile.atomic" else global_vector(window, ranges, asked)
+    vector = 1 if op.name == "tile.atomic" else global_vector(window, ranges, op.attrs.get("width", asked))
     return vector_plan(verb_of(op), window.tile, window.tile.layout, window.contiguous_axis, vector)
 
 
@@ -84,25 +84,24 @@ def plan_shared(op: Op, window: Window, memory: Layout, ranges: Ranges, target: 
     vector = min(vector, ranges[window.origin[buffer_axis]].multiple, *map(power_of_two_in, sides))
     needs_mask = is_padded(tile.layout, tile.shape) or not stays_inside(window, ranges)
     allowed = op.name == "tile.load" or (target.has_stmatrix and not is_replicated(tile.layout))
-    if allowed and not needs_mask and tile.dtype.itemsize == 2 and vector == MATRIX_SIDE:
-        matrices = _matrix_plan(verb_of(op), tile.layout, axis)
-        if matrices:
-            return matrices
+    whole_rows = vector * tile.dtype.itemsize == VECTOR_BYTES
+    if allowed and whole_rows and not needs_mask and (matrices := _matrix_plan(verb_of(op), tile, axis)):
+        return matrices
     return vector_plan(verb_of(op), tile, tile.layout, axis, vector)
 
 
-def matrix_axes(layout: Layout) -> tuple[int, int] | None:
-    """If lanes hold 8x8 matrices as ldmatrix leaves them: the axis of a lane's pair, and the other."""
-    match layout.of(LANE):
-        case (Digit(_, 4, int(pairs), 2), Digit(_, 8, int(rows), 1)) if (
-            pairs != rows and run_length(layout, pairs) == 2
-        ):
-            return pairs, rows
+def matrix_axes(tile: Value) -> tuple[int, int] | None:
+    """If lanes hold matrices as ldmatrix leaves them: the axis along a lane's word, and the other."""
+    word = 4 // tile.dtype.itemsize
+    match tile.layout.of(LANE):
+        case (Digit(_, 4, int(along), stride), Digit(_, 8, int(rows), 1)) if along != rows:
+            return (along, rows) if stride == word == run_length(tile.layout, along) else None
     return None
 
 
-def _matrix_plan(verb: str, layout: Layout, contiguous: int) -> AccessPlan | None:
-    if (axes := matrix_axes(layout)) is None or contiguous not in axes:
+def _matrix_plan(verb: str, tile: Value, contiguous: int) -> AccessPlan | None:
+    layout, axes = tile.layout, matrix_axes(tile)
+    if axes is None or contiguous not in axes[: 2 if tile.dtype.itemsize == 2 else 1]:  # .trans is 16-bit
         return None
     registers = [digit for digit in layout.of(REG) if digit != _unit_digit(layout, axes[0])]
     lanes, count = [Digit(LANE, MATRIX_SIDE, sum(axes) - contiguous, 1)], 1
@@ -110,7 +109,7 @@ def _matrix_plan(verb: str, layout: Layout, contiguous: int) -> AccessPlan | Non
         lanes.append(split[0]._replace(source=LANE))
         registers, count = split[1], 2 * count
     addressing = Layout([*registers, *lanes, Digit(LANE, 4 // count, None, 0), *layout.of(WARP)])
-    return AccessPlan(f"{verb}matrix.x{count}", MATRIX_SIDE, addressing)
+    return AccessPlan(f"{verb}matrix.x{count}", VECTOR_BYTES // tile.dtype.itemsize, addressing)
 
 
 def plan_copy(window: Window, memory: Layout, ranges: Ranges, asked: int | None, warps: int) -> AccessPlan:

@@ -89,7 +89,7 @@ class _Coalescer(Rewriter):
 
     def convert(self, op: Op, window: Window, axis: int) -> bool:
         tile = window.tile
-        vector = global_vector(window, self.ranges, self.context.options.vector)
+        vector = op.attrs.get("width") or global_vector(window, self.ranges, self.context.options.vector)
         type = replace(tile.tensor, layout=coalesced(tile.shape, axis, vector, self.function.attrs["warps"]))
         better = window._replace(tile=Value(type, tile.name))
         # L1 keeps a sector that a load only half used, so loads can bear shorter stretches than stores.

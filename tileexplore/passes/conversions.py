@@ -10,6 +10,7 @@ A conversion that only reorders each thread's registers stays as it is.
 from __future__ import annotations
 
 from math import prod
+from typing import Any
 
 from tileexplore.ir.builder import Builder, Operand, index
 from tileexplore.ir.core import Constant, Op, Value
@@ -31,7 +32,7 @@ class _Expander(Rewriter):
 
     def visit(self, op: Op) -> None:
         if op.name == "tile.convert" and not same_threads(op.args[0].layout, op.result.layout):
-            load_into(self, op.result, to_shared(self, op.args[0], self.swizzle, "conversion"))
+            load_into(self, op.result, to_shared(self, op.args[0], swizzle=self.swizzle, role="conversion"))
         else:
             self.keep(op)
 
@@ -40,7 +41,7 @@ def _whole(tile: Value) -> tuple[list[int], tuple[int, ...]]:
     return [0] * len(tile.shape), tuple(range(len(tile.shape)))
 
 
-def allocate_for(builder: Builder, tile: Value, **attrs: object) -> Value:
+def allocate_for(builder: Builder, tile: Value, **attrs: Any) -> Value:
     type = TensorType(tile.shape, tile.dtype, "shared")
     return builder.value("tile.shared.alloc", type, called=f"{tile.name or 'tile'}_shared", **attrs)
 
@@ -50,8 +51,8 @@ def store_whole(builder: Builder, buffer: Value, tile: Value) -> None:
     builder.effect("tile.store", buffer, *origin, tile, axes=axes)
 
 
-def to_shared(builder: Builder, tile: Value, swizzle: str, role: str) -> Value:
-    buffer = allocate_for(builder, tile, swizzle=swizzle, role=role)
+def to_shared(builder: Builder, tile: Value, **attrs: Any) -> Value:
+    buffer = allocate_for(builder, tile, **attrs)
     store_whole(builder, buffer, tile)
     return buffer
 
@@ -68,7 +69,6 @@ def row_major(shape: tuple[int, ...]) -> Layout:
 
 
 def reshape_through_shared(builder: Builder, tile: Value, result: Value) -> Value:
-    buffer = allocate_for(builder, tile, swizzle="none", role="conversion", layout=row_major(tile.shape))
-    store_whole(builder, buffer, tile)
+    buffer = to_shared(builder, tile, swizzle="none", role="conversion", layout=row_major(tile.shape))
     type = TensorType(result.shape, result.dtype, "shared", row_major(result.shape))
     return load_into(builder, result, builder.value("tile.shared.view", type, buffer, called=buffer.name))

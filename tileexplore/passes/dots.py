@@ -1,65 +1,87 @@
 """Cuts each dot into the steps of its instruction.
 
 wgmma       one tile.mma that reads shared memory, then a tile.mma_wait
-mma.sync    for each 16 along k: load a's and b's fragments, then a tile.mma
+mma.sync    for each 32 bytes along k: load a's and b's fragments, then a tile.mma
 fma         a loop along k: load a few columns of a and rows of b, then a tile.dot in registers
 """
 
 from __future__ import annotations
 
 from tileexplore.ir.builder import Operand
-from tileexplore.ir.core import Op, Value
+from tileexplore.ir.core import Constant, Op, Value
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.ir.types import TensorType
 from tileexplore.passes import matrix
 from tileexplore.passes.context import Context
 from tileexplore.passes.conversions import load_into
+from tileexplore.passes.prune import prune
 
 FMA_DEPTHS = (4, 3, 2, 1)
 
 
 def expand_dots(function: Op, context: Context) -> Op:
-    return _Expander(context).run(function)
+    return prune([_Expander(function, context).run(function)])[0]
+
+
+def _is_zero(value: Value) -> bool:
+    return value == Constant(0, value.dtype)
 
 
 class _Expander(Rewriter):
-    def __init__(self, context: Context) -> None:
+    def __init__(self, function: Op, context: Context) -> None:
         super().__init__()
         self.context = context
+        self.zeros = {op.result for op in function.walk() if op.name == "tile.splat" and _is_zero(op.args[0])}
 
     def visit(self, op: Op) -> None:
         if op.name != "tile.dot":
             self.keep(op)
             return
-        a, b, acc = self.args(op)
-        instruction, depth, name = op.attrs["instruction"], a.shape[1], op.result.name
-        if instruction == "wgmma":
-            started = self.value("tile.mma", acc.type, a, b, acc, called=name, instruction=instruction)
-            acc = self.value("tile.mma_wait", acc.type, started, called=name, pending=0)
-        elif instruction == "mma.sync":
-            for start in range(0, depth, matrix.MMA_DEPTH):
-                parts = self.parts(op, start, matrix.MMA_DEPTH)
-                acc = self.value("tile.mma", acc.type, *parts, acc, called=name, instruction=instruction)
-        else:
-            step = depth if a.is_tile or b.is_tile else next(d for d in FMA_DEPTHS if depth % d == 0)
+        expand = {"wgmma": self.wgmma, "mma.sync": self.mma_sync, "fma": self.multiply_adds}
+        result = self.replaced[op.result] = expand[op.attrs["instruction"]](op, *self.args(op))
+        self.context.reasons[result] = self.context.reasons[op.result]
 
-            def turn(start: Operand, total: Value) -> list[Value]:
-                parts = self.parts(op, start, step)
-                return [
-                    self.value("tile.dot", total.type, *parts, total, called=name, instruction=instruction)
-                ]
-
-            (acc,) = (
-                turn(0, acc) if step == depth else self.loop((0, depth, step), [acc], turn, called="depth")
+    def wgmma(self, dot: Op, a: Value, b: Value, acc: Value) -> Value:
+        # wgmma sums float8 products in about 14 bits, so each dot's own sum is then added in float32.
+        apart = a.dtype in matrix.FLOAT8 and dot.attrs.get("precision") != "fast" and acc not in self.zeros
+        name = "partial" if apart else dot.result.name
+        if apart or acc in self.zeros:
+            zeros = self.value("tile.splat", acc.type, Constant(0, acc.dtype))
+            started = self.value(
+                "tile.mma", acc.type, a, b, zeros, called=name, instruction="wgmma", fresh=True
             )
-        self.context.reasons[acc] = self.context.reasons[op.result]
-        self.replaced[op.result] = acc
+        else:
+            started = self.value("tile.mma", acc.type, a, b, acc, called=name, instruction="wgmma")
+        product = self.value("tile.mma_wait", acc.type, started, called=name, pending=0)
+        return self.arith("add", acc, product, called=dot.result.name) if apart else product
+
+    def mma_sync(self, dot: Op, a: Value, b: Value, acc: Value) -> Value:
+        dtype = matrix.input_dtype(dot)
+        step = matrix.MMA_DEPTH_BYTES // dtype.itemsize
+        for start in range(0, a.shape[1], step):
+            parts = [self.cast(part, dtype) for part in self.parts(dot, start, step)]
+            acc = self.value(
+                "tile.mma", acc.type, *parts, acc, called=dot.result.name, instruction="mma.sync"
+            )
+        return acc
+
+    def multiply_adds(self, dot: Op, a: Value, b: Value, acc: Value) -> Value:
+        depth = a.shape[1]
+        step = depth if a.is_tile or b.is_tile else next(d for d in FMA_DEPTHS if depth % d == 0)
+
+        def turn(start: Operand, total: Value) -> list[Value]:
+            parts = self.parts(dot, start, step)
+            return [self.value("tile.dot", total.type, *parts, total, called=dot.result.name, **dot.attrs)]
+
+        return (turn(0, acc) if step == depth else self.loop((0, depth, step), [acc], turn, called="depth"))[
+            0
+        ]
 
     def parts(self, dot: Op, start: Operand, depth: int) -> list[Value]:
         """Both operands from `start` along k, in the registers where the instruction wants them."""
         parts = []
         for operand, whole in enumerate(self.args(dot)[:2]):
-            layout = matrix.operand_layout(dot.attrs["instruction"], dot.result.layout, operand, depth)
+            layout = matrix.operand_layout(dot, dot.result.layout, operand, depth)
             shape = (whole.shape[0], depth) if operand == 0 else (depth, whole.shape[1])
             type = TensorType(shape, whole.dtype, "reg", layout)
             if whole.type == type:

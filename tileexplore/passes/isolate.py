@@ -23,6 +23,7 @@ from tileexplore.passes.memory import read_storage, storage, written_storage
 from tileexplore.passes.prune import prune
 
 Storage = set[Value | int]
+_HOST_OPS = ("tile.dim", "tile.assert")
 
 
 def isolate(function: Op, context: Context) -> Op:
@@ -66,7 +67,7 @@ class _Isolator:
 
     def suits_host(self, op: Op) -> bool:
         return all(
-            (inner.name in ELEMENTWISE or inner.name.startswith("scf.") or inner.name == "tile.dim")
+            (inner.name in ELEMENTWISE or inner.name.startswith("scf.") or inner.name in _HOST_OPS)
             and all(result.is_scalar for result in inner.results)
             and self.on_device.isdisjoint(inner.args)
             for inner in op.walk()
@@ -79,7 +80,9 @@ class _Isolator:
         return replace(op, regions=tuple(Region(r.params, tuple(self.region(r.ops))) for r in op.regions))
 
     def end_run(self, run: Sequence[Op]) -> list[Op]:
-        writers = [op for op in run if written_storage([op])]
+        if check := next((op for op in walk(run) if op.name == "tile.assert"), None):
+            raise CompileError("the host checks this assert, so it cannot depend on or stand among tiles", check.loc)
+        writers = [op for op in run if written_storage([op]) or any(o.name == "tile.print" for o in op.walk())]
         grids = []
         if writers:
             region = Region((Value(I64),), tuple(run))

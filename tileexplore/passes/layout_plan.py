@@ -2,8 +2,7 @@
 
 Tiles that meet cell by cell form a group with one layout. Dots and the user's pins fix their groups;
 layouts then spread both ways through transposes, reshapes, broadcasts and reductions; the largest group
-left is laid out for coalesced access, and spreading goes on. Cheap tiles, made from indices and scalars
-alone, join no group: they are computed afresh in each layout that is wanted.
+left is laid out for coalesced access, and spreading goes on.
 """
 
 from __future__ import annotations
@@ -12,18 +11,13 @@ from collections.abc import Iterator
 from math import prod
 from typing import NamedTuple
 
-from tileexplore.ir.core import Op, Value, users, walk
-from tileexplore.ir.elementwise import ELEMENTWISE
+from tileexplore.ir.core import Op, Value, free_values, walk
 from tileexplore.layout.digits import WARP, Digit, Layout
 from tileexplore.passes import matrix
-from tileexplore.passes.memory import VECTOR_BYTES, WINDOW_OPS, global_vector, window_of
-from tileexplore.passes.prune import carried_groups
-from tileexplore.passes.ranges import Ranges
+from tileexplore.passes.groups import SHAPE_OPS, Groups
+from tileexplore.passes.memory import VECTOR_BYTES, WINDOW_OPS, window_of
+from tileexplore.passes.moves import MOVE_OPS, proposals
 from tileexplore.passes.register_layouts import coalesced, project, reshaped
-from tileexplore.passes.staging import only_feeds_dots
-
-SHAPE_OPS = ("tile.broadcast", "tile.reshape", "tile.transpose")
-_CELL_BY_CELL = ("tile.scan", "tile.gather", "tile.scatter")
 
 
 class Choice(NamedTuple):
@@ -61,12 +55,10 @@ class LayoutPlan:
         self.warps = function.attrs["warps"]
         self.vector = vector
         self.ops = list(walk(function.region.ops))
-        self.ranges = Ranges(function.region.ops)
-        self.cheap = self._find_cheap(users(function.region.ops))
+        groups = Groups(function.region.ops)
+        self.cheap, self._leader = groups.cheap, groups.leader
         self.anchors: dict[Op, Choice] = dict(self._find_anchors())
-        self._leaders: dict[Value, Value] = {}
         self._choices: dict[Value, Choice] = {}
-        self._form_groups()
         for op, choice in self.anchors.items():
             self._choices.setdefault(self._leader(op.result), choice)
         self._spread()
@@ -87,40 +79,17 @@ class LayoutPlan:
         def belongs(other: Value) -> bool:
             return self._leader(other) is self._leader(tile)
 
-        accesses = [op for op in self.ops if op.name in WINDOW_OPS and op.args[0].space == "global"]
-        windows = [w for w in map(window_of, accesses) if belongs(w.tile) and w.contiguous_axis is not None]
-        axis = None
-        vector, why = (
-            VECTOR_BYTES // tile.dtype.itemsize,
-            "row-major, since no contiguous global access decides it",
-        )
-        if windows:
-            axis = windows[0].contiguous_axis
-            vector = max(
-                global_vector(w, self.ranges, self.vector) for w in windows if w.contiguous_axis == axis
-            )
-            why = f"neighbouring lanes touch neighbouring cells of {windows[0].tensor.name}"
+        accesses = {op: window_of(op) for op in self.ops if op.name in WINDOW_OPS and "width" in op.attrs}
+        own = {op: w for op, w in accesses.items() if belongs(w.tile) and w.contiguous_axis is not None}
+        axis, vector = None, VECTOR_BYTES // tile.dtype.itemsize
+        why = "row-major, since no contiguous global access decides it"
+        if first := next(iter(own.values()), None):
+            axis = first.contiguous_axis
+            vector = max(op.attrs["width"] for op, window in own.items() if window.contiguous_axis == axis)
+            why = f"neighbouring lanes touch neighbouring cells of {first.tensor.name}"
         elif any(op.name in ("tile.gather", "tile.scatter") and belongs(op.args[1]) for op in self.ops):
             vector = 1
         return Choice(coalesced(tile.shape, axis, min(vector, self.vector or vector), self.warps), why)
-
-    def _find_cheap(self, used_by: dict[Value, list[Op]]) -> set[Value]:
-        cheap: set[Value] = set()
-        for op in self.ops:
-            if len(op.results) != 1 or not op.result.is_tile:
-                continue
-            if op.name in ELEMENTWISE or op.name in ("tile.splat", "tile.arange", *SHAPE_OPS):
-                sides = [[side for side in value.shape if side > 1] for value in (*op.args[:1], op.result)]
-                regroups = op.name == "tile.reshape" and sides[0] != sides[1]
-                if not regroups and all(arg in cheap or arg.is_scalar for arg in op.args):
-                    cheap.add(op.result)
-            elif (
-                op.name == "tile.load"
-                and op.args[0].space == "shared"
-                and only_feeds_dots(op.result, used_by)
-            ):
-                cheap.add(op.result)
-        return cheap
 
     def _find_anchors(self) -> Iterator[tuple[Op, Choice]]:
         for op in self.ops:
@@ -131,7 +100,7 @@ class LayoutPlan:
         dots = [op for op in self.ops if op.name == "tile.dot"]
         products: set[Value] = set()
         for op in self.ops:
-            if op.name == "tile.dot" or not products.isdisjoint(op.args):
+            if op.name == "tile.dot" or not products.isdisjoint(free_values([op])):
                 products.update(op.results)
         chained = any(dot.args[0] in products for dot in dots)
         for dot in dots:
@@ -141,32 +110,26 @@ class LayoutPlan:
                 Choice(layout, f"{dot.attrs['instruction']} leaves the result of {_place(dot)} like this"),
             )
 
-    def _leader(self, tile: Value) -> Value:
-        while (above := self._leaders.get(tile, tile)) is not tile:
-            self._leaders[tile] = self._leaders.get(above, above)
-            tile = above
-        return tile
-
-    def _form_groups(self) -> None:
-        for op in self.ops:
-            if op.name in ELEMENTWISE or op.name in _CELL_BY_CELL:
-                groups = [(*op.results, *op.args)]
-            elif op.name == "tile.dot":
-                groups = [(op.result, op.args[2])]
-            else:
-                groups = carried_groups(op) if op.regions else []
-            for group in groups:
-                tiles = [tile for tile in group if tile.is_tile and tile not in self.cheap]
-                for tile in tiles[1:]:
-                    self._leaders[self._leader(tile)] = self._leader(tiles[0])
-
     def _spread(self) -> None:
         links = [op for op in self.ops if op.name in (*SHAPE_OPS, "tile.reduce", "tile.pin")]
         links = [op for op in links if op.args[0] not in self.cheap]
+        links += [op for op in self.ops if op.name in MOVE_OPS]
         while any([self._spread_over(op) for op in links]):  # noqa: C419 (a list, so that each link gets its turn)
             pass
 
+    def _spread_over_move(self, op: Op) -> bool:
+        def known(tile: Value) -> Layout | None:
+            return self[tile].layout if self._leader(tile) in self._choices else None
+
+        for tile, layout in proposals(op, known):
+            if layout and not known(tile) and tile not in self.cheap:
+                self._choices[self._leader(tile)] = Choice(layout, f"few cells then move in {_place(op)}")
+                return True
+        return False
+
     def _spread_over(self, op: Op) -> bool:
+        if op.name in MOVE_OPS:
+            return self._spread_over_move(op)
         operand, result = self._leader(op.args[0]), self._leader(op.result)
         if (operand in self._choices) == (result in self._choices):
             return False

@@ -10,7 +10,7 @@ instruction wants it goes to shared memory instead.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from tileexplore.ir.core import Op, Region, Value
 from tileexplore.ir.rewriter import Rewriter
@@ -18,11 +18,18 @@ from tileexplore.layout.digits import Layout
 from tileexplore.passes import matrix
 from tileexplore.passes.context import Context
 from tileexplore.passes.conversions import reshape_through_shared, to_shared
-from tileexplore.passes.layout_plan import SHAPE_OPS, LayoutPlan, operand_layout, result_layout
+from tileexplore.passes.groups import SHAPE_OPS
+from tileexplore.passes.layout_plan import LayoutPlan, operand_layout, result_layout
 from tileexplore.passes.memory import WINDOW_OPS
+from tileexplore.passes.moves import MOVE_OPS, moved_tiles
 
-IN_SHARED = "shared"
-Wish = Layout | str | None  # a layout, IN_SHARED, or None for an operand that is no tile
+
+@dataclass(frozen=True)
+class InShared:
+    contiguous: int | None = None  # the axis that must be, if any
+
+
+Wish = Layout | InShared | None  # None for an operand that is no tile
 
 
 def infer_layouts(function: Op, context: Context) -> Op:
@@ -65,6 +72,9 @@ class _Applier(Rewriter):
         if op.name == "tile.dot":
             assert layout is not None
             return [self.dot_wish(op, layout, 0), self.dot_wish(op, layout, 1), layout]
+        if op.name in MOVE_OPS:
+            moved = [self.home(tile) for tile in moved_tiles(op)]
+            return [*moved, *(layout if arg.is_tile else None for arg in op.args[len(moved) :])]
         if op.name in SHAPE_OPS:
             assert layout is not None
             return [operand_layout(op, layout) or self.home(op.args[0])]
@@ -82,12 +92,14 @@ class _Applier(Rewriter):
         tile, instruction = dot.args[operand], dot.attrs["instruction"]
         if not tile.is_tile:
             return None
+        needs_k_major = instruction == "wgmma" and tile.dtype.itemsize != 2
+        in_shared = InShared(1 - operand if needs_k_major else None)
         if instruction == "wgmma" and operand == 1:
-            return IN_SHARED
-        wanted = matrix.operand_layout(instruction, accumulator, operand, matrix.dot_sizes(dot)[2])
+            return in_shared
+        wanted = matrix.operand_layout(dot, accumulator, operand, matrix.dot_sizes(dot)[2])
         if tile in self.plan.cheap and instruction != "fma":
             return wanted
-        return wanted if self.home(tile) == wanted else IN_SHARED
+        return wanted if self.home(tile) == wanted else in_shared
 
     def laid_out(self, value: Value, layout: Layout | None) -> Value:
         return Value(replace(value.tensor, layout=layout), value.name) if value.is_tile else value
@@ -124,8 +136,12 @@ class _Applier(Rewriter):
             for wish in self.wishes.get(tile, ()):
                 if (tile, wish) in self.versions:
                     continue
-                if wish == IN_SHARED:
-                    self.versions[tile, wish] = to_shared(self, made, self.context.options.swizzle, "operand")
+                if isinstance(wish, InShared):
+                    attrs = {} if wish.contiguous is None else {"contiguous": wish.contiguous}
+                    swizzle = self.context.options.swizzle
+                    self.versions[tile, wish] = to_shared(
+                        self, made, swizzle=swizzle, role="operand", **attrs
+                    )
                 elif isinstance(wish, Layout) and tile not in self.plan.cheap:
                     converted = self.value(
                         "tile.convert", replace(made.tensor, layout=wish), made, called=tile.name

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from tileexplore import dtypes
+from tileexplore.dtypes import DType
 from tileexplore.hardware.targets import Target
 from tileexplore.ir.core import Op
 from tileexplore.layout.digits import REG, WARP, Digit, Layout
-from tileexplore.layout.fragments import MMA_A, MMA_B, MMA_C
+from tileexplore.layout.fragments import MMA_C, mma_operand
 from tileexplore.passes.register_layouts import coalesced, project
 
 WARPGROUP = 4  # warps
 WGMMA_ROWS, WGMMA_MAX_COLUMNS = 64, 256
-MMA_ROWS, MMA_COLUMNS, MMA_DEPTH = 16, 8, 16
+MMA_ROWS, MMA_COLUMNS = 16, 8
+MMA_DEPTH_BYTES = 32
+FLOAT8 = (dtypes.float8_e4m3fn, dtypes.float8_e5m2)
 
 
 def dot_sizes(dot: Op) -> tuple[int, int, int]:
@@ -19,12 +22,21 @@ def dot_sizes(dot: Op) -> tuple[int, int, int]:
     return m, n, k
 
 
+def input_dtype(dot: Op) -> DType:
+    """What the instruction multiplies. Not every mma.sync takes float8, but float16 holds it exactly."""
+    dtype = dot.args[0].dtype
+    return dtypes.float16 if dtype in FLOAT8 and dot.attrs["instruction"] == "mma.sync" else dtype
+
+
 def why_no_tensor_cores(dot: Op) -> str | None:
-    m, n, k = dot_sizes(dot)
-    if dot.args[0].dtype not in (dtypes.float16, dtypes.bfloat16):
-        return f"its inputs are {dot.args[0].dtype}, and only float16 and bfloat16 go to the tensor cores"
-    if m % MMA_ROWS or n % MMA_COLUMNS or k % MMA_DEPTH:
-        return f"tensor cores need m, n and k to be multiples of 16, 8 and 16, but they are {m}, {n} and {k}"
+    (m, n, k), dtype = dot_sizes(dot), dot.args[0].dtype
+    if dtype is dtypes.float32 and dot.attrs.get("precision") != "tf32":
+        return 'float32 inputs stay exact, unless the dot is given precision="tf32"'
+    if dtype is dtypes.float64:
+        return "its inputs are float64"
+    depth = MMA_DEPTH_BYTES // dtype.itemsize
+    if m % MMA_ROWS or n % MMA_COLUMNS or k % depth:
+        return f"tensor cores need m, n and k to be multiples of 16, 8 and {depth}, got {m}, {n} and {k}"
     return None
 
 
@@ -34,7 +46,8 @@ def why_no_wgmma(dot: Op, warps: int) -> str | None:
         return f"wgmma needs a multiple of {WGMMA_ROWS} rows, but the tile has {m}"
     if warps % WARPGROUP:
         return f"wgmma needs a multiple of {WARPGROUP} warps, but there are {warps}"
-    if warpgroup_split(m, n, warps) is None:
+    split = warpgroup_split(m, n, warps)
+    if split is None or (dot.result.dtype.is_integer and n // split[1] % 16):
         return f"a {m}x{n} tile cannot be cut into {warps // WARPGROUP} parts that suit wgmma"
     return None
 
@@ -112,13 +125,14 @@ def tiles_along(accumulator: Layout, axis: int) -> Digit:
     return Digit(REG, found[0].extent // inside, axis, found[0].stride * inside)
 
 
-def operand_layout(instruction: str, accumulator: Layout, operand: int, depth: int) -> Layout:
+def operand_layout(dot: Op, accumulator: Layout, operand: int, depth: int) -> Layout:
     """Where a (operand 0) or b (operand 1) must be, for `depth` cells along k."""
     k_axis = 1 - operand
-    if instruction == "fma":
+    if dot.attrs["instruction"] == "fma":
         return Layout([Digit(REG, depth, k_axis, 1), *project(accumulator, k_axis).digits])
-    steps = Digit(REG, depth // MMA_DEPTH, k_axis, MMA_DEPTH)
-    fragment = (MMA_A, MMA_B)[operand].digits
+    itemsize = input_dtype(dot).itemsize
+    steps = Digit(REG, depth * itemsize // MMA_DEPTH_BYTES, k_axis, MMA_DEPTH_BYTES // itemsize)
+    fragment = mma_operand(operand, itemsize).digits
     return Layout(
         [*fragment, steps, tiles_along(accumulator, operand), *project(accumulator, k_axis).of(WARP)]
     )

@@ -30,6 +30,9 @@ _ACCEPTED: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "cluster": ("a whole number from 1 to 8", _whole(1, 8)),
     "specialize": ("True or False", _is_flag),
     "fuse": ("True or False", _is_flag),
+    "decouple": ("True or False", _is_flag),
+    "overlap": ("True or False", _is_flag),
+    "pingpong": ("True or False", _is_flag),
     "sync": ('"auto" or "manual"', lambda value: value in ("auto", "manual")),
 }
 
@@ -45,6 +48,9 @@ class Options:
     cluster: int | None = None
     specialize: bool | None = None  # a warp of its own issues the TMA loads
     fuse: bool | None = None
+    decouple: bool | None = None  # each access of a mixed-precision loop takes its own widest width
+    overlap: bool | None = None  # wgmma runs on while its warps go ahead
+    pingpong: bool | None = None  # warpgroups take turns on the tensor cores, in a loop with two dots
     sync: str = "auto"
 
     def __post_init__(self) -> None:

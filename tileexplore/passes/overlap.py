@@ -18,7 +18,7 @@ from tileexplore.passes.context import Context
 
 
 def overlap_mma(function: Op, context: Context) -> Op:
-    return _Overlapper(function).run(function)
+    return function if context.options.overlap is False else _Overlapper(function).run(function)
 
 
 class _Overlapper(Rewriter):

@@ -21,6 +21,8 @@ from tileexplore.passes.fusion.fuse import fuse
 from tileexplore.passes.fusion.report import Report, report
 from tileexplore.passes.isolate import isolate
 from tileexplore.passes.layouts import infer_layouts
+from tileexplore.passes.masks import guard_masks
+from tileexplore.passes.moves import expand_moves
 from tileexplore.passes.narrow import narrow
 from tileexplore.passes.options import Options
 from tileexplore.passes.outline import outline
@@ -30,9 +32,12 @@ from tileexplore.passes.rings import make_rings
 from tileexplore.passes.roles import split_roles
 from tileexplore.passes.schedule import schedule
 from tileexplore.passes.simplify import simplify
+from tileexplore.passes.stagger import stagger_dots
 from tileexplore.passes.swizzle import choose_swizzles
 from tileexplore.passes.threads.hoist import hoist
 from tileexplore.passes.threads.module import lower_to_threads
+from tileexplore.passes.threads.saturate import merge_saturation
+from tileexplore.passes.widths import decouple_casts, plan_widths
 
 Pass = Callable[[Op, Context], Op]
 STAGES = ("graph", "schedule", "tile", "thread")
@@ -52,6 +57,9 @@ PASSES: tuple[tuple[str, str, Pass], ...] = (
     ("schedule", "isolate", _each(isolate)),
     ("schedule", "fuse", _each(fuse)),
     ("schedule", "schedule", _each(schedule)),
+    ("schedule", "masks", _each(guard_masks)),
+    ("schedule", "widths", _each(plan_widths)),
+    ("schedule", "decouple", _each(decouple_casts)),
     ("tile", "outline", outline),
     ("tile", "rings", _each(make_rings)),
     ("tile", "prefetch", _each(prefetch)),
@@ -59,7 +67,9 @@ PASSES: tuple[tuple[str, str, Pass], ...] = (
     ("tile", "layouts", _each(infer_layouts)),
     ("tile", "dots", _each(expand_dots)),
     ("tile", "overlap", _each(overlap_mma)),
+    ("tile", "stagger", _each(stagger_dots)),
     ("tile", "collectives", _each(expand_collectives)),
+    ("tile", "moves", _each(expand_moves)),
     ("tile", "coalesce", _each(coalesce)),
     ("tile", "conversions", _each(expand_conversions)),
     ("tile", "swizzle", _each(choose_swizzles)),
@@ -68,6 +78,7 @@ PASSES: tuple[tuple[str, str, Pass], ...] = (
     ("tile", "barriers", _each(insert_barriers)),
     ("tile", "narrow", _each(narrow)),
     ("thread", "threads", lower_to_threads),
+    ("thread", "saturate", _each(merge_saturation, "thread.func")),
     ("thread", "hoist", _each(hoist, "thread.func")),
 )
 

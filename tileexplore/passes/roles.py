@@ -17,7 +17,8 @@ from tileexplore.passes.context import Context
 from tileexplore.passes.matrix import WARPGROUP
 from tileexplore.passes.prune import has_effect, prune
 
-PRODUCER_REGISTERS = 40
+PRODUCER_REGISTERS = {8: 40, 12: 32}  # by compute warps; beyond these, the least that there can be
+LEAST_REGISTERS = 24
 WORKING_REGISTERS = 56  # that a compute thread needs beside its accumulators
 
 
@@ -48,6 +49,7 @@ def _share_registers(function: Op) -> dict[str, object]:
     at_entry = register_limit((warps + WARPGROUP) * WARP_SIZE)
     if warps % WARPGROUP or warps == WARPGROUP or accumulators + WORKING_REGISTERS <= at_entry:
         return {"producer_warps": 1}
-    share = (at_entry * (warps + WARPGROUP) - PRODUCER_REGISTERS * WARPGROUP) // warps
+    producer = PRODUCER_REGISTERS.get(warps, LEAST_REGISTERS)
+    share = (at_entry * (warps + WARPGROUP) - producer * WARPGROUP) // warps
     share = min(share, MAX_REGISTERS_PER_THREAD) // REGISTER_STEP * REGISTER_STEP
-    return {"producer_warps": WARPGROUP, "registers": (share, PRODUCER_REGISTERS)}
+    return {"producer_warps": WARPGROUP, "registers": (share, producer)}

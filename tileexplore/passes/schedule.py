@@ -107,6 +107,15 @@ class _Scheduler(Rewriter):
         why = matrix.why_no_wgmma(dot, warps)
         if any(op and op.name == "tile.load" and op.args[0].space == "shared" for op in sources):
             why = "an operand is read from your own shared tile, and wgmma takes only its own layouts"
+        for operand, op in enumerate(sources):
+            from_global = op and op.name == "tile.load" and op.args[0].space == "global"
+            if (
+                op
+                and from_global
+                and op.result.dtype.itemsize != 2
+                and window_of(op).contiguous_axis == operand
+            ):
+                why = f"wgmma needs {op.result.dtype} to be contiguous along k, and {op.args[0].name} is not"
         if why:
             self.context.note("slow-path", f"this dot uses mma.sync: {why}", dot, dot.result.name)
         return "mma.sync" if why else "wgmma"

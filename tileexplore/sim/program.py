@@ -78,7 +78,7 @@ class Program:
         watch_wgmma = (
             self.has_wgmma
             and not op.name.startswith("wgmma.")
-            and any(isinstance(arg.type, ArrayType) and arg.dtype.is_float for arg in op.args)
+            and any(isinstance(arg.type, ArrayType) for arg in op.args)
         )
         if op.name in ELEMENTWISE:
             function = elementwise(op)

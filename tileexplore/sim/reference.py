@@ -12,6 +12,8 @@ from tileexplore.dtypes import DType
 from tileexplore.errors import SimulationError
 from tileexplore.ir.core import Constant, Op, Region, Value
 from tileexplore.ir.elementwise import ELEMENTWISE, evaluate
+from tileexplore.ir.ops.graph import TF32_BITS
+from tileexplore.ir.text import check_assertion, filled
 
 POISON_BYTE = 0x5A  # fills unwritten shared memory of a dtype with no NaN
 
@@ -83,6 +85,13 @@ def _scatter(op: Op, tensor: Any, indices: Sequence[Any], mask: Any, tile: Any) 
         tensor[cells] = tile[live]
 
 
+def _take(op: Op, tile: Any, index: Any) -> Any:
+    axis = op.attrs["axis"]
+    places = index + op.attrs["step"] * np.indices(op.result.shape)[axis]
+    inside = (places >= 0) & (places < tile.shape[axis])
+    return np.where(inside, np.take_along_axis(tile, places * inside, axis), np.zeros((), tile.dtype))
+
+
 def _fold(op: Op, method: str, tile: Any, **options: Any) -> Any:
     dtype, ufunc = op.result.dtype, ELEMENTWISE[f"arith.{op.attrs['combine']}"].function
     wide = np.float32 if dtype.is_narrow_float else dtype.dtype
@@ -150,6 +159,10 @@ def _compute(op: Op, args: list[Any]) -> Any:
             return args[0].reshape(shape)
         case "tile.transpose":
             return args[0].transpose(op.attrs["order"])
+        case "tile.take":
+            return _take(op, *args)
+        case "tile.concat":
+            return np.concatenate(args, op.attrs["axis"])
         case "tile.load":
             return _load(args[0], args[1:-1], shape, op.attrs["axes"], args[-1])
         case "tile.gather":
@@ -159,6 +172,8 @@ def _compute(op: Op, args: list[Any]) -> Any:
             return tile
         case "tile.dot":
             a, b, acc = (arg.astype(dtype.dtype, copy=False) for arg in args)
+            if op.attrs.get("precision") == "tf32":
+                a, b = ((x.view(np.uint32) & np.uint32(TF32_BITS)).view(np.float32) for x in (a, b))
             return acc + a @ b
         case "tile.reduce":
             return _fold(op, "reduce", args[0], keepdims=True)
@@ -181,6 +196,10 @@ def _perform(op: Op, args: list[Any]) -> None:
             _scatter(op, args[0], args[1:-2], args[-2], args[-1])
         case "tile.cp_async":
             args[0][...] = _load(args[1], args[2:], args[0].shape, op.attrs["axes"], 0)
+        case "tile.print":
+            print(filled(op, args))
+        case "tile.assert":
+            check_assertion(op, *args)
         case "tile.wait" | "tile.barrier":
             pass  # one tile runs at a time, and its copies land at once
         case _:

@@ -14,7 +14,9 @@ from tileexplore.ir.core import Op, Value
 from tileexplore.ir.ops.table import OpInfo
 
 # The optional ones say how an access is made: see passes/staging.py and passes/accesses.py.
-ACCESS_ATTRS = "axes copy? stages? producer? instruction? vector? addressing? purpose?"
+ACCESS_ATTRS = "axes copy? stages? producer? width? instruction? vector? addressing? purpose?"
+
+TF32_BITS = 0xFFFFE000  # of a float32, those that the tensor cores read
 
 
 def window_problem(tensor: Value, origin: Sequence[Value], tile: Value, axes: Sequence[int]) -> str | None:
@@ -67,6 +69,16 @@ def _transpose_rule(op: Op) -> str | None:
     return None if fits else "result axis i must be operand axis order[i]"
 
 
+def move_rule(op: Op) -> str | None:
+    axis, result = op.attrs["axis"], op.result
+    parts = op.args if op.name == "tile.concat" else op.args[:1]
+    if len({(v.dtype, v.shape[:axis], v.shape[axis + 1 :]) for v in (*parts, result)}) > 1:
+        return "the dtype and the other sides must stay"
+    if op.name == "tile.concat":
+        return None if sum(part.shape[axis] for part in parts) == result.shape[axis] else "the sides must add up"
+    return None if op.args[1].shape in ((), result.shape) else "the index must be a scalar or of the result's shape"
+
+
 def dot_rule(op: Op) -> str | None:
     a, b, acc = op.args
     if {len(value.shape) for value in op.args} != {2}:
@@ -103,6 +115,24 @@ OPS = [
         "tile.reshape", "tile:tile", "result:tile", "A new shape, in row-major order.", rule=_reshape_rule
     ),
     OpInfo("tile.transpose", "tile:tile", "result:tile", "Permutes the axes.", "order", rule=_transpose_rule),
+    OpInfo(
+        "tile.take",
+        "tile:tile index:value",
+        "result:tile",
+        "Place i along the axis gets the cell at index + step * i, or 0 if that is outside.",
+        "axis step",
+        rule=move_rule,
+    ),
+    OpInfo("tile.concat", "parts:tile*", "result:tile", "Tiles end to end.", "axis", rule=move_rule),
+    OpInfo("tile.print", "numbers:scalar*", "", "Prints `parts` around the numbers.", "parts", ordered=True),
+    OpInfo(
+        "tile.assert",
+        "holds:bool numbers:scalar*",
+        "",
+        "The host refuses the call unless it holds. The message is `parts` around the numbers.",
+        "parts",
+        ordered=True,
+    ),
     OpInfo("tile.item", "tile:tile", "value:scalar", "The one element of a tile whose sides are all 1."),
     OpInfo(
         "tile.load",
@@ -152,8 +182,8 @@ OPS = [
         "tile.dot",
         "a:operand b:operand acc:tile",
         "result:tile",
-        "acc + a @ b, in the accumulator's dtype.",
-        "instruction?",
+        "acc + a @ b, in the accumulator's dtype. With `precision=tf32` the inputs lose their last 13 bits.",
+        "precision? instruction?",
         rule=dot_rule,
     ),
     OpInfo(

@@ -100,6 +100,7 @@ OPS = [
             " ".join(f"{operand}:value" for operand in "abc"[: info.arity]),
             "result:value",
             f"Elementwise: {info.help}.",
+            "width?" if name == "arith.cast" else "",
             rule=_elementwise_rule,
         )
         for name, info in ELEMENTWISE.items()

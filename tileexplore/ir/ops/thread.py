@@ -37,8 +37,8 @@ def _strided_rule(op: Op) -> str | None:
 
 def _mma_rule(op: Op) -> str | None:
     m, n = op.attrs["tiles"]
-    fits = [value.length for value in (*op.args, op.result)] == [8 * m, 4 * n, 4 * m * n, 4 * m * n]
-    return None if fits else "each tile has 8 elements of a, 4 of b and 4 of acc"
+    fits = [value.length * value.dtype.itemsize for value in op.args] == [16 * m, 8 * n, 16 * m * n]
+    return None if fits else "each tile has 16 bytes of a, 8 of b and 16 of acc"
 
 
 HOST_OPS = [
@@ -96,6 +96,7 @@ REGISTER_OPS = [
     OpInfo("thread.shared_base", "", "address:int", "Where shared memory starts: a multiple of 1024."),
     OpInfo("thread.elect", "", "chosen:bool", "True in one lane of a whole warp (elect.sync).", ordered=True),
     OpInfo("thread.splat", "value:scalar", "array:array", "An array with one value in every register."),
+    OpInfo("thread.undefined", "", "array:array", "Registers that a wgmma will overwrite.", ordered=True),
     OpInfo(
         "thread.iota",
         "",
@@ -123,6 +124,8 @@ REGISTER_OPS = [
     OpInfo(
         "thread.scan", "array:array", "result:array", "Running totals within runs of `run`.", "combine run"
     ),
+    OpInfo("thread.print", "numbers:scalar*", "", "Prints `parts` around the numbers.", "parts", ordered=True),
+    OpInfo("cvt.satfinite", "data:value", "result:value", "float32 to the nearest finite 8-bit float, or NaN."),
     OpInfo("counter.new", "", "counter:handle", "A thread's own uint32, at 0.", ordered=True),
     OpInfo("counter.next", "counter:handle", "count:int", "Gives the count, then adds 1.", ordered=True),
     OpInfo(
@@ -217,6 +220,7 @@ MEMORY_OPS = [
     OpInfo(
         "bar.sync", "", "", "Waits until `threads` threads are at barrier `id`.", "id threads", ordered=True
     ),
+    OpInfo("bar.arrive", "", "", "Counts towards a bar.sync, and goes on.", "id threads", ordered=True),
     OpInfo("bar.warp.sync", "", "", "Orders the memory accesses of one warp's lanes.", ordered=True),
     OpInfo(
         "fence.proxy.async",
@@ -275,7 +279,7 @@ MATRIX_OPS = [
         "mma.sync",
         "a:array b:array acc:array",
         "result:array",
-        "One m16n8k16 instruction for each of `tiles` = (m, n): acc[j + n * i] += a[i] @ b[j], by fragment.",
+        "An m16n8 product, 32 bytes deep, for each of `tiles` = (m, n): acc[j + n * i] += a[i] @ b[j].",
         "tiles",
         ordered=True,
         rule=_mma_rule,
@@ -291,9 +295,10 @@ MATRIX_OPS = [
         "wgmma.mma",
         "a:value b:int acc:array",
         "result:array",
-        "Starts an m64nNk16 product of `dtype`, added to the n / 2 registers of acc from `offset`. b is a "
-        "uint64 descriptor; a is one too, or 8 elements. A transposed operand is contiguous along m or n.",
-        "n dtype offset transpose_a transpose_b",
+        "Starts an m64nN product of `dtype`, 32 bytes deep, which adds to (or will `overwrite`) the n / 2 "
+        "registers of acc from `offset`. b is a uint64 descriptor; a is one too, or 16 bytes. A transposed "
+        "operand is contiguous along m or n. float32 stands for tf32.",
+        "n dtype offset transpose_a transpose_b overwrite?",
         reads=1,
         ordered=True,
     ),

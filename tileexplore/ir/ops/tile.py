@@ -6,7 +6,7 @@ the slots in turn: acquire, commit, wait, release.
 
 from __future__ import annotations
 
-from tileexplore.ir.ops.graph import copy_rule, dot_rule, same_shape_rule
+from tileexplore.ir.ops.graph import copy_rule, dot_rule, move_rule, same_shape_rule
 from tileexplore.ir.ops.table import OpInfo
 
 OPS = [
@@ -102,8 +102,9 @@ OPS = [
         "tile.mma",
         "a:operand b:operand acc:tile",
         "result:tile",
-        "acc + a @ b on the tensor cores: one step of mma.sync, or the start of a row of wgmma.",
-        "instruction",
+        "acc + a @ b on the tensor cores: one step of mma.sync, or the start of a row of wgmma. "
+        "If `fresh`, acc is zero and is not read.",
+        "instruction fresh?",
         ordered=True,
         rule=dot_rule,
     ),
@@ -115,6 +116,10 @@ OPS = [
         "pending",
         ordered=True,
     ),
+    OpInfo(
+        "tile.take_turn", "", "", "Waits until the warpgroup before has passed the turn on.", ordered=True
+    ),
+    OpInfo("tile.pass_turn", "", "", "Lets the next warpgroup take its turn.", ordered=True),
     OpInfo(
         "warp.reduce",
         "tile:tile",
@@ -128,6 +133,23 @@ OPS = [
         "result:tile",
         "Combines the warps' partial results, which every thread by now holds.",
         "axis combine",
+    ),
+    OpInfo(
+        "warp.shuffle",
+        "tile:tile index:value",
+        "result:tile",
+        "A tile.take in which no cell leaves its warp.",
+        "axis step",
+        rule=move_rule,
+    ),
+    OpInfo(
+        "block.shuffle",
+        "buffer:shared index:value",
+        "result:tile",
+        "A tile.take from a tile in shared memory.",
+        "axis step",
+        reads=0,
+        rule=move_rule,
     ),
     OpInfo(
         "warp.scan",

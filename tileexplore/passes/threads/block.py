@@ -7,7 +7,10 @@ from collections.abc import Sequence
 from tileexplore.hardware.targets import WARP_SIZE
 from tileexplore.ir.core import Op, Region, Value, walk
 from tileexplore.ir.types import I32
+from tileexplore.passes.matrix import WARPGROUP
 from tileexplore.passes.threads.emitter import TRUE, Emitter, lowers
+
+FIRST_TURN_BARRIER = 2
 
 
 @lowers("tile.block_id", "tile.block_count")
@@ -48,8 +51,33 @@ def proxy_fence(out: Emitter, op: Op) -> None:
     out.effect("fence.proxy.async")
 
 
+def _turn_barrier(out: Emitter, name: str, ahead: int, groups: Sequence[int] = ()) -> None:
+    """Each warpgroup has a barrier, at which it waits and the one before it arrives."""
+    count, own = out.warps // WARPGROUP, out.arith("quot", out.uniform_warp, WARPGROUP, called="warpgroup")
+    for group in groups or range(count):
+        with out.when(out.arith("eq", own, group)):
+            out.effect(
+                name, id=FIRST_TURN_BARRIER + (group + ahead) % count, threads=2 * WARPGROUP * WARP_SIZE
+            )
+
+
+@lowers("tile.take_turn")
+def take_turn(out: Emitter, op: Op) -> None:
+    _turn_barrier(out, "bar.sync", 0)
+
+
+@lowers("tile.pass_turn")
+def pass_turn(out: Emitter, op: Op) -> None:
+    _turn_barrier(out, "bar.arrive", 1)
+
+
 def lower_compute_code(out: Emitter, ops: Sequence[Op]) -> None:
+    takes_turns = any(op.name == "tile.take_turn" for op in walk(ops))
+    if takes_turns:  # the first warpgroup is given the first turn, and takes back the last
+        _turn_barrier(out, "bar.arrive", 1, [out.warps // WARPGROUP - 1])
     out.visit_all(ops)
+    if takes_turns:
+        _turn_barrier(out, "bar.sync", 0, [0])
     if any(op.name == "tma.store" for op in walk(ops)):
         with out.only(out.leader):  # shared memory must outlast the last store
             out.effect("cp.bulk.wait", pending=0)

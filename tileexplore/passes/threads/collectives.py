@@ -22,7 +22,7 @@ def identity(combine: str, dtype: DType) -> Constant:
     return Constant({"add": 0, "or": 0, "mul": 1, "and": all_ones, "min": high, "max": low}[combine], dtype)
 
 
-def _lane_bits(layout: Layout, axis: int) -> Iterator[tuple[int, int]]:
+def lane_bits(layout: Layout, axis: int) -> Iterator[tuple[int, int]]:
     """Each bit of the lane number that moves along the axis, with how far it moves."""
     bit = 1
     for digit in layout.of(LANE):
@@ -47,7 +47,7 @@ def reduce(out: Emitter, op: Op) -> Value:
     if count < array.length:
         runs = rearrange(out, array, layout, Layout(sorted(layout.of(REG), key=lambda d: d.target != axis)))
         array = out.value("thread.reduce", ArrayType(count, tile.dtype), runs, combine=combine)
-    for bit, _ in _lane_bits(layout, axis):
+    for bit, _ in lane_bits(layout, axis):
         array = out.arith(combine, array, _shuffle(out, array, bit))
     return array
 
@@ -58,7 +58,7 @@ def scan(out: Emitter, op: Op) -> Value:
     (tile,), axis, combine = op.args, op.attrs["axis"], op.attrs["combine"]
     nothing, digits = identity(combine, tile.dtype), list(tile.layout.of(REG))
     steps: list[tuple[int, Digit | int]] = [(d.stride, d) for d in digits if d.target == axis]
-    steps += [(stride, bit) for bit, stride in _lane_bits(tile.layout, axis)]
+    steps += [(stride, bit) for bit, stride in lane_bits(tile.layout, axis)]
 
     totals, earlier = out.new(tile), []
     for _, step in sorted(steps, key=lambda entry: entry[0]):

@@ -8,14 +8,15 @@ import numpy as np
 
 from tileexplore import dtypes
 from tileexplore.ir.core import Op, Value
+from tileexplore.ir.ops.graph import TF32_BITS
 from tileexplore.layout.digits import OFFSET, WARP, Layout
 from tileexplore.passes.access_plans import contiguous_run
-from tileexplore.passes.matrix import MMA_COLUMNS, MMA_DEPTH, WARPGROUP, tiles_along
+from tileexplore.passes.matrix import MMA_COLUMNS, MMA_DEPTH_BYTES, WARPGROUP, tiles_along
 from tileexplore.passes.threads.emitter import Emitter, lowers
 from tileexplore.passes.threads.registers import pick, register_cells
 
 _SWIZZLE_MODES = {0: 0, 128: 1, 64: 2, 32: 3}  # not the tensor map's numbering
-_A_FRAGMENT = 8  # elements
+_A_FRAGMENT_BYTES = 16
 
 
 @lowers("tile.dot")
@@ -23,6 +24,12 @@ def multiply_adds(out: Emitter, op: Op) -> Value:
     """Each thread holds all of k, fastest, for its own rows of a and columns of b."""
     depth, layout, total = op.args[0].shape[1], op.result.layout, out.new(op.args[2])
     operands, firsts = [out.cast(value, op.result.dtype) for value in out.args(op)[:2]], []
+    if op.attrs.get("precision") == "tf32":
+        words = (
+            out.arith("and", out.arith("bitcast", value, dtype=dtypes.uint32), TF32_BITS)
+            for value in operands
+        )
+        operands = [out.arith("bitcast", word, dtype=dtypes.float32) for word in words]
     for axis, operand in enumerate(op.args[:2]):
         held = list(register_cells(operand.layout, axis)[::depth])
         firsts.append(np.array([held.index(cell) * depth for cell in register_cells(layout, axis)]))
@@ -39,16 +46,21 @@ def mma(out: Emitter, op: Op) -> Value:
     if op.attrs["instruction"] == "mma.sync":
         return out.value("mma.sync", acc.type, a, b, acc, tiles=(down.extent, across.extent))
 
-    steps, n = op.args[0].shape[1] // MMA_DEPTH, across.extent * MMA_COLUMNS
+    size = op.args[0].dtype.itemsize
+    steps, n = op.args[0].shape[1] * size // MMA_DEPTH_BYTES, across.extent * MMA_COLUMNS
     fragments = []
     if op.args[0].is_tile:
-        fragments = [pick(out, a, np.arange(_A_FRAGMENT) + at) for at in range(0, a.length, _A_FRAGMENT)]
+        fragments = [
+            pick(out, a, slots) for slots in np.arange(a.length).reshape(-1, _A_FRAGMENT_BYTES // size)
+        ]
     describe_a, transpose_a = (
         (None, False) if fragments else _descriptors(out, op.args[0], op.result.layout, 0)
     )
     describe_b, transpose_b = _descriptors(out, op.args[1], op.result.layout, 1)
     attrs = {"n": n, "dtype": op.args[0].dtype, "transpose_a": transpose_a, "transpose_b": transpose_b}
 
+    if op.attrs.get("fresh"):
+        acc = out.value("thread.undefined", acc.type, called=op.result.name)
     fenced = tuple(Value(array.type, array.name) for array in (acc, *fragments))
     out.append(Op("wgmma.fence", (acc, *fragments), fenced, loc=op.loc))
     acc, *fragments = fenced
@@ -56,6 +68,7 @@ def mma(out: Emitter, op: Op) -> Value:
         for row in range(down.extent):
             a = describe_a(row * down.stride, step) if describe_a else fragments[row * steps + step]
             b = describe_b(0, step)
+            attrs["overwrite"] = step == 0 and "fresh" in op.attrs
             acc = out.value(
                 "wgmma.mma", acc.type, a, b, acc, called=op.result.name, offset=row * n // 2, **attrs
             )
@@ -75,8 +88,8 @@ def _descriptors(
     def units(along: int, k: int) -> int:
         return memory.apply({own_axis: along, k_axis: k}, OFFSET) * size // 16
 
-    # The two strides lead from one 8x8 core matrix to the next; a transposed swizzle atom is `width` long.
-    leading, stride = units(0, 8), units(8, 0)
+    # The two strides lead from one core matrix to the next; a transposed swizzle atom is `width` long.
+    leading, stride = units(0, 16 // size), units(8, 0)
     if contiguous == own_axis and buffer.layout.swizzle:
         leading, stride = units(width, 0), units(0, 8)
     fields = leading << 16 | stride << 32 | _SWIZZLE_MODES[width * size if buffer.layout.swizzle else 0] << 62
@@ -86,7 +99,9 @@ def _descriptors(
     address = out.expr(out.new(buffer)) + out.expr(offset) * size
     start = out.cast((address // 16 & 0x3FFF).value, dtypes.uint64)
     first = out.arith("or", start, fields, called=f"{buffer.name}_descriptor")
-    return lambda along, step: out.arith("add", first, units(along, step * MMA_DEPTH)), contiguous == own_axis
+    return lambda along, step: out.arith(
+        "add", first, units(along, step * MMA_DEPTH_BYTES // size)
+    ), contiguous == own_axis
 
 
 @lowers("tile.mma_wait")

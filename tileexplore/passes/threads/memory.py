@@ -51,7 +51,7 @@ def _instruction_form(op: Op, window: Window) -> tuple[str, dict[str, Any], Layo
     addressing, vector = op.attrs.get("addressing", Layout([])), op.attrs.get("vector", 1)
     name, _, size = op.attrs.get("instruction", "").partition(".")
     if name.endswith("matrix"):
-        axes = matrix_axes(window.tile.layout)
+        axes = matrix_axes(window.tile)
         assert axes is not None
         rows, *others = addressing.of(LANE)
         # A digit that carries on from the eight rows has merged with them.
@@ -59,7 +59,11 @@ def _instruction_form(op: Op, window: Window) -> tuple[str, dict[str, Any], Layo
             rows._replace(extent=rows.extent // 8, stride=8),
             *(d for d in others if d.target is not None),
         ]
-        order = [Digit(REG, 2, axes[0], 1), *(d._replace(source=REG) for d in matrices), *addressing.of(REG)]
+        order = [
+            Digit(REG, vector // 4, axes[0], 1),
+            *(d._replace(source=REG) for d in matrices),
+            *addressing.of(REG),
+        ]
         return name, {"count": int(size[1]), "transpose": axes[0] != _vector_axis(window)}, Layout(order)
     attrs = {"combine": op.attrs["combine"]} if op.name == "tile.atomic" else {"vector": vector}
     order = [Digit(REG, vector, _vector_axis(window), 1), *addressing.of(REG)]

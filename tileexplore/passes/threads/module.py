@@ -8,7 +8,7 @@ from tileexplore.ir.core import Op, Region, free_values, walk
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.passes.context import Context
 from tileexplore.passes.prune import prune
-from tileexplore.passes.threads import block, collectives, matrix, memory, registers, rings  # noqa: F401
+from tileexplore.passes.threads import block, collectives, matrix, memory, moves, registers, rings  # noqa: F401
 from tileexplore.passes.threads.emitter import Emitter
 
 

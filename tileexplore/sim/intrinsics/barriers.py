@@ -30,8 +30,7 @@ class Meeting:
         return 32 * len(self.warps) >= self.expected
 
 
-@meaning("bar.sync")
-def barrier(gang: Gang, op: Op) -> Steps:
+def _arrive(gang: Gang, op: Op) -> Meeting:
     block, number, expected = gang.block, op.attrs["id"], op.attrs["threads"]
     gang.need_whole_warps(op)
     if not 0 <= number < BARRIER_IDS or expected % 32 or not 0 < expected <= block.threads:
@@ -51,6 +50,17 @@ def barrier(gang: Gang, op: Op) -> Steps:
     meeting.warps.extend(range(gang.first // 32, (gang.first + gang.width) // 32))
     if meeting.is_complete:
         del block.meetings[number]
+    return meeting
+
+
+@meaning("bar.arrive")
+def arrive(gang: Gang, op: Op) -> None:
+    _arrive(gang, op)
+
+
+@meaning("bar.sync")
+def barrier(gang: Gang, op: Op) -> Steps:
+    meeting, number, expected = _arrive(gang, op), op.attrs["id"], op.attrs["threads"]
     yield Wait(
         op,
         lambda: meeting.is_complete,

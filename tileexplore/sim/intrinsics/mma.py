@@ -5,23 +5,34 @@ from __future__ import annotations
 import numpy as np
 
 from tileexplore.ir.core import Op
+from tileexplore.ir.ops.graph import TF32_BITS
 from tileexplore.sim.clocks import Array
 from tileexplore.sim.intrinsics.table import meaning
 from tileexplore.sim.state import Gang
 
 
+def factors(cells: Array) -> Array:
+    """Operands as the tensor cores read them, in a dtype that can sum their products."""
+    if cells.dtype == np.float32:
+        return (cells.view(np.uint32) & np.uint32(TF32_BITS)).view(np.float32)
+    return cells.astype(np.int32 if cells.dtype.kind in "iu" else np.float32)
+
+
 def a_matrix(registers: Array) -> Array:
-    """(warps, 16m, 16) from m fragments: element 4k + 2r + e is at row 8r + g, column 8k + 2t + e."""
-    warps = registers.shape[1] // 32
-    tile_k_r_e_warp_g_t = registers.astype(np.float32).reshape(-1, 2, 2, 2, warps, 8, 4)
-    return tile_k_r_e_warp_g_t.transpose(4, 0, 2, 5, 1, 6, 3).reshape(warps, -1, 16)
+    """(warps, 16m, 8w) from m fragments, with w elements to a word.
+
+    Element (2k + r)w + e is at row 8r + g, column (4k + t)w + e.
+    """
+    warps, w = registers.shape[1] // 32, 4 // registers.itemsize
+    tile_k_r_e_warp_g_t = factors(registers).reshape(-1, 2, 2, w, warps, 8, 4)
+    return tile_k_r_e_warp_g_t.transpose(4, 0, 2, 5, 1, 6, 3).reshape(warps, -1, 8 * w)
 
 
 def b_matrix(registers: Array) -> Array:
-    """(warps, 16, 8n) from n fragments: element 2k + e is at row 8k + 2t + e, column g."""
-    warps = registers.shape[1] // 32
-    tile_k_e_warp_g_t = registers.astype(np.float32).reshape(-1, 2, 2, warps, 8, 4)
-    return tile_k_e_warp_g_t.transpose(3, 1, 5, 2, 0, 4).reshape(warps, 16, -1)
+    """(warps, 8w, 8n) from n fragments: element kw + e is at row (4k + t)w + e, column g."""
+    warps, w = registers.shape[1] // 32, 4 // registers.itemsize
+    tile_k_e_warp_g_t = factors(registers).reshape(-1, 2, w, warps, 8, 4)
+    return tile_k_e_warp_g_t.transpose(3, 1, 5, 2, 0, 4).reshape(warps, 8 * w, -1)
 
 
 def accumulator_registers(matrix: Array) -> Array:

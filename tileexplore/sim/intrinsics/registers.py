@@ -7,11 +7,13 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from tileexplore.dtypes import DType
 from tileexplore.ir.core import Op
-from tileexplore.ir.elementwise import evaluate
+from tileexplore.ir.elementwise import cast, evaluate
+from tileexplore.ir.text import filled
 from tileexplore.sim.clocks import Array
 from tileexplore.sim.intrinsics.table import meaning
 from tileexplore.sim.memory import SHARED_BASE
@@ -80,6 +82,12 @@ def splat(gang: Gang, op: Op, value: Any) -> Array:
     return np.asarray(value).reshape(1, -1).repeat(op.result.length, axis=0)
 
 
+@meaning("thread.undefined")
+def undefined(gang: Gang, op: Op) -> Array:
+    dtype = op.result.dtype
+    return np.full((op.result.length, 1), np.nan if dtype.is_float else -0x21524111, dtype.dtype)
+
+
 @lru_cache(maxsize=4096)
 def _numbers(shape: tuple[int, ...], strides: tuple[int, ...], offset: int) -> Array:
     numbers = np.array([offset])
@@ -128,6 +136,18 @@ def reduce(gang: Gang, op: Op, array: Array) -> Array:
 def scan(gang: Gang, op: Op, array: Array) -> Array:
     totals = _running(array, op.attrs["run"], op.attrs["combine"], op.result.dtype)
     return np.stack(totals, axis=1).reshape(array.shape)
+
+
+@meaning("thread.print")
+def print_line(gang: Gang, op: Op, *numbers: Any) -> None:
+    for lane in gang.lanes:
+        print(filled(op, [number[lane] if number.ndim else number for number in numbers]))
+
+
+@meaning("cvt.satfinite")
+def saturate(gang: Gang, op: Op, data: Any) -> Any:
+    largest = np.float32(ml_dtypes.finfo(op.result.dtype.dtype).max)
+    return cast(np.clip(data, -largest, largest), op.result.dtype)[()]
 
 
 @meaning("counter.new")

@@ -13,7 +13,7 @@ from tileexplore.ir.core import Op, Value
 from tileexplore.sim.clocks import WGMMA, Array
 from tileexplore.sim.faults import Fault, numbered
 from tileexplore.sim.intrinsics.barriers import warpgroup
-from tileexplore.sim.intrinsics.mma import a_matrix, accumulator_registers
+from tileexplore.sim.intrinsics.mma import a_matrix, accumulator_registers, factors
 from tileexplore.sim.intrinsics.table import meaning
 from tileexplore.sim.intrinsics.tma import swizzled
 from tileexplore.sim.state import Block, Gang, Wait
@@ -67,7 +67,7 @@ def _chunks(descriptor: int, first: int, count: int, transposed: bool) -> Array:
 
 
 def _operand(gang: Gang, op: Op, descriptors: Any, first: int, count: int, transposed: bool) -> Array:
-    """A (count, 16) matrix from shared memory."""
+    """`count` rows of 32 bytes, from shared memory."""
     if descriptors.ndim and (descriptors != descriptors[0]).any():
         raise gang.fault("wgmma", "the lanes of a warp must give wgmma the same descriptor", op)
     descriptor = gang.at(descriptors, 0) % 2**64
@@ -76,8 +76,8 @@ def _operand(gang: Gang, op: Op, descriptors: Any, first: int, count: int, trans
     chunks = _chunks(descriptor, first, count, transposed).ravel()
     access = gang.access(op, chunks, 16, np.zeros(len(chunks), np.intp), WGMMA)
     access.asynchronous_proxy = True
-    cells = gang.block.shared.read(access).view(op.attrs["dtype"].dtype).astype(np.float32)
-    return cells.reshape(16, count).T if transposed else cells.reshape(count, 16)
+    cells = factors(gang.block.shared.read(access).view(op.attrs["dtype"].dtype))
+    return cells.reshape(16, count).T if transposed else cells.reshape(count, -1)
 
 
 def _fenced(gang: Gang, op: Op, value: Any, what: str) -> Fenced:
@@ -90,8 +90,14 @@ def _fenced(gang: Gang, op: Op, value: Any, what: str) -> Fenced:
 def multiply(gang: Gang, op: Op, a: Any, b: Any, acc: Any) -> Fenced:
     attrs, n, offset = op.attrs, op.attrs["n"], op.attrs["offset"]
     warpgroup(gang, op)
-    if n % 8 or not 8 <= n <= 256 or attrs["dtype"].name not in ("float16", "bfloat16"):
-        message = f"wgmma needs float16 or bfloat16 and n of 8, 16, ... 256, got {attrs['dtype']} and {n}"
+    size = attrs["dtype"].itemsize
+    if n % 8 or not 8 <= n <= 256 or size > 4:
+        message = (
+            f"wgmma needs elements of up to 4 bytes and n of 8, 16, ... 256, got {attrs['dtype']} and {n}"
+        )
+        raise gang.fault("wgmma", message, op)
+    if size != 2 and (attrs["transpose_a"] or attrs["transpose_b"]):
+        message = f"wgmma can transpose only 16-bit operands, got {attrs['dtype']}"
         raise gang.fault("wgmma", message, op)
     if not 0 <= offset <= op.result.length - n // 2:
         message = f"wgmma writes {n // 2} registers from {offset}, but the array has {op.result.length}"
@@ -102,10 +108,12 @@ def multiply(gang: Gang, op: Op, a: Any, b: Any, acc: Any) -> Fenced:
     elif attrs["transpose_a"]:
         raise gang.fault("wgmma", "wgmma cannot transpose an operand in registers", op)
     else:
-        left = a_matrix(gang.spread(touch(gang, op, op.args[0], _fenced(gang, op, a, "registers")), 8))[0]
+        left = a_matrix(
+            gang.spread(touch(gang, op, op.args[0], _fenced(gang, op, a, "registers")), 16 // size)
+        )[0]
     right = _operand(gang, op, b, 0, n, attrs["transpose_b"])
     part = total[offset : offset + n // 2]
-    part[...] = part + accumulator_registers((left @ right.T)[None])
+    part[...] = (0 if attrs.get("overwrite") else part) + accumulator_registers((left @ right.T)[None])
     gang.wgmma_issued = gang.block.history.now
     return Fenced(total, gang.wgmma_issued)
 

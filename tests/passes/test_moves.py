@@ -1,0 +1,149 @@
+import numpy as np
+import pytest
+
+import tileexplore as te
+
+
+def cells(shape, dtype=np.float32):
+    return np.random.default_rng(0).integers(1, 100, shape).astype(dtype)
+
+
+def names(compiled):
+    return {op.name for op in compiled.module("tile").walk()}
+
+
+@te.kernel
+def apply(X, Y, n, *, SHAPE, F):
+    for _ in te.grid(1):
+        y = F(te.load(X, (0,) * X.ndim, SHAPE), n)
+        te.store(Y, (0,) * Y.ndim, y)
+
+
+def check(run, x, function, expected, n=0, **options):
+    options |= {"SHAPE": x.shape, "F": function}
+    for call in (lambda y: apply(x, y, n, backend="reference", **options), lambda y: run(apply, x, y, n, **options)):
+        y = np.full(expected.shape, 101, expected.dtype)
+        compiled = call(y)
+        assert y.tobytes() == expected.tobytes(), f"{y} != {expected}"
+    return compiled
+
+
+SUBSCRIPTS = [
+    np.s_[3:13, 5],
+    np.s_[-1],
+    np.s_[::-1],
+    np.s_[:, ::-3],
+    np.s_[1::2, None, 7:30],
+    np.s_[..., 8:],
+    np.s_[4:5, -9:-1:2],
+]
+
+
+@pytest.mark.parametrize(("shape", "dtype", "warps"), [((16, 64), "float16", 4), ((13, 37), "int64", 3)])
+@pytest.mark.parametrize("key", SUBSCRIPTS, ids=range(len(SUBSCRIPTS)))
+def test_subscripts_are_numpys(run, shape, dtype, warps, key):
+    x = cells(shape, dtype)
+    check(run, x, lambda tile, n: tile[key], x[key], warps=warps)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "float8_e4m3fn", "float32", "float64"])
+def test_one_row_or_cell_keeps_its_bits_and_reads_zero_outside(run, dtype):
+    x = np.tile(np.array([-0.0, np.nan, 3, 0]), (8, 16)).astype(dtype)
+    x[5] = x[5, ::-1].copy()
+    for n in (5, 8, -1):
+        row = x[5] if n == 5 else np.zeros_like(x[0])
+        check(run, x, lambda tile, n: te.broadcast_to(tile[n], (3, 64)), np.tile(row, (3, 1)), n)
+    check(run, x, lambda tile, n: te.full(4, tile[n, 3]), np.repeat(x[5, 3:4], 4), 5)
+
+
+@pytest.mark.parametrize(
+    ("function", "road"),
+    [
+        (lambda t, n: t[:, 1::2], "tile.take"),
+        (lambda t, n: t[16:], "tile.take"),
+        (lambda t, n: t[:, ::-1], "warp.shuffle"),
+        (lambda t, n: t[::-1], "block.shuffle"),
+    ],
+)
+def test_a_slice_takes_the_cheapest_road(run, function, road):
+    x = cells((32, 64))
+    found = names(check(run, x, function, function(x, 0), warps=4))
+    assert road in found and ("tile.shared.alloc" in found) == (road == "block.shuffle")
+
+
+@pytest.mark.parametrize(
+    ("shape", "lengths", "axis"),
+    [((4, 32), (4, 32), 1), ((8, 64), (1, 64), 1), ((3, 20), (3, 7), 1), ((9, 12), (20, 1), 0), ((900,), (300,), 0)],
+)
+def test_shuffle(run, shape, lengths, axis):
+    @te.kernel
+    def shuffle(X, I, Y):
+        for _ in te.grid(1):
+            origin = (0,) * X.ndim
+            te.store(Y, origin, te.shuffle(te.load(X, origin, shape), te.load(I, origin, lengths), axis))
+
+    x, side = cells(shape), shape[axis]
+    places = np.random.default_rng(1).integers(-2, side + 2, lengths)
+    places.flat[0] = 2**32 + 1
+    inside = (places >= 0) & (places < side)
+    expected = np.take_along_axis(x, places * inside, axis) * inside
+    for call in (lambda *args: shuffle(*args, backend="reference"), lambda *args: run(shuffle, *args)):
+        y = np.full_like(expected, np.nan)
+        call(x, places, y)
+        np.testing.assert_array_equal(y, expected)
+
+
+def test_index_tiles(run):
+    x = cells((6, 16))
+    check(run, x, lambda t, n: t[:, n + te.arange(4)], x[:, 9:13], 9)
+    check(run, x, lambda t, n: t[0][t.astype(te.int32) % 16], x[0][x.astype(int) % 16])
+
+
+@pytest.mark.parametrize("shape", [(32, 64), (5, 11)])
+@pytest.mark.parametrize("axis", [0, -1])
+def test_concatenate(run, shape, axis):
+    x = cells(shape, np.float16)
+    parts = lambda t: [t, t[:3] if axis == 0 else t[:, :3], t.astype("float32") * 2]  # noqa: E731
+    check(run, x, lambda t, n: te.concatenate(parts(t), axis), np.concatenate(parts(x), axis))
+
+
+def test_equal_parts_are_joined_in_registers(run):
+    x = cells((32, 64))
+    compiled = check(run, x, lambda t, n: te.concatenate([t, -t]), np.concatenate([x, -x]))
+    assert "tile.shared.alloc" not in names(compiled)
+
+
+def test_halves_of_a_product_in_a_loop(run):
+    def rotate(t, n):
+        product = te.dot(t, t)
+        for _ in range(n):
+            product = te.concatenate([-product[:, 32:], product[:, :32]], axis=1)
+        return product
+
+    x = cells((64, 64), np.float16) % 4
+    product = x.astype(np.float32) @ x.astype(np.float32)
+    check(run, x, rotate, np.concatenate([product[:, 32:], -product[:, :32]], 1), 3)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "int8"])
+def test_dots_with_vectors(run, dtype):
+    x = cells((24, 40), dtype)
+    wide = x.astype("int32" if dtype == "int8" else "float32")
+    check(run, x, lambda t, n: t @ t[0], wide @ wide[0])
+    check(run, x, lambda t, n: te.dot(t[:, 1], t, 2), wide[:, 1] @ wide + 2)
+    check(run, x, lambda t, n: te.full(1, te.dot(t[0], t[1])), wide[:1] @ wide[1])
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((3, 50), 1), ((70, 5), 0), ((700,), 0)])
+def test_running_products_and_extremes(run, shape, axis):
+    x = cells(shape, np.int16) - 50
+    check(run, x, lambda t, n: te.cummax(t, axis), np.maximum.accumulate(x, axis))
+    check(run, x.astype("float16"), lambda t, n: te.cummin(t, axis), np.minimum.accumulate(x.astype("float16"), axis))
+    check(run, x, lambda t, n: (t | 1).cumprod(axis), np.cumprod(x | 1, axis))
+
+
+@pytest.mark.parametrize("axis", [None, 0, 2])
+def test_argmax_and_several_axes_at_odd_sizes(run, axis):
+    x = cells((5, 3, 333))
+    check(run, x, lambda t, n: te.argmax(t, axis, keepdims=True), x.argmax(axis, keepdims=True))
+    check(run, x, lambda t, n: te.sum(t, (1, axis or 0)), x.sum((1, axis or 0)))
