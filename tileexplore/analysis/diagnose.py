@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from tileexplore.analysis.banks import BankReport, bank_reports
+from tileexplore.analysis.barriers import barrier_diagnostics
 from tileexplore.analysis.bounds import bounds_diagnostics
 from tileexplore.analysis.coalescing import coalescing_diagnostics, vector_diagnostics
 from tileexplore.analysis.conflicts import conflict_diagnostics
@@ -62,6 +63,7 @@ CHECKS: tuple[Callable[[Analysis], Iterable[Diagnostic]], ...] = (
     lambda analysis: coalescing_diagnostics(analysis, analysis.sectors),
     vector_diagnostics,
     bounds_diagnostics,
+    barrier_diagnostics,
     lambda analysis: spill_diagnostics(analysis, analysis.registers),
     lambda analysis: analysis.lowering.notes,
 )

@@ -1,0 +1,121 @@
+"""The cells that one execution of a memory op touches, and the thread that touches each."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from tileexplore.analysis.lanes import lanes_of
+from tileexplore.hardware.targets import WARP_SIZE
+from tileexplore.ir.core import Op, Value
+from tileexplore.layout.digits import OFFSET, Layout
+from tileexplore.passes.access_plans import contiguous_run
+from tileexplore.passes.memory import storage, window_of
+
+MANY = -1  # owns a cell that several threads touch, or that hardware does
+Overlap = Literal["none", "own", "others", "unknown"]
+
+
+class Pointer(NamedTuple):
+    """A tensor, a shared buffer, or a slot or view of one."""
+
+    root: Value  # the argument or allocation
+    frame: Value  # whose axes count its cells: the root, or a view
+    shape: tuple[int, ...]  # of the frame
+    slot: tuple[int, ...] = ()  # leading indices
+    start: int = 0  # bytes of shared memory
+    stop: int = 0
+
+    def at(self, index: int, buffer: Value, slot: Value) -> Pointer:
+        size = buffer.dtype.itemsize
+        start = self.start + buffer.layout.unswizzled().apply({0: index}, OFFSET) * size
+        return self._replace(
+            slot=(*self.slot, index), start=start, stop=start + slot.layout.span(OFFSET) * size
+        )
+
+
+class Access(NamedTuple):
+    op: Op
+    pointer: Pointer
+    writes: bool
+    origin: tuple[int, ...] | None  # in the frame; None for a gather or scatter
+    sides: tuple[int, ...] = ()
+
+
+def window_access(op: Op, pointer: Pointer, origin: tuple[int, ...], writes: bool) -> Access:
+    """Of a load, store or atomic, or of the global side of a copy."""
+    window = window_of(op)
+    along = dict(zip(window.axes, window.tile.shape, strict=True))
+    sides = (1,) * len(pointer.slot) + tuple(along.get(axis, 1) for axis in range(len(origin)))
+    return Access(op, pointer, writes, (*pointer.slot, *origin), sides)
+
+
+def whole_access(op: Op, pointer: Pointer, writes: bool) -> Access:
+    """Of a copy or a wgmma, which takes all of a buffer or slot."""
+    rest = pointer.shape[len(pointer.slot) :]
+    return Access(op, pointer, writes, pointer.slot + (0,) * len(rest), (1,) * len(pointer.slot) + rest)
+
+
+def overlap(a: Access, b: Access) -> Overlap:
+    """Whether they share a cell; and if so, whether each such cell is one thread's "own" in both."""
+    first, second = a.pointer, b.pointer
+    if first.root.space != second.root.space:
+        return "none"
+    if first.root.space == "global":
+        if storage(first.root) != storage(second.root):
+            return "none"
+        if first.root is not second.root or a.origin is None or b.origin is None:
+            return "unknown"
+    elif first.frame is not second.frame or (first.frame is not first.root and first.start != second.start):
+        return "others" if first.start < second.stop and second.start < first.stop else "none"
+    assert a.origin is not None and b.origin is not None
+    common = [
+        (max(x, y, 0), min(x + m, y + n, size))
+        for x, m, y, n, size in zip(a.origin, a.sides, b.origin, b.sides, first.shape, strict=True)
+    ]
+    if any(low >= high for low, high in common):
+        return "none"
+    mine, theirs = (_owners_within(access, common) for access in (a, b))
+    return "own" if ((mine == theirs) & (mine != MANY)).all() else "others"
+
+
+def _owners_within(access: Access, box: list[tuple[int, int]]) -> Any:
+    op, tile = access.op, _tile_of(access.op)
+    if tile is None:
+        return np.int16(MANY)
+    if not tile.shape:  # every thread loads a scalar, and the first stores it
+        return np.int16(0 if access.writes else MANY)
+    owners = _owners(op.attrs["addressing"], tile.shape, _vector_axis(op), op.attrs["vector"], not op.results)
+    if op.name != "tile.cp_async" or not access.writes:  # a copy's buffer has the tile's own axes
+        owners = owners.transpose(np.argsort(op.attrs["axes"]))
+    assert access.origin is not None
+    part = (slice(low - start, high - start) for (low, high), start in zip(box, access.origin, strict=True))
+    return owners.reshape(access.sides)[tuple(part)]
+
+
+def _tile_of(op: Op) -> Value | None:
+    """None where hardware makes the access."""
+    return None if op.name == "tile.mma" or op.name.startswith("tma.") else window_of(op).tile
+
+
+def _vector_axis(op: Op) -> int | None:
+    window = window_of(op)
+    if window.tensor.space == "global":
+        return window.contiguous_axis
+    axis, _ = contiguous_run(window.tensor.layout, window.tensor.dtype.itemsize)
+    return window.axes.index(axis) if axis in window.axes else None
+
+
+@lru_cache(maxsize=64)
+def _owners(addressing: Layout, shape: tuple[int, ...], axis: int | None, vector: int, writes: bool) -> Any:
+    """For each cell of a tile, the thread whose address covers it."""
+    lanes = lanes_of(addressing, shape, writes)
+    warp, _, lane = np.nonzero(lanes.active)
+    threads, firsts = warp * WARP_SIZE + lane, tuple(cell[lanes.active] for cell in lanes.cells)
+    owners = np.full(shape, MANY, np.int16)
+    owners[firsts] = threads
+    is_shared = owners[firsts] != threads
+    owners[tuple(cell[is_shared] for cell in firsts)] = MANY
+    return owners if axis is None else owners.take(np.arange(shape[axis]) // vector * vector, axis)

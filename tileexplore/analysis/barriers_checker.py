@@ -1,0 +1,149 @@
+"""Checks the synchronisation of final Tile IR. It knows nothing of how barriers were inserted."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from tileexplore.analysis.barriers_accesses import Access, Overlap, overlap
+from tileexplore.analysis.barriers_hazards import Hazard, Replay
+from tileexplore.analysis.barriers_traces import EMPTY_TRIAL, TRIALS, Trace, traces
+from tileexplore.analysis.words import line_key
+from tileexplore.ir.core import Op, Value, definitions
+
+
+class Divergence(NamedTuple):
+    barrier: Op
+    read: Op  # whose value may differ from thread to thread, and decides whether the barrier is reached
+    write: Op  # that races with it
+    across_blocks: bool
+
+
+class Needless(NamedTuple):
+    barrier: Op
+    neighbour: Op | None  # another of the user's, with no access between the two
+
+
+class Checker:
+    """`arguments` are Placements and scalars, tried as well as the trial ones."""
+
+    def __init__(self, module: Op, arguments: Sequence[Any] | None = None) -> None:
+        self.module = module
+        self._traces = [trace for trial in TRIALS for trace in traces(module, trial)]
+        if arguments:
+            self._traces += traces(module, TRIALS[0], arguments)
+        self._overlaps: dict[tuple[Access, Access], Overlap] = {}
+
+    def _replay(self, found: Sequence[Trace], without: Collection[Op] = ()) -> dict[Hazard, None]:
+        # Most blocks, and most trials, do just what another does.
+        distinct = {tuple(trace.events): trace for trace in found}.values()
+        return {each: None for trace in distinct for each in Replay(trace, self._overlaps, without).hazards}
+
+    @cached_property
+    def hazards(self) -> list[Hazard]:
+        """Those that happen for some arguments. A thread needs no barrier to come back to its own cells."""
+        return [
+            each
+            for each in self._replay(self._traces)
+            if each.overlap == "others" or (each.overlap == "own" and each.kind != "barrier")
+        ]
+
+    @cached_property
+    def divergences(self) -> list[Divergence]:
+        """Every scalar is the same in all of a block's threads, unless it was read in a race."""
+        found = []
+        for barrier, reads in deciding_reads(self.module).items():
+            for read in reads:
+                pairs = [(h.earlier, h.later) for h in self.hazards if read in (h.earlier, h.later)]
+                found += [Divergence(barrier, read, b if a is read else a, False) for a, b in pairs[:1]]
+                if write := self._written_by_another_block(read):
+                    found.append(Divergence(barrier, read, write, True))
+        return found
+
+    def _written_by_another_block(self, read: Op) -> Op | None:
+        for first, second in pairwise(self._traces):
+            if first.launch is second.launch and read.args[0].space == "global":
+                for reader, writer in ((first, second), (second, first)):
+                    reads = {access for access in _accesses(reader) if access.op is read}
+                    for write in _accesses(writer):
+                        if write.writes and any(overlap(write, r) in ("own", "others") for r in reads):
+                            return write.op
+        return None
+
+    @cached_property
+    def needless(self) -> list[Needless]:
+        """The user's barriers that can all go, whatever the layouts and whatever the compiler inserts."""
+        ops = list(self.module.walk())
+        lines: dict[object, list[Op]] = defaultdict(list)
+        for op in ops:
+            if op.name == "tile.barrier" and not op.attrs.get("inserted"):
+                lines[line_key(op.loc)].append(op)
+        if not lines or self.hazards or not all(trace.is_whole for trace in self._traces):
+            return []
+        tried = [*self._traces, *traces(self.module, EMPTY_TRIAL)]
+        reached = {event.op for trace in tried for event in trace.events}
+        if any(op not in reached for op in ops if op.name in _SHARED_OPS and op.args[0].space == "shared"):
+            return []  # an access that no trial reaches may be what a barrier is for
+        own = {op.result for op in ops if op.name == "tile.shared.alloc" and not op.attrs.get("user")}
+
+        def unordered(without: Collection[Op]) -> set[tuple[Op, Op]]:
+            return {(h.earlier, h.later) for h in self._replay(tried, without) if own.isdisjoint(h.buffers)}
+
+        gone = {op for op in ops if op.name == "tile.barrier" and op.attrs.get("inserted")}
+        before, found = unordered(gone), []
+        for barriers in reversed(lines.values()):
+            if reached.issuperset(barriers) and unordered({*gone, *barriers}) <= before:
+                gone.update(barriers)
+                found.append(barriers[0])
+        return [Needless(barrier, _neighbour(tried, barrier, gone)) for barrier in reversed(found)]
+
+
+_SHARED_OPS = ("tile.load", "tile.store", "tile.atomic", "tile.cp_async")
+
+
+def _accesses(trace: Trace) -> Iterator[Access]:
+    return (access for event in trace.events for access in event.accesses)
+
+
+def _neighbour(tried: Sequence[Trace], barrier: Op, gone: Collection[Op]) -> Op | None:
+    for trace in tried:
+        ops = [event.op for event in trace.events]
+        for pair in pairwise(ops):
+            for one, other in (pair, pair[::-1]):
+                if one is barrier and other.name == "tile.barrier" and other not in gone:
+                    return other
+    return None
+
+
+def deciding_reads(module: Op) -> dict[Op, list[Op]]:
+    """For each barrier under a condition that comes from memory, the loads that it comes from."""
+    defined_by = definitions([module])
+    for op in module.walk():
+        if op.name.startswith("scf."):
+            defined_by.update((param, op) for region in op.regions for param in region.params)
+    found: dict[Op, list[Op]] = defaultdict(list)
+    for op in module.walk():
+        if op.name.startswith("scf.") and op.regions:
+            barriers = [inner for inner in op.walk() if inner.name == "tile.barrier"]
+            deciding = op.regions[0].yielded if op.name == "scf.while" else op.args[:3]
+            for read in _loads_behind(deciding, defined_by) if barriers else ():
+                for barrier in barriers:
+                    found[barrier].append(read)
+    return found
+
+
+def _loads_behind(values: Sequence[Value], defined_by: dict[Value, Op]) -> list[Op]:
+    loads, seen, waiting = [], set(), list(values)
+    while waiting:
+        op = defined_by.get(waiting.pop())
+        # A reduction passes through all the threads, so they agree on its result.
+        if op is None or op in seen or op.name in ("block.reduce", "tile.shared.alloc"):
+            continue
+        seen.add(op)
+        if op.name in ("tile.load", "tile.gather"):
+            loads.append(op)
+        waiting += [*op.args, *(value for region in op.regions for value in region.yielded)]
+    return loads

@@ -1,0 +1,198 @@
+"""Replays a block's trace, and finds the pairs of accesses that nothing orders.
+
+An access is *in flight* from its start until the wait that covers it; a plain one never is. It is then
+*private*: its own thread may build on it, and others only after a barrier. TMA and wgmma see a thread's
+write only after a proxy fence, and then a barrier.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from tileexplore.analysis.barriers_accesses import Access, Overlap, overlap
+from tileexplore.analysis.barriers_traces import NEXT_TILE, SKIP, Event, Trace
+from tileexplore.ir.core import Op, Value
+
+Kind = Literal["wait", "barrier", "fence", "ring", "accumulator"]
+_ASYNC = ("tile.cp_async", "tma.store", "tile.mma")  # each has its own queue of groups
+_WAITS = {"tile.mma_wait": "tile.mma", "tma.store_wait": "tma.store"}
+
+
+class Hazard(NamedTuple):
+    kind: Kind  # what is missing
+    earlier: Op
+    later: Op
+    buffers: tuple[Value, ...] = ()  # the root that each of the two touches
+    overlap: Overlap = "others"
+    barrier: Op | None = None  # the last that came between them, to no avail
+
+
+@dataclass
+class _Ring:
+    op: Op
+    buffers: set[Value]
+    acquired: int = 0
+    waited: int = 0
+    released: int = 0
+
+
+class Replay:
+    """Gives every kind of overlap. `cache` may be shared; barriers in `without` are passed over."""
+
+    def __init__(
+        self, trace: Trace, cache: dict[tuple[Access, Access], Overlap], without: Collection[Op] = ()
+    ) -> None:
+        self.hazards: dict[Hazard, None] = {}
+        self._cache = cache
+        self._flying: dict[Access, int] = {}  # with the number of its group
+        self._passed: dict[Access, Op] = {}  # the last barrier that each of those was still in flight at
+        self._private: dict[Access, None] = {}
+        self._unfenced: dict[Access, bool] = {}  # writes, and whether a fence has followed
+        self._committed: Counter[str] = Counter()
+        self._finished: Counter[str] = Counter()
+        self._products: list[Op] = []
+        self._rings: dict[Value, _Ring] = {}
+        self._loads = [op for op in trace.function.walk() if op.name == "tma.load"]
+        self._made_by = {op.result: op for op in trace.function.walk() if op.name in _RING_RESULTS}
+        for event in trace.events:
+            if event.op not in without:
+                self._step(event)
+        if trace.is_whole:
+            self._finish()
+
+    def _report(self, kind: Kind, earlier: Op, later: Op, *buffers: Value) -> None:
+        self.hazards[Hazard(kind, earlier, later, buffers)] = None
+
+    def _step(self, event: Event) -> None:
+        op = event.op
+        if event.product > self._finished["tile.mma"]:
+            self._report("accumulator", self._products[event.product - 1], op)
+        for access in event.accesses:
+            self._touch(access)
+        if op is SKIP:
+            self._forget(lambda access: True)
+        elif op is NEXT_TILE:  # tiles of a grid do not depend on each other
+            self._forget(lambda access: access.pointer.root.space == "global")
+        elif op.name == "tile.barrier":
+            self._private.clear()
+            self._passed = dict.fromkeys(self._flying, op)
+            self._unfenced = {access: False for access, fenced in self._unfenced.items() if not fenced}
+        elif op.name == "tile.proxy_fence":
+            self._unfenced = dict.fromkeys(self._unfenced, True)
+        elif op.name == "tile.wait":
+            self._committed["tile.cp_async"] += 1
+            self._wait("tile.cp_async", 0)
+        elif op.name in _WAITS:
+            self._wait(_WAITS[op.name], op.attrs["pending"])
+        elif op.name in _WAITS.values():
+            self._committed[op.name] += 1
+            self._products += [op] * (op.name == "tile.mma")
+        elif op.name.startswith("ring."):
+            self._ring_step(op)
+
+    def _forget(self, chosen: Callable[[Access], bool]) -> None:
+        for records in (self._flying, self._passed, self._private, self._unfenced):
+            for access in list(filter(chosen, records)):
+                del records[access]
+
+    def _wait(self, queue: str, pending: int) -> None:
+        self._finished[queue] = max(self._finished[queue], self._committed[queue] - pending)
+        for access, group in list(self._flying.items()):
+            if access.op.name == queue and group < self._finished[queue]:
+                del self._flying[access]
+                self._passed.pop(access, None)
+                self._land(access)
+
+    def _land(self, access: Access) -> None:
+        if self._ring_of(access):
+            return
+        self._private[access] = None
+        if access.writes and access.pointer.root.space == "shared":
+            self._unfenced[access] = False
+
+    def _touch(self, access: Access) -> None:
+        if ring := self._ring_of(access):
+            if access.writes:
+                return
+            stages, slot = ring.op.attrs["stages"], access.pointer.start
+            full = {turn % stages for turn in range(ring.released, ring.waited)}
+            if self._slot_at(access.pointer.root, slot) not in full:
+                self._report("wait", ring.op, access.op, access.pointer.root, access.pointer.root)
+        else:
+            self._compare("wait", self._flying, access)
+            self._compare("barrier", self._private, access)
+            if access.op.name in _WAITS.values():
+                self._compare("fence", self._unfenced.keys() - self._private.keys(), access)
+        if access.op.name in _ASYNC:
+            self._flying[access] = self._committed[access.op.name]
+        else:
+            self._land(access)
+
+    def _compare(self, kind: Kind, records: Collection[Access], later: Access) -> None:
+        for earlier in records:
+            if not (earlier.writes or later.writes) or earlier.op.name == later.op.name == "tile.atomic":
+                continue
+            if (found := self._cache.get((earlier, later))) is None:
+                found = self._cache[earlier, later] = overlap(earlier, later)
+            if found != "none":
+                roots = (earlier.pointer.root, later.pointer.root)
+                barrier = self._passed.get(earlier) if kind == "wait" else None
+                self.hazards[Hazard(kind, earlier.op, later.op, roots, found, barrier)] = None
+
+    def _ring_of(self, access: Access) -> _Ring | None:
+        """The TMA ring that it is in. Mbarriers guard those, and barriers play no part."""
+        return next((ring for ring in self._rings.values() if access.pointer.root in ring.buffers), None)
+
+    def _slot_at(self, buffer: Value, address: int) -> int:
+        attrs = self._made_by[buffer].attrs
+        return (address - attrs["offset"]) * buffer.shape[0] // attrs["bytes"]
+
+    def _ring_step(self, op: Op) -> None:
+        if op.name == "ring.new":
+            if op.attrs["copy"] == "tma":
+                self._new_ring(op)
+        elif (ring := self._rings.get(op.args[0])) is None:
+            if op.name == "ring.commit":
+                self._committed["tile.cp_async"] += 1
+            elif op.name == "ring.wait":
+                self._wait("tile.cp_async", op.attrs.get("pending", 0))
+        else:
+            self._tma_ring_step(op, ring)
+
+    def _new_ring(self, op: Op) -> None:
+        ring = self._rings[op.result] = _Ring(op, set())
+        for load in self._loads:
+            if load.args[2] is op.result:
+                ring.buffers.add(self._made_by[load.args[0]].args[0])
+                if load.args[3] not in self._made_by:  # its slot was never acquired
+                    self._report("ring", op, load)
+
+    def _tma_ring_step(self, op: Op, ring: _Ring) -> None:
+        stages = ring.op.attrs["stages"]
+        if op.name == "ring.acquire":
+            ring.acquired += 1
+        elif op.name == "ring.wait":
+            ring.waited += 1
+        elif op.name == "ring.release":
+            for access in self._flying:
+                root, start = access.pointer.root, access.pointer.start
+                if root in ring.buffers and self._slot_at(root, start) == ring.released % stages:
+                    self._report("wait", access.op, op, root, root)
+            ring.released += 1
+        # A producer warp fills each slot as soon as it is free.
+        filled = ring.released + stages if ring.op.attrs["producer"] else ring.acquired
+        if not ring.released <= ring.waited <= filled <= ring.released + stages:
+            self._report("ring", ring.op, op)
+
+    def _finish(self) -> None:
+        if self._finished["tile.mma"] < len(self._products):
+            self._report("accumulator", self._products[-1], self._products[-1])
+        for ring in self._rings.values():
+            if not ring.acquired <= ring.waited == ring.released:
+                self._report("ring", ring.op, ring.op)
+
+
+_RING_RESULTS = ("ring.acquire", "tile.slot", "tile.shared.alloc")

@@ -1,0 +1,227 @@
+"""Runs a kernel's control flow and index arithmetic on trial arguments, and lists what each block does.
+
+Slots, windows and conditions are then plain numbers, so `S[k % 2]` and `S[(k + 1) % 2]` are told apart
+exactly. The trials make loops run once, a few times and many times, whatever the real arguments are.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+from tileexplore.analysis.barriers_accesses import Access, Pointer, whole_access, window_access
+from tileexplore.analysis.walker import compute, locate
+from tileexplore.ir.core import Constant, Op, Region, Value
+from tileexplore.ir.elementwise import ELEMENTWISE
+from tileexplore.passes.memory import WINDOW_OPS, storage, written_storage
+
+SKIP, NEXT_TILE = Op("skip"), Op("next tile")  # events: turns of a loop were left out; a tile has ended
+_EDGE_TURNS, _OUTER_EDGE_TURNS = 5, 3  # run at each end of a long loop
+_PERSISTENT_TURNS = 2
+_PERIOD = 12  # a slot number that a loop carries comes round in this many turns, for 2, 3, 4 or 6 slots
+_MOST_OPS = 30_000  # for one block
+_SYNCHRONIZING = ("tile.barrier", "tile.wait", "tile.proxy_fence", "tma.store_wait")
+
+
+class Trial(NamedTuple):
+    side: int  # of every axis of every tensor
+    number: int  # for every scalar argument
+    seed: int  # of the values that scalars read from memory get
+
+
+TRIALS = (Trial(4000, 7, 0), Trial(16, 1, 1), Trial(96, 2, 2), Trial(208, 0, 3))
+EMPTY_TRIAL = Trial(0, 0, 0)
+
+
+class Event(NamedTuple):
+    op: Op
+    accesses: tuple[Access, ...] = ()
+    product: int = 0  # for an op that reads a wgmma's result: which wgmma of the block, from 1
+
+
+class Trace(NamedTuple):
+    function: Op
+    launch: object  # shared by the blocks of one launch
+    events: list[Event]
+    is_whole: bool  # the block ran to its end
+
+
+class _TooLong(Exception):
+    pass
+
+
+def traces(module: Op, trial: Trial, arguments: Sequence[Any] | None = None) -> list[Trace]:
+    """Of the first and last block of each launch. `arguments`, as Placements and scalars, win if given."""
+    *functions, host = module.region.ops
+    runner, values = _Runner(functions, trial), list[Any]()
+    for position, param in enumerate(host.region.params):
+        given = arguments[position] if arguments else None
+        if param.is_scalar:
+            values.append(_number(trial.number, param) if given is None else given.item())
+        else:
+            shape = (trial.side,) * len(param.shape) if given is None else tuple(given.shape)
+            values.append(Pointer(param, param, shape))
+    runner.run(host.region, values)
+    return runner.traces
+
+
+def _number(whole: int, value: Value) -> Any:
+    """Floats take both signs, so that a test of one goes both ways."""
+    return whole - 1.5 if value.dtype.is_float else whole if value.dtype.is_integer else whole % 2 == 1
+
+
+class _Runner:
+    """A scalar is a number, memory is a Pointer, and a tile is the number of the wgmma that made it, or 0."""
+
+    def __init__(self, functions: Sequence[Op], trial: Trial) -> None:
+        self.functions = {function.attrs["name"]: function for function in functions}
+        self.trial = trial
+        self.traces: list[Trace] = []
+        self.values: dict[Value, Any] = {}
+        self.events: list[Event] = []
+        self.counts: Counter[object] = Counter()
+        self.written: set[Value | int] = set()
+        self.block = self.blocks = self.budget = 0
+        self.stages = max((op.attrs.get("stages", 0) for f in functions for op in f.walk()), default=0)
+
+    def __getitem__(self, value: Value) -> Any:
+        return value.value if type(value) is Constant else self.values[value]
+
+    def run(self, region: Region, arguments: Sequence[Any] = ()) -> list[Any]:
+        self.values.update(zip(region.params, arguments, strict=True))
+        self.budget -= len(region.ops)
+        for op in region.body:
+            args = [self[arg] for arg in op.args]
+            if op.name in ELEMENTWISE and op.result.is_scalar:
+                self.values[op.result] = compute(op, args)
+            else:
+                results = self._control(op, args) if op.regions else self._execute(op, args)
+                self.values.update(zip(op.results, results or [0] * len(op.results), strict=True))
+        return [self[value] for value in region.yielded]
+
+    def _control(self, op: Op, args: list[Any]) -> list[Any]:
+        if op.name == "scf.if":
+            return self.run(op.regions[0 if args[0] else 1])
+        if op.name == "tile.roles":  # the producer only fills rings, and is checked by its shape
+            return self.run(op.regions[0])
+        if op.name == "scf.while":
+            for _ in range(2 * _EDGE_TURNS):
+                if not self.run(op.regions[0], args)[0]:
+                    return args
+                args = self._turn(op.regions[1], args)
+            self.events.append(Event(SKIP))
+            return args
+        start, stop, step, *carried = args
+        count = max(-((start - stop) // step), 0) if step else 0
+        for turn in self._turns(op, count):
+            carried = self._turn(op.region, [start + turn * step, *carried])
+        return carried
+
+    def _turn(self, body: Region, arguments: list[Any]) -> list[Any]:
+        if self.budget < 0 and self.blocks:
+            raise _TooLong
+        return self.run(body, arguments)
+
+    def _turns(self, loop: Op, count: int) -> Iterator[int]:
+        if "persistent" in loop.attrs:
+            for turn in range(min(count, _PERSISTENT_TURNS)):
+                yield turn
+                self.events.append(Event(NEXT_TILE))
+            return
+        inner = {op.name for op in loop.region.ops}
+        edge = _OUTER_EDGE_TURNS if "scf.for" in inner else _EDGE_TURNS
+        edge = max(edge, self.stages + 2) if "ring.wait" in inner else edge if self.blocks else 1
+        period = _PERIOD if self.blocks and any(value.is_scalar for value in loop.results) else 1
+        skipped = max(count - 2 * edge, 0) // period * period
+        yield from range(min(edge, count))
+        if skipped:
+            self.events.append(Event(SKIP))
+        yield from range(edge + skipped, count)
+
+    def _execute(self, op: Op, args: list[Any]) -> list[Any] | None:
+        match op.name:
+            case "host.launch":
+                self._launch(self.functions[op.attrs["function"]], args[0], args[1:])
+            case "host.resident_blocks":
+                return [1]
+            case "tile.block_id":
+                return [self.block]
+            case "tile.block_count":
+                return [self.blocks]
+            case "tile.dim":
+                return [args[0].shape[op.attrs["axis"]]]
+            case "tile.locate":
+                extents = [max(extent, 1) for extent in args[1:]]
+                return locate(args[0] % prod(extents), extents, op.attrs["order"])
+            case "tile.shared.alloc":
+                start, buffer = op.attrs["offset"], op.result
+                return [Pointer(buffer, buffer, buffer.shape, (), start, start + op.attrs["bytes"])]
+            case "tile.slot":
+                return [args[0].at(args[1], op.args[0], op.result)]
+            case "tile.shared.view":
+                return [args[0]._replace(frame=op.result, shape=op.result.shape, slot=())]
+            case "ring.new" | "ring.acquire" | "ring.commit" | "ring.wait" | "ring.release":
+                return self._ring(op, args)
+            case "tile.mma" if op.attrs["instruction"] == "wgmma":
+                reads = (whole_access(op, arg, False) for arg in args if isinstance(arg, Pointer))
+                self.events.append(Event(op, tuple(reads)))
+                self.counts["wgmma"] += 1
+                return [self.counts["wgmma"]]
+            case "tile.mma_wait":
+                self.events.append(Event(op))
+                return args
+            case _:
+                return self._observe(op, args)
+        return None
+
+    def _launch(self, function: Op, blocks: int, arguments: list[Any]) -> None:
+        launch, self.blocks = object(), max(blocks, int(self.trial == EMPTY_TRIAL))
+        params = zip(function.region.params, arguments, strict=True)
+        arguments = [given if p.is_scalar else given._replace(root=p, frame=p) for p, given in params]
+        self.written = written_storage([function])
+        for block in sorted({0, self.blocks - 1}) if self.blocks > 0 else ():
+            self.block, self.events, self.counts, self.budget = block, [], Counter(), _MOST_OPS
+            try:
+                self.run(function.region, arguments)
+            except _TooLong:
+                self.traces.append(Trace(function, launch, self.events, False))
+            else:
+                self.traces.append(Trace(function, launch, self.events, True))
+        self.events, self.blocks = [], 0
+
+    def _ring(self, op: Op, args: list[Any]) -> list[Any] | None:
+        self.events.append(Event(op))
+        if op.name == "ring.new":
+            self.counts[op, "ring.acquire"] = self.counts[op, "ring.wait"] = 0
+            return [op]
+        self.counts[args[0], op.name] += 1
+        return [(self.counts[args[0], op.name] - 1) % args[0].attrs["stages"]] if op.results else None
+
+    def _observe(self, op: Op, args: list[Any]) -> list[Any] | None:
+        accesses = [
+            each
+            for each in self._accesses(op, args)
+            if each.pointer.root.space == "shared" or storage(each.pointer.root) in self.written
+        ]
+        product = max((given for arg, given in zip(op.args, args, strict=True) if arg.is_tile), default=0)
+        if accesses or product or op.name in _SYNCHRONIZING:
+            self.events.append(Event(op, tuple(accesses), product))
+        if not (op.results and op.result.is_scalar):
+            return None
+        # One cell gives one value, so that two tests of it agree.
+        self.counts[op] += 1
+        place = sum(args[1:-1]) + len(op.args[0].name) if op.name == "tile.load" else self.counts[op]
+        return [_number((place * (self.trial.seed + 1) + self.trial.seed) % 5, op.result)]
+
+    @staticmethod
+    def _accesses(op: Op, args: list[Any]) -> list[Access]:
+        if op.name in WINDOW_OPS:
+            return [window_access(op, args[0], tuple(args[1:-1]), not op.results)]
+        if op.name in ("tile.gather", "tile.scatter"):
+            return [Access(op, args[0], not op.results, None)]
+        if op.name in ("tile.cp_async", "tma.load", "tma.store"):
+            is_store, origin = op.name == "tma.store", tuple(args[-len(args[1].shape) :])
+            return [whole_access(op, args[0], not is_store), window_access(op, args[1], origin, is_store)]
+        return []
