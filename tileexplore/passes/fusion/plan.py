@@ -12,6 +12,8 @@ from __future__ import annotations
 import heapq
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from itertools import accumulate
+from operator import and_
 from typing import Literal, NamedTuple
 
 from tileexplore.passes.fusion.problem import Problem
@@ -97,7 +99,7 @@ class _Search:
             [_mask(other for other, most in enumerate(row) if most > depth) for depth in range(node.depth)]
             for node, row in zip(nodes, problem.max_shared, strict=True)
         ]
-        self.bytes, self.ahead = cache(self._bytes), cache(self._ahead)
+        self.bytes, self.unmade, self.wanted = cache(self._bytes), cache(self._unmade), cache(self._wanted)
 
     def _bytes(self, residents: int) -> tuple[int, int]:
         """Of those that the window writes, and of the others."""
@@ -109,13 +111,22 @@ class _Search:
             residents ^= 1 << number
         return totals[0], totals[1]
 
-    def _ahead(self, placed: int) -> tuple[int, int]:
-        """The residents that the other nests need, and those of them that none of these makes."""
+    def _unmade(self, placed: int) -> int:
+        """The residents that the other nests need, and that none of them makes."""
         needed = made = 0
         for nest in range(len(self.needs)):
             if not placed >> nest & 1:
                 needed, made = needed | self.needs[nest], made | self.makes[nest]
-        return needed, needed & ~made
+        return needed & ~made
+
+    def _wanted(self, shells: tuple[int, ...]) -> int:
+        """The residents that some nest may yet take from their shell. No other is worth holding."""
+        wanted = 0
+        for depth, joiners in enumerate(accumulate(shells, and_)):
+            for nest, needs in enumerate(self.needs):
+                if joiners >> nest & 1:
+                    wanted |= needs & self.down_to[depth + 1] & ~self.down_to[depth]
+        return wanted
 
     def run(self, budget: int | None, in_order: bool) -> Plan | None:
         everything, made = (1 << len(self.needs)) - 1, 0
@@ -134,7 +145,7 @@ class _Search:
                 made += 1
                 if following not in solved:
                     cost = (cut + step[0], read + step[1], live + step[2], moved + step[3])
-                    to_cut, to_read = self.bytes(self.ahead(following.placed)[1] & ~following.residents)
+                    to_cut, to_read = self.bytes(self.unmade(following.placed) & ~following.residents)
                     at_least = (cost[0] + to_cut, cost[1] + to_read, cost[2], cost[3])
                     heapq.heappush(queue, (at_least, (*actions, action), cost, following))
         return None
@@ -147,20 +158,21 @@ class _Search:
                 continue
             if not self.after[nest] & ~state.placed:
                 placed = state.placed | bit
-                needed = self.ahead(placed)[0]
                 depths = range(node.depth + 1) if self.problem.partial else sorted({0, node.depth})
                 own = [partners & ~placed for partners in self.partners[nest]]
                 for keep in depths:
-                    if keep > len(state.shells) or (keep and not state.shells[keep - 1] & bit):
+                    if keep > len(state.shells) or (
+                        keep and not all(shell & bit for shell in state.shells[:keep])
+                    ):
                         break
                     on_hand = state.residents & self.down_to[keep]
                     fetched = self.bytes(self.needs[nest] & ~on_hand)
-                    on_hand = ((on_hand | self.needs[nest]) & ~self.evicts[nest] | self.makes[nest]) & needed
+                    on_hand = (on_hand | self.needs[nest]) & ~self.evicts[nest] | self.makes[nest]
                     shells = (*(a & b for a, b in zip(state.shells[:keep], own, strict=False)), *own[keep:])
                     for open in depths:
-                        # A shell that no nest can join would only hold tiles for nothing.
+                        # To open a shell that no nest can join changes no cost.
                         if open == keep or (open > keep and shells[open - 1]):
-                            held = on_hand & self.down_to[open]
+                            held = on_hand & self.wanted(shells[:open])
                             step = (*fetched, sum(self.bytes(held)), skipped)
                             yield Action(nest, keep, open), step, _State(placed, shells[:open], held)
             if in_order:
