@@ -8,6 +8,7 @@ import pytest
 
 import tileexplore as te
 from tests.runtime.test_kernel import arrays, scale_function
+from tileexplore.analysis import diagnose
 from tileexplore.diagnostics import Diagnostic
 from tileexplore.runtime import compiled as compiled_module
 from tileexplore.runtime import driver
@@ -138,7 +139,7 @@ def test_a_pass_that_gives_up_becomes_a_diagnostic(compiled, monkeypatch):
 
 @pytest.mark.parametrize("code", ["barrier", "bounds"])
 def test_errors_that_the_simulator_explains_do_not_block(compiled, monkeypatch, code):
-    monkeypatch.setattr(compiled_module, "exceeded_limits", lambda *_: [Diagnostic(code, "error", "wrong")])
+    monkeypatch.setattr(diagnose, "CHECKS", [lambda _: [Diagnostic(code, "error", "wrong")]])
     x, y = arrays()
     compiled(x, y, backend="sim")
     assert compiled.diagnostics[0].code == code and y[1] == 2

@@ -13,9 +13,11 @@ import numpy as np
 from tileexplore import dtypes
 from tileexplore.errors import ArgumentError
 from tileexplore.hardware.targets import Target, find_target
+from tileexplore.ir.host import Placement
 from tileexplore.ir.types import HUGE_SIDE_LIMIT, ScalarType, global_tensor
 from tileexplore.lang.frontend import Parameter
 from tileexplore.lang.source import KernelSource
+from tileexplore.passes.memory import VECTOR_BYTES
 from tileexplore.passes.options import OPTION_NAMES, Options
 from tileexplore.runtime.facts import alias_numbers, facts_of, overlaps_itself, repeats_offsets
 from tileexplore.runtime.spec import Spec
@@ -23,6 +25,7 @@ from tileexplore.runtime.tensors import Tensor, describe
 
 BACKENDS = ("cuda", "sim", "reference")
 SETTINGS = (*OPTION_NAMES, "backend", "target")
+Example = tuple[Any, ...] | None  # a call's Placements and scalars, if they are known
 _WEAK = ((bool, dtypes.bool), (int, dtypes.int64), (float, dtypes.float64))
 
 
@@ -36,6 +39,17 @@ class Call:
     backend: str | None
     target: Target | None
     device: int | None  # the GPU that holds the tensors
+
+    @property
+    def example(self) -> Example:
+        """For the analyses. An address counts only up to 16 bytes, so that reports do not vary by chance."""
+        found = tuple(
+            Placement(value.address % VECTOR_BYTES, value.shape, value.strides)
+            if isinstance(value, Tensor)
+            else value
+            for value in self.values
+        )
+        return found or None
 
     def check_runnable(self, written: Iterable[int]) -> None:
         for name, value in zip(self.names, self.values, strict=True):

@@ -4,24 +4,31 @@ from __future__ import annotations
 
 import copy
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from tileexplore.analysis.diagnose import Analysis
+from tileexplore.analysis.proposals import setting
+from tileexplore.analysis.registers_spills import spill_candidates
+from tileexplore.analysis.shared_map import limit_diagnostics
 from tileexplore.cuda.nvrtc import Binary
 from tileexplore.cuda.printer import CudaSource, to_cuda
-from tileexplore.diagnostics import Diagnostic
+from tileexplore.diagnostics import SEVERITIES, Diagnostic
 from tileexplore.errors import ArgumentError, CompileError, DeviceError
 from tileexplore.hardware.targets import Target
 from tileexplore.ir.core import Op
 from tileexplore.ir.printer import to_text
-from tileexplore.lang.frontend import Graph
+from tileexplore.lang.frontend import Graph, build_graph
 from tileexplore.passes.pipeline import Lowering
-from tileexplore.runtime.arguments import Call
+from tileexplore.runtime.arguments import Call, Example
 from tileexplore.runtime.cache import cached_binary
 from tileexplore.runtime.callsite import pointing_at_caller
 from tileexplore.runtime.driver import Device
-from tileexplore.runtime.limits import exceeded_limits, register_handover_problem
+from tileexplore.runtime.fixes import with_fixes
+from tileexplore.runtime.keys import remember
+from tileexplore.runtime.limits import register_handover_problem
 from tileexplore.runtime.listing import Listing
 from tileexplore.runtime.program import Program
 from tileexplore.runtime.resources import Resources
@@ -30,9 +37,7 @@ if TYPE_CHECKING:
     from tileexplore.runtime.kernel import Kernel
 
 STAGES = ("graph", "schedule", "tile", "thread", "cuda", "ptx", "sass")
-# People run kernels with these errors on purpose, to see the simulator catch them.
-_RUNNABLE_ERRORS = ("barrier", "bounds")
-_SEVERITIES = ("error", "warning", "note")
+_KEPT_ANALYSES = 4
 
 T = TypeVar("T")
 
@@ -56,7 +61,9 @@ class CompiledKernel:
         (function,) = graph.module.region.ops
         privileges = function.attrs["privileges"]
         self.written = [i for i, privilege in enumerate(privileges) if privilege not in ("none", "read")]
-        self._made: dict[object, Any] = {}
+        self._made: dict[object, Any] = {"example": call.example}
+        self._analyses: dict[Hashable, Analysis] = {}
+        self._diagnostics: dict[Hashable, list[Diagnostic]] = {}
         self._locks: dict[object, threading.Lock] = {}
 
     def __call__(self, /, *args: Any, **keywords: Any) -> None:
@@ -75,6 +82,18 @@ class CompiledKernel:
         twin = copy.copy(self)
         twin.backend = backend
         return self._once(("twin", backend), lambda: twin)
+
+    def variant(self, changes: Mapping[str, Any], kernel: Kernel | None = None) -> CompiledKernel:
+        """A compilation like this one, but for some options or constants, or of an edited kernel."""
+        constants = {name: changes.get(name, value) for name, value in self.constants.items()}
+        options = replace(self.options, **{name: changes[name] for name in changes if name not in constants})
+        kernel, graph = kernel or self.kernel, self.graph
+        if kernel is not self.kernel or not constants.keys().isdisjoint(changes):
+            graph = build_graph(kernel.source, self.parameters, constants)
+        call = Call((), (), self.parameters, constants, options, None, self.target, None)
+        found = CompiledKernel(kernel, graph, call, self.target)
+        found.example, found.backend = self.example, self.backend
+        return found
 
     def inspect_ir(self, stage: str = "tile") -> Listing:
         """The text of "graph", "schedule", "tile", "thread", "cuda", "ptx" or "sass"."""
@@ -124,12 +143,35 @@ class CompiledKernel:
         return Resources(self)
 
     @property
+    def example(self) -> Example:
+        """Calls of many sizes share a compilation. It is analysed for the latest."""
+        return self._made["example"]
+
+    @example.setter
+    def example(self, example: Example) -> None:
+        self._made["example"] = example
+
+    @property
+    def analysis(self) -> Analysis:
+        """Banks, sectors, the shared-memory map and the rest, as data."""
+        return self.analysis_for(self.example)
+
+    def analysis_for(self, example: Example) -> Analysis:
+        example = example or self.example
+        if (found := self._analyses.get(example)) is None:
+            found = Analysis(self.lowering, example, self.graph.sources, self.constants)
+            remember(self._analyses, example, found, _KEPT_ANALYSES)
+        return found
+
+    @property
     def diagnostics(self) -> list[Diagnostic]:
         """Worst first. It never waits for ptxas, whose findings join once it has run: see `finish`."""
-        found = self._static_diagnostics()
-        if "binary" in self._made:
-            found = [*found, *(late for late in self._ptxas_diagnostics() if late not in found)]
-        return sorted(found, key=lambda diagnostic: _SEVERITIES.index(diagnostic.severity))
+        return self.diagnostics_for(self.example)
+
+    def diagnostics_for(self, example: Example) -> list[Diagnostic]:
+        found = self.static_diagnostics(example)
+        found += [late for late in self.ptxas_diagnostics() if late not in found]
+        return sorted(found, key=lambda diagnostic: SEVERITIES.index(diagnostic.severity))
 
     def finish(self) -> CompiledKernel:
         """Compiles down to machine code now, where the tools and the configuration allow it."""
@@ -138,9 +180,9 @@ class CompiledKernel:
         return self
 
     def check_runnable(self) -> None:
-        for found in self._static_diagnostics():
-            if found.severity == "error" and found.code not in _RUNNABLE_ERRORS:
-                raise CompileError(found.message, found.loc)
+        """Other errors let it run: people run those on purpose, to see the simulator catch them."""
+        for found in self._once("limits", lambda: list(limit_diagnostics(self.analysis))):
+            raise CompileError(found.message, found.loc)
 
     def program(self, device: Device) -> Program:
         def load() -> Program:
@@ -149,17 +191,25 @@ class CompiledKernel:
 
         return self._once(device, load)
 
-    def _static_diagnostics(self) -> list[Diagnostic]:
-        def diagnose() -> list[Diagnostic]:
-            try:
-                limits = [found for f in self.functions for found in exceeded_limits(f, self.target)]
-                return [*limits, *self.lowering.notes]
-            except CompileError as error:
-                return [Diagnostic("configuration", "error", error.message, error.loc)]
+    def static_diagnostics(self, example: Example = None) -> list[Diagnostic]:
+        """Those that need no ptxas."""
+        example = example or self.example
+        try:
+            analysis = self.analysis_for(example)
+        except CompileError as error:
+            return [Diagnostic("configuration", "error", error.message, error.loc)]
+        if (found := self._diagnostics.get(example)) is None:
+            found = with_fixes(self, example, analysis.diagnostics)
+            remember(self._diagnostics, example, found, _KEPT_ANALYSES)
+        return list(found)
 
-        return self._once("diagnostics", diagnose)
+    def ptxas_diagnostics(self) -> list[Diagnostic]:
+        """None until ptxas has run."""
+        if "binary" not in self._made:
+            return []
+        return self._once("ptxas", lambda: with_fixes(self, self.example, list(self._ptxas_findings()), True))
 
-    def _ptxas_diagnostics(self) -> Iterator[Diagnostic]:
+    def _ptxas_findings(self) -> Iterator[Diagnostic]:
         if isinstance(error := self._made["binary"], CompileError):
             yield Diagnostic("configuration", "error", error.message, error.loc)
             return
@@ -169,10 +219,21 @@ class CompiledKernel:
             if function.name == "thread.func":
                 report = self.binary.reports[self.cuda_source.entry_names[function.attrs["name"]]]
                 if problem := register_handover_problem(function, report.registers):
-                    yield Diagnostic("register-pressure", "error", problem, function.loc)
+                    plain = [setting(specialize=False)]
+                    yield Diagnostic("register-pressure", "error", problem, function.loc, candidates=plain)
                 if report.spill_bytes:
                     message = f"ptxas spills {report.spill_bytes} bytes: use smaller tiles or more warps"
-                    yield Diagnostic("register-pressure", "warning", message, function.loc)
+                    roomier = [
+                        fix for r in self.analysis.registers for fix in spill_candidates(self.analysis, r)
+                    ]
+                    yield Diagnostic(
+                        "register-pressure",
+                        "warning",
+                        message,
+                        function.loc,
+                        candidates=roomier,
+                        excess=report.spill_bytes,
+                    )
 
     def _once(self, key: object, make: Callable[[], T]) -> T:
         """A lock for each result, so that a thread in NVRTC holds up nobody who wants an earlier stage."""

@@ -2,28 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
-from tileexplore.diagnostics import Diagnostic
-from tileexplore.hardware.targets import MAX_THREADS_PER_BLOCK, Target
 from tileexplore.ir.core import Op
 
 _WARPGROUP = 128
 _REGISTER_GRANULE = 8
-
-
-def exceeded_limits(function: Op, target: Target) -> Iterator[Diagnostic]:
-    """`function` is a tile.func of Tile IR."""
-    shared_bytes, threads = function.attrs["shared_bytes"], function.attrs["threads"]
-    if shared_bytes > target.shared_bytes_per_block:
-        message = (
-            f"a block needs {shared_bytes} bytes of shared memory, but {target.name} gives it at most "
-            f"{target.shared_bytes_per_block}: use smaller tiles or fewer stages"
-        )
-        yield Diagnostic("shared-memory", "error", message, function.loc)
-    if threads > MAX_THREADS_PER_BLOCK:
-        message = f"a block needs {threads} threads, but can have {MAX_THREADS_PER_BLOCK}: use fewer warps"
-        yield Diagnostic("threads", "error", message, function.loc)
 
 
 def register_handover_problem(function: Op, registers: int) -> str | None:
