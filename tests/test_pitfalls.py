@@ -1,5 +1,6 @@
 """Inputs that have broken other tile compilers, on every backend and both paths."""
 
+import math
 import mmap
 import os
 import subprocess
@@ -81,6 +82,77 @@ def test_offsets_past_32_bits(where):
     x[2, 5] = 7
     copy(x, y, **where)
     assert y.tolist() == [[0] * 8, [0] * 8, [0, 0, 0, 0, 0, 7, 0, 0]]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.float8_e4m3fn, np.int8])
+@pytest.mark.parametrize("width", [3, 32])
+def test_padding_stays_out_of_a_maximum(where, dtype, width):
+    @te.kernel
+    def largest(X, Y):
+        for _ in te.grid(1):
+            x = te.load(X, 0, width) if width == 3 else te.load(X, 0, width, fill=-math.inf)
+            Y[0] = te.max(x)
+            Y[1] = te.argmax(x)
+
+    y = poisoned(2)
+    largest(np.array([-3, -2, -5], dtype), y, **where)
+    assert y.tolist() == [-2, 1]
+
+
+@te.kernel
+def softmax_in_pairs(X, Y, Mean):
+    """Mean is attention's output for the values 0, 1, 2, ..."""
+    for _ in te.grid(1):
+        top, total, acc = -math.inf, 0, 0
+        for j in range(0, X.shape[0], 2):
+            weights, rescale, top, total = te.softmax_online(te.load(X, j, 2), top, total)
+            acc = acc * rescale + te.dot(weights, (j + te.arange(2)).astype(te.float32))
+        te.store(Mean, 0, acc / total)
+        for j in range(0, X.shape[0], 2):
+            te.store(Y, j, te.exp(te.load(X, j, 2) - top) / total)
+
+
+@pytest.mark.parametrize(
+    ("row", "expected"),
+    [
+        ([-math.inf, -math.inf, 0, 0], [0, 0, 0.5, 0.5]),
+        ([0, 0, -math.inf, -math.inf], [0.5, 0.5, 0, 0]),
+        ([-1e5, -1e5], [0.5, 0.5]),
+        ([np.finfo(np.float32).min] * 4, [0.25] * 4),
+        ([-math.inf] * 4, [0] * 4),
+    ],
+)
+def test_online_softmax(where, row, expected):
+    x, y, mean = np.array(row, np.float32), poisoned(len(row)), poisoned(1)
+    softmax_in_pairs(x, y, mean, **where)
+    np.testing.assert_allclose([*y, *mean], [*expected, np.dot(expected, range(len(row)))], rtol=1e-6)
+    y = poisoned(1, len(row))
+    te.kernels.softmax(x[None], y, TILE=2, WIDTHS=(2,), **where)
+    np.testing.assert_allclose(y[0], expected, rtol=1e-6)
+
+
+@te.kernel
+def cast(X, Y, Saturated, *, WIDTH):
+    for _ in te.grid(1):
+        x = te.load(X, 0, WIDTH)
+        te.store(Y, 0, x)
+        te.store(Saturated, 0, x.astype(Y.dtype, saturate=True))
+
+
+@pytest.mark.parametrize("width", [8, 1024])
+@pytest.mark.parametrize(
+    ("dtype", "plain", "saturated"),
+    [
+        ("float8_e5m2", [math.inf, math.inf, 57344, 512, -math.inf], [57344, 57344, 57344, 512, -57344]),
+        ("float8_e4m3fn", [math.nan] * 5, [448, 448, 448, 448, -448]),
+    ],
+)
+def test_fp8_casts_overflow_unless_told_to_saturate(where, width, dtype, plain, saturated):
+    x = np.array([math.inf, 1e5, 57344, 500, -1e9, math.nan, -0.3], np.float32)
+    y, clamped, rest = np.zeros(7, dtype), np.zeros(7, dtype), [math.nan, -0.3125]
+    cast(x, y, clamped, WIDTH=width, **where)
+    np.testing.assert_array_equal(y.astype(float), plain + rest)
+    np.testing.assert_array_equal(clamped.astype(float), saturated + rest)
 
 
 @te.kernel

@@ -21,7 +21,10 @@ def apply(X, Y, n, *, SHAPE, F):
 
 def check(run, x, function, expected, n=0, **options):
     options |= {"SHAPE": x.shape, "F": function}
-    for call in (lambda y: apply(x, y, n, backend="reference", **options), lambda y: run(apply, x, y, n, **options)):
+    for call in (
+        lambda y: apply(x, y, n, backend="reference", **options),
+        lambda y: run(apply, x, y, n, **options),
+    ):
         y = np.full(expected.shape, 101, expected.dtype)
         compiled = call(y)
         assert y.tobytes() == expected.tobytes(), f"{y} != {expected}"
@@ -73,7 +76,13 @@ def test_a_slice_takes_the_cheapest_road(run, function, road):
 
 @pytest.mark.parametrize(
     ("shape", "lengths", "axis"),
-    [((4, 32), (4, 32), 1), ((8, 64), (1, 64), 1), ((3, 20), (3, 7), 1), ((9, 12), (20, 1), 0), ((900,), (300,), 0)],
+    [
+        ((4, 32), (4, 32), 1),
+        ((8, 64), (1, 64), 1),
+        ((3, 20), (3, 7), 1),
+        ((9, 12), (20, 1), 0),
+        ((900,), (300,), 0),
+    ],
 )
 def test_shuffle(run, shape, lengths, axis):
     @te.kernel
@@ -138,7 +147,12 @@ def test_dots_with_vectors(run, dtype):
 def test_running_products_and_extremes(run, shape, axis):
     x = cells(shape, np.int16) - 50
     check(run, x, lambda t, n: te.cummax(t, axis), np.maximum.accumulate(x, axis))
-    check(run, x.astype("float16"), lambda t, n: te.cummin(t, axis), np.minimum.accumulate(x.astype("float16"), axis))
+    check(
+        run,
+        x.astype("float16"),
+        lambda t, n: te.cummin(t, axis),
+        np.minimum.accumulate(x.astype("float16"), axis),
+    )
     check(run, x, lambda t, n: (t | 1).cumprod(axis), np.cumprod(x | 1, axis))
 
 

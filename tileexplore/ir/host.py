@@ -11,6 +11,7 @@ from tileexplore.dtypes import DType
 from tileexplore.errors import ArgumentError
 from tileexplore.ir.core import Constant, Number, Op, Region, Value
 from tileexplore.ir.elementwise import ELEMENTWISE, evaluate
+from tileexplore.ir.text import check_assertion
 
 MAX_BLOCKS = 2**31 - 1
 
@@ -92,6 +93,9 @@ class _Interpreter:
                 return carried
             case "host.tensor_map":
                 return [_tensor_map(op, args[0])]
+            case "tile.assert":
+                check_assertion(op, *args)
+                return []
             case "host.launch":
                 self.launch(op, int(args[0]), args[1:])
                 return []

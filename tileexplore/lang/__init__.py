@@ -32,7 +32,24 @@ from tileexplore.lang.arithmetic import (
 from tileexplore.lang.explicit import barrier, copy_async, distribute, shared, wait
 from tileexplore.lang.loops import grid
 from tileexplore.lang.memory import atomic_add, atomic_max, atomic_min, gather, load, scatter, store
-from tileexplore.lang.reductions import all, any, argmax, argmin, cumsum, max, mean, min, prod, sum
+from tileexplore.lang.printing import print
+from tileexplore.lang.reductions import (
+    all,
+    any,
+    argmax,
+    argmin,
+    cummax,
+    cummin,
+    cumprod,
+    cumsum,
+    max,
+    mean,
+    min,
+    prod,
+    sum,
+)
+from tileexplore.lang.slices import concatenate, shuffle
+from tileexplore.lang.softmax import softmax_online
 from tileexplore.lang.tiles import arange, broadcast_to, dot, full, ones, reshape, transpose, zeros
 
 __all__ = [
@@ -50,8 +67,12 @@ __all__ = [
     "cdiv",
     "ceil",
     "clip",
+    "concatenate",
     "copy_async",
     "cos",
+    "cummax",
+    "cummin",
+    "cumprod",
     "cumsum",
     "distribute",
     "dot",
@@ -77,14 +98,17 @@ __all__ = [
     "min",
     "minimum",
     "ones",
+    "print",
     "prod",
     "reshape",
     "rint",
     "rsqrt",
     "scatter",
     "shared",
+    "shuffle",
     "sigmoid",
     "sin",
+    "softmax_online",
     "sqrt",
     "store",
     "sum",

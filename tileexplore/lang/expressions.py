@@ -15,6 +15,7 @@ from tileexplore.errors import CompileError, Location, TileError
 from tileexplore.lang import control
 from tileexplore.lang.arithmetic import apply
 from tileexplore.lang.context import MAX_UNROLL
+from tileexplore.lang.printing import joined
 from tileexplore.lang.promotion import as_condition
 from tileexplore.lang.source import KernelSource
 from tileexplore.lang.values import RunTime, Tensor, Tile, describe, is_run_time
@@ -245,10 +246,12 @@ class Expressions:
         return found
 
     def visit_JoinedStr(self, node: ast.JoinedStr) -> str:
-        return "".join(map(self.visit, node.values))
+        return joined(map(self.visit, node.values))
 
-    def visit_FormattedValue(self, node: ast.FormattedValue) -> str:
+    def visit_FormattedValue(self, node: ast.FormattedValue) -> Any:
         value = self.visit(node.value)
+        if is_run_time(value) and not node.format_spec:
+            return value
         if node.conversion != -1:
             value = {"r": repr, "s": str, "a": ascii}[chr(node.conversion)](value)
         return format(value, self.visit(node.format_spec) if node.format_spec else "")

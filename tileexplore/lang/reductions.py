@@ -31,7 +31,7 @@ def _axes(x: Tile, axis: Any) -> list[int]:
     return sorted(axes, reverse=True)
 
 
-def _reduce(x: Tile, combine: str, dtype: DType, axis: Any, keepdims: bool) -> Any:
+def fold(x: Tile, combine: str, dtype: DType, axis: Any, keepdims: bool) -> Any:
     value, axes = convert(x, dtype), _axes(x, axis)
     for each in axes:
         if value.shape[each] > 1:
@@ -48,7 +48,7 @@ def _extreme(x: Any, combine: str, axis: Any, keepdims: bool) -> Any:
     x = as_tile(x, f"te.{combine}'s x")
     if x.dtype is dtypes.bool:
         combine = "or" if combine == "max" else "and"
-    return astype(_reduce(x, combine, _widened(x.dtype), axis, keepdims), x.dtype)
+    return astype(fold(x, combine, _widened(x.dtype), axis, keepdims), x.dtype)
 
 
 def _position(x: Any, combine: str, axis: Any, keepdims: bool) -> Any:
@@ -62,23 +62,35 @@ def _position(x: Any, combine: str, axis: Any, keepdims: bool) -> Any:
     return _extreme(where(found, reshape(arange(count), sides), count), "min", axis, keepdims)
 
 
+def _scan(x: Tile, combine: str, dtype: DType, axis: Any) -> Tile:
+    if axis is None:
+        x, axis = reshape(x, -1), 0
+    value = convert(x, dtype)
+    return Tile(builder().value("tile.scan", value.type, value, axis=as_axis(axis, x.ndim), combine=combine))
+
+
+def _running_extreme(x: Any, combine: str, axis: Any) -> Any:
+    dtype = as_tile(x, f"te.cum{combine}'s x").dtype
+    return astype(_scan(x, combine, dtypes.int32 if dtype is dtypes.bool else _widened(dtype), axis), dtype)
+
+
 @language
 def sum(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
     """The sum along an axis, several, or all. Narrow floats give float32, and integers 64 bits."""
-    return _reduce(x, "add", _total_dtype(as_tile(x, "te.sum's x").dtype), axis, keepdims)
+    return fold(x, "add", _total_dtype(as_tile(x, "te.sum's x").dtype), axis, keepdims)
 
 
 @language
 def prod(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
     """The product along an axis, several, or all. Narrow floats give float32, and integers 64 bits."""
-    return _reduce(x, "mul", _total_dtype(as_tile(x, "te.prod's x").dtype), axis, keepdims)
+    return fold(x, "mul", _total_dtype(as_tile(x, "te.prod's x").dtype), axis, keepdims)
 
 
 @language
 def mean(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
     """The mean along an axis, several, or all. Narrow floats give float32, and integers float64."""
     x = as_tile(x, "te.mean's x")
-    total = _reduce(x, "add", _widened(x.dtype) if x.dtype.is_float else dtypes.float64, axis, keepdims)
+    total = fold(x, "add", _widened(x.dtype) if x.dtype.is_float else dtypes.float64, axis, keepdims)
     return total / math.prod(x.shape[each] for each in _axes(x, axis))
 
 
@@ -97,13 +109,13 @@ def min(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
 @language
 def any(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
     """Whether some cell is true, along an axis, several, or all."""
-    return _reduce(as_tile(x, "te.any's x"), "or", dtypes.bool, axis, keepdims)
+    return fold(as_tile(x, "te.any's x"), "or", dtypes.bool, axis, keepdims)
 
 
 @language
 def all(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
     """Whether every cell is true, along an axis, several, or all."""
-    return _reduce(as_tile(x, "te.all's x"), "and", dtypes.bool, axis, keepdims)
+    return fold(as_tile(x, "te.all's x"), "and", dtypes.bool, axis, keepdims)
 
 
 @language
@@ -121,8 +133,22 @@ def argmin(x: Any, axis: int | None = None, keepdims: bool = False) -> Any:
 @language
 def cumsum(x: Any, axis: int | None = None) -> Any:
     """Running sums along an axis, or over the flattened tile, in the dtype that `te.sum` gives."""
-    x = as_tile(x, "te.cumsum's x")
-    if axis is None:
-        x, axis = reshape(x, -1), 0
-    value = convert(x, _total_dtype(x.dtype))
-    return Tile(builder().value("tile.scan", value.type, value, axis=as_axis(axis, x.ndim), combine="add"))
+    return _scan(x, "add", _total_dtype(as_tile(x, "te.cumsum's x").dtype), axis)
+
+
+@language
+def cumprod(x: Any, axis: int | None = None) -> Any:
+    """Running products along an axis, or over the flattened tile, in the dtype that `te.prod` gives."""
+    return _scan(x, "mul", _total_dtype(as_tile(x, "te.cumprod's x").dtype), axis)
+
+
+@language
+def cummax(x: Any, axis: int | None = None) -> Any:
+    """The largest cell so far along an axis, or in the flattened tile; NaN from the first NaN on."""
+    return _running_extreme(x, "max", axis)
+
+
+@language
+def cummin(x: Any, axis: int | None = None) -> Any:
+    """The smallest cell so far along an axis, or in the flattened tile; NaN from the first NaN on."""
+    return _running_extreme(x, "min", axis)

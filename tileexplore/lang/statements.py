@@ -15,7 +15,8 @@ from tileexplore.lang.control import DONE, RESULT, SKIP, STOP
 from tileexplore.lang.expressions import OPERATORS, Expressions, defined, unrolled
 from tileexplore.lang.joins import ANYTHING
 from tileexplore.lang.loops import Grid, Range
-from tileexplore.lang.values import RunTime, Tensor, Tile, describe
+from tileexplore.lang.printing import require
+from tileexplore.lang.values import Tensor, Tile, describe
 from tileexplore.lang.variables import Slot, Snapshot, assigned_names
 
 # A while loop on compile-time values is followed this far. Beyond, it becomes a run-time loop.
@@ -150,15 +151,17 @@ class Frame(Expressions):
 
     def visit_Assert(self, node: ast.Assert) -> None:
         holds = self.condition(node.test)
-        if isinstance(holds, RunTime):
+        if holds is True:
+            return
+        message = self.visit(node.msg) if node.msg else ast.unparse(node.test)
+        if holds is False:
+            raise CompileError(f"assertion failed: {message}")
+        if self.inliner.is_in_grid:
             raise CompileError(
-                "assert needs a compile-time condition, but this one is known only at run time; "
-                "check shapes and values before the call"
+                "inside a grid loop, assert needs a compile-time condition; move it above the loop"
             )
-        if not holds:
-            raise CompileError(
-                f"assertion failed: {self.visit(node.msg) if node.msg else ast.unparse(node.test)}"
-            )
+        self.at(node)
+        require(holds, message)
 
     def visit_Raise(self, node: ast.Raise) -> None:
         error = self.visit(node.exc) if node.exc else RuntimeError()

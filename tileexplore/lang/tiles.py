@@ -154,7 +154,9 @@ def dot(a: Any, b: Any, acc: Any = None, *, precision: str = "full") -> Any:
     if acc is None or kind_of(acc).weak:
         acc = full(shape, 0 if acc is None else acc, dtype)
     if kind_of(acc)[:2] != (shape, dtype):
-        raise CompileError(f"dot needs a {shape_text(shape) or 'scalar'} {dtype} accumulator, got {describe(acc)}")
+        raise CompileError(
+            f"dot needs a {shape_text(shape) or 'scalar'} {dtype} accumulator, got {describe(acc)}"
+        )
     if len(shape) < 2:
         return _sum_of_products(a, b, dtype) + acc
     return Tile(builder().value("tile.dot", acc.value.type, a.value, b.value, acc.value, **attrs))

@@ -107,14 +107,15 @@ class Tile(RunTime):
         return _method("tiles", "transpose")(self, order[0] if len(order) == 1 else order or None)
 
     T = property(transpose)
-    __getitem__ = _method("tiles", "index_tile")
+    __getitem__ = _method("slices", "index_tile")
     astype, view = _method("arithmetic", "astype"), _method("arithmetic", "view")
     clip = _method("arithmetic", "clip")
     sum, prod = _method("reductions", "sum"), _method("reductions", "prod")
     max, min = _method("reductions", "max"), _method("reductions", "min")
     any, all = _method("reductions", "any"), _method("reductions", "all")
     argmax, argmin = _method("reductions", "argmax"), _method("reductions", "argmin")
-    mean, cumsum = _method("reductions", "mean"), _method("reductions", "cumsum")
+    cumsum, cumprod = _method("reductions", "cumsum"), _method("reductions", "cumprod")
+    mean = _method("reductions", "mean")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

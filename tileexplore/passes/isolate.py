@@ -81,8 +81,12 @@ class _Isolator:
 
     def end_run(self, run: Sequence[Op]) -> list[Op]:
         if check := next((op for op in walk(run) if op.name == "tile.assert"), None):
-            raise CompileError("the host checks this assert, so it cannot depend on or stand among tiles", check.loc)
-        writers = [op for op in run if written_storage([op]) or any(o.name == "tile.print" for o in op.walk())]
+            raise CompileError(
+                "the host checks this assert, so it cannot depend on or stand among tiles", check.loc
+            )
+        writers = [
+            op for op in run if written_storage([op]) or any(o.name == "tile.print" for o in op.walk())
+        ]
         grids = []
         if writers:
             region = Region((Value(I64),), tuple(run))

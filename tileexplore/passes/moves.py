@@ -131,7 +131,7 @@ class _Expander(Rewriter):
             self.append(Op("warp.shuffle", op.args, op.results, op.attrs, (), op.loc))
         else:
             tile, index = op.args
-            buffer = to_shared(self, tile, self.swizzle, "conversion")
+            buffer = to_shared(self, tile, swizzle=self.swizzle, role="conversion")
             if index.is_scalar and op.attrs["step"] == 1:
                 load_into(self, op.result, buffer, _along(op, index))
             else:

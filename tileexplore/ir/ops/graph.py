@@ -75,8 +75,14 @@ def move_rule(op: Op) -> str | None:
     if len({(v.dtype, v.shape[:axis], v.shape[axis + 1 :]) for v in (*parts, result)}) > 1:
         return "the dtype and the other sides must stay"
     if op.name == "tile.concat":
-        return None if sum(part.shape[axis] for part in parts) == result.shape[axis] else "the sides must add up"
-    return None if op.args[1].shape in ((), result.shape) else "the index must be a scalar or of the result's shape"
+        return (
+            None if sum(part.shape[axis] for part in parts) == result.shape[axis] else "the sides must add up"
+        )
+    return (
+        None
+        if op.args[1].shape in ((), result.shape)
+        else "the index must be a scalar or of the result's shape"
+    )
 
 
 def dot_rule(op: Op) -> str | None:

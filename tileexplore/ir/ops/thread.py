@@ -124,8 +124,12 @@ REGISTER_OPS = [
     OpInfo(
         "thread.scan", "array:array", "result:array", "Running totals within runs of `run`.", "combine run"
     ),
-    OpInfo("thread.print", "numbers:scalar*", "", "Prints `parts` around the numbers.", "parts", ordered=True),
-    OpInfo("cvt.satfinite", "data:value", "result:value", "float32 to the nearest finite 8-bit float, or NaN."),
+    OpInfo(
+        "thread.print", "numbers:scalar*", "", "Prints `parts` around the numbers.", "parts", ordered=True
+    ),
+    OpInfo(
+        "cvt.satfinite", "data:value", "result:value", "float32 to the nearest finite 8-bit float, or NaN."
+    ),
     OpInfo("counter.new", "", "counter:handle", "A thread's own uint32, at 0.", ordered=True),
     OpInfo("counter.next", "counter:handle", "count:int", "Gives the count, then adds 1.", ordered=True),
     OpInfo(

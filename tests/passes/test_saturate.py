@@ -1,0 +1,35 @@
+import re
+
+import numpy as np
+import pytest
+
+import tileexplore as te
+from tests.cuda.edges import rounding_cases
+
+
+@te.kernel
+def narrow(X, Y, *, LIMIT=None):
+    for i in te.grid(te.cdiv(X.shape[0], 4096)):
+        x = te.load(X, i * 4096, 4096)
+        te.store(Y, i * 4096, x.clip(-LIMIT, LIMIT) if LIMIT else x.astype(Y.dtype, saturate=True))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "limit", "largest"),
+    [("float8_e4m3fn", None, 448), ("float8_e5m2", None, 57344), ("float8_e4m3fn", 6, 6)],
+)
+def test_every_tie_rounds_as_ml_dtypes_does(run, dtype, limit, largest):
+    x = rounding_cases()
+    y = np.zeros(x.shape, dtype)
+    run(narrow, x, y, LIMIT=limit)
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(y.astype(float), x.clip(-largest, largest).astype(dtype).astype(float))
+
+
+def test_two_cells_take_one_instruction():
+    compiled = narrow.compile(
+        te.spec(4096, te.float32), te.spec(4096, te.float8_e4m3fn), warps=4, target="sm_90"
+    )
+    ptx = compiled.inspect_ir("ptx")
+    assert ptx.count("cvt.rn.satfinite.e4m3x2.f32") == 4096 // 128 // 2
+    assert not re.search(r"(min|max)\.NaN|abs\.f32", ptx)

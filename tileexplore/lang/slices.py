@@ -1,0 +1,137 @@
+"""Taking tiles apart and putting them together: subscripts, shuffles and concatenation."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tileexplore import dtypes
+from tileexplore.errors import CompileError
+from tileexplore.ir.core import Value
+from tileexplore.ir.printer import shape_text
+from tileexplore.ir.types import TensorType
+from tileexplore.lang.arithmetic import apply, view, where
+from tileexplore.lang.context import builder, language
+from tileexplore.lang.promotion import (
+    as_index,
+    broadcast_shape,
+    convert,
+    expanded,
+    kind_of,
+    promote,
+    reshaped,
+)
+from tileexplore.lang.reductions import fold
+from tileexplore.lang.tiles import arange, as_tile, reshape, spell_out
+from tileexplore.lang.values import Tile, as_axis, as_shape, describe, is_int, is_run_time, wrap
+
+_BITS = {1: dtypes.uint8, 2: dtypes.uint16, 4: dtypes.uint32, 8: dtypes.uint64}
+
+
+def _with_side(shape: tuple[int, ...], axis: int, *sides: int) -> tuple[int, ...]:
+    return (*shape[:axis], *sides, *shape[axis + 1 :])
+
+
+def _along(tile: Any, axis: int, rank: int) -> Any:
+    return reshape(tile, _with_side((1,) * rank, axis, -1))
+
+
+def _take(x: Value, index: Value, axis: int, length: int, step: int) -> Tile:
+    type = TensorType(_with_side(x.shape, axis, length), x.dtype)
+    return Tile(builder().value("tile.take", type, x, index, axis=axis, step=step))
+
+
+def _one(x: Tile, index: Any, axis: int) -> Tile:
+    """One place along an axis. It is a reduction of the bits, so only that place's cells leave a thread."""
+    side = x.shape[axis]
+    if is_int(index):
+        if not -side <= index < side:
+            raise CompileError(f"index {index} is outside axis {axis} of {describe(x)}")
+        if side == 1:
+            return x
+        index = int(index) % side
+    chosen = apply("eq", _along(arange(side), axis, x.ndim), wrap(as_index(index, "a tile's index")))
+    if x.dtype is dtypes.bool:
+        return fold(x & chosen, "or", x.dtype, axis, True)
+    bits = view(x, _BITS[x.dtype.itemsize])
+    return view(fold(where(chosen, bits, 0), "or", bits.dtype, axis, True), x.dtype)
+
+
+def _slice(x: Tile, item: slice, axis: int) -> Tile:
+    bounds = [item.start, item.stop, item.step]
+    if not all(bound is None or is_int(bound) for bound in bounds):
+        hint = "; index with start + te.arange(length)" if is_run_time(bounds) else ""
+        raise CompileError(f"a tile's slice needs compile-time integers, got {describe(bounds)}{hint}")
+    places = range(x.shape[axis])[item] if item.step != 0 else range(0)
+    if not places:
+        text = ":".join("" if bound is None else str(bound) for bound in bounds).removesuffix(":")
+        raise CompileError(f"the slice {text} leaves nothing of axis {axis} of {describe(x)}")
+    if len(places) == 1:
+        return _one(x, places[0], axis)
+    if places == range(x.shape[axis]):
+        return x
+    return _take(x.value, as_index(places.start, ""), axis, len(places), places.step)
+
+
+def index_tile(x: Tile, key: Any) -> Any:
+    items = spell_out(key, x)
+    tiles = [place for place, item in enumerate(items) if isinstance(item, Tile) and item.shape]
+    if tiles and sum(item is not None and not isinstance(item, slice) for item in items) > 1:
+        raise CompileError("an index tile goes with slices only; index one axis at a time, as in x[i][:, j]")
+    shape: list[int] = []
+    axis = 0
+    for item in items:
+        if item is None:
+            shape.append(1)
+            continue
+        if isinstance(item, slice):
+            x = _slice(x, item, axis)
+            shape.append(x.shape[axis])
+        elif isinstance(item, Tile) and item.shape:
+            x = shuffle(x, _along(item, axis, x.ndim), axis)
+            shape += item.shape
+        elif kind_of(item).dtype is dtypes.bool:
+            raise CompileError(f"a tile's index must be an integer, got {describe(item)}; use te.where")
+        else:
+            x = _one(x, item, axis)
+        axis += 1
+    return wrap(reshaped(x.value, tuple(shape)))
+
+
+@language
+def shuffle(x: Any, indices: Any, axis: int = -1) -> Any:
+    """The cells of `x` at `indices` along an axis, as np.take_along_axis gives them. The other axes broadcast.
+
+    An index outside the axis, on either side, gives 0.
+    """
+    x, indices = as_tile(x, "te.shuffle's x"), as_tile(indices, "te.shuffle's indices")
+    axis = as_axis(axis, x.ndim)
+    if not indices.dtype.is_integer:
+        raise CompileError(f"indices must be integers, got {describe(indices)}; to mask cells, use te.where")
+    if indices.ndim != x.ndim:
+        raise CompileError(
+            f"te.shuffle needs indices with the axes of {describe(x)}, got {describe(indices)}"
+        )
+    others, length = (
+        broadcast_shape(*(_with_side(t.shape, axis, 1) for t in (x, indices))),
+        indices.shape[axis],
+    )
+    source = expanded(x.value, as_shape(_with_side(others, axis, x.shape[axis])))
+    places = expanded(convert(indices, dtypes.int64), as_shape(_with_side(others, axis, length)))
+    return _take(source, places, axis, length, 0)
+
+
+@language
+def concatenate(tiles: Any, axis: int = 0) -> Any:
+    """Tiles end to end along an axis. Their other sides must be equal."""
+    if not isinstance(tiles, tuple | list) or not tiles:
+        raise CompileError(f"te.concatenate needs a list or tuple of tiles, got {describe(tiles)}")
+    parts = [as_tile(tile, "each item of te.concatenate") for tile in tiles]
+    axis, dtype = as_axis(axis, parts[0].ndim), promote(*map(kind_of, parts))
+    if len({(part.ndim, _with_side(part.shape, axis)) for part in parts}) > 1:
+        shapes = " and ".join(shape_text(part.shape) for part in parts)
+        raise CompileError(f"te.concatenate needs shapes that differ only along axis {axis}, got {shapes}")
+    shape = as_shape(_with_side(parts[0].shape, axis, sum(part.shape[axis] for part in parts)))
+    values = [convert(part, dtype) for part in parts]
+    if len(values) == 1:
+        return parts[0]
+    return Tile(builder().value("tile.concat", TensorType(shape, dtype), *values, axis=axis))
