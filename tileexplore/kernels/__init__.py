@@ -1,7 +1,29 @@
 """The library: ordinary kernels in the public language, open to `inspect_ir` and `explore`."""
 
 from tileexplore.kernels.elementwise import add, transpose
+from tileexplore.kernels.flash import attention
+from tileexplore.kernels.int4 import gemm_int4, gemv_int4
 from tileexplore.kernels.matmul import gemm
 from tileexplore.kernels.norms import add_rmsnorm, cast_fp8, layernorm, rmsnorm, softmax
+from tileexplore.kernels.products import conv2d, gemm_batched, gemm_split_k, gemv
+from tileexplore.kernels.scans import cumsum, topk
 
-__all__ = ["add", "add_rmsnorm", "cast_fp8", "gemm", "layernorm", "rmsnorm", "softmax", "transpose"]
+__all__ = [
+    "add",
+    "add_rmsnorm",
+    "attention",
+    "cast_fp8",
+    "conv2d",
+    "cumsum",
+    "gemm",
+    "gemm_batched",
+    "gemm_int4",
+    "gemm_split_k",
+    "gemv",
+    "gemv_int4",
+    "layernorm",
+    "rmsnorm",
+    "softmax",
+    "topk",
+    "transpose",
+]

@@ -97,7 +97,9 @@ class Entry:
 
         names = list(self.kernel.source.signature.parameters)[: len(arguments)][-self.outputs :]
         expected = self.expected(arguments) if expected is None else expected
-        slack = _SUMMATION_ERROR + self.operand_rounding * _rounding(as_dtype(arguments[0].dtype))[0]
+        slack = _SUMMATION_ERROR + (
+            _rounding(as_dtype(arguments[0].dtype))[0] if self.operand_rounding else 0
+        )
         for name, output, wanted in zip(names, arguments[-self.outputs :], expected, strict=True):
             dtype, output, wanted = as_dtype(output.dtype), _widened(torch, output), _widened(torch, wanted)
             if dtype.is_float and wanted.numel():

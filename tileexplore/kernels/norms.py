@@ -24,17 +24,13 @@ def _row_sums(rows, term):
 def softmax(X: MATRIX, Y: MATRIX, *, TILE=TILE, WIDTHS=WIDTHS):
     """The softmax of each row. A row that is all -inf gives zeros."""
 
-    def weights(x, top):
-        return te.exp2((x - te.where(top == -math.inf, 0, top)) * math.log2(math.e))
-
     def body(rows):
         top, total = -math.inf, 0
         for j in rows.columns:
-            before, top = top, te.maximum(top, te.max(rows.chunk(j), axis=1, keepdims=True))
-            total = total * weights(before, top) + te.sum(weights(rows.chunk(j), top), axis=1, keepdims=True)
-        scale = te.where(total == 0, 0, 1 / total)
+            _, _, top, total = te.softmax_online(rows.chunk(j), top, total)
         for j in rows.columns:
-            te.store(Y, (rows.first, j), weights(rows.chunk(j), top) * scale)
+            weights = te.exp2((rows.chunk(j) - top) * math.log2(math.e))  # of a whole row, the step's again
+            te.store(Y, (rows.first, j), weights * (1 / total))
 
     for_rows(X.shape, reader(X, fill=-math.inf), body, TILE, WIDTHS)
 

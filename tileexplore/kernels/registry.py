@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import prod
 from typing import Any
 
 from tileexplore import kernels
@@ -22,6 +23,29 @@ def _cast_fp8(torch: Any, x: Any) -> Any:
     return (x / scales[:, None]).clamp(-448, 448), scales
 
 
+def _sorted_top(torch: Any, x: Any, k: int) -> Any:
+    return [part[:, :k] for part in x.sort(dim=1, descending=True, stable=True)]
+
+
+def _unpacked(torch: Any, packed: Any, scales: Any, length: int) -> Any:
+    codes = torch.stack([packed & 15, packed >> 4], 2).flatten(1)[:, :length]
+    return (codes.to(scales.dtype) - 8) * scales.repeat_interleave(128, 1)[:, :length]
+
+
+def _packed_sides(*shape: int) -> dict[str, int]:
+    return {"K/2": -(-shape[-1] // 2), "K/GROUP": -(-shape[-1] // 128)}
+
+
+def _conv2d(torch: Any, x: Any, f: Any) -> Any:
+    padding = [(side - 1) // 2 for side in f.shape[:2]]
+    y = torch.nn.functional.conv2d(x.permute(0, 3, 1, 2), f.permute(3, 2, 0, 1), padding=padding)
+    return y.permute(0, 2, 3, 1)
+
+
+def _flops(*shape: int) -> int:
+    return 2 * prod(shape)
+
+
 _ENTRIES = [
     Entry(kernels.add, *_ROWS, lambda torch, x, y: x + y),
     Entry(kernels.transpose, *_ROWS, lambda torch, x: x.T.contiguous()),
@@ -37,6 +61,68 @@ _ENTRIES = [
         lambda torch, a, b: a @ b,
         "cuBLAS",
         flops=lambda m, n, k: 2 * m * n * k,
+    ),
+    Entry(
+        kernels.gemm_batched,
+        ("B", "M", "N", "K"),
+        (32, 1024, 1024, 1024),
+        lambda torch, a, b: a @ b,
+        "cuBLAS",
+        _flops,
+    ),
+    Entry(
+        kernels.gemm_split_k,
+        ("M", "N", "K", "S"),
+        (256, 256, 65536, 32),
+        lambda torch, a, b: a @ b,
+        "cuBLAS",
+        lambda m, n, k, splits: _flops(m, n, k),
+        scratch=1,
+    ),
+    Entry(kernels.gemv, ("M", "K"), (16384, 8192), lambda torch, a, x: a @ x, "cuBLAS"),
+    Entry(
+        kernels.gemv_int4,
+        ("N", "K"),
+        (28672, 8192),
+        lambda torch, q, s, x: _unpacked(torch, q, s, len(x)) @ x,
+        derived=_packed_sides,
+    ),
+    Entry(
+        kernels.gemm_int4,
+        ("M", "N", "K"),
+        (4096, 4096, 4096),
+        lambda torch, a, q, s: a @ _unpacked(torch, q, s, a.shape[1]).T,
+        flops=_flops,
+        derived=_packed_sides,
+        operand_rounding=True,
+    ),
+    Entry(
+        kernels.conv2d,
+        ("N", "H", "W", "C", "K", "R", "S"),
+        (32, 64, 64, 256, 256, 3, 3),
+        _conv2d,
+        "cuDNN",
+        _flops,
+        derived=lambda n, h, w, c, k, r, s: {"P": h - 1 + r % 2, "Q": w - 1 + s % 2},
+    ),
+    Entry(
+        kernels.attention,
+        ("B", "H", "M", "D"),
+        (4, 16, 4096, 128),
+        lambda torch, q, k, v: torch.nn.functional.scaled_dot_product_attention(q, k, v),
+        flops=lambda b, h, m, d: 4 * b * h * m * m * d,
+        derived=lambda b, h, m, d: {"G": h, "N": m},
+        operand_rounding=True,
+    ),
+    Entry(kernels.cumsum, *_ROWS, lambda torch, x: x.cumsum(1)),
+    Entry(
+        kernels.topk,
+        ("M", "N", "K"),
+        (32768, 4096, 8),
+        lambda torch, x, k: tuple(x.topk(k)),
+        outputs=2,
+        output_sides={"k": 1},
+        exact=_sorted_top,
     ),
 ]
 LIBRARY = {entry.kernel.source.name: entry for entry in _ENTRIES}

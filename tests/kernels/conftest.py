@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture(params=["reference", "sim", pytest.param("cuda", marks=pytest.mark.gpu)])
+def backend(request):
+    return request.param

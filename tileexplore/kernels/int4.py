@@ -1,0 +1,70 @@
+# Kernels are in the tile language, which mypy cannot type.
+# mypy: ignore-errors
+"""Products with 4-bit weights W, of shape (N, K), which are unpacked on their way through the registers.
+
+Byte Q[n, k // 2] holds W[n, k] + 8, the even k in its low half. Each GROUP weights of a row share a scale in S.
+"""
+
+import tileexplore as te
+
+PACKED = te.spec(("N", "K/2"), te.uint8)
+SCALES = te.spec(("N", "K/GROUP"), te.bfloat16)
+
+
+def _check(Q, S, length, BK, GROUP):
+    assert Q.dtype is te.uint8, f"Q must be uint8, got {Q.dtype}"
+    assert BK % GROUP == 0 or GROUP % BK == 0, f"BK and GROUP must nest, got {BK} and {GROUP}"
+    wanted, given = (te.cdiv(length, 2), te.cdiv(length, GROUP)), (Q.shape[1], S.shape[1])
+    assert given == wanted, f"with K = {length}, Q and S must have {wanted} columns, got {given}"
+
+
+def _weights(Q, S, n, k, BN, BK, GROUP):
+    """W[n : n + BN, k : k + BK], in float32."""
+    packed = te.load(Q, (n, k // 2), (BN, BK // 2)).astype(te.uint32)
+    codes = te.concatenate([packed[:, :, None] & 15, packed[:, :, None] >> 4], axis=2)
+    # A small integer in the last bits of 2.0 ** 23 is a float already, and conversions are slow.
+    values = (codes | 0x4B000000).view(te.float32) - (2**23 + 8)
+    scales = te.load(S, (n, k // GROUP), (BN, te.cdiv(BK, GROUP)))
+    return (values.reshape(*scales.shape, -1) * scales[:, :, None]).reshape(BN, BK)
+
+
+@te.kernel
+def gemv_int4(
+    Q: PACKED,
+    S: SCALES,
+    X: te.spec(("K",), te.bfloat16),
+    Y: te.spec(("N",), te.bfloat16),
+    *,
+    GROUP=128,
+    BN=8,
+    BK=1024,
+):
+    """Y = W @ X."""
+    _check(Q, S, X.shape[0], BK, GROUP)
+    for i in te.grid(te.cdiv(Y.shape[0], BN)):
+        sums = 0
+        for k in range(0, X.shape[0], BK):
+            sums += _weights(Q, S, i * BN, k, BN, BK, GROUP) * te.load(X, k, BK)
+        te.store(Y, i * BN, te.sum(sums, axis=1))
+
+
+@te.kernel
+def gemm_int4(
+    A: te.spec(("M", "K"), te.bfloat16),
+    Q: PACKED,
+    S: SCALES,
+    C: te.spec(("M", "N"), te.bfloat16),
+    *,
+    GROUP=128,
+    BM=128,
+    BN=128,
+    BK=64,
+):
+    """C = A @ W.T, with W rounded to A's dtype."""
+    _check(Q, S, A.shape[1], BK, GROUP)
+    for i, j in te.grid(te.cdiv(C.shape[0], BM), te.cdiv(C.shape[1], BN)):
+        acc = te.zeros((BM, BN), te.float32)
+        for k in range(0, A.shape[1], BK):
+            w = _weights(Q, S, j * BN, k, BN, BK, GROUP).astype(A.dtype)
+            acc = te.dot(te.load(A, (i * BM, k), (BM, BK)), w.T, acc)
+        te.store(C, (i * BM, j * BN), acc)

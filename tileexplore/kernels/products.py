@@ -1,0 +1,100 @@
+# Kernels are in the tile language, which mypy cannot type.
+# mypy: ignore-errors
+"""Relatives of the GEMM: with a vector, with a split sum, in batches, and as a convolution."""
+
+import tileexplore as te
+from tileexplore.kernels.rows import widened
+
+
+def _bf16(*sides):
+    return te.spec(sides, te.bfloat16)
+
+
+def _product(A, B, i, j, steps, BM, BN, BK):
+    acc = 0
+    for k in steps:
+        acc = te.dot(te.load(A, (i * BM, k * BK), (BM, BK)), te.load(B, (k * BK, j * BN), (BK, BN)), acc)
+    return acc
+
+
+@te.kernel
+def gemv(A: _bf16("M", "K"), X: _bf16("K"), Y: _bf16("M"), *, BM=4, BK=1024):
+    """Y = A @ X. Each thread keeps its own sums, and they meet only at the end."""
+    for i in te.grid(te.cdiv(A.shape[0], BM)):
+        sums = 0
+        for k in range(0, A.shape[1], BK):
+            sums += widened(te.load(A, (i * BM, k), (BM, BK))) * te.load(X, k, BK)
+        te.store(Y, i * BM, te.sum(sums, axis=1))
+
+
+@te.kernel
+def gemm_batched(
+    A: _bf16("B", "M", "K"), B: _bf16("B", "K", "N"), C: _bf16("B", "M", "N"), *, BM=128, BN=128, BK=64
+):
+    """C[b] = A[b] @ B[b]."""
+    for b, i, j in te.grid(C.shape[0], te.cdiv(C.shape[1], BM), te.cdiv(C.shape[2], BN)):
+        te.store(
+            C[b], (i * BM, j * BN), _product(A[b], B[b], i, j, range(te.cdiv(A.shape[2], BK)), BM, BN, BK)
+        )
+
+
+@te.kernel
+def gemm_split_k(
+    A: _bf16("M", "K"),
+    B: _bf16("K", "N"),
+    P: te.spec(("S", "M", "N"), te.float32),
+    C: _bf16("M", "N"),
+    *,
+    BM=128,
+    BN=128,
+    BK=64,
+):
+    """C = A @ B, for a C with too few tiles to fill the GPU. S blocks share each tile's sum.
+
+    Their parts go to the scratch tensor P, and are added in a fixed order: no atomics, so runs repeat exactly.
+    """
+    splits, steps = P.shape[0], te.cdiv(A.shape[1], BK)
+    assert splits > 0, f"P must have room for 1 part or more, got the shape {P.shape}"
+    for s, i, j in te.grid(splits, te.cdiv(C.shape[0], BM), te.cdiv(C.shape[1], BN)):
+        own = range(steps * s // splits, steps * (s + 1) // splits)
+        te.store(P[s], (i * BM, j * BN), _product(A, B, i, j, own, BM, BN, BK))
+    for i, j in te.grid(te.cdiv(C.shape[0], 8), te.cdiv(C.shape[1], 128)):
+        total = 0
+        for s in range(splits):
+            total += te.load(P[s], (i * 8, j * 128), (8, 128))
+        te.store(C, (i * 8, j * 128), total)
+
+
+@te.kernel
+def conv2d(
+    X: _bf16("N", "H", "W", "C"),
+    F: _bf16("R", "S", "C", "K"),
+    Y: _bf16("N", "P", "Q", "K"),
+    *,
+    stride=1,
+    padding=None,
+    BQ=64,
+    BK=128,
+    BC=64,
+):
+    """Correlates images X with filters F, channels last. `padding` is by default (R - 1) // 2 and (S - 1) // 2.
+
+    A block makes BQ neighbouring pixels. Each tap of the filter is a product over channels, and a load
+    outside X gives the zeros of the padding.
+    """
+    assert stride >= 1 and (padding or 0) >= 0, (
+        f"expected stride >= 1 and padding >= 0, got {stride} and {padding}"
+    )
+    (_, H, W, C), (R, S, _, K) = X.shape, F.shape
+    top, left = ((R - 1) // 2, (S - 1) // 2) if padding is None else (padding, padding)
+    P, Q = (H + 2 * top - R) // stride + 1, (W + 2 * left - S) // stride + 1
+    assert Y.shape[1:3] == (P, Q), f"Y must have {P} x {Q} pixels, got the shape {Y.shape}"
+    for row, q, k in te.grid(Y.shape[0] * P, te.cdiv(Q, BQ), te.cdiv(K, BK)):
+        n, p = divmod(row, P)
+        acc = 0
+        for step in range(R * S * te.cdiv(C, BC)):
+            c, tap = divmod(step, R * S)
+            r, s = divmod(tap, S)
+            x = te.load(X[n, p * stride + r - top], (q * BQ * stride + s - left, c * BC), (BQ * stride, BC))
+            acc = te.dot(x[::stride], te.load(F[r, s], (c * BC, k * BK), (BC, BK)), acc)
+        te.store(Y[n, p], (q * BQ, k * BK), acc)
