@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from tileexplore.lang import *  # noqa: F403
     from tileexplore.runtime.kernel import kernel  # noqa: F401
     from tileexplore.runtime.spec import spec  # noqa: F401
+    from tileexplore.runtime.torch_ops import torch_op  # noqa: F401
 
 __version__ = "0.1.0"
 
@@ -46,6 +47,7 @@ _EXPORTS = {
     "errors": "TileError CompileError ArgumentError SimulationError DeviceError",
     "runtime.kernel": "kernel",
     "runtime.spec": "spec",
+    "runtime.torch_ops": "torch_op",
     "views.show": "show",
     "views.explorer": "explore",
 }
