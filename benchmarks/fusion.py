@@ -18,10 +18,10 @@ def row(T, i, start=0, width=WIDTH):
 
 
 @te.kernel
-def swish_residual(X, T, Y):
+def activate_and_add(X, T, Y, *, SWISH=False):
     for i in te.grid(X.shape[0]):
         x = row(X, i)
-        te.store(T, (i, 0), x * te.sigmoid(x))
+        te.store(T, (i, 0), x * (te.sigmoid(x) if SWISH else te.maximum(x, 0)))
     for i in te.grid(Y.shape[0]):
         te.store(Y, (i, 0), row(T, i) + row(X, i))
 
@@ -93,7 +93,7 @@ def time_passes():
     print("The pass, median of 7")
     time_pass("nothing to fuse: te.kernels.gemm", te.kernels.gemm, matrix, matrix, matrix)
     time_pass("nothing to fuse: te.kernels.softmax", te.kernels.softmax, matrix, matrix)
-    time_pass("2 grids", swish_residual, matrix, matrix, matrix)
+    time_pass("2 grids", activate_and_add, matrix, matrix, matrix)
     time_pass("15 grids in a chain", fifteen, matrix, stack, CHAINED=True)
     time_pass("15 grids that read one tensor, in any order", fifteen, matrix, stack, CHAINED=False)
 
@@ -117,9 +117,10 @@ def time_kernels(torch):
     x, r = torch.randn(2, ROWS, WIDTH, dtype=torch.bfloat16, device="cuda")
     a, b = x[:8192, :512].contiguous(), r.view(-1, 8192)[:512] / 16
     t, h, wide, c = torch.nn.functional.silu(x), x + r, x.view(2048, -1), a @ b
-    normed, top = torch.nn.functional.rms_norm(h, (WIDTH,), eps=1e-6), x.amax(1)
+    normed, top, squared = torch.nn.functional.rms_norm(h, (WIDTH,), eps=1e-6), x.amax(1), x * x.relu()
     print(f"\n{torch.cuda.get_device_name():<44}{'off, us':>9}{'on, us':>9}{'gain':>9}{'spread':>9}")
-    time_kernel(torch, "swish, then residual add", swish_residual, [x], [t, t + x])
+    time_kernel(torch, "squared ReLU, then residual add", activate_and_add, [x], [squared, squared + x])
+    time_kernel(torch, "swish, then residual add", partial(activate_and_add, SWISH=True), [x], [t, t + x])
     time_kernel(torch, "residual add, then RMSNorm", add_rmsnorm, [x, r], [h, normed])
     time_kernel(
         torch, "row minimum, then maximum (range loops)", extremes, [wide], [wide.amin(1), wide.amax(1)]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations, takewhile
+from functools import cache
+from itertools import combinations, compress, takewhile
 from math import prod
 from typing import NamedTuple
 
@@ -48,7 +49,7 @@ class Dependences:
     def __init__(self, window: Window, formulas: Formulas) -> None:
         self.window, self.formulas = window, formulas
         self.outer = formulas.level_of(window.ops[0])
-        self._depths: dict[object, int | None] = {}
+        self.shared_depth = cache(self._shared_depth)
         self.accesses = [
             list(self._accesses(position, [nest.op], 1, users([nest.op])))
             for position, nest in enumerate(window.nests)
@@ -71,20 +72,16 @@ class Dependences:
             for region in op.regions:
                 yield from self._accesses(nest, region.ops, times * turns, used_by)
 
-    def shared_depth(self, a: Access, b: Access) -> int | None:
+    def _shared_depth(self, a: Access, b: Access) -> int | None:
         """None if they never touch one cell. Else the depth to which doing so implies equal indices."""
         if storage(a.box.tensor) != storage(b.box.tensor):
             return None
         pairs = zip(self.window.nests[a.nest].loops, self.window.nests[b.nest].loops, strict=False)
         once = tuple(first.turns == second.turns == 1 for first, second in pairs)
-        # An unknown's bounds are no part of its identity, and they differ from loop to loop.
-        key = (a.box, b.box, _bounds(a.box), _bounds(b.box), once)
-        if key not in self._depths:
-            levels = range(self.outer + 1, self.outer + 1 + len(once))
-            known = [*range(1, self.outer + 1), *(level for level in levels if once[level - levels.start])]
-            equal = equal_where_they_meet(a.box, b.box, known, levels)
-            self._depths[key] = None if equal is None else len(list(takewhile(equal.__contains__, levels)))
-        return self._depths[key]
+        levels = range(self.outer + 1, self.outer + 1 + len(once))
+        known = [*range(1, self.outer + 1), *compress(levels, once)]
+        equal = equal_where_they_meet(a.box, b.box, known, levels)
+        return None if equal is None else len(list(takewhile(equal.__contains__, levels)))
 
     def _edges(self, source: int, target: int) -> Iterator[Edge]:
         nests = self.window.nests
@@ -110,10 +107,6 @@ class Dependences:
             if nests[position].loops == nests[write.nest].loops
             for later in self.accesses[position]
         )
-
-
-def _bounds(box: Box) -> frozenset[object]:
-    return frozenset((u.name, u.low, u.high) for formula in box.origin for u, _ in formula.terms)
 
 
 def _commute(a: Access, b: Access) -> bool:

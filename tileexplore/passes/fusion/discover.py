@@ -13,6 +13,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
 from typing import NamedTuple
 
 from tileexplore.ir.builder import index
@@ -44,7 +46,15 @@ class Nest:
     op: Op
     loops: tuple[Loop, ...]
     after: frozenset[int]  # the nests whose results it needs, directly or through glue
-    by_hand: str | None  # what it does that fusion must leave alone
+
+    @cached_property
+    def by_hand(self) -> str | None:
+        """What it does that fusion must leave alone."""
+        return _by_hand(self.op)
+
+    @cached_property
+    def touched(self) -> set[Value | int]:
+        return read_storage([self.op]) | written_storage([self.op])
 
 
 @dataclass(frozen=True)
@@ -58,16 +68,11 @@ class Window:
         return self.ops[0].name == "tile.grid"
 
     def has_candidates(self) -> bool:
-        """A quick test that spares most kernels the analysis: whether two free loops touch one argument."""
-        touched = {
-            position: read_storage([nest.op]) | written_storage([nest.op])
-            for position, nest in enumerate(self.nests)
-            if nest.loops and not nest.by_hand
-        }
+        """Whether two loops touch one argument, and neither waits for the other's result. It is quick."""
+        loops = [(position, nest) for position, nest in enumerate(self.nests) if nest.loops]
         return any(
-            a < b and a not in self.nests[b].after and touched[a] & touched[b]
-            for a in touched
-            for b in touched
+            position not in second.after and first.touched & second.touched
+            for (position, first), (_, second) in combinations(loops, 2)
         )
 
 
@@ -138,7 +143,7 @@ def _nests(ops: Sequence[Op], chosen: set[Op]) -> tuple[Nest, ...]:
     for op in ops:
         sources = frozenset[int]().union(*(behind.get(value, ()) for value in free_values([op])))
         if op in chosen:
-            nests.append(Nest(op, loops_of(op), sources, _by_hand(op)))
+            nests.append(Nest(op, loops_of(op), sources))
             sources |= {len(nests) - 1}
         behind.update(dict.fromkeys(op.results, sources))
     return tuple(nests)

@@ -21,6 +21,7 @@ from tileexplore.passes.fusion.boxes import Box, Formulas, equal_where_they_meet
 from tileexplore.passes.fusion.discover import ACCESS_OPS
 from tileexplore.passes.fusion.record import Reuse
 from tileexplore.passes.memory import storage, window_of, written_storage
+from tileexplore.passes.ranges import side_range
 from tileexplore.passes.staging import only_feeds_dots
 
 _FAR_FROM_WRAPPING = 2**62
@@ -127,13 +128,16 @@ class _Forwarder(Rewriter):
         tensor, origin, axes, tile = window_of(load)
         tests = []
         for axis, start in enumerate(origin):
-            cells = self.new(start)
+            cells, known = self.new(start), self.formulas.ranges[start]
             if axis in axes:
                 steps = self.value("tile.arange", TensorType((tile.shape[axes.index(axis)],), dtypes.int64))
+                # Where the tensor can end only between vectors, one test serves each vector.
+                if (run := min(known.multiple, side_range(tensor, axis).multiple)) > 1:
+                    steps = self.arith("and", steps, -run)
                 cells = self.arith("add", steps, cells)
             length = self.value("tile.dim", I64, tensor, axis=axis)
             test = self.arith("lt", cells, length)
-            if not self.formulas.ranges[start].within(0, _FAR_FROM_WRAPPING):
+            if not known.within(0, _FAR_FROM_WRAPPING):
                 test = self.arith("and", self.arith("ge", cells, 0), test)
             if axis in axes and len(axes) > 1:
                 line = tuple(

@@ -19,7 +19,7 @@ from typing import Literal, NamedTuple
 from tileexplore.passes.fusion.problem import Problem
 
 # States that one search may make. A count and not a clock, so that a kernel always compiles the same way.
-STATE_BUDGET = 2500
+STATE_BUDGET = 1500
 ALWAYS_EXACT = 6  # a window of up to this many nests is searched to the end
 
 

@@ -56,7 +56,7 @@ class WindowReport:
 
     def __str__(self) -> str:
         lines = [f"{'grid' if self.of_grids else 'range'} loops:"]
-        lines += [f"  {number}: {_where(nest.loc)}, {nest.text}" for number, nest in enumerate(self.nests)]
+        lines += [f"  {number}: {where(nest.loc)}, {nest.text}" for number, nest in enumerate(self.nests)]
         order = " ".join(str(list(group)) for group in self.groups)
         lines.append(f"  groups: {order}" + (f" if {self.condition}" if self.condition else ""))
         costs = zip(Cost._fields, self.unfused_cost, self.cost, strict=True)
@@ -74,8 +74,8 @@ class Report:
 
     def __str__(self) -> str:
         loads = (
-            f"the load of {each.tensor} at {_where(each.load)} takes the tile "
-            f"{'stored' if each.is_forwarded else 'loaded'} at {_where(each.source)}"
+            f"the load of {each.tensor} at {where(each.load)} takes the tile "
+            f"{'stored' if each.is_forwarded else 'loaded'} at {where(each.source)}"
             for each in self.reused
         )
         return "\n".join([*map(str, self.windows), *loads]) or "no adjacent loops were considered"
@@ -90,8 +90,12 @@ def report(record: Record) -> Report:
     return Report(tuple(windows), tuple(reused))
 
 
-def _where(loc: Location | None) -> str:
-    return f"line {loc.line}" if loc else "an unknown line"
+def where(loc: Location | None) -> str:
+    """A line of a helper comes with the kernel's own line that calls it."""
+    if loc is None:
+        return "an unknown line"
+    *inner, outer = loc.chain()
+    return f"line {outer.line}" + (f" ({loc.function}, line {loc.line})" if inner else "")
 
 
 def _window(decision: Decision) -> WindowReport:
@@ -151,7 +155,7 @@ def _reason(decision: Decision, freest: Attempt, a: int, b: int, shared: int) ->
     for between in sorted(follows & nodes[b].after - {a}):
         if min(freest.limits[a, between].depth, freest.limits[between, b].depth) <= shared:
             return (
-                f"{_where(decision.window.nests[between].op.loc)} must run between them, and cannot join both"
+                f"{where(decision.window.nests[between].op.loc)} must run between them, and cannot join both"
             )
     if freest.plan.searched != "all":
         return "the search ran out of its budget"
