@@ -32,9 +32,9 @@ class Resources:
         return max((function.attrs["shared_bytes"] for function in self._compiled.functions), default=0)
 
     @property
-    def registers_estimate(self) -> int | None:
-        """None: nothing predicts the count before ptxas has run."""
-        return None
+    def registers_estimate(self) -> int:
+        """What ptxas is predicted to report, from Tile IR alone."""
+        return max((report.estimate for report in self._compiled.analysis.registers), default=0)
 
     @property
     def registers(self) -> int | None:
