@@ -18,6 +18,7 @@ RESERVED_SHARED_BYTES = KIB  # the driver's own part of each block's shared memo
 class Target:
     name: str
     example: str  # a well-known GPU of this kind
+    sms: int  # in that GPU
     shared_bytes_per_sm: int
     threads_per_sm: int
     max_blocks_per_sm: int
@@ -51,12 +52,12 @@ class Target:
 TARGETS = {
     target.name: target
     for target in (
-        Target("sm_80", "A100", 164 * KIB, 2048, 32),
-        Target("sm_86", "RTX 3090", 100 * KIB, 1536, 16),
-        Target("sm_89", "RTX 4090", 100 * KIB, 1536, 24),
-        Target("sm_90", "H100", 228 * KIB, 2048, 32),
-        Target("sm_100", "B200", 228 * KIB, 2048, 32),
-        Target("sm_120", "RTX 5090", 100 * KIB, 1536, 24),
+        Target("sm_80", "A100", 108, 164 * KIB, 2048, 32),
+        Target("sm_86", "RTX 3090", 82, 100 * KIB, 1536, 16),
+        Target("sm_89", "RTX 4090", 128, 100 * KIB, 1536, 24),
+        Target("sm_90", "H100", 132, 228 * KIB, 2048, 32),
+        Target("sm_100", "B200", 148, 228 * KIB, 2048, 32),
+        Target("sm_120", "RTX 5090", 170, 100 * KIB, 1536, 24),
     )
 }
 

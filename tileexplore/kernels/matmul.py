@@ -3,9 +3,10 @@
 """Matrix products."""
 
 import tileexplore as te
+from tileexplore.kernels.tiles import gemm_tiles
 
 
-@te.kernel
+@te.kernel(choose=gemm_tiles)
 def gemm(
     A: te.spec(("M", "K"), te.bfloat16),
     B: te.spec(("K", "N"), te.bfloat16),
@@ -14,12 +15,13 @@ def gemm(
     BM=128,
     BN=128,
     BK=64,
+    precision="full",
 ):
-    """C = A @ B, summed in float32. The tensors may have any strides, and other dtypes than bfloat16."""
+    """C = A @ B, summed as `te.dot` sums. The tensors may have any strides, and any dtype but float64."""
     for i, j in te.grid(te.cdiv(C.shape[0], BM), te.cdiv(C.shape[1], BN)):
-        acc = te.zeros((BM, BN), te.float32)
+        acc = te.zeros((BM, BN), te.int32 if A.dtype.is_integer else te.float32)
         for k in range(te.cdiv(A.shape[1], BK)):
             a = te.load(A, (i * BM, k * BK), (BM, BK))
             b = te.load(B, (k * BK, j * BN), (BK, BN))
-            acc = te.dot(a, b, acc)
+            acc = te.dot(a, b, acc, precision=precision)
         te.store(C, (i * BM, j * BN), acc)

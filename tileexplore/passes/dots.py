@@ -42,8 +42,7 @@ class _Expander(Rewriter):
         self.context.reasons[result] = self.context.reasons[op.result]
 
     def wgmma(self, dot: Op, a: Value, b: Value, acc: Value) -> Value:
-        # wgmma sums float8 products in about 14 bits, so each dot's own sum is then added in float32.
-        apart = a.dtype in matrix.FLOAT8 and dot.attrs.get("precision") != "fast" and acc not in self.zeros
+        apart = matrix.sums_apart(dot) and acc not in self.zeros
         name = "partial" if apart else dot.result.name
         if apart or acc in self.zeros:
             zeros = self.value("tile.splat", acc.type, Constant(0, acc.dtype))

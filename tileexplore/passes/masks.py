@@ -101,6 +101,8 @@ class _Guard(Rewriter):
             return index(tile.shape[0] - 1 if highest else 0)
         if name == "move":
             return self.extreme(args[0], highest)
+        if name == "neg":
+            return self.arith(name, self.extreme(args[0], not highest))
         if name in ("add", "sub", "min", "max"):
             return self.arith(
                 name, self.extreme(args[0], highest), self.extreme(args[1], highest != (name == "sub"))

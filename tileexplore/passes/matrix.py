@@ -28,6 +28,12 @@ def input_dtype(dot: Op) -> DType:
     return dtypes.float16 if dtype in FLOAT8 and dot.attrs["instruction"] == "mma.sync" else dtype
 
 
+def sums_apart(dot: Op) -> bool:
+    """wgmma sums float8 products in about 14 bits, so such a dot's own sum is then added in float32."""
+    is_fast = dot.attrs.get("precision") == "fast"
+    return dot.args[0].dtype in FLOAT8 and dot.attrs["instruction"] == "wgmma" and not is_fast
+
+
 def why_no_tensor_cores(dot: Op) -> str | None:
     (m, n, k), dtype = dot_sizes(dot), dot.args[0].dtype
     if dtype is dtypes.float32 and dot.attrs.get("precision") != "tf32":
@@ -62,7 +68,8 @@ def default_warps(dot: Op, target: Target) -> int:
         # Two warpgroups take turns on the tensor cores; one alone leaves them idle between its steps.
         least = max(needed, 8 if m >= 2 * WGMMA_ROWS else 4)
         if fitting := [warps for warps in (4, 8, 12, 16) if warps >= least and not why_no_wgmma(dot, warps)]:
-            return fitting[0]
+            # Side by side, warpgroups would each read all of A, and no row would stay in one warp.
+            return min(fitting, key=lambda warps: warpgroup_split(m, n, warps) != (warps // WARPGROUP, 1))
     return 4 if needed <= 4 else 8 if needed <= 8 else 16
 
 

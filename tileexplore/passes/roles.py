@@ -7,14 +7,13 @@ The producer's program is the backward slice of the fills, loops and branches in
 
 from __future__ import annotations
 
-from math import prod
-
 from tileexplore.hardware.occupancy import REGISTER_STEP, register_limit
 from tileexplore.hardware.targets import MAX_REGISTERS_PER_THREAD, WARP_SIZE
 from tileexplore.ir.core import Op, Region, walk
 from tileexplore.ir.rewriter import clone
 from tileexplore.passes.context import Context
-from tileexplore.passes.matrix import WARPGROUP
+from tileexplore.passes.matrix import WARPGROUP, sums_apart
+from tileexplore.passes.memory import tile_bytes
 from tileexplore.passes.prune import has_effect, prune
 
 PRODUCER_REGISTERS = {8: 40, 12: 32}  # by compute warps; beyond these, the least that there can be
@@ -44,8 +43,9 @@ def split_roles(function: Op, context: Context) -> Op:
 def _share_registers(function: Op) -> dict[str, object]:
     """One producer warp is enough, unless the others need its registers: only whole warpgroups can trade."""
     warps = function.attrs["warps"]
-    results = (op.result for op in walk(function.region.ops) if op.name == "tile.dot")
-    accumulators = sum(prod(acc.shape) * acc.dtype.itemsize // 4 for acc in results) // (warps * WARP_SIZE)
+    dots = [op for op in walk(function.region.ops) if op.name == "tile.dot"]
+    words = sum(tile_bytes(dot.result) // 4 * (1 + sums_apart(dot)) for dot in dots)
+    accumulators = words // (warps * WARP_SIZE)
     at_entry = register_limit((warps + WARPGROUP) * WARP_SIZE)
     if warps % WARPGROUP or warps == WARPGROUP or accumulators + WORKING_REGISTERS <= at_entry:
         return {"producer_warps": 1}

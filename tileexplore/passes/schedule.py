@@ -11,7 +11,7 @@ from math import prod
 
 from tileexplore.errors import CompileError
 from tileexplore.hardware.targets import MAX_THREADS_PER_BLOCK, WARP_SIZE
-from tileexplore.ir.core import Op, definitions, walk
+from tileexplore.ir.core import Op, definitions, free_values, walk
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.layout.digits import WARP
 from tileexplore.passes import matrix
@@ -29,6 +29,19 @@ def schedule(function: Op, context: Context) -> Op:
     if context.options.cluster not in (None, 1):
         context.note("schedule", "cluster has no effect: every block runs on its own", function)
     return _Scheduler(function, context).run(function)
+
+
+def _tiles_are_alike(grid: Op) -> bool:
+    """Whether each tile runs the same loops. If not, the hardware deals them out better than we can."""
+    varying = set(grid.region.params)
+    for op in walk(grid.region.ops):
+        if not varying.isdisjoint(
+            free_values([op]) if op.name == "scf.while" else op.args[:3] if op.regions else op.args
+        ):
+            if op.regions and any(inner.name == "tile.dot" for inner in op.walk()):
+                return False
+            varying.update(op.results)
+    return True
 
 
 class _Scheduler(Rewriter):
@@ -75,7 +88,9 @@ class _Scheduler(Rewriter):
             "vector": max((global_vector(w, self.ranges, options.vector) for w in windows), default=1),
             "swizzle": options.swizzle,
             "order": options.order or (GROUP_ROWS if dots and len(grid.args) > 1 else "row"),
-            "persistent": specialize if options.persistent is None else options.persistent,
+            "persistent": specialize and _tiles_are_alike(grid)
+            if options.persistent is None
+            else options.persistent,
             "specialize": specialize,
             "sync": options.sync,
         }
@@ -129,5 +144,5 @@ class _Scheduler(Rewriter):
             op.result for op in ops if op.name == "tile.shared.alloc" or (op in staged and op not in ahead)
         ]
         room = self.context.target.shared_bytes_per_block - SPARE_SHARED_BYTES - sum(map(tile_bytes, fixed))
-        most = 4 if any(staging.copy == "tma" for staging in ahead.values()) else 3
+        most = 8 if any(staging.copy == "tma" for staging in ahead.values()) else 3
         return max(1, min(most, room // sum(tile_bytes(load.result) for load in ahead)))

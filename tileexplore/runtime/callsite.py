@@ -37,5 +37,6 @@ def call_site() -> Location | None:
         last = span.end_col_offset if span.end_lineno == info.lineno else None
         end = len(text.encode()[:last].decode(errors="ignore"))
     function = "" if info.function == "<module>" else info.function
-    file, dropped_lines = cell_of(info.filename) or (info.filename, 0)
+    whole = "".join(linecache.getlines(info.filename))
+    file, dropped_lines = cell_of(info.filename, whole) or (info.filename, 0)
     return Location(file, info.lineno + dropped_lines, start, end, function, text)

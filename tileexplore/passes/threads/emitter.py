@@ -45,6 +45,7 @@ class Emitter(Rewriter):
         super().__init__()
         self.loc = function.loc
         self.warps: int = function.attrs["warps"]
+        self.threads: int = function.attrs["threads"]
         self.ranges = Ranges([function])
         self.defined_by = definitions([function])
         self.state: dict[Value, Any] = {}  # what rules keep about a ring

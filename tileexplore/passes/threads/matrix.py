@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import product
 
 import numpy as np
 
 from tileexplore import dtypes
+from tileexplore.hardware.occupancy import register_limit
 from tileexplore.ir.core import Op, Value
 from tileexplore.ir.ops.graph import TF32_BITS
 from tileexplore.layout.digits import OFFSET, WARP, Layout
@@ -17,6 +19,7 @@ from tileexplore.passes.threads.registers import pick, register_cells
 
 _SWIZZLE_MODES = {0: 0, 128: 1, 64: 2, 32: 3}  # not the tensor map's numbering
 _A_FRAGMENT_BYTES = 16
+SPARE_REGISTERS = 26
 
 
 @lowers("tile.dot")
@@ -57,6 +60,9 @@ def mma(out: Emitter, op: Op) -> Value:
         (None, False) if fragments else _descriptors(out, op.args[0], op.result.layout, 0)
     )
     describe_b, transpose_b = _descriptors(out, op.args[1], op.result.layout, 1)
+    # ptxas wants each instruction to fit in the registers that a thread starts with.
+    pieces = 2 if n // 2 + SPARE_REGISTERS > register_limit(out.threads) and n % 128 == 0 else 1
+    n //= pieces
     attrs = {"n": n, "dtype": op.args[0].dtype, "transpose_a": transpose_a, "transpose_b": transpose_b}
 
     if op.attrs.get("fresh"):
@@ -65,13 +71,14 @@ def mma(out: Emitter, op: Op) -> Value:
     out.append(Op("wgmma.fence", (acc, *fragments), fenced, loc=op.loc))
     acc, *fragments = fenced
     for step in range(steps):
-        for row in range(down.extent):
+        for row, piece in product(range(down.extent), range(pieces)):
             a = describe_a(row * down.stride, step) if describe_a else fragments[row * steps + step]
-            b = describe_b(0, step)
-            attrs["overwrite"] = step == 0 and "fresh" in op.attrs
-            acc = out.value(
-                "wgmma.mma", acc.type, a, b, acc, called=op.result.name, offset=row * n // 2, **attrs
-            )
+            b = describe_b(piece * n, step)
+            attrs |= {
+                "offset": (row * pieces + piece) * n // 2,
+                "overwrite": step == 0 and "fresh" in op.attrs,
+            }
+            acc = out.value("wgmma.mma", acc.type, a, b, acc, called=op.result.name, **attrs)
     out.effect("wgmma.commit")
     return acc
 

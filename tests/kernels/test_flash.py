@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16
+
+import tileexplore as te
+from tests.kernels.attention_variants import expected_attention, windowed_attention
+from tests.passes.conftest import run  # noqa: F401
+from tests.passes.data import names_in
+
+# ruff: noqa: F811
+attention = te.kernels.attention
+
+
+def tensors(heads, queries, keys, dim, dtype=np.float16, batch=1):
+    random = np.random.default_rng(0)
+    sizes = zip((heads[0], heads[1], heads[1]), (queries, keys, keys), strict=True)
+    q, k, v = (random.standard_normal((batch, count, length, dim)).astype(dtype) for count, length in sizes)
+    return q, k, v, np.full(q.shape, np.nan, dtype)
+
+
+def assert_close(actual, expected):
+    tolerance = 2e-2 if actual.dtype == bfloat16 else 3e-3
+    np.testing.assert_allclose(actual.astype(np.float64), expected, atol=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("problem", "causal"),
+    [
+        (((2, 2), 130, 300, 64, bfloat16, 2), False),
+        (((4, 2), 260, 260, 64), True),
+        (((1, 1), 200, 136, 128, bfloat16), True),
+        (((1, 1), 1, 257, 128), False),
+        (((1, 1), 136, 200, 256), True),
+        (((1, 1), 50, 70, 40), False),
+    ],
+    ids=str,
+)
+def test_against_numpy(run, problem, causal):
+    q, k, v, o = tensors(*problem)
+    run(attention, q, k, v, o, causal=causal)
+    assert_close(o, expected_attention(q, k, v, np.tri(*problem[1:3]) if causal else True))
+
+
+@pytest.mark.parametrize(
+    "options", [{"pingpong": False}, {"overlap": False}, {"BM": 192}, {"stages": 1}], ids=str
+)
+def test_no_option_changes_the_result(run, options):
+    q, k, v, o = tensors((1, 1), 200, 400, 64)
+    run(attention, q, k, v, o, **options)
+    assert_close(o, expected_attention(q, k, v))
+
+
+def test_a_row_that_sees_no_key_is_zero(run):
+    q, k, v, o = tensors((1, 1), 8, 0, 64)
+    run(attention, q, k, v, o)
+    assert not o.astype(np.float32).any()
+
+    q, k, v, o = tensors((1, 1), 8, 256, 64)
+    q[:], k[..., 0] = 1, -np.inf
+    run(attention, q, k, v, o)
+    assert not o.astype(np.float32).any()
+
+
+def test_a_users_sliding_window_gets_the_same_schedule(run):
+    q, k, v, o = tensors((1, 1), 700, 700, 64)
+    compiled = run(windowed_attention, q, k, v, o, 150, 4, BD=64)
+    query, key = np.ogrid[:700, :700]
+    assert_close(o, expected_attention(q, k, v, (key <= query) & ((key > query - 150) | (key < 4))))
+    assert ("tile.take_turn" in names_in(compiled)) == (run.target == "sm_90")
+    assert not [d for d in compiled.diagnostics if d.code in ("pipeline", "slow-path")]
+
+
+def test_bad_shapes_are_refused():
+    with pytest.raises(te.ArgumentError, match="heads must divide"):
+        attention(*tensors((3, 2), 8, 8, 64), backend="sim")
+    with pytest.raises(te.ArgumentError, match="at least the dim, 128, got 64"):
+        attention(*tensors((1, 1), 8, 8, 128), BD=64, backend="sim")
+
+
+@pytest.mark.parametrize("dim", [64, 128, 256])
+def test_the_defaults_neither_spill_nor_serialise(dim):
+    compiled = attention.compile(*tensors((1, 1), 8, 8, dim, bfloat16), causal=True, target="sm_90")
+    assert (compiled.resources.spill_bytes, list(compiled.binary.notes)) == (0, [])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("causal", [False, True])
+def test_a_hundred_runs_give_the_same_bits(causal):
+    torch = pytest.importorskip("torch")
+    q, k, v, first, again = (
+        torch.randn(2, 8, 2000, 128, device="cuda", dtype=torch.bfloat16) for _ in range(5)
+    )
+    attention(q, k, v, first, causal=causal)
+    for _ in range(100):
+        attention(q, k, v, again.zero_(), causal=causal)
+        assert torch.equal(first, again)
