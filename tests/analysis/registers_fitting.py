@@ -144,6 +144,33 @@ def stencil(X, Y, *, M, N):
         te.store(Y, (i * M, j * N), te.load(S, (1, 0), (M, N)) + te.load(S, (-1, 0), (M, N)))
 
 
+@te.kernel
+def moments(X, Mean, Square, *, M, N):
+    for i in te.grid(te.cdiv(X.shape[0], M)):
+        total, squares = te.zeros((M,), te.float32), te.zeros((M,), te.float32)
+        for j in range(0, X.shape[1], N):
+            x = te.load(X, (i * M, j), (M, N)).astype(te.float32)
+            total, squares = total + te.sum(x, axis=1), squares + te.sum(x * x, axis=1)
+        te.store(Mean, (i * M,), total / X.shape[1])
+        te.store(Square, (i * M,), squares / X.shape[1])
+
+
+@te.kernel
+def biased_tanh(X, Bias, Y, *, M, N):
+    for i, j in te.grid(te.cdiv(X.shape[0], M), te.cdiv(X.shape[1], N)):
+        x = te.load(X, (i * M, j * N), (M, N)) + te.load(Bias, (j * N,), (N,))
+        te.store(Y, (i * M, j * N), te.tanh(x))
+
+
+@te.kernel
+def distances(X, Y, Out, *, M, N):
+    for i in te.grid(te.cdiv(X.shape[0], M)):
+        worst = te.zeros((M, N), te.float32)
+        for j in range(0, X.shape[1], N):
+            worst = te.maximum(worst, abs(te.load(X, (i * M, j), (M, N)) - te.load(Y, (i * M, j), (M, N))))
+        te.store(Out, (i * M,), te.max(worst, axis=1))
+
+
 _half, _single = matrix(te.bfloat16), matrix(te.float32)
 _MATMULS = [
     (64, 64, 32, 4),
@@ -187,6 +214,10 @@ FITTING = [
     *cases(running_sums, (_single,) * 2, "M N warps", [*_ROWS[:4], _ROWS[-1]], None),
     *cases(lookup, (vector(te.float32), vector(te.int32), vector(te.float32)), "N warps", _RUNS[:5], None),
     *cases(stencil, (_single,) * 2, "M N warps", _BLOCKS[:5], None),
+    *cases(moments, (_single, *[vector(te.float32)] * 2), "M N warps", _ROWS, None),
+    *cases(moments, (_half, *[vector(te.float32)] * 2), "M N warps", _BLOCKS[1:5], None),
+    *cases(biased_tanh, (_single, vector(te.float32), _single), "M N warps", _BLOCKS, None),
+    *cases(distances, (_single, _single, vector(te.float32)), "M N warps", _BLOCKS, None),
     # Close to the limit, on either side.
     *cases(matmul, (_half,) * 3, "BM BN BK warps", [(128, 208, 32, 4), (128, 224, 64, 4), (128, 240, 32, 4)]),
     *cases(

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tileexplore.analysis.registers_liveness import Liveness
-from tileexplore.analysis.registers_model import WEIGHTS, Weights, allocation, demands
+from tileexplore.analysis.registers_model import NEEDED, RISKED, Demand, allocation, demands, widest_wgmma
 from tileexplore.errors import Location
 from tileexplore.hardware.occupancy import register_limit
 from tileexplore.hardware.targets import MAX_REGISTERS_PER_THREAD
@@ -50,8 +50,8 @@ class RolePressure:
     limit: int
     limit_reason: str  # completes "the limit is 168, ..."
     ranges: tuple[LiveRange, ...]  # tiles in order of birth, then the others
+    at_worst: int  # the peak, should ptxas schedule badly: this decides whether a spill is predicted
     ops: tuple[Op, ...] = field(repr=False)  # the steps: in program order, without scalar arithmetic
-    doubt: int = 0  # by how much the peak may be too low
 
     @property
     def steps(self) -> tuple[Location | None, ...]:
@@ -82,8 +82,7 @@ class RolePressure:
 
     @property
     def excess(self) -> int:
-        """How far the peak is into the registers that cannot be counted on."""
-        return max(self.peak + self.doubt - self.limit, 0)
+        return max(self.at_worst - self.limit, 0)
 
     @property
     def spills(self) -> bool:
@@ -96,13 +95,14 @@ class RegisterReport:
     roles: tuple[RolePressure, ...]
     estimate: int  # of what ptxas will report. It takes more than the peak where it can, to hide latency
     trades: bool  # the roles use setmaxnreg, so ptxas reports only what each thread starts with
+    demands: tuple[Demand, ...] = field(repr=False)  # that the estimate comes from
 
     @property
     def spills(self) -> bool:
         return any(role.spills for role in self.roles)
 
 
-def register_report(function: Op, weights: Weights = WEIGHTS) -> RegisterReport:
+def register_report(function: Op) -> RegisterReport:
     """`function` is a tile.func of final Tile IR."""
     threads, warps = function.attrs["threads"], function.attrs["warps"]
     limit = register_limit(threads)
@@ -118,19 +118,24 @@ def register_report(function: Op, weights: Weights = WEIGHTS) -> RegisterReport:
             ("compute", warps, compute.ops),
             ("producer", split.attrs["producer_warps"], producer.ops),
         ]
-        if trades:
+        if trades and widest_wgmma(compute.ops) > limit:
+            reason = "what a thread starts with: each wgmma must fit in that, even under setmaxnreg"
+        elif trades:
             limits, reason = split.attrs["registers"], "this role's share under setmaxnreg"
     roles, everywhere = [], []
     for (role, count, ops), most in zip(programs, limits, strict=False):
         liveness = Liveness(ops)
         steps = [op for op in liveness.steps if _is_shown(op)]
         found = demands(liveness, steps)
-        others = LiveRange(OTHERS, None, (), "", tuple(each.others(weights) for each in found), ())
-        ranges = (*_tile_ranges(liveness, steps), others)
-        roles.append(RolePressure(role, count, most, reason, ranges, tuple(steps or [function])))
+        others = tuple(round(each.cost(NEEDED) - each.tiles - each.pinned) for each in found)
+        ranges = (*_tile_ranges(liveness, steps), LiveRange(OTHERS, None, (), "", others, ()))
+        at_worst = round(max(each.cost(RISKED) for each in found))
+        roles.append(RolePressure(role, count, most, reason, ranges, at_worst, tuple(steps or [function])))
         everywhere += found
-    estimate = limit if trades else allocation(everywhere, threads, weights)
-    return RegisterReport(function.attrs["name"], tuple(roles), estimate, trades)
+    estimate = limit if trades else allocation(everywhere, threads)
+    return RegisterReport(
+        function.attrs["name"], tuple(roles), estimate, trades, tuple(dict.fromkeys(everywhere))
+    )
 
 
 def _is_shown(op: Op) -> bool:

@@ -67,6 +67,7 @@ class Liveness:
         self.destination: dict[Value, Op] = {}  # and the op that each streams into
         self._survey(ops, ())
         self.position = {op: position for position, op in enumerate(self.steps)}
+        self._after = self._reductions_behind()
         self._choose_held()
         self._live_before(ops, frozenset())
 
@@ -90,6 +91,19 @@ class Liveness:
                 self.defined_by.update(dict.fromkeys(region.params, op))
                 self._survey(region.ops, (*loops, op) if op.name in LOOPS else loops)
 
+    def _reductions_behind(self) -> dict[Op, frozenset[Op]]:
+        """For each op, the reductions that it may have to wait for. A shared load may read any earlier one."""
+        found: dict[Op, frozenset[Op]] = {}
+        behind: dict[Value, frozenset[Op]] = {}
+        so_far: frozenset[Op] = frozenset()
+        for op in self.steps:
+            found[op] = frozenset().union(*(behind.get(arg, ()) for arg in op.args))
+            own = {op} if op.name == "warp.reduce" else set()
+            so_far |= own
+            is_exchange = op.regions or (op.args and op.args[0].space == "shared")
+            behind.update(dict.fromkeys(op.results, so_far if is_exchange else found[op] | own))
+        return found
+
     def _choose_held(self) -> None:
         tiled = [op for op in self.steps if len(op.results) == 1 and op.result.is_tile]
         computed = [op for op in tiled if op.name in _FREE or op.name in _COMPUTED]
@@ -106,7 +120,7 @@ class Liveness:
     def _find_streamed_loads(self, loads: Sequence[Op], ends: dict[Op, set[Op]]) -> None:
         for load in loads:
             if self._can_sink(load, ends[load]):
-                (end,) = ends[load]
+                end = min(ends[load], key=self.position.__getitem__)
                 self.destination[load.result] = end
                 self.windows[load.result] = _FRAGMENT_WINDOW if end.name == "tile.mma" else _LOAD_WINDOW
 
@@ -121,11 +135,12 @@ class Liveness:
         return ends
 
     def _streams_into(self, op: Op, ends: set[Op]) -> bool:
-        return len(ends) == 1 and all(
-            (end.name in _STREAMING_USERS or (end.name == "tile.mma" and op.name == "tile.load"))
-            and self.loops[end] == self.loops[op]
-            for end in ends
-        )
+        if not ends or any(self.loops[end] != self.loops[op] for end in ends):
+            return False
+        if len(ends) > 1:  # a sum and a sum of squares are taken in one sweep; a mean and a variance are not
+            return all(end.name == "warp.reduce" and ends.isdisjoint(self._after[end]) for end in ends)
+        (end,) = ends
+        return end.name in _STREAMING_USERS or (end.name == "tile.mma" and op.name == "tile.load")
 
     def _freed_by(self, op: Op) -> int:
         """The registers of the held tiles that nothing needs once this op has run."""
@@ -149,7 +164,7 @@ class Liveness:
     def _can_sink(self, load: Op, ends: set[Op]) -> bool:
         if not self._streams_into(load, ends):
             return False
-        (end,) = ends
+        end = min(ends, key=self.position.__getitem__)
         return not any(
             op.regions
             or op.name in _FENCES

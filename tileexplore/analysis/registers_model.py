@@ -6,14 +6,16 @@ addresses and masks round loops. It gives some of that up if one more block then
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from math import prod
+from math import log2, prod
+from operator import mul
 from typing import NamedTuple
 
 from tileexplore.analysis.registers_liveness import Liveness, registers_of
 from tileexplore.hardware.occupancy import register_limit
-from tileexplore.ir.core import Op
+from tileexplore.ir.core import Op, walk
+from tileexplore.ir.ops import OPS
 from tileexplore.layout.digits import REG
 from tileexplore.passes.memory import WINDOW_OPS, window_of
 
@@ -22,82 +24,124 @@ _FULL_OCCUPANCY = 32  # with this many a thread, an SM holds all the threads tha
 _SLOW_PATHS = ("arith.div", "math.sqrt", "math.sin", "math.cos", "arith.pow")  # these call a subroutine
 
 
-class Weights(NamedTuple):
-    """In registers, for each unit of a Demand. `python -m benchmarks.registers --fit` refits them."""
-
-    base: float = 12
-    loop: float = 4
-    row: float = 0.5
-    call: float = 6
-    wanted_base: float = 12
-    wanted_row: float = 1.5
-    wanted_global: float = 0.4
-    wanted_shared: float = 0.1
-    wanted_fragment: float = 1
-    wanted_tile: float = 0.1
-    wanted_scan: float = 0.5
-    wanted_copy: float = 0.05
-    firmness: float = 0.3  # the part of its wants that ptxas will not give up for occupancy
-
-
-WEIGHTS = Weights()
-
-
 class Demand(NamedTuple):
-    """What is going on just after one op."""
+    """What is going on just after one op. The weights below have the same fields: registers for each unit."""
 
-    tiles: int = 0  # registers of the live tiles
-    pinned: int = 0  # of those, wgmma's accumulators
-    loops: int = 0  # around the op
-    rows: int = 0  # global addresses that the innermost loop moves along
-    calls: int = 0  # 1 if the op calls a subroutine, whose temporaries come on top
-    early_global: int = 0  # registers that streaming loads would fill if they were all issued at once
-    early_shared: int = 0
-    fragments: int = 0  # registers of mma.sync's operands
-    scanned: int = 0  # registers of a tile whose running totals are being taken
-    copied: int = 0  # like `early_global`, for loads that only go on to a store
+    tiles: float = 0  # registers of the live tiles, but for wgmma's accumulators
+    pinned: float = 0  # registers of those
+    plain: float = 0  # 1 if there are none
+    loops: float = 0  # around the op
+    rows: float = 0  # global addresses that the innermost loop moves along
+    width: float = 0  # log2 of the op's cells a thread: longer unrolled code gets more temporaries
+    calls: float = 0  # 1 if the op calls a subroutine
+    early_global: float = 0  # registers that streaming loads would fill, were they all issued now
+    early_in_loop: float = 0  # the same, in a loop
+    early_in_epilogue: float = 0  # the same, beside an accumulator of wgmma
+    early_shared: float = 0
+    fragments: float = 0  # registers of mma.sync's operands
+    scanned: float = 0  # registers of a tile whose running totals are being taken
 
-    def others(self, weights: Weights) -> int:
-        """The registers that a thread needs beside its tiles."""
-        loops = weights.loop * self.loops + weights.row * self.rows
-        needed = round(weights.base + loops + weights.call * self.calls)
-        return max(needed, _BELOW_WGMMA + self.pinned - self.tiles) if self.pinned else needed
+    def cost(self, weights: Demand) -> float:
+        total = sum(map(mul, self, weights))
+        return max(total, _BELOW_WGMMA + self.pinned) if self.pinned else total
 
-    def extra(self, weights: Weights) -> float:
-        """The registers that ptxas would like on top."""
-        early = weights.wanted_global * self.early_global + weights.wanted_shared * self.early_shared
-        early += weights.wanted_fragment * self.fragments + weights.wanted_copy * self.copied
-        spread = weights.wanted_tile * (self.tiles - self.pinned) + weights.wanted_scan * self.scanned
-        return early + spread + weights.wanted_row * self.rows + (0 if self.pinned else weights.wanted_base)
+
+# What a thread cannot do without, and what ptxas may not manage without. Both come from kernels at the limit.
+NEEDED = Demand(tiles=1, pinned=1, width=1, loops=3, rows=0.125, calls=4, plain=6)
+RISKED = NEEDED._replace(
+    plain=8,
+    width=2,
+    calls=3,
+    rows=0.25,
+    early_global=0.5,
+    early_in_epilogue=0.55,
+    fragments=0.25,
+    scanned=0.4,
+)
+# What ptxas holds on to, even at the price of occupancy, and what it takes when registers are free.
+# `python -m benchmarks.registers --fit` finds these two.
+FIRM = Demand(
+    tiles=1,
+    pinned=1,
+    plain=1.7,
+    loops=9.1,
+    width=1.3,
+    early_global=0.35,
+    early_in_loop=0.04,
+    early_in_epilogue=0.71,
+    early_shared=0.51,
+    scanned=0.73,
+)
+WANTED = Demand(
+    tiles=1,
+    pinned=1,
+    plain=8.1,
+    rows=1.9,
+    width=4.15,
+    calls=6.6,
+    early_global=0.72,
+    early_in_loop=0.09,
+    early_in_epilogue=0.73,
+    early_shared=0.39,
+    fragments=0.49,
+    scanned=0.31,
+)
 
 
 def demands(liveness: Liveness, steps: Sequence[Op]) -> list[Demand]:
-    """One for each step, or an empty one if there are none."""
+    """One for each step, or one for scalars alone if there are none."""
     rows: Counter[tuple[Op, ...]] = Counter()
     for op in liveness.steps:
         if liveness.loops[op]:
             rows[liveness.loops[op]] += _global_rows(op)
-    wgmma = [op for op in liveness.steps if op.attrs.get("instruction") == "wgmma"]
-    accumulators = {op.result.type for op in wgmma}
-    found = []
+    accumulators = {op.result.type for op in liveness.steps if op.attrs.get("instruction") == "wgmma"}
+    early, found = _early_loads(liveness), []
     for op in steps:
-        live, early = liveness.live[op], Counter[str]()
-        for tile in live & liveness.windows.keys():
-            end, space = liveness.destination[tile].name, liveness.defined_by[tile].args[0].space
-            kind = {"tile.mma": "fragments", "tile.store": "copied"}.get(end, f"early_{space}")
-            early[kind] += registers_of(tile) - (0 if kind == "fragments" else liveness.size(tile))
-        found.append(
-            Demand(
-                tiles=sum(map(liveness.size, live)),
-                pinned=sum(liveness.size(tile) for tile in live if tile.type in accumulators),
-                loops=len(liveness.loops[op]),
-                rows=rows[liveness.loops[op]],
-                calls=int(op.name in _SLOW_PATHS),
-                scanned=registers_of(op.result) if op.name == "warp.scan" else 0,
-                **early,
-            )
+        live, tiles = liveness.live[op], [value for value in (*op.args, *op.results) if value.is_tile]
+        pinned = sum(liveness.size(tile) for tile in live if tile.type in accumulators)
+        if pinned:
+            early[op]["early_in_epilogue"] = early[op].pop("early_global", 0)
+        demand = Demand(
+            tiles=sum(map(liveness.size, live)) - pinned,
+            pinned=pinned,
+            plain=not pinned,
+            loops=len(liveness.loops[op]),
+            rows=rows[liveness.loops[op]],
+            width=log2(max((tile.layout.size(REG) for tile in tiles), default=1)),
+            calls=op.name in _SLOW_PATHS,
+            scanned=registers_of(op.result) if op.name == "warp.scan" else 0,
+            **early[op],
         )
-    return found or [Demand()]
+        found.append(demand)
+    return found or [Demand(plain=1)]
+
+
+def _early_loads(liveness: Liveness) -> dict[Op, Counter[str]]:
+    """At each streaming load, the rest of it and of those after it that nothing holds back."""
+    found: dict[Op, Counter[str]] = defaultdict(Counter)
+    later: Counter[str] = Counter()
+    for op in reversed(liveness.steps):
+        if op.regions or op.name == "scf.yield" or not OPS[op.name].removable:
+            later = Counter()
+        elif op.results and (end := liveness.destination.get(op.results[0])):
+            kind = "fragments" if end.name == "tile.mma" else f"early_{op.args[0].space}"
+            kind = "early_in_loop" if kind == "early_global" and _repeats(liveness, op) else kind
+            if end.name != "tile.store":  # a plain copy needs only enough to keep the memory busy
+                later[kind] += registers_of(op.result) - (kind != "fragments") * liveness.size(op.result)
+            found[op] = later.copy()
+    return found
+
+
+def _repeats(liveness: Liveness, op: Op) -> bool:
+    """Within one tile of the grid."""
+    return any("persistent" not in loop.attrs for loop in liveness.loops[op])
+
+
+def widest_wgmma(ops: Sequence[Op]) -> int:
+    """The registers without which ptxas refuses to assemble these ops' wgmma at all."""
+    products = (op.result for op in walk(ops) if op.attrs.get("instruction") == "wgmma")
+    columns = (prod(d.extent for d in acc.layout.of(REG) if d.target == 1) for acc in products)
+    return max((_BELOW_WGMMA + 2 * count for count in columns), default=0)
 
 
 def _global_rows(op: Op) -> int:
@@ -110,12 +154,10 @@ def _global_rows(op: Op) -> int:
     return prod(d.extent for d in op.attrs["addressing"].of(REG) if d.target != window.contiguous_axis)
 
 
-def allocation(found: Sequence[Demand], threads: int, weights: Weights) -> int:
+def allocation(found: Sequence[Demand], threads: int, firm: Demand = FIRM, wanted: Demand = WANTED) -> int:
     """The count that ptxas will report."""
-    counts = [(each.tiles + each.others(weights), each.extra(weights)) for each in found]
-    firm = max(needed + weights.firmness * extra for needed, extra in counts)
-    wanted = max(needed + extra for needed, extra in counts)
-    blocks = 1
-    while register_limit(threads * (blocks + 1)) >= max(firm, _FULL_OCCUPANCY):
+    least, blocks = max(_FULL_OCCUPANCY, *(each.cost(firm) for each in found)), 1
+    while register_limit(threads * (blocks + 1)) >= least:
         blocks += 1
-    return min(round(wanted), register_limit(threads * blocks))
+    most = max(each.cost(weights) for each in found for weights in (NEEDED, wanted))
+    return min(round(most), register_limit(threads * blocks))
