@@ -161,3 +161,35 @@ def test_argmax_and_several_axes_at_odd_sizes(run, axis):
     x = cells((5, 3, 333))
     check(run, x, lambda t, n: te.argmax(t, axis, keepdims=True), x.argmax(axis, keepdims=True))
     check(run, x, lambda t, n: te.sum(t, (1, axis or 0)), x.sum((1, axis or 0)))
+
+
+def random_program(random):
+    """A tile, and a chain of moves that takes NumPy's or our `concatenate`."""
+    x = cells(
+        tuple(random.choice([2, 3, 8, 16, 24, 64], random.integers(1, 3))), random.choice(["f2", "i1", "f8"])
+    )
+    steps, y = [], x
+    for _ in range(3):
+        axis = int(random.integers(y.ndim))
+        side, step = y.shape[axis], int(random.choice([1, 1, 2, 4, -1, 3]))
+        start = int(random.choice([0, side // 2, random.integers(side)]))
+        key = (
+            *[slice(None)] * axis,
+            slice(start, random.choice([None, start + 8]) if step > 0 else None, step),
+        )
+        steps.append((key, axis, bool(random.integers(2))))
+        y = moved(np, x, steps)
+    return x, steps, y
+
+
+def moved(library, tile, steps):
+    for key, axis, joins in steps:
+        tile = library.concatenate([tile[key], tile], axis) if joins else tile[key]
+    return tile
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_random_chains(run, seed):
+    random = np.random.default_rng([seed, int(run.target[3:])])
+    x, steps, expected = random_program(random)
+    check(run, x, lambda t, n: moved(te, t, steps), expected, warps=int(random.choice([1, 2, 3, 4])))

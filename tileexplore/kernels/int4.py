@@ -2,7 +2,7 @@
 # mypy: ignore-errors
 """Products with 4-bit weights W, of shape (N, K), which are unpacked on their way through the registers.
 
-Byte Q[n, k // 2] holds W[n, k] + 8, the even k in its low half. Each GROUP weights of a row share a scale in S.
+Byte Q[n, k // 2] holds W[n, k] + 8, the even k in its low half. GROUP neighbours in a row share a scale.
 """
 
 import tileexplore as te

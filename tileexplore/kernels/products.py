@@ -51,7 +51,7 @@ def gemm_split_k(
 ):
     """C = A @ B, for a C with too few tiles to fill the GPU. S blocks share each tile's sum.
 
-    Their parts go to the scratch tensor P, and are added in a fixed order: no atomics, so runs repeat exactly.
+    Their parts go to the scratch tensor P, and are added in a fixed order: with no atomics, runs repeat.
     """
     splits, steps = P.shape[0], te.cdiv(A.shape[1], BK)
     assert splits > 0, f"P must have room for 1 part or more, got the shape {P.shape}"
@@ -77,7 +77,7 @@ def conv2d(
     BK=128,
     BC=64,
 ):
-    """Correlates images X with filters F, channels last. `padding` is by default (R - 1) // 2 and (S - 1) // 2.
+    """Correlates images X with filters F, channels last. By default, odd filters keep the image's size.
 
     A block makes BQ neighbouring pixels. Each tap of the filter is a product over channels, and a load
     outside X gives the zeros of the padding.

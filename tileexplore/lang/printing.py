@@ -65,7 +65,7 @@ def require(condition: Tile, message: Any) -> None:
 
 @language
 def print(*items: Any) -> None:
-    """Prints a line each time it runs. One item may be a tile, which gets a line for each 16 cells of a row."""
+    """Prints a line each time it runs. One item may be a tile: it gets a line for each 16 cells of a row."""
     if tensors := [item for item in items if isinstance(item, Tensor)]:
         raise CompileError(f"te.print cannot show {describe(tensors[0])}; read a tile from it with te.load")
     pieces = _separated(items, " ")

@@ -99,7 +99,7 @@ def index_tile(x: Tile, key: Any) -> Any:
 
 @language
 def shuffle(x: Any, indices: Any, axis: int = -1) -> Any:
-    """The cells of `x` at `indices` along an axis, as np.take_along_axis gives them. The other axes broadcast.
+    """The cells of `x` at `indices` along an axis, as in np.take_along_axis. The other axes broadcast.
 
     An index outside the axis, on either side, gives 0.
     """

@@ -89,9 +89,10 @@ def _implementation(kernel: Kernel, options: dict[str, Any], name: str, declared
         if kinds not in checked or not checked[kinds].is_current():
             compiled = kernel.compile(*args, **options)
             if extra := sorted(set(compiled.written) - set(declared)):
+                tensor = run_time_parameters(kernel.source)[extra[0]].name
                 raise ArgumentError(
-                    f"{name} was registered as not writing {run_time_parameters(kernel.source)[extra[0]].name}, "
-                    "but this call would: register the kernel again, with these arguments as its examples"
+                    f"{name} was registered as not writing {tensor}, but this call would: "
+                    "register the kernel again, with these arguments as its examples"
                 )
             checked[kinds] = compiled.graph
         kernel(*args, **options)
