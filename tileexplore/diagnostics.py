@@ -32,7 +32,7 @@ class SourceEdit:
 
 @dataclass(frozen=True)
 class Fix:
-    """A change to a call or to the source. The last three fields come from compiling with it."""
+    """A change to a call or to the source. Compiling with it fills in the last three fields."""
 
     description: str
     changes: Mapping[str, Any] = field(default_factory=dict)  # options and constants, as a call's keywords

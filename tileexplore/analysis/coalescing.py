@@ -32,6 +32,9 @@ def coalescing_diagnostics(subject: Subject, reports: Sequence[SectorReport]) ->
             f"of {SECTOR_BYTES} bytes, not {worst.ideal} (predicted)"
         )
         is_scattered = sectors >= _WARNING_RATIO * ideal and worst.sectors > worst.ideal + 1
+        if worst.is_completed and sectors <= _WARNING_RATIO * ideal:
+            is_scattered = False
+            message += "; its other instructions use the rest of them, so the caches hide most of the cost"
         found.append(
             Diagnostic(
                 "coalescing",

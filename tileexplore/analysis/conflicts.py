@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from tileexplore.analysis.banks import BankReport
 from tileexplore.analysis.proposals import change_shared, setting
@@ -69,9 +70,13 @@ def _candidates(subject: Subject, allocation: Op, report: BankReport) -> list[Fi
         return [setting(swizzle=mode) for mode in ("xor", "auto") if mode != subject.options.swizzle]
     size = allocation.result.dtype.itemsize
     widths = dict.fromkeys(max(width // size, 1) for width in (max(report.lane_bytes, WORD_BYTES), 16, 8, 32))
+    # The H100 takes more wavefronts than predicted for some 16-byte copies into padded rows.
+    is_copied = any(subject.allocation(op.args[0]) is allocation for _, op in subject.ops("tile.cp_async"))
+    caveat = "te.copy_async into padded rows can cost more than predicted" if is_copied else ""
+    padded = (change_shared(subject, allocation.loc, pad=pad, layout=None) for pad in widths)
     proposed = [
         change_shared(subject, allocation.loc, swizzle="xor", pad=None, layout=None),
-        *(change_shared(subject, allocation.loc, pad=pad, layout=None) for pad in widths),
+        *(replace(fix, cost=caveat) for fix in padded if fix),
         change_shared(subject, allocation.loc, swizzle=None, pad=None, layout=None),
     ]
     return list(filter(None, proposed))

@@ -42,6 +42,7 @@ class SectorInstruction:
     lanes: tuple[SectorLane, ...]  # those that take part
     sectors: int
     ideal: int
+    is_completed: bool  # the warp's other instructions of this access use the rest of its sectors
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +94,12 @@ def _by_lanes(
     cells = zip(*(index[warp, step].tolist() for index in indices), strict=True)
     places = zip(addresses[warp, step].tolist(), cells if indices else [()] * active.shape[2], strict=True)
     lanes = tuple(SectorLane(lane, *place) for lane, place in enumerate(places) if active[warp, step, lane])
-    worst = SectorInstruction(warp, step, lanes, int(sectors[warp, step]), int(ideal[warp, step]))
+    own = {lane.sector for lane in lanes}
+    used = {address for address in addresses[warp][active[warp]].tolist() if address // SECTOR_BYTES in own}
+    is_completed = len(used) * itemsize * vector == len(own) * SECTOR_BYTES
+    worst = SectorInstruction(
+        warp, step, lanes, int(sectors[warp, step]), int(ideal[warp, step]), is_completed
+    )
     return _Execution(int(sectors.sum()), int(ideal.sum()), worst)
 
 

@@ -41,7 +41,7 @@ class Subject:
         self.sources, self.constants = sources, constants or {}
         given = [_example(param) for param in host.region.params] if arguments is None else arguments
         self.arguments = [
-            np.asarray(argument, param.dtype.dtype).item() if param.is_scalar else argument
+            np.asarray(argument, param.dtype.dtype) if param.is_scalar else argument
             for param, argument in zip(host.region.params, given, strict=True)
         ]
         self._limits = blocks, turns

@@ -15,12 +15,13 @@ import numpy as np
 
 from tileexplore.ir.core import Constant, Op, Region, Value, definitions
 from tileexplore.ir.elementwise import ELEMENTWISE, evaluate
-from tileexplore.ir.host import MAX_BLOCKS
+from tileexplore.ir.host import MAX_BLOCKS, Placement
 from tileexplore.layout.digits import OFFSET
 from tileexplore.passes.ranges import full_range
 
 _FEWEST_TURNS = 4
 _FULLY_SAMPLED_DEPTH = 2  # loops inside this many others get the fewest turns
+_OPS_PER_TURN = 1000  # past this budget, as in a deep nest, one turn stands for each loop
 # Python does these as the IR does, on integers that do not overflow, and ten times as fast as NumPy.
 _QUICK: dict[str, Callable[..., int]] = {
     **{f"arith.{n}": getattr(operator, n) for n in ("add", "sub", "mul", "eq", "ne", "lt", "le", "gt", "ge")},
@@ -58,7 +59,11 @@ def sample(count: int, limit: int) -> list[tuple[int, float]]:
 def locate(number: int, extents: Sequence[int], order: str | int) -> list[int]:
     """What `tile.locate` computes."""
     if isinstance(order, str) or len(extents) < 2:
-        return list(map(int, np.unravel_index(number, extents, "F" if order == "column" else "C")))
+        indices = []
+        for extent in extents if order == "column" else reversed(extents):
+            number, index = divmod(number, extent)
+            indices.append(index)
+        return indices if order == "column" else indices[::-1]
     *outer, rows, columns = extents
     plane, place = divmod(number, rows * columns)
     group, within = divmod(place, order * columns)
@@ -79,6 +84,7 @@ class Walker:
         self.certain = True  # no unknown condition leads here
         self.exact = True  # nothing has been left out or guessed so far
         self.launches = 0.0
+        self.ops_left = blocks * turns * _OPS_PER_TURN
         self.block = self.blocks = self.depth = 0
         self.ring_steps: dict[tuple[Value, str], int] = {}
 
@@ -86,12 +92,14 @@ class Walker:
         """Sees each op of a block that is neither arithmetic nor control flow, before it runs."""
 
     def choose_turns(self, count: int) -> list[tuple[int, float]]:
+        if self.ops_left < 0:
+            return sample(count, 1)
         is_deep = self.depth >= _FULLY_SAMPLED_DEPTH
         return sample(count, max(self.most_turns // 4, _FEWEST_TURNS) if is_deep else self.most_turns)
 
     def start(self, arguments: Sequence[Any]) -> None:
-        """`arguments` are Placements and scalars."""
-        self.run(self.host.region, arguments)
+        """`arguments` are Placements and NumPy scalars."""
+        self.run(self.host.region, [a if isinstance(a, Placement) else a.item() for a in arguments])
 
     def __getitem__(self, value: Value) -> Any:
         return value.value if type(value) is Constant else self.values.get(value)
@@ -109,6 +117,7 @@ class Walker:
 
     def run(self, region: Region, arguments: Sequence[Any] = ()) -> list[Any]:
         self.values.update(zip(region.params, arguments, strict=True))
+        self.ops_left -= len(region.ops)
         for op in region.body:
             if op.name not in ELEMENTWISE:
                 results = self.execute(op) or [None] * len(op.results)

@@ -22,8 +22,10 @@ MOST_FIXES = 3
 
 def apply_fix(compiled: CompiledKernel, fix: Fix) -> CompiledKernel:
     """The compilation with this fix. After a source edit its `kernel` is a new one: no file is touched."""
-    edited = fix.edit and compiled.kernel.with_source(edited_source(compiled.graph.sources, fix.edit))
-    return compiled.variant(fix.changes, edited)
+    if fix.edit is None:
+        return compiled.variant(fix.changes)
+    source = edited_source(compiled.graph.sources, fix.edit)
+    return compiled.variant(fix.changes, compiled.kernel.with_source(source))
 
 
 def with_fixes(
@@ -86,7 +88,12 @@ class VerifiedFixes(Sequence[Fix]):
             gains.append(f"the kernel's shared wavefronts go from {was:,} to {now:,} (predicted)")
         costs = [*self._costs(new), *(f"adds a {code} warning" for code in _count(after) - _count(before))]
         added = new.resources.shared_bytes - old.resources.shared_bytes
-        return left, replace(fix, gain=", and ".join(gains), cost=", ".join(costs), shared_bytes=added)
+        return left, replace(
+            fix,
+            gain=", and ".join(gains),
+            cost=", ".join(filter(None, [*costs, fix.cost])),
+            shared_bytes=added,
+        )
 
     def _costs(self, new: CompiledKernel) -> Iterator[str]:
         added = new.resources.shared_bytes - self._compiled.resources.shared_bytes
