@@ -19,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="tileexplore", description="Understand and tune GPU tile kernels.")
     parser.add_argument("--version", action="version", version=f"tileexplore {tileexplore.__version__}")
     commands = parser.add_subparsers(required=True, metavar="command")
-    for declare in (_declare_lab, _declare_bench, _declare_doctor):
+    for declare in (_declare_lab, _declare_report, _declare_bench, _declare_doctor):
         declare(commands)
     args = parser.parse_args(argv)
     try:
@@ -83,6 +83,39 @@ def _lab(args: argparse.Namespace) -> int:
     # In this process, so that the token is on no command line for other users to read.
     LabApp.launch_instance([f"--{name}={value}" for name, value in settings.items()])
     return 0
+
+
+def _declare_report(commands: Any) -> None:
+    report = commands.add_parser("report", help="explain a kernel, as text, JSON or a page; needs no GPU")
+    report.add_argument("kernel", help="a library kernel such as gemm, or file.py:name")
+    report.add_argument("-o", "--output", metavar="PAGE", help="write the explorer as one HTML page")
+    report.add_argument("--json", action="store_true", help="print JSON in place of text")
+    report.add_argument("--strict", action="store_true", help="exit with 1 on any warning or error")
+    report.add_argument(
+        "--option",
+        type=option,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="a constant, a schedule option or the target; a list, as in BN=128,256, becomes a control",
+    )
+    report.add_argument(
+        "--argument",
+        action="append",
+        default=[],
+        metavar="SHAPE:DTYPE",
+        help="the next tensor, as in 1024x1024:float16, or scalar (default: as annotated)",
+    )
+    report.add_argument("--shape", nargs="+", type=int, metavar="N", help="of a library kernel's problem")
+    report.add_argument("--dtype", help="of a library kernel's tensors")
+    report.add_argument("--limit", type=int, default=32, help="the most configurations (default: 32)")
+    report.set_defaults(run=_report)
+
+
+def _report(args: argparse.Namespace) -> int:
+    from tileexplore.views.explorer.command import report
+
+    return report(args)
 
 
 def _declare_bench(commands: Any) -> None:

@@ -64,7 +64,7 @@ def _short_traceback(error: TileError) -> list[str]:
         module = str(frame.f_globals.get("__name__")).partition(".")[0]
         if module not in ("tileexplore", "IPython", "contextlib", "functools"):
             name = frame.f_code.co_filename
-            file, dropped = cell_of(name) or (name, 0)
+            file, dropped = cell_of(name, "".join(linecache.getlines(name))) or (name, 0)
             text = linecache.getline(name, number).rstrip()
             is_new = all((place.file, place.line) != (file, number + dropped) for place in places)
             if text and is_new and "get_ipython()" not in text:

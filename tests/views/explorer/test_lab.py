@@ -31,3 +31,24 @@ def test_a_slider_changes_the_ir(live, lab_page, expect):
     slide(live, "BN", "ArrowRight")
     expect(listing).to_contain_text("block=[128, 128, 64]", timeout=30_000)
     expect(live.locator("[data-figure=registers]")).to_contain_text("ptxas", timeout=60_000)
+
+
+def test_apply_fix_moves_the_control_and_clears_the_conflict(live, expect):
+    finding = live.locator("[data-code=bank-conflict]")
+    finding.locator(".te-message").click()
+    expect(live.locator(".te-waits")).to_have_count(28, timeout=30_000)
+    expect(live.get_by_role("group", name="its SASS")).to_contain_text("STSM", timeout=60_000)
+    finding.get_by_role("button", name="Apply fix").first.click(timeout=60_000)
+    expect(finding).to_have_count(0, timeout=30_000)
+    expect(live.get_by_label("swizzle")).to_have_value("xor")
+    expect(live.locator(".te-word:not(.te-waits)")).to_have_count(32, timeout=30_000)
+
+
+def test_an_impossible_configuration_is_explained_and_the_explorer_goes_on(live, expect):
+    slide(live, "BN", "End")
+    slide(live, "stages", "End")
+    error = live.locator("[data-code=shared-memory]")
+    expect(error).to_contain_text("bytes of shared memory", timeout=30_000)
+    slide(live, "stages", "Home")
+    expect(live.locator(".te-call")).to_contain_text("BN=256, BK=64, stages=2", timeout=30_000)
+    expect(error).to_have_count(0)

@@ -13,13 +13,13 @@ from typing import Any
 
 from tileexplore.errors import ArgumentError
 from tileexplore.ir.core import Op
-from tileexplore.runtime.arguments import bind, check_keywords, plain, run_time_parameters
+from tileexplore.runtime.arguments import check_keywords, plain, run_time_parameters
 from tileexplore.runtime.callsite import pointing_at_caller
 from tileexplore.runtime.compiled import CompiledKernel
 from tileexplore.runtime.kernel import Kernel
-from tileexplore.views.explorer import stored
+from tileexplore.views.explorer import export, stored
 from tileexplore.views.explorer.controls import Control, listed, same, usual
-from tileexplore.views.explorer.report import FROM_TOOLS, Report
+from tileexplore.views.explorer.report import Report
 from tileexplore.views.explorer.variants import Settings, Variants
 from tileexplore.views.picture import checked_integer
 from tileexplore.views.show import view_of
@@ -27,7 +27,15 @@ from tileexplore.views.view import Data, View
 
 PAGE_LIMIT = 32  # configurations in a saved page, unless `save` is told otherwise
 _MODULE = Path(__file__).parent / "static" / "explorer.js"
-_TOOLS = ThreadPoolExecutor(1, "tileexplore-tools")
+# Slow parts are made in the background. Each kind has its own thread, so that none waits for another.
+_TOOLS, _FIXES, _PROFILER = (ThreadPoolExecutor(1, "tileexplore") for _ in range(3))
+_WORKERS = {
+    "machine": _TOOLS,
+    "listing/ptx": _TOOLS,
+    "listing/sass": _TOOLS,
+    "fixes": _FIXES,
+    "measured": _PROFILER,
+}
 
 
 def explore(kernel: Any, /, *args: Any, **options: Any) -> Explorer:
@@ -75,9 +83,8 @@ def _variants(kernel: Any, args: tuple[Any, ...], keywords: Settings) -> Variant
                 raise
         if compiled:
             check_keywords(kernel.source, keywords)
-            known = Variants.of(compiled)
-            return Variants(kernel, known.call(known.first | {k: plain(v) for k, v in keywords.items()}))
-    return Variants(kernel, bind(kernel.source, args, kernel.defaults | keywords))
+            return Variants.of(compiled).starting_at({name: plain(v) for name, v in keywords.items()})
+    return Variants(kernel, kernel.bind(args, keywords), args)
 
 
 def _check(variants: Variants, name: str, values: list[Any]) -> None:
@@ -94,7 +101,9 @@ def _tile_ops(variants: Variants) -> list[Op]:
 
 
 class Explorer(View):
-    """It displays itself in a notebook. `set` moves its controls, and `save` writes it as a page."""
+    """It displays itself in a notebook. `set` moves its controls, `save` writes it as a page, and
+    `print` gives its findings as text.
+    """
 
     page_width = 1100
 
@@ -146,38 +155,48 @@ class Explorer(View):
             super().save(path)
 
     def static_data(self, saving: bool) -> Data:
-        variants, report = self._variants, self._report
-        reports = [report]
-        if saving:
-            near = stored.nearest_first(variants, self._controls, report.settings)
-            reports = [variants.report(settings) for settings in itertools.islice(near, self._limit)]
+        variants, start = self._variants, self._report.settings
+        data = {
+            "name": self.data["name"],
+            "first": list(variants.labels(variants.first).items()),
+            "start": variants.labels(start),
+        }
+        if not saving:
+            return data | {"controls": [], **stored.store([self._report], everything=False)}
+        reports = stored.chosen(variants, self._controls, start, self._limit)
         controls = [
             {"name": c.name, "labels": [variants.label(c.name, v) for v in c.values], "slider": c.is_slider}
             for c in self._controls
         ]
-        total = prod(len(control.values) for control in self._controls)
-        return {
-            "name": self.data["name"],
-            "first": list(variants.labels(variants.first).items()),
-            "start": variants.labels(report.settings),
-            "controls": controls if saving else [],
-            "total": total,
-            "partial": total > self._limit,
-            "saved": saving,
-            **stored.store(reports, everything=saving),
-        }
+        reachable = stored.nearest_first(variants, self._controls, start)
+        keys = {variants.key(settings) for settings in itertools.islice(reachable, self._limit)}
+        held, total = sum(r.key in keys for r in reports), prod(len(c.values) for c in self._controls)
+        note = f"This page holds {held} of the controls' {total:,} configurations: those nearest its first."
+        stored.finish(reports)
+        return data | {"controls": controls, "note": held < total and note, **stored.store(reports, True)}
+
+    def record(self) -> Data:
+        """The configuration on show as plain data, as `tileexplore report --json` gives it."""
+        return export.record(self._report)
+
+    def __str__(self) -> str:
+        return export.as_text(self.record())
 
     def answer(self, message: Data) -> Data:
-        """Answers static/reports.js. A slow part is not in the reply: it is sent when it is ready."""
+        """Answers the browser. A slow part is not in the reply: it is sent when it is ready."""
         if "pin" in message:
             self._pinned = message["pin"]
-            return {}
-        if "part" not in message:
+        elif "fix" in message:
+            if message["key"] == self._report.key:  # or else the fix was for a configuration that is gone
+                self.set(**self._report.fixes(message["finding"])[message["fix"]].changes)
+        elif "part" in message:
+            report, name = self._find(message["key"]), message["part"]
+            worker = _WORKERS.get(name) or _WORKERS.get(name.partition("/")[0])
+            if report.has(name) or not worker:
+                return {"part": report.part(name)}
+            worker.submit(self._send_later, report, name)
+        else:
             return {"state": self._state()}
-        report, name = self._find(message["key"]), message["part"]
-        if report.has(name) or name not in FROM_TOOLS:
-            return {"part": report.part(name)}
-        _TOOLS.submit(self._send_later, report, name)
         return {}
 
     def _find(self, key: str) -> Report:
@@ -197,7 +216,8 @@ class Explorer(View):
 
     def _become_latest(self) -> None:
         if self._report.has_graph:
-            self._variants.kernel.latest = self._report.compiled
+            latest = self._variants.kernel.latest = self._report.compiled
+            latest.example = self._variants.example
 
     def widget(self) -> Any:
         """The controls and the views, as one ipywidgets box."""

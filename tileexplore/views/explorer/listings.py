@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import sys
+import inspect
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import Any
 
 from tileexplore.cuda.listing import ptx_lines, sass_lines
 from tileexplore.errors import CompileError, Location
 from tileexplore.ir.core import Op
 from tileexplore.ir.ops import OPS
 from tileexplore.ir.printer import to_lines
-from tileexplore.passes.pipeline import STAGES, Step
+from tileexplore.lang.frontend import build_graph
+from tileexplore.passes.pipeline import PASSES, STAGES, Step
 from tileexplore.runtime.compiled import CompiledKernel
 from tileexplore.views.explorer.places import Places
 from tileexplore.views.view import Data
@@ -51,10 +53,11 @@ def pass_listings(compiled: CompiledKernel, places: Places) -> Data:
 
 
 def _help(step: Step) -> str:
-    """The first line of the pass's own documentation."""
-    homes = (f"passes.{step.name}", f"passes.threads.{step.name}", f"lang.{step.name.replace(' ', '')}")
-    modules = (sys.modules.get(f"tileexplore.{home}") for home in homes)
-    return next((module.__doc__.partition("\n")[0] for module in modules if module and module.__doc__), "")
+    """The first line of the documentation of the pass's file."""
+    run: Any = next((run for _, name, run in PASSES if name == step.name), build_graph)
+    if getattr(run, "__module__", None) == Step.__module__:  # the pipeline runs it on each function
+        run = next(filter(callable, inspect.getclosurevars(run).nonlocals.values()), run)
+    return (inspect.getdoc(inspect.getmodule(run)) or "").partition("\n")[0]
 
 
 def _module_listing(module: Op, places: Places) -> Data:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import textwrap
 from collections.abc import Iterable
 from pathlib import PurePath
@@ -33,7 +34,16 @@ class Places:
                 "name": source.name,
                 "file": PurePath(source.file).name,
                 "first": source.first_line,
+                "body": _first_statement(source) - source.first_line,
                 "lines": textwrap.dedent(source.text).removesuffix("\n").split("\n"),
             }
             for source in self._sources
         ]
+
+
+def _first_statement(source: KernelSource) -> int:
+    """The line where the code starts, after any signature and docstring."""
+    node = source.node
+    if not isinstance(node, ast.FunctionDef):
+        return source.first_line
+    return node.body[min(ast.get_docstring(node) is not None, len(node.body) - 1)].lineno + source.offset

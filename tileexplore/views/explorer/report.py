@@ -1,33 +1,34 @@
 """Everything known of one configuration, as named parts of plain data, each made when first asked for.
 
-summary, machine      figures and findings, before and after ptxas
-listing/<stage>       a stage's text;  passes: the text after each pass
-layouts, picture/<n>  the tiles, and the picture of each
-standalone            one CUDA file
+summary, machine             figures and findings, before and after ptxas
+fixes/<finding>              those that helped when they were compiled
+listing/<stage>, passes      the text of a stage, and after each pass
+layouts, picture/<n>         the tiles, and the picture of each
+banks, access/<n>            the shared accesses, and the lanes of each
+registers, memory, pipeline  the views of those names
+fusion                       the loops that were fused, and why others were not
+profiler, measured           whether Nsight Compute can run, and what it counted
+standalone                   one CUDA file
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
-from tileexplore.diagnostics import Diagnostic
+from tileexplore.analysis.diagnose import Analysis
+from tileexplore.bench import nsight
+from tileexplore.diagnostics import Diagnostic, Fix
 from tileexplore.errors import CompileError, TileError
 from tileexplore.ir.core import Value
 from tileexplore.runtime.compiled import STAGES, CompiledKernel
-from tileexplore.views.explorer import listings, summary, tiles
+from tileexplore.views.explorer import banks, fusion, listings, resources, summary, tiles
 from tileexplore.views.explorer.places import Places
 from tileexplore.views.view import Data
 
 if TYPE_CHECKING:
     from tileexplore.views.explorer.variants import Settings, Variants
-
-FROM_TOOLS = (
-    "machine",
-    "listing/ptx",
-    "listing/sass",
-)  # slow, and unlike from one version of CUDA to the next
 
 
 def explanation(error: Exception) -> str:
@@ -41,6 +42,7 @@ class Report:
         self.variants, self.settings = variants, settings
         self.key = variants.key(settings)
         self._parts: dict[str, Data] = {}
+        self._found: dict[str, Diagnostic] = {}  # by the id that a part has given it
         self._outcome: CompiledKernel | Exception
         try:
             self._outcome = variants.compile(settings)
@@ -63,6 +65,14 @@ class Report:
         """Whether the globals that the kernel reads are as they were. A failure is worth another try."""
         return self.has_graph and self.compiled.graph.is_current()
 
+    @functools.cached_property
+    def analysis(self) -> Analysis:
+        return self.compiled.analysis_for(self.variants.example)
+
+    @functools.cached_property
+    def tiles(self) -> dict[Value, tiles.Tile]:
+        return tiles.find_tiles(self.compiled)
+
     def has(self, name: str) -> bool:
         return name in self._parts
 
@@ -78,43 +88,63 @@ class Report:
         return self._parts[name]
 
     def part_names(self, everything: bool) -> Iterator[str]:
-        """Without `everything`, only parts that are small and always come out the same."""
-        yield "summary"
+        """Without `everything`, only parts that are small, quick, and the same with any version of CUDA."""
+        yield from ("summary", "layouts", "banks", "registers", "memory", "pipeline", "fusion")
         yield from (f"listing/{stage}" for stage in (STAGES if everything else STAGES[:3]))
-        yield "layouts"
         yield from (f"picture/{k}" for k in range(len(self.part("layouts").get("tiles", ()))))
+        yield from (f"access/{k}" for k in range(len(self.part("banks").get("accesses", ()))))
         if everything:
-            yield from ("machine", "passes", "standalone")
+            yield from ("machine", "passes", "standalone", "profiler")
+            yield from (f"fixes/{finding['id']}" for finding in self._final_findings() if finding["fixable"])
+            yield from (
+                f"fixes/{found['id']}" for found in self.part("summary")["findings"] if found["fixable"]
+            )
+            yield from ["measured"] * self.has("measured")
 
-    @functools.cached_property
-    def tiles(self) -> dict[Value, tiles.Tile]:
-        return tiles.find_tiles(self.compiled)
+    def diagnostics(self) -> list[Diagnostic]:
+        """Worst first. It waits for ptxas."""
+        return [self._found[finding["id"]] for finding in self._final_findings()]
+
+    def fixes(self, finding: str) -> Sequence[Fix]:
+        if finding not in self._found:  # the browser had it from a report that has since been forgotten
+            self.diagnostics()
+        return self._found[finding].fixes
+
+    def _final_findings(self) -> list[Data]:
+        return (self.part("summary") | self.part("machine"))["findings"]
+
+    def _findings(self, found: Sequence[Diagnostic], is_lowered: bool = True) -> list[Data]:
+        for each in found:
+            self._found.setdefault(summary.finding_id(each), each)
+        return summary.findings_data(found, self.analysis.banks if is_lowered else [], self.places)
 
     def _make_summary(self) -> Data:
         try:
-            figures, found = summary.figures_data(self.compiled, False), self.compiled._static_diagnostics()
+            measures = summary.measures(self.compiled, self.analysis, with_ptxas=False)
+            findings = self._findings(self.compiled.static_diagnostics(self.variants.example))
         except Exception as error:
-            figures, found = [], [_failure(error)]
+            failure = Diagnostic("configuration", "error", explanation(error), getattr(error, "loc", None))
+            measures, findings = {"figures": []}, self._findings([failure], is_lowered=False)
         return {
             "settings": self.variants.labels(self.settings),
             "call": self.variants.code(self.settings),
             "sources": self.places.data(),
-            "figures": figures,
-            "findings": summary.findings_data(found, self.places),
+            "findings": findings,
+            **measures,
         }
 
     def _make_machine(self) -> Data:
+        analysis = self.analysis
         try:
             self.compiled.binary  # noqa: B018
-        except CompileError as error:
-            known = self.part("summary")
-            if any(finding["severity"] == "error" for finding in known["findings"]):
-                raise
-            findings = [*summary.findings_data([_failure(error)], self.places), *known["findings"]]
-            return {"figures": known["figures"], "findings": findings}
+            measures = summary.measures(self.compiled, analysis, with_ptxas=True)
+        except CompileError:  # which is among the findings
+            measures = {}
+        return {"findings": self._findings(self.compiled.diagnostics_for(self.variants.example)), **measures}
+
+    def _make_fixes(self, finding: str) -> Data:
         return {
-            "figures": summary.figures_data(self.compiled, True),
-            "findings": summary.findings_data(self.compiled.diagnostics, self.places),
+            "fixes": [summary.fix_data(fix, self.variants.labels(fix.changes)) for fix in self.fixes(finding)]
         }
 
     def _make_listing(self, stage: str) -> Data:
@@ -132,6 +162,29 @@ class Report:
     def _make_picture(self, number: str) -> Data:
         return tiles.picture_data(tiles.distinct(self.tiles)[int(number)])
 
+    def _make_banks(self) -> Data:
+        return banks.banks_data(self.analysis.banks, self.tiles, self.places)
 
-def _failure(error: Any) -> Diagnostic:
-    return Diagnostic("configuration", "error", explanation(error), getattr(error, "loc", None))
+    def _make_access(self, number: str) -> Data:
+        return banks.access_data(self.analysis.banks[int(number)])
+
+    def _make_registers(self) -> Data:
+        return resources.registers_data(self.analysis, self.tiles, self.places)
+
+    def _make_memory(self) -> Data:
+        return resources.memory_data(self.analysis, self.tiles, self.places)
+
+    def _make_pipeline(self) -> Data:
+        return resources.pipeline_data(self.analysis, self.places)
+
+    def _make_fusion(self) -> Data:
+        return fusion.fusion_data(self.compiled, self.places)
+
+    def _make_profiler(self) -> Data:
+        why = nsight.why_unavailable()
+        if not why and self.variants.arguments is None:
+            why = "Wavefronts are predicted. To measure them, give te.explore the kernel's arguments."
+        return {"why": why}
+
+    def _make_measured(self) -> Data:
+        return banks.measured_data(nsight.measure(self.compiled, *self.variants.arguments or ()), self.places)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -25,11 +25,14 @@ _LONGEST_LABEL = 24
 class Variants:
     """A configuration's key lists how it differs from the first, as a saved page works it out too."""
 
-    def __init__(self, kernel: Kernel, call: Call) -> None:
+    def __init__(self, kernel: Kernel, call: Call, arguments: Sequence[Any] | None = None) -> None:
         self.kernel = kernel
+        self.arguments = arguments  # as they were given, if they are known
+        self.example = call.example
+        self._given: CompiledKernel | None = None
         self.constants = call.constants
         target = choose_target(call)
-        self._call = replace(call, values=(), target=target)  # the tensors themselves need not stay alive
+        self._call = replace(call, values=(), target=target)
         options = {**vars(call.options), "target": target.name}
         self.first: Settings = {
             **call.constants,
@@ -45,7 +48,14 @@ class Variants:
         call = Call(
             (), (), compiled.parameters, compiled.constants, compiled.options, None, compiled.target, None
         )
-        return cls(compiled.kernel, call)
+        variants = cls(compiled.kernel, call)
+        variants.example, variants._given = compiled.example, compiled
+        return variants
+
+    def starting_at(self, changes: Mapping[str, Any]) -> Variants:
+        variants = Variants(self.kernel, self.call({**self.first, **changes}), self.arguments)
+        variants.example = self.example
+        return variants
 
     def label(self, name: str, value: Any) -> str:
         """Short text for a setting's value, unlike that of any other value of it."""
@@ -92,11 +102,13 @@ class Variants:
             self._call,
             constants={name: settings[name] for name in self.constants},
             options=Options(**{name: value for name, value in free.items() if name in OPTION_NAMES}),
-            target=find_target(free.get("target", self._call.target)),
+            target=find_target(free.get("target") or choose_target(self._call)),
         )
 
     def compile(self, settings: Settings) -> CompiledKernel:
         """`kernel.inspect_ir` goes on showing what it showed."""
+        if self._given and not self.key(settings):
+            return self._given
         latest = self.kernel.latest
         try:
             return self.kernel._compile(self.call(settings))

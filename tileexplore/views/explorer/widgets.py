@@ -32,8 +32,8 @@ class ControlBar:
     def _widget(self, control: Control, value: Any) -> Any:
         name, values = control.name, list(control.values)
         labels = [self._variants.label(name, value) for value in values]
-        shown, widget = self._widgets.get(name, (None, None))
-        if shown == labels:
+        shown, widget = self._widgets.get(name) or ([], None)
+        if widget is not None and shown == labels:
             widget.index = control.position(value)
             return widget
         if widget is not None:

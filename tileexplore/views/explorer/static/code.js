@@ -9,16 +9,37 @@ const rules = (...groups) => new RegExp(groups.map((group) => `(${group.source})
 const STRING = /"""[^]*?"""|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'/;
 const NUMBER = /(?<![\w.])\d[\w.]*/;
 const RULES = {
-  python: rules(/#.*/, STRING, /\b(?:def|for|in|if|elif|else|while|return|and|or|not|lambda|pass|assert|is|None|True|False)\b/, /@?\bte\.\w+/, NUMBER),
-  cuda: rules(/\/\/.*|^#line.*/, STRING, /#\w+|\b(?:for|if|else|while|return|const|extern|void|auto|int|unsigned|float|bool|__\w+__)\b/, /\b\w+::\w+/, NUMBER),
-  ir: rules(/\/\/.*|\/\*.*?\*\/|\btile\.(?:scalar|handle)<\w+>/, STRING, /\b(?!tile\.tensor|thread\.array)[a-z]\w*(?:\.[\w:]+)+|\b(?!U?[RP](?:\d+|Z|T)\b)[A-Z][A-Z\d]{2,}[\w.]*/, /[%#][\w.]+|\bU?[RP](?:\d+|Z|T)\b/, NUMBER),
+  python: rules(
+    /#.*/,
+    STRING,
+    /\b(?:def|for|in|if|elif|else|while|return|and|or|not|lambda|pass|assert|is|None|True|False)\b/,
+    /@?\bte\.\w+/,
+    NUMBER,
+  ),
+  cuda: rules(
+    /\/\/.*|^#line.*/,
+    STRING,
+    /#\w+|\b(?:for|if|else|while|return|const|extern|void|auto|int|unsigned|float|bool|__\w+__)\b/,
+    /\b\w+::\w+/,
+    NUMBER,
+  ),
+  ir: rules(
+    /\/\/.*|\/\*.*?\*\/|\btile\.(?:scalar|handle)<\w+>/,
+    STRING,
+    /\b(?!tile\.tensor|thread\.array)[a-z]\w*(?:\.[\w:]+)+|\b(?!U?[RP](?:\d+|Z|T)\b)[A-Z][A-Z\d]{2,}[\w.]*/,
+    /[%#][\w.]+|\bU?[RP](?:\d+|Z|T)\b/,
+    NUMBER,
+  ),
 };
 
 export function colored(text, language) {
   const pieces = [];
   let end = 0;
   for (const match of text.matchAll(RULES[language] ?? RULES.ir)) {
-    pieces.push(text.slice(end, match.index), h(`span.te-${KINDS[match.slice(1).findIndex(Boolean)]}-token`, match[0]));
+    pieces.push(
+      text.slice(end, match.index),
+      h(`span.te-${KINDS[match.slice(1).findIndex(Boolean)]}-token`, match[0]),
+    );
     end = match.index + match[0].length;
   }
   return [...pieces, text.slice(end)];
@@ -27,10 +48,16 @@ export function colored(text, language) {
 export const rowsOf = ({ lines, at, places }) => lines.map((text, k) => ({ text, places: places[at[k]] }));
 
 // A row is { text, places, margin, kind }; the margin is by default its source line.
-// `el.mark(place)` lights the rows of a place and gives their positions; `el.show(k)` scrolls to one.
+// `el.mark(place)` lights the rows of a place and gives their positions; `el.show(k)` scrolls to one
+// that is out of sight, putting row `top` first if that is given.
 export function code(label, rows, language, onPick) {
   const lines = rows.map(({ text, places, margin, kind }, k) =>
-    h(kind ? `div.te-line.te-${kind}` : "div.te-line", { "data-row": k }, h("i", margin ?? places[0]?.split(":")[1] ?? ""), h("span", text)),
+    h(
+      kind ? `div.te-line.te-${kind}` : "div.te-line",
+      { "data-row": k },
+      h("i", margin ?? places[0]?.split(":")[1] ?? ""),
+      h("span", text),
+    ),
   );
   const chunks = [];
   for (let k = 0; k < rows.length; k += CHUNK) {
@@ -38,12 +65,21 @@ export function code(label, rows, language, onPick) {
     chunks.push(h("div.te-chunk", { style: `height: ${some.length * ROW}px` }, some));
   }
   const widest = rows.reduce((most, row) => Math.max(most, row.text.length), 0);
-  const el = h("div.te-code", { tabindex: 0, role: "group", "aria-label": label }, h("div", { style: `min-width: calc(${widest}ch + 56px)` }, chunks));
+  const el = h(
+    "div.te-code",
+    { tabindex: 0, role: "group", "aria-label": label },
+    h("div", { style: `min-width: calc(${widest}ch + 56px)` }, chunks),
+  );
   const color = (chunk) => {
     observer.unobserve(chunk);
-    for (const line of chunk.children) if (rows[line.dataset.row].kind !== "gap") fill(line.lastChild, colored(line.lastChild.textContent, language));
+    for (const line of chunk.children)
+      if (rows[line.dataset.row].kind !== "gap")
+        fill(line.lastChild, colored(line.lastChild.textContent, language));
   };
-  const observer = new IntersectionObserver((entries) => entries.forEach((entry) => entry.isIntersecting && color(entry.target)), { root: el, rootMargin: "400px" });
+  const observer = new IntersectionObserver(
+    (entries) => entries.forEach((entry) => entry.isIntersecting && color(entry.target)),
+    { root: el, rootMargin: "400px" },
+  );
   chunks.slice(2).forEach((chunk) => observer.observe(chunk));
   chunks.slice(0, 2).forEach(color);
 
@@ -54,7 +90,7 @@ export function code(label, rows, language, onPick) {
     onPick(rows[k], k);
   }
   const inSight = (k) => k * ROW >= el.scrollTop && (k + 1) * ROW <= el.scrollTop + el.clientHeight;
-  el.show = (k) => inSight(k) || (el.scrollTop = k * ROW - el.clientHeight / 4);
+  el.show = (k, top = k - Math.floor(el.clientHeight / ROW / 4)) => inSight(k) || (el.scrollTop = top * ROW);
   el.inSight = inSight;
   el.mark = (place) => {
     const found = [];

@@ -4,7 +4,11 @@ const CONTEXT = 3;
 const MOST_CELLS = 25e6; // of the table of common lengths
 
 // One new op renumbers every value after it, which is no change worth showing.
-const gist = (row) => row.text.trim().replace(/\/\*[0-9a-f]+\*\//, "").replace(/([%#][A-Za-z_]*?)_?\d+\b/g, "$1");
+const gist = (row) =>
+  row.text
+    .trim()
+    .replace(/\/\*[0-9a-f]+\*\//, "")
+    .replace(/([%#][A-Za-z_]*?)_?\d+\b/g, "$1");
 
 function aligned(before, after) {
   const [a, b] = [before.map(gist), after.map(gist)];
@@ -20,9 +24,10 @@ function aligned(before, after) {
     }
   }
   const rows = [];
-  for (let [i, j] = [0, 0]; i < a.length || j < b.length; ) {
+  for (let [i, j] = [0, 0]; i < a.length || j < b.length;) {
     if (a[i] === b[j]) rows.push((i++, after[j++]));
-    else if (j === b.length || (i < a.length && common[(i + 1) * width + j] >= common[i * width + j + 1])) rows.push(removed(before[i++]));
+    else if (j === b.length || (i < a.length && common[(i + 1) * width + j] >= common[i * width + j + 1]))
+      rows.push(removed(before[i++]));
     else rows.push(added(after[j++]));
   }
   return rows;
@@ -35,7 +40,8 @@ export function diff(before, after, folded) {
   const rows = [];
   let hidden = 0;
   all.forEach((row, k) => {
-    if (!folded || all.slice(Math.max(0, k - CONTEXT), k + CONTEXT + 1).some((near) => near.kind)) return (hidden = 0), rows.push(row);
+    if (!folded || all.slice(Math.max(0, k - CONTEXT), k + CONTEXT + 1).some((near) => near.kind))
+      return ((hidden = 0), rows.push(row));
     if (hidden++) rows.pop();
     rows.push({ text: `⋯ ${hidden} unchanged`, places: [], kind: "gap" });
   });

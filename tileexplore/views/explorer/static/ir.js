@@ -11,7 +11,11 @@ export const STAGES = ["Graph", "Schedule", "Tile", "Thread", "CUDA", "PTX", "SA
 export const listingOf = (report, stage) => report.get(`listing/${stage.toLowerCase()}`);
 export const waitingFor = (stage) => (["PTX", "SASS"].includes(stage) ? "NVRTC is compiling…" : "Working…");
 export const diffLegend = ({ added, removed }) =>
-  legend(key("color-mix(in srgb, var(--te-green) 30%, transparent)", `+ ${added} added`), key("color-mix(in srgb, var(--te-orange) 30%, transparent)", `− ${removed} removed`), h("span.te-note", "Values that were only renumbered count as unchanged."));
+  legend(
+    key("color-mix(in srgb, var(--te-green) 30%, transparent)", `+ ${added} added`),
+    key("color-mix(in srgb, var(--te-orange) 30%, transparent)", `− ${removed} removed`),
+    h("span.te-note", "Values that were only renumbered count as unchanged."),
+  );
 
 // `memory` outlives the pane, so that a move of a slider keeps the reader's stage and position.
 function pane(app, memory, help) {
@@ -21,21 +25,33 @@ function pane(app, memory, help) {
     found = listing?.mark(app.selection.place) ?? [];
     next = 0;
     const step = () => ((next = (next + 1) % found.length), listing.show(found[next]));
-    fill(matches, listing && app.selection.place && [`${count(found.length, "line")} from line ${lineOf(app.selection.place)}`, found.length > 1 && button("Next", step)]);
+    fill(
+      matches,
+      listing &&
+        app.selection.place && [
+          `${count(found.length, "line")} from line ${lineOf(app.selection.place)}`,
+          found.length > 1 && button("Next", step),
+        ],
+    );
     if (scroll && found.length && !found.some(listing.inSight)) listing.show(found[0]);
   }
   async function load() {
     const { stage } = memory;
     listing = null;
-    await whenReady(body, listingOf(app.report, stage), (part) => {
-      listing = code(`${stage} listing`, rowsOf(part), stage.toLowerCase(), (row) => {
-        const name = row.text.match(/^\s*(?:%.*? = )?([\w.]+)/)?.[1];
-        fill(help, Object.hasOwn(part.help ?? {}, name) && [h("b.te-name", name), " ", part.help[name]]);
-        app.select({ place: row.places[0] });
-      });
-      listing.onscroll = ({ target }) => target.isConnected && (memory.top = target.scrollTop);
-      return listing;
-    }, waitingFor(stage));
+    await whenReady(
+      body,
+      listingOf(app.report, stage),
+      (part) => {
+        listing = code(`${stage} listing`, rowsOf(part), stage.toLowerCase(), (row) => {
+          const name = row.text.match(/^\s*(?:%.*? = )?([\w.]+)/)?.[1];
+          fill(help, Object.hasOwn(part.help ?? {}, name) && [h("b.te-name", name), " ", part.help[name]]);
+          app.select({ place: row.places[0] });
+        });
+        listing.onscroll = ({ target }) => target.isConnected && (memory.top = target.scrollTop);
+        return listing;
+      },
+      waitingFor(stage),
+    );
     if (listing) listing.scrollTop = memory.top ?? 0;
     follow(!memory.top);
   }
@@ -44,14 +60,22 @@ function pane(app, memory, help) {
 }
 
 function stages(app, memories, bar, body) {
-  const help = h("div.te-note.te-help", "The margin gives each line's source line. Click a line to select that everywhere.");
+  const help = h(
+    "div.te-note.te-help",
+    "The margin gives each line's source line. Click a line to select that everywhere.",
+  );
   const panes = memories.map((memory) => pane(app, memory, help));
   if (panes.length === 1) {
     fill(bar, choice("stage", STAGES, memories[0].stage, panes[0].choose), panes[0].matches);
     fill(body, panes[0].body, help);
   } else {
     fill(bar);
-    const side = (p, k) => h("div.te-stack", toolbar(menu(["left", "right"][k], STAGES, memories[k].stage, p.choose), p.matches), p.body);
+    const side = (p, k) =>
+      h(
+        "div.te-stack",
+        toolbar(menu(["left", "right"][k], STAGES, memories[k].stage, p.choose), p.matches),
+        p.body,
+      );
     fill(body, h("div.te-pair", panes.map(side)), help);
   }
   panes.forEach((p) => p.load());
@@ -61,24 +85,61 @@ function stages(app, memories, bar, body) {
 function passes(app, memory, bar, body) {
   let listing = null;
   const box = h("div");
-  fill(bar, choice("show", ["changes", "all"], memory.show, (show) => ((memory.show = show), load())));
+  fill(
+    bar,
+    choice("show", ["changes", "all"], memory.show, (show) => ((memory.show = show), load())),
+  );
   fill(body, box);
-  const load = () => whenReady(box, app.report.get("passes"), ({ passes: all }) => {
-    const view = h("div.te-stack");
-    const buttons = all.map((pass) => button(pass.name, () => open(pass), { disabled: !pass.listing && "", title: pass.listing ? pass.help : "changes nothing here" }));
-    function open(pass) {
-      memory.pass = pass.name;
-      buttons.forEach((el, k) => el.setAttribute("aria-pressed", all[k] === pass));
-      const before = all.slice(0, all.indexOf(pass)).findLast((other) => other.listing);
-      const change = diff(before ? rowsOf(before.listing) : [], rowsOf(pass.listing), memory.show === "changes");
-      listing = code(`what ${pass.name} changed`, change.rows, "ir", (row) => app.select({ place: row.places[0] }));
-      listing.mark(app.selection.place);
-      fill(view, h("div", h("b", pass.name), " ", pass.help), h("div.te-listing.te-lower", listing), diffLegend(change));
-    }
-    open(all.find((pass) => pass.name === memory.pass && pass.listing) ?? all.slice(1).find((pass) => pass.listing) ?? all[0]);
-    const group = (stage) => h("span.te-passes", h("span.te-note", `${stage} IR`), buttons.filter((_, k) => all[k].stage === stage));
-    return h("div.te-stack", h("div.te-passes", { role: "group", "aria-label": "passes" }, [...new Set(all.map((pass) => pass.stage))].map(group)), view);
-  });
+  const load = () =>
+    whenReady(box, app.report.get("passes"), ({ passes: all }) => {
+      const view = h("div.te-stack");
+      const buttons = all.map((pass) =>
+        button(pass.name, () => open(pass), {
+          disabled: !pass.listing && "",
+          title: pass.listing ? pass.help : "changes nothing here",
+        }),
+      );
+      function open(pass) {
+        memory.pass = pass.name;
+        buttons.forEach((el, k) => el.setAttribute("aria-pressed", all[k] === pass));
+        const before = all.slice(0, all.indexOf(pass)).findLast((other) => other.listing);
+        const change = diff(
+          before ? rowsOf(before.listing) : [],
+          rowsOf(pass.listing),
+          memory.show === "changes",
+        );
+        listing = code(`what ${pass.name} changed`, change.rows, "ir", (row) =>
+          app.select({ place: row.places[0] }),
+        );
+        listing.mark(app.selection.place);
+        fill(
+          view,
+          h("div", h("b", pass.name), " ", pass.help),
+          h("div.te-listing.te-lower", listing),
+          diffLegend(change),
+        );
+      }
+      open(
+        all.find((pass) => pass.name === memory.pass && pass.listing) ??
+          all.slice(1).find((pass) => pass.listing) ??
+          all[0],
+      );
+      const group = (stage) =>
+        h(
+          "span.te-passes",
+          h("span.te-note", `${stage} IR`),
+          buttons.filter((_, k) => all[k].stage === stage),
+        );
+      return h(
+        "div.te-stack",
+        h(
+          "div.te-passes",
+          { role: "group", "aria-label": "passes" },
+          [...new Set(all.map((pass) => pass.stage))].map(group),
+        ),
+        view,
+      );
+    });
   load();
   return () => listing?.mark(app.selection.place);
 }
@@ -91,9 +152,19 @@ export function irTab(root, app, memory) {
   let follow;
   function open(mode) {
     memory.mode = mode;
-    follow = mode === "passes" ? passes(app, memory, bar, body) : stages(app, memory.panes.slice(0, mode === "one stage" ? 1 : 2), bar, body);
+    follow =
+      mode === "passes"
+        ? passes(app, memory, bar, body)
+        : stages(app, memory.panes.slice(0, mode === "one stage" ? 1 : 2), bar, body);
   }
-  fill(root, h("div.te-stack", toolbar(menu("view", ["one stage", "side by side", "passes"], memory.mode, open, ""), bar), body));
+  fill(
+    root,
+    h(
+      "div.te-stack",
+      toolbar(menu("view", ["one stage", "side by side", "passes"], memory.mode, open, ""), bar),
+      body,
+    ),
+  );
   open(memory.mode);
   return () => follow();
 }

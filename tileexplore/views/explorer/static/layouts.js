@@ -3,14 +3,7 @@
 import { h } from "../../static/dom.js";
 import { drawDistribution } from "../../static/distribution.js";
 import { drawDescriptor } from "../../static/descriptor.js";
-import { table, empty, whenReady, lineOf } from "./parts.js";
-
-// The item that the selection names; or else the one on show, if it is on the selected line; or else one that is.
-export function chosen(items, { place }, isNamed, shown) {
-  const here = (item) => item?.places.includes(place);
-  const named = items.filter(isNamed);
-  return (named.includes(shown) ? shown : named.find(here) ?? named[0]) ?? (here(shown) ? shown : items.find(here)) ?? shown ?? items[0];
-}
+import { table, chosen, empty, whenReady, lineOf } from "./parts.js";
 
 export function layoutsTab(root, app) {
   let follow = () => {};
@@ -18,21 +11,32 @@ export function layoutsTab(root, app) {
     if (!tiles.length) return empty("This kernel has no tiles.");
     const box = h("div");
     let [shown, picture] = [null, null];
-    const pick = (tile, more) => app.select({ place: tile.places.includes(app.selection.place) ? app.selection.place : tile.places[0], tile: tile.id, ...more });
-    const list = table("tiles", [
-      ["tile", (tile) => tile.name, "name"],
-      ["in", (tile) => tile.space],
-      ["type", (tile) => tile.type, "short"],
-      ["line", (tile) => lineOf(tile.places[0]), "number"],
-      ["why it has its layout", (tile) => tile.reason],
-    ], tiles, (tile) => {
-      const { element, thread, shape } = app.selection;
-      open(tile);
-      pick(tile, `${shape}` === `${tile.shape}` ? { element, shape } : { thread });
-    });
+    const pick = (tile, more) =>
+      app.select({
+        place: tile.places.includes(app.selection.place) ? app.selection.place : tile.places[0],
+        tile: tile.id,
+        ...more,
+      });
+    const list = table(
+      "tiles",
+      [
+        ["tile", (tile) => tile.name, "name"],
+        ["in", (tile) => tile.space],
+        ["type", (tile) => tile.type, "short"],
+        ["line", (tile) => lineOf(tile.places[0]), "number"],
+        ["why it has its layout", (tile) => tile.reason],
+      ],
+      tiles,
+      (tile) => {
+        const { element, thread, shape } = app.selection;
+        open(tile);
+        pick(tile, `${shape}` === `${tile.shape}` ? { element, shape } : { thread });
+      },
+    );
     function point() {
       const { element, thread, shape, tile } = app.selection;
-      if (element && `${shape}` === `${shown.shape}`) picture?.select({ element, thread: tile === shown.id ? thread : null });
+      if (element && `${shape}` === `${shown.shape}`)
+        picture?.select({ element, thread: tile === shown.id ? thread : null });
       else picture?.select(thread != null && shown.space === "registers" ? { thread } : null);
     }
     function open(tile) {
@@ -40,8 +44,13 @@ export function layoutsTab(root, app) {
       [shown, picture] = [tile, null];
       whenReady(box, app.report.get(`picture/${tiles.indexOf(tile)}`), (data) => {
         const el = h("div");
-        const onSelect = (at) => pick(tile, at && { element: at.element, shape: tile.shape, thread: at.thread, bank: at.bank });
-        picture = (tile.space === "registers" ? drawDistribution : drawDescriptor)(el, { ...data, title: `${tile.name}, in ${tile.space}` }, { onSelect });
+        const onSelect = (at) =>
+          pick(tile, at && { element: at.element, shape: tile.shape, thread: at.thread, bank: at.bank });
+        picture = (tile.space === "registers" ? drawDistribution : drawDescriptor)(
+          el,
+          { ...data, title: `${tile.name}, in ${tile.space}` },
+          { onSelect },
+        );
         point();
         return h("div.te-stack", el, h("div.te-note.te-layout", tile.layout));
       });

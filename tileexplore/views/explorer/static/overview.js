@@ -1,6 +1,7 @@
 // What is always on screen: the resource strip, the source with its marks, and the findings.
 
 import { h, fill } from "../../static/dom.js";
+import { count } from "../../static/numbers.js";
 import { code } from "./code.js";
 import { pressable } from "./parts.js";
 
@@ -16,8 +17,14 @@ export function strip(figures, pinned, pending, openTab) {
   return figures.map(({ name, text, value, origin, bad, tab }) => {
     const old = pinned?.find((other) => other.name === name);
     const differs = old && old.value !== null && value !== null && old.text !== text;
-    const el = h("div.te-figure", { role: "button", title: ORIGINS[origin], "data-figure": name },
-      h("div", h(bad ? "b.te-bad" : "b", value === null && pending ? "…" : text), differs && h("small", { title: "in the pinned configuration" }, `was ${old.text}`)),
+    const el = h(
+      "div.te-figure",
+      { role: "button", title: ORIGINS[origin], "data-figure": name },
+      h(
+        "div",
+        h(bad ? "b.te-bad" : "b", value === null && pending ? "…" : text),
+        differs && h("small", { title: "in the pinned configuration" }, `was ${old.text}`),
+      ),
       h("div", name, " ", h("em", origin)),
     );
     return pressable(el, () => openTab(tab));
@@ -31,11 +38,20 @@ export function sourceView(sources, onPick) {
     ...lines.map((text, n) => ({ text, places: [`${k}:${first + n}`] })),
   ]);
   const el = code("source", rows, "python", onPick);
+  // A long signature would push the body out of sight.
+  const observer = new ResizeObserver(
+    () => el.clientHeight && (observer.disconnect(), el.show(sources[0].lines.length - 1, sources[0].body)),
+  );
+  observer.observe(el);
   el.flag = (findings) =>
     rows.forEach(({ places: [place] }, k) => {
       const here = findings.filter((finding) => finding.places.includes(place));
       const title = here.map((finding) => finding.message).join("\n");
-      fill(el.lines[k].firstChild, here.length > 0 && h(`b.te-mark.te-is-${here[0].severity}`, { title }, MARKS[here[0].severity]), place?.split(":")[1]);
+      fill(
+        el.lines[k].firstChild,
+        here.length > 0 && h(`b.te-mark.te-is-${here[0].severity}`, { title }, MARKS[here[0].severity]),
+        place?.split(":")[1],
+      );
     });
   return el;
 }
@@ -43,6 +59,26 @@ export function sourceView(sources, onPick) {
 // `fixes(finding)` gives an element for what can be done about it.
 export function findingCard(finding, onPick, fixes) {
   const { severity, code: kind, line, tile, message } = finding;
-  const heading = h("div", h(`b.te-is-${severity}`, MARKS[severity], " ", kind), h("span.te-note", [severity, line && `line ${line}`, tile].filter(Boolean).join(" · ")));
-  return pressable(h("div.te-finding", { role: "listitem", "data-code": kind }, heading, h("div", message), fixes), onPick);
+  const heading = h(
+    "div",
+    h(`b.te-is-${severity}`, MARKS[severity], " ", kind),
+    h("span.te-note", [severity, line && `line ${line}`, tile].filter(Boolean).join(" · ")),
+  );
+  return pressable(
+    h(
+      "div.te-finding",
+      { role: "listitem", "data-code": kind },
+      heading,
+      h("div.te-message", message),
+      fixes,
+    ),
+    onPick,
+  );
 }
+
+// Such as "▲ 2 warnings", for the heading: the list itself may show only the first few.
+export const tally = (findings) =>
+  Object.entries(MARKS).map(([severity, mark]) => {
+    const found = findings.filter((finding) => finding.severity === severity).length;
+    return found > 0 && h(`b.te-is-${severity}`, `${mark} ${count(found, severity)}`);
+  });

@@ -2,9 +2,11 @@
 
 import { h, fill } from "../../static/dom.js";
 
-export const button = (text, onclick, more = {}) => h("button.te-button", { type: "button", onclick, ...more }, text);
+export const button = (text, onclick, more = {}) =>
+  h("button.te-button", { type: "button", onclick, ...more }, text);
 export const empty = (...text) => h("div.te-nothing", text);
-export const problem = (part) => (part.absent ? empty(part.error) : h("div.te-error", { role: "alert" }, part.error));
+export const problem = (part) =>
+  part.absent ? empty(part.error) : h("div.te-error", { role: "alert" }, part.error);
 export const lineOf = (place) => place?.split(":")[1];
 export const whole = (n) => n.toLocaleString("en");
 export const size = (n) => (n < 1024 ? `${n} B` : `${+(n / 1024).toFixed(1)} KiB`);
@@ -13,7 +15,11 @@ export const size = (n) => (n < 1024 ? `${n} B` : `${+(n / 1024).toFixed(1)} KiB
 export function menu(label, options, value, onChange, shown = label) {
   const pairs = options.map((option) => (Array.isArray(option) ? option : [option, option]));
   const onchange = () => onChange(pairs[select.selectedIndex][0]);
-  const select = h("select.te-menu", { "aria-label": label, onchange }, pairs.map(([, text]) => h("option", text)));
+  const select = h(
+    "select.te-menu",
+    { "aria-label": label, onchange },
+    pairs.map(([, text]) => h("option", text)),
+  );
   const el = h("label.te-control", shown, select);
   el.set = (chosen) => (select.selectedIndex = pairs.findIndex(([option]) => option === chosen));
   el.set(value);
@@ -37,10 +43,19 @@ export function pressable(el, onPress) {
 export function table(label, columns, items, onPick) {
   const cell = (tag, kind, content) => h(kind ? `${tag}.te-${kind}` : tag, content);
   const rows = items.map((item) => {
-    const row = h("tr", columns.map(([, content, kind]) => cell("td", kind, content(item))));
+    const row = h(
+      "tr",
+      columns.map(([, content, kind]) => cell("td", kind, content(item))),
+    );
     return onPick ? pressable(row, () => onPick(item)) : row;
   });
-  const head = h("thead", h("tr", columns.map(([heading, , kind]) => cell("th", kind === "number" && kind, heading))));
+  const head = h(
+    "thead",
+    h(
+      "tr",
+      columns.map(([heading, , kind]) => cell("th", kind === "number" && kind, heading)),
+    ),
+  );
   const el = h("div.te-table", h("table", { "aria-label": label }, head, h("tbody", rows)));
   el.mark = (chosen, isRelated = () => false) =>
     rows.forEach((row, k) => {
@@ -54,7 +69,8 @@ export function table(label, columns, items, onPick) {
 // Scrolls `box` alone, and never the notebook around it.
 export function reveal(box, el, above = 0) {
   const [outer, inner] = [box.getBoundingClientRect(), el.getBoundingClientRect()];
-  if (inner.top < outer.top + above || inner.bottom > outer.top + box.clientHeight) box.scrollTop += inner.top - outer.top - box.clientHeight / 3;
+  if (inner.top < outer.top + above || inner.bottom > outer.top + box.clientHeight)
+    box.scrollTop += inner.top - outer.top - box.clientHeight / 3;
 }
 
 // Fills `el` with `draw(part)` when the part comes, unless something newer has been asked of it by then.
@@ -68,9 +84,24 @@ export async function whenReady(el, promise, draw, waiting = "Working…") {
 
 export function copyButton(label, text) {
   const el = button(label, async () => {
-    const done = await navigator.clipboard?.writeText(text()).then(() => true, () => false);
+    const done = await navigator.clipboard?.writeText(text()).then(
+      () => true,
+      () => false,
+    );
     el.textContent = done ? "Copied" : "Select it to copy";
     setTimeout(() => (el.textContent = label), 1500);
   });
   return el;
+}
+
+// The item that the selection names; or else the one on show, if it is on the selected line; or else one that is.
+export function chosen(items, { place }, isNamed, shown) {
+  const here = (item) => item?.places.includes(place);
+  const named = items.filter(isNamed);
+  return (
+    (named.includes(shown) ? shown : (named.find(here) ?? named[0])) ??
+    (here(shown) ? shown : items.find(here)) ??
+    shown ??
+    items[0]
+  );
 }

@@ -1,9 +1,13 @@
 // Where a configuration's parts come from (see report.py): Python, or the page itself.
 // A report is { key, get(name) }. `get` gives a promise of the part, which may be { error } or { absent }.
 
-function cached(key, fetch, given = {}) {
+function cached(key, fetch, given = {}, held = []) {
   const parts = new Map(Object.entries(given).map(([name, part]) => [name, Promise.resolve(part)]));
-  return { key, has: (name) => parts.has(name), get: (name) => parts.get(name) ?? parts.set(name, fetch(name)).get(name) };
+  return {
+    key,
+    has: (name) => parts.has(name) || held.includes(name),
+    get: (name) => parts.get(name) ?? parts.set(name, fetch(name)).get(name),
+  };
 }
 
 // Calls `onMove(report)` now and at each move. A late part goes to the report that asked for it, and to no other.
@@ -14,7 +18,10 @@ export function liveReports(state, host, onMove) {
       const wait = { key, name, resolve };
       const settle = (part) => part && ((waiting = waiting.filter((other) => other !== wait)), resolve(part));
       waiting.push(wait);
-      host.ask({ key, part: name }).then(({ part }) => settle(part), (error) => settle({ error: error.message }));
+      host.ask({ key, part: name }).then(
+        ({ part }) => settle(part),
+        (error) => settle({ error: error.message }),
+      );
     });
   function receive({ state: next, key, name, part }) {
     if (next?.move > move) {
@@ -43,9 +50,18 @@ export function keyOf(data, settings) {
 export function storedReport(data, settings) {
   const key = keyOf(data, settings);
   if (!Object.hasOwn(data.configurations, key)) return null;
-  return cached(key, async (name) => {
-    const part = data.parts[data.configurations[key][name]];
-    if (part === undefined) return { absent: true, error: "This copy does not hold that. Run the cell, or save the explorer as a page." };
-    return typeof part === "string" ? inflate(part) : part;
-  });
+  return cached(
+    key,
+    async (name) => {
+      const part = data.parts[data.configurations[key][name]];
+      if (part === undefined)
+        return {
+          absent: true,
+          error: "This copy does not hold that. Run the cell, or save the explorer as a page.",
+        };
+      return typeof part === "string" ? inflate(part) : part;
+    },
+    {},
+    Object.keys(data.configurations[key]),
+  );
 }

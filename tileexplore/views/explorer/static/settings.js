@@ -12,12 +12,17 @@ export function storedControls(data, onMove) {
   const settings = { ...data.start };
   const move = (changes) => onMove(storedReport(data, Object.assign(settings, changes)));
   function build() {
-    const stored = Object.keys(data.configurations).length;
     const control = ({ name, labels, slider: slides }) =>
       slides
-        ? slider(name, labels.length, labels.indexOf(settings[name]), (k) => move({ [name]: labels[k] }), (k) => labels[k].padEnd(4))
+        ? slider(
+            name,
+            labels.length,
+            labels.indexOf(settings[name]),
+            (k) => move({ [name]: labels[k] }),
+            (k) => labels[k].padEnd(4),
+          )
         : menu(name, labels, settings[name], (label) => move({ [name]: label }));
-    fill(el, controls.length > 0 && toolbar(controls.map(control)), data.saved && data.partial && h("div.te-note", `This page holds ${stored} of ${data.total.toLocaleString("en")} configurations: those nearest the one it opens at.`));
+    fill(el, controls.length > 0 && toolbar(controls.map(control)), data.note && h("div.te-note", data.note));
   }
   el.set = (changes) => {
     for (const [name, label] of Object.entries(changes)) {

@@ -1,0 +1,178 @@
+"""The explorer in a saved page, offline."""
+
+import re
+
+import pytest
+
+import tileexplore as te
+from tests.views.browser import click_cell
+from tests.views.explorer.kernels import columns, scale, small_gemm
+from tileexplore.views.bundle import bundle
+
+pytestmark = pytest.mark.browser
+
+
+@pytest.fixture(scope="module")
+def gemm_page(tmp_path_factory):
+    path = tmp_path_factory.mktemp("page") / "gemm.html"
+    small_gemm(swizzle="none", target=["sm_80", "sm_90"]).save(path)
+    return path
+
+
+@pytest.fixture
+def view(page, gemm_page):
+    page.context.set_offline(True)
+    page.goto(gemm_page.as_uri())
+    return page.locator(".te-explorer")
+
+
+def open_tab(view, name):
+    view.get_by_role("tab", name=name).click()
+
+
+def pick_line(view, text):
+    view.get_by_role("group", name="source").locator(".te-line", has_text=text).click()
+
+
+@pytest.mark.parametrize(
+    ("target", "instruction", "line", "opcode"),
+    [("sm_80", "ldmatrix", "te.dot", "LDSM"), ("sm_90", "stmatrix", "te.store", "STSM")],
+)
+def test_click_a_conflict_see_its_lanes_and_sass_and_fix_it(view, expect, target, instruction, line, opcode):
+    view.get_by_label("target").select_option(target)
+    finding = view.locator(".te-finding", has_text=instruction).first
+    finding.locator(".te-message").click()
+    expect(view.get_by_role("group", name="source").locator(".te-on")).to_contain_text(line)
+    expect(view.locator(".te-phase").first.locator(".te-waits")).to_have_text(
+        [f"lane {k}" for k in range(1, 8)]
+    )
+    expect(view.get_by_role("group", name="its SASS")).to_contain_text(opcode)
+    finding.get_by_role("button", name="Apply fix").first.click()
+    expect(view.get_by_label("swizzle")).to_have_value("xor")
+    expect(view.locator("[data-code=bank-conflict]")).to_have_count(0)
+    expect(view.locator(".te-word")).to_have_count(32)
+    expect(view.locator(".te-waits, .te-mark.te-is-warning")).to_have_count(0)
+
+
+def test_a_line_is_lit_in_every_stage(view, expect):
+    pick_line(view, "te.dot")
+    stages = {"Graph": "tile.dot", "Tile": "tile.mma", "CUDA": "mma", "PTX": "mma.sync", "SASS": "HMMA"}
+    for stage, word in stages.items():
+        view.get_by_role("button", name=stage, exact=True).click()
+        listing = view.get_by_role("group", name=f"{stage} listing")
+        expect(listing.locator(".te-on", has_text=word).first).to_be_attached()
+    listing.locator(".te-line", has_text="STG").first.dispatch_event("click")
+    expect(view.get_by_role("group", name="source").locator(".te-on")).to_contain_text("te.store")
+
+
+def test_lane_element_thread_and_bank_are_one_selection(view, expect):
+    open_tab(view, "Banks")
+    view.get_by_role("button", name="lane 19", exact=True).click()
+    selection = view.get_by_role("status", name="selection")
+    expect(selection).to_contain_text("tile a element (3, 8) thread 19 bank 4")
+    open_tab(view, "Layouts")
+    expect(view.locator(".te-readout")).to_contain_text("(3, 8)")
+    canvas = view.get_by_role("application").first.get_attribute("aria-label")
+    click_cell(view, canvas, 21, 10)
+    open_tab(view, "Banks")
+    expect(view.locator(".te-readout")).to_contain_text(re.compile(r"lane 21 .*element \(21, 8\)"))
+    view.get_by_role("tab", name="Banks").press("Escape")
+    expect(selection).to_be_empty()
+
+
+def test_side_by_side_and_the_diff_of_a_pass(view, expect):
+    view.get_by_label("view", exact=True).select_option("side by side")
+    view.get_by_label("left").select_option("Graph")
+    expect(view.get_by_role("group", name="Graph listing")).to_contain_text("tile.dot")
+    expect(view.get_by_role("group", name="SASS listing")).to_contain_text("HMMA")
+    view.get_by_label("view", exact=True).select_option("passes")
+    view.get_by_role("button", name="barriers").click()
+    expect(view.locator(".te-line.te-added").first).to_contain_text("tile.barrier")
+    expect(view.locator(".te-line.te-removed")).to_have_count(0)
+
+
+def test_registers_memory_and_pipeline(view, expect):
+    open_tab(view, "Registers")
+    # 64 x 64 float32 cells over 128 threads.
+    expect(view.get_by_role("row", name=re.compile("^acc"))).to_contain_text("64×64 float323232")
+    expect(view.locator("text.te-reported")).to_contain_text("ptxas")
+    view.get_by_role("tab", name="Registers").press("ArrowRight")
+    expect(view.get_by_role("table", name="shared buffers")).to_contain_text("16,384")
+    expect(view.locator(".te-sector")).to_have_count(16)
+    expect(view.get_by_role("table", name="occupancy")).to_contain_text("the limit")
+    open_tab(view, "Pipeline")
+    expect(view.locator(".te-slot")).to_have_text(
+        ["use 0", "fill 2", "use 2", "", "fill 1", "use 1", "fill 3", "use 3"]
+    )
+    view.locator(".te-slot").first.click()
+    expect(view.get_by_role("group", name="source").locator(".te-on")).to_contain_text("te.dot")
+
+
+def test_pin_compare_copy_and_export(view, page, expect):
+    view.get_by_role("button", name="Pin").click()
+    view.get_by_role("button", name="Apply fix").first.click()
+    expect(view.locator("[data-figure=conflicts]")).to_contain_text("nonewas 8-way")
+    open_tab(view, "Compare")
+    expect(view.get_by_role("row", name="swizzle")).to_have_text("swizzlenonexor")
+    expect(view.locator(".te-line.te-added").first).to_contain_text("swizzle=(3, 3, 3)")
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    view.get_by_role("button", name="Copy call").click()
+    expect(view.get_by_role("button", name="Copied")).to_be_visible()
+    assert page.evaluate("navigator.clipboard.readText()").endswith('swizzle="xor", target="sm_80")')
+    with page.expect_download() as download:
+        view.get_by_role("button", name="Export CUDA").click()
+    expected = small_gemm(swizzle="xor", target="sm_80").compiled.cuda_source.standalone()
+    assert (download.value.suggested_filename, download.value.path().read_text()) == ("gemm.cu", expected)
+
+
+def test_a_fix_in_the_source_is_shown_as_an_edit(saved, expect):
+    view = saved(te.show(columns.compile(*columns.example_arguments())))
+    view.locator("[data-code=bank-conflict]").get_by_role("button", name="Apply fix").first.click()
+    expect(view.locator(".te-edit:visible .te-removed")).to_contain_text('swizzle="none"')
+    expect(view.locator(".te-edit:visible .te-added")).to_contain_text("te.shared((32, 32)")
+
+
+def test_failed_and_missing_configurations_leave_the_page_working(page, tmp_path, expect):
+    te.explore(scale, BM=[32, -1, 64]).save(tmp_path / "page.html", limit=2)
+    page.goto((tmp_path / "page.html").as_uri())
+    expect(page.get_by_role("group", name="source")).to_contain_text("</script><img src=x")
+    page.get_by_label("BM").press("ArrowRight")
+    expect(page.locator("[data-code=configuration]")).to_contain_text("-1")
+    for tab in ("Layouts", "Banks", "Registers", "Memory", "Pipeline", "IR"):
+        open_tab(page, tab)
+        expect(page.get_by_role("tabpanel").get_by_role("alert")).to_contain_text("-1")
+    page.get_by_label("BM").press("ArrowRight")
+    page.get_by_role("button", name="Go back").click()
+    expect(page.get_by_role("group", name="Tile listing")).to_contain_text("32x64")
+
+
+def test_the_notebook_copy_works_with_no_kernel(page, expect):
+    page.set_content(small_gemm(swizzle="none", target="sm_80").html())
+    page.locator(".te-message").first.click()
+    expect(page.locator(".te-waits")).to_have_count(28)
+    expect(page.locator(".te-sass")).to_contain_text("Run the cell")
+
+
+def test_a_stale_answer_never_replaces_a_newer_one(page, expect):
+    explorer = te.explore(scale, warps=[2, 4])
+    old, old_machine = explorer.answer({}), explorer._report.part("machine")
+    explorer.set(warps=4)
+    new = explorer.answer({})
+    new["state"]["parts"].pop("machine", None)
+    page.set_content("<div></div>")
+    script = f"""(data) => {{ {bundle(explorer.module)}
+        window.asked = [];
+        const ask = async (message) => (asked.push(message.key), {{}});
+        const host = {{live: true, listen: (callback) => (window.send = callback), ask}};
+        start(document.querySelector("div"), data, host);
+    }}"""
+    page.evaluate(script, explorer.data)
+    page.wait_for_function("asked.includes('')")
+    for message in (new, {"key": "", "name": "machine", "part": old_machine}, old):
+        page.evaluate("message => send(message)", message)
+    page.wait_for_function("asked.includes('warps=4')")
+    expect(page.locator("[data-figure=threads]")).to_contain_text("128")
+    expect(page.locator("[data-figure=registers]")).to_contain_text("predicted")
+    late = {"key": "warps=4", "name": "machine", "part": explorer._report.part("machine")}
+    page.evaluate("message => send(message)", late)
+    expect(page.locator("[data-figure=registers]")).to_contain_text("ptxas")

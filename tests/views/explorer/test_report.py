@@ -1,0 +1,89 @@
+"""The parts of a report, against the compiled program that they describe."""
+
+import pytest
+
+import tileexplore as te
+from tests.views.explorer.kernels import doubled, scale, small_gemm
+from tileexplore.bench import nsight
+from tileexplore.errors import DeviceError
+from tileexplore.kernels.registry import LIBRARY
+from tileexplore.passes import barriers
+from tileexplore.passes.swizzle import bank_instruction
+from tileexplore.runtime import compiled
+from tileexplore.views.view import to_json
+
+
+def report_of(explorer):
+    return explorer._report
+
+
+@pytest.mark.parametrize("name", LIBRARY)
+def test_every_library_kernel_has_every_static_part(name):
+    report = report_of(te.explore(LIBRARY[name].kernel, *LIBRARY[name].specs()))
+    parts = {name: report.part(name) for name in report.part_names(everything=False)}
+    assert {name: part["error"] for name, part in parts.items() if "error" in part} == {}
+    assert parts["summary"]["figures"] and to_json(parts)
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_90"])
+@pytest.mark.parametrize("swizzle", ["none", "xor"])
+def test_the_lanes_drawn_cost_what_the_bank_model_says(target, swizzle):
+    report = report_of(small_gemm(target=target, swizzle=swizzle))
+    accesses = report.part("banks")["accesses"]
+    assert any(access["ways"] > 1 for access in accesses) == (swizzle == "none")
+    for k, access in enumerate(accesses):
+        data = report.part(f"access/{k}")
+        for pattern, base, *_ in (each for warp in data["instructions"] for each in warp):
+            lanes = data["patterns"][pattern]["lanes"]
+            addresses = {lane[0]: base + lane[4] for lane in lanes}
+            cost = te.hardware.wavefronts(
+                bank_instruction(access["instruction"]), map(addresses.get, range(32))
+            )
+            assert len({(phase, wavefront) for _, phase, wavefront, *_ in lanes}) == cost
+            assert [lane[3] for lane in lanes] == [address // 4 % 32 for address in addresses.values()]
+
+
+@pytest.mark.parametrize("stage", compiled.STAGES)
+def test_every_stage_ties_a_helper_to_its_line_and_its_call(stage):
+    report = report_of(te.explore(scale, BM=32))
+    listing = report.part(f"listing/{stage}")
+    chain = [f"1:{doubled.__code__.co_firstlineno + 1}", f"0:{scale.source.first_line + 4}"]
+    lines = [
+        text
+        for text, at in zip(listing["lines"], listing["at"], strict=True)
+        if listing["places"][at] == chain
+    ]
+    assert any(word in line.lower() for line in lines for word in ("mul", "add", "*"))
+    assert report.part("summary")["sources"][1]["lines"] == ["def doubled(x):", "    return x * 2"]
+
+
+def test_every_pass_is_described_and_the_last_gives_thread_ir():
+    explorer = small_gemm(target="sm_90")
+    passes = report_of(explorer).part("passes")["passes"]
+    helps = {each["name"]: each["help"] for each in passes}
+    assert all(helps.values()) and barriers.__doc__.startswith(helps["barriers"])
+    last = [each["listing"] for each in passes if each["listing"]][-1]
+    assert last["lines"] == explorer.compiled.inspect_ir("thread").splitlines()
+
+
+def test_without_nvidia_tools_everything_static_still_works(monkeypatch):
+    def missing(*_):
+        raise DeviceError("NVRTC is missing")
+
+    monkeypatch.setattr(compiled, "cached_binary", missing)
+    explorer = te.explore(scale, BM=24)
+    assert report_of(explorer).part("machine") == {"error": "NVRTC is missing"}
+    resources = explorer.record()["resources"]
+    assert resources["registers"] is None and resources["registers_estimate"] > 0
+
+
+def test_measured_wavefronts_keep_their_line(monkeypatch):
+    report = report_of(small_gemm(target="sm_80"))
+    access, given = report.analysis.banks[0], []
+    profile = nsight.Profile(
+        "a stand-in", (), (nsight.LineCount(access.loc, access.kind, 7, access.wavefronts),)
+    )
+    monkeypatch.setattr(nsight, "measure", lambda *args: given.extend(args) or profile)
+    (line,) = report.part("measured")["lines"]
+    assert (line["places"], line["measured"]) == ([f"0:{access.loc.line}"], 7)
+    assert given[0] is report.compiled and len(given) == 4

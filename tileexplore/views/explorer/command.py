@@ -1,0 +1,117 @@
+"""The body of `tileexplore report`."""
+
+from __future__ import annotations
+
+import argparse
+import ast
+import importlib.util
+import itertools
+import json
+import re
+import sys
+import traceback
+from math import prod
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+from tileexplore.errors import ArgumentError, TileError
+from tileexplore.kernels.registry import find_entry
+from tileexplore.runtime.kernel import Kernel
+from tileexplore.runtime.spec import spec
+from tileexplore.views.explorer import export
+from tileexplore.views.explorer.explorer import explore
+from tileexplore.views.picture import checked_integer, counted
+
+
+def report(args: argparse.Namespace) -> int:
+    limit = checked_integer("--limit", args.limit, 1, 4096)
+    kernel, arguments = _subject(args)
+    options = {name: values if len(values) > 1 else values[0] for name, values in args.option}
+    lists = {name: values for name, values in options.items() if isinstance(values, list)}
+    if (total := prod(map(len, lists.values()))) > limit and (args.strict or args.json or not args.output):
+        raise ArgumentError(f"the options make {total} configurations, but --limit is {limit}: raise it")
+    explorer = explore(kernel, *arguments, **options)
+    if args.output:
+        explorer.save(args.output, limit)
+        print(f"Wrote {args.output}", file=sys.stderr)
+    records = []
+    for values in itertools.islice(itertools.product(*lists.values()), limit):
+        explorer.set(**dict(zip(lists, values, strict=True)))
+        records.append(explorer.record())
+        if not args.json and not args.output:
+            print(export.as_text(records[-1]), flush=True)
+    if args.json:
+        print(json.dumps({"format": export.FORMAT, "version": export.VERSION, "reports": records}, indent=2))
+    serious = [found for record in records for found in record["findings"] if found["severity"] != "note"]
+    if not any(record["resources"] for record in records):
+        print(f"{records[0]['kernel']} does not compile: {serious[0]['message']}", file=sys.stderr)
+        return 1
+    if args.strict and serious:
+        print(f"--strict: {counted(len(serious), 'finding')} of warning or worse", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _subject(args: argparse.Namespace) -> tuple[Kernel, list[Any]]:
+    given = [_argument(text) for text in args.argument]
+    if ":" not in args.kernel:
+        if args.kernel.endswith(".py"):
+            raise ArgumentError(f"expected file.py:name, but {args.kernel!r} names no kernel")
+        entry = find_entry(args.kernel)
+        if given and (args.shape or args.dtype):
+            raise ArgumentError("give either --argument, or --shape and --dtype")
+        return entry.kernel, given or entry.specs(args.shape, args.dtype)
+    if args.shape or args.dtype:
+        raise ArgumentError("--shape and --dtype are for library kernels: use --argument 1024x1024:float16")
+    kernel = _load(*args.kernel.rsplit(":", 1))
+    try:
+        return kernel, given or ([] if kernel.latest else kernel.example_arguments())
+    except ArgumentError:
+        raise ArgumentError(
+            f"nothing says what the arguments of {kernel.source.name} are: annotate them with te.spec, "
+            "or give --argument for each, as in --argument 1024x1024:float16 --argument 0.5"
+        ) from None
+
+
+def _argument(text: str) -> Any:
+    if found := re.fullmatch(r"(\d+(?:x\d+)*):(\w+)", text):
+        return spec(map(int, found[1].split("x")), found[2])
+    try:
+        if isinstance(number := ast.literal_eval(text), int | float):
+            return number
+    except (ValueError, SyntaxError):
+        pass
+    raise ArgumentError(f"--argument must be a tensor such as 1024x1024:float16, or a number, got {text!r}")
+
+
+def _load(file: str, name: str) -> Kernel:
+    """Imports the file, so code under `if __name__ == "__main__"` does not run."""
+    path = Path(file).expanduser()
+    found = importlib.util.spec_from_file_location("__kernels__", path) if path.is_file() else None
+    if found is None or found.loader is None:
+        raise ArgumentError(f"expected a Python file, got {file!r}")
+    module = sys.modules[found.name] = importlib.util.module_from_spec(found)
+    sys.path.insert(0, str(path.resolve().parent))
+    stdout, sys.stdout = sys.stdout, sys.stderr  # what the file prints must not spoil --json
+    try:
+        found.loader.exec_module(module)
+    except TileError:
+        raise
+    except Exception as error:
+        lines = [
+            frame.lineno
+            for frame in traceback.extract_tb(error.__traceback__)
+            if frame.filename == found.origin
+        ]
+        where = f", at line {lines[-1]}" if lines else ""
+        raise TileError(f"{file} did not import{where}: {type(error).__name__}: {error}") from None
+    finally:
+        sys.stdout = stdout
+    kernel = getattr(module, name, None)
+    if isinstance(kernel, FunctionType):
+        return Kernel(kernel, {})
+    if not isinstance(kernel, Kernel):
+        known = [key for key, value in vars(module).items() if isinstance(value, Kernel)]
+        raise ArgumentError(f"{file} has no kernel {name!r}. Its kernels are: {', '.join(known) or 'none'}")
+    return kernel

@@ -1,0 +1,143 @@
+"""A report for programs and for terminals. docs/explorer.md lists the fields, which `VERSION` covers."""
+
+from __future__ import annotations
+
+import math
+import textwrap
+from dataclasses import asdict
+from typing import Any
+
+from tileexplore.diagnostics import Diagnostic
+from tileexplore.views.explorer.banks import ways
+from tileexplore.views.explorer.controls import as_code
+from tileexplore.views.explorer.report import Report
+from tileexplore.views.view import Data
+
+FORMAT, VERSION = "tileexplore report", 1
+_WIDTH = 100
+
+
+def record(report: Report) -> Data:
+    """It waits for ptxas, and for each fix to be tried."""
+    machine, summary = report.part("machine"), report.part("summary")
+    before, after = (
+        {figure["name"]: figure["value"] for figure in (summary | part)["figures"]}
+        for part in (summary, machine)
+    )
+    analysis = report.analysis if before else None
+    resources = before and {
+        "registers_estimate": before["registers"],
+        "registers": None if after["spills"] is None else after["registers"],
+        "spill_bytes": after["spills"],
+        "shared_bytes": after["shared"],
+        "threads": after["threads"],
+        "blocks_per_sm": after["blocks/SM"],
+    }
+    return {
+        "kernel": report.variants.kernel.source.name,
+        "call": summary["call"],
+        "settings": _plain(report.settings),
+        "resources": resources or None,
+        "findings": [_finding(found) for found in report.diagnostics()],
+        "shared_accesses": [
+            {**_access(each), "wavefronts": each.wavefronts, "ideal": each.ideal, "ways": ways(each)}
+            for each in (analysis.banks if analysis else ())
+        ],
+        "global_accesses": [
+            {**_access(each), "sectors": each.sectors, "ideal": each.ideal}
+            for each in (analysis.sectors if analysis else ())
+        ],
+    }
+
+
+def _plain(settings: Any) -> Data:
+    """A value that JSON lacks is given as code."""
+
+    def is_json(value: Any) -> bool:
+        return type(value) in (int, bool, str, type(None)) or (type(value) is float and math.isfinite(value))
+
+    return {name: value if is_json(value) else as_code(value) for name, value in settings.items()}
+
+
+def _access(report: Any) -> Data:
+    line = report.loc.line if report.loc else None
+    return {"line": line, "tile": report.tile, "kind": report.kind, "instruction": report.instruction}
+
+
+def _finding(found: Diagnostic) -> Data:
+    return {
+        "code": found.code,
+        "severity": found.severity,
+        "message": found.message,
+        "file": found.loc.file if found.loc else None,
+        "line": found.line,
+        "source": found.loc.text.strip() if found.loc else None,
+        "tile": found.tile,
+        "fixes": [
+            {
+                "description": fix.description,
+                "changes": _plain(fix.changes),
+                "edit": fix.edit and asdict(fix.edit),
+                "gain": fix.gain,
+                "cost": fix.cost,
+            }
+            for fix in found.fixes
+        ],
+    }
+
+
+def as_text(record: Data) -> str:
+    blocks = [[record["call"]]]
+    if resources := record["resources"]:
+        rows = [
+            ["registers", resources["registers_estimate"], "predicted"],
+            ["registers", resources["registers"], "ptxas"],
+            ["bytes spilled", resources["spill_bytes"], "ptxas"],
+            ["bytes of shared memory", resources["shared_bytes"], "compiler"],
+            ["threads", resources["threads"], "compiler"],
+            ["blocks per SM", resources["blocks_per_sm"], "predicted"],
+        ]
+        blocks.append(_table(rows))
+    for key, title, count in (
+        ("shared_accesses", "Shared", "wavefronts"),
+        ("global_accesses", "Global", "sectors"),
+    ):
+        columns = ["line", "tile", "kind", "instruction", count, "ideal"]
+        if rows := [[access[column] for column in columns] for access in record[key]]:
+            blocks.append([f"{title} memory (predicted)", *_table([columns, *rows])])
+    blocks += [_finding_text(found) for found in record["findings"]] or [["No findings."]]
+    return "\n\n".join("\n".join(block) for block in blocks) + "\n"
+
+
+def _table(rows: list[list[Any]]) -> list[str]:
+    texts = [
+        ["?" if cell is None else f"{cell:,}" if isinstance(cell, int) else cell for cell in row]
+        for row in rows
+    ]
+    widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
+    aligns = [
+        ">" if any(isinstance(cell, int) for cell in column) else "<" for column in zip(*rows, strict=True)
+    ]
+    return [
+        "".join(
+            f"  {text:{align}{width}}" for text, align, width in zip(row, aligns, widths, strict=True)
+        ).rstrip()
+        for row in texts
+    ]
+
+
+def _finding_text(found: Data) -> list[str]:
+    def wrapped(text: str) -> list[str]:
+        return textwrap.wrap(
+            text, _WIDTH, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False
+        )
+
+    where = f"{found['file']}:{found['line']}: " if found["file"] else ""
+    lines = [f"{where}{found['severity']} [{found['code']}]"]
+    lines += [f"    {found['source']}"] if found["source"] else []
+    lines += wrapped(found["message"])
+    for fix in found["fixes"]:
+        lines += wrapped(f"Fix: {fix['description']}: {fix['gain']}; {fix['cost']}")
+        for sign, side in (("-", "old"), ("+", "new")) if fix["edit"] else ():
+            lines += [f"    {sign} {line}" for line in fix["edit"][side]]
+    return lines

@@ -1,0 +1,350 @@
+// The Banks tab: one warp's instruction on the 32 banks, phase by phase, with the cells and the SASS behind it.
+
+import { h, fill, caption } from "../../static/dom.js";
+import { range, tuple, count } from "../../static/numbers.js";
+import { toolbar, slider, legend, key, readout } from "../../static/controls.js";
+import { grid } from "../../static/grid.js";
+import { code, rowsOf } from "./code.js";
+import { listingOf, waitingFor } from "./ir.js";
+import { button, table, chosen, empty, whenReady, pressable, lineOf, whole } from "./parts.js";
+
+const BANKS = 32;
+const WARP = 32;
+
+// The lanes of one instruction, unpacked from access_data in banks.py.
+function instruction(data, warp, step) {
+  const [pattern, base, ...corner] = data.instructions[warp][step];
+  const { phases, lanes } = data.patterns[pattern];
+  const unpack = ([lane, phase, wavefront, bank, address, ...cell]) => ({
+    lane,
+    phase,
+    wavefront,
+    bank,
+    address: base + address,
+    cell: cell.map((x, k) => x + corner[k]),
+  });
+  return { phases, lanes: lanes.map(unpack) };
+}
+
+const covers = (data, { cell }, element) =>
+  cell.every((x, k) => element[k] >= x && element[k] < x + (k === data.along ? data.vector : 1));
+const span = (low, length) => (length > 1 ? `${low}–${low + length - 1}` : `${low}`);
+
+// A box is a word, or run of words, with the lanes that want it. Boxes in one column take turns.
+function bankPicture({ phases, lanes }, width, onHover, onPick) {
+  const words = new Map();
+  for (const lane of lanes) {
+    const word = `${lane.phase} ${lane.address >> 2}`;
+    words.set(word, [...(words.get(word) ?? []), lane]);
+  }
+  const boxes = [...words.values()].map((sharing) => {
+    const [{ lane, wavefront, bank }] = sharing;
+    const el = h(
+      wavefront ? "div.te-word.te-waits" : "div.te-word",
+      {
+        role: "button",
+        "aria-label": `lane ${sharing.map((each) => each.lane).join(", ")}`,
+        style: `grid-area: ${wavefront + 1} / ${bank + 1} / auto / span ${width}`,
+        onpointerenter: () => onHover(sharing[0]),
+        onpointerleave: () => onHover(null),
+        onfocus: () => onHover(sharing[0]),
+        onblur: () => onHover(null),
+      },
+      `${width > 2 ? "lane " : ""}${lane}${sharing.length > 1 ? "+" : ""}`,
+    );
+    return { sharing, el: pressable(el, () => onPick(sharing[0])) };
+  });
+  const ruler = range(BANKS).map((bank) => h("span", `${bank}`));
+  const tall = phases.reduce((a, b) => a + b, 0) > 12;
+  const el = h(
+    tall ? "div.te-banks.te-tall" : "div.te-banks",
+    { role: "group", "aria-label": "lanes on banks" },
+    h("div.te-note", "bank"),
+    h("div.te-bank-row.te-ruler", ruler),
+    phases.map(
+      (cost, phase) =>
+        cost > 0 && [
+          h("div", h("div", `phase ${phase}`), cost > 1 && h("div.te-bad", `${cost}-way`)),
+          h(
+            "div.te-bank-row.te-phase",
+            boxes.filter((box) => box.sharing[0].phase === phase).map((box) => box.el),
+          ),
+        ],
+    ),
+  );
+  el.mark = (lane, bank) => {
+    for (const { sharing, el: box } of boxes)
+      box.setAttribute(
+        "aria-pressed",
+        sharing.some((each) => each.lane === lane?.lane),
+      );
+    ruler.forEach((label, k) => label.classList.toggle("te-on", k === bank));
+  };
+  return el;
+}
+
+// The buffer's last two dimensions around the cells that the lanes point at.
+function cellPicture(data, lanes, focus, onHover, onPick) {
+  const rank = data.shape.length;
+  const at = (cell) => [rank > 1 ? cell[rank - 2] : 0, cell[rank - 1]];
+  const extent = data.along === rank - 2 ? [data.vector, 1] : [1, data.vector];
+  const bounds = [0, 1].map((k) => {
+    const [starts, side] = [lanes.map((lane) => at(lane.cell)[k]), at(data.shape)[k] || 1];
+    const length = Math.min(
+      side,
+      Math.max(Math.max(...starts) + extent[k] - Math.min(...starts), [16, 32][k]),
+      256,
+    );
+    return { low: Math.min(Math.min(...starts), side - length), length };
+  });
+  const box = (lane) => [...at(lane.cell).map((x, k) => x - bounds[k].low), ...extent];
+  const owners = new Map();
+  for (const lane of [...lanes].reverse()) {
+    const [r, c] = box(lane);
+    for (const k of range(data.vector)) owners.set(`${extent[0] > 1 ? [r + k, c] : [r, c + k]}`, lane);
+  }
+  return grid({
+    name: "cells of the buffer",
+    rows: bounds[0].length,
+    cols: bounds[1].length,
+    chars: 0,
+    maxHeight: 170,
+    cellSize: [14, 11],
+    rowLabel: (r) => `${r + bounds[0].low}`,
+    colLabel: (c) => `${c + bounds[1].low}`,
+    cell(r, c, theme) {
+      const lane = owners.get(`${r},${c}`);
+      return lane
+        ? { fill: theme.category(lane.wavefront ? 1 : 0, 8), group: lane.lane }
+        : { fill: theme.plain };
+    },
+    overlay: (pen) => focus() && pen.boxes([box(focus())]),
+    onHover: (cell) => onHover(owners.get(`${cell}`) ?? null),
+    onPick: (cell) => owners.has(`${cell}`) && onPick(owners.get(`${cell}`)),
+  });
+}
+
+function sassOf(app, access) {
+  const el = h("div.te-sass");
+  whenReady(
+    el,
+    app.machine.then(() => listingOf(app.report, "SASS")),
+    (part) => {
+      const rows = rowsOf(part).filter(
+        (row) => row.places[0] === access.places[0] && row.text.includes(` ${access.opcode}`),
+      );
+      const open = () => (app.select({ ...app.selection, place: access.places[0] }), app.openListing("SASS"));
+      return rows.length
+        ? code(
+            "its SASS",
+            rows.map((row) => ({ ...row, text: row.text.replace(/^\s*\/\*\w+\*\/\s*/, "") })),
+            "sass",
+            open,
+          )
+        : empty(`ptxas ties no ${access.opcode} to this line.`);
+    },
+    waitingFor("SASS"),
+  );
+  return el;
+}
+
+function accessView(app, access, data) {
+  let [[warp, step], now, hovered, banks, cells] = [data.worst, null, null, null, null];
+  const width = Math.ceil(data.bytes / 4);
+  const [bankBox, cellBox, verdict] = [h("div"), h("div"), h("span.te-matches")];
+  const sharing = h("span.te-note", "+ lanes share the word");
+  const line = readout("Point at a lane to see its address. Click it to follow it into the other views.");
+  const sameBuffer = () => app.selection.element && app.selection.tile === access.tile;
+  const picked = () =>
+    now.lanes.find((lane) => warp * WARP + lane.lane === app.selection.thread) ??
+    (sameBuffer() && now.lanes.find((lane) => covers(data, lane, app.selection.element)));
+  const focus = () => hovered ?? (picked() || null);
+  const hover = (lane) => ((hovered = lane), refresh());
+  const pick = (lane) =>
+    app.select({
+      place: access.places[0],
+      access: access.id,
+      tile: access.tile,
+      element: lane.cell,
+      shape: data.shape,
+      thread: warp * WARP + lane.lane,
+      bank: lane.bank,
+    });
+  function refresh() {
+    const lane = focus();
+    const rivals = lane
+      ? now.lanes.filter(
+          (other) =>
+            other.phase === lane.phase && other.bank === lane.bank && other.wavefront !== lane.wavefront,
+        )
+      : [];
+    line.set(
+      ...(lane
+        ? [
+            ["lane", lane.lane],
+            ["thread", warp * WARP + lane.lane],
+            ["element", tuple(lane.cell)],
+            ["byte", lane.address],
+            [width > 1 ? "banks" : "bank", span(lane.bank, width)],
+            rivals.length > 0 && [
+              "collides with",
+              rivals
+                .slice(0, 8)
+                .map((other) => other.lane)
+                .join(", ") + (rivals.length > 8 ? ", …" : ""),
+            ],
+          ]
+        : []),
+    );
+    banks.mark(lane, lane?.bank ?? app.selection.bank);
+    cells?.refresh();
+  }
+  function build() {
+    now = instruction(data, warp, step);
+    const [cost, ideal] = [now.phases.reduce((a, b) => a + b, 0), now.phases.filter(Boolean).length];
+    fill(
+      verdict,
+      h(cost > ideal ? "b.te-bad" : "b.te-good", count(cost, "wavefront")),
+      cost > ideal ? `where ${ideal} would do` : "which is the fewest possible",
+    );
+    fill(bankBox, (banks = bankPicture(now, width, hover, pick)));
+    fill(cellBox, (cells = now.lanes.length ? cellPicture(data, now.lanes, focus, hover, pick) : null));
+    sharing.hidden = !banks.textContent.includes("+");
+    hovered = null;
+    refresh();
+  }
+  const steps = data.instructions[0].length;
+  const warps = slider("warp", data.instructions.length, warp, (k) => ((warp = k), build()));
+  const stepper = slider("instruction", steps, step, (k) => ((step = k), build()));
+  const el = h(
+    "div.te-stack",
+    toolbar(data.instructions.length > 1 && warps, steps > 1 && stepper, verdict),
+    h(
+      "div.te-row",
+      h(
+        "div.te-stack.te-wide",
+        bankBox,
+        legend(
+          key("var(--te-c0)", "first wavefront of its phase"),
+          key("var(--te-c1)", "waits for the lanes above it"),
+          sharing,
+        ),
+      ),
+      h(
+        "div.te-stack.te-narrow",
+        h("div", caption(`Cells of ${access.name}`, "that these lanes point at"), cellBox),
+        h(
+          "div",
+          caption("SASS", `${access.opcode} on line ${lineOf(access.places[0])}`),
+          sassOf(app, access),
+        ),
+      ),
+    ),
+    line,
+  );
+  // Goes to the instruction that holds the selected element, or else to the selected thread's warp.
+  el.follow = () => {
+    const { element, thread } = app.selection;
+    const own = thread == null ? null : Math.floor(thread / WARP);
+    const holds = ([w, s]) =>
+      (own === null || w === own) &&
+      instruction(data, w, s).lanes.some((lane) => covers(data, lane, element));
+    const all = () => range(data.instructions.length).flatMap((w) => range(steps).map((s) => [w, s]));
+    const next = (sameBuffer() && [[warp, step], ...all()].find(holds)) || [
+      own !== null && own < data.instructions.length ? own : warp,
+      step,
+    ];
+    if (now && `${next}` === `${[warp, step]}`) return refresh();
+    [warp, step] = next;
+    warps.set(warp);
+    stepper.set(step);
+    build();
+  };
+  el.follow();
+  return el;
+}
+
+// One line on why nothing is measured; or a button that measures; or what Nsight Compute counted.
+function measuring(app) {
+  const el = h("div.te-note");
+  const show = ({ device, lines }) =>
+    h(
+      "div.te-stack",
+      `Measured by Nsight Compute on the ${device}.`,
+      table(
+        "measured wavefronts",
+        [
+          ["line", (each) => lineOf(each.places[0]), "number"],
+          ["access", (each) => each.kind],
+          ["measured", (each) => whole(each.measured), "number"],
+          ["predicted", (each) => whole(each.predicted), "number"],
+        ],
+        lines,
+      ),
+    );
+  const measure = () => whenReady(el, app.report.get("measured"), show, "Nsight Compute is running…");
+  app.report.get("profiler").then(({ why, error }) => {
+    if (app.report.has("measured")) measure();
+    else
+      fill(
+        el,
+        why ??
+          (error || !app.live
+            ? "Wavefronts are predicted, not measured."
+            : button("Measure with Nsight Compute", measure)),
+      );
+  });
+  return el;
+}
+
+export function banksTab(root, app) {
+  let follow = () => {};
+  whenReady(root, app.report.get("banks"), ({ accesses }) => {
+    if (!accesses.length)
+      return empty(
+        "No lane of this kernel reads or writes shared memory. TMA and wgmma reach it without lanes, and do not conflict.",
+      );
+    const box = h("div");
+    let [shown, view] = [null, null];
+    const list = table(
+      "shared accesses",
+      [
+        ["line", (access) => lineOf(access.places[0]), "number"],
+        ["tile", (access) => access.name, "name"],
+        ["access", (access) => access.kind],
+        ["instruction", (access) => access.instruction, "name"],
+        ["wavefronts, in all blocks", (access) => whole(access.wavefronts), "number"],
+        ["ideal", (access) => whole(access.ideal), "number"],
+        [
+          "conflict",
+          (access) => (access.ways > 1 ? h("span.te-bad", `${access.ways}-way`) : h("span.te-good", "none")),
+        ],
+      ],
+      accesses,
+      (access) => (
+        open(access),
+        app.select({ place: access.places[0], access: access.id, tile: access.tile })
+      ),
+    );
+    function open(access) {
+      if (access === shown) return view?.follow();
+      [shown, view] = [access, null];
+      whenReady(
+        box,
+        app.report.get(`access/${accesses.indexOf(access)}`),
+        (data) => (view = accessView(app, access, data)),
+      );
+    }
+    const worstFirst = [...accesses].sort((a, b) => b.ways - a.ways);
+    follow = () => {
+      const { access: id, tile, place } = app.selection;
+      open(
+        chosen(worstFirst, app.selection, (access) => (id ? access.id === id : access.tile === tile), shown),
+      );
+      list.mark(shown, (access) => access.places.includes(place));
+    };
+    follow();
+    return h("div.te-stack", list, box, measuring(app));
+  });
+  return () => follow();
+}
