@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import threading
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -35,6 +35,7 @@ from tileexplore.runtime.resources import Resources
 
 if TYPE_CHECKING:
     from tileexplore.runtime.kernel import Kernel
+    from tileexplore.runtime.stages import StageCheck
 
 STAGES = ("graph", "schedule", "tile", "thread", "cuda", "ptx", "sass")
 _KEPT_ANALYSES = 4
@@ -69,6 +70,26 @@ class CompiledKernel:
     def __call__(self, /, *args: Any, **keywords: Any) -> None:
         """Runs on arguments of the ranks and dtypes that it was compiled for. It takes `backend=` too."""
         self.kernel.run(args, keywords, self)
+
+    def check(
+        self,
+        /,
+        *args: Any,
+        find_nan: bool = False,
+        seed: int = 0,
+        blocks: Iterable[int] | None = None,
+        **named: Any,
+    ) -> StageCheck:
+        """Runs copies of a call's arguments through each stage, and names the first that goes wrong.
+
+        `find_nan`, `seed` and `blocks` go to the simulator. With `blocks`, only the simulator runs.
+        """
+        from tileexplore.runtime.stages import check_stages
+
+        with pointing_at_caller():
+            call = self.kernel._bind_to(self, args, named)
+            fits = call.parameters == self.parameters and self.graph.is_current()
+            return check_stages(self if fits else self.kernel._compile(call), call, find_nan, seed, blocks)
 
     def __repr__(self) -> str:
         chosen = {name: value for name, value in vars(self.options).items() if value not in (None, "auto")}
