@@ -98,13 +98,16 @@ def time_passes():
     time_pass("15 grids that read one tensor, in any order", fifteen, matrix, stack, CHAINED=False)
 
 
-def time_kernel(torch, title, kernel, inputs, expected):
+def time_kernel(torch, title, kernel, inputs, expected, **options):
     """Checks both ways against torch, and one against the other bit for bit, before it times them."""
-    outputs = {option: [torch.full_like(each, torch.nan) for each in expected] for option in (False, None)}
-    calls = [partial(kernel, *inputs, *outputs[option], fuse=option) for option in outputs]
+    outputs = [[torch.full_like(each, torch.nan) for each in expected] for _ in range(2)]
+    calls = [
+        partial(kernel, *inputs, *outputs[0], fuse=False),
+        partial(kernel, *inputs, *outputs[1], **options),
+    ]
     for call in calls:
         call()
-    for apart, fused, wanted in zip(outputs[False], outputs[None], expected, strict=True):
+    for apart, fused, wanted in zip(*outputs, expected, strict=True):
         torch.testing.assert_close(apart, wanted, rtol=2e-2, atol=2e-2)
         assert torch.equal(apart, fused), title
     off, on = time_interleaved(calls)
@@ -128,7 +131,8 @@ def time_kernels(torch):
     time_kernel(
         torch, "row maximum, then subtract (partial prefix)", subtract_max, [x], [top, x - top[:, None]]
     )
-    time_kernel(torch, "GEMM 8192x8192x512, then ReLU", gemm_relu, [a, b], [c, c.relu()])
+    for title, stages in (("GEMM, then ReLU, with fuse=True", None), ("the same, with stages=4", 4)):
+        time_kernel(torch, title, gemm_relu, [a, b], [c, c.relu()], fuse=True, stages=stages)
 
 
 if __name__ == "__main__":

@@ -251,7 +251,7 @@ def multiply(A, B, i, j):
     return acc
 
 
-def test_an_epilogue_joins_its_gemm(run):
+def test_an_epilogue_joins_its_gemm_when_asked_to(run):
     @te.kernel
     def gemm_relu(A, B, C, D):
         for i, j in te.grid(te.cdiv(C.shape[0], 64), te.cdiv(C.shape[1], 64)):
@@ -261,7 +261,8 @@ def test_an_epilogue_joins_its_gemm(run):
 
     a, b = whole(72, 64), whole(64, 56)
     c, d = poisoned(72, 56, dtype=np.float16), poisoned(72, 56, dtype=np.float16)
-    compiled = run(gemm_relu, a, b, c, d)
+    assert "fuse=True does it anyway" in reasons(gemm_relu.compile(a, b, c, d))
+    compiled = run(gemm_relu, a, b, c, d, fuse=True)
     assert_same(c, product(a, b))
     assert_same(d, np.maximum(product(a, b), 0))
     assert (count(compiled, "sched.tile"), count(compiled, "tile.load", "C")) == (1, 0)
@@ -277,6 +278,24 @@ def test_two_products_share_an_operand(run):
     compiled = run(gated, a, b, g, c)
     assert_same(c, product(a, b) * product(a, g))
     assert (count(compiled, "scf.for"), count(compiled, "tile.load", "A")) == (1, 1)
+
+
+@pytest.mark.parametrize(("side", "option", "loops"), [(64, None, 1), (128, None, 2), (128, True, 1)])
+def test_loops_fuse_only_while_their_carried_tiles_fit_in_registers(side, option, loops):
+    @te.kernel
+    def projections(X, W, Y, *, SIDE):
+        for i in te.grid(te.cdiv(X.shape[0], SIDE)):
+            for part in (0, 1, 2):
+                acc = te.zeros((SIDE, SIDE), te.float32)
+                for k in range(0, X.shape[1], 32):
+                    x = te.load(X, (i * SIDE, k), (SIDE, 32))
+                    acc = te.dot(x, te.load(W[part], (k, 0), (32, SIDE)), acc)
+                te.store(Y[part], (i * SIDE, 0), acc)
+
+    arguments = whole(128, 64), whole(3, 64, 128), poisoned(3, 128, 128)
+    compiled = projections.compile(*arguments, SIDE=side, fuse=option)
+    assert count(compiled, "scf.for") == loops
+    assert ("crowd the registers" in reasons(compiled)) == (loops > 1)
 
 
 def test_a_gemm_keeps_its_asynchronous_copies():

@@ -167,12 +167,13 @@ def _alone(unknown: Unknown) -> Formula:
 
 
 def _linear(op: Op, operands: Sequence[Formula]) -> Formula | None:
-    match op.name, *operands:
-        case "arith.add" | "arith.sub", a, b:
+    a, b = operands[0], operands[-1]
+    match op.name:
+        case "arith.add" | "arith.sub":
             found = a.plus(b, 1 if op.name == "arith.add" else -1)
-        case "arith.mul", a, b if not (a.terms and b.terms):
+        case "arith.mul" if not (a.terms and b.terms):
             found = Formula().plus(a, b.constant) if a.terms else Formula().plus(b, a.constant)
-        case "arith.neg", a:
+        case "arith.neg":
             found = Formula().plus(a, -1)
         case _:
             return None

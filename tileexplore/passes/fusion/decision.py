@@ -59,11 +59,11 @@ class Decision:
 
     @cached_property
     def attempts(self) -> list[Attempt]:
-        freedoms = [Freedom()]
+        freedoms = [Freedom(forced=self.forced)]
         positions = range(len(self.window.nests))
         loops = [[self.limits.key(p, Freedom(alike)) for p in positions] for alike in (False, True)]
         if len({key for keys in loops[0] for key in keys}) > len({key for keys in loops[1] for key in keys}):
-            freedoms.append(Freedom(alike=True))
+            freedoms.append(Freedom(alike=True, forced=self.forced))
         if any(len(nest.loops) > 1 for nest in self.window.nests):
             freedoms.append(Freedom(alike=True, partial=True, forced=self.forced))
         attempts = []

@@ -6,13 +6,16 @@ from collections.abc import Hashable, Iterator, Mapping
 from math import prod
 from typing import NamedTuple
 
+from tileexplore.hardware.targets import KIB
 from tileexplore.ir.core import Constant, Op, Value
 from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.passes.fusion.dependences import Dependences, Edge
 from tileexplore.passes.fusion.discover import Loop
-from tileexplore.passes.memory import storage
+from tileexplore.passes.memory import storage, tile_bytes
 
 ENOUGH_BLOCKS = 1024  # about eight for each SM of a large GPU
+# A fused loop may carry twice its largest tile, bounded by a quarter and a half of an SM's registers.
+_CARRIED_BYTES = (64 * KIB, 128 * KIB)
 _DEEPEST_FORMULA = 6
 _SIGNS = {"arith.add": "+", "arith.sub": "-", "arith.mul": "*", "arith.floordiv": "//", "arith.mod": "%"}
 
@@ -22,7 +25,7 @@ class Freedom(NamedTuple):
 
     alike: bool = False  # extents with one formula, such as cdiv(X.shape[0], 64) and cdiv(Y.shape[0], 64)
     partial: bool = False  # grids may share some axes, and walk the others inside a block
-    forced: bool = False  # ... however few blocks that leaves
+    forced: bool = False  # fuse=True: even where that may be slower
 
 
 class Limit(NamedTuple):
@@ -41,6 +44,18 @@ class Limits:
             max((prod(tile.shape) for op in ops for tile in op.results if tile.is_tile), default=0)
             for ops in inside
         ]
+        self.batch = list(self._batches())
+
+    def _batches(self) -> Iterator[int]:
+        """Numbers the nests so that the tiles which those of one number carry fit in registers together."""
+        number, carried = 0, list[int]()
+        for nest in self.window.nests:
+            own = [tile_bytes(tile) for tile in nest.op.results if tile.is_tile and nest.loops]
+            least, most = _CARRIED_BYTES
+            if own and carried and sum(carried + own) > min(max(2 * max(carried + own), least), most):
+                number, carried = number + 1, []
+            carried += own
+            yield number
 
     def key(self, nest: int, freedom: Freedom) -> tuple[Hashable, ...]:
         """Equal, loop by loop, for nests whose loops can be one."""
@@ -66,7 +81,13 @@ class Limits:
     def between(self, a: int, b: int, keys: Mapping[int, tuple[Hashable, ...]], freedom: Freedom) -> Limit:
         first, second = self.window.nests[a].loops, self.window.nests[b].loops
         deepest = max(len(first), len(second))
-        limit = min(self._obstacles(a, b, keys), key=lambda limit: limit.depth, default=Limit(deepest, ""))
+        obstacles = list(self._obstacles(a, b, keys))
+        if self.window.of_grids:
+            obstacles += self._around_dots(a, b, freedom)
+        elif self.batch[a] != self.batch[b] and not freedom.forced:
+            crowded = "the tiles that these loops carry would crowd the registers together"
+            obstacles.append(Limit(0, f"{crowded} (fuse=True does it anyway)"))
+        limit = min(obstacles, key=lambda limit: limit.depth, default=Limit(deepest, ""))
         if limit.depth in (0, deepest):
             return limit
         if not freedom.partial:
@@ -100,10 +121,8 @@ class Limits:
         if len(first.loops) != len(second.loops):
             counts = len(first.loops), len(second.loops)
             yield Limit(min(counts), f"they have {counts[0]} and {counts[1]} axes")
-        if self.window.of_grids:
-            yield from self._around_dots(a, b)
 
-    def _around_dots(self, a: int, b: int) -> Iterator[Limit]:
+    def _around_dots(self, a: int, b: int, freedom: Freedom) -> Iterator[Limit]:
         """A dot sets the warps, shared memory and copies of its whole launch."""
         if self.has_dot[a] and self.has_dot[b]:
             yield Limit(0, "each has a dot, whose pipeline wants a block's shared memory to itself")
@@ -122,6 +141,9 @@ class Limits:
                 yield Limit(
                     0, "one has a dot, which sets the warps, and the other's tiles are larger than its own"
                 )
+            if not freedom.forced:
+                crowded = "one has a dot, whose ring leaves little shared memory to stage the other's stores"
+                yield Limit(0, f"{crowded} (fuse=True does it anyway; try fewer stages with it)")
 
     def _explain(self, edge: Edge) -> str:
         if not edge.accesses:
