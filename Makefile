@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: lab test lint
+.PHONY: lab test lint notebooks
 
 lab: $(INSTALLED)
 	$(BIN)/jupyter lab --config=jupyter_config.py
@@ -15,6 +15,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+notebooks: $(INSTALLED)
+	$(BIN)/python -m tests.views.refresh_notebooks
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

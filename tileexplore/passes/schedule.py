@@ -20,7 +20,6 @@ from tileexplore.passes.memory import WINDOW_OPS, global_vector, tile_bytes, win
 from tileexplore.passes.ranges import Ranges
 from tileexplore.passes.staging import Staging, plan_staging
 
-GROUP_ROWS = 8  # tiles in flight then share rows of A and columns of B in L2
 ELEMENTS_PER_THREAD = 32
 SPARE_SHARED_BYTES = 17 * 1024  # left for the epilogue when stages are counted
 
@@ -29,6 +28,12 @@ def schedule(function: Op, context: Context) -> Op:
     if context.options.cluster not in (None, 1):
         context.note("schedule", "cluster has no effect: every block runs on its own", function)
     return _Scheduler(function, context).run(function)
+
+
+def _group_rows(dot: Op) -> int:
+    """The tiles in flight then cover a near square, and share the most of A and B in L2."""
+    m, n, _ = matrix.dot_sizes(dot)
+    return 16 if n >= 2 * m else 8
 
 
 def _tiles_are_alike(grid: Op) -> bool:
@@ -87,7 +92,7 @@ class _Scheduler(Rewriter):
             "stages": stages,
             "vector": max((global_vector(w, self.ranges, options.vector) for w in windows), default=1),
             "swizzle": options.swizzle,
-            "order": options.order or (GROUP_ROWS if dots and len(grid.args) > 1 else "row"),
+            "order": options.order or (_group_rows(dots[0]) if dots and len(grid.args) > 1 else "row"),
             "persistent": specialize and _tiles_are_alike(grid)
             if options.persistent is None
             else options.persistent,

@@ -189,6 +189,8 @@ class Explorer(View):
         elif "fix" in message:
             if message["key"] == self._report.key:  # or else the fix was for a configuration that is gone
                 self.set(**self._report.fixes(message["finding"])[message["fix"]].changes)
+        elif "set" in message:
+            self.set(**message["set"])
         elif "part" in message:
             report, name = self._find(message["key"]), message["part"]
             worker = _WORKERS.get(name) or _WORKERS.get(name.partition("/")[0])

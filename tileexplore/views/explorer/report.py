@@ -7,6 +7,7 @@ layouts, picture/<n>         the tiles, and the picture of each
 banks, access/<n>            the shared accesses, and the lanes of each
 registers, memory, pipeline  the views of those names
 fusion                       the loops that were fused, and why others were not
+widths                       vector widths before and after cast decoupling
 profiler, measured           whether Nsight Compute can run, and what it counted
 standalone                   one CUDA file
 """
@@ -23,7 +24,7 @@ from tileexplore.diagnostics import Diagnostic, Fix
 from tileexplore.errors import CompileError, TileError
 from tileexplore.ir.core import Value
 from tileexplore.runtime.compiled import STAGES, CompiledKernel
-from tileexplore.views.explorer import banks, fusion, listings, resources, summary, tiles
+from tileexplore.views.explorer import banks, fusion, listings, resources, summary, tiles, widths
 from tileexplore.views.explorer.places import Places
 from tileexplore.views.view import Data
 
@@ -89,7 +90,7 @@ class Report:
 
     def part_names(self, everything: bool) -> Iterator[str]:
         """Without `everything`, only parts that are small, quick, and the same with any version of CUDA."""
-        yield from ("summary", "layouts", "banks", "registers", "memory", "pipeline", "fusion")
+        yield from ("summary", "layouts", "banks", "registers", "memory", "pipeline", "fusion", "widths")
         yield from (f"listing/{stage}" for stage in (STAGES if everything else STAGES[:3]))
         yield from (f"picture/{k}" for k in range(len(self.part("layouts").get("tiles", ()))))
         yield from (f"access/{k}" for k in range(len(self.part("banks").get("accesses", ()))))
@@ -179,6 +180,9 @@ class Report:
 
     def _make_fusion(self) -> Data:
         return fusion.fusion_data(self.compiled, self.places)
+
+    def _make_widths(self) -> Data:
+        return widths.widths_data(self.compiled, self.places)
 
     def _make_profiler(self) -> Data:
         why = nsight.why_unavailable()

@@ -18,6 +18,7 @@ import { registersTab } from "./registers.js";
 import { memoryTab } from "./memory.js";
 import { pipelineTab } from "./pipeline.js";
 import { fusionTab } from "./fusion.js";
+import { widthsTab } from "./widths.js";
 import { fixesView } from "./fixes.js";
 import { compareTab } from "./compare.js";
 
@@ -29,6 +30,7 @@ const TABS = {
   Memory: memoryTab,
   Pipeline: pipelineTab,
   Fusion: fusionTab,
+  Widths: widthsTab,
   Compare: compareTab,
 };
 const SETTLE = 120; // milliseconds without a move, before slow work is asked for
@@ -43,6 +45,8 @@ export function draw(root, data, host) {
     select,
     openListing,
     live: host.live,
+    canSet: (changes) => host.live || controls.holds(changes),
+    set: (changes) => (host.live ? host.ask({ set: changes }) : controls.set(changes)),
   };
   const memories = Object.fromEntries(Object.keys(TABS).map((name) => [name, {}]));
   const [heading, figures, sourceBox, findings] = [

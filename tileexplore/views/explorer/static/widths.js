@@ -1,0 +1,45 @@
+// The Widths tab: how many elements each global access and cast takes at once, before and after cast decoupling.
+
+import { h, caption } from "../../static/dom.js";
+import { empty, lineOf, table, whenReady } from "./parts.js";
+
+export function widthsTab(root, app) {
+  let rows;
+  const follow = () => rows?.mark(null, ({ places }) => places.includes(app.selection.place));
+  whenReady(root, app.report.get("widths"), ({ on, widest, rows: steps }) => {
+    if (!steps.length) return empty("No tile is loaded into registers or stored from them.");
+    const width = (which) => (step) => {
+      const bytes = step[which] * step.size;
+      const bar = h(bytes < widest ? "i.te-low" : "i", { style: `width: ${(100 * bytes) / widest}%` });
+      return [h("span.te-meter", bar), ` ${step[which]} × ${step.size} B`];
+    };
+    const columns = [
+      ["line", ({ places }) => lineOf(places[0]), "number"],
+      ["step", ({ step }) => step, "short"],
+      ["of", ({ what }) => what, "short"],
+      ["as one loop", width("before"), "short"],
+      [on ? "decoupled" : "as compiled", width("after"), "short"],
+    ];
+    rows = table("vector widths", columns, steps, ({ places }) => app.select({ place: places[0] }));
+    const toggle = h("input", {
+      type: "checkbox",
+      role: "switch",
+      checked: on,
+      disabled: !app.canSet({ decouple: !on }),
+      onchange: () => app.set({ decouple: !on }),
+    });
+    follow();
+    return h(
+      "div.te-stack",
+      caption("Vector widths", `elements × their size; a full bar is ${widest} bytes, an orange one less`),
+      h("label.te-control", toggle, "decouple casts"),
+      rows,
+      h(
+        "div.te-note",
+        "Tiles that meet cell by cell are one loop, whose narrowest step sets its width. Decoupling lets each " +
+          "step take its own. These are limits: a thread that holds fewer neighbouring cells moves fewer.",
+      ),
+    );
+  });
+  return follow;
+}

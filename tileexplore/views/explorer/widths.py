@@ -1,0 +1,42 @@
+"""The data behind the Widths tab, which static/widths.js draws."""
+
+from __future__ import annotations
+
+from tileexplore.ir.core import Op
+from tileexplore.passes.memory import VECTOR_BYTES, window_of
+from tileexplore.runtime.compiled import CompiledKernel
+from tileexplore.views.explorer.places import Places
+from tileexplore.views.view import Data
+
+
+def widths_data(compiled: CompiledKernel, places: Places) -> Data:
+    steps = {step.name: step.module for step in compiled.lowering.steps("schedule")}
+    before, after = (
+        [op for op in steps[name].walk() if "width" in op.attrs] for name in ("widths", "decouple")
+    )
+    rows: list[Data] = []
+    for old, new in zip(before, after, strict=True):
+        row = _describe(old) | {
+            "before": old.attrs["width"],
+            "after": new.attrs["width"],
+            "places": places.of(old.loc),
+        }
+        if row not in rows:
+            rows.append(row)
+    return {"on": compiled.options.decouple is not False, "widest": VECTOR_BYTES, "rows": rows}
+
+
+def _describe(op: Op) -> Data:
+    if op.name == "arith.cast":
+        old, new = op.args[0].dtype, op.result.dtype
+        return {
+            "step": "cast",
+            "what": f"{old.short} to {new.short}",
+            "size": max(old.itemsize, new.itemsize),
+        }
+    tensor = window_of(op).tensor
+    return {
+        "step": op.name.removeprefix("tile."),
+        "what": f"{tensor.name}, {tensor.dtype.short}",
+        "size": tensor.dtype.itemsize,
+    }
