@@ -129,3 +129,20 @@ def test_a_pad_under_an_asynchronous_copy_says_that_it_may_cost_more():
     case = CASES["column walk"]
     (found,) = findings(case.compile(case.arguments()), "bank-conflict")
     assert {"te.copy_async" in fix.cost for fix in found.fixes if fix.changes.get("PAD")} == {True}
+
+
+def test_one_edit_follows_another():
+    @te.kernel
+    def twice(X, Y):
+        for _ in te.grid(1):
+            S, T = scratch(), te.shared((32, 32), te.float32, swizzle="none")
+            te.store(S, (0, 0), te.load(X, (0, 0), (32, 32)))
+            te.store(T, (0, 0), te.load(X, (0, 0), (32, 32)))
+            te.store(Y, (0, 0), te.load(S, (0, 0), (32, 32)).T)
+            te.store(Y, (32, 0), te.load(T, (0, 0), (32, 32)).T)
+
+    for first in (0, 1):
+        compiled = twice.compile(X, np.zeros((64, 32), np.float32), warps=4)
+        compiled = apply_fix(compiled, findings(compiled, "bank-conflict")[first].fixes[0])
+        (left,) = findings(compiled, "bank-conflict")
+        assert findings(apply_fix(compiled, left.fixes[0]), "bank-conflict") == []
