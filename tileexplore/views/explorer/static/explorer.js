@@ -6,7 +6,7 @@
 
 import { h, fill } from "../../static/dom.js";
 import { tuple } from "../../static/numbers.js";
-import { button, copyButton, empty, lineOf } from "./parts.js";
+import { button, copyButton, empty, problem, lineOf } from "./parts.js";
 import { colored } from "./code.js";
 import { liveReports } from "./reports.js";
 import { storedControls } from "./settings.js";
@@ -45,8 +45,9 @@ export function draw(root, data, host) {
     select,
     openListing,
     live: host.live,
-    canSet: (changes) => host.live || controls.holds(changes),
-    set: (changes) => (host.live ? host.ask({ set: changes }) : controls.set(changes)),
+    canSwitch: (name, on) => host.live || controls.holds({ [name]: on ? "True" : "False" }),
+    switch: (name, on) =>
+      host.live ? host.ask({ set: { [name]: on } }) : controls.set({ [name]: on ? "True" : "False" }),
   };
   const memories = Object.fromEntries(Object.keys(TABS).map((name) => [name, {}]));
   const [heading, figures, sourceBox, findings] = [
@@ -64,10 +65,11 @@ export function draw(root, data, host) {
   const [notice, counts] = [h("div"), h("div.te-tally")];
   let [tab, cards, followTab] = ["IR", [], () => {}];
   let summary, pinnedFigures, source, controls, settled;
+  const tell = (message) => host.ask(message).catch((error) => fill(notice, problem({ error: error.message })));
   const applier = {
     can: (fix) => host.live || controls.holds(fix.changes),
     apply: (finding, fix, { changes }) =>
-      host.live ? host.ask({ key: app.report.key, finding: finding.id, fix }) : controls.set(changes),
+      host.live ? tell({ key: app.report.key, finding: finding.id, fix }) : controls.set(changes),
   };
 
   function select(selection) {
@@ -76,7 +78,8 @@ export function draw(root, data, host) {
     followTab();
   }
 
-  function followSelection() {
+  // After a move the findings stay at the worst, wherever the selection is.
+  function followSelection(scrolls = true) {
     const { place, tile, element, thread, bank } = app.selection;
     const [row] = source.mark(place);
     if (row !== undefined) source.show(row);
@@ -89,7 +92,7 @@ export function draw(root, data, host) {
       card.el.classList.toggle("te-on", here.includes(card));
       card.el.classList.toggle("te-open", card === open || cards.length === 1);
     }
-    if (open)
+    if (open && scrolls)
       findings.scrollTop += open.el.getBoundingClientRect().top - findings.getBoundingClientRect().top;
     const facts = [
       ["line", lineOf(place)],
@@ -172,7 +175,8 @@ export function draw(root, data, host) {
       };
     });
     fill(findings, cards.length ? cards.map(({ el }) => el) : empty(h("b.te-good", "✓ No findings")));
-    followSelection();
+    if (!kept.length) findings.scrollTop = 0;
+    followSelection(false);
   }
 
   async function show(report) {
@@ -219,7 +223,7 @@ export function draw(root, data, host) {
       pinnedFigures = pinned && summary.figures;
       pin.setAttribute("aria-pressed", Boolean(pinned));
       pin.textContent = pinned ? "Unpin" : "Pin";
-      if (host.live) host.ask({ pin: pinned?.key ?? null });
+      if (host.live) tell({ pin: pinned?.key ?? null });
       showFigures();
       openTab(tab === "Compare" ? "IR" : tab);
       const machine = await pinned?.get("machine");

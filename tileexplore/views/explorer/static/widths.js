@@ -25,14 +25,14 @@ export function widthsTab(root, app) {
       type: "checkbox",
       role: "switch",
       checked: on,
-      disabled: !app.canSet({ decouple: !on }),
-      onchange: () => app.set({ decouple: !on }),
+      disabled: !app.canSwitch("decouple", !on),
+      onchange: () => app.switch("decouple", !on),
     });
     follow();
     return h(
       "div.te-stack",
       caption("Vector widths", `elements × their size; a full bar is ${widest} bytes, an orange one less`),
-      h("label.te-control", toggle, "decouple casts"),
+      h("label", toggle, " decouple casts"),
       rows,
       h(
         "div.te-note",
