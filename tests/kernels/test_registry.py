@@ -9,7 +9,12 @@ from tileexplore.kernels.registry import LIBRARY, find_entry
 def test_an_entry_compiles_with_no_warning(name):
     entry = LIBRARY[name]
     assert getattr(te.kernels, name) is entry.kernel
-    assert all(found.severity == "note" for found in entry.kernel.compile(*entry.specs()).diagnostics)
+    warnings = [
+        found for found in entry.kernel.compile(*entry.specs()).diagnostics if found.severity != "note"
+    ]
+    # A step of that kernel needs one scale from each row of S.
+    expected = ["coalescing"] if name == "gemm_int4" else []
+    assert [found.code for found in warnings] == expected
 
 
 def test_bad_names_and_shapes():

@@ -15,8 +15,8 @@ def add(X: MATRIX, Y: MATRIX, Z: MATRIX, *, BM=4, BN=512):
         te.store(Z, origin, te.load(X, origin, (BM, BN)) + te.load(Y, origin, (BM, BN)))
 
 
-@te.kernel
-def transpose(X: MATRIX, Y: te.spec(("N", "M"), te.bfloat16), *, BM=64, BN=64):
+@te.kernel(order="column")
+def transpose(X: MATRIX, Y: te.spec(("N", "M"), te.bfloat16), *, BM=128, BN=64):
     """Y = X.T. The compiler turns each tile in shared memory, so that both sides are coalesced."""
     for i, j in te.grid(te.cdiv(X.shape[0], BM), te.cdiv(X.shape[1], BN)):
         te.store(Y, (j * BN, i * BM), te.load(X, (i * BM, j * BN), (BM, BN)).T)

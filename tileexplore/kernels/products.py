@@ -18,7 +18,7 @@ def _product(A, B, i, j, steps, BM, BN, BK):
 
 
 @te.kernel
-def gemv(A: _bf16("M", "K"), X: _bf16("K"), Y: _bf16("M"), *, BM=4, BK=1024):
+def gemv(A: _bf16("M", "K"), X: _bf16("K"), Y: _bf16("M"), *, BM=2, BK=2048):
     """Y = A @ X. Each thread keeps its own sums, and they meet only at the end."""
     for i in te.grid(te.cdiv(A.shape[0], BM)):
         sums = 0
@@ -74,7 +74,7 @@ def conv2d(
     stride=1,
     padding=None,
     BQ=64,
-    BK=128,
+    BK=256,
     BC=64,
 ):
     """Correlates images X with filters F, channels last. By default, odd filters keep the image's size.
@@ -92,9 +92,10 @@ def conv2d(
     for row, q, k in te.grid(Y.shape[0] * P, te.cdiv(Q, BQ), te.cdiv(K, BK)):
         n, p = divmod(row, P)
         acc = 0
-        for step in range(R * S * te.cdiv(C, BC)):
-            c, tap = divmod(step, R * S)
-            r, s = divmod(tap, S)
-            x = te.load(X[n, p * stride + r - top], (q * BQ * stride + s - left, c * BC), (BQ * stride, BC))
-            acc = te.dot(x[::stride], te.load(F[r, s], (c * BC, k * BK), (BC, BK)), acc)
+        for r in range(R):
+            for s in range(S):
+                h, w = p * stride + r - top, q * BQ * stride + s - left
+                for c in range(0, C, BC):
+                    x = te.load(X[n, h], (w, c), (BQ * stride, BC))
+                    acc = te.dot(x[::stride], te.load(F[r, s], (c, k * BK), (BC, BK)), acc)
         te.store(Y[n, p], (q * BQ, k * BK), acc)

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from math import prod
 from typing import NamedTuple
 
+from tileexplore.hardware.targets import WARP_SIZE
 from tileexplore.ir.core import Op, Value, free_values, walk
 from tileexplore.layout.digits import WARP, Digit, Layout
 from tileexplore.passes import matrix
@@ -65,7 +66,11 @@ class LayoutPlan:
         tiles = [
             value for op in self.ops for value in op.results if value.is_tile and value not in self.cheap
         ]
-        for tile in sorted(tiles, key=lambda tile: -prod(tile.shape)):
+        sizes = {tile: prod(tile.shape) for tile in tiles}
+        for op in self.ops:  # a part that fills the block goes before the whole, so that no cell of it moves
+            if op.name == "tile.concat" and sizes.get(op.args[0], 0) >= self.warps * WARP_SIZE:
+                sizes[op.args[0]] = sizes[op.result] + 1
+        for tile in sorted(tiles, key=lambda tile: -sizes[tile]):
             if (leader := self._leader(tile)) not in self._choices:
                 self._choices[leader] = self.default(tile)
                 self._spread()

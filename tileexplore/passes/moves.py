@@ -52,8 +52,9 @@ def _resized(layout: Layout, axis: int, old: int, new: int, step: int = 1) -> La
     if new == old:
         return layout
     if new > old:
+        # The new digit is the fastest, so that parts which are then interleaved form whole vectors.
         fits = new % old == 0 and layout.span(axis) == old
-        return Layout([*layout.digits, Digit(REG, new // old, axis, old)]) if fits else None
+        return Layout([Digit(REG, new // old, axis, old), *layout.digits]) if fits else None
     if step > 1:
         unit = next((d for d in layout.of(REG) if d.target == axis and d.stride == 1), None)
         if unit is None or unit.extent % step:

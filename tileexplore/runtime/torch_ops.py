@@ -81,7 +81,7 @@ def _schema(kernel: Kernel, types: Sequence[Any], written: Sequence[int]) -> tup
 
 
 def _implementation(kernel: Kernel, options: dict[str, Any], name: str, declared: Sequence[int]) -> Any:
-    checked: dict[Hashable, Any] = {}
+    checked: dict[Any, Any] = {}
 
     def run(*args: Any) -> None:
         # Code may branch on dtypes, ranks and globals, and torch would lose a write that it was not told of.
