@@ -7,7 +7,9 @@ INSTALLED := .venv/installed
 lab: $(INSTALLED)
 	$(BIN)/jupyter lab --config=jupyter_config.py
 
+# Tests start many interpreters, which load the package faster from bytecode.
 test: lint
+	$(BIN)/python -m compileall -q tileexplore
 	$(BIN)/pytest -q -n 2 --dist loadscope --nbval --nbval-current-env
 
 lint: $(INSTALLED)
