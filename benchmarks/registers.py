@@ -11,6 +11,7 @@ import numpy as np
 
 import tileexplore as te
 from tests.analysis.registers_fitting import FITTING
+from tests.analysis.registers_fitting_more import MORE_FITTING
 from tests.analysis.registers_held_out import HELD_OUT
 from tileexplore.analysis.registers import register_report
 from tileexplore.analysis.registers_model import FIRM, WANTED, Demand, allocation
@@ -66,7 +67,7 @@ def fit(results, rounds=6000):
         return allocation(result.report.demands, result.threads, *weights)
 
     def loss(weights):
-        errors = np.abs(np.log([count(r, weights) / r.registers for r in free]))
+        errors = np.minimum(np.abs(np.log([count(r, weights) / r.registers for r in free])), 0.4)
         return np.mean(errors + 2 * np.maximum(errors - 0.1, 0))
 
     names = [name for name in Demand._fields if name not in ("tiles", "pinned")]
@@ -89,10 +90,10 @@ def main():
     parser.add_argument("--fit", action="store_true", help="print new weights, from the fitting set alone")
     options = parser.parse_args()
     if options.fit:
-        print("FIRM = {}\nWANTED = {}".format(*fit([measure(case) for case in FITTING])))
+        print("FIRM = {}\nWANTED = {}".format(*fit([measure(case) for case in FITTING + MORE_FITTING])))
         return
     print(f"NVRTC {'.'.join(map(str, version()))}")
-    for title, cases in (("Fitting set", FITTING), ("Held-out set", HELD_OUT)):
+    for title, cases in (("Fitting set", FITTING + MORE_FITTING), ("Held-out set", HELD_OUT)):
         results = [measure(case) for case in cases]
         for r in results if options.cases else ():
             marks = " spills" * r.spills + " (warned)" * r.report.spills

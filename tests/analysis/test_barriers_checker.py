@@ -3,10 +3,14 @@
 import ast
 from dataclasses import replace
 from pathlib import Path
+from random import Random
 
+import numpy as np
 import pytest
 
+import tileexplore as te
 from tests.analysis.barriers_kernels import BY_HAND, INSERTED
+from tests.passes.data import whole
 from tileexplore.analysis import barriers_checker
 from tileexplore.analysis.barriers import describe
 from tileexplore.analysis.barriers_checker import Checker
@@ -74,3 +78,46 @@ def test_the_checker_does_not_import_the_inserter():
     nodes = [node for file in files for node in ast.walk(ast.parse(file.read_text()))]
     imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
     assert "tileexplore.ir.core" in imported and "tileexplore.passes.barriers" not in imported
+
+
+def random_kernel(random):
+    """Copies, stores and loads on two slots, in loops and branches, with too few barriers or too many."""
+
+    def statement(turn):
+        slot, row = f"S[({turn} + {random.randrange(2)}) % 2]", random.choice([0, 8, 16])
+        shape = random.choice(["(16, 32)", "(8, 32)", "(4, 8)"])
+        return random.choice(
+            [
+                [f"te.copy_async({slot}, X, (0, 0))", *["te.wait()"] * (random.random() < 0.7)],
+                [f"te.store({slot}, ({row}, 0), te.load(X, (0, 0), {shape}))"],
+                [f"te.store(Y, (0, 0), te.load({slot}, ({row}, 0), {shape}))"],
+                [f"Y[0, 0] = {slot}[{row}, 1]"],
+                [f"te.atomic_add({slot}, ({row}, 0), te.load(X, (0, 0), {shape}))"],
+            ]
+        ) + ["te.barrier()"] * (random.random() < 0.6)
+
+    def body(turn):
+        return [line for _ in range(random.randint(1, 3)) for line in statement(turn)]
+
+    lines = ["S = te.shared((2, 32, 32), X.dtype)", "te.store(S, (0, 0, 0), te.zeros((2, 32, 32), X.dtype))"]
+    lines += ["te.barrier()", *body("0"), "for k in range(X.shape[0] // 8):"]
+    lines += [f"    {line}" for line in (*body("k"), "if k % 3 == 1:", *(f"    {s}" for s in statement("k")))]
+    lines += body("0")
+    return te.kernel("def k(X, Y):\n  for _ in te.grid(1):\n" + "".join(f"    {line}\n" for line in lines))
+
+
+@pytest.mark.parametrize("seed", [*range(16), 114])
+def test_on_random_kernels_the_two_agree(seed):
+    kernel = random_kernel(Random(seed))
+    runs = [
+        [whole(rows, 32, dtype=np.float32), np.zeros((32, 32), np.float32)]
+        for rows in (104, 8, 16, 24, 96, 208)
+    ]
+    compiled = kernel.compile(*runs[0], sync="manual", target="sm_80")
+    module = compiled.module("tile")
+    checker = Checker(module)
+    faults = (simulated_fault(compiled, module, arguments) for arguments in runs)
+    assert bool(checker.hazards) == any(faults), kernel.source.text
+    for needless in checker.needless:
+        module = without(module, next(op for op in module.walk() if op.loc == needless.barrier.loc), {})
+    assert not checker.needless or not simulated_fault(compiled, module, runs[0]), kernel.source.text

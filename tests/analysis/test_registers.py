@@ -47,7 +47,7 @@ def test_the_scores_of_attention_die_within_a_turn_and_the_output_lives_on():
     role = compute_role(attend.compile(*[HALF] * 4, BM=64, BN=128, D=64, warps=4, target="sm_90"))
     ranges = {each.name: each for each in role.ranges}
     assert (ranges["s"].registers, ranges["out"].registers) == (64, 32)
-    assert ranges["out"].first < ranges["s"].first <= ranges["s"].last < ranges["out"].last
+    assert ranges["out"].first < ranges["s"].last < ranges["p"].last < ranges["out"].last
 
 
 def test_elementwise_chains_stream():
@@ -111,13 +111,13 @@ def test_under_setmaxnreg_the_estimate_is_the_count_at_entry():
 def test_a_spill_is_predicted_without_ptxas_and_the_fix_ends_it(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(compiled_module, "cached_binary", lambda *_: pytest.fail("ptxas ran"))
-        compiled = softmax.compile(SINGLE, SINGLE, M=8, N=4096, warps=4, target="sm_90")
+        compiled = softmax.compile(SINGLE, SINGLE, M=4, N=4096, warps=2, target="sm_90")
         (found,) = warnings(compiled)
         fixes = list(found.fixes)
         assert compiled.resources.registers_estimate == 255
     assert found.severity == "warning" and found.tile in ("x", "e")
     assert f"256 for {found.tile}" in found.message and "the limit is 255" in found.message
-    assert [fix.changes for fix in fixes] == [{"warps": 8}, {"warps": 16}, {"M": 4}][: len(fixes)] != []
+    assert [fix.changes for fix in fixes][:2] == [{"warps": 4}, {"warps": 8}]
     assert compiled.resources.spill_bytes > 0 == apply_fix(compiled, fixes[0]).resources.spill_bytes
 
 

@@ -162,7 +162,7 @@ def _needless(subject: Subject, found: Needless) -> Diagnostic:
     if found.neighbour:
         why = f"no memory is touched between it and the barrier on {_place(found.neighbour, barrier)}"
     message = f"the barrier on {_place(barrier, barrier)} is needless, and only makes warps wait: {why}"
-    diagnostic = Diagnostic("barrier", "note", message, loc)
+    diagnostic = Diagnostic("barrier", "note", message, loc, excess=0.1)  # a fair price for ending a race
     place = _statement_at(subject, loc) if loc else None
     is_alone = loc and place and loc.text.strip().startswith(ast.unparse(place[1])) and ";" not in loc.text
     return replace(diagnostic, candidates=[delete_line(loc)]) if loc and is_alone else diagnostic

@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 
 from tileexplore.analysis.barriers_accesses import Access, Overlap, overlap
 from tileexplore.analysis.barriers_hazards import Hazard, Replay
-from tileexplore.analysis.barriers_traces import EMPTY_TRIAL, TRIALS, Trace, traces
+from tileexplore.analysis.barriers_traces import EMPTY_TRIAL, TRIALS, Trace, traces, trials_for_branches
 from tileexplore.analysis.words import line_key
 from tileexplore.ir.core import Op, Value, definitions
+
+_WRITES = ("tile.store", "tile.atomic", "tile.scatter", "tile.cp_async")
 
 
 class Divergence(NamedTuple):
@@ -35,7 +37,22 @@ class Checker:
         self._traces = [trace for trial in TRIALS for trace in traces(module, trial)]
         if arguments:
             self._traces += traces(module, TRIALS[0], arguments)
+        for trial in trials_for_branches(module):
+            if self._unreached(self._traces):
+                self._traces += traces(module, trial)
         self._overlaps: dict[tuple[Access, Access], Overlap] = {}
+
+    def _unreached(self, found: Sequence[Trace]) -> set[Op]:
+        """Of the barriers, the writes and the shared loads."""
+        reached = {event.op for trace in found for event in trace.events}
+        return self._wanted - reached
+
+    @cached_property
+    def _wanted(self) -> set[Op]:
+        ops = list(self.module.walk())
+        stores = {op for op in ops if op.name in _WRITES}
+        loads = {op for op in ops if op.name == "tile.load" and op.args[0].space == "shared"}
+        return stores | loads | {op for op in ops if op.name == "tile.barrier"}
 
     def _replay(self, found: Sequence[Trace], without: Collection[Op] = ()) -> dict[Hazard, None]:
         # Most blocks, and most trials, do just what another does.
@@ -84,8 +101,7 @@ class Checker:
         if not lines or self.hazards or not all(trace.is_whole for trace in self._traces):
             return []
         tried = [*self._traces, *traces(self.module, EMPTY_TRIAL)]
-        reached = {event.op for trace in tried for event in trace.events}
-        if any(op not in reached for op in ops if op.name in _SHARED_OPS and op.args[0].space == "shared"):
+        if self._unreached(tried):
             return []  # an access that no trial reaches may be what a barrier is for
         own = {op.result for op in ops if op.name == "tile.shared.alloc" and not op.attrs.get("user")}
 
@@ -95,13 +111,10 @@ class Checker:
         gone = {op for op in ops if op.name == "tile.barrier" and op.attrs.get("inserted")}
         before, found = unordered(gone), []
         for barriers in reversed(lines.values()):
-            if reached.issuperset(barriers) and unordered({*gone, *barriers}) <= before:
+            if unordered({*gone, *barriers}) <= before:
                 gone.update(barriers)
                 found.append(barriers[0])
         return [Needless(barrier, _neighbour(tried, barrier, gone)) for barrier in reversed(found)]
-
-
-_SHARED_OPS = ("tile.load", "tile.store", "tile.atomic", "tile.cp_async")
 
 
 def _accesses(trace: Trace) -> Iterator[Access]:

@@ -16,22 +16,25 @@ from tileexplore.analysis.walker import compute, locate
 from tileexplore.ir.core import Constant, Op, Region, Value
 from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.passes.memory import WINDOW_OPS, storage, written_storage
+from tileexplore.passes.ranges import full_range
 
 SKIP, NEXT_TILE = Op("skip"), Op("next tile")  # events: turns of a loop were left out; a tile has ended
 _EDGE_TURNS, _OUTER_EDGE_TURNS = 5, 3  # run at each end of a long loop
 _PERSISTENT_TURNS = 2
 _PERIOD = 12  # a slot number that a loop carries comes round in this many turns, for 2, 3, 4 or 6 slots
 _MOST_OPS = 30_000  # for one block
+_MOST_BRANCH_TRIALS = 18
+_COMPARISONS = {f"arith.{name}" for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 _SYNCHRONIZING = ("tile.barrier", "tile.wait", "tile.proxy_fence", "tma.store_wait")
 
 
 class Trial(NamedTuple):
     side: int  # of every axis of every tensor
-    number: int  # for every scalar argument
-    seed: int  # of the values that scalars read from memory get
+    number: float  # for every scalar argument
+    seed: int | None  # of the values that scalars read from memory get; with None, they get `number`
 
 
-TRIALS = (Trial(4000, 7, 0), Trial(16, 1, 1), Trial(96, 2, 2), Trial(208, 0, 3))
+TRIALS = (Trial(4000, 7, 0), Trial(8, 1, 1), Trial(96, 2, 2), Trial(328, 0, 3), Trial(24, 3, 4))
 EMPTY_TRIAL = Trial(0, 0, 0)
 
 
@@ -67,9 +70,19 @@ def traces(module: Op, trial: Trial, arguments: Sequence[Any] | None = None) -> 
     return runner.traces
 
 
-def _number(whole: int, value: Value) -> Any:
-    """Floats take both signs, so that a test of one goes both ways."""
-    return whole - 1.5 if value.dtype.is_float else whole if value.dtype.is_integer else whole % 2 == 1
+def trials_for_branches(module: Op) -> list[Trial]:
+    """With the numbers that the kernel compares things to, and their neighbours."""
+    tests = (op for op in module.walk() if op.name in _COMPARISONS and op.result.is_scalar)
+    numbers = (arg.value for op in tests for arg in op.args if isinstance(arg, Constant))
+    near = dict.fromkeys(number + step for number in numbers if abs(number) < 2**30 for step in (0, 1, -1))
+    return [Trial(int(n) if n >= 1 else TRIALS[2].side, n, None) for n in near][:_MOST_BRANCH_TRIALS]
+
+
+def _number(number: float, value: Value) -> Any:
+    if value.dtype.is_float:
+        return float(number)
+    low, high, _ = full_range(value.dtype)
+    return min(max(int(number), low), high)
 
 
 class _Runner:
@@ -210,6 +223,8 @@ class _Runner:
             self.events.append(Event(op, tuple(accesses), product))
         if not (op.results and op.result.is_scalar):
             return None
+        if self.trial.seed is None:
+            return [_number(self.trial.number, op.result)]
         # One cell gives one value, so that two tests of it agree.
         self.counts[op] += 1
         place = sum(args[1:-1]) + len(op.args[0].name) if op.name == "tile.load" else self.counts[op]

@@ -165,7 +165,10 @@ def _name(liveness: Liveness, tile: Value) -> str:
     if later.name:
         return later.name
     if op.name in ("tile.load", "tile.gather"):
-        buffer = op.args[0].name.removesuffix("_shared").removesuffix("_slots")
+        memory = op.args[0]
+        if not memory.name and memory in liveness.defined_by and liveness.defined_by[memory].args:
+            memory = liveness.defined_by[memory].args[0]  # of a slot
+        buffer = memory.name.removesuffix("_shared").removesuffix("_slots")
         names = [f"tile of {buffer}"] if buffer not in ("", "tile") else []
     else:
         operands = () if op.name in _PRODUCTS else op.args

@@ -92,7 +92,7 @@ class Liveness:
                 self._survey(region.ops, (*loops, op) if op.name in LOOPS else loops)
 
     def _reductions_behind(self) -> dict[Op, frozenset[Op]]:
-        """For each op, the reductions that it may have to wait for. A shared load may read any earlier one."""
+        """The reductions that each op may have to wait for. A shared load may read any earlier one."""
         found: dict[Op, frozenset[Op]] = {}
         behind: dict[Value, frozenset[Op]] = {}
         so_far: frozenset[Op] = frozenset()

@@ -10,6 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from math import log2, prod
 from operator import mul
+from statistics import geometric_mean
 from typing import NamedTuple
 
 from tileexplore.analysis.registers_liveness import Liveness, registers_of
@@ -21,6 +22,7 @@ from tileexplore.passes.memory import WINDOW_OPS, window_of
 
 _BELOW_WGMMA = 26  # ptxas places wgmma's operands from R24 up, and keeps two registers to itself
 _FULL_OCCUPANCY = 32  # with this many a thread, an SM holds all the threads that it can
+_DOUBT = (0.92, 1, 1.08)
 _SLOW_PATHS = ("arith.div", "math.sqrt", "math.sin", "math.cos", "arith.pow")  # these call a subroutine
 
 
@@ -32,11 +34,13 @@ class Demand(NamedTuple):
     plain: float = 0  # 1 if there are none
     loops: float = 0  # around the op
     rows: float = 0  # global addresses that the innermost loop moves along
+    accesses: float = 0  # log2 of 1 + the loads and stores of global tiles beside the op, or in its loop
     width: float = 0  # log2 of the op's cells a thread: longer unrolled code gets more temporaries
     calls: float = 0  # 1 if the op calls a subroutine
     early_global: float = 0  # registers that streaming loads would fill, were they all issued now
     early_in_loop: float = 0  # the same, in a loop
     early_in_epilogue: float = 0  # the same, beside an accumulator of wgmma
+    early_copied: float = 0  # about log2 of the registers of a load that only goes on to a store
     early_shared: float = 0
     fragments: float = 0  # registers of mma.sync's operands
     scanned: float = 0  # registers of a tile whose running totals are being taken
@@ -63,35 +67,42 @@ RISKED = NEEDED._replace(
 FIRM = Demand(
     tiles=1,
     pinned=1,
-    plain=1.7,
-    loops=9.1,
-    width=1.3,
-    early_global=0.35,
-    early_in_loop=0.04,
-    early_in_epilogue=0.71,
-    early_shared=0.51,
-    scanned=0.73,
+    plain=4.7,
+    loops=7.26,
+    accesses=0.9,
+    width=1.31,
+    calls=0.05,
+    early_global=0.25,
+    early_in_epilogue=0.43,
+    early_copied=0.09,
+    early_shared=0.44,
+    fragments=0.18,
+    scanned=1.79,
 )
 WANTED = Demand(
     tiles=1,
     pinned=1,
-    plain=8.1,
-    rows=1.9,
-    width=4.15,
-    calls=6.6,
-    early_global=0.72,
-    early_in_loop=0.09,
-    early_in_epilogue=0.73,
-    early_shared=0.39,
-    fragments=0.49,
-    scanned=0.31,
+    plain=4.82,
+    loops=0.26,
+    accesses=1.62,
+    width=3.3,
+    calls=10.2,
+    early_global=0.77,
+    early_in_loop=0.3,
+    early_in_epilogue=1.81,
+    early_copied=1.75,
+    early_shared=0.55,
+    fragments=1.78,
+    scanned=0.45,
 )
 
 
 def demands(liveness: Liveness, steps: Sequence[Op]) -> list[Demand]:
     """One for each step, or one for scalars alone if there are none."""
     rows: Counter[tuple[Op, ...]] = Counter()
+    accesses: Counter[tuple[Op, ...]] = Counter()
     for op in liveness.steps:
+        accesses[liveness.loops[op]] += bool(_global_rows(op))
         if liveness.loops[op]:
             rows[liveness.loops[op]] += _global_rows(op)
     accumulators = {op.result.type for op in liveness.steps if op.attrs.get("instruction") == "wgmma"}
@@ -107,6 +118,7 @@ def demands(liveness: Liveness, steps: Sequence[Op]) -> list[Demand]:
             plain=not pinned,
             loops=len(liveness.loops[op]),
             rows=rows[liveness.loops[op]],
+            accesses=log2(1 + accesses[liveness.loops[op]]),
             width=log2(max((tile.layout.size(REG) for tile in tiles), default=1)),
             calls=op.name in _SLOW_PATHS,
             scanned=registers_of(op.result) if op.name == "warp.scan" else 0,
@@ -129,6 +141,7 @@ def _early_loads(liveness: Liveness) -> dict[Op, Counter[str]]:
             if end.name != "tile.store":  # a plain copy needs only enough to keep the memory busy
                 later[kind] += registers_of(op.result) - (kind != "fragments") * liveness.size(op.result)
             found[op] = later.copy()
+            found[op]["early_copied"] = (end.name == "tile.store") * registers_of(op.result).bit_length()
     return found
 
 
@@ -156,8 +169,16 @@ def _global_rows(op: Op) -> int:
 
 def allocation(found: Sequence[Demand], threads: int, firm: Demand = FIRM, wanted: Demand = WANTED) -> int:
     """The count that ptxas will report."""
-    least, blocks = max(_FULL_OCCUPANCY, *(each.cost(firm) for each in found)), 1
-    while register_limit(threads * (blocks + 1)) >= least:
-        blocks += 1
+    least = max(each.cost(firm) for each in found)
     most = max(each.cost(weights) for each in found for weights in (NEEDED, wanted))
-    return min(round(most), register_limit(threads * blocks))
+    # Near the edge of a step in occupancy it may fall either way, so this lies between the two.
+    counts = [min(most, _ceiling(least * factor, threads)) for factor in _DOUBT]
+    return round(geometric_mean(counts))
+
+
+def _ceiling(registers: float, threads: int) -> int:
+    """The most registers with which an SM holds as many blocks as it does with these."""
+    blocks = 1
+    while register_limit(threads * (blocks + 1)) >= max(registers, _FULL_OCCUPANCY):
+        blocks += 1
+    return register_limit(threads * blocks)
