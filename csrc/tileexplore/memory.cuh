@@ -45,28 +45,28 @@ template <int N, class T> TE_DEVICE Payload<N * sizeof(T)> repeat(T value) {
 #define TE_WORDS_4(c) c(v.word[0]), c(v.word[1]), c(v.word[2]), c(v.word[3])
 
 // The four instructions of one width. Its operands are the payload's words, the address, then the mask.
-#define TE_WIDTH(space, Address, a, bytes, type, WORDS, data, address, mask)                          \
+#define TE_WIDTH(space, ptx, Address, a, bytes, type, WORDS, data, address, mask)                     \
   TE_DEVICE void read_##space(Payload<bytes>& v, Address at) {                                        \
-    asm volatile("ld." #space type " " data ", [" address "];" : WORDS("=r") : a(at) : "memory");     \
+    asm volatile("ld." ptx type " " data ", [" address "];" : WORDS("=r") : a(at) : "memory");        \
   }                                                                                                   \
   TE_DEVICE void read_##space(Payload<bytes>& v, Address at, bool on) {                               \
-    asm volatile(TE_WHERE(mask, "ld." #space type " " data ", [" address "];")                        \
+    asm volatile(TE_WHERE(mask, "ld." ptx type " " data ", [" address "];")                           \
                  : WORDS("+r") : a(at), "r"(u32(on)) : "memory");                                     \
   }                                                                                                   \
   TE_DEVICE void write_##space(Payload<bytes> v, Address at) {                                        \
-    asm volatile("st." #space type " [" address "], " data ";" ::WORDS("r"), a(at) : "memory");       \
+    asm volatile("st." ptx type " [" address "], " data ";" ::WORDS("r"), a(at) : "memory");          \
   }                                                                                                   \
   TE_DEVICE void write_##space(Payload<bytes> v, Address at, bool on) {                               \
-    asm volatile(TE_WHERE(mask, "st." #space type " [" address "], " data ";")                        \
+    asm volatile(TE_WHERE(mask, "st." ptx type " [" address "], " data ";")                           \
                  ::WORDS("r"), a(at), "r"(u32(on)) : "memory");                                       \
   }
 
-#define TE_SPACE(space, Address, a)                                                                   \
-  TE_WIDTH(space, Address, a, 1, ".u8", TE_WORDS_1, "%0", "%1", "%2")                                 \
-  TE_WIDTH(space, Address, a, 2, ".u16", TE_WORDS_1, "%0", "%1", "%2")                                \
-  TE_WIDTH(space, Address, a, 4, ".b32", TE_WORDS_1, "%0", "%1", "%2")                                \
-  TE_WIDTH(space, Address, a, 8, ".v2.b32", TE_WORDS_2, "{%0, %1}", "%2", "%3")                       \
-  TE_WIDTH(space, Address, a, 16, ".v4.b32", TE_WORDS_4, "{%0, %1, %2, %3}", "%4", "%5")              \
+#define TE_SPACE(space, ptx, Address, a)                                                              \
+  TE_WIDTH(space, ptx, Address, a, 1, ".u8", TE_WORDS_1, "%0", "%1", "%2")                            \
+  TE_WIDTH(space, ptx, Address, a, 2, ".u16", TE_WORDS_1, "%0", "%1", "%2")                           \
+  TE_WIDTH(space, ptx, Address, a, 4, ".b32", TE_WORDS_1, "%0", "%1", "%2")                           \
+  TE_WIDTH(space, ptx, Address, a, 8, ".v2.b32", TE_WORDS_2, "{%0, %1}", "%2", "%3")                  \
+  TE_WIDTH(space, ptx, Address, a, 16, ".v4.b32", TE_WORDS_4, "{%0, %1, %2, %3}", "%4", "%5")         \
                                                                                                       \
   template <int N, class T> TE_DEVICE void ld_##space(T* data, Address at) {                          \
     Payload<N * sizeof(T)> payload;                                                                   \
@@ -91,8 +91,8 @@ template <int N, class T> TE_DEVICE Payload<N * sizeof(T)> repeat(T value) {
     write_##space(pack<1>(&value), at, mask);                                                         \
   }
 
-TE_SPACE(global, u64, "l")
-TE_SPACE(shared, u32, "r")
+TE_SPACE(global, "global", u64, "l")
+TE_SPACE(shared, "shared", u32, "r")
 
 // Copies from global to shared memory that bypass registers. Only those of 16 bytes can skip L1 too.
 #define TE_CP_ASYNC(cache, operands) "cp.async." cache ".shared.global [%0], [%1], " operands ";"

@@ -22,6 +22,14 @@ _CALLS = {
     "cp.bulk.commit": "tma_store_commit",
     "cp.bulk.wait": "tma_store_wait<{pending}>",
     "wgmma.commit": "wgmma_commit",
+    "cluster.sync": "cluster_sync",
+    "cluster.arrive": "cluster_arrive",
+}
+# The call to make instead, where an op has this attribute.
+_VARIANTS = {
+    "multicast": "tma_multicast<{multicast}>",
+    "cluster": "cluster_wait",
+    "publish": "cluster_publish",
 }
 
 
@@ -33,7 +41,14 @@ def statement(function: str, *arguments: object) -> str:
 def _call(w: Writer, op: Op) -> None:
     operands = [w.element(arg) if arg.is_scalar else w.variables[arg] for arg in op.args]
     counts = [op.attrs[name] for name in ("count", "bytes") if op.attrs.get(name)]
-    w.line(f"{statement(_CALLS[op.name].format(**op.attrs), *operands, *counts)};")
+    function = next((call for name, call in _VARIANTS.items() if op.attrs.get(name)), _CALLS[op.name])
+    w.line(f"{statement(function.format(**op.attrs), *operands, *counts)};")
+
+
+@prints("cluster.map")
+def _map(w: Writer, op: Op) -> None:
+    mapped = statement("cluster_map", *map(w.element, op.args))
+    w.line(f"{w.declaration(op.result, 'mapped')} = {mapped};")
 
 
 def _is(value: Value, constant: int) -> bool:
@@ -44,7 +59,7 @@ def _mask(w: Writer, mask: Value, index: Code) -> list[Code]:
     return [] if _is(mask, True) else [w.element(mask, index)]
 
 
-@prints("ld.global", "ld.shared")
+@prints("ld.global", "ld.shared", "ld.cluster")
 def _load(w: Writer, op: Op) -> None:
     (address, mask, fill), vector = op.args, op.attrs["vector"]
     w.declare(op.result)
@@ -57,7 +72,7 @@ def _load(w: Writer, op: Op) -> None:
     w.unrolled(address.length, load)
 
 
-@prints("st.global", "st.shared", "red.global", "red.shared")
+@prints("st.global", "st.shared", "st.cluster", "red.global", "red.shared")
 def _store(w: Writer, op: Op) -> None:
     (address, mask, data), vector = op.args, op.attrs.get("vector", 1)
     function = op.name.replace(".", f"_{op.attrs['combine']}_" if "combine" in op.attrs else "_")

@@ -31,6 +31,7 @@ _HEADERS = {
     "atomic": r"te::red_",
     "mbarrier": r"te::mbarrier_",
     "tma": r"te::(tma_|TensorMap)",
+    "cluster": r"te::(cluster_|ld_cluster|st_cluster|tma_multicast)",
     "mma": r"te::(ldmatrix|stmatrix|mma_)",
     "wgmma": r"te::(wgmma_|setmaxnreg)",
 }
@@ -60,6 +61,7 @@ def to_cuda(module: Op) -> CudaSource:
 def _kernel(w: Writer, function: Op, symbol: str) -> list[Line]:
     attrs = function.attrs
     bounds = ", ".join(str(attrs[name]) for name in ("threads", "min_blocks") if attrs.get(name))
+    cluster = f" __cluster_dims__({attrs['cluster']}, 1, 1)" if attrs.get("cluster") else ""
     params = [_parameter(w, param) for param in function.region.params]
     registers.define_identities(w, function)
     w.ops(function.region)
@@ -68,7 +70,7 @@ def _kernel(w: Writer, function: Op, symbol: str) -> list[Line]:
     return [
         Line(comment(f"{attrs['threads']} threads, {attrs['shared_bytes']} bytes of dynamic shared memory")),
         *map(Line, buffers),
-        Line(f'extern "C" __global__ void __launch_bounds__({bounds}) {symbol}(', function.loc),
+        Line(f'extern "C" __global__ void __launch_bounds__({bounds}){cluster} {symbol}(', function.loc),
         *(Line(f"    {row}", function.loc) for row in _rows(params)),
         Line(") {", function.loc),
         *w.lines,

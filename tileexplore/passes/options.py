@@ -28,6 +28,7 @@ _ACCEPTED: dict[str, tuple[str, Callable[[Any], bool]]] = {
     ),
     "persistent": ("True or False", _is_flag),
     "cluster": ("a whole number from 1 to 8", _whole(1, 8)),
+    "split": ("a whole number from 1 to 8", _whole(1, 8)),
     "specialize": ("True or False", _is_flag),
     "fuse": ("True or False", _is_flag),
     "decouple": ("True or False", _is_flag),
@@ -45,7 +46,8 @@ class Options:
     swizzle: str = "auto"
     order: str | int | None = None  # in which blocks take the grid's tiles
     persistent: bool | None = None  # a block takes one tile after another
-    cluster: int | None = None
+    cluster: int | None = None  # blocks that share their TMA loads
+    split: int | None = None  # blocks that share one tile's accumulating loop
     specialize: bool | None = None  # a warp of its own issues the TMA loads
     fuse: bool | None = None
     decouple: bool | None = None  # each access of a mixed-precision loop takes its own widest width

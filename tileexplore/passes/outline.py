@@ -3,7 +3,8 @@
     sched.tile %m, %n (%i, %j) {...}   ->   host.launch %blocks, %A, ... {function="gemm"}
                                             tile.func @gemm { %i, %j = tile.locate %block, %m, %n ... }
 
-A persistent function loops over tile numbers, in steps of the number of blocks.
+A persistent function loops over tile numbers, in steps of the number of blocks. With clusters, it is
+they that are numbered, and `clusters` or `split` says what each of their blocks does.
 """
 
 from __future__ import annotations
@@ -16,11 +17,13 @@ from tileexplore.ir.core import Op, Region, Value, definitions, free_values, wal
 from tileexplore.ir.host import MAX_BLOCKS
 from tileexplore.ir.rewriter import Rewriter, clone
 from tileexplore.ir.types import I64
+from tileexplore.passes.clusters import cluster_extents, share_of_tiles
 from tileexplore.passes.context import Context
 from tileexplore.passes.prune import prune
 from tileexplore.passes.ranges import Ranges
+from tileexplore.passes.split import share_of_loop
 
-_FUNCTION_ATTRS = ("block", "warps", "stages", "vector", "swizzle", "sync")
+_FUNCTION_ATTRS = ("block", "warps", "stages", "vector", "swizzle", "sync", "cluster")
 
 
 def outline(module: Op, context: Context) -> Op:
@@ -53,12 +56,17 @@ class _Outliner(Rewriter):
         repeated, inputs = self.scalar_code(free_values(body))
         params = [Value(value.type, value.name) for value in inputs]
         body, _ = clone([*repeated, *body], dict(zip(inputs, params, strict=True)))
-        attrs = {"name": name} | {key: op.attrs[key] for key in _FUNCTION_ATTRS}
+        attrs = {"name": name} | {key: op.attrs[key] for key in _FUNCTION_ATTRS if key in op.attrs}
         self.functions.append(Op("tile.func", (), (), attrs, (Region(tuple(params), tuple(body)),), op.loc))
 
-        blocks = tiles = self.tile_count(self, op.args)
+        size = op.attrs.get("cluster", 1)
+        blocks = tiles = self.arith("mul", self.tile_count(self, cluster_extents(self, op)), size)
         if op.attrs["persistent"]:
             resident = self.value("host.resident_blocks", I64, function=name)
+            if size > 1:  # whole clusters, and at least one
+                resident = self.arith(
+                    "mul", self.arith("max", self.arith("floordiv", resident, size), 1), size
+                )
             too_many = self.arith("gt", tiles, MAX_BLOCKS)  # the launch will refuse these
             blocks = self.arith(
                 "select", too_many, tiles, self.arith("min", tiles, resident), called="blocks"
@@ -76,22 +84,30 @@ class _Outliner(Rewriter):
         has_own_buffers = any(op.name == "tile.shared.alloc" for op in walk(grid.region.ops))
 
         def one_tile(number: Value) -> None:
-            attrs = {"order": grid.attrs["order"]}
-            builder.append(Op("tile.locate", (number, *grid.args), grid.region.params, attrs, (), grid.loc))
-            builder.ops.extend(grid.region.ops)
+            if "cluster_axis" in grid.attrs:
+                share_of_tiles(builder, grid, number, extents, rank)
+            else:
+                attrs = {"order": grid.attrs["order"]}
+                builder.append(Op("tile.locate", (number, *extents), grid.region.params, attrs, (), grid.loc))
+                if size > 1:
+                    share_of_loop(builder, grid, rank)
+                else:
+                    builder.ops.extend(grid.region.ops)
             if grid.attrs["persistent"] and grid.attrs["sync"] == "manual" and has_own_buffers:
                 builder.effect("tile.barrier", inserted=True)  # the user could not know that a tile follows
 
         block = builder.value("tile.block_id", I64, called="block")
+        size, extents = grid.attrs.get("cluster", 1), cluster_extents(builder, grid)
+        rank = builder.arith("mod", block, size, called="rank")
+        first = builder.arith("floordiv", block, size, called="cluster")
         if grid.attrs["persistent"]:
-            tiles, blocks = (
-                self.tile_count(builder, grid.args),
-                builder.value("tile.block_count", I64, called="blocks"),
-            )
-            builder.loop((block, tiles, blocks), (), one_tile, called="tile")
+            tiles = self.tile_count(builder, extents)
+            blocks = builder.value("tile.block_count", I64, called="blocks")
+            step = builder.arith("floordiv", blocks, size, called="clusters")
+            builder.loop((first, tiles, step), (), one_tile, called="tile")
             builder.ops[-1] = builder.ops[-1].with_attrs(persistent=True)
         else:
-            one_tile(block)
+            one_tile(first)
         return builder.ops
 
     def scalar_code(self, values: Sequence[Value]) -> tuple[list[Op], list[Value]]:

@@ -12,6 +12,7 @@ from tileexplore.ir.core import Op, Value
 from tileexplore.passes.accesses import plan_accesses
 from tileexplore.passes.allocate import allocate
 from tileexplore.passes.barriers import insert_barriers
+from tileexplore.passes.clusters import drain_rings, plan_clusters
 from tileexplore.passes.coalesce import coalesce
 from tileexplore.passes.collectives import expand_collectives
 from tileexplore.passes.context import Context
@@ -32,6 +33,7 @@ from tileexplore.passes.rings import make_rings
 from tileexplore.passes.roles import split_roles
 from tileexplore.passes.schedule import schedule
 from tileexplore.passes.simplify import simplify
+from tileexplore.passes.split import place_sum_barriers, plan_split, sum_parts
 from tileexplore.passes.stagger import stagger_dots
 from tileexplore.passes.swizzle import choose_swizzles
 from tileexplore.passes.threads.hoist import hoist
@@ -60,11 +62,15 @@ PASSES: tuple[tuple[str, str, Pass], ...] = (
     ("schedule", "masks", _each(guard_masks)),
     ("schedule", "widths", _each(plan_widths)),
     ("schedule", "decouple", _each(decouple_casts)),
+    ("schedule", "split", _each(plan_split)),
+    ("schedule", "clusters", _each(plan_clusters)),
     ("tile", "outline", outline),
     ("tile", "rings", _each(make_rings)),
     ("tile", "prefetch", _each(prefetch)),
     ("tile", "roles", _each(split_roles)),
+    ("tile", "drain", _each(drain_rings)),
     ("tile", "layouts", _each(infer_layouts)),
+    ("tile", "sums", _each(sum_parts)),
     ("tile", "dots", _each(expand_dots)),
     ("tile", "overlap", _each(overlap_mma)),
     ("tile", "stagger", _each(stagger_dots)),
@@ -75,6 +81,7 @@ PASSES: tuple[tuple[str, str, Pass], ...] = (
     ("tile", "swizzle", _each(choose_swizzles)),
     ("tile", "accesses", _each(plan_accesses)),
     ("tile", "allocate", _each(allocate)),
+    ("tile", "meetings", _each(place_sum_barriers)),
     ("tile", "barriers", _each(insert_barriers)),
     ("tile", "narrow", _each(narrow)),
     ("thread", "threads", lower_to_threads),

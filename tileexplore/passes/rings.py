@@ -73,6 +73,7 @@ class _RingMaker(Rewriter):
     def fill(self, loads: Sequence[Op]) -> Value:
         outer_loc, self.loc = self.loc, loads[0].loc
         copy, stages, producer = (loads[0].attrs[key] for key in ("copy", "stages", "producer"))
+        blocks = max(load.attrs.get("multicast", 1) for load in loads)
         with self.nested() as allocations:
             size = sum(tile_bytes(load.result) for load in loads)
             called = "".join(f"{load.result.name}_" for load in loads if load.result.name) + "ring"
@@ -84,6 +85,7 @@ class _RingMaker(Rewriter):
                 stages=stages,
                 bytes=size,
                 producer=producer,
+                **({"cluster": blocks} if blocks > 1 else {}),
             )
             buffers = [self.buffer(load, stages) for load in loads]
         (self.for_whole_function if copy == "tma" else self.for_this_loop).extend(allocations)
@@ -94,7 +96,8 @@ class _RingMaker(Rewriter):
             tensor, *origin, _ = self.args(load)
             slot = self.slot(load, buffer, free, "")
             if copy == "tma":
-                self.effect("tma.load", slot, tensor, ring, free, *origin, axes=load.attrs["axes"])
+                attrs = {key: load.attrs[key] for key in ("axes", "multicast") if key in load.attrs}
+                self.effect("tma.load", slot, tensor, ring, free, *origin, **attrs)
             else:
                 self.effect("tile.cp_async", slot, tensor, *origin, axes=load.attrs["axes"], ring=True)
         self.loc = loads[0].loc

@@ -25,8 +25,6 @@ SPARE_SHARED_BYTES = 17 * 1024  # left for the epilogue when stages are counted
 
 
 def schedule(function: Op, context: Context) -> Op:
-    if context.options.cluster not in (None, 1):
-        context.note("schedule", "cluster has no effect: every block runs on its own", function)
     return _Scheduler(function, context).run(function)
 
 

@@ -22,6 +22,7 @@ Kind = Literal[
     "wgmma",
     "registers",
     "unfinished",
+    "exited",
     "launch",
     "nan",
 ]

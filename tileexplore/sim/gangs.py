@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from tileexplore.ir.core import Op, Value
 
-_NEEDS_WARPS = ("mbarrier.", "wgmma.", "cp.bulk.", "setmaxnreg")
+_NEEDS_WARPS = ("mbarrier.", "wgmma.", "cp.bulk.", "setmaxnreg", "cluster.")
 _NEEDS_A_BLOCK = ("bar.", "ld.shared", "st.shared", "red.shared", "ldmatrix", "stmatrix", "cp.async")
 _DIFFERS_BY_THREAD = ("thread.id", "thread.warp_id", "thread.elect", "counter.next", "ldmatrix", "mma.sync")
 
@@ -25,7 +25,9 @@ class Shape(NamedTuple):
     by_warp: bool  # a gang for each warp, or else one for all
 
 
-def gang_shape(function: Op) -> Shape:
+def gang_shape(function: Op, lockstep: bool = True) -> Shape:
+    if function.attrs.get("cluster") or not lockstep:
+        return Shape(function.attrs.get("cluster") or 1, by_warp=True)
     ops, threads = list(function.walk()), function.attrs["threads"]
     partial_barrier = any(op.name == "bar.sync" and op.attrs["threads"] != threads for op in ops)
     if partial_barrier or any(op.name.startswith(_NEEDS_WARPS) for op in ops) or _barrier_may_diverge(ops):

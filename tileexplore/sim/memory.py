@@ -114,7 +114,9 @@ class Memory:
             return self.fault(
                 "proxy-fence", "missing proxy fence for", conflict.address, [first, second], advice
             )
-        if first.block != second.block:
+        if first.block != second.block and self.space == "shared":
+            advice = "Nothing orders these two blocks of a cluster: one must arrive where the other waits."
+        elif first.block != second.block:
             advice = "Blocks run in any order, so they may share a cell only to read it, or by atomics."
         elif conflict.earlier_time == access.time:
             advice = "They write different values at once, so either may be left."

@@ -7,7 +7,7 @@ from random import Random
 
 from tileexplore.sim.control import Results
 from tileexplore.sim.faults import Fault, numbered
-from tileexplore.sim.intrinsics import barriers, tma, wgmma
+from tileexplore.sim.intrinsics import barriers, clusters, tma, wgmma
 from tileexplore.sim.state import Block, Gang, Wait
 
 _TURNS_AFTER_UNINITIALIZED = 2000  # how long to look for the write that a read came too early for
@@ -22,12 +22,13 @@ def run_block(
         barriers.check_registers(block)
         tma.check_finished(block)
         wgmma.check_finished(block)
+        clusters.check_exits(block)
     except Fault as fault:
         # Anything else that follows an uninitialized read may be the poison's doing.
-        if block.shared.uninitialized is None or (fault.kind == "race" and fault.space == "shared"):
+        if block.uninitialized is None or (fault.kind == "race" and fault.space == "shared"):
             raise
-    if block.shared.uninitialized is not None:
-        raise block.shared.uninitialized
+    if block.uninitialized is not None:
+        raise block.uninitialized
 
 
 def _interleave(
@@ -42,26 +43,30 @@ def _interleave(
                 waits[gang] = next(tasks[gang])
             except StopIteration:
                 del waits[gang]
-        elif loading := [barrier for barrier in block.mbarriers.values() if barrier.loads]:
+        elif loading := [barrier for barrier in block.mbarriers if barrier.loads]:
             random.choice(loading).land()
         else:
             raise _deadlock(block, {gang: wait for gang, wait in waits.items() if wait})
-        patience -= block.shared.uninitialized is not None
+        patience -= block.uninitialized is not None
         if (turns := turns + 1) % 64 == 0:
             pulse()
 
 
 def _deadlock(block: Block, waits: Mapping[Gang, Wait]) -> Fault:
-    alike: dict[tuple[object, str], list[Gang]] = {}
+    alike: dict[tuple[object, int, str], list[Gang]] = {}
     for gang, wait in waits.items():
-        alike.setdefault((wait.op, wait.describe()), []).append(gang)
+        alike.setdefault((wait.op, gang.home.rank, wait.describe()), []).append(gang)
     parties = []
-    for (_, action), (first, *others) in alike.items():
-        company = f" (so too {numbered('warp', [gang.first // 32 for gang in others])})" if others else ""
+    for (_, _, action), (first, *others) in alike.items():
+        company = f" (so too {numbered('warp', [gang.warp for gang in others])})" if others else ""
         parties.append(first.party(waits[first].op, action + company))
-    finished = [gang.first // 32 for gang in block.gangs if gang not in waits]
-    advice = f"Already finished: {numbered('warp', finished)}." if finished else ""
+    is_cluster, finished = len(block.members) > 1, []
+    for member in block.members:
+        if warps := [gang.warp for gang in member.gangs if gang not in waits]:
+            finished.append(numbered("warp", warps) + f" of block {block.ids[member.rank]}" * is_cluster)
+    advice = f"Already finished: {'; '.join(finished)}." if finished else ""
     if all(wait.op.name == "bar.sync" for wait in waits.values()):
         message = "divergent barrier: some threads wait at a barrier that the others never reach"
         return Fault(message, "divergence", parties, advice=advice)
-    return Fault(f"deadlock: no warp of block {block.ids[0]} can go on", "deadlock", parties, advice=advice)
+    stuck = numbered("block", block.ids[: len(block.members)])
+    return Fault(f"deadlock: no warp of {stuck} can go on", "deadlock", parties, advice=advice)

@@ -23,6 +23,7 @@ from tileexplore.sim.scheduler import run_block
 from tileexplore.sim.state import Block, Gang, Run, SharedAccess
 
 PROGRESS_DELAY = 3.0  # seconds
+MAX_CLUSTER = 8  # blocks, on every chip that has clusters
 
 
 def simulate(
@@ -53,7 +54,7 @@ def simulate(
     values = _arguments(module, arguments)
     memory = GlobalMemory([value for value in values if isinstance(value, Argument)])
     placed = [memory.placement(value) if isinstance(value, Argument) else value for value in values]
-    planned = launches(module, placed, lambda function: resident_blocks)
+    planned = launches(module, placed, lambda function: resident_blocks * _cluster_size(function))
     chosen = _chosen_blocks(planned, blocks)
     for launch in planned:
         _check_launch(module, launch)
@@ -73,7 +74,7 @@ def simulate(
                     find_nan,
                     observe,
                 )
-                shape = gang_shape(function) if lockstep else Shape(1, by_warp=True)
+                shape = gang_shape(function, lockstep)
                 _run_launch(run, launch.arguments, ids, shape, random, bar)
     except Fault as fault:
         raise fault.with_traceback(None) from None  # the simulator's own frames would only bury the report
@@ -97,6 +98,7 @@ def _run_launch(
                 initial[first, width] = program.initial_values(gang, arguments)
             gang.values = list(initial[first, width])
             block.gangs.append(gang)
+            gang.home.gangs.append(gang)
         run_block(block, {gang: program.body.run(gang) for gang in block.gangs}, random, bar.advance)
         block.release()
         bar.advance(len(block.ids))
@@ -141,7 +143,17 @@ def _chosen_blocks(planned: Sequence[Launch], blocks: Iterable[int] | None) -> l
         raise ArgumentError(
             f"blocks must list integers under {most}, the number of blocks, got {ids or blocks!r}"
         )
-    return [[each for each in dict.fromkeys(ids) if each < launch.blocks] for launch in planned]
+    return [_whole_clusters(ids, launch) for launch in planned]
+
+
+def _cluster_size(function: Op) -> int:
+    return function.attrs.get("cluster") or 1
+
+
+def _whole_clusters(ids: Sequence[int], launch: Launch) -> list[int]:
+    size = _cluster_size(launch.function)
+    clusters = dict.fromkeys(each // size for each in ids if each < launch.blocks)
+    return [cluster * size + rank for cluster in clusters for rank in range(size)]
 
 
 def _check_launch(module: Op, launch: Launch) -> None:
@@ -153,6 +165,12 @@ def _check_launch(module: Op, launch: Launch) -> None:
     if target and size > target.shared_bytes_per_block:
         message = (
             f"a block on {target.name} has up to {target.shared_bytes_per_block} shared bytes, got {size}"
+        )
+        raise Fault(message, "launch", loc=function.loc)
+    if (cluster := _cluster_size(function)) > MAX_CLUSTER or launch.blocks % cluster:
+        message = (
+            f"a launch needs whole clusters of up to {MAX_CLUSTER} blocks, "
+            f"got {launch.blocks} blocks in clusters of {cluster}"
         )
         raise Fault(message, "launch", loc=function.loc)
     for param, argument in zip(function.region.params, launch.arguments, strict=True):

@@ -51,8 +51,23 @@ class Run:
     observe: Callable[[SharedAccess], object] | None
 
 
+class Member:
+    """What each block of a cluster has to itself. Without clusters there is just one."""
+
+    def __init__(self, function: Op, rank: int) -> None:
+        self.rank = rank
+        self.shared = SharedMemory(function.attrs["shared_bytes"], function.attrs["buffers"])
+        self.gangs: list[Gang] = []
+        self.meetings: dict[int, Meeting] = {}
+        self.mbarriers: dict[int, MBarrier] = {}
+        self.visits: dict[int, int] = {}  # when each thread of another block last touched `shared`
+
+
 class Block:
-    """One block, or several that run as one because they share nothing but global memory."""
+    """One block; a cluster's blocks; or several that run as one because they share only global memory.
+
+    Threads are numbered across them all.
+    """
 
     def __init__(self, run: Run, ids: Sequence[int]) -> None:
         attrs = run.function.attrs
@@ -62,19 +77,31 @@ class Block:
         self.start = run.history.begin(ids)
         self.threads: int = attrs["threads"]
         self.clocks = Clocks(run.history, self.threads * len(ids))
-        self.shared = SharedMemory(attrs["shared_bytes"], attrs["buffers"])
+        self.members = [Member(run.function, rank) for rank in range(attrs.get("cluster") or 1)]
         self.gangs: list[Gang] = []
-        self.meetings: dict[int, Meeting] = {}
-        self.mbarriers: dict[int, MBarrier] = {}
+        self.meeting: Meeting | None = None  # at the cluster's barrier
         self.last_stores: dict[int, int] = {}  # the time of each thread's latest TMA store
+
+    @property
+    def mbarriers(self) -> list[MBarrier]:
+        return [barrier for member in self.members for barrier in member.mbarriers.values()]
+
+    @property
+    def uninitialized(self) -> Fault | None:
+        for member in self.members:
+            if member.shared.uninitialized is not None:
+                return member.shared.uninitialized
+        return None
 
     def release(self) -> None:
         """Drops a finished block's arrays now: they are in cycles, which Python is slow to collect."""
         for gang in self.gangs:
             gang.values = []
         self.gangs.clear()
-        self.mbarriers.clear()
-        self.shared.shadow = None
+        for member in self.members:
+            member.gangs.clear()
+            member.mbarriers.clear()
+            member.shared.shadow = None
 
 
 class Wait(NamedTuple):
@@ -93,6 +120,8 @@ class Gang:
         self.block = block
         self.first = first
         self.width = width
+        self.home = block.members[first // block.threads]
+        self.warp = first % block.threads // 32  # its first, counted within its own block
         self.all_lanes = np.arange(width)
         self.threads = self.all_lanes + first
         self.values: list[Any] = []
@@ -164,5 +193,5 @@ class Gang:
         offsets = addresses.reshape(len(addresses), -1, 32) - SHARED_BASE
         active = np.ones(offsets.shape, bool) if used is None else used.reshape(offsets.shape)
         for warp, index in np.argwhere(active.any(axis=2).T).tolist():
-            who = int(self.block.ids[0]), self.first // 32 + warp
+            who = int(self.block.ids[self.home.rank]), self.warp + warp
             observe(SharedAccess(op, *who, index, offsets[index, warp], active[index, warp].copy(), size))

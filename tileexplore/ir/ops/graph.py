@@ -14,7 +14,7 @@ from tileexplore.ir.core import Op, Value
 from tileexplore.ir.ops.table import OpInfo
 
 # The optional ones say how an access is made: see passes/staging.py and passes/accesses.py.
-ACCESS_ATTRS = "axes copy? stages? producer? width? instruction? vector? addressing? purpose?"
+ACCESS_ATTRS = "axes copy? stages? producer? multicast? width? instruction? vector? addressing? purpose?"
 
 TF32_BITS = 0xFFFFE000  # of a float32, those that the tensor cores read
 

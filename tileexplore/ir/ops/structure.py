@@ -63,7 +63,7 @@ OPS = [
         "",
         "The whole kernel, until Tile IR; from there, what one block of one launch runs.",
         "name privileges? fusion_groups? block? warps? stages? vector? swizzle? sync? specialize? threads? "
-        "shared_bytes?",
+        "shared_bytes? cluster?",
         regions=1,
         ordered=True,
     ),
@@ -73,7 +73,7 @@ OPS = [
         "start:int stop:int step:int initial:value*",
         "final:value*",
         "Python's range loop; a step of 0 runs nothing. The region takes the index and carried values.",
-        "persistent? fused?",
+        "persistent? split? fused?",
         regions=1,
         rule=_for_rule,
     ),

@@ -84,8 +84,9 @@ REGISTER_OPS = [
         "",
         "",
         "What one thread runs. It takes scalars and tensor maps. `buffers` lists (name, offset, bytes) in "
-        "shared memory; `min_blocks` is the second figure of __launch_bounds__.",
-        "name threads shared_bytes buffers min_blocks?",
+        "shared memory; `min_blocks` is the second figure of __launch_bounds__; `cluster` consecutive "
+        "blocks run together.",
+        "name threads shared_bytes buffers min_blocks? cluster?",
         regions=1,
         ordered=True,
     ),
@@ -248,7 +249,9 @@ MEMORY_OPS = [
         "mbarrier.wait",
         "address:int parity:int",
         "",
-        "Waits until the current phase's parity differs from this one. A new barrier's is 0.",
+        "Waits until the current phase's parity differs from this one. A new barrier's is 0. With "
+        "`cluster` it also sees the writes that other blocks have published.",
+        "cluster?",
         ordered=True,
     ),
     OpInfo(
@@ -256,7 +259,9 @@ MEMORY_OPS = [
         "target:int map:handle barrier:int coordinates:int*",
         "",
         "TMA: starts to copy a box to shared memory, and counts its bytes off at the barrier. "
-        "Coordinates are int32, contiguous axis first.",
+        "Coordinates are int32, contiguous axis first. With `multicast` it does both in that many blocks "
+        "of the cluster, at the same addresses.",
+        "multicast?",
         writes=0,
     ),
     OpInfo(
@@ -317,4 +322,40 @@ MATRIX_OPS = [
     ),
 ]
 
-OPS = [*HOST_OPS, *REGISTER_OPS, *MEMORY_OPS, *MATRIX_OPS]
+CLUSTER_OPS = [
+    OpInfo("cluster.sync", "", "", "Waits for every thread of every block of the cluster.", ordered=True),
+    OpInfo(
+        "cluster.map",
+        "address:int rank:int",
+        "mapped:int",
+        "The cluster-wide address of a shared byte of the block with this rank (mapa).",
+    ),
+    OpInfo(
+        "cluster.arrive",
+        "mapped:int",
+        "",
+        "Arrives at an mbarrier of any block of the cluster. With `publish`, earlier writes go with it.",
+        "publish?",
+        ordered=True,
+    ),
+    OpInfo(
+        "ld.cluster",
+        "mapped:value mask:value fill:scalar",
+        "data:value",
+        "An ld.shared from any block of the cluster.",
+        "vector",
+        reads=0,
+        rule=_vector_rule,
+    ),
+    OpInfo(
+        "st.cluster",
+        "mapped:value mask:value data:value",
+        "",
+        "An st.shared to any block of the cluster.",
+        "vector",
+        writes=0,
+        rule=_vector_rule,
+    ),
+]
+
+OPS = [*HOST_OPS, *REGISTER_OPS, *MEMORY_OPS, *MATRIX_OPS, *CLUSTER_OPS]

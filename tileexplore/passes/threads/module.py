@@ -8,7 +8,8 @@ from tileexplore.ir.core import Op, Region, free_values, walk
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.passes.context import Context
 from tileexplore.passes.prune import prune
-from tileexplore.passes.threads import block, collectives, matrix, memory, moves, registers, rings  # noqa: F401
+from tileexplore.passes.split import BARRIER_BYTES
+from tileexplore.passes.threads import block, clusters, collectives, matrix, memory, moves, registers, rings  # noqa: F401
 from tileexplore.passes.threads.emitter import Emitter
 
 
@@ -53,7 +54,11 @@ def _lower_body(out: Emitter, function: Op) -> list[Op]:
         out.elect()
     with_barriers = [op for op in ops if op.name == "ring.new" and op.attrs["copy"] == "tma"]
     out.visit_all(with_barriers)
-    if with_barriers:
+    if sums := [op for op in walk(ops) if op.name == "cluster.sum"]:
+        clusters.set_up_sums(out, sums)
+    if "cluster" in function.attrs:
+        out.effect("cluster.sync")
+    elif with_barriers:
         out.effect("bar.sync", id=0, threads=function.attrs["threads"])
     rest = [op for op in ops if op not in with_barriers]
     if any(op.name == "tile.roles" for op in rest):
@@ -65,12 +70,18 @@ def _lower_body(out: Emitter, function: Op) -> list[Op]:
 
 def _attributes(function: Op) -> dict[str, object]:
     buffers = []
-    attrs = {key: function.attrs[key] for key in ("name", "threads", "shared_bytes")}
+    attrs = {
+        key: function.attrs[key]
+        for key in ("name", "threads", "shared_bytes", "cluster")
+        if key in function.attrs
+    }
     for op in walk(function.region.ops):
         if op.name == "tile.shared.alloc":
             buffers.append((op.result.name or "buffer", op.attrs["offset"], op.attrs["bytes"]))
         elif op.name == "ring.new" and "offset" in op.attrs:
             buffers.append((f"{op.result.name}_barriers", op.attrs["offset"], 16 * op.attrs["stages"]))
+        elif op.name == "cluster.sum":
+            buffers.append(("sum_barriers", op.attrs["offset"], BARRIER_BYTES))
         elif op.name == "tile.roles" and "registers" in op.attrs:
             attrs["min_blocks"] = 1  # ptxas ignores setmaxnreg unless the count at entry is fixed
-    return attrs | {"buffers": tuple(buffers)}
+    return attrs | {"buffers": tuple(dict.fromkeys(buffers))}

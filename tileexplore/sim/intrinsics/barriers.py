@@ -37,7 +37,7 @@ def _arrive(gang: Gang, op: Op) -> Meeting:
         limits = f"an id under {BARRIER_IDS} and whole warps, up to the block's {block.threads} threads"
         raise gang.fault("launch", f"a barrier needs {limits}, got id {number} and {expected} threads", op)
     vector = gang.knowledge.release(gang.lanes)
-    meeting = block.meetings.setdefault(number, Meeting(expected, vector, (gang, op)))
+    meeting = gang.home.meetings.setdefault(number, Meeting(expected, vector, (gang, op)))
     if meeting.expected != expected:
         other, other_op = meeting.first
         parties = [
@@ -49,7 +49,7 @@ def _arrive(gang: Gang, op: Op) -> Meeting:
     np.maximum(meeting.vector, vector, out=meeting.vector)
     meeting.warps.extend(range(gang.first // 32, (gang.first + gang.width) // 32))
     if meeting.is_complete:
-        del block.meetings[number]
+        del gang.home.meetings[number]
     return meeting
 
 
@@ -65,6 +65,23 @@ def barrier(gang: Gang, op: Op) -> Steps:
         op,
         lambda: meeting.is_complete,
         lambda: f"waits at barrier {number}, which has {32 * len(meeting.warps)} of its {expected} threads",
+    )
+    gang.knowledge.become(gang.lanes, meeting.vector)
+
+
+@meaning("cluster.sync")
+def cluster_barrier(gang: Gang, op: Op) -> Steps:
+    block, vector = gang.block, gang.knowledge.release(gang.lanes)
+    gang.need_whole_warps(op)
+    meeting = block.meeting = block.meeting or Meeting(block.clocks.threads, vector, (gang, op))
+    np.maximum(meeting.vector, vector, out=meeting.vector)
+    meeting.warps.append(gang.first // 32)
+    if meeting.is_complete:
+        block.meeting = None
+    yield Wait(
+        op,
+        lambda: meeting.is_complete,
+        lambda: f"waits for the cluster: {32 * len(meeting.warps)} of {meeting.expected} threads have come",
     )
     gang.knowledge.become(gang.lanes, meeting.vector)
 
@@ -86,8 +103,8 @@ def proxy_fence(gang: Gang, op: Op) -> None:
 def warpgroup(gang: Gang, op: Op) -> list[Gang]:
     """The four warps that run an op together. Functions with such ops have a gang for each warp."""
     gang.need_whole_warps(op)
-    first = gang.first // 128 * 4
-    if len(warps := gang.block.gangs[first : first + 4]) < 4:
+    first = gang.warp // 4 * 4
+    if len(warps := gang.home.gangs[first : first + 4]) < 4:
         message = f"{op.name} needs a whole warpgroup of 4 warps, but this one has {len(warps)}"
         raise gang.fault("divergence", message, op)
     return warps
@@ -113,7 +130,7 @@ def set_registers(gang: Gang, op: Op) -> Steps:
         raise gang.fault("registers", message, op)
 
     def total() -> int:
-        others = (each.register_counts for each in block.gangs if each is not gang)
+        others = (each.register_counts for each in gang.home.gangs if each is not gang)
         return 32 * (count + sum(counts[-1] if counts else entry for counts in others))
 
     pool = entry * block.threads
@@ -130,6 +147,6 @@ def check_registers(block: Block) -> None:
     for gang in block.gangs:
         if gang.register_op is not None:
             warps = warpgroup(gang, gang.register_op)
-            if odd := [each.first // 32 for each in warps if each.register_counts != gang.register_counts]:
+            if odd := [each.warp for each in warps if each.register_counts != gang.register_counts]:
                 message = f"a whole warpgroup must run the same setmaxnreg, unlike {numbered('warp', odd)}"
                 raise gang.fault("divergence", message, gang.register_op)

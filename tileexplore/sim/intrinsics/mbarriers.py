@@ -11,16 +11,18 @@ import numpy as np
 from tileexplore.ir.core import Op
 from tileexplore.sim.clocks import FENCED, MAX_MBARRIERS, NEVER, TMA, Array
 from tileexplore.sim.faults import Fault, Kind, Party
+from tileexplore.sim.intrinsics import clusters
 from tileexplore.sim.intrinsics.table import meaning
 from tileexplore.sim.memory import SHARED_BASE
-from tileexplore.sim.state import Block, Gang, Steps, Wait
+from tileexplore.sim.state import Gang, Member, Steps, Wait
 
 MAX_COUNT = 2**20 - 1  # of arrivals, and of bytes
 
 
 class MBarrier:
-    def __init__(self, block: Block, address: int, count: int, agent: int, maker: int, made: int) -> None:
-        self.block = block
+    def __init__(self, gang: Gang, address: int, count: int, agent: int, maker: int, made: int) -> None:
+        self.block = block = gang.block
+        self.shared = gang.home.shared
         self.offset = address - SHARED_BASE
         self.count = count
         self.agent = agent  # of the TMA loads that report here
@@ -33,10 +35,10 @@ class MBarrier:
         self.loads: deque[tuple[int, int]] = deque()  # the time and bytes of each that has yet to land
         self.last_load = 0
         self.seen_phase = self.seen_load = 0  # the latest that any thread has waited for
-        self.uses = np.zeros(block.threads, np.int32)  # each thread's latest
+        self.uses = np.zeros(block.clocks.threads, np.int32)  # each thread's latest
 
     def fault(self, kind: Kind, problem: str, *parties: Party, advice: str = "") -> Fault:
-        return self.block.shared.fault(kind, f"{problem} the mbarrier at", self.offset, parties, advice)
+        return self.shared.fault(kind, f"{problem} the mbarrier at", self.offset, parties, advice)
 
     def land(self) -> None:
         time, size = self.loads.popleft()
@@ -57,13 +59,13 @@ class MBarrier:
         state = f"{self.arrivals} of {self.count} arrivals"
         if self.bytes:
             state += f", and {abs(self.bytes)} {'fewer' if self.bytes > 0 else 'more'} bytes than expected"
-        place = self.block.shared.describe(self.offset)[2]
+        place = self.shared.describe(self.offset)[2]
         return f"waits for phase {self.phase} of the mbarrier at {place}, which has {state}"
 
     def check_made(self, gang: Gang, op: Op, lanes: Array, by_tma: bool = False) -> None:
         """These lanes are about to use the barrier, so its mbarrier.init must happen before."""
         self.uses[gang.threads[lanes]] = self.block.history.tick(op)
-        fenced = FENCED * self.block.threads + self.maker
+        fenced = FENCED * self.block.clocks.threads + self.maker
         for agent in (self.maker, fenced) if by_tma else (self.maker,):
             if self.made <= gang.knowledge.common(lanes)[agent]:
                 continue
@@ -76,12 +78,12 @@ class MBarrier:
                 raise self.fault("race", "race on", maker, user, advice="No barrier orders the two.")
 
 
-def find(gang: Gang, op: Op, address: int, lanes: Array, by_tma: bool = False) -> MBarrier:
-    if (barrier := gang.block.mbarriers.get(address)) is None:
+def find(gang: Gang, op: Op, owner: Member, address: int, lanes: Array, by_tma: bool = False) -> MBarrier:
+    if (barrier := owner.mbarriers.get(address)) is None:
         party = gang.party(op, "uses it", lanes[0])
         advice = "One thread must run mbarrier.init, and a barrier must come between that and any use."
         problem = "no mbarrier has been initialized at"
-        raise gang.block.shared.fault("mbarrier", problem, address - SHARED_BASE, [party], advice)
+        raise owner.shared.fault("mbarrier", problem, address - SHARED_BASE, [party], advice)
     barrier.check_made(gang, op, lanes, by_tma)
     return barrier
 
@@ -92,16 +94,16 @@ def initialize(gang: Gang, op: Op, addresses: Any) -> None:
     if not 0 < count <= MAX_COUNT:
         raise gang.fault("mbarrier", f"an mbarrier counts 1 to {MAX_COUNT} arrivals, not {count}", op)
     for (address,), lanes in gang.by_value(addresses):
-        if old := block.mbarriers.get(address):
+        if old := gang.home.mbarriers.get(address):
             _check_idle(gang, op, old, lanes[0])
             agent, time = old.agent, block.history.tick(op)
         elif len(block.mbarriers) == MAX_MBARRIERS:
             raise gang.fault("mbarrier", f"the simulator follows at most {MAX_MBARRIERS} mbarriers", op)
         else:
             access = gang.access(op, np.array([address]), 8, lanes[:1], NEVER)
-            block.shared.write(access, np.zeros(1, np.uint64))
-            agent, time = TMA * block.threads + len(block.mbarriers), access.time
-        block.mbarriers[address] = MBarrier(block, address, count, agent, gang.first + int(lanes[0]), time)
+            gang.home.shared.write(access, np.zeros(1, np.uint64))
+            agent, time = TMA * block.clocks.threads + len(block.mbarriers), access.time
+        gang.home.mbarriers[address] = MBarrier(gang, address, count, agent, gang.first + int(lanes[0]), time)
 
 
 def _check_idle(gang: Gang, op: Op, old: MBarrier, lane: int) -> None:
@@ -113,10 +115,14 @@ def _check_idle(gang: Gang, op: Op, old: MBarrier, lane: int) -> None:
         raise old.fault("race", "race on", user, gang.party(op, "initializes it again", lane))
 
 
-@meaning("mbarrier.arrive")
+@meaning("mbarrier.arrive", "cluster.arrive")
 def arrive(gang: Gang, op: Op, addresses: Any) -> None:
     for (address,), lanes in gang.by_value(addresses):
-        barrier = find(gang, op, address, lanes)
+        owner = gang.home
+        if op.name == "cluster.arrive":
+            owner, address = clusters.unmapped(gang, op, address, lanes[0])
+        barrier = find(gang, op, owner, address, lanes)
+        clusters.visit(gang, owner, lanes)
         if barrier.seen_phase < barrier.phase:
             problem = f"an arrival comes before any thread has waited for phase {barrier.phase - 1} of"
             advice = (
@@ -141,7 +147,7 @@ def wait(gang: Gang, op: Op, addresses: Any, parities: Any) -> Steps:
     for (address, parity), lanes in gang.by_value(addresses, parities):
         if parity not in (0, 1):
             raise gang.fault("mbarrier", f"a parity is 0 or 1, not {parity}", op, lanes[0])
-        barrier = find(gang, op, address, lanes)
+        barrier = find(gang, op, gang.home, address, lanes)
         yield Wait(op, partial(barrier.has_left, parity), barrier.describe)
         barrier.seen_phase, barrier.seen_load = barrier.phase, int(barrier.published[barrier.agent])
         gang.knowledge.acquire(lanes, barrier.published)

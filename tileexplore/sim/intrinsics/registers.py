@@ -57,8 +57,8 @@ def warp_id(gang: Gang, op: Op) -> Any:
 
 @meaning("thread.block_id")
 def block_id(gang: Gang, op: Op) -> Any:
-    ids = gang.block.ids
-    return _integers(op, ids[0] if len(ids) == 1 else np.repeat(ids, gang.block.threads))
+    ids, threads = gang.block.ids, gang.block.threads
+    return _integers(op, ids[gang.home.rank] if gang.width <= threads else np.repeat(ids, threads))
 
 
 @meaning("thread.block_count")

@@ -59,7 +59,7 @@ def _chunks(
         raise gang.fault("tensor-map", f"the map has {len(tensor.sizes)} axes, not {len(corner)}", op, lane)
     if start % 128:
         problem, party = "misaligned: TMA needs a multiple of 128, but got", gang.party(op, "is here", lane)
-        raise gang.block.shared.fault("alignment", problem, start - SHARED_BASE, [party])
+        raise gang.home.shared.fault("alignment", problem, start - SHARED_BASE, [party])
     if corner[0] * itemsize % 16:
         message = f"misaligned: a TMA box must start at a multiple of 16 bytes, not {corner[0]} x {itemsize}"
         raise gang.fault("alignment", message, op, lane, space="global")
@@ -75,24 +75,30 @@ def _chunks(
 
 @meaning("cp.bulk.load")
 def load(gang: Gang, op: Op, target: Any, tensor: TensorMap, barriers: Any, *coordinates: Any) -> None:
-    block = gang.block
+    block, blocks = gang.block, op.attrs.get("multicast") or 0
+    if blocks > len(block.members):
+        raise gang.fault(
+            "bounds", f"a multicast to {blocks} blocks, in a cluster of {len(block.members)}", op
+        )
     for lane in gang.lanes.tolist():
         corner = [gang.at(coordinate, lane) for coordinate in coordinates]
         shared, remote, valid = _chunks(gang, op, lane, gang.at(target, lane), tensor, corner)
-        barrier = mbarriers.find(gang, op, gang.at(barriers, lane), np.array([lane]), by_tma=True)
-        lanes = np.full(len(valid), lane)
-        read, write = gang.access(op, remote, 16, lanes, TMA), gang.access(op, shared, 16, lanes, TMA)
-        for access in (read, write):
-            access.agents[:] = barrier.agent
-            block.history.issuers[access.time] = gang.first + lane
-        data = read_clipped(read, valid)
-        if block.run.find_nan and tensor.dtype.is_float and np.isnan(data.view(tensor.dtype.dtype)).any():
-            raise gang.fault("nan", f"the first NaN is loaded by TMA, in the box at {corner[::-1]}", op, lane)
-        block.shared.write(write, data)
-        barrier.last_load = write.time
-        barrier.loads.append((write.time, prod(tensor.box) * tensor.dtype.itemsize))
-        if not block.run.late():
-            barrier.land()
+        lanes, address, data = np.full(len(valid), lane), gang.at(barriers, lane), None
+        for owner in block.members[:blocks] if blocks else [gang.home]:
+            barrier = mbarriers.find(gang, op, owner, address, lanes[:1], by_tma=True)
+            read, write = gang.access(op, remote, 16, lanes, TMA), gang.access(op, shared, 16, lanes, TMA)
+            for access in (read, write):
+                access.agents[:] = barrier.agent
+                block.history.issuers[access.time] = gang.first + lane
+            data = read_clipped(read, valid) if data is None else data
+            if block.run.find_nan and tensor.dtype.is_float and np.isnan(data.view(tensor.dtype.dtype)).any():
+                message = f"the first NaN is loaded by TMA, in the box at {corner[::-1]}"
+                raise gang.fault("nan", message, op, lane)
+            owner.shared.write(write, data)
+            barrier.last_load = write.time
+            barrier.loads.append((write.time, prod(tensor.box) * tensor.dtype.itemsize))
+            if not block.run.late():
+                barrier.land()
 
 
 @meaning("cp.bulk.store")
@@ -106,7 +112,7 @@ def store(gang: Gang, op: Op, source: Any, tensor: TensorMap, *coordinates: Any)
         lanes = np.full(len(valid), lane)
         read = gang.access(op, shared, 16, lanes, BULK)
         read.asynchronous_proxy = True
-        data, inside = gang.block.shared.read(read), valid > 0
+        data, inside = gang.home.shared.read(read), valid > 0
         gang.block.last_stores[gang.first + lane] = read.time
         if not inside.any():
             continue
@@ -125,7 +131,7 @@ def store(gang: Gang, op: Op, source: Any, tensor: TensorMap, *coordinates: Any)
 
 def check_finished(block: Block) -> None:
     """Shared memory goes to another block when this one ends, so TMA must have done with it."""
-    for barrier in block.mbarriers.values():
+    for barrier in block.mbarriers:
         if barrier.last_load > barrier.seen_load:
             party = block.history.party(barrier.last_load, barrier.agent, "starts it")
             raise barrier.fault("unfinished", "the block ends during a TMA load: nobody waited on", party)

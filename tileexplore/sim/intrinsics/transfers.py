@@ -11,6 +11,7 @@ import numpy as np
 from tileexplore.ir.core import Op
 from tileexplore.sim.clocks import BULK, COPY, THREAD, WARP, Array
 from tileexplore.sim.global_memory import GlobalMemory
+from tileexplore.sim.intrinsics.clusters import ClusterMemory
 from tileexplore.sim.intrinsics.table import meaning
 from tileexplore.sim.memory import UNITS, Memory
 from tileexplore.sim.shadow import Access
@@ -20,8 +21,10 @@ EVERY = slice(None)
 _TRUE = np.True_
 
 
-def _memory(gang: Gang, op: Op) -> Memory | GlobalMemory:
-    return gang.block.run.memory if op.name.endswith(".global") else gang.block.shared
+def _memory(gang: Gang, op: Op) -> Memory | GlobalMemory | ClusterMemory:
+    if op.name.endswith(".cluster"):
+        return ClusterMemory(gang, op)
+    return gang.block.run.memory if op.name.endswith(".global") else gang.home.shared
 
 
 def _start(
@@ -34,7 +37,7 @@ def _start(
     addresses = gang.spread(address, count)
     mask = mask if gang.active is None else mask & gang.active
     used = None if mask.all() else gang.spread(mask, count)
-    if not op.name.endswith(".global"):
+    if not op.name.endswith((".global", ".cluster")):
         gang.show(op, addresses, used, size)
     if used is None:
         lanes = gang.all_lanes if count == 1 else gang.spread(gang.all_lanes, count).ravel()
@@ -51,7 +54,7 @@ def _packed(gang: Gang, op: Op, data: Any) -> Array:
     return np.ascontiguousarray(vectors.swapaxes(1, 2)).reshape(-1, vectors.shape[1])
 
 
-@meaning("ld.global", "ld.shared")
+@meaning("ld.global", "ld.shared", "ld.cluster")
 def load(gang: Gang, op: Op, address: Any, mask: Any, fill: Any) -> Array:
     dtype, vector, count = op.result.dtype.dtype, op.attrs["vector"], op.args[0].length
     access, entries = _start(gang, op, address, mask, vector * dtype.itemsize)
@@ -66,7 +69,7 @@ def load(gang: Gang, op: Op, address: Any, mask: Any, fill: Any) -> Array:
     return registers[0] if op.result.is_scalar else registers
 
 
-@meaning("st.global", "st.shared")
+@meaning("st.global", "st.shared", "st.cluster")
 def store(gang: Gang, op: Op, address: Any, mask: Any, data: Any) -> None:
     access, entries = _start(gang, op, address, mask, op.attrs["vector"] * data.dtype.itemsize)
     if access is not None:
@@ -77,7 +80,8 @@ def store(gang: Gang, op: Op, address: Any, mask: Any, data: Any) -> None:
 def combine(gang: Gang, op: Op, address: Any, mask: Any, data: Any) -> None:
     access, entries = _start(gang, op, address, mask, data.dtype.itemsize)
     if access is not None:
-        _memory(gang, op).combine(access, _packed(gang, op, data).ravel()[entries], op.attrs["combine"])
+        memory = gang.block.run.memory if op.name == "red.global" else gang.home.shared
+        memory.combine(access, _packed(gang, op, data).ravel()[entries], op.attrs["combine"])
 
 
 def _start_matrices(gang: Gang, op: Op, address: Any) -> tuple[Access, Any]:
@@ -97,7 +101,7 @@ _MATRIX_AXES = {False: ((8, 4, 2), (1, 3, 4, 0, 2, 5)), True: ((4, 2, 8), (1, 5,
 def load_matrices(gang: Gang, op: Op, address: Any) -> Array:
     access, lanes = _start_matrices(gang, op, address)
     split, order = _MATRIX_AXES[bool(op.attrs["transpose"])]
-    cells = gang.block.shared.read(access).view(np.uint16)
+    cells = gang.home.shared.read(access).view(np.uint16)
     cells = cells.reshape(op.args[0].length, -1, op.attrs["count"], *split).transpose(order)
     registers = np.zeros((op.result.length, gang.width), op.result.dtype.dtype)
     registers[:, lanes] = np.ascontiguousarray(cells).reshape(len(gang.lanes), -1).view(registers.dtype).T
@@ -110,7 +114,7 @@ def store_matrices(gang: Gang, op: Op, address: Any, data: Array) -> None:
     _, order = _MATRIX_AXES[bool(op.attrs["transpose"])]
     cells = np.ascontiguousarray(gang.spread(data, len(data))[:, lanes].T).view(np.uint16)
     cells = cells.reshape(-1, 8, 4, op.args[0].length, op.attrs["count"], 2).transpose(np.argsort(order))
-    gang.block.shared.write(access, cells.ravel().view(UNITS[16]))
+    gang.home.shared.write(access, cells.ravel().view(UNITS[16]))
 
 
 def _pieces(access: Access, valid: Array) -> Iterator[tuple[Access, Any]]:
@@ -154,7 +158,7 @@ def copy(gang: Gang, op: Op, target: Any, source: Any, mask: Any, valid: Any) ->
             f"misaligned: the source of a {size}-byte cp.async is {source[wrong.argmax()] % size} bytes off"
         )
         raise gang.fault("alignment", message, op, access.lanes[wrong.argmax()], space="global")
-    gang.block.shared.write(access, read_clipped(replace(access, addresses=source.astype(np.int64)), valid))
+    gang.home.shared.write(access, read_clipped(replace(access, addresses=source.astype(np.int64)), valid))
 
 
 def _role(op: Op) -> int:

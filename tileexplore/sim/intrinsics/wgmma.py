@@ -76,7 +76,7 @@ def _operand(gang: Gang, op: Op, descriptors: Any, first: int, count: int, trans
     chunks = _chunks(descriptor, first, count, transposed).ravel()
     access = gang.access(op, chunks, 16, np.zeros(len(chunks), np.intp), WGMMA)
     access.asynchronous_proxy = True
-    cells = factors(gang.block.shared.read(access).view(op.attrs["dtype"].dtype))
+    cells = factors(gang.home.shared.read(access).view(op.attrs["dtype"].dtype))
     return cells.reshape(16, count).T if transposed else cells.reshape(count, -1)
 
 
@@ -104,7 +104,7 @@ def multiply(gang: Gang, op: Op, a: Any, b: Any, acc: Any) -> Fenced:
         raise gang.fault("wgmma", message, op)
     total = gang.spread(_fenced(gang, op, acc, "an accumulator").registers, op.result.length).copy()
     if op.args[0].is_scalar:
-        left = _operand(gang, op, a, gang.first % 128 // 2, 16, attrs["transpose_a"])
+        left = _operand(gang, op, a, gang.warp % 4 * 16, 16, attrs["transpose_a"])
     elif attrs["transpose_a"]:
         raise gang.fault("wgmma", "wgmma cannot transpose an operand in registers", op)
     else:
@@ -136,13 +136,13 @@ def wait(gang: Gang, op: Op, *arrays: Any) -> Generator[Wait, None, list[Any]]:
     warps, groups = warpgroup(gang, op), len(gang.wgmma_commits) - op.attrs["pending"]
 
     def behind() -> list[int]:
-        return [warp.first // 32 for warp in warps if len(warp.wgmma_commits) < groups]
+        return [warp.warp for warp in warps if len(warp.wgmma_commits) < groups]
 
     if groups > 0:
         yield Wait(op, lambda: not behind(), lambda: f"waits for the wgmma of {numbered('warp', behind())}")
         vector = gang.block.clocks.blank()
         for warp in warps:
-            vector[WGMMA * gang.block.threads + warp.first] = warp.wgmma_commits[groups - 1]
+            vector[WGMMA * gang.block.clocks.threads + warp.first] = warp.wgmma_commits[groups - 1]
         gang.knowledge.acquire(gang.lanes, vector)
         gang.wgmma_finished = max(gang.wgmma_finished, gang.wgmma_commits[groups - 1])
     return [
