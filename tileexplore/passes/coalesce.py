@@ -72,6 +72,8 @@ class _Coalescer(Rewriter):
         lasting = [op for op in buffers if op.attrs.get("user") or self.is_tma_ring(op)]
         self.room = free - sum(tile_bytes(op.result) for op in lasting)  # for a buffer that is soon done with
         self.room_beside_all = free - sum(tile_bytes(op.result) for op in buffers)
+        stores = [op for op in self.all_ops if op.name == "tile.store" and op.args[0].space == "global"]
+        self.awaiting_tma = {op for op in stores if op.attrs["axes"] and self.suits_tma(op, window_of(op))}
 
     def is_tma_ring(self, allocation: Op) -> bool:
         return allocation.attrs.get("role") == "ring" and self.context.target.uses_tma
@@ -118,8 +120,7 @@ class _Coalescer(Rewriter):
         ]
         earlier = self.all_ops[: self.all_ops.index(op)]
         return (
-            op.name == "tile.store"
-            and self.context.target.uses_tma
+            self.context.target.uses_tma
             and global_vector(window, self.ranges, self.context.options.vector) * window.tile.dtype.itemsize
             == VECTOR_BYTES
             and window.tile.layout.of(LANE) in (MATRIX_8X8.of(LANE), MATRIX_8X8_TRANSPOSED.of(LANE))
@@ -135,23 +136,23 @@ class _Coalescer(Rewriter):
 
     def strips(self, tile: Value) -> tuple[int, Layout, int] | None:
         """The widest strip of columns that fits, its layout, and how many buffers to take turns in."""
-        columns = tile.shape[1]
-        if tile_bytes(tile) <= self.room_beside_all:
+        columns, room = tile.shape[1], self.room_beside_all // len(self.awaiting_tma)
+        if tile_bytes(tile) <= room:
             return columns, tile.layout, 1
         least = STRIP_BYTES // tile.dtype.itemsize
         for buffers in (2, 1):
             for width in range(columns // 2 // least * least, 0, -least):
                 fits = (
-                    columns % (width * buffers) == 0
-                    and tile_bytes(tile) * width // columns * buffers <= self.room_beside_all
+                    columns % (width * buffers) == 0 and tile_bytes(tile) * width // columns * buffers <= room
                 )
                 if fits and (layout := sliced(tile.layout, 1, width)):
                     return width, layout, buffers
         return None
 
     def store_by_tma(self, op: Op, window: Window, axis: int) -> bool:
-        if not self.suits_tma(op, window) or not (strips := self.strips(window.tile)):
+        if op not in self.awaiting_tma or not (strips := self.strips(window.tile)):
             return False
+        self.awaiting_tma.remove(op)  # those that are left share the room that is left
         (width, layout, count), tile = strips, window.tile
         type = replace(tile.tensor, shape=(tile.shape[0], width), layout=layout)
         attrs = {"swizzle": self.function.attrs["swizzle"], "role": "store", "contiguous": axis}

@@ -15,13 +15,14 @@ from tileexplore.ir.core import Op, definitions, free_values, walk
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.layout.digits import WARP
 from tileexplore.passes import matrix
+from tileexplore.passes.allocate import BUFFER_ALIGNMENT
 from tileexplore.passes.context import Context
 from tileexplore.passes.memory import WINDOW_OPS, global_vector, tile_bytes, window_of
 from tileexplore.passes.ranges import Ranges
 from tileexplore.passes.staging import Staging, plan_staging
 
 ELEMENTS_PER_THREAD = 32
-SPARE_SHARED_BYTES = 17 * 1024  # left for the epilogue when stages are counted
+STRIP_BYTES = 16 * 1024  # left for each store to be staged in, when stages are counted
 
 
 def schedule(function: Op, context: Context) -> Op:
@@ -57,7 +58,7 @@ class _Scheduler(Rewriter):
 
     def visit(self, op: Op) -> None:
         if op.name == "tile.grid":
-            self.keep(replace(op, name="sched.tile", attrs=self.plan(op)))
+            self.keep(replace(op, name="sched.tile", attrs={**op.attrs, **self.plan(op)}))
         else:
             self.keep(op.with_attrs(**self.decisions[op]) if op in self.decisions else op)
 
@@ -146,6 +147,10 @@ class _Scheduler(Rewriter):
         fixed = [
             op.result for op in ops if op.name == "tile.shared.alloc" or (op in staged and op not in ahead)
         ]
-        room = self.context.target.shared_bytes_per_block - SPARE_SHARED_BYTES - sum(map(tile_bytes, fixed))
-        most = 8 if any(staging.copy == "tma" for staging in ahead.values()) else 3
-        return max(1, min(most, room // sum(tile_bytes(load.result) for load in ahead)))
+        stores = sum(op.name == "tile.store" and op.args[-1].is_tile for op in ops)
+        room = self.context.target.shared_bytes_per_block - BUFFER_ALIGNMENT - sum(map(tile_bytes, fixed))
+        slot = sum(tile_bytes(load.result) for load in ahead)
+        with_one_strip, with_two = ((room - max(stores, 1) * count * STRIP_BYTES) // slot for count in (1, 2))
+        if all(staging.copy != "tma" for staging in ahead.values()):
+            return max(1, min(3, with_one_strip))
+        return max(1, min(4, with_one_strip), min(8, with_two))
