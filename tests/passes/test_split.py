@@ -55,6 +55,40 @@ def test_starting_values_and_the_epilogue_count_once(run_sm_90, backwards):
     assert count[0] == 2
 
 
+@te.kernel
+def projected(A, B, W, C):
+    for i in te.grid(te.cdiv(C.shape[0], 64)):
+        acc = te.zeros((64, 64), te.float32)
+        for k in range(te.cdiv(A.shape[1], 64)):
+            acc = te.dot(te.load(A, (i * 64, k * 64), (64, 64)), te.load(B, (k * 64, 0), (64, 64)), acc)
+        hidden = (acc - te.max(acc, axis=1, keepdims=True)).astype(te.float16)
+        for j in range(te.cdiv(C.shape[1], 64)):
+            te.store(C, (i * 64, j * 64), te.dot(hidden, te.load(W, (0, j * 64), (64, 64))))
+
+
+def test_an_epilogue_may_reduce_and_have_a_ring_of_its_own(run_sm_90):
+    a, b, w, c = whole(200, 136), whole(136, 64, seed=1), whole(64, 200, seed=2), poisoned(200, 200)
+    assert "cluster.sum" in names_in(run_sm_90(projected, a, b, w, c, split=2, stages=2))
+    hidden = product(a, b)
+    assert_same(c, product(hidden - hidden.max(axis=1, keepdims=True), w))
+
+
+@te.kernel
+def sum_of_products(A, B, C):
+    for _ in te.grid(1):
+        acc = te.zeros((64, 64), te.float32)
+        for n in range(A.shape[0]):
+            for k in range(te.cdiv(A.shape[2], 64)):
+                acc += te.dot(te.load(A[n], (0, k * 64), (64, 64)), te.load(B[n], (k * 64, 0), (64, 64)))
+        te.store(C, (0, 0), acc)
+
+
+def test_the_outermost_loop_of_a_nest_is_split(run_sm_90):
+    a, b, c = whole(3, 64, 72), whole(3, 72, 64, seed=1), poisoned(64, 64)
+    assert "cluster.sum" in names_in(run_sm_90(sum_of_products, a, b, c, split=2))
+    assert_same(c, product(a, b).sum(axis=0))
+
+
 def test_the_order_of_blocks_changes_no_bit():
     random = np.random.default_rng(0)
     a, b = (random.standard_normal(shape).astype(np.float16) for shape in [(64, 256), (256, 64)])

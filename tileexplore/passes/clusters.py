@@ -56,8 +56,8 @@ class _Planner(Rewriter):
             return "the cluster's blocks already share a split loop"
         if not loads:
             return "blocks can share only a producer warp's TMA loads, and there are none"
-        if _loops_on_data(grid):
-            return "a loop's length depends on memory that the grid writes, which a spare block may not read"
+        if _must_read_what_it_writes(grid):
+            return "a loop's length or a te.copy_async needs a tensor that the grid also writes"
         needs = {load: free_values(prune(grid.region.ops, {load}.__contains__)) for load in loads}
         alike = [[load for load in loads if param not in needs[load]] for param in grid.region.params]
         if not any(alike):
@@ -85,9 +85,10 @@ def _traffic(grid: Op, loads: Sequence[Op]) -> list[int]:
     return by_depth[::-1]
 
 
-def _loops_on_data(grid: Op) -> bool:
-    loops = {op for op in grid.walk() if op.name in ("scf.for", "scf.while")}
-    return bool(read_storage(prune(grid.region.ops, loops.__contains__)) & written_storage([grid]))
+def _must_read_what_it_writes(grid: Op) -> bool:
+    """A spare block reads fills in place of such tensors, and these ops cannot do with that."""
+    needy = prune(grid.region.ops, lambda op: op.name in ("scf.for", "scf.while", "tile.cp_async"))
+    return bool(read_storage(needy) & written_storage([grid]))
 
 
 def cluster_extents(builder: Builder, grid: Op) -> list[Value]:

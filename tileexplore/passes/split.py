@@ -26,9 +26,9 @@ from tileexplore.passes.clusters import why_no_clusters
 from tileexplore.passes.context import Context
 from tileexplore.passes.conversions import row_major
 from tileexplore.passes.memory import tile_bytes, written_storage
-from tileexplore.passes.schedule import SPARE_SHARED_BYTES
 
 BARRIER_BYTES = 2 * MBARRIER_BYTES  # one says that all parts are written, and one that all are summed
+SPARE_SHARED_BYTES = 17 * 1024  # left for the epilogue
 
 
 def plan_split(function: Op, context: Context) -> Op:
@@ -91,14 +91,20 @@ def _why_not_split(loop: Op, before: tuple[Op, ...]) -> str | None:
 
 
 def _only_accumulates(value: Value, yielded: Value, loop: Op, used_by: Mapping[Value, list[Op]]) -> bool:
-    """Whether a carried tile goes round the loop through nothing but additions."""
+    """Whether a carried tile goes round the loop, and any inside it, through nothing but additions."""
     while value.is_tile and len(found := used_by.get(value, [])) == 1 and found[0] in loop.region.ops:
         (user,) = found
         if user.name == "scf.yield":
             return value is yielded
-        if not (user.name == "arith.add" or (user.name == "tile.dot" and user.args[2] is value)):
+        if user.name == "scf.for":
+            at, inner = user.args.index(value) - 3, user.region
+            if not _only_accumulates(inner.params[1 + at], inner.yielded[at], user, used_by):
+                break
+            value = user.results[at]
+        elif user.name == "arith.add" or (user.name == "tile.dot" and user.args[2] is value):
+            value = user.result
+        else:
             break
-        value = user.result
     return False
 
 
