@@ -186,3 +186,39 @@ def test_occupancy_is_the_drivers():
     device = driver.default_device()
     (resident,) = compiled.program(device).resident_blocks.values()
     assert resident == compiled.resources.blocks_per_sm * device.sm_count
+
+
+def test_new_addresses_and_scalars_bind_nothing(scale, monkeypatch):
+    a, b = torch.randn(2, 128, 128, device="cuda", dtype=torch.bfloat16)
+    products = torch.zeros(100, 128, 128, device="cuda", dtype=torch.bfloat16)
+    x, ys = torch.randn(1024, device="cuda"), torch.zeros(5, 1024, device="cuda")
+    for turn in range(100):
+        te.kernels.gemm(a, b, products[turn])
+        scale(x, Y=ys[turn % 5], factor=float(turn % 5))
+        monkeypatch.setattr(kernel_module, "bind", None)
+    torch.testing.assert_close(products, (a @ b).expand(100, -1, -1))
+    assert torch.equal(ys, torch.arange(5, device="cuda")[:, None] * x)
+
+
+def test_a_like_call_sees_a_new_overlap(scale):
+    memory = torch.zeros(4096, device="cuda")
+    for start, overlaps in [(2048, False), (0, True), (1024, False), (1020, True), (0, True), (3072, False)]:
+        scale(memory[:1024], memory[start : start + 1024])
+        assert (scale.latest.parameters[0].type.facts.alias is not None) == overlaps
+
+
+@pytest.mark.parametrize(
+    "dtype", [te.bool, te.int8, te.uint16, te.int64, te.float16, te.bfloat16, te.float32], ids=str
+)
+def test_scalars_of_each_width_are_packed(dtype):
+    @te.kernel
+    def put(first, Y, second):
+        for _ in te.grid(1):
+            Y[0] = first
+            Y[1] = second
+
+    y = torch.zeros(2, device="cuda", dtype=torch.float64)
+    for pair in ((1, 0), (0, 100)):
+        numbers = list(map(dtype.dtype.type, pair))
+        put(numbers[0], y, numbers[1])
+        assert y.tolist() == list(map(float, numbers))

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import (
     BuiltinFunctionType,
     CellType,
@@ -88,18 +89,51 @@ def _attribute(owner: Any, name: str) -> Any:
         return MISSING
 
 
+def _glance(readers: Iterable[Any]) -> Callable[[], bool]:
+    """A check with no Python call in it: true if all that is watched is still the very same object."""
+    reads, views = [], []
+    for read in readers:
+        function, args = getattr(read, "func", None), getattr(read, "args", ())
+        if function is _items and type(args[0]) in (list, dict):
+            # MISSING marks where one container ends, so that an item cannot pass for the next one's.
+            views += [args[0], args[0].values() if type(args[0]) is dict else (), (MISSING,)]
+        elif function is _cell_contents:
+            reads.append(functools.partial(getattr, args[0], "cell_contents"))
+        else:
+            reads.append(functools.partial(getattr, *args, MISSING) if function is _attribute else read)
+    call, is_, chain = operator.call, operator.is_, itertools.chain.from_iterable
+    try:
+        expected = [*map(call, reads), *chain(views)]
+    except Exception:  # an empty cell, or a property that fails
+        return lambda: False
+
+    def glance() -> bool:
+        try:
+            found = [*map(call, reads), *chain(views)]
+        except Exception:
+            return False
+        return len(found) == len(expected) and all(map(is_, found, expected))
+
+    return glance
+
+
 class Guards:
     def __init__(self) -> None:
         self._readers: dict[tuple[int, str], Callable[[], Any]] = {}
         self._followed: dict[tuple[int, frozenset[str]], Any] = {}
         self._expected: list[tuple[Callable[[], Any], Any]] = []
+        self._glance: Callable[[], bool] = lambda: False
 
     def seal(self) -> None:
         """Takes the values now, after whatever the compilation itself did to them."""
         self._expected = [(read, read()) for read in self._readers.values()]
         self._followed.clear()
+        if (glance := _glance(self._readers.values()))():
+            self._glance = glance
 
     def hold(self) -> bool:
+        if self._glance():
+            return True
         for read, expected in self._expected:
             found = read()
             if found is not expected and not is_same(found, expected):

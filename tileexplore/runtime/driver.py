@@ -11,9 +11,7 @@ from typing import Any
 
 from tileexplore.errors import DeviceError
 from tileexplore.hardware.targets import TARGETS, Target
-from tileexplore.ir.host import TensorMap
 
-TENSOR_MAP_BYTES = 128
 _FAULTS = ("ILLEGAL", "MISALIGNED", "LAUNCH_FAILED", "LAUNCH_TIMEOUT", "HARDWARE_STACK", "ASSERT")
 
 
@@ -24,6 +22,11 @@ def bindings() -> Any:
     except ImportError:
         raise DeviceError('cuda-bindings is missing: pip install "cuda-bindings>=13,<14"') from None
     return driver
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    return ctypes.CDLL("nvcuda.dll" if hasattr(ctypes, "WinDLL") else "libcuda.so.1")
 
 
 def failure(name: str, status: Any) -> DeviceError:
@@ -48,8 +51,7 @@ def call(name: str, *args: Any) -> Any:
 def why_unavailable() -> str | None:
     """None if kernels can run on a GPU here."""
     try:
-        # This is much faster than importing the bindings, on a machine that has no use for them.
-        ctypes.CDLL("nvcuda.dll" if hasattr(ctypes, "WinDLL") else "libcuda.so.1")
+        library()  # much faster than importing the bindings, on a machine that has no use for them
     except OSError:
         return "no NVIDIA driver is installed"
     try:
@@ -158,26 +160,14 @@ class Device:
         with self.current():
             return int(call("cuOccupancyMaxActiveBlocksPerMultiprocessor", function, threads, shared_bytes))
 
-    def encode(self, tensor_map: TensorMap) -> bytes:
-        cuda, rank = bindings(), len(tensor_map.sizes)
-        swizzle = f"{tensor_map.swizzle}B" if tensor_map.swizzle else "NONE"
+    def resident_clusters(self, function: Any, size: int, threads: int, shared_bytes: int) -> int:
+        """A cluster lies within one group of SMs, so some SMs may be left over."""
+        config, attribute = bindings().CUlaunchConfig(), bindings().CUlaunchAttribute()
+        attribute.id = bindings().CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+        sides = attribute.value.clusterDim
+        sides.x, sides.y, sides.z = size, 1, 1
+        config.gridDimX, config.gridDimY, config.gridDimZ = size, 1, 1
+        config.blockDimX, config.blockDimY, config.blockDimZ = threads, 1, 1
+        config.sharedMemBytes, config.attrs, config.numAttrs = shared_bytes, [attribute], 1
         with self.current():
-            encoded = call(
-                "cuTensorMapEncodeTiled",
-                # Copies and zero fill depend only on the size of an element.
-                getattr(
-                    cuda.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_UINT{8 * tensor_map.dtype.itemsize}"
-                ),
-                rank,
-                int(tensor_map.address),
-                [cuda.cuuint64_t(size) for size in tensor_map.sizes],
-                # One axis has no stride, but an empty list would reach the driver as a null pointer.
-                [cuda.cuuint64_t(stride) for stride in tensor_map.strides or (16,)],
-                [cuda.cuuint32_t(side) for side in tensor_map.box],
-                [cuda.cuuint32_t(1) for _ in range(rank)],
-                cuda.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
-                getattr(cuda.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{swizzle}"),
-                cuda.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-                cuda.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
-            )
-        return ctypes.string_at(encoded.getPtr(), TENSOR_MAP_BYTES)
+            return int(call("cuOccupancyMaxActiveClusters", function, config))

@@ -3,50 +3,51 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import inspect
-import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, overload
+from typing import Any, overload
 
 from tileexplore.dtypes import DType
 from tileexplore.errors import ArgumentError
 from tileexplore.ir.types import TensorType
 from tileexplore.lang.frontend import Graph, Parameter, build_graph
-from tileexplore.lang.source import capture
+from tileexplore.lang.source import KernelSource, capture
 from tileexplore.runtime import backends
 from tileexplore.runtime.arguments import Call, bind, check_keywords, run_time_parameters
 from tileexplore.runtime.callsite import pointing_at_caller
 from tileexplore.runtime.compiled import CompiledKernel, check_stage
-from tileexplore.runtime.keys import launch_key, remember, value_key
+from tileexplore.runtime.keys import remember, value_key
 from tileexplore.runtime.listing import Listing
-from tileexplore.runtime.program import Plan
+from tileexplore.runtime.repeats import Repeat, likeness
 from tileexplore.runtime.spec import Spec
-from tileexplore.runtime.tensors import Tensor, torch_stream_finder
+from tileexplore.runtime.tensors import Tensor
 
 MAX_COMPILATIONS = 512
-MAX_PLANS = 2048
-
-
-class _Repeat(NamedTuple):
-    """How to make a call again, with no check but that the values it compiled in are still the same."""
-
-    compiled: CompiledKernel
-    plan: Plan
-    current_stream: Callable[[int], int]
+MAX_REPEATS = 2048
+_MOST_OVERLAPS = 4  # ways for the tensors of like calls to overlap that are remembered
 
 
 class Kernel:
     """Call it with tensors and scalars, then constants and options as keywords. It writes in place."""
 
-    def __init__(self, function: Callable[..., Any] | str, defaults: Mapping[str, Any]) -> None:
-        self.source = capture(function)
-        check_keywords(self.source, defaults)
+    def __init__(
+        self, function: Callable[..., Any] | str | KernelSource, defaults: Mapping[str, Any]
+    ) -> None:
+        self.source = function if isinstance(function, KernelSource) else capture(function)
         self.defaults = dict(defaults)
+        self.choose = (
+            None if "choose" in self.source.signature.parameters else self.defaults.pop("choose", None)
+        )
+        check_keywords(self.source, self.defaults)
         self.latest: CompiledKernel | None = None
         self._graphs: dict[Hashable, Graph] = {}
         self._compilations: dict[Hashable, CompiledKernel] = {}
-        self._repeats: dict[Hashable, _Repeat] = {}
+        self._repeats: dict[Hashable, list[Repeat]] = {}
+        self._fallbacks = [
+            (p.name, defaults.get(p.name, p.default)) for p in run_time_parameters(self.source)
+        ]
         if callable(function):
             functools.update_wrapper(self, function, updated=())
         self.__name__ = self.source.name
@@ -62,7 +63,7 @@ class Kernel:
     def compile(self, /, *args: Any, **keywords: Any) -> CompiledKernel:
         """Takes what a call takes, or `te.spec` for a tensor. It runs nothing and needs no GPU."""
         with pointing_at_caller():
-            call = bind(self.source, args, self.defaults | keywords)
+            call = self.bind(args, keywords)
             return self._compile(call).with_backend(call.backend)
 
     def inspect_ir(self, stage: str = "tile") -> Listing:
@@ -87,25 +88,51 @@ class Kernel:
         self, args: Sequence[Any], keywords: Mapping[str, Any], pinned: CompiledKernel | None = None
     ) -> None:
         """A call of this kernel, or of one compilation of it."""
-        key = (launch_key(args, keywords), pinned)
-        repeat = self._repeats.get(key)
-        if repeat is not None:
-            compiled, plan, current_stream = repeat
-            if compiled.graph.is_current():
-                self.latest = compiled
-                plan.launch(current_stream(plan.device.ordinal))
-                return
+        like = (
+            likeness(args, keywords) if len(args) == len(self._fallbacks) else self._likeness(args, keywords)
+        )
+        if like:
+            for repeat in self._repeats.get((like[0], pinned), ()):
+                if repeat.run(like[1]):
+                    self.latest = repeat.compiled
+                    return
         with pointing_at_caller():
             if pinned is None:
-                call = bind(self.source, args, {**self.defaults, **keywords})
+                call = self.bind(args, keywords, will_run=True)
                 compiled = self._compile(call)
             else:
                 call = self._bind_to(pinned, args, keywords)
                 fits = call.parameters == pinned.parameters and pinned.graph.is_current()
                 compiled = self.latest = pinned if fits else self._compile(call)
-            made = backends.run(compiled, call)
-        if made and key[0] is not None and _is_in_key(call, args, keywords):
-            remember(self._repeats, key, _Repeat(compiled, made, torch_stream_finder()), MAX_PLANS)
+            plan = backends.run(compiled, call)
+        if plan and like:
+            others = [other for other in self._repeats.get((like[0], pinned), ()) if other.is_current()]
+            repeats = [Repeat.of(compiled, plan, call.values), *others][:_MOST_OVERLAPS]
+            remember(self._repeats, (like[0], pinned), repeats, MAX_REPEATS)
+
+    def bind(self, args: Sequence[Any], keywords: Mapping[str, Any], will_run: bool = False) -> Call:
+        """The checked call, with what it leaves open filled in. An autotuned kernel tunes here."""
+        call = bind(self.source, args, {**self.defaults, **keywords})
+        if self.choose is None:
+            return call
+        values = zip(call.names, call.values, call.parameters, strict=True)
+        tensors = {
+            name: _spec(value, parameter) for name, value, parameter in values if isinstance(value, Tensor)
+        }
+        chosen = self.choose(tensors, keywords, backends.choose_target(call))
+        return bind(self.source, args, {**self.defaults, **chosen, **keywords})
+
+    def _likeness(
+        self, args: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> tuple[Hashable, list[Any]] | None:
+        """Of a call that names some of its tensors and scalars, or leaves them to their defaults."""
+        rest = dict(keywords)
+        args = [*args, *[rest.pop(name, default) for name, default in self._fallbacks[len(args) :]]]
+        return likeness(args, rest)
+
+    def with_source(self, source: KernelSource) -> Kernel:
+        """Another kernel, of an edited source, with the same defaults."""
+        return Kernel(source, self.defaults)
 
     def _compile(self, call: Call) -> CompiledKernel:
         target = backends.choose_target(call)
@@ -119,6 +146,7 @@ class Kernel:
         if compiled is None or compiled.graph is not graph:
             compiled = CompiledKernel(self, graph, call, target)
             remember(self._compilations, key, compiled, MAX_COMPILATIONS)
+        compiled.example = call.example or compiled.example
         self.latest = compiled
         return compiled
 
@@ -135,19 +163,15 @@ class Kernel:
         return replace(call, options=compiled.options, target=compiled.target, backend=backend)
 
 
+def _spec(tensor: Tensor, parameter: Parameter) -> Spec:
+    return Spec(
+        tuple(parameter.descriptor.get_lengths()) if parameter.descriptor else tensor.shape, tensor.dtype
+    )
+
+
 def _kind(parameter: Parameter) -> str:
     type = parameter.type
     return f"a rank-{type.rank} tensor of {type.dtype}" if isinstance(type, TensorType) else "a scalar"
-
-
-def _is_in_key(call: Call, args: Sequence[Any], keywords: Mapping[str, Any]) -> bool:
-    """Whether `launch_key` saw every tensor of the call: it sees no default, and only torch's tensors."""
-    given = dict(zip(call.names, args, strict=False), **keywords)
-    return all(
-        isinstance(given.get(name), sys.modules["torch"].Tensor)
-        for name, value in zip(call.names, call.values, strict=True)
-        if isinstance(value, Tensor)
-    )
 
 
 def _example(parameter: inspect.Parameter) -> Any:
@@ -169,9 +193,25 @@ def kernel(function: Any = None, /, **defaults: Any) -> Any:
     """Makes a kernel of a function, or of the text of one.
 
     Positional parameters are tensors and run-time scalars; keyword-only ones are compile-time constants.
-    `@te.kernel(warps=8)` gives the kernel its own defaults for options.
+    `@te.kernel(warps=8)` gives the kernel its own defaults for options. For defaults that depend on the
+    call, `choose=` takes a function of (each tensor's spec by name, the call's keywords, the target) that
+    gives a dict of constants and options.
     """
     if function is None:
         return functools.partial(kernel, **defaults)
     with pointing_at_caller():
         return Kernel(function, defaults)
+
+
+def _autotune(function: Any = None, /, **settings: Any) -> Any:
+    """Makes a kernel that tunes itself at its first call for each class of shapes.
+
+        @te.kernel.autotune(space=dict(BM=[64, 128], stages=[2, 3, 4]), budget=10)
+
+    It also takes reference, check, tolerance, time_limit, cache and verbose, and defaults for options.
+    """
+    # Tuning lies above this package, and most programs never load it.
+    return importlib.import_module("tileexplore.bench.autotune").autotune(function, **settings)
+
+
+kernel.autotune = _autotune  # type: ignore[attr-defined]

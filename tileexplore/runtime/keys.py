@@ -1,9 +1,8 @@
-"""Keys under which compilations and packed launches are found again."""
+"""Keys under which compilations and launches are found again."""
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -32,35 +31,6 @@ def value_key(value: Any) -> Hashable:
     except TypeError:
         return object()  # equal to no other key
     return (kind, value) if kind.__eq__ is object.__eq__ else (kind, repr(value), value)
-
-
-def launch_key(args: Sequence[Any], keywords: Mapping[str, Any]) -> Hashable | None:
-    """All that a launch depends on, for a call on torch's GPU tensors and scalars; otherwise None.
-
-    It runs on every call, so it is written for speed.
-    """
-    torch = sys.modules.get("torch")
-    if torch is None:
-        return None
-    tensor_type = torch.Tensor
-    key: list[Any] = [len(args), *keywords]
-    try:
-        for position, value in enumerate((*args, *keywords.values()) if keywords else args):
-            if type(value) is int:
-                key.append(value)
-            elif isinstance(value, tensor_type):
-                if (device := value.get_device()) < 0 or value.is_neg():
-                    return None
-                key.append((value.data_ptr(), value.shape, value.stride(), value.dtype, device))
-            elif isinstance(value, int | float | np.generic) or (
-                position >= len(args) and not isinstance(value, np.ndarray)
-            ):
-                key.append(value_key(value))
-            else:
-                return None
-    except RuntimeError:  # a sparse tensor or the like, which the full check explains
-        return None
-    return tuple(key)
 
 
 def remember(table: dict[K, V], key: K, value: V, limit: int) -> V:

@@ -5,9 +5,9 @@ Program(module).run([x, y, 3])  # NumPy arrays, torch tensors or scalars, in pla
 
 from __future__ import annotations
 
-import ctypes
+import functools
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,9 +15,10 @@ from tileexplore.cuda.nvrtc import Binary
 from tileexplore.cuda.printer import CudaSource, to_cuda
 from tileexplore.errors import CompileError, DeviceError
 from tileexplore.ir.core import Op
-from tileexplore.ir.host import Launch, TensorMap, launches
 from tileexplore.runtime import driver
 from tileexplore.runtime.cache import cached_binary
+from tileexplore.runtime.host import Launches, compile_host
+from tileexplore.runtime.launch import Entry, map_encoder
 from tileexplore.runtime.limits import register_handover_problem
 from tileexplore.runtime.staging import on_device
 from tileexplore.runtime.tensors import Tensor, describe
@@ -35,11 +36,15 @@ class Program:
         self.device = device or driver.default_device()
         self.source = source or to_cuda(module)
         self.binary = binary or cached_binary(self.source, self.device.architecture)
-        self._handles: dict[Op, Any] = {}
+        self._entries: dict[str, Entry] = {}
         self.resident_blocks: dict[Op, int] = {}
         for function in module.region.ops:
             if function.name == "thread.func":
                 self._load(function)
+        resident = {function.attrs["name"]: count for function, count in self.resident_blocks.items()}
+        self._bind = compile_host(
+            module, self._entries, resident, functools.partial(map_encoder, self.device)
+        )
 
     def _load(self, function: Op) -> None:
         device, symbol = self.device, self.source.entry_names[function.attrs["name"]]
@@ -52,8 +57,13 @@ class Program:
                 f"a block needs {shared_bytes} bytes of shared memory, but the {device.name} has "
                 f"{device.shared_bytes_per_block}: compile for {device.target.name}"
             )
-        handle = self._handles[function] = device.load(self.binary.cubin, symbol, shared_bytes)
-        self.resident_blocks[function] = device.blocks_per_sm(handle, threads, shared_bytes) * device.sm_count
+        handle = device.load(self.binary.cubin, symbol, shared_bytes)
+        self._entries[function.attrs["name"]] = Entry(device, function, handle)
+        self.resident_blocks[function] = (
+            device.resident_clusters(handle, size, threads, shared_bytes) * size
+            if (size := function.attrs.get("cluster"))
+            else device.blocks_per_sm(handle, threads, shared_bytes) * device.sm_count
+        )
         if not self.resident_blocks[function]:
             raise DeviceError(
                 f"the {device.name} cannot hold a block of {threads} threads with {registers} registers "
@@ -62,9 +72,13 @@ class Program:
 
     def plan(self, values: Sequence[Any]) -> Plan:
         """`values` are scalars, and Tensors on this device."""
-        placed = [value.placement if isinstance(value, Tensor) else value for value in values]
-        found = launches(self.module, placed, self.resident_blocks.__getitem__)
-        return Plan(self.device, [(launch, self._handles[launch.function]) for launch in found])
+        placements = [value.placement if isinstance(value, Tensor) else None for value in values]
+        (params,) = (op.region.params for op in self.module.region.ops if op.name == "host.func")
+        numbers = [
+            value.address if isinstance(value, Tensor) else np.asarray(value, param.dtype.dtype).item()
+            for param, value in zip(params, values, strict=True)
+        ]
+        return Plan(self.device, self._bind(*placements), numbers)
 
     def run(self, arguments: Sequence[Any], written: Collection[int] | None = None) -> Plan | None:
         """Runs on arrays or Tensors, and scalars. Gives the plan, if it is good for another launch.
@@ -91,52 +105,14 @@ class Program:
         return plan
 
 
-class Plan:
-    """Launches with their parameters packed, so that a repeat costs little more than the driver's call."""
+class Plan(NamedTuple):
+    """`launches` is good for any tensors of these shapes and strides. `numbers` are one call's."""
 
-    def __init__(self, device: driver.Device, steps: Sequence[tuple[Launch, Any]]) -> None:
-        self.device = device
-        self._context = int(device.context)
-        self._current_context = driver.bindings().cuCtxGetCurrent
-        self._launch_kernel = driver.bindings().cuLaunchKernel
-        self._buffers: list[Any] = []  # that the pointers point into
-        self._steps = [
-            (
-                handle,
-                launch.blocks,
-                launch.function.attrs["threads"],
-                launch.function.attrs["shared_bytes"],
-                self._pack(launch.arguments),
-            )
-            for launch, handle in steps
-        ]
-
-    def _pack(self, arguments: Sequence[Any]) -> int:
-        """The address of an array that points at each argument's bytes."""
-        data = [
-            self.device.encode(argument)
-            if isinstance(argument, TensorMap)
-            else np.asarray(argument).tobytes()
-            for argument in arguments
-        ]
-        buffers = [ctypes.create_string_buffer(item, len(item)) for item in data]
-        pointers = (ctypes.c_void_p * len(buffers))(*map(ctypes.addressof, buffers))
-        self._buffers += [*buffers, pointers]
-        return ctypes.addressof(pointers) if buffers else 0
+    device: driver.Device
+    launches: Launches
+    numbers: Sequence[Any]
 
     def launch(self, stream: int) -> None:
         """Returns without waiting for the GPU."""
-        status, context = self._current_context()
-        if status or int(context) != self._context:
-            with self.device.current():
-                self._enqueue(stream)
-        else:
-            self._enqueue(stream)
-
-    def _enqueue(self, stream: int) -> None:
-        for handle, blocks, threads, shared, parameters in self._steps:
-            (status,) = self._launch_kernel(
-                handle, blocks, 1, 1, threads, 1, 1, shared, stream, parameters, 0
-            )
-            if status:
-                raise driver.failure("cuLaunchKernel", status)
+        for entry, blocks, arguments in self.launches(*self.numbers):
+            entry.launch(stream, blocks, arguments)
