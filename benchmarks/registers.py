@@ -27,21 +27,23 @@ class Result(NamedTuple):
     seconds: float
 
 
-def measure(case):
-    compiled = case.compile()
-    (function,) = compiled.functions
-    start = time.process_time()
-    report = register_report(function)
-    seconds = time.process_time() - start
-    try:
-        (ptxas,) = compiled.binary.reports.values()
-    except te.CompileError as error:
-        if "Insufficient registers" not in str(error):
-            raise
-        return Result(str(case), report, function.attrs["threads"], None, True, seconds)
-    return Result(
-        str(case), report, function.attrs["threads"], ptxas.registers, ptxas.spill_bytes > 0, seconds
-    )
+def measure(cases):
+    """A result for each launch. A configuration that the compiler itself refuses has none."""
+    for case in cases:
+        compiled = case.compile()
+        if any(found.code == "configuration" for found in compiled.static_diagnostics()):
+            continue
+        for function in compiled.functions:
+            start = time.process_time()
+            report = register_report(function)
+            seconds, registers, spills = time.process_time() - start, None, True
+            try:
+                ptxas = compiled.binary.reports[compiled.cuda_source.entry_names[report.function]]
+                registers, spills = ptxas.registers, ptxas.spill_bytes > 0
+            except te.CompileError as error:
+                if "Insufficient registers" not in str(error):
+                    raise
+            yield Result(str(case), report, function.attrs["threads"], registers, spills, seconds)
 
 
 def summarize(title, results):
@@ -50,7 +52,8 @@ def summarize(title, results):
     errors = [abs(r.report.estimate / r.registers - 1) for r in free]
     spilling, fitting = [r for r in results if r.spills], [r for r in results if not r.spills]
     print(
-        f"{title}: {len(results)} configurations of {len({r.name.split()[0] for r in results})} kernels\n"
+        f"{title}: {len(results)} launches, from {len({r.name for r in results})} configurations of "
+        f"{len({r.name.split()[0] for r in results})} kernels\n"
         f"  error over {len(free)}: median {np.median(errors):.1%}, 90th percentile "
         f"{np.percentile(errors, 90):.1%}, worst {max(errors):.1%}\n"
         f"  spills missed: {sum(not r.report.spills for r in spilling)} of {len(spilling)}; "
@@ -90,11 +93,11 @@ def main():
     parser.add_argument("--fit", action="store_true", help="print new weights, from the fitting set alone")
     options = parser.parse_args()
     if options.fit:
-        print("FIRM = {}\nWANTED = {}".format(*fit([measure(case) for case in FITTING + MORE_FITTING])))
+        print("FIRM = {}\nWANTED = {}".format(*fit(list(measure(FITTING + MORE_FITTING)))))
         return
     print(f"NVRTC {'.'.join(map(str, version()))}")
     for title, cases in (("Fitting set", FITTING + MORE_FITTING), ("Held-out set", HELD_OUT)):
-        results = [measure(case) for case in cases]
+        results = list(measure(cases))
         for r in results if options.cases else ():
             marks = " spills" * r.spills + " (warned)" * r.report.spills
             print(f"{r.name:<75} predicted {r.report.estimate:>3}, ptxas {r.registers}{marks}")

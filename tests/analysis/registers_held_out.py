@@ -1,111 +1,19 @@
-"""Kernels that only ever test the register estimate. To tune it on one, move that to the fitting set."""
+"""The library's kernels, which only ever test the register estimate: do not tune it on them."""
 
-import math
+from tests.analysis.registers_fitting import Case
+from tileexplore.kernels.registry import LIBRARY
 
-import tileexplore as te
-from tests.analysis.registers_fitting import cases, matrix, vector
-
-
-@te.kernel
-def split_k(A, B, C, *, BM, BN, BK):
-    for part, i, j in te.grid(4, te.cdiv(C.shape[0], BM), te.cdiv(C.shape[1], BN)):
-        acc = te.zeros((BM, BN), te.float32)
-        for k in range(part * BK, A.shape[1], 4 * BK):
-            acc = te.dot(te.load(A, (i * BM, k), (BM, BK)), te.load(B, (k, j * BN), (BK, BN)), acc)
-        te.atomic_add(C, (i * BM, j * BN), acc)
-
-
-@te.kernel
-def gram(A, Scale, C, *, BM, BN, BK):
-    for i, j in te.grid(te.cdiv(C.shape[0], BM), te.cdiv(C.shape[1], BN)):
-        acc = te.zeros((BM, BN), te.float32)
-        for k in range(0, A.shape[0], BK):
-            acc = te.dot(te.load(A, (k, i * BM), (BK, BM)).T, te.load(A, (k, j * BN), (BK, BN)), acc)
-        te.store(C, (i * BM, j * BN), acc * te.load(Scale, (i * BM,), (BM,))[:, None])
-
-
-@te.kernel
-def best_match(Q, K, Best, *, BM, BN, D):
-    for i in te.grid(te.cdiv(Q.shape[0], BM)):
-        q, best = te.load(Q, (i * BM, 0), (BM, D)), te.full((BM,), -math.inf, te.float32)
-        for n in range(0, K.shape[0], BN):
-            best = te.maximum(best, te.max(te.dot(q, te.load(K, (n, 0), (BN, D)).T), axis=1))
-        te.store(Best, (i * BM,), best)
-
-
-@te.kernel
-def two_layers(X, Up, Down, Y, *, BM, BN, D):
-    for i in te.grid(te.cdiv(X.shape[0], BM)):
-        x, y = te.load(X, (i * BM, 0), (BM, D)), te.zeros((BM, D), te.float32)
-        for n in range(0, Up.shape[1], BN):
-            hidden = te.maximum(te.dot(x, te.load(Up, (0, n), (D, BN))), 0)
-            y = te.dot(hidden.astype(X.dtype), te.load(Down, (n, 0), (BN, D)), y)
-        te.store(Y, (i * BM, 0), y + x)
-
-
-@te.kernel
-def softmax_backward(P, Grad, Out, *, M, N):
-    for i in te.grid(te.cdiv(P.shape[0], M)):
-        p, grad = te.load(P, (i * M, 0), (M, N)), te.load(Grad, (i * M, 0), (M, N))
-        te.store(Out, (i * M, 0), p * (grad - te.sum(p * grad, axis=1, keepdims=True)))
-
-
-@te.kernel
-def rescale(X, Y, *, M, N):
-    for i in te.grid(te.cdiv(X.shape[0], M)):
-        x = te.load(X, (i * M, 0), (M, N)).astype(te.float32)
-        low, high = te.min(x, axis=1, keepdims=True), te.max(x, axis=1, keepdims=True)
-        te.store(Y, (i * M, 0), (x - low) * (1 / (high - low)))
-
-
-@te.kernel
-def rotary(X, Cos, Sin, Y, *, M, N):
-    for i in te.grid(te.cdiv(X.shape[0], M)):
-        a, b = te.load(X, (i * M, 0), (M, N)), te.load(X, (i * M, N), (M, N))
-        cos, sin = te.load(Cos, (i * M, 0), (M, N)), te.load(Sin, (i * M, 0), (M, N))
-        te.store(Y, (i * M, 0), a * cos - b * sin)
-        te.store(Y, (i * M, N), a * sin + b * cos)
-
-
-@te.kernel
-def decay(X, Y, *, M, N):
-    for i, j in te.grid(te.cdiv(X.shape[1], M), te.cdiv(X.shape[2], N)):
-        state = te.zeros((M, N), te.float32)
-        for t in range(X.shape[0]):
-            state = 0.9 * state + te.load(X[t], (i * M, j * N), (M, N))
-            te.store(Y[t], (i * M, j * N), state)
-
-
-@te.kernel
-def smooth(X, Y, *, N):
-    for i in te.grid(te.cdiv(X.shape[0], N)):
-        left, middle, right = (te.load(X, (i * N + shift,), (N,)) for shift in (-4, 0, 4))
-        te.store(Y, (i * N,), 0.25 * (left + right) + 0.5 * middle)
-
-
-@te.kernel
-def squared_error(X, Y, Loss, *, M, N):
-    for i, j in te.grid(te.cdiv(X.shape[0], M), te.cdiv(X.shape[1], N)):
-        error = te.load(X, (i * M, j * N), (M, N)) - te.load(Y, (i * M, j * N), (M, N))
-        te.atomic_add(Loss, (i * M,), te.sum(error * error, axis=1))
-
-
-_half, _single, _row = matrix(te.float16), matrix(te.float32), vector(te.float32)
-_stack = te.spec((8, 1024, 1024), te.float32)
-_MATMULS = [(64, 64, 64, 4), (128, 128, 32, 8), (128, 128, 64, 4), (256, 128, 32, 8), (256, 128, 32, 4)]
-_FUSED = [(64, 64, 64, 4), (128, 64, 128, 8), (128, 128, 64, 4), (128, 128, 128, 4)]
-_ROWS = [(1, 2048, 4), (2, 2048, 4), (2, 4096, 8), (4, 2048, 4), (6, 2048, 4), (8, 2048, 4), (16, 2048, 4)]
-_BLOCKS = [(16, 64, 4), (32, 64, 4), (64, 64, 8), (64, 64, 4), (128, 64, 4), (128, 128, 4)]
+_SAME_AS_FITTED = ("gemm", "transpose")
+_OPTIONS = [
+    {"target": "sm_90"},
+    {"target": "sm_80"},
+    {"target": "sm_90", "warps": 4},
+    {"target": "sm_80", "warps": 16},
+]
 
 HELD_OUT = [
-    *cases(split_k, (_half, _half, _single), "BM BN BK warps", _MATMULS[:4]),
-    *cases(gram, (_half, _row, _half), "BM BN BK warps", _MATMULS),
-    *cases(best_match, (_half, _half, _row), "BM BN D warps", _FUSED[:3]),
-    *cases(two_layers, (_half,) * 4, "BM BN D warps", _FUSED),
-    *cases(softmax_backward, (_single,) * 3, "M N warps", _ROWS[:6], None),
-    *cases(rescale, (_half,) * 2, "M N warps", _ROWS, None),
-    *cases(rotary, (_single,) * 4, "M N warps", _BLOCKS[:5], None),
-    *cases(decay, (_stack,) * 2, "M N warps", _BLOCKS, None),
-    *cases(smooth, (_row,) * 2, "N warps", [(1024, 4), (2048, 4), (4096, 4), (16384, 8), (16384, 4)], None),
-    *cases(squared_error, (_single, _single, _row), "M N warps", _BLOCKS, None),
+    Case(entry.kernel, tuple(entry.specs()), options)
+    for name, entry in LIBRARY.items()
+    if name not in _SAME_AS_FITTED
+    for options in _OPTIONS
 ]

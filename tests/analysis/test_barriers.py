@@ -146,6 +146,7 @@ def test_the_compiler_mends_what_is_left_to_it():
         ([BARRIER, WRITE, BARRIER, READ], 4, "no cell"),
         ([WRITE, BARRIER, READ, BARRIER, READ.replace("(0, 0)", "(32, 0)")], 7, "no cell"),
         ([COPY, BARRIER, WAIT, BARRIER, READ], 5, "no cell"),
+        ([WRITE, BARRIER, READ, "if X[0, 0] > 0:", f"    {BARRIER}"], 8, "no cell"),
     ],
 )
 def test_a_needless_barrier_is_a_note_and_can_go(lines, line, why):

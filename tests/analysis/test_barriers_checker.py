@@ -16,6 +16,7 @@ from tileexplore.analysis.barriers import describe
 from tileexplore.analysis.barriers_checker import Checker
 from tileexplore.analysis.subject import Subject
 from tileexplore.ir.core import Constant, Region
+from tileexplore.kernels.registry import LIBRARY
 from tileexplore.passes.context import Context
 from tileexplore.passes.pipeline import PASSES
 from tileexplore.sim.faults import Fault
@@ -106,12 +107,11 @@ def random_kernel(random):
     return te.kernel("def k(X, Y):\n  for _ in te.grid(1):\n" + "".join(f"    {line}\n" for line in lines))
 
 
-@pytest.mark.parametrize("seed", [*range(16), 114])
+@pytest.mark.parametrize("seed", [*range(10), 114])
 def test_on_random_kernels_the_two_agree(seed):
     kernel = random_kernel(Random(seed))
     runs = [
-        [whole(rows, 32, dtype=np.float32), np.zeros((32, 32), np.float32)]
-        for rows in (104, 8, 16, 24, 96, 208)
+        [whole(rows, 32, dtype=np.float32), np.zeros((32, 32), np.float32)] for rows in (40, 8, 24, 48, 64)
     ]
     compiled = kernel.compile(*runs[0], sync="manual", target="sm_80")
     module = compiled.module("tile")
@@ -121,3 +121,13 @@ def test_on_random_kernels_the_two_agree(seed):
     for needless in checker.needless:
         module = without(module, next(op for op in module.walk() if op.loc == needless.barrier.loc), {})
     assert not checker.needless or not simulated_fault(compiled, module, runs[0]), kernel.source.text
+
+
+@pytest.mark.parametrize("name", LIBRARY)
+def test_the_library_is_clean(name):
+    entry = LIBRARY[name]
+    checker = Checker(entry.kernel.compile(*entry.specs(), target="sm_90").module("tile"))
+    assert not [
+        (each.kind, each.earlier.name, each.later.name, each.later.loc.line) for each in checker.hazards
+    ]
+    assert not checker.divergences

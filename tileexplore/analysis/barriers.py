@@ -18,6 +18,7 @@ from tileexplore.lang.source import KernelSource
 
 _VERBS = {  # what an op does to a tile: now, and as a noun
     "tile.load": ("reads", "read"),
+    "block.shuffle": ("reads", "read"),
     "tile.store": ("writes", "write"),
     "tile.atomic": ("updates", "update"),
     "tile.cp_async": ("copies into", "copy"),
@@ -41,6 +42,9 @@ def barrier_diagnostics(subject: Subject) -> list[Diagnostic]:
 def describe(subject: Subject, checker: Checker) -> list[Diagnostic]:
     # Trial arguments may make windows of a global tensor overlap, where the user's never would.
     shared = [each for each in checker.hazards if all(b.space == "shared" for b in each.buffers)]
+    # One missing wait is one finding, though every later use of the buffer suffers.
+    first_use = {each.earlier: each.later for each in reversed(shared) if each.kind == "wait"}
+    shared = [each for each in shared if each.kind != "wait" or each.later is first_use[each.earlier]]
     return once_a_line(
         [
             *(_hazard(subject, checker.module, each) for each in shared),
@@ -156,13 +160,17 @@ def _divergence(subject: Subject, found: Divergence) -> Diagnostic:
 
 def _needless(subject: Subject, found: Needless) -> Diagnostic:
     barrier, loc = found.barrier, found.barrier.loc
-    why = (
-        "no cell that is written on one side of it is touched on the other, but for what other barriers order"
-    )
+    why = "no cell is written on one side of it and used on the other, or other barriers cover those"
     if found.neighbour:
         why = f"no memory is touched between it and the barrier on {_place(found.neighbour, barrier)}"
     message = f"the barrier on {_place(barrier, barrier)} is needless, and only makes warps wait: {why}"
     diagnostic = Diagnostic("barrier", "note", message, loc, excess=0.1)  # a fair price for ending a race
     place = _statement_at(subject, loc) if loc else None
     is_alone = loc and place and loc.text.strip().startswith(ast.unparse(place[1])) and ";" not in loc.text
-    return replace(diagnostic, candidates=[delete_line(loc)]) if loc and is_alone else diagnostic
+    if not (loc and place and is_alone):
+        return diagnostic
+    fix = delete_line(loc)
+    blocks = (getattr(node, part, None) for node in ast.walk(place[0].node) for part in ("body", "orelse"))
+    if fix.edit and [place[1]] in blocks:  # a block cannot be empty
+        fix = replace(fix, edit=replace(fix.edit, new=(" " * place[1].col_offset + "pass",)))
+    return replace(diagnostic, candidates=[fix])

@@ -12,7 +12,7 @@ from tileexplore.hardware.targets import WARP_SIZE
 from tileexplore.ir.core import Op, Value
 from tileexplore.layout.digits import OFFSET, Layout
 from tileexplore.passes.access_plans import contiguous_run
-from tileexplore.passes.memory import storage, window_of
+from tileexplore.passes.memory import WINDOW_OPS, storage, window_of
 
 MANY = -1  # owns a cell that several threads touch, or that hardware does
 Overlap = Literal["none", "own", "others", "unknown"]
@@ -53,7 +53,7 @@ def window_access(op: Op, pointer: Pointer, origin: tuple[int, ...], writes: boo
 
 
 def whole_access(op: Op, pointer: Pointer, writes: bool) -> Access:
-    """Of a copy or a wgmma, which takes all of a buffer or slot."""
+    """Of a copy, a shuffle or a wgmma, which takes all of a buffer or slot."""
     rest = pointer.shape[len(pointer.slot) :]
     return Access(op, pointer, writes, pointer.slot + (0,) * len(rest), (1,) * len(pointer.slot) + rest)
 
@@ -96,8 +96,8 @@ def _owners_within(access: Access, box: list[tuple[int, int]]) -> Any:
 
 
 def _tile_of(op: Op) -> Value | None:
-    """None where hardware makes the access."""
-    return None if op.name == "tile.mma" or op.name.startswith("tma.") else window_of(op).tile
+    """None where hardware makes the access, or data picks the cells."""
+    return window_of(op).tile if op.name in (*WINDOW_OPS, "tile.cp_async") else None
 
 
 def _vector_axis(op: Op) -> int | None:

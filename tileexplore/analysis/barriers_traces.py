@@ -236,6 +236,8 @@ class _Runner:
             return [window_access(op, args[0], tuple(args[1:-1]), not op.results)]
         if op.name in ("tile.gather", "tile.scatter"):
             return [Access(op, args[0], not op.results, None)]
+        if op.name == "block.shuffle":
+            return [whole_access(op, args[0], False)]
         if op.name in ("tile.cp_async", "tma.load", "tma.store"):
             is_store, origin = op.name == "tma.store", tuple(args[-len(args[1].shape) :])
             return [whole_access(op, args[0], not is_store), window_access(op, args[1], origin, is_store)]

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tileexplore.analysis.registers_liveness import Liveness
-from tileexplore.analysis.registers_model import NEEDED, RISKED, Demand, allocation, demands, widest_wgmma
+from tileexplore.analysis.registers_model import NEEDED, Demand, allocation, demands, widest_wgmma
 from tileexplore.errors import Location
 from tileexplore.hardware.occupancy import register_limit
 from tileexplore.hardware.targets import MAX_REGISTERS_PER_THREAD
 from tileexplore.ir.core import Op, Value
 
 OTHERS = "addresses and scalars"
+_NO_NAMES = ("", "_")
 _PRODUCTS = ("tile.mma", "tile.dot")
 
 
@@ -129,7 +130,7 @@ def register_report(function: Op) -> RegisterReport:
         found = demands(liveness, steps)
         others = tuple(round(each.cost(NEEDED) - each.tiles - each.pinned) for each in found)
         ranges = (*_tile_ranges(liveness, steps), LiveRange(OTHERS, None, (), "", others, ()))
-        at_worst = round(max(each.cost(RISKED) for each in found))
+        at_worst = round(max(each.at_worst for each in found))
         roles.append(RolePressure(role, count, most, reason, ranges, at_worst, tuple(steps or [function])))
         everywhere += found
     estimate = limit if trades else allocation(everywhere, threads)
@@ -160,9 +161,9 @@ def _tile_ranges(liveness: Liveness, steps: Sequence[Op]) -> list[LiveRange]:
 def _name(liveness: Liveness, tile: Value) -> str:
     """Its own; or that of the tile which it becomes or is made from; or words for where it comes from."""
     op, later = liveness.defined_by[tile], tile
-    while not later.name and (successor := _successor(liveness, later)):
+    while later.name in _NO_NAMES and (successor := _successor(liveness, later)):
         later = successor
-    if later.name:
+    if later.name not in _NO_NAMES:
         return later.name
     if op.name in ("tile.load", "tile.gather"):
         memory = op.args[0]

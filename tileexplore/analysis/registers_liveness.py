@@ -23,10 +23,8 @@ from tileexplore.layout.digits import REG
 REGISTER_BYTES = 4
 LOOPS = ("scf.for", "scf.while")
 # The same registers under another name, or none at all.
-_FREE = frozenset(
-    f"tile.{name}"
-    for name in ("transpose", "reshape", "relabel", "pin", "convert", "broadcast", "slice", "splat", "arange")
-)
+_FREE = {f"tile.{name}" for name in ("transpose", "reshape", "relabel", "pin", "convert", "slice", "concat")}
+_FREE |= {"tile.broadcast", "tile.splat", "tile.arange"}
 _LOADS = ("tile.load", "tile.gather")
 _COMPUTED = {*ELEMENTWISE, "warp.scan"}
 _STREAMING_USERS = {"tile.store", "tile.atomic", "tile.scatter", "tile.gather", "tile.dot", *_COMPUTED}

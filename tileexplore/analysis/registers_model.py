@@ -49,6 +49,11 @@ class Demand(NamedTuple):
         total = sum(map(mul, self, weights))
         return max(total, _BELOW_WGMMA + self.pinned) if self.pinned else total
 
+    @property
+    def at_worst(self) -> float:
+        """Beside wgmma, ptxas may find no room for a tile among the lowest registers."""
+        return max(self.cost(RISKED), _BELOW_WGMMA + self.pinned + self.tiles if self.pinned else 0)
+
 
 # What a thread cannot do without, and what ptxas may not manage without. Both come from kernels at the limit.
 NEEDED = Demand(tiles=1, pinned=1, width=1, loops=3, rows=0.125, calls=4, plain=6)
@@ -67,33 +72,31 @@ RISKED = NEEDED._replace(
 FIRM = Demand(
     tiles=1,
     pinned=1,
-    plain=4.7,
-    loops=7.26,
-    accesses=0.9,
-    width=1.31,
-    calls=0.05,
-    early_global=0.25,
-    early_in_epilogue=0.43,
-    early_copied=0.09,
-    early_shared=0.44,
-    fragments=0.18,
-    scanned=1.79,
+    plain=3.68,
+    loops=7.09,
+    accesses=1.45,
+    width=1.29,
+    early_global=0.51,
+    early_in_epilogue=2.81,
+    early_shared=0.45,
+    fragments=0.33,
+    scanned=1.44,
 )
 WANTED = Demand(
     tiles=1,
     pinned=1,
-    plain=4.82,
-    loops=0.26,
-    accesses=1.62,
-    width=3.3,
-    calls=10.2,
-    early_global=0.77,
-    early_in_loop=0.3,
-    early_in_epilogue=1.81,
-    early_copied=1.75,
-    early_shared=0.55,
-    fragments=1.78,
-    scanned=0.45,
+    plain=7.98,
+    rows=0.27,
+    accesses=0.37,
+    width=3.35,
+    calls=8.78,
+    early_global=0.45,
+    early_in_loop=0.41,
+    early_in_epilogue=0.93,
+    early_copied=1.39,
+    early_shared=0.51,
+    fragments=1.28,
+    scanned=0.28,
 )
 
 
