@@ -55,12 +55,9 @@ def test_other_errors_keep_their_traceback(shell, capsys):
     assert "Traceback" in printed(capsys)
 
 
-@pytest.mark.parametrize(
-    "code", ["copy.compile(x, x)", "te.layout.make_naive_tensor_descriptor_packed([2, 3])"]
-)
-def test_objects_display_as_pictures(shell, code):
+def test_a_compiled_kernel_displays_as_its_explorer(shell):
     shell.run(COPY)
-    value = shell.ev(code)
+    value = shell.ev("copy.compile(x, x)")
     forms, _ = shell.display_formatter.format(value)
     assert "data-tileexplore" in forms["text/html"]
     assert forms["text/plain"] == repr(value)

@@ -1,4 +1,4 @@
-"""`%load_ext tileexplore`: pictures for our objects, short errors, and the `%%tile` magic."""
+"""`%load_ext tileexplore`: the explorer for compiled kernels, short errors, and the `%%tile` magic."""
 
 from __future__ import annotations
 
@@ -9,31 +9,15 @@ from typing import Any
 
 import tileexplore
 from tileexplore.errors import ArgumentError, CompileError, Location, TileError
-from tileexplore.lang.notebook import cell_of
 
 _MAGIC_FILE = "<magic-tile>"  # lang/notebook.py looks in the running cell for source under such a name
 _BOLD_RED, _PLAIN = "\x1b[1;31m", "\x1b[0m"
 
 
-def _pictured_types() -> list[type]:
-    from tileexplore import layout
-    from tileexplore.layout.windows import TileWindow
-    from tileexplore.runtime.compiled import CompiledKernel
-
-    return [
-        CompiledKernel,
-        layout.TensorAdaptor,
-        layout.TensorView,
-        layout.TileDistribution,
-        layout.TileDistributionEncoding,
-        layout.SpaceFillingCurve,
-        TileWindow,
-    ]
-
-
 def load_ipython_extension(shell: Any) -> None:
-    for kind in _pictured_types():
-        shell.display_formatter.mimebundle_formatter.for_type(kind, _display)
+    # By name, since every kernel loads this as it starts, and should not wait for the compiler.
+    formatter = shell.display_formatter.mimebundle_formatter
+    formatter.for_type_by_name("tileexplore.runtime.compiled", "CompiledKernel", _display)
     # IPython asks each error for this. Its other hook, set_custom_exc, would displace another library's.
     TileError._render_traceback_ = _short_traceback  # type: ignore[attr-defined]
 
@@ -48,17 +32,16 @@ def load_ipython_extension(shell: Any) -> None:
     shell.register_magic_function(tile, "cell")
 
 
-def _display(obj: Any) -> dict[str, Any] | None:
+def _display(compiled: Any) -> dict[str, Any]:
     from tileexplore.views.show import show
 
-    try:
-        return {**show(obj)._repr_mimebundle_(), "text/plain": repr(obj)}
-    except TileError:  # it has no picture, as when its lengths are symbols
-        return None
+    return {**show(compiled)._repr_mimebundle_(), "text/plain": repr(compiled)}
 
 
 def _short_traceback(error: TileError) -> list[str]:
     """The message, the lines that it is about, and the user's line that led there."""
+    from tileexplore.lang.notebook import cell_of
+
     places = list(error.loc.chain()) if error.loc else []
     for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):
         module = str(frame.f_globals.get("__name__")).partition(".")[0]

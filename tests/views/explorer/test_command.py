@@ -33,7 +33,7 @@ def report(capsys, tmp_path, monkeypatch):
 def test_text_gives_the_line_the_cause_and_the_fix(report):
     status, out, _ = report(f"{GEMM} --option swizzle=none")
     assert status == 0
-    assert "warning [bank-conflict]\n    acc = te.dot(a, b, acc)\n" in out
+    assert "warning [bank-conflict]\n    acc = te.dot(a, b, acc" in out
     assert 'Fix: use swizzle="xor"' in out and "ptxas" in out and "predicted" in out
 
 

@@ -7,8 +7,10 @@ import pytest
 
 import tileexplore as te
 from tests.views.explorer.kernels import SQUARE, scale, small_gemm
+from tileexplore.views.bundle import bundle
 from tileexplore.views.explorer import explorer as module
 from tileexplore.views.explorer.report import Report
+from tileexplore.views.explorer.stored import NOTEBOOK_BYTES
 
 FACTOR = 2
 
@@ -130,12 +132,14 @@ def test_slow_parts_follow_from_the_background_unless_the_controls_have_moved_on
     assert (registers["value"], registers["origin"]) == (explorer.compiled.resources.registers, "ptxas")
 
 
-def test_the_notebook_copy_is_small_and_owes_nothing_to_nvidia_tools(monkeypatch):
+def test_the_notebook_copy_is_small_and_owes_nothing_to_nvidia_tools():
     before = small_gemm(target="sm_80", stages=[3, 4]).html()
     explorer = small_gemm(target="sm_80", stages=[3, 4])
     explorer.compiled.finish()
     assert explorer.html() == before
-    assert len(before) < 250_000 and te.kernels.gemm.source.file not in before
+    assert te.kernels.gemm.source.file not in before
+    large = small_gemm(BM=128, BN=256, warps=8, target="sm_80")
+    assert len(large.html()) < len(bundle(large.module)) + 1.05 * NOTEBOOK_BYTES
 
 
 def test_a_page_holds_the_nearest_configurations_and_says_so(tmp_path, monkeypatch):

@@ -55,7 +55,7 @@ def test_click_a_conflict_see_its_lanes_and_sass_and_fix_it(view, expect, target
 
 
 def test_a_line_is_lit_in_every_stage(view, expect):
-    pick_line(view, "te.dot")
+    pick_line(view, "acc = te.dot")
     stages = {"Graph": "tile.dot", "Tile": "tile.mma", "CUDA": "mma", "PTX": "mma.sync", "SASS": "HMMA"}
     for stage, word in stages.items():
         view.get_by_role("button", name=stage, exact=True).click()

@@ -92,8 +92,8 @@ class Report:
         """Without `everything`, only parts that are small, quick, and the same with any version of CUDA."""
         yield from ("summary", "layouts", "banks", "registers", "memory", "pipeline", "fusion", "widths")
         yield from (f"listing/{stage}" for stage in (STAGES if everything else STAGES[:3]))
-        yield from (f"picture/{k}" for k in range(len(self.part("layouts").get("tiles", ()))))
         yield from (f"access/{k}" for k in range(len(self.part("banks").get("accesses", ()))))
+        yield from (f"picture/{k}" for k in range(len(self.part("layouts").get("tiles", ()))))
         if everything:
             yield from ("machine", "passes", "standalone", "profiler")
             yield from (f"fixes/{finding['id']}" for finding in self._final_findings() if finding["fixable"])

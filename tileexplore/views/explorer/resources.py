@@ -49,7 +49,7 @@ def _role(role: RolePressure, tiles: dict[Value, Tile], places: Places) -> Data:
                 "places": places.of(each.loc),
                 "held": each.held,
             }
-            for each in role.ranges
+            for each in sorted(role.ranges, key=lambda each: (not each.values, -each.registers))
         ],
     }
 

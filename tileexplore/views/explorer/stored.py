@@ -14,6 +14,8 @@ from tileexplore.views.explorer.report import Report
 from tileexplore.views.explorer.variants import Settings, Variants
 from tileexplore.views.view import Data, to_json
 
+NOTEBOOK_BYTES = 100_000  # of data in a notebook's copy, which leaves out any part that does not fit
+
 
 def chosen(variants: Variants, controls: Sequence[Control], start: Settings, limit: int) -> list[Report]:
     """`start` and its fixes, then the controls' other configurations, then the fixes of those."""
@@ -84,6 +86,7 @@ def store(reports: Iterable[Report], everything: bool) -> Data:
 
     For a page each part is deflated, and the browser unpacks only those that are looked at.
     """
+    room = NOTEBOOK_BYTES
     positions: dict[str, int] = {}
     parts: list[Data | str] = []
     configurations: dict[str, dict[str, int]] = {}
@@ -91,6 +94,10 @@ def store(reports: Iterable[Report], everything: bool) -> Data:
         names = configurations[report.key] = {}
         for name in report.part_names(everything):
             text = to_json(part := report.part(name))
+            if text not in positions and not everything:
+                if len(text) > room and names:
+                    continue
+                room -= len(text)
             if text not in positions:
                 positions[text] = len(parts)
                 parts.append(base64.b64encode(zlib.compress(text.encode())).decode() if everything else part)

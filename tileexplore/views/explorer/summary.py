@@ -23,6 +23,8 @@ _TABS = {
     "threads": "Memory",
     "coalescing": "Memory",
     "vectorization": "Memory",
+    "pipeline": "Pipeline",
+    "fusion": "Fusion",
 }
 
 

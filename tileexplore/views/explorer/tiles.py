@@ -19,7 +19,7 @@ class Tile(NamedTuple):
 
     name: str
     value: Value
-    reason: str
+    reasons: list[str]
     locs: list[Location]
 
 
@@ -32,8 +32,10 @@ def find_tiles(compiled: CompiledKernel) -> dict[Value, Tile]:
         for value in (*op.results, *(param for region in op.regions for param in region.params)):
             if value.space in ("reg", "shared") and value.tensor.layout is not None:
                 name = value.name or _borrowed_name(op, tiles)
-                tile = Tile(name, value, reasons.get(value, ""), [])
+                tile = Tile(name, value, [], [])
                 tiles[value] = alike.setdefault((name, value.type), tile)
+                if value in reasons and not op.regions:
+                    tiles[value].reasons.append(reasons[value])
         for value in () if op.regions or op.name == "scf.yield" else (*op.results, *op.args):
             if value in tiles and op.loc and op.loc not in tiles[value].locs:
                 tiles[value].locs.append(op.loc)
@@ -64,7 +66,7 @@ def layouts_data(tiles: dict[Value, Tile], places: Places) -> Data:
                 "type": f"{shape_text(tile.value.shape)} {tile.value.dtype.short}",
                 "shape": list(tile.value.shape),
                 "layout": str(tile.value.layout),
-                "reason": tile.reason,
+                "reason": "".join(tile.reasons[-1:]),  # an accumulator's is its dot's, and not its zeros'
                 "places": list(dict.fromkeys(place for loc in tile.locs for place in places.of(loc))),
             }
             for tile in distinct(tiles)
@@ -77,5 +79,5 @@ def picture_data(tile: Tile) -> Data:
     if value.is_tile:
         return distribution_data(value.layout, title="", shape=value.shape)
     return descriptor_data(
-        value.layout, title="", shape=value.shape, element_bytes=value.dtype.dtype.itemsize
+        value.layout, title="", color="bank", shape=value.shape, element_bytes=value.dtype.dtype.itemsize
     )

@@ -3,12 +3,11 @@
 import { h, fill, caption } from "../../static/dom.js";
 import { range, tuple, count } from "../../static/numbers.js";
 import { toolbar, slider, legend, key, readout } from "../../static/controls.js";
-import { grid } from "../../static/grid.js";
 import { code, rowsOf } from "./code.js";
+import { bankPicture, cellPicture } from "./lanes.js";
 import { listingOf, waitingFor } from "./ir.js";
-import { button, table, chosen, empty, whenReady, pressable, lineOf, whole } from "./parts.js";
+import { button, table, chosen, empty, whenReady, lineOf, whole } from "./parts.js";
 
-const BANKS = 32;
 const WARP = 32;
 
 // The lanes of one instruction, unpacked from access_data in banks.py.
@@ -29,100 +28,6 @@ function instruction(data, warp, step) {
 const covers = (data, { cell }, element) =>
   cell.every((x, k) => element[k] >= x && element[k] < x + (k === data.along ? data.vector : 1));
 const span = (low, length) => (length > 1 ? `${low}–${low + length - 1}` : `${low}`);
-
-// A box is a word, or run of words, with the lanes that want it. Boxes in one column take turns.
-function bankPicture({ phases, lanes }, width, onHover, onPick) {
-  const words = new Map();
-  for (const lane of lanes) {
-    const word = `${lane.phase} ${lane.address >> 2}`;
-    words.set(word, [...(words.get(word) ?? []), lane]);
-  }
-  const boxes = [...words.values()].map((sharing) => {
-    const [{ lane, wavefront, bank }] = sharing;
-    const el = h(
-      wavefront ? "div.te-word.te-waits" : "div.te-word",
-      {
-        role: "button",
-        "aria-label": `lane ${sharing.map((each) => each.lane).join(", ")}`,
-        style: `grid-area: ${wavefront + 1} / ${bank + 1} / auto / span ${width}`,
-        onpointerenter: () => onHover(sharing[0]),
-        onpointerleave: () => onHover(null),
-        onfocus: () => onHover(sharing[0]),
-        onblur: () => onHover(null),
-      },
-      `${width > 2 ? "lane " : ""}${lane}${sharing.length > 1 ? "+" : ""}`,
-    );
-    return { sharing, el: pressable(el, () => onPick(sharing[0])) };
-  });
-  const ruler = range(BANKS).map((bank) => h("span", `${bank}`));
-  const tall = phases.reduce((a, b) => a + b, 0) > 12;
-  const el = h(
-    tall ? "div.te-banks.te-tall" : "div.te-banks",
-    { role: "group", "aria-label": "lanes on banks" },
-    h("div.te-note", "bank"),
-    h("div.te-bank-row.te-ruler", ruler),
-    phases.map(
-      (cost, phase) =>
-        cost > 0 && [
-          h("div", h("div", `phase ${phase}`), cost > 1 && h("div.te-bad", `${cost}-way`)),
-          h(
-            "div.te-bank-row.te-phase",
-            boxes.filter((box) => box.sharing[0].phase === phase).map((box) => box.el),
-          ),
-        ],
-    ),
-  );
-  el.mark = (lane, bank) => {
-    for (const { sharing, el: box } of boxes)
-      box.setAttribute(
-        "aria-pressed",
-        sharing.some((each) => each.lane === lane?.lane),
-      );
-    ruler.forEach((label, k) => label.classList.toggle("te-on", k === bank));
-  };
-  return el;
-}
-
-// The buffer's last two dimensions around the cells that the lanes point at.
-function cellPicture(data, lanes, focus, onHover, onPick) {
-  const rank = data.shape.length;
-  const at = (cell) => [rank > 1 ? cell[rank - 2] : 0, cell[rank - 1]];
-  const extent = data.along === rank - 2 ? [data.vector, 1] : [1, data.vector];
-  const bounds = [0, 1].map((k) => {
-    const [starts, side] = [lanes.map((lane) => at(lane.cell)[k]), at(data.shape)[k] || 1];
-    const length = Math.min(
-      side,
-      Math.max(Math.max(...starts) + extent[k] - Math.min(...starts), [16, 32][k]),
-      256,
-    );
-    return { low: Math.min(Math.min(...starts), side - length), length };
-  });
-  const box = (lane) => [...at(lane.cell).map((x, k) => x - bounds[k].low), ...extent];
-  const owners = new Map();
-  for (const lane of [...lanes].reverse()) {
-    const [r, c] = box(lane);
-    for (const k of range(data.vector)) owners.set(`${extent[0] > 1 ? [r + k, c] : [r, c + k]}`, lane);
-  }
-  return grid({
-    name: "cells of the buffer",
-    rows: bounds[0].length,
-    cols: bounds[1].length,
-    chars: 0,
-    maxHeight: 170,
-    cellSize: [14, 11],
-    rowLabel: (r) => `${r + bounds[0].low}`,
-    colLabel: (c) => `${c + bounds[1].low}`,
-    cell(r, c, theme) {
-      const lane = owners.get(`${r},${c}`);
-      return lane
-        ? { fill: theme.category(lane.wavefront ? 1 : 0, 8), group: lane.lane }
-        : { fill: theme.plain };
-    },
-    overlay: (pen) => focus() && pen.boxes([box(focus())]),
-    onHover: (cell) => onHover(owners.get(`${cell}`) ?? null),
-    onPick: (cell) => owners.has(`${cell}`) && onPick(owners.get(`${cell}`)),
-  });
-}
 
 function sassOf(app, access) {
   const el = h("div.te-sass");
@@ -235,7 +140,7 @@ function accessView(app, access, data) {
         h("div", caption(`Cells of ${access.name}`, "that these lanes point at"), cellBox),
         h(
           "div",
-          caption("SASS", `${access.opcode} on line ${lineOf(access.places[0])}`),
+          caption("SASS", `every such ${access.kind} of line ${lineOf(access.places[0])}`),
           sassOf(app, access),
         ),
       ),

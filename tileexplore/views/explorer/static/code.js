@@ -49,26 +49,26 @@ export const rowsOf = ({ lines, at, places }) => lines.map((text, k) => ({ text,
 
 // A row is { text, places, margin, kind }; the margin is by default its source line.
 // `el.mark(place)` lights the rows of a place and gives their positions; `el.show(k)` scrolls to one
-// that is out of sight, putting row `top` first if that is given.
-export function code(label, rows, language, onPick) {
+// that is out of sight, putting row `top` first if that is given. Long lines scroll, or if `wraps` go on below.
+export function code(label, rows, language, onPick, wraps = false) {
   const lines = rows.map(({ text, places, margin, kind }, k) =>
     h(
       kind ? `div.te-line.te-${kind}` : "div.te-line",
       { "data-row": k },
       h("i", margin ?? places[0]?.split(":")[1] ?? ""),
-      h("span", text),
+      h("span", { style: wraps && `--te-hang: ${text.search(/\S|$/) + 4}ch` }, text),
     ),
   );
   const chunks = [];
   for (let k = 0; k < rows.length; k += CHUNK) {
     const some = lines.slice(k, k + CHUNK);
-    chunks.push(h("div.te-chunk", { style: `height: ${some.length * ROW}px` }, some));
+    chunks.push(h("div.te-chunk", { style: !wraps && `height: ${some.length * ROW}px` }, some));
   }
   const widest = rows.reduce((most, row) => Math.max(most, row.text.length), 0);
   const el = h(
-    "div.te-code",
+    wraps ? "div.te-code.te-wraps" : "div.te-code",
     { tabindex: 0, role: "group", "aria-label": label },
-    h("div", { style: `min-width: calc(${widest}ch + 56px)` }, chunks),
+    h("div", { style: !wraps && `min-width: calc(${widest}ch + 56px)` }, chunks),
   );
   const color = (chunk) => {
     observer.unobserve(chunk);
@@ -89,8 +89,9 @@ export function code(label, rows, language, onPick) {
     lines[(cursor = k)].classList.add("te-cursor");
     onPick(rows[k], k);
   }
-  const inSight = (k) => k * ROW >= el.scrollTop && (k + 1) * ROW <= el.scrollTop + el.clientHeight;
-  el.show = (k, top = k - Math.floor(el.clientHeight / ROW / 4)) => inSight(k) || (el.scrollTop = top * ROW);
+  const topOf = (k) => (wraps && k > 0 ? lines[k].offsetTop : k * ROW);
+  const inSight = (k) => topOf(k) >= el.scrollTop && topOf(k) + ROW <= el.scrollTop + el.clientHeight;
+  el.show = (k, top = k - Math.floor(el.clientHeight / ROW / 4)) => inSight(k) || (el.scrollTop = topOf(top));
   el.inSight = inSight;
   el.mark = (place) => {
     const found = [];
@@ -108,7 +109,7 @@ export function code(label, rows, language, onPick) {
     if (!step || !rows.length) return;
     event.preventDefault();
     pick(Math.max(0, Math.min(rows.length - 1, cursor < 0 ? Math.ceil(el.scrollTop / ROW) : cursor + step)));
-    if (!inSight(cursor)) el.scrollTop = cursor * ROW - (step > 0 ? el.clientHeight - ROW : 0);
+    if (!inSight(cursor)) el.scrollTop = topOf(cursor) - (step > 0 ? el.clientHeight - ROW : 0);
   };
   return el;
 }

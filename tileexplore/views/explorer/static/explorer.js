@@ -19,7 +19,7 @@ import { memoryTab } from "./memory.js";
 import { pipelineTab } from "./pipeline.js";
 import { fusionTab } from "./fusion.js";
 import { widthsTab } from "./widths.js";
-import { fixesView } from "./fixes.js";
+import { fixesView, editView } from "./fixes.js";
 import { compareTab } from "./compare.js";
 
 const TABS = {
@@ -65,11 +65,20 @@ export function draw(root, data, host) {
   const [notice, counts] = [h("div"), h("div.te-tally")];
   let [tab, cards, followTab] = ["IR", [], () => {}];
   let summary, pinnedFigures, source, controls, settled;
-  const tell = (message) => host.ask(message).catch((error) => fill(notice, problem({ error: error.message })));
+  const tell = (message) =>
+    host.ask(message).catch((error) => fill(notice, problem({ error: error.message })));
+  const editBox = h("div");
   const applier = {
-    can: (fix) => host.live || controls.holds(fix.changes),
-    apply: (finding, fix, { changes }) =>
-      host.live ? tell({ key: app.report.key, finding: finding.id, fix }) : controls.set(changes),
+    can: (fix) => fix.edit || host.live || controls.holds(fix.changes),
+    apply(finding, fix, { changes, edit }) {
+      if (edit)
+        fill(
+          editBox,
+          editView(edit, () => fill(editBox)),
+        );
+      else if (host.live) tell({ key: app.report.key, finding: finding.id, fix });
+      else controls.set(changes);
+    },
   };
 
   function select(selection) {
@@ -195,6 +204,7 @@ export function draw(root, data, host) {
     if (JSON.stringify(next.sources) !== JSON.stringify(summary?.sources))
       fill(sourceBox, (source = sourceView(next.sources, (row) => select({ place: row.places[0] }))));
     summary = next;
+    fill(editBox);
     root.dataset.configuration = report.key;
     fill(heading, data.name, h("span", `${summary.settings.target} · ${summary.sources[0].file}`));
     fill(call, colored(summary.call, "python"));
@@ -249,6 +259,7 @@ export function draw(root, data, host) {
     "div.te-stack",
     figures,
     h("div.te-overview", sourceBox, findings),
+    editBox,
     h("div.te-tabbar", tabs, chips),
     panel,
     h(

@@ -3,33 +3,29 @@
 import { h, fill } from "../../static/dom.js";
 import { button, copyButton } from "./parts.js";
 
-function editView({ line, old, new: lines }) {
+// A fix that only the user can make, since it is in their source.
+export function editView({ line, old, new: lines }, onClose) {
   const rows = (texts, sign, kind) => texts.map((text) => h(`div.te-${kind}`, `${sign} ${text}`));
+  const advice = h("div", h("b", `Make this change at line ${line}`), ", and run the kernel's code again.");
+  const copy = lines.length > 0 && copyButton("Copy", () => lines.join("\n"));
   return h(
     "div.te-edit",
-    { hidden: true },
-    h("div.te-note", `Make this change at line ${line}, and run the kernel's code again.`),
+    h("div.te-header", advice, copy, button("Close", onClose)),
     h("div.te-edit-lines", rows(old, "−", "removed"), rows(lines, "+", "added")),
-    lines.length > 0 && copyButton("Copy", () => lines.join("\n")),
   );
 }
 
-// `applier.apply(finding, k, fix)` moves the controls, if `applier.can(fix)`.
+// `applier.apply(finding, k, fix)` moves the controls or shows the edit, if `applier.can(fix)`.
 export function fixesView(report, settled, finding, applier) {
   const el = h("div.te-fixes", h("div.te-note", "Trying fixes…"));
   function row(fix, k) {
-    const edit = fix.edit && editView(fix.edit);
-    const can = edit || applier.can(fix);
-    const apply = () => (edit ? (edit.hidden = !edit.hidden) : applier.apply(finding, k, fix));
-    const action = button("Apply fix", apply, {
-      disabled: !can && "",
-      title: !can ? "This page does not hold that configuration" : edit && "Shows the edit to make",
-    });
+    const can = applier.can(fix);
+    const title = can ? fix.edit && "Shows the edit to make" : "This page does not hold that configuration";
+    const action = button("Apply fix", () => applier.apply(finding, k, fix), { disabled: !can && "", title });
     action.classList.toggle("te-primary", k === 0);
     return h(
       "div.te-fix",
       h("div.te-fix-head", action, h("span", fix.description)),
-      edit,
       h("div.te-note", `${fix.gain[0].toUpperCase()}${fix.gain.slice(1)}. Cost: ${fix.cost}.`),
     );
   }

@@ -104,7 +104,7 @@ function coalescing(app, { accesses, sectorBytes }) {
 }
 
 function sharedMap(app, { name, bytes, limit, steps, buffers }, named) {
-  const scale = Math.max(bytes, Math.min(limit, 2 * bytes), 1);
+  const scale = 4 * bytes < limit ? bytes || 1 : Math.max(bytes, limit);
   const color = (buffer) => `var(--te-c${buffer.role === "barriers" ? 7 : buffers.indexOf(buffer) % 7})`;
   const pick = (buffer) => app.select({ place: buffer.places[0], tile: buffer.tile ?? undefined });
   const boxes = buffers.map((buffer) => {

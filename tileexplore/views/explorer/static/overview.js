@@ -37,7 +37,7 @@ export function sourceView(sources, onPick) {
     ...(k ? [{ text: `${name}, from ${file}`, places: [], kind: "gap" }] : []),
     ...lines.map((text, n) => ({ text, places: [`${k}:${first + n}`] })),
   ]);
-  const el = code("source", rows, "python", onPick);
+  const el = code("source", rows, "python", onPick, true);
   // A long signature would push the body out of sight.
   const observer = new ResizeObserver(
     () => el.clientHeight && (observer.disconnect(), el.show(sources[0].lines.length - 1, sources[0].body)),

@@ -27,7 +27,8 @@ function ringView(app, { tiles, copy, stages, bytes, filledBy, fills, uses, turn
     return places.length ? pressable(el, () => app.select({ place: places[0] })) : el;
   };
   const seen = new Set(turns.flat().map(([state]) => state));
-  const ahead = Math.max(0, ...turns.map((turn) => turn.filter(([state]) => state === "filling").length));
+  const steady = turns.length > 2 ? turns.slice(1) : turns; // the first turn finds every slot free
+  const ahead = Math.max(0, ...steady.map((turn) => turn.filter(([state]) => state === "filling").length));
   const el = h(
     "div.te-stack",
     h(
@@ -38,7 +39,9 @@ function ringView(app, { tiles, copy, stages, bytes, filledBy, fills, uses, turn
         `The ${filledBy} fill${filledBy.endsWith("s") ? "" : "s"} it with ${copy === "tma" ? "TMA" : copy} (line ${lines(fills)}), and line ${lines(uses)} uses it. `,
         ahead
           ? `Loads run up to ${count(ahead, "turn")} ahead.`
-          : "No load overlaps the work: each turn waits for its own.",
+          : seen.has("held")
+            ? "A slot is refilled only when the next turn has begun: with more stages, loads would run ahead."
+            : "No load overlaps the work: each turn waits for its own.",
       ),
     ),
     turns.length
