@@ -76,6 +76,9 @@ def test_lane_element_thread_and_bank_are_one_selection(view, expect):
     click_cell(view, canvas, 21, 10)
     open_tab(view, "Banks")
     expect(view.locator(".te-readout")).to_contain_text(re.compile(r"lane 21 .*element \(21, 8\)"))
+    view.get_by_role("button", name="Apply fix").first.click()
+    expect(selection).to_contain_text("element (21, 10)")
+    expect(selection).not_to_contain_text("bank")
     view.get_by_role("tab", name="Banks").press("Escape")
     expect(selection).to_be_empty()
 

@@ -204,6 +204,8 @@ export function draw(root, data, host) {
     if (JSON.stringify(next.sources) !== JSON.stringify(summary?.sources))
       fill(sourceBox, (source = sourceView(next.sources, (row) => select({ place: row.places[0] }))));
     summary = next;
+    // Under other settings the element is in another thread and bank.
+    app.selection = { ...app.selection, thread: null, bank: null };
     fill(editBox);
     root.dataset.configuration = report.key;
     fill(heading, data.name, h("span", `${summary.settings.target} · ${summary.sources[0].file}`));
