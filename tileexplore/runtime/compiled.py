@@ -87,9 +87,7 @@ class CompiledKernel:
         from tileexplore.runtime.stages import check_stages
 
         with pointing_at_caller():
-            call = self.kernel._bind_to(self, args, named)
-            fits = call.parameters == self.parameters and self.graph.is_current()
-            return check_stages(self if fits else self.kernel._compile(call), call, find_nan, seed, blocks)
+            return check_stages(*self.kernel.resolve(self, args, named), find_nan, seed, blocks)
 
     def __repr__(self) -> str:
         chosen = {name: value for name, value in vars(self.options).items() if value not in (None, "auto")}

@@ -101,9 +101,7 @@ class Kernel:
                 call = self.bind(args, keywords, will_run=True)
                 compiled = self._compile(call)
             else:
-                call = self._bind_to(pinned, args, keywords)
-                fits = call.parameters == pinned.parameters and pinned.graph.is_current()
-                compiled = self.latest = pinned if fits else self._compile(call)
+                compiled, call = self.resolve(pinned, args, keywords)
             plan = backends.run(compiled, call)
         if plan and like:
             others = [other for other in self._repeats.get((like[0], pinned), ()) if other.is_current()]
@@ -149,6 +147,15 @@ class Kernel:
         compiled.example = call.example or compiled.example
         self.latest = compiled
         return compiled
+
+    def resolve(
+        self, pinned: CompiledKernel, args: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> tuple[CompiledKernel, Call]:
+        """A call of one compilation, and what will run it: another, if the tensors' alignment differs."""
+        call = self._bind_to(pinned, args, keywords)
+        fits = call.parameters == pinned.parameters and pinned.graph.is_current()
+        compiled = self.latest = pinned if fits else self._compile(call)
+        return compiled, call
 
     def _bind_to(self, compiled: CompiledKernel, args: Sequence[Any], keywords: Mapping[str, Any]) -> Call:
         check_keywords(self.source, keywords)
