@@ -5,8 +5,11 @@
 
 namespace te {
 
+// It hands on each mbarrier_init and no other write, which saves a fence of all memory.
 TE_DEVICE void cluster_sync() {
-  asm volatile("barrier.cluster.arrive;\n\tbarrier.cluster.wait;" ::: "memory");
+  asm volatile("fence.mbarrier_init.release.cluster;\n\t"
+               "barrier.cluster.arrive.relaxed;\n\t"
+               "barrier.cluster.wait;" ::: "memory");
 }
 
 // Where the block of this rank has the byte that we have at `address`.

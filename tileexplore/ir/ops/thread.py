@@ -323,7 +323,13 @@ MATRIX_OPS = [
 ]
 
 CLUSTER_OPS = [
-    OpInfo("cluster.sync", "", "", "Waits for every thread of every block of the cluster.", ordered=True),
+    OpInfo(
+        "cluster.sync",
+        "",
+        "",
+        "Waits for every thread of the cluster, and sees the mbarriers that they have initialized.",
+        ordered=True,
+    ),
     OpInfo(
         "cluster.map",
         "address:int rank:int",
