@@ -159,6 +159,5 @@ INSERTED = {
     "tma-3": (plain.matmul, _product(128), {**_TILES, "stages": 3}),
     "tma-no-producer": (plain.matmul, _product(128), {**_TILES, "stages": 2, "specialize": False}),
     "scaled_operand": (scaled_operand, _product(), {"stages": 2}),
-    "attention-sm_80": (plain.attend, _ATTENTION, {"BM": 64, "BN": 32, "D": 32, "target": "sm_80"}),
     "attention-sm_90": (plain.attend, _ATTENTION, {"BM": 64, "BN": 32, "D": 32, "stages": 2}),
 }

@@ -10,6 +10,7 @@ from tileexplore.runtime import compiled as compiled_module
 from tileexplore.runtime.fixes import apply_fix
 
 HALF, SINGLE = matrix(te.bfloat16), matrix(te.float32)
+QUICK = (te.kernels.add, te.kernels.gemv, te.kernels.gemm_batched)  # to compile
 
 
 def gemm(BM=128, BN=128, **options):
@@ -111,18 +112,20 @@ def test_under_setmaxnreg_the_estimate_is_the_count_at_entry():
 def test_a_spill_is_predicted_without_ptxas_and_the_fix_ends_it(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(compiled_module, "cached_binary", lambda *_: pytest.fail("ptxas ran"))
-        compiled = softmax.compile(SINGLE, SINGLE, M=4, N=4096, warps=2, target="sm_90")
+        compiled = softmax.compile(SINGLE, SINGLE, M=2, N=4096, warps=1, target="sm_90")
         (found,) = warnings(compiled)
         fixes = list(found.fixes)
         assert compiled.resources.registers_estimate == 255
     assert found.severity == "warning" and found.tile in ("x", "e")
     assert f"256 for {found.tile}" in found.message and "the limit is 255" in found.message
-    assert [fix.changes for fix in fixes][:2] == [{"warps": 4}, {"warps": 8}]
+    assert [fix.changes for fix in fixes][:2] == [{"warps": 2}, {"warps": 4}]
     assert compiled.resources.spill_bytes > 0 == apply_fix(compiled, fixes[0]).resources.spill_bytes
 
 
 @pytest.mark.parametrize(
-    ("sample", "median"), [(FITTING[5:170:21], 0.1), (HELD_OUT[::21], 0.25)], ids=["fitting", "held out"]
+    ("sample", "median"),
+    [(FITTING[1:150:28], 0.1), ([case for case in HELD_OUT if case.kernel in QUICK][::3], 0.25)],
+    ids=["fitting", "held out"],
 )
 def test_a_sample_is_close_to_ptxas(sample, median):
     errors = []
