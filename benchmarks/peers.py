@@ -49,7 +49,7 @@ def race(label, flops, ours, output, expected, peers, tolerance=2**-7):
         f"{name} {flops / time / 1e12:.0f} ({time / own:.3f}x)"
         for name, time in zip(peers, others, strict=True)
     ]
-    print(f"{label:44}{own * 1e6:8.1f} us {flops / own / 1e12:5.0f} TFLOP/s   " + "   ".join(cells))
+    print(f"{label:48}{own * 1e6:8.1f} us {flops / own / 1e12:5.0f} TFLOP/s   " + "   ".join(cells))
     return others[0] / own
 
 
@@ -59,6 +59,8 @@ def gemms(shapes):
         a, b, c = random(m, k), random(k, n), random(m, n)
         compiled = te.kernels.gemm.compile(a, b, c)
         label = f"{m} x {n} x {k}, tile {compiled.constants['BM']} x {compiled.constants['BN']}"
+        chosen = {key: getattr(compiled.options, key) for key in ("cluster", "split")}
+        label += "".join(f", {key} {count}" for key, count in chosen.items() if count)
         peers = {"cuBLAS": partial(torch.matmul, a, b, out=c)}
         ratios.append(race(label, 2 * m * n * k, partial(compiled, a, b, c), c, a.float() @ b.float(), peers))
         assert not compiled.resources.spill_bytes and not compiled.binary.notes

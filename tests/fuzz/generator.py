@@ -125,6 +125,7 @@ class _Generator:
                 self.through_shared,
                 self.gather,
             ]
+            makers += [self.slice, self.concatenate]
             makers += [self.dot, self.dot_loop] * 3 * self.has_dots
         return self.pick(makers)(shape, budget - 1)
 
@@ -163,6 +164,19 @@ class _Generator:
     def reshape(self, shape, budget):
         name = self.tile(shape[::-1], budget)
         return self.define(f"{name}.reshape({shape})", shape, self.tiles[name][1])
+
+    def slice(self, shape, budget):
+        name, start = self.tile((shape[0], 2 * shape[1]), 0), self.random.randint(0, shape[1])
+        columns = self.pick([f"{start}:{start + shape[1]}", "1::2", "::-2"])
+        return self.define(f"{name}[:, {columns}]", shape, self.tiles[name][1])
+
+    def concatenate(self, shape, budget):
+        if shape[0] < 2:
+            return self.slice(shape, budget)
+        top = self.pick([shape[0] // 2, 1])
+        first, second = self.tile((top, shape[1]), budget), self.tile((shape[0] - top, shape[1]), 0)
+        dtype = self.tiles[first][1]
+        return self.define(f"te.concatenate([{first}, {self.cast_to(second, dtype)}], 0)", shape, dtype)
 
     def broadcast(self, shape, budget):
         axis, name = self.pick([0, 1]), self.tile(shape, budget)
@@ -290,6 +304,9 @@ class _Generator:
             "persistent": [True, False],
             "specialize": [False],
             "fuse": [False],
+            "decouple": [False],
+            "overlap": [False],
+            self.pick(["cluster", "split"]): [2, 2, 3],
             "target": ["sm_80"],
         }
         options = {"target": "sm_90"} | {

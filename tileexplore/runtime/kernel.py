@@ -171,9 +171,9 @@ class Kernel:
 
 
 def _spec(tensor: Tensor, parameter: Parameter) -> Spec:
-    return Spec(
-        tuple(parameter.descriptor.get_lengths()) if parameter.descriptor else tensor.shape, tensor.dtype
-    )
+    if parameter.descriptor:
+        return Spec(tuple(parameter.descriptor.get_lengths()), tensor.dtype)
+    return Spec(tensor.shape, tensor.dtype, tensor.strides)
 
 
 def _kind(parameter: Parameter) -> str:
