@@ -3,7 +3,7 @@
 import { h, fill } from "../../static/dom.js";
 
 const ROW = 17; // pixels, as in code.css
-const CHUNK = 60; // lines that are laid out and coloured together, when they scroll into sight
+const CHUNK = 24; // lines that are laid out and coloured together, when they scroll into sight
 const KINDS = ["comment", "string", "keyword", "value", "number"];
 const rules = (...groups) => new RegExp(groups.map((group) => `(${group.source})`).join("|"), "g");
 const STRING = /"""[^]*?"""|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'/;
@@ -78,10 +78,10 @@ export function code(label, rows, language, onPick, wraps = false) {
   };
   const observer = new IntersectionObserver(
     (entries) => entries.forEach((entry) => entry.isIntersecting && color(entry.target)),
-    { root: el, rootMargin: "400px" },
+    { root: el, rootMargin: "100px" },
   );
-  chunks.slice(2).forEach((chunk) => observer.observe(chunk));
-  chunks.slice(0, 2).forEach(color);
+  chunks.slice(1).forEach((chunk) => observer.observe(chunk));
+  chunks.slice(0, 1).forEach(color);
 
   let cursor = -1;
   function pick(k) {

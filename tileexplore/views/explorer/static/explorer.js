@@ -91,7 +91,7 @@ export function draw(root, data, host) {
   function followSelection(scrolls = true) {
     const { place, tile, element, thread, bank } = app.selection;
     const [row] = source.mark(place);
-    if (row !== undefined) source.show(row);
+    if (row !== undefined && scrolls) source.show(row);
     const here = cards.filter(({ finding }) => finding.places.includes(place));
     const open =
       cards.find(({ finding }) => finding.id === app.selection.finding) ??
@@ -118,7 +118,7 @@ export function draw(root, data, host) {
     );
   }
 
-  function openTab(name) {
+  function openTab(name, height = panel.offsetHeight) {
     tab = name in TABS ? name : tab;
     const names = Object.keys(TABS).filter((known) => known !== "Compare" || app.pinned);
     const focused = tabs.contains(document.activeElement);
@@ -146,7 +146,7 @@ export function draw(root, data, host) {
     if (focused) tabs.querySelector('[tabindex="0"]').focus();
     // The panel keeps its height while the next view is on its way, so that the notebook does not jump.
     const body = h("div");
-    panel.style.minHeight = panel.dataset.tab === tab ? `${panel.offsetHeight}px` : "";
+    panel.style.minHeight = panel.dataset.tab === tab ? `${height}px` : "";
     panel.dataset.tab = tab;
     fill(panel, body);
     followTab = TABS[tab](body, app, memories[tab]);
@@ -184,7 +184,6 @@ export function draw(root, data, host) {
       };
     });
     fill(findings, cards.length ? cards.map(({ el }) => el) : empty(h("b.te-good", "✓ No findings")));
-    if (!kept.length) findings.scrollTop = 0;
     followSelection(false);
   }
 
@@ -201,6 +200,9 @@ export function draw(root, data, host) {
     );
     const next = await report?.get("summary");
     if (!report || app.report !== report) return;
+    // Before anything changes, since each look at a changed page lays the whole notebook out afresh.
+    const height = panel.offsetHeight;
+    findings.scrollTop = 0;
     if (JSON.stringify(next.sources) !== JSON.stringify(summary?.sources))
       fill(sourceBox, (source = sourceView(next.sources, (row) => select({ place: row.places[0] }))));
     summary = next;
@@ -218,7 +220,7 @@ export function draw(root, data, host) {
     app.machine = ifCurrent(settled.then(() => report.get("machine")));
     showFigures(true);
     showFindings([]);
-    openTab(tab);
+    openTab(tab, height);
     const machine = await app.machine;
     const before = JSON.stringify(summary.findings);
     if (!machine.error) summary = { ...summary, ...machine };

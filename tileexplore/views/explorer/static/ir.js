@@ -52,7 +52,7 @@ function pane(app, memory, help) {
       },
       waitingFor(stage),
     );
-    if (listing) listing.scrollTop = memory.top ?? 0;
+    if (listing && memory.top) listing.scrollTop = memory.top;
     follow(!memory.top);
   }
   const choose = (stage) => (Object.assign(memory, { stage, top: 0 }), load());
