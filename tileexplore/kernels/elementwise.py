@@ -16,7 +16,8 @@ def add(X: MATRIX, Y: MATRIX, Z: MATRIX, *, BM=4, BN=512):
 
 
 @te.kernel(order="column")
-def transpose(X: MATRIX, Y: te.spec(("N", "M"), te.bfloat16), *, BM=128, BN=64):
+def transpose(X: MATRIX, Y: te.spec(("N", "M"), te.bfloat16), *, BM=128, BN=None):
     """Y = X.T. The compiler turns each tile in shared memory, so that both sides are coalesced."""
+    BN = BN or min(128, 256 // X.dtype.itemsize)  # up to 32 KiB a tile
     for i, j in te.grid(te.cdiv(X.shape[0], BM), te.cdiv(X.shape[1], BN)):
         te.store(Y, (j * BN, i * BM), te.load(X, (i * BM, j * BN), (BM, BN)).T)
