@@ -8,6 +8,8 @@ namespace te {
 // A CUtensorMap. The hardware reads it where the kernel's parameters lie.
 struct alignas(64) TensorMap { u64 opaque[16]; };
 
+TE_DEVICE void tma_prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
+
 #define TE_TMA_LOAD(rank, coordinates, ...)                                                           \
   asm volatile("cp.async.bulk.tensor." rank ".shared::cluster.global.mbarrier::complete_tx::bytes "   \
                "[%0], [%1, {" coordinates "}], [%2];"                                                 \

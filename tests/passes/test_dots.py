@@ -57,7 +57,9 @@ def test_batches_with_b_stored_transposed_and_the_result_too(run):
             te.store(C[n], (j * T, i * T), acc.T)
 
     a, b, c = whole(3, 72, 40), whole(3, 80, 40), poisoned(3, 80, 72, dtype=np.float16)
-    assert_fast(run, run(batched, a, b, c))
+    compiled = run(batched, a, b, c)
+    assert_fast(run, compiled)
+    assert not [op for op in ops_of(compiled) if op.name == "arith.add" and op.result.is_tile]
     assert_same(c, product(b, a.transpose(0, 2, 1)))
 
 

@@ -266,6 +266,21 @@ def test_double_buffering_by_hand(run, sync):
     assert not [op for op in loop.walk() if op.attrs.get("inserted")]
 
 
+@pytest.mark.parametrize(
+    ("own", "option", "swizzled"), [("auto", "auto", True), ("auto", "none", False), ("xor", "none", True)]
+)
+def test_a_shared_tile_follows_the_option_unless_it_chooses(own, option, swizzled):
+    @te.kernel
+    def turn(X, Y):
+        S = te.shared((32, 32), X.dtype, swizzle=own)
+        te.store(S, (0, 0), te.load(X, (0, 0), (32, 32)))
+        te.store(Y, (0, 0), te.load(S, (0, 0), (32, 32)).T)
+
+    compiled = turn.compile(poisoned(32, 32), poisoned(32, 32), swizzle=option)
+    (buffer,) = (op.result for op in ops_of(compiled) if op.attrs.get("user"))
+    assert bool(buffer.layout.swizzle) == swizzled
+
+
 def test_a_missing_wait_is_added_with_a_note(run):
     @te.kernel
     def copy(X, Y):

@@ -17,6 +17,11 @@ def refresh(path):
     options = {"store_widget_state": False, "record_timing": False, "coalesce_streams": True}
     nbclient.execute(notebook, cwd=path.parent, **options)
     for cell in notebook.cells:
+        if any(
+            "Explorer of" in output.get("data", {}).get("text/html", "") for output in cell.get("outputs", [])
+        ):
+            # It is large, and differs with the GPU. nbval still runs a cell that has no count.
+            cell.outputs, cell.execution_count = [], None
         for output in cell.get("outputs", []):
             # Without its state a widget shows an error. The HTML beside it works.
             output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
@@ -25,6 +30,6 @@ def refresh(path):
 
 
 if __name__ == "__main__":
-    for path in list(map(Path, sys.argv[1:])) or sorted(ROOT.glob("notebooks/layouts/*.ipynb")):
+    for path in list(map(Path, sys.argv[1:])) or sorted(ROOT.glob("notebooks/**/[0-9]*.ipynb")):
         refresh(path)
         print(f"{path.name}: {path.stat().st_size // 1000} kB")

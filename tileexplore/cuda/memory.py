@@ -19,6 +19,7 @@ _CALLS = {
     "mbarrier.wait": "mbarrier_wait",
     "cp.bulk.load": "tma_load",
     "cp.bulk.store": "tma_store",
+    "prefetch.tensormap": "tma_prefetch",
     "cp.bulk.commit": "tma_store_commit",
     "cp.bulk.wait": "tma_store_wait<{pending}>",
     "wgmma.commit": "wgmma_commit",

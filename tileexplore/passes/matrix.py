@@ -66,6 +66,7 @@ def default_warps(dot: Op, target: Target) -> int:
         return 8 if needed >= 2 else 4
     if target.uses_wgmma:
         # Two warpgroups take turns on the tensor cores; one alone leaves them idle between its steps.
+        needed = min(needed, 8) if needed <= 12 else needed  # two can take their producer's registers
         least = max(needed, 8 if m >= 2 * WGMMA_ROWS else 4)
         if fitting := [warps for warps in (4, 8, 12, 16) if warps >= least and not why_no_wgmma(dot, warps)]:
             # Side by side, warpgroups would each read all of A, and no row would stay in one warp.

@@ -1,4 +1,4 @@
-"""Folds constants, merges repeated work, moves transposes into loads and drops dead code.
+"""Folds constants, merges repeated work and drops dead code. Loads absorb transposes, and dots sums.
 
 %x = tile.load %B, ... {axes=[0, 1]}    ->    %b = tile.load %B, ... {axes=[1, 0]}
 %b = tile.transpose %x {order=[1, 0]}
@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from tileexplore.ir.builder import fold
-from tileexplore.ir.core import Constant, Op, Region, Value, users
+from tileexplore.ir.core import Constant, Op, Region, Value, definitions, users
 from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.ir.ops import OPS
 from tileexplore.ir.rewriter import Rewriter
@@ -22,7 +22,10 @@ from tileexplore.passes.ranges import Ranges
 
 def simplify(function: Op, context: Context) -> Op:
     (function,) = prune([_Simplifier(function).run(function)])
-    return _TransposeFolder(function).run(function)
+    function = _TransposeFolder(function).run(function)
+    if any(op.name == "tile.dot" for op in function.walk()):
+        (function,) = prune([_SumFolder(function).run(function)])
+    return function
 
 
 class _Simplifier(Rewriter):
@@ -57,6 +60,40 @@ class _Simplifier(Rewriter):
         if op.result.type == BOOL and (found := self.ranges[op.result]).low == found.high:
             return Constant(found.low, op.result.dtype)
         return fold(op.name, args, op.result.type) if op.name in ELEMENTWISE else None
+
+
+class _SumFolder(Rewriter):
+    """`acc + a @ b` is `dot(a, b, acc)`, which needs no second accumulator."""
+
+    def __init__(self, function: Op) -> None:
+        super().__init__()
+        self.users, self.defined_by = users([function]), definitions([function])
+        self.siblings: tuple[Op, ...] = ()
+
+    def visit_region(self, region: Region) -> Region:
+        outer, self.siblings = self.siblings, region.ops
+        visited = super().visit_region(region)
+        self.siblings = outer
+        return visited
+
+    def bare_dot(self, value: Value) -> Op | None:
+        dot = self.defined_by.get(value)
+        if dot is None or dot.name != "tile.dot" or len(self.users[value]) > 1 or dot not in self.siblings:
+            return None
+        start = self.defined_by.get(dot.args[2])
+        from_zero = start and start.name == "tile.splat" and start.args[0] == Constant(0, value.dtype)
+        # A "fast" dot would round the other term to its own few bits.
+        return dot if from_zero and dot.attrs.get("precision") != "fast" else None
+
+    def visit(self, op: Op) -> None:
+        for other, product in (op.args, op.args[::-1]) if op.name == "arith.add" else ():
+            # A bias or a loaded tile is better added afterwards: the dot need not wait for it.
+            source = self.defined_by.get(other)
+            is_whole = other.is_tile and not (source and source.name in ("tile.broadcast", "tile.load"))
+            if is_whole and (dot := self.bare_dot(product)):
+                self.append(replace(dot, args=(*dot.args[:2], other), results=op.results))
+                return
+        self.keep(op)
 
 
 class _TransposeFolder(Rewriter):

@@ -85,14 +85,19 @@ class _Chooser(Rewriter):
             if cost <= ideal:
                 break
         best = min(scored, key=lambda entry: entry[0])[1]
-        if allocation.attrs["swizzle"] == "none":
+        if self.mode(allocation) == "none":
             return best.layout, f'{best.description}, since swizzle="none"'
         if not accesses:
             return best.layout, f"{best.description}: the widest that fits the tile"
         return best.layout, f"{best.description}: no other layout that was tried takes fewer wavefronts"
 
+    def mode(self, allocation: Op) -> str:
+        """A buffer's own choice wins over the option."""
+        own = allocation.attrs["swizzle"]
+        return self.context.options.swizzle if own == "auto" else own
+
     def candidates(self, allocation: Op) -> Iterator[Candidate]:
-        buffer, mode, pad = allocation.result, allocation.attrs["swizzle"], allocation.attrs.get("pad", 0)
+        buffer, mode, pad = allocation.result, self.mode(allocation), allocation.attrs.get("pad", 0)
         shape, size, uses = buffer.shape, buffer.dtype.itemsize, self.uses.get(buffer, [])
         has_slots = len(shape) > 1 and any(op.name == "tile.slot" for op, _ in uses)
         slot_step = ROW_BYTES // size if has_slots else 0

@@ -272,6 +272,7 @@ MEMORY_OPS = [
         reads=0,
         writes=1,
     ),
+    OpInfo("prefetch.tensormap", "map:handle", "", "Brings a tensor map into TMA's cache.", ordered=True),
     OpInfo("cp.bulk.commit", "", "", "Closes this thread's open TMA stores into a group.", ordered=True),
     OpInfo(
         "cp.bulk.wait",

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from tileexplore.ir.core import Op, Region, free_values, walk
 from tileexplore.ir.rewriter import Rewriter
+from tileexplore.ir.types import HandleType
 from tileexplore.passes.context import Context
 from tileexplore.passes.prune import prune
 from tileexplore.passes.split import BARRIER_BYTES
@@ -52,6 +53,7 @@ def _lower_body(out: Emitter, function: Op) -> list[Op]:
     ops = function.region.ops
     if any(op.name.startswith("tma.") for op in walk(ops)):
         out.elect()
+    start = len(out.ops)
     with_barriers = [op for op in ops if op.name == "ring.new" and op.attrs["copy"] == "tma"]
     out.visit_all(with_barriers)
     if sums := [op for op in walk(ops) if op.name == "cluster.sum"]:
@@ -65,7 +67,17 @@ def _lower_body(out: Emitter, function: Op) -> list[Op]:
         out.visit_all(rest)
     else:
         block.lower_compute_code(out, rest)
+    out.ops[start:start] = _prefetch_maps(out)
     return prune(out.ops)
+
+
+def _prefetch_maps(out: Emitter) -> list[Op]:
+    """A tensor map's first use would wait for DRAM. The last warp asks early, while the first sets up."""
+    maps = [param for param, _ in out.arguments.values() if isinstance(param.type, HandleType)]
+    with out.nested() as ops, out.when(out.arith("eq", out.thread, out.threads - 1)):
+        for tensor_map in maps:
+            out.effect("prefetch.tensormap", tensor_map)
+    return ops
 
 
 def _attributes(function: Op) -> dict[str, object]:

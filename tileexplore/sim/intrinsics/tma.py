@@ -140,3 +140,8 @@ def check_finished(block: Block) -> None:
             party = block.history.party(time, thread, "starts it")
             advice = "The thread must commit the store and wait for it, while its shared memory still exists."
             raise Fault("the block ends during a TMA store", "unfinished", [party], advice=advice)
+
+
+@meaning("prefetch.tensormap")
+def prefetch(gang: Gang, op: Op, tensor_map: object) -> None:
+    """Caches are not modelled."""
