@@ -120,7 +120,7 @@ def _report(args: argparse.Namespace) -> int:
 
 def _declare_bench(commands: Any) -> None:
     bench = commands.add_parser("bench", help="check a library kernel, then time it beside the vendor's")
-    bench.add_argument("kernel", help="gemm, softmax, rmsnorm, ...")
+    bench.add_argument("kernel", nargs="?", help="gemm, softmax, rmsnorm, ... (default: all of them)")
     bench.add_argument("--shape", nargs="+", type=int, action="append", metavar="N", help="M N K; repeatable")
     bench.add_argument("--dtype", default="bfloat16", help="bfloat16 (default), float16 or float32")
     bench.add_argument(
@@ -134,21 +134,52 @@ def _declare_bench(commands: Any) -> None:
     bench.add_argument("--column-major", nargs="+", default=[], metavar="TENSOR", help="such as B")
     bench.add_argument("--rounds", type=int, default=50, help="timed runs of each candidate (default: 50)")
     bench.add_argument("--no-torch-compile", action="store_true", help="leave out that slow baseline")
+    bench.add_argument("--save", metavar="FILE", help="write the results as JSON")
+    bench.add_argument("--csv", metavar="FILE", help="write the results as CSV")
+    bench.add_argument(
+        "--compare",
+        nargs="+",
+        metavar="FILE",
+        help="run what a results file holds again, or compare two files; exit with 1 on a regression",
+    )
+    bench.add_argument("--plot", metavar="FILE", help="of the comparison (default: comparison.png)")
+    bench.add_argument(
+        "--threshold",
+        type=float,
+        default=5,
+        metavar="PERCENT",
+        help="the least change that counts (default: 5)",
+    )
     bench.set_defaults(run=_bench)
 
 
 def _bench(args: argparse.Namespace) -> int:
-    from tileexplore.bench.compare import combinations, compare
-    from tileexplore.bench.library import measure
-    from tileexplore.kernels.registry import find_entry
+    from tileexplore.bench import compare, storage, suite
 
-    entry, option_sets, failed = find_entry(args.kernel), combinations(**dict(args.option)), False
-    run: Any = compare if args.kernel == "gemm" else partial(measure, torch_compile=not args.no_torch_compile)
-    for shape in args.shape or [entry.shape]:
-        comparison = run(entry, shape, option_sets, args.dtype, args.column_major, args.rounds)
-        print(comparison, end="\n\n", flush=True)
-        failed |= any(candidate.problem for candidate in comparison.candidates)
-    return int(failed)
+    if len(args.compare or ()) > 2 or (args.plot and not args.compare) or not 0 <= args.threshold <= 1000:
+        raise ArgumentError("--compare takes one or two files, --plot needs it, and --threshold is 0 to 1000")
+    old, new = [*map(storage.load, args.compare or ()), None, None][:2]
+    if args.save:  # better said before the wait than after it
+        storage.check_replaceable(args.save)
+    if new is None:
+        if old and not (args.shape or args.option or args.column_major):
+            jobs = suite.jobs_of(old, args.kernel)
+        else:
+            jobs = suite.new_jobs(args.kernel, args.shape, args.dtype, args.column_major, dict(args.option))
+        new = suite.run_jobs(jobs, args.rounds, not args.no_torch_compile, partial(print, flush=True))
+    if args.save:
+        new.save(args.save)
+    if args.csv:
+        new.to_csv(args.csv)
+    if old is None:
+        return int(any(point.status != "ok" and not point.baseline for point in new.points))
+    from tileexplore.views.sweep.plots import save_plot
+
+    comparison = compare.compare_results(old, new, args.threshold / 100)
+    print(comparison, flush=True)
+    save_plot(comparison, plot := args.plot or "comparison.png")
+    print(f"The plot is in {plot}.")
+    return int(bool(comparison.regressions))
 
 
 def _declare_doctor(commands: Any) -> None:

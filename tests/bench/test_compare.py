@@ -1,63 +1,78 @@
 from dataclasses import replace
 
 import pytest
-import torch
 
 import tileexplore as te
-from tileexplore.bench.compare import Candidate, Comparison, combinations, compare, mismatch
-from tileexplore.bench.timing import Timing
+from tests.bench.samples import PROBLEM, results, timed
+from tileexplore import cli
+from tileexplore.bench import suite
+from tileexplore.bench.results import Point
 from tileexplore.kernels.registry import LIBRARY
 
-GEMM = LIBRARY["gemm"]
+
+@pytest.mark.parametrize(
+    ("new", "verdict"),
+    [
+        (timed(104), "noise"),
+        (timed(110), "REGRESSION"),
+        (timed(110, spread=0.3), "noise"),
+        (timed(90), "faster"),
+        (Point(PROBLEM, status="wrong", note="1 cell"), "REGRESSION"),
+        (Point(PROBLEM, status="skipped"), "absent"),
+    ],
+)
+def test_change_is_told_from_noise(new, verdict):
+    comparison = te.bench.compare_results(results(timed(100)), results(new))
+    assert [row.verdict for row in comparison.rows] == [verdict]
+    assert bool(comparison.regressions) == (verdict == "REGRESSION")
 
 
-@pytest.mark.parametrize("dtype", [te.bfloat16, te.float16, te.float32], ids=str)
-def test_the_check_allows_rounding_and_finds_one_bad_cell(dtype):
-    random = torch.Generator().manual_seed(0)
-    a, b = torch.randn(64, 4096, generator=random), torch.randn(4096, 64, generator=random)
-    expected = a @ b
-    output = (a.double() @ b.double()).to(getattr(torch, dtype.name))
-    assert mismatch(output, expected, dtype) is None
-    for wrong in (torch.nan, expected[3, 5] - a[3, :16] @ b[:16, 5]):
-        output[3, 5] = wrong
-        assert "1 of 4096 cells are wrong; [3, 5]" in mismatch(output, expected, dtype)
+def test_a_slower_baseline_is_no_regression_and_another_device_is_said():
+    old, new = (results(timed(micro, baseline="cuBLAS")) for micro in (100, 200))
+    comparison = te.bench.compare_results(old, replace(new, device="Other"))
+    assert not comparison.regressions and "Test GPU then, and Other now" in str(comparison)
 
 
-def test_the_table_from_given_samples():
-    compiled = GEMM.kernel.compile(*GEMM.specs(), BM=64, BN=64, target="sm_90")
-    candidates = [
-        Candidate({"stages": 16}, problem="too big"),
-        Candidate({"BN": 64}, compiled, timing=Timing((1e-3, 2e-3, 2e-3, 3e-3, 9e-3))),
-    ]
-    lines = str(Comparison("title", 10**12, "cuBLAS", Timing((1e-3, 1e-3)), candidates)).splitlines()
-    assert lines[2].split() == ["cuBLAS", "1000.0", "0.0%", "1000.0", "1.000"]
-    registers = str(compiled.resources.registers)
-    assert lines[3].split() == ["BN=64", "2000.0", "50.0%", "500.0", "0.500", registers, "0", "yes"]
-    assert "stages=16: FAILED: too big" in lines
+def test_predictions_and_unrelated_results_are_refused():
+    with pytest.raises(te.ArgumentError, match="the current results hold no measurement"):
+        te.bench.compare_results(results(timed(1)), replace(results(timed(1)), device=None))
+    with pytest.raises(te.ArgumentError, match="no measured configuration in common"):
+        te.bench.compare_results(results(timed(1, BN=64)), results(timed(1, BN=128)))
 
 
-@pytest.mark.gpu
-def test_right_candidates_are_timed_and_impossible_ones_are_not():
-    comparison = compare(GEMM, (512, 384, 256), combinations(stages=[2, 16]), column_major=["B"], rounds=5)
-    good, bad = comparison.candidates
-    assert good.problem is None and len(good.timing.samples) == 5 and 1e-6 < good.timing.median < 1e-2
-    assert bad.timing is None and "shared memory" in bad.problem
-    assert "B column-major" in str(comparison)
-
-
-@pytest.mark.gpu
-def test_a_candidate_that_writes_half_is_wrong_whatever_ran_before():
-    @te.kernel
-    def fill(Y: te.spec(["N"], te.float32), *, PARTS=1):
-        for i in te.grid(Y.shape[0] // PARTS):
-            Y[i] = 1
-
-    entry = replace(
-        GEMM,
-        kernel=fill,
-        sides=("N",),
-        in_torch=lambda torch: torch.ones(8, device="cuda"),
-        flops=lambda n: n,
+def test_the_command_prints_plots_and_exits_with_1_on_a_regression(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    results(timed(100, BN=64), timed(100, BN=128)).save("old.json")
+    results(timed(50, BN=64), timed(125, BN=128)).save("new.json")
+    assert cli.main(["bench", "--compare", "old.json", "new.json"]) == 1
+    lines = [line.split() for line in capsys.readouterr().out.splitlines()]
+    assert ["BN=64", "100.0", "50.0", "2.000", "5.0%", "faster"] in lines
+    assert ["BN=128", "100.0", "125.0", "0.800", "5.0%", "REGRESSION"] in lines
+    assert (tmp_path / "comparison.png").read_bytes().startswith(b"\x89PNG")
+    assert (
+        cli.main(["bench", "--compare", "old.json", "new.json", "--threshold", "30", "--plot", "a.svg"]) == 0
     )
-    whole, half = compare(entry, [8], combinations(PARTS=[1, 2]), rounds=2).candidates
-    assert whole.problem is None and "4 of 8 cells are wrong" in half.problem
+
+
+def test_the_command_checks_where_it_saves_before_it_runs(tmp_path, capsys):
+    (tmp_path / "notes.json").write_text("my notes")
+    assert cli.main(["bench", "gemm", "--save", str(tmp_path / "notes.json")]) == 1
+    assert "It is left as it is" in capsys.readouterr().err
+
+
+def test_a_file_names_what_to_run_again():
+    (job,) = suite.jobs_of(results(timed(1, baseline="cuBLAS"), timed(1, BN=64)))
+    assert job == suite.Job("gemm", [256, 256, 256], "bfloat16", [], [{"BN": 64}])
+    assert [job.kernel for job in suite.new_jobs(None, None, "float16", [], {})] == list(LIBRARY)
+    with pytest.raises(te.ArgumentError, match="does not say how to run gemm"):
+        suite.jobs_of(results(replace(timed(1), problem=replace(PROBLEM, recipe=None))))
+
+
+@pytest.mark.gpu
+def test_the_whole_library_is_saved_and_compared(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    common = ["bench", "--no-torch-compile", "--rounds", "10"]
+    assert cli.main([*common, "--save", "old.json"]) == 0, capsys.readouterr()
+    assert cli.main([*common, "--compare", "old.json", "--threshold", "900"]) == 0
+    assert [problem.kernel for problem in te.bench.load("old.json").problems] == list(LIBRARY)
+    assert "No regressions" in capsys.readouterr().out

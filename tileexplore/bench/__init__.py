@@ -1,1 +1,19 @@
-"""Timing on a GPU."""
+"""Timing, sweeps and their results. `te.sweep` and `te.kernel.autotune` are built on this package."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tileexplore.bench.compare import compare_results
+    from tileexplore.bench.storage import load
+    from tileexplore.bench.timing import time_interleaved
+
+__all__ = ["compare_results", "load", "time_interleaved"]
+_HOMES = {"compare_results": "compare", "load": "storage", "time_interleaved": "timing"}
+
+
+def __getattr__(name: str) -> Any:
+    """Names load on first use, since each worker process imports this package too."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

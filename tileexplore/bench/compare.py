@@ -1,154 +1,109 @@
-"""Checks a library kernel under many sets of options, then times them beside the vendor's library.
-
-print(compare(LIBRARY["gemm"], (4096, 4096, 4096), combinations(BN=[128, 256], stages=[3, 4])))
-"""
+"""Compares two sets of measurements, and tells change from noise."""
 
 from __future__ import annotations
 
-import functools
-import itertools
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+import math
 from dataclasses import dataclass
-from typing import Any
 
-import ml_dtypes
+from tileexplore.bench.results import Point, Results, aligned
+from tileexplore.errors import ArgumentError
 
-from tileexplore.bench.timing import Timing, time_interleaved, torch_on_gpu
-from tileexplore.dtypes import DType, as_dtype
-from tileexplore.errors import ArgumentError, CompileError, DeviceError
-from tileexplore.kernels.registry import Entry
-from tileexplore.runtime.compiled import CompiledKernel
-
-DTYPES = ("bfloat16", "float16", "float32")
-_SUMMATION_ERROR = 1e-4  # allowed for float32 sums taken in another order
-
-
-@dataclass
-class Candidate:
-    options: Mapping[str, Any]
-    compiled: CompiledKernel | None = None
-    problem: str | None = None  # why it was not timed
-    timing: Timing | None = None
+THRESHOLD = 0.05  # a GPU's clock moves by a few percent between runs, which no one run's spread shows
+_STANDARD_ERRORS = 3
 
 
 @dataclass(frozen=True)
+class Change:
+    """Of one configuration or baseline on one problem. Times are medians, in seconds."""
+
+    problem: str
+    label: str
+    is_baseline: bool
+    old: float | None
+    new: float | None
+    noise: float  # the share of change that means nothing
+    fault: str = ""  # why there is no new time, if it is the kernel's fault
+
+    @property
+    def speed_up(self) -> float:
+        return self.old / self.new if self.old and self.new else math.nan
+
+    @property
+    def verdict(self) -> str:
+        if not (self.old and self.new):
+            return (
+                "REGRESSION"
+                if self.old and self.fault and not self.is_baseline
+                else "new"
+                if self.new
+                else "absent"
+            )
+        if max(self.speed_up, 1 / self.speed_up) <= 1 + self.noise:
+            return "noise"
+        return "faster" if self.speed_up > 1 else "slower" if self.is_baseline else "REGRESSION"
+
+
+@dataclass(frozen=True, repr=False)
 class Comparison:
     title: str
-    flops: int
-    baseline_name: str
-    baseline: Timing
-    candidates: list[Candidate]
+    rows: list[Change]
+    warnings: list[str]
 
-    def __str__(self) -> str:
-        rows = [
-            ["", "us", "spread", "TFLOP/s", f"x {self.baseline_name}", "registers", "spills", "HGMMA"],
-            [self.baseline_name, *self._speed(self.baseline), "", "", ""],
-        ]
-        notes = []
-        for found in sorted(self.candidates, key=lambda c: c.timing.median if c.timing else float("inf")):
-            label = " ".join(f"{name}={value}" for name, value in found.options.items()) or "defaults"
-            if found.compiled and found.timing:
-                rows.append([label, *self._speed(found.timing), *_code_facts(found.compiled)])
-                notes += [
-                    f"{label}: {note}" for note in found.compiled.diagnostics if note.severity != "note"
-                ]
-            else:
-                notes.append(f"{label}: FAILED: {found.problem}")
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [
-            "  ".join([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
-            for label, *cells in rows
-        ]
-        method = (
-            f"Measured: medians of {len(self.baseline.samples)} interleaved runs, L2 flushed, random data; "
-            "spread is between quartiles. Registers and spilled bytes are from ptxas."
-        )
-        return "\n".join([self.title, *lines, *notes, method])
+    @property
+    def regressions(self) -> list[Change]:
+        return [row for row in self.rows if row.verdict == "REGRESSION"]
 
-    def _speed(self, timing: Timing) -> list[str]:
-        return [
-            f"{timing.median * 1e6:.1f}",
-            f"{timing.spread:.1%}",
-            f"{self.flops / timing.median / 1e12:.1f}",
-            f"{self.baseline.median / timing.median:.3f}",
-        ]
+    def __repr__(self) -> str:
+        table = [["", "original us", "current us", "speed-up", "noise", ""]]
+        for problem in dict.fromkeys(row.problem for row in self.rows):
+            table.append([problem, *[""] * 5])
+            for row in (row for row in self.rows if row.problem == problem):
+                times = [f"{seconds * 1e6:.1f}" if seconds else "-" for seconds in (row.old, row.new)]
+                change = [f"{row.speed_up:.3f}", f"{row.noise:.1%}"] if row.old and row.new else ["-", "-"]
+                table.append(
+                    [f"  {row.label}{' (baseline)' * row.is_baseline}", *times, *change, row.verdict]
+                )
+        faults = [f"{row.problem}, {row.label}: {row.fault}" for row in self.rows if row.fault]
+        count = len(self.regressions)
+        total = f"{count or 'No'} regression{'s' * (count != 1)}."
+        return "\n".join([self.title, *aligned(table), *faults, *self.warnings, total])
 
 
-def _code_facts(compiled: CompiledKernel) -> list[str]:
-    uses_wgmma = "unknown"  # without nvdisasm
-    with suppress(DeviceError):
-        uses_wgmma = "yes" if "HGMMA" in compiled.inspect_ir("sass") else "no"
-    return [str(compiled.resources.registers), str(compiled.resources.spill_bytes), uses_wgmma]
+def compare_results(old: Results, new: Results, threshold: float = THRESHOLD) -> Comparison:
+    """A change counts if it exceeds `threshold`, and three standard errors of the two medians."""
+    if not 0 <= threshold < math.inf:
+        raise ArgumentError(f"the threshold must be a share from 0 up, got {threshold!r}")
+    for name, results in (("original", old), ("current", new)):
+        if not isinstance(results, Results):
+            raise ArgumentError(f"expected results, as te.bench.load gives, got {type(results).__name__}")
+        if not results.device:
+            raise ArgumentError(
+                f"the {name} results hold no measurement, and predictions cannot show a regression"
+            )
+    before, after = ({(str(p.problem), p.label): p for p in results.points} for results in (old, new))
+    if not any(point.samples and key in after for key, point in before.items()):
+        raise ArgumentError("the two results have no measured configuration in common")
+    rows = [_change(*key, before.get(key), after.get(key), threshold) for key in before | after]
+    warnings = [
+        f"The {what} differ: {a} then, and {b} now."
+        for what, a, b in (("devices", old.device, new.device), ("L2 caches", old.cache, new.cache))
+        if a != b
+    ]
+    title = f"{old.created} against {new.created}, measured on {new.device}"
+    return Comparison(title, [row for row in rows if row.old or row.new], warnings)
 
 
-def combinations(**values: Sequence[Any]) -> list[dict[str, Any]]:
-    return [dict(zip(values, chosen, strict=True)) for chosen in itertools.product(*values.values())]
-
-
-def compare(
-    entry: Entry,
-    shape: Sequence[int],
-    option_sets: Sequence[Mapping[str, Any]] = ({},),
-    dtype: object = "bfloat16",
-    column_major: Sequence[str] = (),
-    rounds: int = 50,
-) -> Comparison:
-    """`column_major` names the parameters whose last two axes are stored the other way round."""
-    dtype, specs = as_dtype(dtype), entry.specs(shape, dtype)
-    names = list(entry.kernel.source.signature.parameters)[: len(specs)]
-    if dtype.name not in DTYPES:
-        raise ArgumentError(f"the dtype must be one of {', '.join(DTYPES)}, got {dtype}")
-    if min(shape) < 1 or rounds < 2:
-        raise ArgumentError(f"expected sides from 1 up and 2 rounds or more, got {tuple(shape)} and {rounds}")
-    if unknown := set(column_major) - set(names):
-        raise ArgumentError(f"only {', '.join(names)} can be column-major, got {', '.join(sorted(unknown))}")
-    torch = torch_on_gpu()
-    tensors = [torch.randn(wanted.sides, device="cuda").to(getattr(torch, dtype.name)) for wanted in specs]
-    tensors = [t.mT.contiguous().mT if n in column_major else t for n, t in zip(names, tensors, strict=True)]
-
-    candidates = [Candidate(options) for options in option_sets]
-    _compile_all(entry, candidates, tensors)
-    expected = entry.reference(*(tensor.float() for tensor in tensors[:-1]))
-    for candidate in candidates:
-        if candidate.compiled:
-            tensors[-1].fill_(float("nan"))
-            try:
-                candidate.compiled(*tensors)
-                candidate.problem = mismatch(tensors[-1], expected, dtype)
-            except (CompileError, ArgumentError) as error:
-                candidate.problem = error.message
-
-    correct = [(c, c.compiled) for c in candidates if c.compiled and not c.problem]
-    functions = [functools.partial(compiled, *tensors) for _, compiled in correct]
-    baseline, *timings = time_interleaved([lambda: entry.baseline(torch, *tensors), *functions], rounds)
-    for (candidate, _), timing in zip(correct, timings, strict=True):
-        candidate.timing = timing
-    problem = " ".join(f"{side}={length}" for side, length in zip(entry.sides, shape, strict=True))
-    order = f", {' and '.join(column_major)} column-major" if column_major else ""
-    title = f"{entry.kernel.source.name} {problem}, {dtype}{order}, on {torch.cuda.get_device_name()}"
-    return Comparison(title, entry.flops(*shape), entry.baseline_name, baseline, candidates)
-
-
-def _compile_all(entry: Entry, candidates: Sequence[Candidate], tensors: Sequence[Any]) -> None:
-    for candidate in candidates:
-        try:
-            candidate.compiled = entry.kernel.compile(*tensors, **{**candidate.options, "backend": "cuda"})
-        except CompileError as error:
-            candidate.problem = error.message
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(CompiledKernel.finish, [c.compiled for c in candidates if c.compiled]))
-
-
-def mismatch(output: Any, expected: Any, dtype: DType) -> str | None:
-    """Compares torch tensors cell by cell. Rounding to the dtype is allowed for, and NaN never passes."""
-    rounding = float(ml_dtypes.finfo(dtype.dtype).eps) * expected.abs()
-    right = (output.float() - expected).abs() <= rounding + _SUMMATION_ERROR * expected.abs().max()
-    if right.all():
-        return None
-    first = tuple((~right).nonzero()[0].tolist())
-    return (
-        f"{int((~right).sum())} of {right.numel()} cells are wrong; "
-        f"{list(first)} is {float(output[first]):g} and should be {float(expected[first]):g}"
+def _change(problem: str, label: str, old: Point | None, new: Point | None, threshold: float) -> Change:
+    errors = [point.timing.error for point in (old, new) if point and point.timing]
+    noise = max(threshold, _STANDARD_ERRORS * math.hypot(*errors))
+    fault = f"{new.status}: {new.note}" if new and new.status not in ("ok", "skipped") else ""
+    is_baseline = any(point and point.baseline for point in (old, new))
+    return Change(
+        problem,
+        label,
+        is_baseline,
+        old.measured if old else None,
+        new.measured if new else None,
+        noise,
+        fault,
     )

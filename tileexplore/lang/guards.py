@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import operator
 import sys
 from collections.abc import Callable, Iterable
@@ -29,6 +28,7 @@ _PLAIN = (bool, int, float, complex, str, bytes, range, type(None), np.generic, 
 _CONTAINERS = (tuple, list, dict, set, bytearray, np.ndarray)
 _BUILT_IN = (BuiltinFunctionType, MethodWrapperType, WrapperDescriptorType)
 _LEAVES = (RunTime, HoldsScope, *_PLAIN, *_BUILT_IN)
+_MOST_ITEMS_AT_A_GLANCE = 64
 _STANDARD_LIBRARY = functools.__file__.removesuffix("functools.py")
 _LIBRARIES = {*sys.stdlib_module_names, "numpy", "ml_dtypes", "sympy", "torch"}
 
@@ -90,31 +90,31 @@ def _attribute(owner: Any, name: str) -> Any:
 
 
 def _glance(readers: Iterable[Any]) -> Callable[[], bool]:
-    """A check with no Python call in it: true if all that is watched is still the very same object."""
-    reads, views = [], []
+    """Straight-line code, run at every call: true if all that is watched is still the very same object."""
+    objects: dict[str, Any] = {}
+
+    def hold(thing: Any) -> str:
+        objects[name := f"k{len(objects)}"] = thing
+        return name
+
+    lines = []
     for read in readers:
-        function, args = getattr(read, "func", None), getattr(read, "args", ())
-        if function is _items and type(args[0]) in (list, dict):
-            # MISSING marks where one container ends, so that an item cannot pass for the next one's.
-            views += [args[0], args[0].values() if type(args[0]) is dict else (), (MISSING,)]
+        function, args, value = getattr(read, "func", None), list(getattr(read, "args", ())), read()
+        if function is _items and type(args[0]) in (list, dict) and len(value) <= _MOST_ITEMS_AT_A_GLANCE:
+            container, items = hold(args[0]), [f"item{k}" for k in range(len(value))]
+            source = f"*{container}, *{container}.values()" if type(args[0]) is dict else container
+            lines.append(f"[{', '.join(items)}] = {source}")
+            pairs = list(zip(items, value, strict=True))
         elif function is _cell_contents:
-            reads.append(functools.partial(getattr, args[0], "cell_contents"))
+            pairs = [(f"{hold(args[0])}.cell_contents", value)]
+        elif function is _attribute:
+            pairs = [(f"getattr({hold(args[0])}, {hold(args[1])})", value)]
         else:
-            reads.append(functools.partial(getattr, *args, MISSING) if function is _attribute else read)
-    call, is_, chain = operator.call, operator.is_, itertools.chain.from_iterable
-    try:
-        expected = [*map(call, reads), *chain(views)]
-    except Exception:  # an empty cell, or a property that fails
-        return lambda: False
-
-    def glance() -> bool:
-        try:
-            found = [*map(call, reads), *chain(views)]
-        except Exception:
-            return False
-        return len(found) == len(expected) and all(map(is_, found, expected))
-
-    return glance
+            pairs = [(f"{hold(read)}()", value)]
+        lines += [f"if {found} is not {hold(expected)}: return False" for found, expected in pairs]
+    body = "".join(f"    {line}\n" for line in lines)
+    exec(f"def glance():\n  try:\n{body}    return True\n  except Exception:\n    return False", objects)
+    return objects["glance"]
 
 
 class Guards:

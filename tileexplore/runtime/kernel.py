@@ -88,9 +88,8 @@ class Kernel:
         self, args: Sequence[Any], keywords: Mapping[str, Any], pinned: CompiledKernel | None = None
     ) -> None:
         """A call of this kernel, or of one compilation of it."""
-        like = (
-            likeness(args, keywords) if len(args) == len(self._fallbacks) else self._likeness(args, keywords)
-        )
+        is_complete = len(args) == len(self._fallbacks)
+        like = likeness(args, keywords) if is_complete else self._likeness(args, keywords)
         if like:
             for repeat in self._repeats.get((like[0], pinned), ()):
                 if repeat.run(like[1]):

@@ -1,0 +1,155 @@
+"""These run on the GPU where there is one."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+
+import tileexplore as te
+from tests.bench.kernels import add_ones, arrays, by_label, double
+from tests.conftest import has_gpu
+from tileexplore.bench import winners
+from tileexplore.bench.results import Point, Problem, Results
+from tileexplore.bench.sweep import Sweep
+
+DEVICE = "cuda" if has_gpu() else "cpu"
+
+
+@pytest.fixture(autouse=True)
+def no_stored_winners(tmp_path, monkeypatch):
+    monkeypatch.setenv("TILEEXPLORE_CACHE", str(tmp_path))
+
+
+@pytest.mark.parametrize("make", [np.array, lambda x: torch.tensor(x, device=DEVICE)], ids=["numpy", "torch"])
+def test_tuning_in_place_adds_once(make):
+    tuned = te.kernel.autotune(space={"BLOCK": [4, 10]})(add_ones)
+    total = make(np.array([5], np.float32))
+    tuned(total)
+    assert total[0] == 105
+    assert [point.status for point in tuned.results.points] == ["ok", "ok"]
+    tuned(total)
+    assert total[0] == 205
+
+
+@pytest.mark.parametrize("faults", [["half", None, "value"], [None, "value", "half"]])
+def test_a_configuration_that_writes_half_is_wrong_whatever_ran_before(faults, capsys):
+    tuned = te.kernel.autotune(double, space={"FAULT": faults})
+    x, y = arrays()
+    y[:] = 2 * x  # as an earlier call would leave it
+    tuned(x, y)
+    found = by_label(tuned.results)
+    assert [found[f"FAULT={fault}"].status for fault in (None, "half", "value")] == ["ok", "wrong", "wrong"]
+    assert "128 of 256 cells are wrong: Y[128] was not written" in found["FAULT=half"].note
+    assert "FAULT=half: wrong" in capsys.readouterr().out
+    y[:] = 0
+    tuned(x, y)
+    np.testing.assert_array_equal(y, 2 * x)
+
+
+def test_defaults_that_write_half_are_not_the_reference():
+    tuned = te.kernel.autotune(double, space={"FAULT": ["half", None]}, FAULT="half")
+    assert tuned.tune(*arrays()).best.settings == {"FAULT": None}
+    assert by_label(tuned.results)["FAULT=half"].status == "wrong"
+
+
+def test_a_configuration_that_hangs_fails_and_the_call_goes_on():
+    tuned = te.kernel.autotune(double, space={"FAULT": ["slow", None]}, time_limit=2, budget=None)
+    x, y = arrays()
+    tuned(x, y)
+    slow = by_label(tuned.results)["FAULT=slow"]
+    assert slow.status == "failed" and "overran its time limit" in slow.note
+    np.testing.assert_array_equal(y, 2 * x)
+
+
+def test_it_tunes_once_for_a_class_of_shapes_and_a_keyword_fixes_a_setting(monkeypatch, capsys):
+    runs, run = [], Sweep.run
+    monkeypatch.setattr(Sweep, "run", lambda self: runs.append(self.progress.total) or run(self))
+    tuned = te.kernel.autotune(double, space={"BLOCK": [32, 64], "warps": [1, 2]}, check=False)
+    for size in (256, 256, 200, 512):
+        tuned(*arrays(size))
+    tuned(*arrays(), warps=4)
+    assert tuned.latest.options.warps == 4
+    tuned(*arrays(), warps=4, BLOCK=16)
+    assert runs == [4, 4, 2]
+    assert ("measured" if has_gpu() else "the cost model's choice") in capsys.readouterr().out
+
+
+def test_impossible_configurations_are_dropped_and_compile_runs_nothing():
+    tuned = te.kernel.autotune(te.kernels.gemm, space={"BM": 128, "BN": 128, "stages": [16, 1, 4]})
+    compiled = tuned.compile(*[te.spec((4096, 4096), te.bfloat16)] * 3, target="sm_90")
+    assert compiled.options.stages == 4 and tuned.results is None
+
+
+def test_with_no_right_configuration_nothing_is_written():
+    tuned = te.kernel.autotune(double, space={"FAULT": ["half", "value"]})
+    x, y = arrays()
+    with pytest.raises(te.CompileError, match=r"(?s)no configuration of double.*FAULT=value: wrong"):
+        tuned(x, y)
+    assert not y.any()
+
+
+def test_a_reference_outranks_the_defaults():
+    pytest.importorskip("cloudpickle")
+    tuned = te.kernel.autotune(double, space={"FAULT": [None, "value"]}, reference=lambda x: 3 * x)
+    assert tuned.tune(*arrays()).best.settings == {"FAULT": "value"}
+    broken = te.kernel.autotune(double, space={"FAULT": [None, "value"]}, reference=lambda x: x[:5])
+    with pytest.raises(te.ArgumentError, match=r"the reference failed: it must return shape \(256,\) for Y"):
+        broken(*arrays())
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({}, "needs a space"),
+        ({"space": [64, 128]}, "dict of lists"),
+        ({"space": {"BLOK": [1]}}, "Did you mean 'BLOCK'"),
+        ({"space": {"BLOCK": []}}, "got 0"),
+        ({"space": {"stages": [2, 0]}}, "stages must be"),
+        ({"space": {"sync": ["auto", "manual"]}}, "sync cannot"),
+        ({"space": {"X": [1, 2]}}, "X cannot"),
+        ({"space": {"BLOCK": [1]}, "budget": -1}, "budget must be"),
+        ({"space": {"BLOCK": [1]}, "cache": "hot"}, "cache must be"),
+    ],
+)
+def test_bad_settings_are_refused_at_the_decorator(settings, message):
+    with pytest.raises(te.ArgumentError, match=message) as caught:
+        te.kernel.autotune(**settings)(double)
+    assert caught.value.loc.file == __file__
+
+
+def test_a_winner_of_version_1_is_read(request):
+    record = winners.find(request.config.rootpath / "tests" / "data" / "winner_v1.json")
+    assert record["settings"] == {"BLOCK": 64} and len(record["code"]) == 32
+
+
+@pytest.mark.parametrize("text", ["{", json.dumps({"format": winners.FORMAT, "version": 2})])
+def test_a_damaged_or_newer_winner_is_named_and_kept(tmp_path, text):
+    path = tmp_path / "winner.json"
+    path.write_text(text)
+    with pytest.warns(UserWarning, match="cut short|version 2"):
+        assert winners.find(path) is None
+    compiled = te.kernel(double).compile(*arrays())
+    best = Point(Problem("double", ""), {"BLOCK": 32}, samples=(1e-6,))
+    for place in (path, tmp_path / "new.json"):
+        winners.store(place, best, compiled, Results([best], "GPU"))
+    assert path.read_text() == text
+    assert winners.find(tmp_path / "new.json")["code"] == winners.code_digest(compiled)
+
+
+@pytest.mark.gpu
+def test_a_stored_winner_serves_another_kernel_object_until_the_kernel_changes():
+    def make(factor):
+        @te.kernel.autotune(space={"BLOCK": [32, 64]})
+        def scale(X, Y, *, BLOCK):
+            for i in te.grid(te.cdiv(X.shape[0], BLOCK)):
+                te.store(Y, (i * BLOCK,), te.load(X, (i * BLOCK,), (BLOCK,)) * factor)
+
+        x, y = torch.randn(2, 1000, device="cuda")
+        scale(x, y)
+        assert torch.equal(y, x * factor)
+        return scale
+
+    first, again, changed = make(2), make(2), make(3)
+    assert again.results is None and again.latest.constants == first.results.best.settings
+    assert changed.results is not None

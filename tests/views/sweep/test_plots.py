@@ -1,0 +1,110 @@
+import sys
+import threading
+from dataclasses import replace
+
+import pytest
+import torch
+
+import tileexplore as te
+from tests.bench.kernels import arrays, double
+from tests.bench.samples import PROBLEM, results, timed
+from tileexplore.bench.results import Point
+
+HOSTILE = "_$\\frac{<img src=x onerror=alert(1)>--></script>$"
+
+
+def made_up():
+    larger = replace(PROBLEM, label="M=512", size=512, flops=8 * PROBLEM.flops)
+    points = [timed(BN / 8 + stages, BN=BN, stages=stages) for BN in (64, 128) for stages in (2, 3)]
+    points += [
+        timed(9, baseline=HOSTILE),
+        Point(PROBLEM, {"BN": 256, "stages": 2}, status="wrong", note=HOSTILE),
+    ]
+    return results(*points, *(replace(point, problem=larger) for point in points))
+
+
+def legend(figure):
+    return [text.get_text() for text in figure.legends[0].get_texts()]
+
+
+def test_the_plots_hold_the_results_own_numbers():
+    view = made_up().show()
+    lines = {line.get_label(): line for line in view.figure("configurations", problem=0).axes[0].lines}
+    speeds = [PROBLEM.flops / 1e6 / micro for micro in (10, 11, 18, 19)]
+    assert lines["measured on Test GPU"].get_ydata() == pytest.approx(speeds)
+    heat = view.figure("heat map", "stages", "BN", problem=0).axes[0]
+    assert heat.collections[0].get_array()[:2].ravel().tolist() == pytest.approx(speeds)
+    assert "wrong" in [text.get_text() for text in heat.texts]
+    roof = view.figure("roofline")
+    assert "device copy, 1000 GB/s, measured" in legend(roof)
+    assert roof.axes[0].lines[0].get_xdata()[0] == pytest.approx(PROBLEM.flops / PROBLEM.bytes_moved)
+    with pytest.raises(te.ArgumentError, match="x must be one of 'BN', 'stages'"):
+        view.figure("heat map", x="warps")
+
+
+def test_with_no_gpu_nothing_is_called_measured():
+    view = te.sweep(te.kernels.gemm, sizes=[1024, 4096], BM=128, BN=[128, 256], stages=[3, 4], backend="sim")
+    for plot in ("configurations", "size", "roofline"):
+        labels = " ".join(legend(view.figure(plot)))
+        assert "predicted" in labels and "measured" not in labels
+    assert "predicted" in view.figure("heat map").axes[0].get_title("left")
+    explorer = view.explore(view.results.ranked(view.results.problems[0])[-1])
+    assert explorer.compiled.example[0].shape == (1024, 1024)
+
+
+def test_a_function_makes_the_arguments_of_each_size():
+    view = te.sweep(double, arrays, sizes=[64, 256], BLOCK=[32], backend="sim")
+    assert [(p.size, p.bytes_moved) for p in view.results.problems] == [(64, 512), (256, 2048)]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"sizes": [4]}, "sizes needs specs with named sides"),
+        ({"sizes": 4}, "sizes must list"),
+        ({"baselines": [abs]}, "baselines must map names"),
+        ({"baselines": {"a": 1}}, "must be callable"),
+        ({"rounds": 1}, "rounds must be"),
+        ({"target": ["sm_80", "sm_90"]}, "target cannot"),
+    ],
+)
+def test_bad_requests(settings, message):
+    with pytest.raises(te.ArgumentError, match=message):
+        te.sweep(double, *arrays(), **settings)
+
+
+def test_what_cannot_reach_the_worker_is_refused_at_once():
+    pytest.importorskip("cloudpickle")
+    lock = threading.Lock()
+    with pytest.raises(te.ArgumentError, match=r"the baseline 'a' cannot be sent.*lock"):
+        te.sweep(double, *arrays(), baselines={"a": lambda x: lock})
+
+
+@pytest.mark.browser
+def test_a_saved_page_answers_offline_and_keeps_text_as_text(saved, expect):
+    view = saved(made_up().show())
+    expect(view.get_by_role("table", name="faults")).to_contain_text(HOSTILE)
+    for name in ("configurations", "roofline", "heat map"):
+        view.get_by_role("button", name=name).click()
+    plot = view.get_by_role("application", name="plot")
+    plot.press("ArrowRight")
+    expect(view.get_by_role("status")).to_contain_text("BN=64 stages=2 measured 10.0 µs")
+    plot.press("Enter")
+    expect(view.locator("code")).to_have_text("gemm(..., BN=64, stages=2)")
+    assert view.locator("img").count() == 0
+
+
+@pytest.mark.gpu
+def test_frames_follow_a_sweep_on_the_gpu_with_no_widget_library(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ipywidgets", None)
+    a, b, c = torch.randn(3, 2048, 2048, device="cuda", dtype=torch.bfloat16)
+    view = te.sweep(te.kernels.gemm, a, b, c, BN=[64, 128, 256], stages=[2, 3, 4], wait=False)
+    frames, ended = [], threading.Event()
+    view.watch(lambda frame: (frames.append(frame), frame["progress"]["running"] or ended.set()))
+    assert ended.wait(120) and not frames[-1]["error"]
+    assert len({len(frame["spots"]) for frame in frames}) > 1 and frames[-1]["counts"] == [["ok", 9]]
+    assert "cuBLAS, measured" in legend(view.figure("configurations"))
+    assert (
+        view.results.best.measured
+        > view.results.problems[0].flops / view.results.ceilings["flops_per_second"] / 1.3
+    )

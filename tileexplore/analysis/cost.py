@@ -1,0 +1,159 @@
+"""Predicts a kernel's time on an H100, from the work that its Tile IR does on given arguments.
+
+An SM runs its tiles in waves of as many blocks as it holds. A wave takes as long as its busiest unit is
+busy, or as long as one block takes alone with all its waits, whichever is longer. The whole chip is also
+held to the rates of L2 and of DRAM. Each "longer" is a p-norm, since units never overlap perfectly.
+benchmarks/tuning.py fits the rates to recorded times.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tileexplore.analysis.cost_work import Work
+
+MODEL_DEVICE = "H100"
+_SMS, _L2_BYTES, _HERTZ = 132, 50e6, 1.7e9
+_SCHEDULERS, _WAVEFRONT_BYTES = 4, 128
+
+
+@dataclass(frozen=True)
+class Rates:
+    """In cycles of one SM, unless the name says otherwise. The defaults are where the fit starts."""
+
+    launch_seconds: float = 5e-6
+    dram_bytes_per_second: float = 3e12
+    l2_bytes_per_second: float = 7e12
+    cached_share: float = 0.5  # of L2, that inputs can count on between waves
+    bytes_per_cycle: float = 64  # between L2 and one SM
+    copied_row: float = 1
+    l2_rows_per_second: float = 8e10
+    wgmma_flops_per_cycle: float = 4096
+    mma_flops_per_cycle: float = 2600
+    wavefront: float = 1
+    operand_wavefront: float = 1
+    instruction: float = 1  # of one scheduler, as are the next three
+    special_instruction: float = 8
+    global_instruction: float = 8
+    spilled_register: float = 30
+    dependence: float = 2  # by how much a scheduler's only warp is slowed by its own results
+    latency: float = 900
+    held_slots: float = 1.5  # turns for which compute keeps a slot from being filled
+    turn: float = 30
+    self_fed_turn: float = 150
+    barrier: float = 30
+    drain: float = 80
+    stored_byte: float = 0.03  # that a block waits, with its other work stopped
+    block: float = 1000
+    persistent_tile: float = 300
+    block_start: float = 60  # the least time between two blocks' starts
+    unit_norm: float = 4
+    wave_norm: float = 3
+    chip_norm: float = 4
+
+
+RATES = Rates(
+    launch_seconds=5.49e-06,
+    dram_bytes_per_second=2.71e12,
+    l2_bytes_per_second=1.37e13,
+    cached_share=0.5,
+    bytes_per_cycle=104,
+    copied_row=1.36,
+    l2_rows_per_second=1.25e11,
+    wgmma_flops_per_cycle=5.26e03,
+    mma_flops_per_cycle=2.66e03,
+    wavefront=1.03,
+    operand_wavefront=1.27,
+    instruction=0.495,
+    special_instruction=8,
+    global_instruction=14.4,
+    spilled_register=37.5,
+    dependence=8.18,
+    latency=1.24e03,
+    held_slots=2,
+    turn=29.7,
+    self_fed_turn=135,
+    barrier=27.4,
+    drain=64.4,
+    stored_byte=0.0161,
+    block=399,
+    persistent_tile=200,
+    block_start=126,
+    unit_norm=9.39,
+    wave_norm=6.55,
+    chip_norm=5.44,
+)
+
+
+def predict(works: Sequence[Work], rates: Rates = RATES) -> float:
+    """Seconds, from a cold L2 cache."""
+    return float(sum(seconds(work, rates) for work in works))
+
+
+def seconds(work: Any, rates: Rates) -> Any:
+    """`work` has the fields of Work, as numbers or as arrays of them."""
+    busy, alone = _tile_cycles(work, rates)
+    tiles = np.ceil(work.tiles / work.launches / _SMS)  # of the busiest SM
+    waves, rest = np.divmod(tiles, work.blocks_per_sm)
+    full, last = (_longer(rates.wave_norm, blocks * busy, alone) for blocks in (work.blocks_per_sm, rest))
+    on_sms = work.launches * (waves * full + (rest > 0) * last) / _HERTZ
+    in_l2 = (work.loaded_bytes + work.stored_bytes) / rates.l2_bytes_per_second
+    in_l2 = _longer(rates.chip_norm, in_l2, work.copied_rows / rates.l2_rows_per_second)
+    in_dram = _dram_bytes(work, rates) / rates.dram_bytes_per_second
+    return work.launches * rates.launch_seconds + _longer(rates.chip_norm, on_sms, in_l2, in_dram)
+
+
+def _longer(norm: float, *times: Any) -> Any:
+    longest = np.maximum.reduce(np.broadcast_arrays(*times, 1e-30))
+    return longest * sum((time / longest) ** norm for time in times) ** (1 / norm)
+
+
+def _tile_cycles(work: Any, rates: Rates) -> tuple[Any, Any]:
+    """How long one tile keeps the SM's busiest unit busy, and how long it takes with the SM to itself."""
+    tensor = work.wgmma_flops / rates.wgmma_flops_per_cycle + work.mma_flops / rates.mma_flops_per_cycle
+    shared = (
+        work.wavefronts * rates.wavefront + work.operand_bytes / _WAVEFRONT_BYTES * rates.operand_wavefront
+    )
+    feed = (work.loaded_bytes + work.stored_bytes) / rates.bytes_per_cycle
+    feed = _longer(rates.unit_norm, feed, work.copied_rows * rates.copied_row)
+    issued = (
+        (work.instructions + work.fma_flops / 64) * rates.instruction
+        + work.special_instructions * rates.special_instruction
+        + work.global_instructions * rates.global_instruction
+        + work.spilled_registers * rates.spilled_register
+    )
+    starts = work.tiles * np.where(work.persistent, 0, rates.block_start)
+    busy = _longer(rates.unit_norm, tensor, shared, feed, issued / _SCHEDULERS, starts)
+
+    # Alone, a block's warps move in step, so their instructions do not hide behind their products.
+    compute = (
+        _longer(rates.unit_norm, tensor * np.maximum(_SCHEDULERS / work.warps, 1), shared)
+        + issued * np.maximum(1 / _SCHEDULERS, rates.dependence / work.warps)
+        + work.turns * rates.turn
+        + work.self_fed_turns * rates.self_fed_turn
+        + work.barriers * rates.barrier
+        + work.drains * rates.drain
+    )
+    turns = work.turns + work.self_fed_turns
+    held = np.minimum(rates.held_slots, work.stages) * compute
+    refill = (turns > 0) * (turns * rates.latency + feed + held) / work.stages
+    alone = (
+        _longer(rates.unit_norm, compute, refill, feed)
+        + work.round_trips * rates.latency
+        + work.stored_bytes * rates.stored_byte
+        + work.tiles * np.where(work.persistent, rates.persistent_tile, rates.block)
+    )
+    return busy / work.tiles, alone / work.tiles
+
+
+def _dram_bytes(work: Any, rates: Rates) -> Any:
+    """Inputs that outgrow L2 are read again by each wave, whose tiles share them along rows and columns."""
+    wave = np.minimum(work.blocks_per_sm * _SMS, work.tiles)
+    rows = np.clip(wave / np.maximum(work.grid_columns, 1), work.wave_rows, wave)
+    by_waves = work.loaded_bytes * (1 / rows + rows / wave) / 2
+    missed = np.clip(1 - rates.cached_share * _L2_BYTES / np.maximum(work.input_bytes, 1), 0, 1)
+    return work.input_bytes + missed * np.maximum(by_waves - work.input_bytes, 0) + work.output_bytes

@@ -1,0 +1,241 @@
+"""Turns what the user asked for into problems and candidates. All that can be refused is refused here."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Integral, Real
+from typing import Any
+
+from tileexplore.bench.checks import usual_tolerance
+from tileexplore.bench.results import Problem
+from tileexplore.bench.rig import Outputs
+from tileexplore.bench.shipping import LibraryBaseline, Shipped
+from tileexplore.bench.snapshot import Snapshot
+from tileexplore.bench.timing import check_method
+from tileexplore.errors import ArgumentError, CompileError
+from tileexplore.kernels.registry import LIBRARY, Entry
+from tileexplore.passes.options import Options
+from tileexplore.runtime import driver
+from tileexplore.runtime.arguments import Call, check_keywords, plain, run_time_parameters
+from tileexplore.runtime.backends import choose_target
+from tileexplore.runtime.compiled import CompiledKernel
+from tileexplore.runtime.facts import alias_numbers
+from tileexplore.runtime.kernel import Kernel
+from tileexplore.runtime.keys import value_key
+from tileexplore.runtime.spec import Spec
+from tileexplore.runtime.tensors import Tensor
+
+Settings = dict[str, Any]
+Caller = Callable[[Settings], Call]  # the user's call, with these settings added
+MOST_CANDIDATES = 20_000
+
+
+@dataclass(frozen=True)
+class Method:
+    """How a sweep checks and times. Times are in seconds."""
+
+    reference: Shipped | None = None
+    baselines: Mapping[str, Shipped | LibraryBaseline] = field(default_factory=dict)
+    check: bool | Sequence[str] = True
+    tolerance: float | None = None
+    budget: float | None = None
+    time_limit: float = 30
+    rounds: int = 50
+    cache: str = "cold"
+
+    def __post_init__(self) -> None:
+        check_method(self.rounds, self.cache)
+        for name in ("tolerance", "budget", "time_limit"):
+            value = getattr(self, name)
+            is_number = (
+                isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) < math.inf
+            )
+            if not (is_number or value is None) or (name == "time_limit" and not value):
+                least = "above 0" if name == "time_limit" else "from 0 up"
+                raise ArgumentError(f"{name} must be a number {least}, got {value!r}")
+        if not isinstance(self.check, bool | list | tuple):
+            raise ArgumentError(f"check must be True, False or a list of outputs' names, got {self.check!r}")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    settings: Settings
+    compiled: CompiledKernel | None
+    problem: str = ""  # why the front end refused it
+
+
+@dataclass(frozen=True)
+class Case:
+    """One problem, with every candidate's Graph IR."""
+
+    problem: Problem
+    snapshot: Snapshot
+    candidates: list[Candidate]
+    standard: CompiledKernel | None  # the kernel with its own defaults in place of the candidates' settings
+    outputs: Outputs
+    device: driver.Device | None  # None if times can only be predicted
+
+    @property
+    def arguments(self) -> list[Any]:
+        return [value.placement if isinstance(value, Tensor) else value for value in self.snapshot.values]
+
+    @property
+    def tolerance(self) -> float:
+        return usual_tolerance(value.dtype for value in self.snapshot.values if isinstance(value, Tensor))
+
+
+def configurations(kernel: Kernel, space: Any) -> list[Settings]:
+    """`space` maps names to the values that they take, or is a list of such mappings."""
+    parts = [space] if isinstance(space, Mapping) else space
+    if not isinstance(parts, list | tuple) or not parts or not all(isinstance(p, Mapping) for p in parts):
+        raise ArgumentError(f"space must be a dict of lists, as in dict(BM=[64, 128]), got {space!r:.60}")
+    found: dict[Any, Settings] = {}
+    fixed = {
+        "backend",
+        "target",
+        "sync",
+        *(parameter.name for parameter in run_time_parameters(kernel.source)),
+    }
+    constants = {p.name for p in kernel.source.signature.parameters.values() if p.kind is p.KEYWORD_ONLY}
+    for part in parts:
+        check_keywords(kernel.source, map(str, part))
+        if refused := sorted(set(part) & fixed - constants):
+            raise ArgumentError(f"only constants and schedule options can vary, and {refused[0]} cannot")
+        axes = {name: given if is_axis(given) else [given] for name, given in part.items()}
+        if not 0 < (count := math.prod(map(len, axes.values()))) <= MOST_CANDIDATES:
+            raise ArgumentError(f"a space must have 1 to {MOST_CANDIDATES} configurations, got {count}")
+        for chosen in itertools.product(*axes.values()):
+            settings = dict(zip(axes, map(plain, chosen), strict=True))
+            Options(**{name: value for name, value in settings.items() if name not in constants})
+            found.setdefault(value_key(sorted(settings.items())), settings)
+    return list(found.values())
+
+
+def is_axis(value: Any) -> bool:
+    """A tuple is one value, such as a tile's shape."""
+    return isinstance(value, list | range)
+
+
+def with_sides(examples: Iterable[Any], size: Any) -> list[Any]:
+    """Gives lengths to the named sides of specs: one number for all of them, or a dict by name."""
+    examples = list(examples)
+    names = [side for e in examples if isinstance(e, Spec) for side in e.shape if isinstance(side, str)]
+    if not names:
+        raise ArgumentError(
+            'sizes needs specs with named sides, as in te.spec(("N", "N"), te.float16), '
+            "or a function from a size to the arguments"
+        )
+    lengths = size if isinstance(size, Mapping) else dict.fromkeys(names, size)
+    if set(lengths) != set(names) or not all(
+        isinstance(n, Integral) and int(n) > 0 for n in lengths.values()
+    ):
+        wanted = ", ".join(dict.fromkeys(names))
+        raise ArgumentError(
+            f"a size must be a whole number above 0, or a dict of one for {wanted}, got {size!r}"
+        )
+    return [
+        replace(e, shape=tuple(int(lengths.get(side, side)) for side in e.shape))
+        if isinstance(e, Spec)
+        else e
+        for e in examples
+    ]
+
+
+def library_entry(kernel: Kernel) -> Entry | None:
+    entry = LIBRARY.get(kernel.source.name)
+    return entry if entry and entry.kernel.source.function is kernel.source.function else None
+
+
+def caller(
+    kernel: Kernel, args: Sequence[Any], fixed: Mapping[str, Any], space: Sequence[Settings]
+) -> Caller:
+    """A constant that has no default takes its first value in the space, where settings leave it out."""
+    required = {p.name for p in kernel.source.signature.parameters.values() if p.default is p.empty}
+    first = {name: value for name, value in space[0].items() if name in required - set(kernel.defaults)}
+    return lambda settings: Kernel.bind(kernel, args, {**first, **fixed, **settings})
+
+
+def make_case(
+    kernel: Kernel,
+    call_with: Caller,
+    space: Sequence[Settings],
+    check: bool | Sequence[str] = True,
+    size: float | None = None,
+) -> Case:
+    """It copies the tensors and runs the front end, so nothing that the user does later matters."""
+    call = call_with({})
+    standard, *candidates = (_candidate(kernel, call_with(settings), settings) for settings in ({}, *space))
+    if not any(each.compiled for each in candidates):
+        kernel._compile(call_with(space[0]))  # raises the first error, at its line
+    compilations = [each.compiled for each in (standard, *candidates) if each.compiled]
+    written = sorted({position for compiled in compilations for position in compiled.written})
+    with_data = [replace(v, has_data=True) if isinstance(v, Tensor) else v for v in call.values]
+    replace(call, values=tuple(with_data)).check_runnable(written)
+    problem = Problem(kernel.source.name, _label(kernel, call), size, _library_flops(kernel, call))
+    outputs = Outputs(written, _never_read(call, compilations, written), _checked(call, written, check))
+    return Case(problem, Snapshot.of(call), candidates, standard.compiled, outputs, timing_device(call))
+
+
+def _candidate(kernel: Kernel, call: Call, settings: Settings) -> Candidate:
+    latest = kernel.latest
+    try:
+        return Candidate(settings, kernel._compile(call))
+    except CompileError as error:
+        return Candidate(settings, None, error.message)
+    finally:
+        kernel.latest = latest
+
+
+def _never_read(call: Call, compilations: Sequence[CompiledKernel], written: Sequence[int]) -> list[int]:
+    rights = {compiled.graph.module.region.ops[0].attrs["privileges"] for compiled in compilations}
+    return [
+        position
+        for position in written
+        if all(each[position] in ("write", "none") for each in rights)
+        and position not in alias_numbers(call.values)
+    ]
+
+
+def _checked(call: Call, written: list[int], check: bool | Sequence[str]) -> list[int]:
+    if isinstance(check, bool):
+        return written if check else []
+    names = [call.names[position] for position in written]
+    if unknown := [name for name in check if name not in names]:
+        raise ArgumentError(f"check can name the outputs {', '.join(names)}, got {unknown[0]!r}")
+    return [position for position in written if call.names[position] in check]
+
+
+def timing_device(call: Call) -> driver.Device | None:
+    if call.backend == "cuda":
+        driver.require_gpu()
+    if call.backend not in (None, "cuda") or driver.why_unavailable():
+        return None
+    device = driver.default_device() if call.device is None else driver.device(call.device)
+    return device if device.runs(choose_target(call)) else None
+
+
+def _named_sides(kernel: Kernel, call: Call) -> dict[str, int]:
+    sides: dict[str, int] = {}
+    for name, value in zip(call.names, call.values, strict=True):
+        wanted = kernel.source.signature.parameters[name].annotation
+        if isinstance(wanted, Spec) and isinstance(value, Tensor) and not value.descriptor:
+            sides |= {s: n for s, n in zip(wanted.shape, value.shape, strict=False) if isinstance(s, str)}
+    return sides
+
+
+def _label(kernel: Kernel, call: Call) -> str:
+    tensors = {name: v for name, v in zip(call.names, call.values, strict=True) if isinstance(v, Tensor)}
+    sides, entry = _named_sides(kernel, call), library_entry(kernel)
+    words = [f"{name}={sides[name]}" for name in (entry.sides if entry else sides) if name in sides]
+    words = words or [f"{name}[{', '.join(map(str, tensor.shape))}]" for name, tensor in tensors.items()]
+    return ", ".join([" ".join(words), *dict.fromkeys(tensor.dtype.name for tensor in tensors.values())])
+
+
+def _library_flops(kernel: Kernel, call: Call) -> float:
+    entry, sides = library_entry(kernel), _named_sides(kernel, call)
+    if not entry or not set(entry.sides) <= set(sides):
+        return 0
+    return entry.flops(*(sides[name] for name in entry.sides))

@@ -1,0 +1,87 @@
+"""Whether a candidate's output is the reference's, allowing for rounding and for sums in another order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from tileexplore import dtypes
+from tileexplore.dtypes import DType, as_dtype
+
+# What reordered sums and rounded operands may move a cell by, as a share of its row's root mean square.
+_SHARES = {dtypes.float64: 1e-10, dtypes.float32: 1e-4, dtypes.float16: 2**-9}
+_COARSEST_SHARE = 2**-6
+
+
+def usual_tolerance(used: Iterable[DType]) -> float:
+    """For a kernel on tensors of these dtypes."""
+    return max((_SHARES.get(dtype, _COARSEST_SHARE) for dtype in used if dtype.is_float), default=0.0)
+
+
+def bits(array: Any) -> Any:
+    return array.view(f"u{array.itemsize}")
+
+
+def poison(dtype: DType) -> int:
+    """The bits that an output starts with: a NaN, or an unlikely integer."""
+    return int.from_bytes((b"\xff" if dtype.is_float else b"\xa5") * dtype.itemsize)
+
+
+def unwritten(array: Any) -> Any:
+    return bits(array) == poison(as_dtype(array.dtype))
+
+
+class Expected:
+    """The right value of one output."""
+
+    def __init__(self, name: str, value: Any, tolerance: float) -> None:
+        self.name, self.value, self.tolerance = name, np.atleast_1d(value), tolerance
+        self._accepted = self.value  # candidates mostly agree bit for bit, which is quick to see
+
+    def mismatch(self, output: Any, ignoring: Any = None) -> str | None:
+        output = np.atleast_1d(output)
+        if output.dtype == self._accepted.dtype:
+            differs = bits(output) != bits(self._accepted)
+        else:
+            differs = np.ones(output.shape, bool)
+        if ignoring is not None:
+            differs &= ~np.atleast_1d(ignoring)
+        if not differs.any():
+            return None
+        cells = np.flatnonzero(differs)
+        wrong = cells[~self._are_close(output.reshape(-1)[cells], cells)]
+        if not wrong.size:
+            if ignoring is None:
+                self._accepted = output.copy()
+            return None
+        first = np.unravel_index(wrong[0], output.shape)
+        found = "was not written" if unwritten(output[first][None])[0] else f"is {float(output[first]):g}"
+        is_left = self.value.dtype == output.dtype and unwritten(self.value[first][None])[0]
+        wanted = "be left alone" if is_left else f"be {float(self.value[first]):g}"
+        cell = f"{self.name}[{', '.join(map(str, first))}]"
+        return f"{wrong.size} of {output.size} cells are wrong: {cell} {found}, and should {wanted}"
+
+    def _are_close(self, found: Any, cells: Any) -> Any:
+        wanted, dtype = self.value.reshape(-1)[cells], as_dtype(found.dtype)
+        if not dtype.is_float:
+            return found == wanted
+        real, info = np.float64 if dtype.itemsize == 8 else np.float32, ml_dtypes.finfo(dtype.dtype)
+        with np.errstate(all="ignore"):
+            missing = unwritten(found)
+            if wanted.dtype == found.dtype:
+                missing = missing != unwritten(wanted)
+            found, wanted = found.astype(real), wanted.astype(real)
+            excess = (
+                np.abs(found - wanted) - float(info.eps) * np.abs(wanted) - float(info.smallest_subnormal)
+            )
+            close = (excess <= 0) | (found == wanted) | (np.isnan(found) & np.isnan(wanted))
+            if (doubtful := np.flatnonzero(~close & np.isfinite(excess))).size:
+                rows, back = np.unique(cells[doubtful] // self.value.shape[-1], return_inverse=True)
+                values = self.value.reshape(-1, self.value.shape[-1])[rows].astype(np.float64)
+                finite = np.isfinite(values)
+                scale = np.sqrt(np.square(values).sum(1, where=finite) / finite.sum(1))
+                close[doubtful] = excess[doubtful] <= self.tolerance * scale[back]
+        return close & ~missing

@@ -1,0 +1,127 @@
+"""Judges and compiles many candidates at once. The passes are Python, so each core gets a process."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+from tileexplore.analysis.cost import predict
+from tileexplore.analysis.cost_work import Work, count_work
+from tileexplore.analysis.diagnose import Analysis
+from tileexplore.cuda.nvrtc import Binary
+from tileexplore.cuda.printer import CudaSource, to_cuda
+from tileexplore.errors import CompileError
+from tileexplore.ir.core import Op
+from tileexplore.passes.pipeline import Lowering
+from tileexplore.runtime.cache import cached_binary
+from tileexplore.runtime.compiled import CompiledKernel
+from tileexplore.runtime.worker import START_LIMIT, Worker
+
+_BLOCK_FACTS = ("threads", "shared_bytes", "stages", "cluster")
+_MOST_PROCESSES = 16
+_JOBS_PER_PROCESS = 4  # fewer do not pay for its start
+
+
+class Assessment(NamedTuple):
+    """What is known of a candidate before it is compiled to the end."""
+
+    problem: str = ""  # why it cannot run
+    works: Sequence[Work] = ()
+    blocks: Sequence[tuple[int, ...]] = ()  # the _BLOCK_FACTS of each function
+    shared_bytes: int = 0
+    warning: str = ""  # the first
+
+    @property
+    def seconds(self) -> float:
+        return predict(self.works)
+
+    def total(self, field: str) -> float:
+        return sum(getattr(work, field) for work in self.works)
+
+    @property
+    def interpreter_seconds(self) -> float:
+        """Roughly what a run in the reference interpreter would take."""
+        moved = self.total("loaded_bytes") + self.total("stored_bytes")
+        return self.total("steps") * 5e-6 + self.total("product_flops") / 1e10 + moved / 2e8
+
+
+class Build(NamedTuple):
+    """All that a worker needs to run a candidate on the GPU."""
+
+    module: Op
+    source: CudaSource
+    binary: Binary
+    target_version: int
+
+
+def assess(lowering: Lowering, arguments: Sequence[Any]) -> Assessment:
+    """`arguments` are Placements and scalars."""
+    try:
+        return assess_analysis(Analysis(lowering, arguments))
+    except CompileError as error:
+        return Assessment(error.message)
+
+
+def assess_analysis(analysis: Analysis) -> Assessment:
+    for found in analysis.diagnostics:
+        if found.severity == "error" and found.code != "bounds":  # cells outside a tensor are dropped
+            return Assessment(found.message)
+    warnings = (found.message for found in analysis.diagnostics if found.severity == "warning")
+    blocks = [
+        tuple(function.attrs.get(name) or 1 for name in _BLOCK_FACTS) for function in analysis.functions
+    ]
+    shared_bytes = max((function.attrs["shared_bytes"] for function in analysis.functions), default=0)
+    return Assessment("", count_work(analysis), blocks, shared_bytes, next(warnings, ""))
+
+
+def build(lowering: Lowering) -> Build | str:
+    """Or why the tools refuse it."""
+    try:
+        module = lowering.at("thread")
+        source = to_cuda(module)
+        return Build(module, source, cached_binary(source, lowering.target), lowering.target.version)
+    except CompileError as error:
+        return error.message
+
+
+def _lowered(function: Callable[..., Any], parts: tuple[Any, ...], *args: Any) -> Any:
+    return function(Lowering(*parts), *args)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Compilers:
+    """Only Graph IR goes to the processes, so they need nothing of the notebook that it came from."""
+
+    def __init__(self, jobs: int, processes: int | None = None) -> None:
+        if processes is None:  # two cores are left for this process and for the worker that times
+            processes = min(_cores() - 2, jobs // _JOBS_PER_PROCESS, _MOST_PROCESSES)
+        self._uses_processes = processes > 1
+        self._threads = ThreadPoolExecutor(processes if processes > 1 else 2, "tileexplore-compile")
+        self._own = threading.local()
+        self._workers: list[Worker] = []
+        self._closed = threading.Event()
+
+    def submit(self, function: Callable[..., Any], compiled: CompiledKernel, *args: Any) -> Future[Any]:
+        """`function` is `assess` or `build`. Jobs start in the order given."""
+        return self._threads.submit(self._run, function, compiled, args)
+
+    def _run(self, function: Callable[..., Any], compiled: CompiledKernel, args: Sequence[Any]) -> Any:
+        if not self._uses_processes:
+            return function(compiled.lowering, *args)
+        if not hasattr(self._own, "worker"):
+            self._own.worker = Worker()
+            self._workers.append(self._own.worker)
+        parts = (compiled.graph.module, compiled.options, compiled.target)
+        return self._own.worker.call(_lowered, function, parts, *args, limit=START_LIMIT, stop=self._closed)
+
+    def close(self) -> None:
+        self._closed.set()
+        self._threads.shutdown(wait=self._uses_processes, cancel_futures=True)
+        for worker in self._workers:
+            worker.close()

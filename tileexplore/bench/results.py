@@ -1,0 +1,175 @@
+"""What a sweep found, as plain data."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import platform
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+import tileexplore
+from tileexplore.bench.timing import Timing
+from tileexplore.errors import DeviceError
+from tileexplore.runtime import driver
+
+# "dropped": the compiler says that it cannot run. "skipped": the budget ran out, or the sweep was stopped.
+STATUSES = ("ok", "wrong", "failed", "dropped", "skipped")
+_ROWS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Problem:
+    kernel: str
+    label: str  # its sizes and dtypes
+    size: float | None = None  # its place in a sweep over sizes
+    flops: float = 0  # of matrix products
+    other_flops: float = 0
+    bytes_moved: float = 0  # each input and output counted once
+    recipe: Mapping[str, Any] | None = field(default=None, compare=False)  # for `tileexplore bench` to repeat
+
+    def __str__(self) -> str:
+        return f"{self.kernel} {self.label}"
+
+
+@dataclass(frozen=True)
+class Point:
+    """One configuration, or one baseline, on one problem. Times are in seconds."""
+
+    problem: Problem
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    baseline: str | None = None  # its name, if it is one
+    status: str = "ok"
+    note: str = ""
+    samples: tuple[float, ...] = ()  # measured in this sweep
+    final: bool = False  # the samples are from the last round, in which the fastest ran side by side
+    predicted: float | None = None  # by the cost model
+    recorded: float | None = None  # earlier, on the GPU that the results name in `recorded_on`
+    registers: int | None = None  # from ptxas, as are the spilled bytes
+    spill_bytes: int | None = None
+    shared_bytes: int | None = None
+
+    @property
+    def label(self) -> str:
+        words = (f"{name}={setting_text(value)}" for name, value in self.settings.items())
+        return self.baseline or " ".join(words) or "defaults"
+
+    @property
+    def timing(self) -> Timing | None:
+        return Timing(self.samples) if self.samples else None
+
+    @property
+    def measured(self) -> float | None:
+        """The median."""
+        return Timing(self.samples).median if self.samples else None
+
+
+def setting_text(value: Any) -> str:
+    return value.__name__ if callable(value) and hasattr(value, "__name__") else str(value)
+
+
+@dataclass(frozen=True, repr=False)
+class Results:
+    """Print it for a table. `device` is None if nothing was measured."""
+
+    points: Sequence[Point]
+    device: str | None
+    cache: str = "cold"
+    reference: str = ""  # what outputs were checked against
+    ceilings: Mapping[str, float] = field(default_factory=dict)  # measured, or else recorded
+    recorded_on: str | None = None
+    versions: Mapping[str, str] = field(default_factory=dict)
+    created: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
+
+    @property
+    def problems(self) -> list[Problem]:
+        return list(dict.fromkeys(point.problem for point in self.points))
+
+    def ranked(self, problem: Problem | None = None) -> list[Point]:
+        """The right configurations, fastest first, of one problem: by default the last."""
+        problem = problem or (self.points[-1].problem if self.points else None)
+        right = [p for p in self.points if p.problem == problem and p.status == "ok" and not p.baseline]
+        return sorted(right, key=lambda p: (not p.final, p.measured or p.predicted or 0))
+
+    @property
+    def best(self) -> Point | None:
+        """The first of `ranked()`. Its `settings` are keywords for a call."""
+        return next(iter(self.ranked()), None)
+
+    @property
+    def method(self) -> str:
+        checked = f"Checked against {self.reference}." if self.reference else "Outputs were not checked."
+        if self.device:
+            cache = "L2 flushed before each" if self.cache == "cold" else "L2 warm"
+            return f"Measured on {self.device}: medians of interleaved runs, {cache}. {checked}"
+        recorded = f" Recorded times are from {self.recorded_on}." if self.recorded_on else ""
+        return f"Predicted for an H100 by the cost model: nothing was timed here.{recorded} {checked}"
+
+    def show(self) -> Any:
+        """The plots, which display themselves in a notebook and have `figure` and `save`."""
+        # The views lie above this package.
+        return importlib.import_module("tileexplore.views.sweep.plots").results_view(self)
+
+    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """As JSON. Without `overwrite`, a file is replaced only if it holds readable results."""
+        from tileexplore.bench.storage import save
+
+        save(self, path, overwrite)
+
+    def to_csv(self, path: str | os.PathLike[str]) -> None:
+        from tileexplore.bench.storage import export_csv
+
+        export_csv(self, path)
+
+    def __repr__(self) -> str:
+        return "\n".join([*(line for problem in self.problems for line in self._table(problem)), self.method])
+
+    def _table(self, problem: Problem) -> list[str]:
+        own, ranked = [p for p in self.points if p.problem == problem], self.ranked(problem)
+        shown = [*(p for p in own if p.baseline and p.status == "ok"), *ranked[:_ROWS_SHOWN]]
+        columns = {
+            "measured us": [_micro(p.measured) for p in shown],
+            "spread": [f"{p.timing.spread:.1%}" if p.timing else "" for p in shown],
+            "predicted us": [_micro(p.predicted) for p in shown],
+            "recorded us": [_micro(p.recorded) for p in shown],
+        }
+        labels = ["", *(p.label for p in shown)]
+        lines = aligned(list(zip(labels, *([k, *v] for k, v in columns.items() if any(v)), strict=True)))
+        faults = [p for p in own if p.status in ("wrong", "failed") or (p.baseline and p.note)]
+        lines += [
+            f"{p.label}: {'' if p.status == 'ok' else f'{p.status}: '}{p.note}" for p in faults[:_ROWS_SHOWN]
+        ]
+        counts = {s: sum(p.status == s and not p.baseline for p in own) for s in STATUSES}
+        return [
+            f"{problem}: {', '.join(f'{n} {status}' for status, n in counts.items() if n)}",
+            *filter(None, lines),
+        ]
+
+
+def _micro(seconds: float | None) -> str:
+    return "" if seconds is None else f"{seconds * 1e6:.1f}"
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """A table, with its first column to the left and the others to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip()
+        for first, *rest in rows
+    ]
+
+
+def versions() -> dict[str, str]:
+    from tileexplore.cuda.nvrtc import version
+
+    found = {"tileexplore": tileexplore.__version__, "python": platform.python_version()}
+    if not driver.why_unavailable():
+        number = driver.call("cuDriverGetVersion")
+        found["driver"] = f"CUDA {number // 1000}.{number % 1000 // 10}"
+        with suppress(DeviceError):
+            found["nvrtc"] = ".".join(map(str, version()))
+    return found | {name: str(sys.modules[name].__version__) for name in ("torch",) if name in sys.modules}

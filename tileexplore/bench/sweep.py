@@ -1,0 +1,93 @@
+"""A sweep over problems and configurations, which others can watch and stop."""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from tileexplore.bench import recorded
+from tileexplore.bench.cases import Case, Method
+from tileexplore.bench.compiling import Compilers
+from tileexplore.bench.results import Results, versions
+from tileexplore.bench.rig import measure_ceilings
+from tileexplore.bench.run import Run
+from tileexplore.bench.session import shared_worker
+from tileexplore.bench.shipping import LibraryBaseline
+from tileexplore.runtime.worker import START_LIMIT, Stopped, WorkerError
+
+
+class Progress(NamedTuple):
+    phase: str
+    done: int
+    total: int
+
+
+class Sweep:
+    """`run` blocks. Other threads may read `results` and `progress`, and call `stop`."""
+
+    def __init__(self, cases: Sequence[Case], method: Method, for_tuning: bool = False) -> None:
+        self.cases, self.method, self.for_tuning = cases, method, for_tuning
+        self.on_change: Callable[[], object] = lambda: None
+        self.stopping = threading.Event()
+        self.phase = "waiting"
+        self.reference = ""
+        self.ceilings: dict[str, float] = {}
+        self.runs = [Run(self, case) for case in cases]
+        device = cases[0].device
+        self._blank = Results((), device.name if device else None, method.cache, versions=versions())
+
+    @property
+    def results(self) -> Results:
+        points = [point for run in self.runs for point in run.points()]
+        ceilings, recorded_on = self.ceilings, None
+        if not self._blank.device:
+            ceilings, recorded_on = recorded.document()["ceilings"], recorded.origin()
+        return replace(
+            self._blank, points=points, reference=self.reference, ceilings=ceilings, recorded_on=recorded_on
+        )
+
+    @property
+    def progress(self) -> Progress:
+        total = sum(len(case.candidates) for case in self.cases)
+        return Progress(self.phase, sum(len(run.found) for run in self.runs), total)
+
+    def stop(self) -> None:
+        self.stopping.set()
+
+    def enter(self, phase: str) -> None:
+        self.phase = phase
+        self.on_change()
+
+    def run(self) -> Results:
+        method, device, began = self.method, self.cases[0].device, time.monotonic()
+        keep = not method.reference and all(isinstance(b, LibraryBaseline) for b in method.baselines.values())
+        ending = "stopped"
+        try:
+            with (
+                closing(Compilers(self.progress.total)) as compilers,
+                shared_worker(self.stopping, keep) as worker,
+            ):
+                if device:
+                    worker.start()
+                for count, run in enumerate(self.runs, 1):
+                    share = math.inf if method.budget is None else method.budget * count / len(self.runs)
+                    run.run(compilers, worker, began + share)
+                if device and not self.for_tuning:
+                    self.enter("measuring the ceilings")
+                    with suppress(WorkerError):
+                        self.ceilings = worker.call(
+                            measure_ceilings, device.ordinal, limit=START_LIMIT, stop=self.stopping
+                        )
+            ending = "done"
+        except Stopped:
+            pass
+        finally:
+            for run in self.runs:
+                run.skip_rest("the sweep was stopped")
+            self.enter(ending)
+        return self.results

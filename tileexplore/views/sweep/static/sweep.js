@@ -1,0 +1,140 @@
+// A sweep's plot. Python draws each frame (see plots.py); this shows it, and makes its points answer.
+
+import { h, fill } from "../../static/dom.js";
+import { choice, readout, toolbar } from "../../static/controls.js";
+import { button, empty, menu, table } from "../../explorer/static/parts.js";
+
+const REACH = 18; // pixels from a point within which the pointer picks it
+
+export function draw(root, data, host) {
+  const [bar, phase, counts] = [h("progress", { "aria-label": "progress" }), h("span"), h("span.te-note")];
+  const stop = button("Stop", () => ((stop.disabled = true), ask({ stop: true })));
+  const [menus, picture, ring, notice] = [h("div"), h("div"), h("i.te-ring", { hidden: true }), h("div")];
+  const [faultsTitle, faultsBox, method] = [h("summary"), h("div"), h("div.te-note")];
+  const faults = h("details", { hidden: true }, faultsTitle, faultsBox);
+  const facts = readout("");
+  const plot = h(
+    "div.te-plot",
+    { role: "application", "aria-label": "plot", tabindex: 0, onpointermove, onpointerleave, onclick, onkeydown },
+    picture,
+    ring,
+  );
+  let [frame, pointed, menusShown, faultsShown] = [null, null, "", ""];
+
+  const complain = (error) => fill(notice, h("div.te-error", { role: "alert" }, error.message));
+  const ask = (message) => host.ask(message).then(show, complain);
+  const choose = (changes) =>
+    host.live ? ask({ choose: changes }) : show(data.frames.find((each) => each.choice.plot === changes.plot));
+
+  function open(id, point) {
+    if (!point.call) return;
+    const done = () => fill(notice, h("div.te-note", frame.opens && "Open below: ", h("code", point.call)));
+    if (frame.opens) host.ask({ open: id }).then(done, complain);
+    else done();
+  }
+
+  function point(spot) {
+    pointed = spot ?? null;
+    ring.hidden = !spot;
+    plot.style.cursor = spot ? "pointer" : "";
+    if (spot) Object.assign(ring.style, { left: `${100 * spot[0]}%`, top: `${100 * spot[1]}%` });
+    const shown = spot ? frame.points[spot[2]] : frame.best;
+    const hint = frame.opens ? "Click a point to explore it." : "Click a point for its call.";
+    if (!shown) return facts.set();
+    facts.set(
+      [spot ? shown.problem : "best", shown.label],
+      ...shown.facts,
+      shown.status !== "ok" && ["status", shown.status],
+      spot ? shown.note : hint,
+    );
+  }
+
+  function nearest({ clientX, clientY }) {
+    const box = plot.getBoundingClientRect();
+    const distance = ([x, y]) => Math.hypot(box.x + x * box.width - clientX, box.y + y * box.height - clientY);
+    const found = frame?.spots.reduce((a, b) => (distance(b) < distance(a) ? b : a), frame.spots[0]);
+    const reach = frame?.choice.plot === "heat map" ? 4 * REACH : REACH;
+    return found && distance(found) <= reach ? found : null;
+  }
+
+  function onpointermove(event) {
+    if (frame) point(nearest(event));
+  }
+  function onpointerleave() {
+    if (frame) point(null);
+  }
+  function onclick(event) {
+    const spot = nearest(event);
+    if (spot) open(spot[2], frame.points[spot[2]]);
+  }
+  function onkeydown(event) {
+    const step = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1 }[event.key];
+    const spots = [...new Map(frame?.spots.map((spot) => [spot[2], spot])).values()];
+    const at = spots.findIndex((spot) => spot[2] === pointed?.[2]);
+    if (step && spots.length) point(spots.at(at < 0 ? 0 : (at + step) % spots.length));
+    else if (event.key === "Enter" && pointed) open(pointed[2], frame.points[pointed[2]]);
+    else return;
+    event.preventDefault();
+  }
+
+  // Menus and the table are rebuilt only when they change, since the reader may be using one.
+  function showMenus({ menus: options, choice: chosen }) {
+    if (menusShown === (menusShown = JSON.stringify([options, chosen]))) return;
+    const pick = (name, label, values) => menu(label, values, chosen[name], (value) => choose({ [name]: value }));
+    const isOfOne = ["configurations", "heat map"].includes(chosen.plot) && options.problem.length > 1;
+    const hadFocus = menus.contains(document.activeElement);
+    fill(
+      menus,
+      toolbar(
+        choice("Plot", options.plot, chosen.plot, (value) => choose({ plot: value })),
+        host.live && chosen.plot === "heat map" && [pick("x", "across", options.x), pick("y", "up", options.y)],
+        host.live && isOfOne && pick("problem", "of", [...options.problem.entries()]),
+      ),
+    );
+    if (hadFocus) menus.querySelector('[aria-pressed="true"]').focus();
+  }
+
+  function showFaults(list) {
+    if (faultsShown === (faultsShown = JSON.stringify(list))) return;
+    const columns = [
+      ["", (item) => item.label, "name"],
+      ["problem", (item) => item.problem, "short"],
+      ["status", (item) => item.status, "short"],
+      ["why", (item) => item.note],
+    ];
+    faults.hidden = !list.length;
+    faults.open ||= list.some((item) => item.status !== "dropped");
+    fill(faultsTitle, "What did not count, and why");
+    fill(
+      faultsBox,
+      table("faults", columns, list, (item) => open(item.id, item)),
+    );
+  }
+
+  function show(next) {
+    if (frame && next.serial < frame.serial) return;
+    frame = next;
+    const { progress } = frame;
+    bar.hidden = !progress?.running;
+    stop.hidden = !progress?.running || !host.live;
+    if (progress) Object.assign(bar, { max: progress.total, value: progress.done });
+    fill(phase, progress?.phase);
+    fill(counts, frame.counts.map(([status, count]) => `${count} ${status}`).join(" · "));
+    fill(method, frame.method);
+    // matplotlib wrote the SVG with every letter as a shape, so no text of the user's is in it.
+    if (frame.svg) picture.innerHTML = frame.svg;
+    else fill(picture, empty(progress?.running ? "Waiting for the first point…" : "There are no points."));
+    plot.dataset.spots = JSON.stringify(frame.spots);
+    if (frame.error) complain({ message: frame.error });
+    showMenus(frame);
+    showFaults(frame.faults);
+    point(pointed && frame.spots.findLast((spot) => spot[2] === pointed[2]));
+  }
+
+  const header = h("div.te-sweep-header", h("div.te-title", data.title), bar, phase, counts, stop);
+  fill(root, h("div.te-stack.te-sweep", header, menus, plot, facts, notice, faults, method));
+  if (host.live) {
+    host.listen(show);
+    ask({});
+  } else show(data.frames.find((each) => each.choice.plot === data.plot));
+}
