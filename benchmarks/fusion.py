@@ -131,8 +131,7 @@ def time_kernels(torch):
     time_kernel(
         torch, "row maximum, then subtract (partial prefix)", subtract_max, [x], [top, x - top[:, None]]
     )
-    for title, stages in (("GEMM, then ReLU, with fuse=True", None), ("the same, with stages=4", 4)):
-        time_kernel(torch, title, gemm_relu, [a, b], [c, c.relu()], fuse=True, stages=stages)
+    time_kernel(torch, "GEMM, then ReLU", gemm_relu, [a, b], [c, c.relu()])
 
 
 if __name__ == "__main__":

@@ -251,7 +251,7 @@ def multiply(A, B, i, j):
     return acc
 
 
-def test_an_epilogue_joins_its_gemm_when_asked_to(run):
+def test_an_epilogue_joins_its_gemm(run):
     @te.kernel
     def gemm_relu(A, B, C, D):
         for i, j in te.grid(te.cdiv(C.shape[0], 64), te.cdiv(C.shape[1], 64)):
@@ -261,8 +261,7 @@ def test_an_epilogue_joins_its_gemm_when_asked_to(run):
 
     a, b = whole(72, 64), whole(64, 56)
     c, d = poisoned(72, 56, dtype=np.float16), poisoned(72, 56, dtype=np.float16)
-    assert "fuse=True does it anyway" in reasons(gemm_relu.compile(a, b, c, d))
-    compiled = run(gemm_relu, a, b, c, d, fuse=True)
+    compiled = run(gemm_relu, a, b, c, d)
     assert_same(c, product(a, b))
     assert_same(d, np.maximum(product(a, b), 0))
     assert (count(compiled, "sched.tile"), count(compiled, "tile.load", "C")) == (1, 0)

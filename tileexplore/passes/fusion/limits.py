@@ -83,7 +83,7 @@ class Limits:
         deepest = max(len(first), len(second))
         obstacles = list(self._obstacles(a, b, keys))
         if self.window.of_grids:
-            obstacles += self._around_dots(a, b, freedom)
+            obstacles += self._around_dots(a, b)
         elif self.batch[a] != self.batch[b] and not freedom.forced:
             crowded = "the tiles that these loops carry would crowd the registers together"
             obstacles.append(Limit(0, f"{crowded} (fuse=True does it anyway)"))
@@ -122,7 +122,7 @@ class Limits:
             counts = len(first.loops), len(second.loops)
             yield Limit(min(counts), f"they have {counts[0]} and {counts[1]} axes")
 
-    def _around_dots(self, a: int, b: int, freedom: Freedom) -> Iterator[Limit]:
+    def _around_dots(self, a: int, b: int) -> Iterator[Limit]:
         """A dot sets the warps, shared memory and copies of its whole launch."""
         if self.has_dot[a] and self.has_dot[b]:
             yield Limit(0, "each has a dot, whose pipeline wants a block's shared memory to itself")
@@ -141,9 +141,6 @@ class Limits:
                 yield Limit(
                     0, "one has a dot, which sets the warps, and the other's tiles are larger than its own"
                 )
-            if not freedom.forced:
-                crowded = "one has a dot, whose ring leaves little shared memory to stage the other's stores"
-                yield Limit(0, f"{crowded} (fuse=True does it anyway; try fewer stages with it)")
 
     def _explain(self, edge: Edge) -> str:
         if not edge.accesses:
