@@ -55,8 +55,8 @@ PROBLEMS = [
     ("transpose", (4096, 4096), "fit", [TRANSPOSE]),
     ("add", (1024, 8192), "judge", [ADD]),
     ("transpose", (8192, 1024), "judge", [TRANSPOSE]),
-    ("softmax", (4096, 4096), "judge", [ROWS]),
-    ("attention", (2, 16, 2048, 128), "judge", [ATTENTION]),
+    ("softmax", (4096, 4096), "fit", [ROWS]),
+    ("attention", (2, 16, 2048, 128), "fit", [ATTENTION]),
 ]
 METHOD = (
     "python -m benchmarks.tuning record: random bfloat16 inputs, each configuration checked, then the median "

@@ -57,35 +57,35 @@ class Rates:
 
 
 RATES = Rates(
-    launch_seconds=5.49e-06,
-    dram_bytes_per_second=2.71e12,
-    l2_bytes_per_second=1.37e13,
-    cached_share=0.5,
-    bytes_per_cycle=104,
-    copied_row=1.36,
-    l2_rows_per_second=1.25e11,
-    wgmma_flops_per_cycle=5.26e03,
+    launch_seconds=6.33e-06,
+    dram_bytes_per_second=2.97e12,
+    l2_bytes_per_second=1.74e13,
+    cached_share=0.515,
+    bytes_per_cycle=111,
+    copied_row=1.31,
+    l2_rows_per_second=1.52e11,
+    wgmma_flops_per_cycle=4.95e03,
     mma_flops_per_cycle=2.66e03,
-    wavefront=1.03,
-    operand_wavefront=1.27,
-    instruction=0.495,
-    special_instruction=8,
-    global_instruction=14.4,
-    spilled_register=37.5,
-    dependence=8.18,
-    latency=1.24e03,
-    held_slots=2,
-    turn=29.7,
-    self_fed_turn=135,
-    barrier=27.4,
-    drain=64.4,
-    stored_byte=0.0161,
-    block=399,
-    persistent_tile=200,
-    block_start=126,
-    unit_norm=9.39,
-    wave_norm=6.55,
-    chip_norm=5.44,
+    wavefront=0.866,
+    operand_wavefront=1.1,
+    instruction=0.166,
+    special_instruction=6.11,
+    global_instruction=9.64,
+    spilled_register=90.1,
+    dependence=3.3,
+    latency=541,
+    held_slots=2.62,
+    turn=39.3,
+    self_fed_turn=152,
+    barrier=27.3,
+    drain=49.3,
+    stored_byte=0.0234,
+    block=1e03,
+    persistent_tile=213,
+    block_start=117,
+    unit_norm=11,
+    wave_norm=3.75,
+    chip_norm=2.84,
 )
 
 
@@ -122,16 +122,16 @@ def _tile_cycles(work: Any, rates: Rates) -> tuple[Any, Any]:
     feed = _longer(rates.unit_norm, feed, work.copied_rows * rates.copied_row)
     issued = (
         (work.instructions + work.fma_flops / 64) * rates.instruction
-        + work.special_instructions * rates.special_instruction
         + work.global_instructions * rates.global_instruction
         + work.spilled_registers * rates.spilled_register
     )
+    special = work.special_instructions * rates.special_instruction / _SCHEDULERS  # a unit of their own
     starts = work.tiles * np.where(work.persistent, 0, rates.block_start)
-    busy = _longer(rates.unit_norm, tensor, shared, feed, issued / _SCHEDULERS, starts)
+    busy = _longer(rates.unit_norm, tensor, shared, feed, issued / _SCHEDULERS, special, starts)
 
     # Alone, a block's warps move in step, so their instructions do not hide behind their products.
     compute = (
-        _longer(rates.unit_norm, tensor * np.maximum(_SCHEDULERS / work.warps, 1), shared)
+        _longer(rates.unit_norm, tensor * np.maximum(_SCHEDULERS / work.warps, 1), shared, special)
         + issued * np.maximum(1 / _SCHEDULERS, rates.dependence / work.warps)
         + work.turns * rates.turn
         + work.self_fed_turns * rates.self_fed_turn
