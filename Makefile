@@ -10,7 +10,7 @@ lab: $(INSTALLED)
 # Tests start many interpreters, which load the package faster from bytecode.
 test: lint
 	$(BIN)/python -m compileall -q tileexplore
-	$(BIN)/pytest -q -n 2 --dist loadscope --nbval --nbval-current-env
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadscope --nbval --nbval-current-env
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

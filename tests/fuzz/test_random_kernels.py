@@ -7,6 +7,7 @@ import pytest
 
 import tileexplore as te
 from tests.fuzz.generator import INPUTS, generate
+from tests.passes.data import assert_only_wgmma_reads_what_tma_writes
 from tileexplore.ir.verifier import verify
 
 SEEDS = range(*map(int, os.environ.get("TILEEXPLORE_FUZZ", "0:40").split(":")))
@@ -19,6 +20,7 @@ def check(seed, backends):
     compiled = kernel.compile(*program.arguments(), **program.options)
     for step in compiled.lowering.steps("thread"):
         verify(step.module)
+    assert_only_wgmma_reads_what_tma_writes(compiled)
     if any(d.code == "shared-memory" and d.severity == "error" for d in compiled.diagnostics):
         pytest.skip("its tiles do not fit in shared memory")
     for backend in backends:

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.passes.data import assert_only_wgmma_reads_what_tma_writes
 from tileexplore.ir.verifier import verify
 
 
@@ -12,13 +13,14 @@ from tileexplore.ir.verifier import verify
     ]
 )
 def run(request):
-    """Calls a kernel on one backend and path, having verified the result of every pass."""
+    """Calls a kernel on one backend and path, having verified its IR."""
     backend, target = request.param.split("-")
 
     def run(kernel, *args, **options):
         compiled = kernel.compile(*args, target=target, **options)
-        for step in compiled.lowering.steps("thread"):
-            verify(step.module)
+        for stage in ("schedule", "tile", "thread"):
+            verify(compiled.lowering.at(stage))
+        assert_only_wgmma_reads_what_tma_writes(compiled)
         kernel(*args, backend=backend, target=target, **options)
         return compiled
 

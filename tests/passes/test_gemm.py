@@ -93,7 +93,8 @@ def test_float32_is_exact(run):
     ids=str,
 )
 def test_tiles(run, tile, orders):
-    check(run, problem((200, 264, 136), orders), **dict(zip(("BM", "BN", "BK"), tile, strict=True)))
+    sizes = [-(-side * halves // 16) * 8 + 8 for side, halves in zip(tile, (2, 2, 4), strict=True)]
+    check(run, problem(sizes, orders), **dict(zip(("BM", "BN", "BK"), tile, strict=True)))
 
 
 @pytest.mark.parametrize(
@@ -140,3 +141,11 @@ def test_the_largest_tile_keeps_wgmma_asynchronous():
     compiled = gemm.compile(*problem(*PROBLEMS["aligned"]), BM=128, BN=256, BK=64, target="sm_90")
     assert compiled.resources.spill_bytes == 0
     assert not compiled.binary.notes
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("columns", [32, 128])
+def test_many_small_blocks_never_read_a_refilled_slot(columns):
+    a, b, c = problem((2048, 2048, 2048), out=np.float32)
+    gemm(a, b, c, BM=32, BN=columns, BK=32, stages=2, backend="cuda")
+    assert_same(c, a.astype(np.float32) @ b.astype(np.float32))

@@ -69,10 +69,11 @@ class _Scheduler(Rewriter):
         for dot in dots:
             self.decisions[dot] = {"instruction": self.instruction(dot, warps)}
 
-        staged = plan_staging(grid, self.ranges, self.context)
+        on_wgmma = [dot for dot in dots if self.decisions[dot]["instruction"] == "wgmma"]
+        staged = plan_staging(grid, on_wgmma, self.ranges, self.context)
         if (warps + 1) * WARP_SIZE > MAX_THREADS_PER_BLOCK:
             no_producer = Context(replace(options, specialize=False), self.context.target)
-            staged = plan_staging(grid, self.ranges, no_producer)
+            staged = plan_staging(grid, on_wgmma, self.ranges, no_producer)
         stages = options.stages or self.stages(staged, ops)
         for load, staging in staged.items():
             slots = stages if staging.runs_ahead else 1

@@ -5,7 +5,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from tileexplore.ir.core import Constant, Op, Value, free_values, users
@@ -67,13 +67,17 @@ def index_slice(loop: Op, values: Sequence[Value]) -> list[Op] | None:
     return needed[::-1] if wanted.isdisjoint(loop.region.params[1:]) else None
 
 
-def plan_staging(grid: Op, ranges: Ranges, context: Context) -> dict[Op, Staging]:
+def plan_staging(grid: Op, on_wgmma: Collection[Op], ranges: Ranges, context: Context) -> dict[Op, Staging]:
+    """TMA fills only what wgmma alone reads. Releasing a slot does not hold TMA back from an ordinary
+    load that is still in flight, and on the H100 the refill can overtake an ldmatrix.
+    """
     used_by, written = users(grid.region.ops), written_storage([grid])
     plans = {}
     for load, around in _global_loads(grid.region.ops, ()):
         if not only_feeds_dots(load.result, used_by):
             continue
-        if copy := _choose_copy(load, storage(load.args[0]) in written, ranges, context):
+        tma = all(user in on_wgmma for user in used_by.get(load.result, ()))
+        if copy := _choose_copy(load, storage(load.args[0]) in written, tma, ranges, context):
             producer = copy == "tma" and context.options.specialize is not False
             producer = producer and _producer_can_issue(load, grid, written)
             in_loop = any(op.name != "scf.if" for op in around)
@@ -99,7 +103,7 @@ def _global_loads(ops: Sequence[Op], around: tuple[Op, ...]) -> Iterator[tuple[O
             yield from _global_loads(region.ops, (*around, op))
 
 
-def _choose_copy(load: Op, is_written: bool, ranges: Ranges, context: Context) -> str | None:
+def _choose_copy(load: Op, is_written: bool, tma: bool, ranges: Ranges, context: Context) -> str | None:
     window, fill = window_of(load), load.args[-1]
     vector = global_vector(window, ranges, context.options.vector)
     width = vector * window.tensor.dtype.itemsize
@@ -112,10 +116,10 @@ def _choose_copy(load: Op, is_written: bool, ranges: Ranges, context: Context) -
         copy, why = "", "asynchronous copies can fill only with 0"
     elif width < SMALLEST_ASYNC_COPY or window.contiguous_axis is None:
         copy = ""
-    elif context.target.uses_tma and not (why := why or why_no_tma(window, ranges)):
+    elif tma and not (why := why or why_no_tma(window, ranges)):
         copy = "tma"
     if why:
-        best = "TMA" if context.target.uses_tma else "16-byte cp.async"
+        best = "TMA" if tma else "16-byte cp.async"
         taken = f"{width}-byte cp.async" if copy else "plain loads"
         context.note(
             "slow-path", f"{_name(load)} is read with {taken}, not {best}: {why}", load, load.result.name

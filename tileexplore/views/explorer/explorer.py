@@ -35,6 +35,7 @@ _WORKERS = {
     "listing/sass": _TOOLS,
     "fixes": _FIXES,
     "measured": _PROFILER,
+    "timed": _PROFILER,
 }
 
 

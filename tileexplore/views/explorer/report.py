@@ -9,6 +9,7 @@ registers, memory, pipeline  the views of those names
 fusion                       the loops that were fused, and why others were not
 widths                       vector widths before and after cast decoupling
 profiler, measured           whether Nsight Compute can run, and what it counted
+benchmark, timed/<n>         the predicted and recorded times, and the nth timing on the GPU
 standalone                   one CUDA file
 """
 
@@ -24,7 +25,7 @@ from tileexplore.diagnostics import Diagnostic, Fix
 from tileexplore.errors import CompileError, TileError
 from tileexplore.ir.core import Value
 from tileexplore.runtime.compiled import STAGES, CompiledKernel
-from tileexplore.views.explorer import banks, fusion, listings, resources, summary, tiles, widths
+from tileexplore.views.explorer import banks, benchmark, fusion, listings, resources, summary, tiles, widths
 from tileexplore.views.explorer.places import Places
 from tileexplore.views.view import Data
 
@@ -95,7 +96,7 @@ class Report:
         yield from (f"access/{k}" for k in range(len(self.part("banks").get("accesses", ()))))
         yield from (f"picture/{k}" for k in range(len(self.part("layouts").get("tiles", ()))))
         if everything:
-            yield from ("machine", "passes", "standalone", "profiler")
+            yield from ("machine", "passes", "benchmark", "standalone", "profiler")
             yield from (f"fixes/{finding['id']}" for finding in self._final_findings() if finding["fixable"])
             yield from (
                 f"fixes/{found['id']}" for found in self.part("summary")["findings"] if found["fixable"]
@@ -183,6 +184,12 @@ class Report:
 
     def _make_widths(self) -> Data:
         return widths.widths_data(self.compiled, self.places)
+
+    def _make_benchmark(self) -> Data:
+        return benchmark.benchmark_data(self.compiled, self.analysis)
+
+    def _make_timed(self, attempt: str) -> Data:
+        return benchmark.timed_data(self.compiled, self.analysis.arguments, self.variants.arguments)
 
     def _make_profiler(self) -> Data:
         why = nsight.why_unavailable()

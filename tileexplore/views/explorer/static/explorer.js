@@ -20,6 +20,7 @@ import { pipelineTab } from "./pipeline.js";
 import { fusionTab } from "./fusion.js";
 import { widthsTab } from "./widths.js";
 import { fixesView, editView } from "./fixes.js";
+import { benchmarkTab } from "./benchmark.js";
 import { compareTab } from "./compare.js";
 
 const TABS = {
@@ -31,6 +32,7 @@ const TABS = {
   Pipeline: pipelineTab,
   Fusion: fusionTab,
   Widths: widthsTab,
+  Benchmark: benchmarkTab,
   Compare: compareTab,
 };
 const SETTLE = 120; // milliseconds without a move, before slow work is asked for
