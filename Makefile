@@ -2,14 +2,15 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: lab test lint notebooks
+# Bytecode is written as modules are first used. Compiling all of torch and Jupyter up front takes minutes.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: lab test lint notebooks install
 
 lab: $(INSTALLED)
 	$(BIN)/jupyter lab --config=jupyter_config.py
 
-# Tests start many interpreters, which load the package faster from bytecode.
 test: lint
-	$(BIN)/python -m compileall -q tileexplore
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadscope --nbval --nbval-current-env
 
 lint: $(INSTALLED)
@@ -21,7 +22,9 @@ lint: $(INSTALLED)
 notebooks: $(INSTALLED)
 	$(BIN)/python -m tests.views.refresh_notebooks
 
+install: $(INSTALLED)
+
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[torch,dev]"
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[torch,dev]"
 	touch $@

@@ -92,7 +92,9 @@ class _Stagger(Rewriter):
             return "the loop also writes memory, or reads shared memory"
 
         position = loop.region.yielded.index(wait_second.result)
-        after, late, early = {loop.region.params[1 + position]}, [], []
+        after = {loop.region.params[1 + position]}
+        late: list[Op] = []
+        early: list[Op] = []
         for op in [*body[:split], *rest]:
             is_operand = second.args[0] in op.results and self.used_by[second.args[0]] == [second]
             is_late = is_operand or not after.isdisjoint(free_values([op]))
