@@ -11,7 +11,8 @@ lab: $(INSTALLED)
 	$(BIN)/jupyter lab --config=jupyter_config.py
 
 test: lint
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadscope --nbval --nbval-current-env
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadscope --no-loadscope-reorder \
+		--nbval --nbval-current-env
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

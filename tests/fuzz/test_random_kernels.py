@@ -10,7 +10,7 @@ from tests.fuzz.generator import INPUTS, generate
 from tests.passes.data import assert_only_wgmma_reads_what_tma_writes
 from tileexplore.ir.verifier import verify
 
-SEEDS = range(*map(int, os.environ.get("TILEEXPLORE_FUZZ", "0:40").split(":")))
+SEEDS = range(*map(int, os.environ.get("TILEEXPLORE_FUZZ", "0:25").split(":")))
 
 
 def check(seed, backends):

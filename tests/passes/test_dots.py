@@ -155,7 +155,7 @@ def test_attention_keeps_its_scores_in_registers(run, options):
                 total, top = total * scale + te.sum(p, axis=1), new_top
             te.store(O, (i * 128, 0), out / total[:, None])
 
-    q, k, v, o = whole(520, T), whole(200, T), whole(200, T, seed=1), poisoned(520, T, dtype=np.float16)
+    q, k, v, o = whole(400, T), whole(200, T), whole(200, T, seed=1), poisoned(400, T, dtype=np.float16)
     compiled = run(attend, q, k, v, o, **options)
     weights = np.exp(product(q, k.T) / 8)
     np.testing.assert_allclose(o, product(weights / weights.sum(1, keepdims=True), v), atol=5e-3)

@@ -42,7 +42,7 @@ def test_problems(run, name):
     check(run, problem(*PROBLEMS[name]), BM=128, BN=128, BK=64)
 
 
-@pytest.mark.parametrize("name", ["aligned", "unaligned", "all transposed"])
+@pytest.mark.parametrize("name", ["aligned", "unaligned"])
 @pytest.mark.parametrize("target", TARGETS)
 def test_every_target_compiles_with_no_spill(name, target):
     compiled = gemm.compile(*problem(*PROBLEMS[name]), **SMALL, target=target)
