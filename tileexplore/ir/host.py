@@ -114,10 +114,14 @@ class _Interpreter:
 
     def launch(self, op: Op, blocks: int, arguments: Sequence[Any]) -> None:
         if blocks > MAX_BLOCKS:
-            raise ArgumentError(f"a grid can have {MAX_BLOCKS} tiles at most, got {blocks}", op.loc)
+            refuse_grid(op, blocks)
         if blocks > 0:
             passed = tuple(a if isinstance(a, TensorMap) else a[()] for a in arguments)
             self.launches.append(Launch(self.functions[op.attrs["function"]], blocks, passed))
+
+
+def refuse_grid(launch: Op, blocks: int) -> None:
+    raise ArgumentError(f"a grid can have {MAX_BLOCKS} tiles at most, got {blocks}", launch.loc)
 
 
 def _range(start: Any, stop: Any, step: Any) -> Iterator[Any]:

@@ -66,7 +66,7 @@ def allocate(function: Op, context: Context) -> Op:
         for arg in op.args
         if op.name in ASYNC_OPS and arg.space == "shared"
     }
-    sizes = {value: _size(defined_by[value]) for value in spans}
+    sizes = {value: shared_bytes(defined_by[value]) for value in spans}
     offsets: dict[Value, int] = {}
     for value in sorted(spans, key=lambda value: (value not in for_hardware, -sizes[value])):
         step = BUFFER_ALIGNMENT if value in for_hardware else ROW_BYTES if value.space else MBARRIER_BYTES
@@ -88,7 +88,7 @@ def allocate(function: Op, context: Context) -> Op:
     return Placer().run(function).with_attrs(threads=threads, shared_bytes=total)
 
 
-def _size(op: Op) -> int:
+def shared_bytes(op: Op) -> int:
     if op.name == "ring.new":
         return 2 * op.attrs["stages"] * MBARRIER_BYTES  # one says "full" and one "free", for each slot
     return buffer_elements(op.result.layout) * op.result.dtype.itemsize

@@ -114,21 +114,22 @@ class _Coalescer(Rewriter):
         return True
 
     def suits_tma(self, op: Op, window: Window) -> bool:
-        """Nothing may follow it in the same memory: we wait for TMA to read its buffer, not to finish."""
-        others = [
-            o for o in self.all_ops if o is not op and any(self.overlaps(a, window.tensor) for a in o.args)
-        ]
-        earlier = self.all_ops[: self.all_ops.index(op)]
+        vector = global_vector(window, self.ranges, self.context.options.vector)
         return (
             self.context.target.uses_tma
-            and global_vector(window, self.ranges, self.context.options.vector) * window.tile.dtype.itemsize
-            == VECTOR_BYTES
+            and vector * window.tile.dtype.itemsize == VECTOR_BYTES
             and window.tile.layout.of(LANE) in (MATRIX_8X8.of(LANE), MATRIX_8X8_TRANSPOSED.of(LANE))
             and op in self.once
-            and all(o.name == "tile.dim" or (o.name == "tile.load" and o in earlier) for o in others)
             and not why_no_tma(window, self.ranges)
             and all(self.ranges[index].low >= 0 for index in window.origin)
+            and self.is_last_access(op, window.tensor)
         )
+
+    def is_last_access(self, op: Op, tensor: Value) -> bool:
+        """Nothing may follow it in the same memory: we wait for TMA to read its buffer, not to finish."""
+        others = (o for o in self.all_ops if o is not op and any(self.overlaps(a, tensor) for a in o.args))
+        earlier = self.all_ops[: self.all_ops.index(op)]
+        return all(o.name == "tile.dim" or (o.name == "tile.load" and o in earlier) for o in others)
 
     @staticmethod
     def overlaps(value: Value, tensor: Value) -> bool:

@@ -20,10 +20,9 @@ import numpy as np
 
 from tileexplore import dtypes
 from tileexplore.dtypes import DType
-from tileexplore.errors import ArgumentError
 from tileexplore.ir.core import Constant, Op, Region, Value
 from tileexplore.ir.elementwise import ELEMENTWISE, evaluate
-from tileexplore.ir.host import MAX_BLOCKS, TensorMap, _tensor_map
+from tileexplore.ir.host import MAX_BLOCKS, TensorMap, _tensor_map, refuse_grid
 from tileexplore.ir.text import check_assertion
 
 # From an address or a scalar for each parameter to a (function, blocks, arguments) for each launch.
@@ -124,7 +123,7 @@ class _Writer:
                 self.always.append(f"{indent}if not {self.name(op.args[0])}: {refuse}{self.listed(op.args)}")
             elif op.name == "host.launch":
                 blocks, function = self.name(op.args[0]), self.hold(self.functions[op.attrs["function"]])
-                refuse = self.hold(functools.partial(_refuse, op))
+                refuse = self.hold(functools.partial(refuse_grid, op))
                 launch = f"({function}, {blocks}, {self.listed(op.args[1:])})"
                 self.always += [
                     f"{indent}if {blocks} > {MAX_BLOCKS}: {refuse}({blocks})",
@@ -200,7 +199,3 @@ def _wrapped(text: str, dtype: DType) -> str:
 def _evaluate(op: Op, *numbers: Any) -> Any:
     operands = [np.asarray(number, arg.dtype.dtype) for number, arg in zip(numbers, op.args, strict=True)]
     return evaluate(op.name, operands, op.result.dtype).item()
-
-
-def _refuse(launch: Op, blocks: int) -> None:
-    raise ArgumentError(f"a grid can have {MAX_BLOCKS} tiles at most, got {blocks}", launch.loc)

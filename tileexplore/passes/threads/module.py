@@ -7,6 +7,7 @@ from dataclasses import replace
 from tileexplore.ir.core import Op, Region, free_values, walk
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.ir.types import HandleType
+from tileexplore.passes.allocate import shared_bytes
 from tileexplore.passes.context import Context
 from tileexplore.passes.prune import prune
 from tileexplore.passes.split import BARRIER_BYTES
@@ -91,7 +92,7 @@ def _attributes(function: Op) -> dict[str, object]:
         if op.name == "tile.shared.alloc":
             buffers.append((op.result.name or "buffer", op.attrs["offset"], op.attrs["bytes"]))
         elif op.name == "ring.new" and "offset" in op.attrs:
-            buffers.append((f"{op.result.name}_barriers", op.attrs["offset"], 16 * op.attrs["stages"]))
+            buffers.append((f"{op.result.name}_barriers", op.attrs["offset"], shared_bytes(op)))
         elif op.name == "cluster.sum":
             buffers.append(("sum_barriers", op.attrs["offset"], BARRIER_BYTES))
         elif op.name == "tile.roles" and "registers" in op.attrs:
