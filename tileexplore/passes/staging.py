@@ -68,8 +68,8 @@ def index_slice(loop: Op, values: Sequence[Value]) -> list[Op] | None:
 
 
 def plan_staging(grid: Op, on_wgmma: Collection[Op], ranges: Ranges, context: Context) -> dict[Op, Staging]:
-    """TMA fills only what wgmma alone reads. Releasing a slot does not hold TMA back from an ordinary
-    load that is still in flight, and on the H100 the refill can overtake an ldmatrix.
+    """TMA fills only what wgmma alone reads. A TMA ring that ldmatrix reads gives wrong cells on the
+    H100, most likely because the refill overtakes a load that is still in flight at the release.
     """
     used_by, written = users(grid.region.ops), written_storage([grid])
     plans = {}
