@@ -7,13 +7,12 @@ import os
 import pickle
 import re
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -22,7 +21,7 @@ from tileexplore.analysis.diagnose import Analysis
 from tileexplore.bench.nsight_child import Job, pack
 from tileexplore.cuda.listing import sass_lines
 from tileexplore.errors import ArgumentError, DeviceError, Location
-from tileexplore.runtime import driver
+from tileexplore.runtime import driver, spawn
 from tileexplore.runtime.arguments import Call, bind
 from tileexplore.runtime.callsite import pointing_at_caller
 from tileexplore.runtime.compiled import CompiledKernel
@@ -160,7 +159,7 @@ def run_ncu(jobs: Sequence[Job], time_limit: float, keep: Path | None = None) ->
             keep or Path(directory),
         )
         work.write_bytes(pickle.dumps(jobs))
-        child = [sys.executable, "-m", "tileexplore.bench.nsight_child", str(work)]
+        child = [sys.executable, "-P", "-m", "tileexplore.bench.nsight_child", str(work)]
         collect = ["--section", "SourceCounters", "--clock-control", "none", "--export", str(report)]
         _run([ncu, *collect, *child], out / "ncu.log", time_limit)
         if not report.exists():  # no kernel was launched
@@ -170,18 +169,11 @@ def run_ncu(jobs: Sequence[Job], time_limit: float, keep: Path | None = None) ->
 
 
 def _run(command: Sequence[str], log: Path, time_limit: float) -> str:
-    paths = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
-    # ncu writes numbers as the locale does.
-    environment = os.environ | {"LC_ALL": "C", "PYTHONPATH": os.pathsep.join(paths)}
+    environment = spawn.child_environment() | {"LC_ALL": "C"}  # ncu writes numbers as the locale does
     with log.open("wb") as output:
         try:
-            process = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                env=environment,
-                start_new_session=True,
+            process = spawn.start(
+                command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT, env=environment
             )
         except OSError as error:
             raise DeviceError(f"Nsight Compute did not start: {error}") from None
@@ -190,11 +182,8 @@ def _run(command: Sequence[str], log: Path, time_limit: float) -> str:
         except subprocess.TimeoutExpired:
             raise DeviceError(f"Nsight Compute took over {time_limit:g} s, and was stopped.") from None
         finally:
-            if process.poll() is None:  # the profiled child must not outlive it
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                process.wait()
-    text = log.read_text(errors="replace")
+            spawn.kill(process)  # the profiled child must not outlive it
+    text = log.read_text(encoding="utf-8", errors="replace")
     if "ERR_NVGPUCTRPERM" in text:
         raise DeviceError("Nsight Compute is not allowed to read this GPU's counters (ERR_NVGPUCTRPERM).")
     errors = [line.removeprefix("==ERROR==") for line in text.splitlines() if line.startswith("==ERROR==")]

@@ -18,7 +18,7 @@ from typing import IO, Any
 
 from tileexplore.distributed.failures import JobError, LostContact, overdue
 from tileexplore.errors import DeviceError
-from tileexplore.runtime.worker import cause_of_death, child_environment
+from tileexplore.runtime import spawn
 
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 _POLL = 0.05
@@ -49,18 +49,16 @@ def run_processes(work: Callable[[str], Any], size: int, timeout: float | None) 
         ranks: list[_Rank] = []
         try:
             for rank in range(size):
-                ranks.append(_Rank(rank, selector, stack))
-                ranks[-1].start(size, file, folder)
-                guard.write(b"%d\n" % ranks[-1].process.pid)
+                each = _Rank(rank, selector, stack)
+                each.start(size, file, folder)
+                ranks.append(each)
+                guard.write(b"%d\n" % each.process.pid)
             while not _is_done(ranks, selector):
                 if time.monotonic() > deadline:
                     raise overdue(timeout, _whereabouts(ranks))
             return [each.result for each in ranks]
         finally:
-            for each in ranks:
-                each.kill()
-            for each in ranks:
-                each.reap()
+            spawn.kill(*(each.process for each in ranks))
             _drain(selector)
             for each in ranks:
                 each.flush()
@@ -71,9 +69,7 @@ def _guardian(folder: str) -> Iterator[IO[bytes]]:
     """A shell that is told each rank's process id, and cleans up if this process is killed."""
     script = 'while read -r id; do groups="$groups -$id"; done; kill -s KILL -- $groups; rm -rf "$1"'
     command, quiet = ["/bin/sh", "-c", f"groups=; {script}", "sh", folder], subprocess.DEVNULL
-    with subprocess.Popen(
-        command, bufsize=0, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
-    ) as shell:
+    with spawn.start(command, bufsize=0, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet) as shell:
         try:
             assert shell.stdin
             yield shell.stdin
@@ -130,7 +126,6 @@ class _Rank:
         self.has_reported, self.result = False, None
         self.error: BaseException | None = None
         self.failed_at = 0.0
-        self._is_started = False
         self._outcome = bytearray()
         self._printers = _Printer("stdout"), _Printer("stderr")
         self._frames = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
@@ -141,17 +136,14 @@ class _Rank:
             stdout, stderr, outcome = (self._pipe(receiver, childs_ends) for receiver in receivers)
             passed = (work.fileno(), outcome, self._frames.fileno())
             command = [sys.executable, "-P", "-u", "-m", "tileexplore.distributed.child", str(os.getpid())]
-            # In a session of its own, so that an interrupt is for the parent alone to act on.
-            self.process = subprocess.Popen(
+            self.process = spawn.start(
                 [*command, *map(str, passed), folder],
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
                 stderr=stderr,
                 pass_fds=passed,
                 env=_environment(self.rank, size),
-                start_new_session=True,
             )
-            self._is_started = True
 
     def _pipe(self, receiver: Callable[[bytes], None], childs_ends: ExitStack) -> int:
         ours, theirs = os.pipe()
@@ -181,7 +173,9 @@ class _Rank:
 
     def death(self) -> JobError:
         place = self.place()
-        error = JobError(f"rank {self.rank} died ({cause_of_death(self.process)}){place and ' '}{place}")
+        error = JobError(
+            f"rank {self.rank} died ({spawn.cause_of_death(self.process)}){place and ' '}{place}"
+        )
         error.rank = self.rank
         return error
 
@@ -191,16 +185,6 @@ class _Rank:
         found = _FRAME.finditer(self._frames.read().decode(errors="replace"))
         frames = [frame[0] for frame in found if not _NOT_THE_USERS.search(frame[1])][:_FRAMES_SHOWN]
         return "\n".join(["at", *reversed(frames)]) if frames else ""
-
-    def kill(self) -> None:
-        if self._is_started:
-            with suppress(OSError):  # with whatever it has started
-                os.killpg(self.process.pid, signal.SIGKILL)
-
-    def reap(self) -> None:
-        if self._is_started:
-            with suppress(subprocess.TimeoutExpired):
-                self.process.wait(30)  # until the GPU is free of it
 
     def flush(self) -> None:
         for printer in self._printers:
@@ -230,8 +214,7 @@ class _Printer:
 def _environment(rank: int, size: int) -> dict[str, str]:
     return {
         "OMP_NUM_THREADS": "1",
-        **child_environment(),
-        "PYTHONIOENCODING": "utf-8",
+        **spawn.child_environment(),
         **dict.fromkeys(("RANK", "LOCAL_RANK"), str(rank)),
         **dict.fromkeys(("WORLD_SIZE", "LOCAL_WORLD_SIZE"), str(size)),
         # All ranks are on this machine, so nothing listens beyond it.
