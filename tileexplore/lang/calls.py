@@ -23,7 +23,7 @@ from tileexplore.lang.context import MAX_INLINE_DEPTH, MAX_STEPS, GraphBuilder, 
 from tileexplore.lang.expressions import Expressions, Generated, unrolled
 from tileexplore.lang.guards import Guards, is_library, mentioned
 from tileexplore.lang.loops import Range
-from tileexplore.lang.source import KernelSource, find_source
+from tileexplore.lang.source import KernelSource, capture, find_source
 from tileexplore.lang.statements import Frame
 from tileexplore.lang.values import Tile, describe, is_run_time
 from tileexplore.lang.variables import HoldsScope, Scope, Snapshot, assigned_names
@@ -149,6 +149,7 @@ class Inliner:
             hint = "; for a tensor's side, write T.shape[axis]" if is_run_time(function) and args else ""
             raise CompileError(f"{describe(function)} cannot be called{hint}")
         if isinstance(source := getattr(function, "source", None), KernelSource):  # another kernel
+            source = capture(source.function) if source.is_stale else source
             return Helper(self, source, source.node, source.signature)(*args, **kwargs)
         if isinstance(method := inspect.getattr_static(type(function), "__call__"), FunctionType) and (
             not is_library(method)
@@ -187,7 +188,8 @@ class Inliner:
         """An error from a helper that ran as Python, placed at the helper's own line."""
         message = error.message if isinstance(error, TileError) else f"{type(error).__name__}: {error}"
         source, frames = find_source(function), traceback.extract_tb(error.__traceback__, limit=2)
-        if source is None or len(frames) < 2 or frames[1].colno is None:
+        is_placed = source and source.first_line - source.offset == function.__code__.co_firstlineno
+        if source is None or not is_placed or len(frames) < 2 or frames[1].colno is None:
             return CompileError(message, self.builder.loc)
         span = SimpleNamespace(
             lineno=frames[1].lineno,

@@ -41,7 +41,7 @@ class Graph:
 
 def build_graph(source: KernelSource, parameters: Sequence[Parameter], constants: Mapping[str, Any]) -> Graph:
     """A constant that is not given takes its default."""
-    if source.code is not source.function.__code__:
+    if source.is_stale:
         source = capture(source.function)
     declared = source.signature.parameters.values()
     names = [p.name for p in declared if p.kind is not p.KEYWORD_ONLY]

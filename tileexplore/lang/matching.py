@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ast
+import bisect
 import dis
 import functools
+import inspect
 import warnings
 from collections.abc import Iterator
 from types import CodeType
@@ -70,6 +72,27 @@ def _holds(node: ast.expr, code: CodeType) -> bool:
 
 
 def find_definition(code: CodeType, text: str) -> Definition | None:
+    return _at_its_line(code, text) or _moved(code, text)
+
+
+def _moved(code: CodeType, text: str) -> Definition | None:
+    """%autoreload compiles an edited function apart from its file, and leaves others at their old lines."""
+    name = code.co_qualname.replace("__autoreload_class__", "").rpartition(">")[2]
+    for fresh in reversed(_read(text)[1]):
+        is_named = fresh.co_name == code.co_name and fresh.co_qualname.endswith(name)
+        if is_named and all(part(fresh) == part(code) for part in (inspect.getargs, _gist, _jumps)):
+            return _at_its_line(fresh, text)
+    return None
+
+
+def _jumps(code: CodeType) -> list[int]:
+    """Where each jump lands, counted as in `_gist`. Indentation shows only here."""
+    steps = list(dis.get_instructions(code))
+    telling = [step.offset for step in steps if step.opcode in _TELLING_CODES]
+    return [bisect.bisect_left(telling, step.argval) for step in steps if step.opcode in dis.hasjrel]
+
+
+def _at_its_line(code: CodeType, text: str) -> Definition | None:
     definitions, codes = _read(text)
     line = code.co_firstlineno
     nodes = [n for n in definitions if getattr(n, "name", "<lambda>") == code.co_name and line in _starts(n)]

@@ -36,6 +36,16 @@ class KernelSource:
     offset: int = 0  # lines of the cell that come before `lines`
 
     @property
+    def is_stale(self) -> bool:
+        """Whether the function's code or defaults have been replaced since."""
+        if self.code is not self.function.__code__:
+            return True
+        parameters, named = self.signature.parameters, self.function.__kwdefaults__ or {}
+        now = [*(self.function.__defaults__ or ()), *(named[name] for name in parameters if name in named)]
+        then = [p.default for p in parameters.values() if p.default is not p.empty]
+        return list(map(id, now)) != list(map(id, then))
+
+    @property
     def name(self) -> str:
         return self.function.__name__
 
@@ -83,6 +93,7 @@ class KernelSource:
 
 def capture(kernel: Any) -> KernelSource:
     """The source of a kernel, from its function or its text."""
+    _teach_autoreload()
     function = _define(kernel) if isinstance(kernel, str) else kernel
     if not isinstance(function, FunctionType):
         raise CompileError(
@@ -104,6 +115,23 @@ def capture(kernel: Any) -> KernelSource:
                 f"a kernel must name each parameter, so it cannot take {parameter}", source.loc
             )
     return source
+
+
+def _teach_autoreload() -> None:
+    """%autoreload updates the functions and classes that were imported by name. This adds kernels."""
+    rules = getattr(sys.modules.get("IPython.extensions.autoreload"), "UPDATE_RULES", None)
+    if rules is not None and (_are_kernels, _update_kernel) not in rules:
+        rules.append((_are_kernels, _update_kernel))
+
+
+def _are_kernels(*things: Any) -> bool:
+    return all(isinstance(inspect.getattr_static(thing, "source", None), KernelSource) for thing in things)
+
+
+def _update_kernel(old: Any, new: Any) -> None:
+    function = old.source.function
+    function.__code__ = function.__code__.replace()  # so that whatever was compiled from it is stale
+    old.__class__, old.__dict__ = type(new), new.__dict__
 
 
 def find_source(function: FunctionType) -> KernelSource | None:
