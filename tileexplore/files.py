@@ -1,11 +1,13 @@
-"""What our stored formats share: careful reading of JSON, and writing that leaves no half of a file."""
+"""What our files share: careful reading of JSON, and writing that harms no other file and leaves no half."""
 
 from __future__ import annotations
 
 import json
 import os
+import re
 import secrets
 import shutil
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,20 @@ from typing import Any
 from tileexplore.errors import ArgumentError
 
 MAX_DEPTH = 32
+PICTURES = ("png", "svg", "pdf", "jpeg")
+
+_SPELLINGS = {"htm": "html", "jpg": "jpeg"}
+_HEAD_BYTES = 1024
+# How a file of each kind starts. CSV has no mark of its own, so it is any text that is none of the others.
+_STARTS = {
+    "png": rb"\x89PNG",
+    "jpeg": rb"\xff\xd8\xff",
+    "pdf": rb"%PDF",
+    "html": rb"(?i)\s*<(!doctype html|html)",
+    "svg": rb"(?s)\s*(<\?xml.*)?<svg",
+    "json": rb"\s*[\[{]",
+    "csv": rb"[^\0]*\Z",
+}
 
 
 def as_path(path: str | os.PathLike[str]) -> Path:
@@ -23,18 +39,57 @@ def as_path(path: str | os.PathLike[str]) -> Path:
 
 def check_directory(path: str | os.PathLike[str]) -> None:
     """For a file that is written only after a long wait."""
-    if not as_path(path).parent.is_dir():
+    if not os.path.isdir(as_path(path).parent):
         raise ArgumentError(f"cannot write {os.fspath(path)!r}: no such directory")
+
+
+def output_kind(path: str | os.PathLike[str], kinds: Sequence[str]) -> str:
+    """Which of `kinds` the extension asks for; with no extension, the first."""
+    extension = as_path(path).suffix.removeprefix(".").lower() or kinds[0]
+    if (kind := _SPELLINGS.get(extension, extension)) not in kinds:
+        listed = " or ".join(", ".join(f".{each}" for each in kinds).rsplit(", ", 1))
+        raise ArgumentError(f"cannot write {os.fspath(path)!r}: this is saved as {listed}, not .{extension}")
+    return kind
+
+
+def check_output(path: str | os.PathLike[str], kinds: Sequence[str]) -> str:
+    """Gives the `output_kind`, if the path can be written and holds no file of another kind."""
+    file = as_path(path)
+    try:
+        if file.is_dir():
+            raise ArgumentError(f"cannot write {os.fspath(path)!r}: it is a directory")
+        check_directory(path)
+        kind, head = output_kind(path, kinds), b""
+        if file.is_file():
+            with file.open("rb") as existing:
+                head = existing.read(_HEAD_BYTES).removeprefix(b"\xef\xbb\xbf")
+    except OSError as error:
+        raise _unwritable(path, error) from None
+    found = next((name for name, start in _STARTS.items() if re.match(start, head)), None)
+    if found == "csv" and file.resolve().suffix.lower() != ".csv" and not head.startswith(b"kernel,problem,"):
+        found = None
+    if head and found != kind:
+        holds = found.upper() if found else "something else"
+        raise ArgumentError(
+            f"cannot write {kind.upper()} to {os.fspath(path)!r}, which holds {holds}. "
+            "It is left as it is: remove it, or choose another name"
+        )
+    return kind
+
+
+def _unwritable(path: str | os.PathLike[str], error: OSError) -> ArgumentError:
+    return ArgumentError(f"cannot write {os.fspath(path)!r}: {str(error.strerror).lower()}")
 
 
 def write_whole(path: str | os.PathLike[str], data: bytes) -> None:
     """The file holds its old bytes or its new ones, whenever the writer dies."""
-    file = as_path(path).resolve()
-    unfinished = file.with_name(f".{secrets.token_hex(8)}.unfinished")
+    file = as_path(path)
     try:
         if file.exists() and not file.is_file():  # such as /dev/stdout, which must stay what it is
             file.write_bytes(data)
             return
+        file = file.resolve()
+        unfinished = file.with_name(f".{secrets.token_hex(8)}.unfinished")
         try:
             unfinished.write_bytes(data)
             with suppress(OSError):  # a private file stays private
@@ -43,7 +98,7 @@ def write_whole(path: str | os.PathLike[str], data: bytes) -> None:
         finally:
             unfinished.unlink(missing_ok=True)
     except OSError as error:
-        raise ArgumentError(f"cannot write {os.fspath(path)!r}: {str(error.strerror).lower()}") from None
+        raise _unwritable(path, error) from None
 
 
 def read_json(data: bytes, format: str, newest: int) -> dict[str, Any]:

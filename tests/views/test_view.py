@@ -32,11 +32,11 @@ print(sorted(view._repr_mimebundle_()))
 @pytest.mark.parametrize(
     ("path", "message"),
     [
-        ("missing/page.html", "as 'missing/page.html': no such directory"),
+        ("missing/page.html", "write 'missing/page.html': no such directory"),
         (".", "it is a directory"),
         ("x" * 999, "too long"),
-        (None, "needs a path, but got None"),
-        ("a\0b", "needs a path"),
+        (None, "expected a file's path, got None"),
+        ("a\0b", "expected a file's path"),
     ],
     ids=range(5),
 )

@@ -16,7 +16,9 @@ from typing import Any
 import tileexplore
 from tileexplore.bench.timing import Timing
 from tileexplore.errors import ArgumentError, DeviceError
+from tileexplore.files import check_output, write_whole
 from tileexplore.runtime import driver
+from tileexplore.runtime.callsite import pointing_at_caller
 
 # "dropped": the compiler says that it cannot run. "skipped": the budget ran out, or the sweep was stopped.
 STATUSES = ("ok", "wrong", "failed", "dropped", "skipped")
@@ -132,16 +134,19 @@ class Results:
         return importlib.import_module("tileexplore.views.sweep.plots").results_view(self)
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
-        """As JSON. Without `overwrite`, a file is replaced only if it holds readable results."""
+        """As .json, or as .csv. Without `overwrite`, JSON replaces only a file of readable results."""
         from tileexplore.bench.storage import save
 
-        save(self, path, overwrite)
+        with pointing_at_caller():
+            save(self, path, overwrite)
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """A row for each point, with times in microseconds."""
-        from tileexplore.bench.spreadsheet import export_csv
+        from tileexplore.bench.spreadsheet import as_csv
 
-        export_csv(self, path)
+        with pointing_at_caller():
+            check_output(path, ["csv"])
+            write_whole(path, as_csv(self))
 
     def __repr__(self) -> str:
         return "\n".join([*(line for problem in self.problems for line in self._table(problem)), self.method])

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import csv
 import io
-import os
 from typing import Any
 
 from tileexplore.bench.results import Results, plain_setting
-from tileexplore.files import write_whole
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
 
 
-def export_csv(results: Results, path: str | os.PathLike[str]) -> None:
+def as_csv(results: Results) -> bytes:
     names = list(dict.fromkeys(name for point in results.points for name in point.settings))
     figures = ("measured_us", "spread", "runs", "predicted_us", "recorded_us", "registers", "spill_bytes")
     rows: list[list[Any]] = [
@@ -39,7 +37,7 @@ def export_csv(results: Results, path: str | os.PathLike[str]) -> None:
         rows.append([*described, *settings, point.status, *numbers, results.device, point.note])
     text = io.StringIO()
     csv.writer(text).writerows([list(map(_inert, row)) for row in rows])
-    write_whole(path, text.getvalue().encode("utf-8-sig", "replace"))  # Excel needs the mark to see UTF-8
+    return text.getvalue().encode("utf-8-sig", "replace")  # Excel needs the mark to see UTF-8
 
 
 def _inert(cell: Any) -> Any:

@@ -10,11 +10,13 @@ from dataclasses import fields
 from typing import Any
 
 from tileexplore.bench.results import STATUSES, Point, Problem, Results, plain_setting, plain_settings
+from tileexplore.bench.spreadsheet import as_csv
 from tileexplore.bench.timing import CACHES
 from tileexplore.errors import ArgumentError
-from tileexplore.files import as_path, check_directory, read_json, write_whole
+from tileexplore.files import as_path, check_output, output_kind, read_json, write_whole
 
 FORMAT, VERSION = "tileexplore results", 1
+KINDS = ("json", "csv")
 
 Rule = tuple[str, Callable[[Any], bool]]
 
@@ -126,19 +128,25 @@ def _with_tuples(value: Any) -> Any:
 
 
 def check_replaceable(path: str | os.PathLike[str]) -> None:
-    check_directory(path)
-    if as_path(path).exists():
-        try:
-            load(path)
-        except ArgumentError as error:
-            raise ArgumentError(
-                f"{error.message}. It is left as it is: remove it, or choose another name"
-            ) from None
+    """Of all JSON, only results that we can read may be replaced."""
+    if output_kind(path, KINDS) == "csv" or not os.path.isfile(as_path(path)):
+        check_output(path, KINDS)
+        return
+    try:
+        load(path)
+    except ArgumentError as error:
+        raise ArgumentError(
+            f"{error.message}. It is left as it is: remove it, or choose another name"
+        ) from None
 
 
 def save(results: Results, path: str | os.PathLike[str], overwrite: bool) -> None:
     if not overwrite:
         check_replaceable(path)
+    write_whole(path, as_csv(results) if output_kind(path, KINDS) == "csv" else _as_json(results))
+
+
+def _as_json(results: Results) -> bytes:
     problems: dict[Problem, list[Any]] = {}
     for point in results.points:
         settings = plain_settings(point.settings)
@@ -149,7 +157,7 @@ def save(results: Results, path: str | os.PathLike[str], overwrite: bool) -> Non
         **_record(results, "points"),
         "problems": [{**_record(problem), "points": points} for problem, points in problems.items()],
     }
-    write_whole(path, (json.dumps(document, indent=1, allow_nan=False) + "\n").encode())
+    return (json.dumps(document, indent=1, allow_nan=False) + "\n").encode()
 
 
 def _record(thing: Any, omitted: str = "") -> dict[str, Any]:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from numbers import Integral
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -46,14 +44,3 @@ def checked_shape(source: Any, shape: Any, spanned: list[int]) -> list[int]:
     if not _is_list(shape) or len(shape) < len(spanned):
         raise ArgumentError(f"shape must have at least {len(spanned)} dimensions, but is {shape!r}")
     return [checked_integer(f"shape[{k}]", n, 1, 2**40) for k, n in enumerate(shape)]
-
-
-def checked_page_path(path: Any) -> Path:
-    """What can be seen to be wrong with it is better said before the page is made than after."""
-    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
-        raise ArgumentError(f"the page needs a path, but got {path!r:.60}")
-    found = Path(os.path.expanduser(path))
-    if os.path.isdir(found) or not os.path.isdir(found.parent):
-        why = "it is a directory" if os.path.isdir(found) else "no such directory"
-        raise ArgumentError(f"cannot save the page as {os.fspath(path)!r}: {why}")
-    return found

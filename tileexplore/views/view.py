@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import json
 import os
 from collections.abc import Callable
@@ -12,8 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from tileexplore.errors import ArgumentError
+from tileexplore.files import PICTURES, check_output, write_whole
+from tileexplore.runtime.callsite import pointing_at_caller
 from tileexplore.views.bundle import bundle
-from tileexplore.views.checks import checked_page_path
 
 Data = dict[str, Any]
 MOST_PAGE_BYTES = 50_000_000
@@ -49,6 +51,12 @@ def check_page_size(size: int, advice: str) -> None:
             f"a saved page may take up to {MOST_PAGE_BYTES / 1e6:g} MB, "
             f"but this one would take about {size / 1e6:,.1f} MB: {advice}"
         )
+
+
+def save_figure(figure: Any, path: str | os.PathLike[str]) -> None:
+    picture = io.BytesIO()
+    figure.savefig(picture, format=check_output(path, PICTURES), dpi=130)
+    write_whole(path, picture.getvalue())
 
 
 class View:
@@ -95,22 +103,27 @@ class View:
         return self._fragment(self._static_data(saving=False))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one page that works offline."""
-        self._save(path, lambda: self._static_data(saving=True))
+        """Write one .html page that works offline, or the `figure` as .png, .svg, .pdf or .jpg."""
+        with pointing_at_caller():
+            self._save(path, lambda: self._static_data(saving=True))
 
     def figure(self) -> Any:
         """The picture as a matplotlib figure."""
         raise ArgumentError(f"{self._title} has no matplotlib figure")
 
     def _save(self, path: Any, make_data: Callable[[], Data]) -> None:
-        file = checked_page_path(path)
+        if check_output(path, self._kinds) != "html":
+            save_figure(self.figure(), path)
+            return
         body = self._fragment(make_data())
         check_page_size(len(body), "show less in it")
         page = _PAGE.format(title=escape(self._title), width=self._page_width, body=body)
-        try:
-            file.write_text(page, encoding="utf-8", errors="xmlcharrefreplace")
-        except OSError as error:
-            raise ArgumentError(f"cannot save the page as {os.fspath(path)!r}: {error.strerror}") from None
+        write_whole(path, page.encode(errors="xmlcharrefreplace"))
+
+    @property
+    def _kinds(self) -> tuple[str, ...]:
+        """Of file that `save` can write."""
+        return ("html",) if type(self).figure is View.figure else ("html", *PICTURES)
 
     def _fragment(self, data: Data) -> str:
         script, text = bundle(self._module), to_json(data)

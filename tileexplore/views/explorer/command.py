@@ -17,6 +17,7 @@ from types import FunctionType
 from typing import Any
 
 from tileexplore.errors import ArgumentError, TileError
+from tileexplore.files import check_output
 from tileexplore.kernels.registry import find_entry
 from tileexplore.runtime.kernel import Kernel
 from tileexplore.runtime.spec import spec
@@ -28,6 +29,8 @@ from tileexplore.views.picture import counted
 
 def report(args: argparse.Namespace) -> int:
     limit = checked_integer("--limit", args.limit, 1, 4096)
+    if args.output:
+        check_output(args.output, ["html"])
     kernel, arguments = _subject(args)
     options = {name: values if len(values) > 1 else values[0] for name, values in args.option}
     lists = {name: values for name, values in options.items() if isinstance(values, list)}

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import functools
+import os
 import threading
 from pathlib import Path
 from typing import Any
 
+from tileexplore.bench import storage
 from tileexplore.bench.compare import Comparison
 from tileexplore.bench.results import STATUSES, Point, Results
 from tileexplore.errors import ArgumentError
+from tileexplore.files import output_kind
+from tileexplore.runtime.callsite import pointing_at_caller
 from tileexplore.views.checks import checked_choice, checked_integer
 from tileexplore.views.explorer.controls import as_code
-from tileexplore.views.view import Data, View
+from tileexplore.views.view import Data, View, save_figure
 
 _MODULE = Path(__file__).parent / "static" / "sweep.js"
 _DRAWING = threading.Lock()  # matplotlib's caches of fonts are not safe to share between threads
@@ -50,6 +54,14 @@ class ResultsView(View):
         problem = checked_integer("problem", problem, -count, count - 1) % count
         with _DRAWING:
             return _draw(results, _settled(results, {**wanted, "problem": problem})).figure
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a page (.html), the `figure` (.png, .svg, .pdf, .jpg) or the `results` (.json, .csv)."""
+        with pointing_at_caller():
+            if output_kind(path, (*self._kinds, *storage.KINDS)) in storage.KINDS:
+                self.results.save(path)
+            else:
+                super().save(path)
 
     def _static_data(self, saving: bool) -> Data:
         frames = [self._frame({**self._choice, "plot": plot}) for plot in _menus(self.results)["plot"]]
@@ -108,10 +120,7 @@ def results_view(results: Results) -> View:
 def save_plot(comparison: Comparison, path: str) -> None:
     from tileexplore.views.sweep import figures
 
-    try:
-        figures.comparison(comparison).figure.savefig(Path(path).expanduser(), dpi=130)
-    except (OSError, ValueError) as error:
-        raise ArgumentError(f"cannot write the plot {path!r}: {error}") from None
+    save_figure(figures.comparison(comparison).figure, path)
 
 
 def points_by_id(results: Results) -> dict[str, Point]:
