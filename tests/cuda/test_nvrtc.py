@@ -2,7 +2,6 @@
 
 import itertools
 import re
-import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -12,12 +11,11 @@ import pytest
 from tests.cuda.programs import TRUE, Program, i32, warp_gemm, warpgroup_gemm
 from tests.passes.running import thorough
 from tileexplore import dtypes as dt
-from tileexplore.cuda import nvrtc
 from tileexplore.cuda.listing import sass_lines
 from tileexplore.cuda.nvrtc import compile_cuda, fingerprint
 from tileexplore.cuda.printer import to_cuda
 from tileexplore.cuda.source import CudaSource
-from tileexplore.errors import CompileError, DeviceError
+from tileexplore.errors import CompileError
 from tileexplore.hardware.targets import TARGETS
 from tileexplore.ir.core import Constant
 from tileexplore.ir.ops.mesh import COMBINES
@@ -228,10 +226,3 @@ def test_the_fingerprint_follows_code_target_and_headers_but_not_the_cell(monkey
     assert key != fingerprint(to_cuda(warp_gemm(dt.float16)), "sm_80")
     monkeypatch.setattr("tileexplore.cuda.source._header", lambda name: "// edited")
     assert key != fingerprint(source, "sm_80")
-
-
-def test_without_nvrtc_the_error_says_what_to_install(monkeypatch):
-    monkeypatch.setitem(sys.modules, "cuda.bindings", None)
-    monkeypatch.setattr(nvrtc, "_nvrtc", nvrtc._nvrtc.__wrapped__)
-    with pytest.raises(DeviceError, match=r"pip install .*nvidia-cuda-nvrtc"):
-        compile_cuda(to_cuda(warp_gemm()), "sm_80")

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import os
 import re
-import shutil
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tileexplore.cuda.nvrtc import Binary
 from tileexplore.cuda.source import CudaSource, Line
+from tileexplore.cuda.toolkit import find_program
 from tileexplore.errors import DeviceError, Location
 
+_INSTALL = "pip install --upgrade nvidia-cuda-nvdisasm"  # one wheel serves CUDA 12 and 13
 _PTX_FILE = re.compile(r'^\s*\.file\s+(\d+) "(.*)"', re.MULTILINE)
 _PTX_PLACE = re.compile(r"\.loc\s+((\d+) (\d+) \d+)(?:.*inlined_at (\d+ \d+ \d+))?")
 _PTX_FUNCTION = re.compile(r"(\.\w+ )?\.(entry|func)\b")
@@ -90,21 +89,16 @@ def _without_padding(lines: list[Line]) -> list[Line]:
 
 def disassemble(binary: Binary, *flags: str) -> str:
     """nvdisasm's own output."""
-    with tempfile.TemporaryDirectory(prefix="tileexplore-") as directory:
-        cubin = Path(directory, "kernel.cubin")
-        cubin.write_bytes(binary.cubin)
-        try:
-            done = subprocess.run([nvdisasm(), *flags, cubin], capture_output=True, check=False)
-        except OSError as error:
-            raise DeviceError(f"nvdisasm did not start: {error}") from error
+    if not (program := find_program("nvdisasm")):
+        raise DeviceError(f"SASS needs nvdisasm, which was not found: {_INSTALL}")
+    try:
+        with tempfile.TemporaryDirectory(prefix="tileexplore-") as directory:
+            cubin = Path(directory, "kernel.cubin")
+            cubin.write_bytes(binary.cubin)
+            done = subprocess.run([program, *flags, cubin], capture_output=True, check=False)
+    except OSError as error:
+        raise DeviceError(f"nvdisasm did not start: {error}") from error
     if done.returncode:
-        raise DeviceError(f"nvdisasm failed: {done.stderr.decode(errors='replace').strip()}")
+        cause = done.stderr.decode(errors="replace").strip()
+        raise DeviceError(f"nvdisasm failed: {cause}. If it is older than NVRTC: {_INSTALL}")
     return done.stdout.decode(errors="replace")
-
-
-def nvdisasm() -> str:
-    """The wheel's copy, which matches NVRTC's version, or else the one on PATH."""
-    wheels = os.pathsep.join(str(Path(entry, "nvidia", "cu13", "bin")) for entry in sys.path if entry)
-    if found := shutil.which("nvdisasm", path=wheels) or shutil.which("nvdisasm"):
-        return found
-    raise DeviceError('SASS needs nvdisasm, which was not found: pip install "nvidia-cuda-nvdisasm>=13,<14"')

@@ -1,19 +1,28 @@
-"""Compiles CUDA text to PTX and a cubin with NVRTC, which needs neither a GPU nor a driver."""
+"""Compiles CUDA text to PTX and a cubin with NVRTC, which needs neither a GPU nor a driver.
+
+NVRTC is called through ctypes. cuda-bindings loads only the NVRTC of its own major version, which torch pins,
+whereas the one to use is whichever the driver can run.
+"""
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import hashlib
 import json
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from tileexplore.cuda import toolkit
 from tileexplore.cuda.source import FILE_NAME, CudaSource
 from tileexplore.errors import CompileError, DeviceError
 from tileexplore.hardware.targets import Target, find_target
 
-_INSTALL = 'pip install "cuda-bindings>=13,<14" "nvidia-cuda-nvrtc>=13,<14" (Linux and Windows only)'
+_WHEELS = {13: "nvidia-cuda-nvrtc", 12: "nvidia-cuda-nvrtc-cu12"}  # by major version, newest first
+_OLDEST = (12, 4)
+_COMPILATION_ERROR = 6
 _MAX_ERROR_LINES = 8
 
 
@@ -47,24 +56,25 @@ class Binary:
 
 
 def compile_cuda(source: CudaSource, target: Target | str) -> Binary:
-    nvrtc, headers = _nvrtc(), source.headers()
-    texts, names = [text.encode() for text in headers.values()], [name.encode() for name in headers]
-    text = source.pinned().encode()
-    program = _checked(nvrtc.nvrtcCreateProgram(text, FILE_NAME.encode(), len(names), texts, names))
+    target = find_target(target)
+    nvrtc, headers, program = _nvrtc_for(target), source.headers(), ctypes.c_void_p()
+    main = source.pinned().encode(), FILE_NAME.encode()
+    included = len(headers), _strings(list(headers.values())), _strings(list(headers))
+    nvrtc.call("CreateProgram", ctypes.byref(program), *main, *included)
     try:
-        flags = [option.encode() for option in options(target)]
-        (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
-        log = _output(program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
-        if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
-            raise _failure(status, log, source, find_target(target))
-        return Binary(_output(program, "CUBIN"), _output(program, "PTX").rstrip(b"\0").decode(), log)
+        flags = options(target)
+        status = nvrtc.library.nvrtcCompileProgram(program, len(flags), _strings(flags))
+        log = nvrtc.text(program, "ProgramLog")
+        if status:
+            raise _failure(nvrtc, status, log, source, target)
+        return Binary(nvrtc.output(program, "CUBIN"), nvrtc.text(program, "PTX"), log)
     finally:
-        nvrtc.nvrtcDestroyProgram(program)
+        nvrtc.call("DestroyProgram", ctypes.byref(program))
 
 
 def fingerprint(source: CudaSource, target: Target | str) -> str:
     """A hash of all that the binary depends on."""
-    inputs = [source.pinned(), source.headers(), options(target), version()]
+    inputs = [source.pinned(), source.headers(), options(target), version(target)]
     return hashlib.sha256(json.dumps(inputs).encode()).hexdigest()
 
 
@@ -77,46 +87,105 @@ def options(target: Target | str) -> list[str]:
         "--generate-line-info",
         "--ptxas-options=--verbose",
         "--diag-suppress=177,186,550",  # unused variables, and unsigned values compared with zero
-        *(["--no-cache"] if version() >= (12, 9) else []),  # an answer from NVRTC's cache has no report
+        # An answer from NVRTC's cache has no report, and looking there initialises CUDA.
+        *(["--no-cache"] if version(target) >= (12, 9) else []),
     ]
 
 
-@functools.cache
-def version() -> tuple[int, int]:
-    _, major, minor = _nvrtc().nvrtcVersion()
-    return major, minor
+def version(target: Target | str | None = None) -> tuple[int, int]:
+    """Of the NVRTC that compiles for this target, or of the one that is tried first."""
+    return _nvrtc_for(None if target is None else find_target(target)).version
 
 
-@functools.cache
-def _nvrtc() -> Any:
+def why_unloadable(target: Target | str) -> str | None:
+    """None if there is an NVRTC for this target whose machine code the driver can load."""
     try:
-        from cuda.bindings import nvrtc
-
-        nvrtc.nvrtcVersion()  # the library itself loads at the first call
-    except (ImportError, RuntimeError, OSError) as error:
-        raise DeviceError(f"PTX, SASS and GPU runs need NVRTC, which did not load: {_INSTALL}") from error
-    return nvrtc
-
-
-def _checked(answer: tuple[Any, ...]) -> Any:
-    if answer[0] != _nvrtc().nvrtcResult.NVRTC_SUCCESS:
-        raise DeviceError(f"NVRTC failed with {answer[0].name}")
-    return answer[-1]
-
-
-def _output(program: Any, kind: str) -> bytes:
-    buffer = bytearray(_checked(getattr(_nvrtc(), f"nvrtcGet{kind}Size")(program)))
-    _checked(getattr(_nvrtc(), f"nvrtcGet{kind}")(program, buffer))
-    return bytes(buffer)
-
-
-def _failure(status: Any, log: str, source: CudaSource, target: Target) -> CompileError | DeviceError:
-    errors = [line for line in log.splitlines() if re.search(r"\b(error|fatal)\b", line)] or [status.name]
-    details = "".join(f"\n  {line.strip()}" for line in errors[:_MAX_ERROR_LINES])
-    if status != _nvrtc().nvrtcResult.NVRTC_ERROR_COMPILATION:
-        return DeviceError(
-            f"NVRTC {'.'.join(map(str, version()))} cannot compile for {target.name}:{details}"
+        nvrtc = _nvrtc_for(find_target(target))
+    except DeviceError as error:
+        return error.message
+    if (driver := toolkit.driver_major()) and nvrtc.version[0] > driver:
+        return (
+            f"the driver is for CUDA {driver}, and cannot load what {nvrtc} compiles for "
+            f"{find_target(target).name}: {_install(_majors()[0])}, or update the driver"
         )
+    return None
+
+
+class _Nvrtc:
+    def __init__(self, library: ctypes.CDLL) -> None:
+        self.library = library
+        library.nvrtcGetErrorString.restype = ctypes.c_char_p
+        major, minor, count = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
+        self.call("Version", ctypes.byref(major), ctypes.byref(minor))
+        self.call("GetNumSupportedArchs", ctypes.byref(count))
+        self.call("GetSupportedArchs", targets := (ctypes.c_int * count.value)())
+        self.version, self.targets = (major.value, minor.value), list(targets)
+
+    def __str__(self) -> str:
+        return "NVRTC {}.{}".format(*self.version)
+
+    def status_name(self, status: int) -> str:
+        return self.library.nvrtcGetErrorString(status).decode()
+
+    def call(self, name: str, *args: Any) -> None:
+        if status := getattr(self.library, f"nvrtc{name}")(*args):
+            raise DeviceError(f"NVRTC failed with {self.status_name(status)}")
+
+    def output(self, program: ctypes.c_void_p, kind: str) -> bytes:
+        self.call(f"Get{kind}Size", program, ctypes.byref(size := ctypes.c_size_t()))
+        self.call(f"Get{kind}", program, buffer := ctypes.create_string_buffer(size.value))
+        return buffer.raw
+
+    def text(self, program: ctypes.c_void_p, kind: str) -> str:
+        return self.output(program, kind).rstrip(b"\0").decode(errors="replace")
+
+
+def _strings(texts: Sequence[str]) -> ctypes.Array[ctypes.c_char_p]:
+    return (ctypes.c_char_p * len(texts))(*(text.encode() for text in texts))
+
+
+def _majors() -> list[int]:
+    """Best first. A driver loads machine code of its own major version and of earlier ones."""
+    driver = toolkit.driver_major() or max(_WHEELS)
+    return sorted(_WHEELS, key=lambda major: major > driver)
+
+
+@functools.cache
+def _load(major: int) -> _Nvrtc | None:
+    library = toolkit.load_nvrtc(major)
+    return _Nvrtc(library) if library else None
+
+
+def _installed() -> Iterator[_Nvrtc]:
+    return filter(None, map(_load, _majors()))
+
+
+def _install(major: int) -> str:
+    return f"pip install --upgrade {_WHEELS[major]}"
+
+
+def _nvrtc_for(target: Target | None) -> _Nvrtc:
+    for nvrtc in _installed():
+        if nvrtc.version >= _OLDEST and (target is None or target.version in nvrtc.targets):
+            return nvrtc
+    if (first := next(_installed(), None)) is None:
+        raise DeviceError(
+            f"PTX, SASS and GPU runs need NVRTC, which did not load: {_install(_majors()[0])} "
+            "(Linux and Windows only)"
+        )
+    if target and first.version >= _OLDEST:
+        raise DeviceError(f"{first} does not know {target.name}: {_install(max(_WHEELS))}")
+    raise DeviceError(f"{first} is older than {_OLDEST[0]}.{_OLDEST[1]}: {_install(_majors()[0])}")
+
+
+def _failure(
+    nvrtc: _Nvrtc, status: int, log: str, source: CudaSource, target: Target
+) -> CompileError | DeviceError:
+    errors = [line for line in log.splitlines() if re.search(r"\b(error|fatal)\b", line)]
+    shown = errors[:_MAX_ERROR_LINES] or [nvrtc.status_name(status)]
+    details = "".join(f"\n  {line.strip()}" for line in shown)
+    if status != _COMPILATION_ERROR:
+        return DeviceError(f"{nvrtc} cannot compile for {target.name}:{details}")
     places = re.findall(r"(\S+)\((\d+)\): error", log)
     loc = next(filter(None, (source.origin(file, int(line)) for file, line in places)), None)
     return CompileError(f"NVRTC rejected this kernel for {target.name}:{details}", loc)

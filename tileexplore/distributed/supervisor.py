@@ -172,10 +172,8 @@ class _Rank:
         return error
 
     def death(self) -> JobError:
-        place = self.place()
-        error = JobError(
-            f"rank {self.rank} died ({spawn.cause_of_death(self.process)}){place and ' '}{place}"
-        )
+        cause, place = spawn.cause_of_death(self.process), self.place()
+        error = JobError(f"rank {self.rank} died ({cause}){place and ' '}{place}")
         error.rank = self.rank
         return error
 
