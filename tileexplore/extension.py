@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import ast
 import linecache
+import sys
 import traceback
+from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any
 
 import tileexplore
+from tileexplore import course
 from tileexplore.errors import ArgumentError, CompileError, Location, TileError
 
 _MAGIC_FILE = "<magic-tile>"  # lang/notebook.py looks in the running cell for source under such a name
@@ -30,12 +33,26 @@ def load_ipython_extension(shell: Any) -> None:
 
     tile._ipython_magic_no_var_expand = True  # type: ignore[attr-defined]
     shell.register_magic_function(tile, "cell")
+    if _CourseModules not in sys.meta_path:
+        sys.meta_path.append(_CourseModules)
 
 
-def _display(compiled: Any) -> dict[str, Any]:
+class _CourseModules:
+    """What a lesson imports from beside it, for a notebook that was uploaded alone. It is asked last."""
+
+    @staticmethod
+    def find_spec(name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        file = course.source() / f"{name}.py"
+        return PathFinder.find_spec(name, [str(file.parent)]) if path is None and file.is_file() else None
+
+
+def _display(compiled: Any) -> Any:
     from tileexplore.views.show import show
 
-    return {**show(compiled)._repr_mimebundle_(), "text/plain": repr(compiled)}
+    bundle = show(compiled)._repr_mimebundle_()
+    forms = bundle[0] if isinstance(bundle, tuple) else bundle  # in Colab, metadata comes with it
+    forms["text/plain"] = repr(compiled)
+    return bundle
 
 
 def _short_traceback(error: TileError) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 import sys
 from collections.abc import Iterator
 from types import FrameType
@@ -22,16 +23,32 @@ def _history(shell: Any) -> list[str]:
     return shell.history_manager.input_hist_raw if shell.history_manager else []
 
 
+def _cell_number(shell: Any, filename: str, text: str) -> int | None:
+    """None if the name is no cell's."""
+    if hasattr(shell.compile, "format_code_name"):
+        label = shell.compile.format_code_name(filename)
+        return int(label[1].removeprefix("In[").removesuffix("]")) if label else None
+    # IPython 7 records a cell's name but not its number: it is the newest cell with this text.
+    if filename not in getattr(linecache, "_ipython_cache", ()):
+        return None
+    cells = list(enumerate(shell.history_manager.input_hist_parsed if shell.history_manager else []))
+    return next((n for n, cell in reversed(cells) if _is_same(cell, text)), shell.execution_count)
+
+
+def _is_same(cell: str, text: str) -> bool:
+    return cell.strip().splitlines() == text.strip().splitlines()
+
+
 def cell_of(filename: str, text: str) -> tuple[str, int] | None:
     """The label of the cell that was compiled under this name, and how many of its lines were dropped."""
     shell = _shell()
-    if shell is None or not (label := shell.compile.format_code_name(filename)):
+    if shell is None or (number := _cell_number(shell, filename, text)) is None:
         return None
-    number, history = int(label[1].removeprefix("In[").removesuffix("]")), _history(shell)
-    if number < len(history) and shell.transform_cell(history[number]).strip() == text.strip():
+    history = _history(shell)
+    if number < len(history) and _is_same(shell.transform_cell(history[number]), text):
         return f"Cell In[{number}]", _blank_lines(history[number])
     # A magic such as %%capture runs its body as a cell of its own.
-    under_magic = ((cell, offset) for cell, body, offset in _magic_bodies(shell) if body == text)
+    under_magic = ((cell, offset) for cell, body, offset in _magic_bodies(shell) if _is_same(body, text))
     return next(under_magic, (f"Cell In[{number}]", 0))
 
 

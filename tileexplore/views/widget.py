@@ -24,6 +24,10 @@ class ViewWidget(anywidget.AnyWidget):
         self._answer = answer
         self.on_msg(self._reply)
 
+    def display_metadata(self) -> dict[str, Any]:
+        """Colab draws a widget that is a cell's result only if this names its widget manager."""
+        return self._repr_mimebundle_()[1]
+
     def _reply(self, _widget: Any, question: dict[str, Any], _buffers: Any) -> None:
         try:
             reply = {"body": to_json(self._answer(question["body"]))}
