@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import pickle
 import queue
-import signal
 import subprocess
 import sys
 import tempfile
@@ -16,6 +15,7 @@ from contextlib import suppress
 from typing import IO, Any
 
 from tileexplore.errors import DeviceError
+from tileexplore.runtime import spawn
 from tileexplore.runtime.worker_child import read_message, write_message
 
 START_LIMIT = 120.0  # seconds for what is no candidate's fault: starting up, importing, copying data
@@ -104,13 +104,11 @@ class _Child:
 
     def _keep(self, started: queue.SimpleQueue[Any]) -> None:
         """Linux ends the child with the *thread* that started it, so this one lasts as long as the child."""
-        environment = child_environment()
         command = [sys.executable, "-P", "-m", "tileexplore.runtime.worker_child", str(os.getpid())]
         pipe = subprocess.PIPE
         try:
-            # In a session of its own, so that an interrupt is for the parent alone to act on.
-            process = subprocess.Popen(
-                command, stdin=pipe, stdout=pipe, stderr=self._log, env=environment, start_new_session=True
+            process = spawn.start(
+                command, stdin=pipe, stdout=pipe, stderr=self._log, env=spawn.child_environment()
             )
         except OSError as error:
             started.put(error)
@@ -133,7 +131,7 @@ class _Child:
         while True:
             with suppress(queue.Empty):
                 if (message := self._replies.get(timeout=_POLL)) is None:
-                    cause = cause_of_death(self.process)
+                    cause = spawn.cause_of_death(self.process)
                     raise WorkerError(f"the worker process died ({cause}){_tail(self._log)}")
                 return message
             if stop and stop.is_set():
@@ -142,28 +140,11 @@ class _Child:
                 raise WorkerError(f"it overran its time limit of {limit:g} s")
 
     def kill(self) -> None:
-        if self.process.poll() is None:
-            with suppress(OSError):
-                if hasattr(os, "killpg"):  # with whatever a baseline has started
-                    os.killpg(self.process.pid, signal.SIGKILL)
-                self.process.kill()
-        with suppress(subprocess.TimeoutExpired):
-            self.process.wait(10)  # until the GPU is free of it
+        spawn.kill(self.process)
         for file in (self.process.stdin, self._log):
             with suppress(OSError):
                 assert file
                 file.close()
-
-
-def child_environment() -> dict[str, str]:
-    """In which a child imports what this process would."""
-    path = os.pathsep.join(os.path.abspath(path) for path in sys.path)
-    return {**os.environ, "PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"}
-
-
-def cause_of_death(process: subprocess.Popen[bytes]) -> str:
-    code = process.returncode
-    return f"exit code {code}" if code >= 0 else str(signal.strsignal(-code)).lower()
 
 
 def _tail(log: IO[bytes]) -> str:

@@ -138,9 +138,11 @@ class View:
             "}\n})();</script>"
         )
 
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+    def _repr_mimebundle_(self, **_: Any) -> Any:
         forms: dict[str, Any] = {"text/plain": repr(self), "text/html": self.html()}
-        if find_spec("anywidget"):
-            model = {"version_major": 2, "version_minor": 1, "model_id": self.widget().model_id}
-            forms["application/vnd.jupyter.widget-view+json"] = model
-        return forms
+        if not find_spec("anywidget"):
+            return forms
+        model = {"version_major": 2, "version_minor": 1, "model_id": self.widget().model_id}
+        forms["application/vnd.jupyter.widget-view+json"] = model
+        metadata = self._widget.display_metadata()  # Colab draws nothing unless it names the widget manager
+        return (forms, metadata) if metadata else forms

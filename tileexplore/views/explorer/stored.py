@@ -5,12 +5,12 @@ from __future__ import annotations
 import base64
 import itertools
 import os
-import sys
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from math import prod
 
+from tileexplore.console import is_watched
 from tileexplore.views.explorer.controls import Control
 from tileexplore.views.explorer.report import Depth, Report
 from tileexplore.views.explorer.variants import Settings, Variants
@@ -101,7 +101,7 @@ def _finish(reports: Sequence[tuple[Report, Depth]]) -> None:
         for name in report.part_names(depth):
             report.part(name)
 
-    is_quiet = "ipykernel" not in sys.modules and not sys.stderr.isatty()
+    is_quiet = not is_watched()
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
     try:
         done = pool.map(make, *zip(*reports, strict=True))
