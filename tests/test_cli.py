@@ -70,6 +70,49 @@ def test_errors_are_one_line(no_gpu, capsys, arguments, message):
     assert message in output.err and output.err.count("\n") == 1 and not output.out
 
 
+@pytest.mark.parametrize(
+    ("error", "status", "message"),
+    [
+        (MemoryError(), 1, "tileexplore: out of memory\n"),
+        (PermissionError(13, "Denied", "a.txt"), 1, "tileexplore: cannot use 'a.txt': denied\n"),
+        (ImportError("failed to map"), 1, "tileexplore: a module did not load: failed to map\n"),
+        (BrokenPipeError(), 141, ""),
+    ],
+)
+def test_what_the_system_refuses_is_one_line(monkeypatch, capsys, error, status, message):
+    def fail(args):
+        raise error
+
+    monkeypatch.setattr(cli, "_docs", fail)
+    assert (cli.main(["docs"]), capsys.readouterr().err) == (status, message)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("docs >/dev/full", 1, "tileexplore: input or output failed: no space left on device\n"),
+        ("--version >/dev/full", 1, "tileexplore: input or output failed: no space left on device\n"),
+        ("docs nothing 2>/dev/full", 1, ""),
+        ("docs >&-", 0, ""),
+    ],
+)
+def test_output_that_cannot_be_written(line, status, message):
+    script = f'unset PYTHONUNBUFFERED; "$0" -m tileexplore {line}'
+    done = subprocess.run(["sh", "-c", script, sys.executable], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (status, message)
+
+
+def test_lab_says_where_it_cannot_write(monkeypatch, capsys, tmp_path):
+    pytest.importorskip("jupyterlab")
+    (tmp_path / "file").touch()
+    (tmp_path / course.FOLDER).symlink_to(tmp_path / course.FOLDER)
+    monkeypatch.setenv("JUPYTER_RUNTIME_DIR", str(tmp_path / "file" / "runtime"))
+    assert cli.main(["lab", str(tmp_path)]) == 1
+    first, second = capsys.readouterr().err.splitlines()
+    assert first.startswith("The course is not up to date") and "Set JUPYTER_RUNTIME_DIR" in second
+
+
 def test_doctor_is_content_without_a_gpu(no_gpu, capsys):
     assert cli.main(["doctor"]) == 0
     found = statuses(capsys.readouterr().out)

@@ -10,15 +10,62 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import tileexplore
 from tileexplore.errors import ArgumentError, TileError
+from tileexplore.files import PICTURES, as_path, check_output
+
+_PLOT = "comparison.png"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        try:
+            return _run(argv)
+        finally:
+            _flush(sys.stdout)
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # as under `| head`
+        return 141
+    except (TileError, OSError, MemoryError, ImportError) as error:
+        with suppress(OSError):
+            print(_explained(error), file=sys.stderr)
+        return 1
+    finally:
+        with suppress(OSError):
+            _flush(sys.stderr)
+
+
+def _flush(stream: TextIO | None) -> None:
+    if stream is None:  # it was closed before we started
+        return
+    try:
+        stream.flush()
+    except OSError:  # Python flushes once more as it ends, and would complain again
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        raise
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, TileError):
+        # An argument's error is about the command line, and not about the Python line that got it.
+        text = error.message if isinstance(error, ArgumentError) or error.loc is None else error
+        return f"{type(error).__name__}: {text}"
+    if isinstance(error, MemoryError):
+        return f"tileexplore: out of memory{str(error) and ': '}{error}"
+    if isinstance(error, OSError):
+        path = f"cannot use {str(error.filename)!r}: " if error.filename else "input or output failed: "
+        return f"tileexplore: {path}{error.strerror.lower() if error.strerror else error}"
+    # Short of memory, this is how loading a library fails.
+    return f"tileexplore: a module did not load: {error.__cause__ or error}"
+
+
+def _run(argv: Sequence[str] | None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # as stderr is: a label may hold any letter
     parser = argparse.ArgumentParser(prog="tileexplore", description="Understand and tune GPU tile kernels.")
@@ -27,20 +74,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for declare in (_declare_lab, _declare_report, _declare_bench, _declare_docs, _declare_doctor):
         declare(commands)
     args = parser.parse_args(argv)
-    try:
-        status = args.run(args)
-        sys.stdout.flush()
-        return status
-    except TileError as error:
-        # An argument's error is about the command line, and not about the Python line that got it.
-        text = error.message if isinstance(error, ArgumentError) or error.loc is None else error
-        print(f"{type(error).__name__}: {text}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 130
-    except BrokenPipeError:  # as under `| head`. Python flushes once more as it ends
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+    return args.run(args)
 
 
 def option(text: str) -> tuple[str, list[Any]]:
@@ -82,7 +116,7 @@ def _lab(args: argparse.Namespace) -> int:
         raise ArgumentError(f"expected a port from 0 to 65535, got {args.port}")
     if not importlib.util.find_spec("jupyterlab"):
         raise TileError("JupyterLab is missing: pip install jupyterlab")
-    root = args.directory.expanduser()
+    root = as_path(args.directory)
     try:
         root.mkdir(exist_ok=True)
     except OSError as error:
@@ -165,7 +199,7 @@ def _declare_bench(commands: Any) -> None:
     bench.add_argument("--column-major", nargs="+", default=[], metavar="TENSOR", help="such as B")
     bench.add_argument("--rounds", type=int, default=50, help="timed runs of each candidate (default: 50)")
     bench.add_argument("--no-torch-compile", action="store_true", help="leave out that slow baseline")
-    bench.add_argument("--save", metavar="FILE", help="write the results as JSON")
+    bench.add_argument("--save", metavar="FILE", help="write the results as .json")
     bench.add_argument("--csv", metavar="FILE", help="write the results as CSV")
     bench.add_argument(
         "--compare",
@@ -173,7 +207,7 @@ def _declare_bench(commands: Any) -> None:
         metavar="FILE",
         help="run what a results file holds again, or compare two files; exit with 1 on a regression",
     )
-    bench.add_argument("--plot", metavar="FILE", help="of the comparison (default: comparison.png)")
+    bench.add_argument("--plot", metavar="FILE", help=f"of the comparison (default: {_PLOT})")
     bench.add_argument(
         "--threshold",
         type=float,
@@ -191,7 +225,6 @@ def _describes_a_problem(args: argparse.Namespace) -> bool:
 def _check_bench(args: argparse.Namespace) -> None:
     """What is wrong is better said before the wait than after it."""
     from tileexplore.bench.storage import check_replaceable
-    from tileexplore.files import check_directory
 
     compared = len(args.compare or ())
     if compared > 2:
@@ -206,8 +239,10 @@ def _check_bench(args: argparse.Namespace) -> None:
         raise ArgumentError(f"--threshold must be a percentage from 0 to 1000, got {args.threshold:g}")
     if args.save:
         check_replaceable(args.save)
-    for path in filter(None, (args.csv, args.plot)):
-        check_directory(path)
+    if args.csv:
+        check_output(args.csv, ["csv"])
+    if compared:
+        check_output(args.plot or _PLOT, PICTURES)
 
 
 def _bench(args: argparse.Namespace) -> int:
@@ -232,7 +267,7 @@ def _bench(args: argparse.Namespace) -> int:
 
     comparison = compare.compare_results(old, new, args.threshold / 100)
     print(comparison, flush=True)
-    save_plot(comparison, plot := args.plot or "comparison.png")
+    save_plot(comparison, plot := args.plot or _PLOT)
     print(f"The plot is in {plot}.")
     return int(bool(comparison.regressions))
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -50,7 +51,7 @@ def first_notebook(folder: Path) -> Path | None:
 def update(folder: Path) -> Update:
     """Adds what is missing and refreshes what is untouched. It deletes nothing, and follows no link."""
     done = Update()
-    if folder.resolve() == source():
+    if os.path.realpath(folder) == str(source()):  # Path.resolve raises RuntimeError on a loop of links
         return done
     try:
         before = _recorded(folder / RECORD)

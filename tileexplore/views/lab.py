@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import secrets
+import tempfile
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from jupyter_core.paths import jupyter_runtime_dir
 from jupyter_server.services.kernels.kernelmanager import ServerKernelManager
 from traitlets.config import Config
+
+from tileexplore.errors import TileError
 
 
 class KernelManager(ServerKernelManager):
@@ -41,6 +45,15 @@ def settings(root: Path, notebook: Path | None) -> Config:
 
 def serve(config: Config) -> None:
     """In this process, so that the token is on no command line. `config` outranks the user's own files."""
+    try:  # Jupyter would log a traceback
+        Path(folder := jupyter_runtime_dir()).mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder) as probe:
+            probe.write(b" ")
+    except OSError as error:
+        raise TileError(
+            f"JupyterLab cannot write to {folder!r}: {str(error.strerror).lower()}. "
+            "Set JUPYTER_RUNTIME_DIR to another directory"
+        ) from None
     from jupyterlab.labapp import LabApp
 
     LabApp.initialize_server(config=config).start()

@@ -30,6 +30,7 @@ def report(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / "mine.py").write_text(COPY)
+    (tmp_path / "wide.py").write_text(COPY, "utf-16")
     (tmp_path / "script.py").write_text("import sys\nsys.exit(0)\n")
     (tmp_path / "broken.py").write_text("x = 1\nx / 0\n")
     return lambda line, *more: (main(["report", *line.split(), *more]), *capsys.readouterr())
@@ -70,11 +71,23 @@ def test_strict_passes_a_clean_kernel_from_a_file(report):
     assert "6 in fetch  X" in as_text(found)
 
 
+@pytest.mark.parametrize(("name", "encoding"), [("SAVED.Py", "utf-8-sig"), ("saved.pyw", "latin-1")])
+def test_a_file_as_windows_saves_it_reads_as_a_clean_one(report, tmp_path, name, encoding):
+    first = "# coding: latin-1" if encoding == "latin-1" else "#"
+    (tmp_path / name).write_text(f"{first}{COPY}# größe\n", encoding, newline="\r\n")
+    arguments = "--argument 64:int8 --argument 64:int8 --argument 0"
+    clean = report(f"mine.py:copy {arguments}")[1]
+    assert report(f"{name}:copy {arguments}")[:2] == (0, clean.replace("mine.py", name))
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
         ("gem", "expected a library kernel"),
         ("mine.py", "expected file.py:name"),
+        ("C:\\MINE.PY", "expected file.py:name"),
+        ("wide.py:copy", "save it as UTF-8"),
+        (f"{'long' * 99}.py:copy", "file name too long"),
         ("absent.py:copy", "expected a Python file"),
         ("mine.py:paste", "has no kernel 'paste'"),
         ("broken.py:x", "at line 2: ZeroDivisionError"),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import ast
-import importlib.util
 import itertools
 import json
 import re
@@ -12,12 +11,11 @@ import sys
 import traceback
 from contextlib import redirect_stdout
 from math import prod
-from pathlib import Path
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from tileexplore.errors import ArgumentError, TileError
-from tileexplore.files import check_output
+from tileexplore.files import as_path, check_output
 from tileexplore.kernels.registry import find_entry
 from tileexplore.runtime.kernel import Kernel
 from tileexplore.runtime.spec import spec
@@ -62,9 +60,9 @@ def report(args: argparse.Namespace) -> int:
 
 def _subject(args: argparse.Namespace) -> tuple[Kernel, list[Any]]:
     given = [_argument(text) for text in args.argument]
+    if _is_python(args.kernel):
+        raise ArgumentError(f"expected file.py:name, but {args.kernel!r} names no kernel")
     if ":" not in args.kernel:
-        if args.kernel.endswith(".py"):
-            raise ArgumentError(f"expected file.py:name, but {args.kernel!r} names no kernel")
         entry = find_entry(args.kernel)
         if given and (args.shape or args.dtype):
             raise ArgumentError("give either --argument, or --shape and --dtype")
@@ -92,24 +90,30 @@ def _argument(text: str) -> Any:
     raise ArgumentError(f"--argument must be a tensor such as 1024x1024:float16, or a number, got {text!r}")
 
 
+def _is_python(file: str) -> bool:
+    return file.lower().endswith((".py", ".pyw"))
+
+
 def _load(file: str, name: str) -> Kernel:
-    """Imports the file, so code under `if __name__ == "__main__"` does not run."""
-    path = Path(file).expanduser()
-    found = importlib.util.spec_from_file_location("__kernels__", path) if path.is_file() else None
-    if found is None or found.loader is None:
+    """Runs the file as a module, so code under `if __name__ == "__main__"` does not run."""
+    path = as_path(file).absolute()
+    if not _is_python(file) or not path.is_file():
         raise ArgumentError(f"expected a Python file, got {file!r}")
-    module = sys.modules[found.name] = importlib.util.module_from_spec(found)
+    if b"\0" in (text := path.read_bytes()):
+        raise ArgumentError(
+            f"{file} holds null bytes, as UTF-16 does, which Python refuses: save it as UTF-8"
+        )
+    module = sys.modules["__kernels__"] = ModuleType("__kernels__")
+    module.__file__ = str(path)
     sys.path.insert(0, str(path.resolve().parent))
     try:
         with redirect_stdout(sys.stderr):  # what the file prints must not spoil --json
-            found.loader.exec_module(module)
+            exec(compile(text, path, "exec", dont_inherit=True), vars(module))
     except TileError:
         raise
     except (Exception, SystemExit) as error:  # a script that exits must not pass --strict
         lines = [
-            frame.lineno
-            for frame in traceback.extract_tb(error.__traceback__)
-            if frame.filename == found.origin
+            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
         ]
         where = f", at line {lines[-1]}" if lines else ""
         raise TileError(f"{file} did not import{where}: {type(error).__name__}: {error}") from None
