@@ -5,7 +5,7 @@ INSTALLED := .venv/installed
 # Bytecode is written as modules are first used. Compiling all of torch and Jupyter up front takes minutes.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test lint docs notebooks install
+.PHONY: lab test test-oldest lint docs notebooks install
 
 # Containers often have only root. The server still listens on loopback alone, and asks for a token.
 lab: $(INSTALLED)
@@ -15,6 +15,22 @@ lab: $(INSTALLED)
 test: lint docs
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadscope --no-loadscope-reorder \
 		--nbval --nbval-current-env
+
+# Every dependency at its lower bound, with NVRTC 13 and then 12. Without torch's 5 GB: OLDEST_EXTRAS=cuda12.
+OLDEST ?= build/oldest
+OLDEST_EXTRAS ?= cuda12,torch
+OLDEST_PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(OLDEST)/bin/pytest -q
+test-oldest:
+	$(PYTHON) -m venv $(OLDEST)
+	$(PYTHON) tests/oldest.py > $(OLDEST)/constraints.txt
+	$(OLDEST)/bin/pip install --quiet --no-compile --constraint $(OLDEST)/constraints.txt \
+		--editable ".[$(OLDEST_EXTRAS)]" hypothesis pytest
+	TILEEXPLORE_THOROUGH=1 $(OLDEST_PYTEST) tests/test_colab.py
+	$(OLDEST_PYTEST) tests/test_cli.py tests/test_extension.py tests/lang/test_source.py \
+		tests/lang/test_arithmetic.py tests/layout/test_text.py tests/runtime tests/kernels/test_library.py \
+		tests/cuda/test_listing.py tests/views/test_figures.py tests/views/sweep tests/views/explorer/test_explorer.py
+	$(OLDEST)/bin/pip uninstall --quiet --yes nvidia-cuda-nvrtc
+	$(OLDEST_PYTEST) tests/cuda
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import linecache
 import re
 import sys
 
@@ -13,6 +14,13 @@ def copy(X, Y, *, N=64):
 """
 
 
+def as_ipython_7(compiler, monkeypatch):
+    """It keeps each cell's name, but not its number. `make test-oldest` runs the real one."""
+    if hasattr(compiler, "format_code_name"):
+        monkeypatch.delattr(type(compiler), "format_code_name")
+        monkeypatch.setattr(linecache, "_ipython_cache", compiler._filename_map, raising=False)
+
+
 @pytest.fixture
 def shell(tmp_path, monkeypatch):
     module = pytest.importorskip("IPython.core.interactiveshell")
@@ -21,6 +29,7 @@ def shell(tmp_path, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # the shell replaces it
     shell = module.InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
+    monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
     shell.display_formatter.active_types = shell.display_formatter.format_types
     shell.run = lambda cell: shell.run_cell(cell, store_history=True)
     shell.run("%load_ext tileexplore\nimport tileexplore as te\nx = te.spec(1024, te.float32)").raise_error()
@@ -40,6 +49,28 @@ def test_a_compile_error_points_at_the_kernel_and_the_call(shell, capsys):
     assert lines[0] == "  Cell In[2], line 4, in copy"
     assert set(lines[2].strip()) == {"^"}
     assert lines[3:] == ["  Cell In[3], line 2", "    copy.compile(x, x)"]
+
+
+@pytest.mark.parametrize("header", ["", "\n\n", "%%time\n", "%%capture\n", "%time pass\n"])
+def test_cells_keep_their_numbers_under_ipython_7(shell, monkeypatch, header):
+    as_ipython_7(shell.compile, monkeypatch)
+    shell.run("def helper(x):\n    return x.nothing")
+    shell.run(header + COPY.replace("(N,))", "helper(N))")).raise_error()
+    with pytest.raises(te.CompileError) as caught:
+        shell.ev("copy.compile(x, x)")
+    places = [(at.file, at.line) for at in caught.value.loc.chain()]
+    assert places[:2] == [("Cell In[2]", 2), ("Cell In[3]", 4 + header.count("\n"))]
+
+
+def test_a_lesson_finds_its_helpers_unless_the_user_has_others(shell, monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "path", [path for path in sys.path if not path.endswith("notebooks")])
+    monkeypatch.setitem(sys.modules, "course", None)  # so that it is put back
+    del sys.modules["course"]
+    shell.run("from course import check").raise_error()
+    del sys.modules["course"]
+    (tmp_path / "course.py").write_text("mine = 1")
+    sys.path.append(str(tmp_path))
+    shell.run("from course import mine").raise_error()
 
 
 def test_an_argument_error_cites_its_line_once(shell, capsys):

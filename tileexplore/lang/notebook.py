@@ -32,7 +32,8 @@ def _cell_number(shell: Any, filename: str, text: str) -> int | None:
     if filename not in getattr(linecache, "_ipython_cache", ()):
         return None
     cells = list(enumerate(shell.history_manager.input_hist_parsed if shell.history_manager else []))
-    return next((n for n, cell in reversed(cells) if _is_same(cell, text)), shell.execution_count)
+    cells += [(number, body) for number, body, _ in _magic_bodies(shell)]
+    return max((number for number, cell in cells if _is_same(cell, text)), default=shell.execution_count)
 
 
 def _is_same(cell: str, text: str) -> bool:
@@ -49,7 +50,8 @@ def cell_of(filename: str, text: str) -> tuple[str, int] | None:
         return f"Cell In[{number}]", _blank_lines(history[number])
     # A magic such as %%capture runs its body as a cell of its own.
     under_magic = ((cell, offset) for cell, body, offset in _magic_bodies(shell) if _is_same(body, text))
-    return next(under_magic, (f"Cell In[{number}]", 0))
+    number, offset = next(under_magic, (number, 0))
+    return f"Cell In[{number}]", offset
 
 
 def magic_bodies(filename: str) -> Iterator[tuple[str, str, int]]:
@@ -59,10 +61,10 @@ def magic_bodies(filename: str) -> Iterator[tuple[str, str, int]]:
     """
     shell = _shell()
     if shell is not None and filename.startswith(("<timed", "<magic", "<string")):
-        yield from _magic_bodies(shell)
+        yield from ((f"Cell In[{number}]", body, offset) for number, body, offset in _magic_bodies(shell))
 
 
-def _magic_bodies(shell: Any) -> Iterator[tuple[str, str, int]]:
+def _magic_bodies(shell: Any) -> Iterator[tuple[int, str, int]]:
     cells = list(enumerate(_history(shell)))
     frame: FrameType | None = sys._getframe()
     while frame:  # a cell that runs silently is not in the history
@@ -75,4 +77,4 @@ def _magic_bodies(shell: Any) -> Iterator[tuple[str, str, int]]:
             body = body.lstrip().partition("\n")[2]
         if body != cell:
             offset = cell.count("\n") - body.count("\n") + _blank_lines(body)
-            yield f"Cell In[{number}]", shell.transform_cell(body), offset
+            yield number, shell.transform_cell(body), offset
