@@ -29,6 +29,7 @@ from tileexplore.lang.arithmetic import (
     trunc,
     where,
 )
+from tileexplore.lang.disjoint import assert_disjoint
 from tileexplore.lang.explicit import barrier, copy_async, distribute, shared, wait
 from tileexplore.lang.loops import grid
 from tileexplore.lang.memory import atomic_add, atomic_max, atomic_min, gather, load, scatter, store
@@ -59,6 +60,7 @@ __all__ = [
     "arange",
     "argmax",
     "argmin",
+    "assert_disjoint",
     "atomic_add",
     "atomic_max",
     "atomic_min",

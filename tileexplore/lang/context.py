@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from tileexplore.errors import CompileError
 from tileexplore.ir.builder import Builder
@@ -39,6 +39,7 @@ class GraphBuilder(Builder):
         self.depth = 0
         self.is_closed = False  # while a helper is tried as plain Python
         self.mesh: MeshState | None = None
+        self.disjoint: list[tuple[Any, Any, list[Any]]] = []  # from te.assert_disjoint
 
     def append(self, op: Op) -> None:
         self.count += 1

@@ -14,6 +14,7 @@ from tileexplore.ir.types import ScalarType, TensorType
 from tileexplore.ir.verifier import verify
 from tileexplore.lang.calls import Inliner
 from tileexplore.lang.context import compiling
+from tileexplore.lang.disjoint import Disjoint, disjoint_pairs
 from tileexplore.lang.meshes import Hidden, MeshAxes, MeshState, Sharding
 from tileexplore.lang.pruning import prune, value_flows
 from tileexplore.lang.source import KernelSource, capture
@@ -37,6 +38,7 @@ class Graph:
     sources: tuple[KernelSource, ...]  # the kernel's, then each inlined helper's
     is_current: Callable[[], bool]  # whether all that was read from outside the kernel is unchanged
     hidden: tuple[Hidden, ...] = ()  # parameters after the kernel's own, which the runtime supplies
+    disjoint: tuple[Disjoint, ...] = ()  # arguments that may not share memory
 
 
 def build_graph(source: KernelSource, parameters: Sequence[Parameter], constants: Mapping[str, Any]) -> Graph:
@@ -63,6 +65,7 @@ def build_graph(source: KernelSource, parameters: Sequence[Parameter], constants
         inliner.guards.contents(tuple(chosen.values()))
         inliner.inline(source, source.node, variables | chosen)
     inliner.guards.seal()
+    disjoint = disjoint_pairs(builder, params)
     ops = prune(builder.ops)
     if mesh:
         mesh.keep_only(set(free_values(ops)))
@@ -75,7 +78,11 @@ def build_graph(source: KernelSource, parameters: Sequence[Parameter], constants
     if any(_reads_one_number(op) for op in walk(ops)):
         _check_grids(ops, _device_values(ops))
     return Graph(
-        module, tuple(inliner.sources.values()), inliner.guards.hold, tuple(mesh.hidden if mesh else ())
+        module,
+        tuple(inliner.sources.values()),
+        inliner.guards.hold,
+        tuple(mesh.hidden if mesh else ()),
+        disjoint,
     )
 
 

@@ -11,6 +11,7 @@ from tileexplore.ir.ops.mesh import synchronises
 from tileexplore.runtime import driver
 from tileexplore.runtime.arguments import Call
 from tileexplore.runtime.compiled import CompiledKernel
+from tileexplore.runtime.disjoint import check_disjoint
 from tileexplore.runtime.program import Plan
 from tileexplore.runtime.staging import on_host
 from tileexplore.runtime.tensors import as_arrays
@@ -26,6 +27,7 @@ def choose_target(call: Call) -> Target:
 def run(compiled: CompiledKernel, call: Call) -> Plan | None:
     """Gives the plan of a launch on tensors that live on the GPU."""
     call.check_tensors(compiled.written)
+    check_disjoint(compiled.graph.disjoint, call)
     if call.member:
         return call.member.run(compiled, call)
     backend = call.backend or compiled.backend

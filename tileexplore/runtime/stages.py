@@ -16,6 +16,7 @@ from tileexplore.ir.core import Op
 from tileexplore.ir.ops.mesh import synchronises
 from tileexplore.runtime import driver
 from tileexplore.runtime.arguments import Call
+from tileexplore.runtime.disjoint import check_disjoint
 from tileexplore.runtime.staging import host_copies, on_host
 from tileexplore.runtime.tensors import as_arrays
 from tileexplore.sim.reference import interpret
@@ -73,6 +74,7 @@ def check_stages(
     if not isinstance(seed, Integral):
         raise ArgumentError(f"seed must be a whole number, got {seed!r}")
     call.check_runnable(compiled.written)
+    check_disjoint(compiled.graph.disjoint, call)
     compiled.check_runnable()
     values: Sequence[Any] = call.values
     if call.device is not None:

@@ -13,6 +13,7 @@ from tileexplore.distributed.kernels.parts import (
     piece_origin,
     product,
 )
+from tileexplore.kernels.precision import expect_float
 
 
 def _a_block_for_each_sm(tensors: Any, given: Mapping[str, Any], target: Any) -> dict[str, int]:
@@ -43,8 +44,12 @@ def all_gather_gemm(
     expect_shape(B, "B", k, n)
     expect_shape(C, "C", ranks * m, n)
     expect_shape(gathered, "gathered", ranks * m, k)
-    begin(flags)
-    rows, columns, pieces = te.cdiv(ranks * m, BM), te.cdiv(n, BN), piece_count(A)
+    expect_float(C, "C")
+    te.assert_disjoint(gathered, A, B)
+    te.assert_disjoint(C, A, B, gathered)
+    begin(flags, A, B, C, gathered)
+    rows, pieces = te.cdiv(ranks * m, BM), piece_count(A)
+    columns = max(te.cdiv(n, BN), 1)  # even with no C to make, some block must wait for `gathered`
     senders, workers = min(SENDERS, pieces), min(BLOCKS - SENDERS, rows * columns)
     for block in te.grid(senders + workers if workers > 0 else 0):
         if block < senders:
@@ -74,7 +79,10 @@ def gemm_reduce_scatter(
     expect_shape(A, "A", ranks * m, B.shape[0])
     expect_shape(B, "B", A.shape[1], n)
     expect_shape(inbox, "inbox", ranks, m, n)
-    begin(flags)
+    expect_float(C, "C")
+    expect_float(inbox, "inbox")
+    te.assert_disjoint(inbox, A, B, C)
+    begin(flags, A, B, C, inbox)
     rows, columns = te.cdiv(m, BM), te.cdiv(n, BN)
     for step, i, j in te.grid(ranks, rows, columns):
         owner = (me + 1 + step) % ranks  # its own rows, which need no link, come last

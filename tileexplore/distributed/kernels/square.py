@@ -29,7 +29,10 @@ def _begin(A: Any, B: Any, C: Any, As: Any, Bs: Any, flags: Any) -> int:
     expect_shape(C, "C", A.shape[0], B.shape[1])
     expect_shape(As, "As", 2, *A.shape)
     expect_shape(Bs, "Bs", 2, *B.shape)
-    begin(flags)
+    te.assert_disjoint(As, A, B, Bs)
+    te.assert_disjoint(Bs, A, B)
+    te.assert_disjoint(C, A, B, As, Bs)
+    begin(flags, A, B, C, As, Bs)
     return side
 
 
