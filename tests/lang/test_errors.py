@@ -47,7 +47,7 @@ MISTAKES = {
     "«te.print(x, x)»": "one tile at a time, got 2",
     "«te.print(A)»": "cannot show the tensor A",
     "«te.softmax_online(x, x[:, 0])»": "top must be a number or have the shape (4, 1)",
-    "«te.softmax_online(x, scale=-1)»": "one number above 0, got -1",
+    "«te.softmax_online(x, scale=1e999)»": "one finite number, got inf",
     "«x[0] = 1»": "cannot be changed in place",
     "«te.sum(x, 2)»": "axis must be a compile-time integer from -2 to 1, got 2",
     "«te.max(x, x)»": "use te.maximum",
