@@ -3,6 +3,7 @@ import pytest
 from ml_dtypes import bfloat16
 
 import tileexplore as te
+from tests.kernels import exact
 from tests.kernels.attention_variants import expected_attention, windowed_attention
 from tests.passes.data import names_in
 from tests.passes.running import cases, thorough
@@ -51,6 +52,26 @@ def test_a_row_that_sees_no_key_is_zero(run):
     q[:], k[..., 0] = 1, -np.inf
     run(attention, q, k, v, o)
     assert not o.astype(np.float32).any()
+
+
+@cases("dtype", sm_90=["float16"], sm_80=["bfloat16"])
+def test_huge_scores(run, dtype):
+    """Each query has its own size of score. Keys tie in pairs that lie in different tiles."""
+    q, k, v, o = tensors((1, 1), 64, 300, 40, dtype)
+    largest = 15 if dtype == "float16" else 60
+    q[:], k[:] = 0, 0
+    q[0, 0, :, 0] = 2 ** np.linspace(0, largest, 64) * (-1) ** np.arange(64)
+    k[0, 0, :, 0] = 2.0**largest * (1 + np.arange(300) % 150 / 256)
+    run(attention, q, k, v, o)
+    assert_close(o, exact.attention(*(x.astype(np.float64) for x in (q, k, v))))
+
+
+def test_scores_that_share_a_large_offset():
+    q, k, v, o = tensors((1, 1), 24, 500, 3, np.float32)
+    q[..., 0], q[..., 1:] = 2.0 ** np.arange(24), 1
+    k[..., 0], k[..., 1:] = 1, np.rint(k[..., 1:])  # float32 holds each score
+    attention(q, k, v, o, BN=16, backend="reference")
+    np.testing.assert_allclose(o, exact.attention(*(x.astype(np.float64) for x in (q, k, v))), atol=1e-5)
 
 
 def test_a_users_sliding_window_gets_the_same_schedule(run):

@@ -8,6 +8,7 @@ Byte Q[n, k // 2] holds W[n, k] + 8, the even k in its low half. GROUP neighbour
 import math
 
 import tileexplore as te
+from tileexplore.kernels.precision import dot_dtype, expect_float
 
 PACKED = te.spec(("N", "K/2"), te.uint8)
 SCALES = te.spec(("N", "K/GROUP"), te.bfloat16)
@@ -48,6 +49,8 @@ def gemv_int4(
 ):
     """Y = W @ X."""
     _check(Q, S, X.shape[0], BK, GROUP)
+    te.assert_disjoint(Y, Q, S, X)
+    expect_float(Y, "Y")
     for i in te.grid(te.cdiv(Y.shape[0], BN)):
         sums = 0
         for k in range(0, X.shape[0], BK):
@@ -69,11 +72,15 @@ def gemm_int4(
     BN=128,
     BK=64,
 ):
-    """C = A @ W.T, with W rounded to A's dtype."""
+    """C = A @ W.T, with W rounded to A's dtype, or to bfloat16 if that has 8 bits."""
     _check(Q, S, A.shape[1], BK, GROUP)
+    te.assert_disjoint(C, A, Q, S)
+    expect_float(A, "A")
+    expect_float(C, "C")
+    operands = te.bfloat16 if A.dtype.itemsize == 1 else A.dtype
     for i, j in te.grid(te.cdiv(C.shape[0], BM), te.cdiv(C.shape[1], BN)):
-        acc = te.zeros((BM, BN), te.float32)
+        acc = te.zeros((BM, BN), dot_dtype(operands))
         for k in range(0, A.shape[1], BK):
-            w = _scaled(_unpacked(Q, j * BN, k, BN, BK), S, j * BN, k, BK, GROUP).astype(A.dtype)
-            acc = te.dot(te.load(A, (i * BM, k), (BM, BK)), w.T, acc)
+            w = _scaled(_unpacked(Q, j * BN, k, BN, BK), S, j * BN, k, BK, GROUP).astype(operands)
+            acc = te.dot(te.load(A, (i * BM, k), (BM, BK)).astype(operands), w.T, acc)
         te.store(C, (i * BM, j * BN), acc)

@@ -3,6 +3,7 @@
 """Matrix products."""
 
 import tileexplore as te
+from tileexplore.kernels.precision import expect_holds_sums, expect_int32_sums
 from tileexplore.kernels.tiles import gemm_tiles
 
 
@@ -18,7 +19,10 @@ def gemm(
     precision="full",
     swap=False,
 ):
-    """C = A @ B, summed as `te.dot` sums. The tensors may have any strides, and any dtype but float64."""
+    """C = A @ B, summed as `te.dot` sums. The tensors may have any strides."""
+    te.assert_disjoint(C, A, B)
+    expect_holds_sums(C, "C", A)
+    expect_int32_sums(A, B, A.shape[1])
     if swap:  # wgmma takes rows by the 64 but columns by the 8, so C.T = B.T @ A.T allows other tiles
         A, B, C, BM, BN = B.T, A.T, C.T, BN, BM
     for i, j in te.grid(te.cdiv(C.shape[0], BM), te.cdiv(C.shape[1], BN)):

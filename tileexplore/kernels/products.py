@@ -2,8 +2,10 @@
 # mypy: ignore-errors
 """Relatives of the GEMM: with a vector, with a split sum, in batches, and as a convolution."""
 
+import numpy as np
+
 import tileexplore as te
-from tileexplore.kernels.rows import widened
+from tileexplore.kernels.precision import dot_dtype, expect_holds_sums, expect_int32_sums, widened
 
 
 def _bf16(*sides):
@@ -20,10 +22,17 @@ def _product(A, B, i, j, steps, BM, BN, BK):
 @te.kernel
 def gemv(A: _bf16("M", "K"), X: _bf16("K"), Y: _bf16("M"), *, BM=2, BK=2048):
     """Y = A @ X. Each thread keeps its own sums, and they meet only at the end."""
+    te.assert_disjoint(Y, A, X)
+    expect_holds_sums(Y, "Y", A, X)
+    if Y.dtype in (te.int32, te.uint32):
+        expect_int32_sums(A, X, A.shape[1])
+    is_exact = not (A.dtype.is_float or X.dtype.is_float)
+    exact = te.float64 if Y.dtype.is_float else Y.dtype
     for i in te.grid(te.cdiv(A.shape[0], BM)):
         sums = 0
         for k in range(0, A.shape[1], BK):
-            sums += widened(te.load(A, (i * BM, k), (BM, BK))) * te.load(X, k, BK)
+            a, x = te.load(A, (i * BM, k), (BM, BK)), te.load(X, k, BK)
+            sums += a.astype(exact) * x.astype(exact) if is_exact else widened(a) * x
         te.store(Y, i * BM, te.sum(sums, axis=1))
 
 
@@ -32,6 +41,9 @@ def gemm_batched(
     A: _bf16("B", "M", "K"), B: _bf16("B", "K", "N"), C: _bf16("B", "M", "N"), *, BM=128, BN=128, BK=64
 ):
     """C[b] = A[b] @ B[b]."""
+    te.assert_disjoint(C, A, B)
+    expect_holds_sums(C, "C", A)
+    expect_int32_sums(A, B, A.shape[2])
     for b, i, j in te.grid(C.shape[0], te.cdiv(C.shape[1], BM), te.cdiv(C.shape[2], BN)):
         te.store(
             C[b], (i * BM, j * BN), _product(A[b], B[b], i, j, range(te.cdiv(A.shape[2], BK)), BM, BN, BK)
@@ -55,6 +67,12 @@ def gemm_split_k(
     """
     splits, steps = P.shape[0], te.cdiv(A.shape[1], BK)
     assert splits > 0, f"P must have room for 1 part or more, got the shape {P.shape}"
+    te.assert_disjoint(P, A, B)
+    te.assert_disjoint(C, P, unless_same=P[0])
+    parts = dot_dtype(A.dtype)
+    assert np.can_cast(parts, P.dtype), f"P must hold sums of {A.dtype}, which are {parts}, got {P.dtype}"
+    expect_holds_sums(C, "C", A)
+    expect_int32_sums(A, B, A.shape[1])
     for s, i, j in te.grid(splits, te.cdiv(C.shape[0], BM), te.cdiv(C.shape[1], BN)):
         own = range(steps * s // splits, steps * (s + 1) // splits)
         te.store(P[s], (i * BM, j * BN), _product(A, B, i, j, own, BM, BN, BK))
@@ -89,6 +107,9 @@ def conv2d(
     top, left = ((R - 1) // 2, (S - 1) // 2) if padding is None else (padding, padding)
     P, Q = (H + 2 * top - R) // stride + 1, (W + 2 * left - S) // stride + 1
     assert Y.shape[1:3] == (P, Q), f"Y must have {P} x {Q} pixels, got the shape {Y.shape}"
+    te.assert_disjoint(Y, X, F)
+    expect_holds_sums(Y, "Y", X)
+    expect_int32_sums(X, F, R * S * C)
     for row, q, k in te.grid(Y.shape[0] * P, te.cdiv(Q, BQ), te.cdiv(K, BK)):
         n, p = divmod(row, P)
         acc = 0

@@ -12,6 +12,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import tileexplore as te
+from tileexplore.kernels.precision import widened
 
 TILE = 4096  # short rows are stacked until a block has this many cells
 WIDTHS = (128, 1024, 4096, 8192)  # of the tiles that hold whole rows; the last is also that of a chunk
@@ -26,12 +27,16 @@ class Rows(NamedTuple):
     chunk: Callable  # the tile at one of those columns
 
 
-def widened(tile):
-    return tile if tile.dtype is te.float64 else tile.astype(te.float32)
-
-
 def reader(tensor, fill=0):
-    return lambda origin, shape: widened(te.load(tensor, origin, shape, fill))
+    """Reads tiles as floats, with `fill` past the end of a row."""
+
+    def read(origin, shape):
+        tile = widened(te.load(tensor, origin, shape, fill))
+        if fill == 0 or (tensor.dtype.is_float and tensor.dtype is not te.float8_e4m3fn):
+            return tile
+        return te.where(origin[1] + te.arange(shape[1]) < tensor.shape[1], tile, fill)  # it has no infinity
+
+    return read
 
 
 def for_rows(shape, read, body, tile, widths):

@@ -2,7 +2,10 @@
 # mypy: ignore-errors
 """Kernels whose results depend on the order of a row."""
 
+import numpy as np
+
 import tileexplore as te
+from tileexplore.kernels.precision import expect_holds, expect_holds_sums, widened_for
 from tileexplore.kernels.rows import TILE, WIDTHS, for_rows
 
 MATRIX = te.spec(("M", "N"), te.bfloat16)
@@ -11,15 +14,22 @@ LAST_INDEX = 2**32 - 1
 
 @te.kernel
 def cumsum(X: MATRIX, Y: MATRIX, *, TILE=TILE, WIDTHS=WIDTHS):
-    """Running sums along each row, in the dtype of `te.sum`."""
+    """Running sums along each row, in the dtype of `te.sum`, or in Y's if that is wider. Y may be X."""
+    te.assert_disjoint(Y, X, unless_same=X)
+    expect_holds_sums(Y, "Y", X)
+
+    def read(origin, shape):
+        tile = te.load(X, origin, shape)
+        return widened_for(Y, tile) if X.dtype.is_float or X.dtype.itemsize == 8 else tile
 
     def body(rows):
         before = 0
         for j in rows.columns:
-            te.store(Y, (rows.first, j), before + te.cumsum(rows.chunk(j), axis=1))
-            before += te.sum(rows.chunk(j), axis=1, keepdims=True)
+            chunk = rows.chunk(j)  # once, since the store may overwrite it
+            te.store(Y, (rows.first, j), before + te.cumsum(chunk, axis=1))
+            before += te.sum(chunk, axis=1, keepdims=True)
 
-    for_rows(X.shape, lambda origin, shape: te.load(X, origin, shape), body, TILE, WIDTHS)
+    for_rows(X.shape, read, body, TILE, WIDTHS)
 
 
 def _sortable(x):
@@ -46,6 +56,12 @@ def topk(
     assert X.dtype.itemsize <= 4 and X.dtype is not te.uint32, f"X must fit float32 or int32, got {X.dtype}"
     length, count = X.shape[1], V.shape[1]
     assert count <= length <= LAST_INDEX, f"expected K <= N < 2**32, got K = {count} and N = {length}"
+    assert I.dtype.is_integer, f"I must have an integer dtype, got {I.dtype}"
+    last = min(int(np.iinfo(I.dtype).max), LAST_INDEX)
+    assert length - 1 <= last, f"I is {I.dtype}, which holds columns up to {last}, but N = {length}"
+    expect_holds(V, "V", X)
+    te.assert_disjoint(V, X)
+    te.assert_disjoint(I, X, V)
 
     def keys(origin, shape):  # a value and its column in one number, so that no two are equal
         column = origin[1] + te.arange(shape[1])

@@ -45,6 +45,8 @@ def gemm_tiles(tensors: Mapping[str, Spec], given: Mapping[str, Any], target: Ta
     a, b, precision = tensors["A"], tensors["B"], given.get("precision", "full")
     if given.keys() & {"BM", "BN", "BK", "warps", "swap"}:
         return {}
+    if a.dtype is dtypes.float64:
+        return {"BM": 64, "BN": 64, "BK": 16}
     if a.dtype is dtypes.float32 and precision == "full":
         return {"BK": 16}
     depth = STEP_BYTES // a.dtype.itemsize
@@ -124,6 +126,8 @@ def attention_tiles(tensors: Mapping[str, Spec], given: Mapping[str, Any], targe
     """The largest tiles whose scores and output stay in registers."""
     batch, heads, queries, dim = tensors["Q"].sides
     dim = max(64, round_up(dim, 64))
+    if tensors["Q"].dtype is dtypes.float32:  # it runs on scalar multiply-adds, from twice the bytes
+        return {"BM": 64 if dim <= 128 else 32, "BN": 32, "BD": dim}
     if not target.uses_wgmma:
         return {"BM": 64, "BN": 64 if dim <= 128 else 32, "BD": dim}
 
