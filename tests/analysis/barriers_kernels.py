@@ -127,6 +127,15 @@ def scaled_operand(A, B, C):
         te.store(C, (0, 0), acc)
 
 
+@te.kernel
+def accumulate(A, B, C):
+    for _ in te.grid(1):
+        acc = te.load(C, (0, 0), (64, 64)).astype(te.float32)
+        for k in range(0, A.shape[1], 32):
+            acc = te.dot(te.load(A, (0, k), (64, 32)), te.load(B, (k, 0), (32, 64)), acc)
+        te.store(C, (0, 0), acc)
+
+
 def _pair(rows=96, columns=32):
     return [whole(rows, columns, dtype=np.float32), np.zeros((rows, columns), np.float32)]
 
@@ -159,6 +168,8 @@ INSERTED = {
     "tma-1": (gemm, _product(128), {**_TILES, "stages": 1}),
     "tma-3": (gemm, _product(128), {**_TILES, "stages": 3}),
     "tma-no-producer": (gemm, _product(128), {**_TILES, "stages": 2, "specialize": False}),
+    "tma-ldmatrix": (gemm, _product(), {**_TILES, "BM": 32, "stages": 2}),
+    "tma-in-place": (accumulate, _product(), {"stages": 2}),
     "scaled_operand": (scaled_operand, _product(), {"stages": 2}),
     "attention-sm_90": (plain.attend, _ATTENTION, {"BM": 64, "BN": 32, "D": 32, "stages": 2}),
 }

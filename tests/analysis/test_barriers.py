@@ -75,7 +75,60 @@ def test_a_mistake_is_named_and_its_fix_satisfies_the_simulator(name):
 def test_a_race_between_turns_is_found_though_these_arguments_make_one_turn():
     compiled = compile_lines(*MISTAKES["next turn"][0], rows=32)
     compiled(*arrays(32), backend="sim")
-    assert [each.line for each in findings(compiled)] == [5]
+    (found,) = findings(compiled)
+    assert (found.severity, found.line) == ("warning", 5) and "with other sizes" in found.message
+
+
+def loop_without_a_barrier(header, condition, *after):
+    body = [WRITE, f"if {condition}:", "    pass", "else:", f"    {BARRIER}", READ, BARRIER, *after]
+    return [*header, *("    " * sum(line.endswith(":") for line in header) + line for line in body)]
+
+
+@pytest.mark.parametrize(
+    ("header", "condition", "after"),
+    [
+        (["for j in range(40):"], "j == 21", []),
+        (["for j in range(X.shape[0]):"], "j == X.shape[0] // 2", []),
+        (["for j in range(5000):"], "j * j == 3001 * 3001", []),
+        (["for j in range(300, 0, -3):"], "j % 7 == 3 and j % 5 == 1 and j > 100", []),
+        (["for m in range(20):", "    for j in range(20):"], "m * 20 + j == 210", []),
+        (["c = 0", "for j in range(90):"], "c == 86", ["c += 2"]),
+        (["c = X.shape[0]", "while c > 0:"], "c == 50", ["c -= 1"]),
+    ],
+)
+def test_a_barrier_that_one_middle_iteration_lacks_is_an_error(header, condition, after):
+    lines = loop_without_a_barrier(header, condition, *after)
+    (found,) = findings(compile_lines(*lines))
+    assert (found.severity, found.loc.text.strip()) == ("error", READ)
+    never = loop_without_a_barrier(header, f"({condition}) and X.shape[0] < 0", *after)
+    assert not [each for each in findings(compile_lines(*never)) if each.severity != "note"]
+
+
+def test_a_race_between_two_far_iterations_is_found():
+    lines = [
+        "for j in range(200):",
+        "    if j == 60:",
+        f"        {WRITE}",
+        "    if j == 140:",
+        f"        {READ}",
+    ]
+    assert [(each.severity, each.line) for each in findings(compile_lines(*lines))] == [("error", 8)]
+    between = ["    if j == 100:", f"        {BARRIER}"]
+    assert not findings(compile_lines(*lines, *between))
+
+
+@pytest.mark.parametrize(
+    "outer", ["for i in te.grid(90):", "for i in range(90):\n      for _ in te.grid(1):"]
+)
+def test_a_barrier_that_one_middle_block_or_launch_lacks_is_an_error(outer):
+    body = ["S = te.shared((32, 32), X.dtype)", WRITE, "if i != 41:", f"    {BARRIER}", READ]
+    kernel = te.kernel(f"def k(X, Y):\n    {outer}\n" + "".join(f"        {line}\n" for line in body))
+    assert [each.severity for each in findings(kernel.compile(*arrays(), sync="manual"))] == ["error"]
+
+
+def test_indices_from_memory_may_keep_a_promise():
+    lines = ["S[int(X[0, 0]), 0] = 1", "te.store(Y, (0, 0), te.load(S, (int(X[0, 0]) * 2, 0), (1, 32)))"]
+    assert [each.severity for each in findings(compile_lines(*lines))] == ["warning"]
 
 
 def test_a_race_after_a_long_loop_is_found():

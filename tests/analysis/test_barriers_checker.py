@@ -2,6 +2,7 @@
 
 import ast
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from random import Random
 
@@ -15,7 +16,6 @@ from tests.passes.data import whole
 from tileexplore.analysis import barriers
 from tileexplore.analysis.barriers.checker import Checker
 from tileexplore.analysis.barriers.findings import describe
-from tileexplore.analysis.subject import Subject
 from tileexplore.ir.core import Constant, Region
 from tileexplore.kernels.registry import LIBRARY
 from tileexplore.passes.context import Context
@@ -54,14 +54,14 @@ def simulated_fault(compiled, module, arguments):
 
 
 ONE_OF_EACH = ("staged", "one_buffer", "carried_slot", "tree_sum", "counted")
-ONE_OF_EACH += ("rotate", "transpose", "cp_async-3", "tma-3", "scaled_operand")
+ONE_OF_EACH += ("rotate", "transpose", "cp_async-3", "tma-3", "tma-ldmatrix", "scaled_operand")
 
 
 @pytest.mark.parametrize("name", thorough_but(BY_HAND | INSERTED, *ONE_OF_EACH))
 def test_whatever_the_simulator_catches_the_checker_does(name):
     kernel, arguments, options = (BY_HAND | INSERTED)[name]
     compiled = kernel.compile(*arguments, **{"target": "sm_90"} | options)
-    module, subject = compiled.module("tile"), Subject(compiled.lowering)
+    module, subject = compiled.module("tile"), compiled.analysis
     intact = Checker(module)
     assert simulated_fault(compiled, module, arguments) is None
     assert (intact.hazards, intact.divergences, intact.needless) == ([], [], [])
@@ -72,11 +72,26 @@ def test_whatever_the_simulator_catches_the_checker_does(name):
             # The compiler's may be needed only by other arguments.
             assert name in INSERTED or not victim.loc.text.strip().startswith(("te.wait", "te.barrier"))
             continue
-        faults, checker = faults + 1, Checker(broken)
+        faults, checker = faults + 1, Checker(broken, subject.arguments)
         assert checker.hazards, f"{victim.name} of line {victim.loc.line}: {fault}"
         if fault.space != "global":
             assert any(each.severity == "error" and each.line for each in describe(subject, checker))
     assert faults
+
+
+@pytest.mark.parametrize(
+    ("name", "before"), [("tma-ldmatrix", "ring.release"), ("tma-in-place", "tile.barrier")]
+)
+def test_tma_may_overtake_a_read_that_no_proxy_fence_follows(name, before):
+    kernel, arguments, options = INSERTED[name]
+    compiled = kernel.compile(*arguments, target="sm_90", **options)
+    module = compiled.module("tile")
+    assert simulated_fault(compiled, module, arguments) is None and not Checker(module).hazards
+    fence = next(a for a, b in pairwise(module.walk()) if (a.name, b.name) == ("tile.proxy_fence", before))
+    broken = without(module, fence, {})
+    fault = simulated_fault(compiled, broken, arguments)
+    assert (fault.kind, [party.action for party in fault.parties]) == ("proxy-fence", ["reads", "writes"])
+    assert {(each.kind, each.earlier.name) for each in Checker(broken).hazards} == {("fence", "tile.load")}
 
 
 def test_the_checker_does_not_import_the_inserter():

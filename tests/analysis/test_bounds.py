@@ -56,6 +56,25 @@ def test_accesses_that_may_be_right_are_left_alone(statement):
     assert findings(compiled(statement), "bounds") == []
 
 
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "te.store(S, (0,), te.load(X, (i * 64 + 64,), (64,)))",
+        "te.store(S, (0,), te.load(X, (i * 64 - 64,), (64,)))",
+        "if Index[0] > 0: S[0] = X[5000]",
+        "S[0] = Index[X.shape[0] - 1]",
+        "te.store(S, (0,), te.gather(X, (te.arange(64) + 64,), te.arange(64) + 64 < X.shape[0]))",
+    ],
+)
+def test_a_miss_that_other_sizes_or_data_would_mend_is_no_error(statement):
+    assert [each.severity for each in findings(compiled(statement, size=64), "bounds")] == ["warning"]
+
+
+@pytest.mark.parametrize("guard", ["if X.shape[0] == 77:", "for _ in range(2000, X.shape[0]):"])
+def test_a_miss_that_never_runs_is_no_error(guard):
+    assert findings(compiled(f"{guard} S[0] = X[5000]"), "bounds") == []
+
+
 def test_an_empty_tensor_is_no_mistake():
     assert findings(compiled("S[0] = X[0]", size=0), "bounds") == []
 

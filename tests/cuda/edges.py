@@ -62,8 +62,6 @@ def mismatches(name, actual, expected):
         if name in APPROXIMATE:
             ulp = np.maximum(np.abs(wanted) * float(limits.eps), float(limits.smallest_subnormal))
             slack = ulp * (ULPS if expected.itemsize >= 4 else 1)
-            if name == "exp2":  # a GPU flushes what float32 holds only as a subnormal
-                slack = np.maximum(slack, 2.0**-126)
             same |= np.isfinite(wanted) & (np.abs(got - wanted) <= slack)
         elif name not in ("min", "max"):  # NumPy leaves open which zero these give
             same &= np.isnan(wanted) | (np.signbit(got) == np.signbit(wanted))

@@ -7,9 +7,10 @@ import pytest
 
 import tileexplore as te
 from tests.fuzz.generator import INPUTS, generate
-from tests.passes.data import assert_only_wgmma_reads_what_tma_writes
 from tests.passes.running import thorough
 from tileexplore.ir.verifier import verify
+from tileexplore.runtime.program import Program
+from tileexplore.sim.simulator import simulate
 
 CHOSEN = os.environ.get("TILEEXPLORE_FUZZ")
 SEEDS = range(*map(int, CHOSEN.split(":"))) if CHOSEN else [*range(15), *map(thorough, range(15, 25))]
@@ -22,12 +23,16 @@ def check(seed, backends):
     compiled = kernel.compile(*program.arguments(), **program.options)
     for step in compiled.lowering.steps("thread"):
         verify(step.module)
-    assert_only_wgmma_reads_what_tma_writes(compiled)
     if any(d.code == "shared-memory" and d.severity == "error" for d in compiled.diagnostics):
         pytest.skip("its tiles do not fit in shared memory")
     for backend in backends:
         arguments = program.arguments()
-        kernel(*arguments, backend=backend, **program.options)
+        if backend == "reference" or not compiled.proven_error(compiled.example):
+            kernel(*arguments, backend=backend, **program.options)
+        elif backend == "sim":  # a call refuses a load that only ever reads its fill, which must be right too
+            simulate(compiled.module("thread"), arguments)
+        else:
+            Program(compiled.module("thread")).run(arguments)
         for actual, wanted in zip(arguments[len(INPUTS) : -1], expected, strict=True):
             np.testing.assert_array_equal(actual.astype(np.float64), wanted.astype(np.float64), backend)
 

@@ -30,10 +30,3 @@ def names_in(compiled, stage="tile"):
 
 def notes_of(compiled, code):
     return [d.message for d in compiled.diagnostics if d.code == code]
-
-
-def assert_only_wgmma_reads_what_tma_writes(compiled):
-    ops = ops_of(compiled)
-    buffer_of = {op.result: op.args[0] for op in ops if op.name == "tile.slot"}
-    filled = {buffer_of[op.args[0]] for op in ops if op.name == "tma.load"}
-    assert not [op for op in ops if op.name == "tile.load" and buffer_of.get(op.args[0]) in filled]

@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.passes.data import assert_only_wgmma_reads_what_tma_writes
 from tileexplore.ir.verifier import verify
 
 PATHS = ("sm_80", "sm_90")
@@ -23,7 +22,6 @@ def _runner(place, every_pass=False):
         steps = compiled.lowering.steps("thread")
         for step in steps if every_pass else {step.stage: step for step in steps}.values():
             verify(step.module)
-        assert_only_wgmma_reads_what_tma_writes(compiled)
         kernel(*args, backend=backend, target=target, **options)
         return compiled
 

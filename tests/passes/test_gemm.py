@@ -163,4 +163,5 @@ def test_the_largest_tile_keeps_wgmma_asynchronous():
 def test_many_small_blocks_never_read_a_refilled_slot(columns):
     a, b, c = problem((2048, 2048, 2048), out=np.float32)
     gemm(a, b, c, BM=32, BN=columns, BK=32, stages=2, backend="cuda")
+    assert {"cp.bulk.load", "ldmatrix"} <= names_in(gemm.latest, "thread")
     assert_same(c, a.astype(np.float32) @ b.astype(np.float32))

@@ -91,6 +91,26 @@ def test_a_copy_ends_before_its_source_is_overwritten(signals):
     ]
 
 
+@pytest.mark.parametrize(
+    ("copies", "waits"),
+    [
+        (["copy(S[0], 0)", "copy(S[1], 1)", "copy(S[0], 2)"], 2),
+        (["for k in range(3): copy(S[k % 2], k)"], 2),
+        (["copy(S[1], 1)", "for k in range(0, 3, 2): copy(S[0], k)"], 2),
+        (["for k in range(2): copy(S[k], 2 - k)"], 1),
+        (["for j in range(2):", "    for k in range(2): copy(S[k], 3 - j - k)"], 2),
+    ],
+)
+def test_a_copy_waits_for_an_earlier_one_into_the_same_place_only(copies, waits):
+    lines = ["S = te.shared((2, 128), X.dtype)", "copy = lambda to, k: te.copy_async(to, X[k], (0,))"]
+    lines += [*copies, "te.store(Y, (0, 0), te.load(S, (0, 0), (2, 128)))"]
+    kernel = te.kernel("def k(X, Y):\n  for _ in te.grid(1):\n" + "".join(f"    {x}\n" for x in lines))
+    x, y = whole(4, 128, dtype=np.float32), poisoned(2, 128)
+    kernel(x, y, backend="sim")
+    assert_same(y, x[[2, 1]])
+    assert [op.name for op in ops_of(kernel.latest)].count("tile.wait") == waits
+
+
 @te.kernel
 def stale(T, Y, *, reads_whole):
     first = te.load(dist.whole(T) if reads_whole else T, 0, 32)

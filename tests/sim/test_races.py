@@ -217,6 +217,7 @@ def ring(without="", expected=128):
     def consume(index):
         step("mbarrier.wait", k.at("full"), index % 2, label="wait for full")
         k.store("out", index * 32 + k.tid, k.load("slot", k.tid * 4))
+        step("fence.proxy.async", label="fence after the read")
         step("bar.warp.sync")
         with k.elected():
             step("mbarrier.arrive", k.at("empty"), label="release")
@@ -241,6 +242,7 @@ def test_a_ring_runs():
         ("mbarrier.init", ["mbarrier"]),
         ("wait for empty", ["race", "mbarrier"]),
         ("wait for full", ["race", "mbarrier", "uninitialized"]),
+        ("fence after the read", ["proxy-fence"]),
         ("bar.warp.sync", ["race"]),
         ("expect", ["deadlock"]),
         ("release", ["deadlock"]),

@@ -1,16 +1,19 @@
 """The `bounds` diagnostic: windows and indices that provably miss their tensor.
 
-Such an access is harmless, since it reads the fill or is dropped. That is why it goes unnoticed.
+Such an access reads the fill or is dropped, which is why it goes unnoticed. Those that `misses` proves to
+be mistakes are errors. The rest come from a sample of this call's blocks and iterations.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from tileexplore.analysis.lanes import inside
+from tileexplore.analysis.misses import Miss, Misses
 from tileexplore.analysis.subject import Subject
 from tileexplore.analysis.visits import COPY_OPS, INDEXED_OPS, Visit
 from tileexplore.analysis.words import once_a_line
@@ -26,7 +29,28 @@ class _Miss(NamedTuple):
 
 
 def bounds_diagnostics(subject: Subject) -> list[Diagnostic]:
-    return once_a_line([*_windows(subject), *_indexed(subject)])
+    sampled = once_a_line([*_windows(subject), *_indexed(subject)])
+    (graph,) = subject.lowering.at("graph").region.ops
+    errors = []
+    for error in map(_error, Misses(graph).find(subject.arguments)):
+        # A sample that says the same has the very numbers.
+        alike = [each for each in sampled if (each.loc, each.tile, each.excess) == (error.loc, error.tile, 2)]
+        errors.append(replace(alike[0], severity="error") if alike else error)
+    return once_a_line([*errors, *sampled])
+
+
+def _error(miss: Miss) -> Diagnostic:
+    op, tensor, axis, _, extent = miss.reach
+    name, words = tensor.name or "the shared tile", _words(*miss.starts[:2], extent, axis, miss.size)
+    message = f"this access lies outside {name}: {words}, so those cells {_effect(op)}"
+    return Diagnostic("bounds", "error", message, op.loc, name, excess=2)
+
+
+def _words(low: int, high: int, extent: int, axis: int, size: int) -> str:
+    first = high if high < 0 else low
+    cells = f"index {first}" if extent == 1 else f"{first}:{first + extent}"
+    has = "starts at 0" if high < 0 else f"has {size} cells"
+    return f"it takes {cells}{'' if low == high else ' or beyond'} on axis {axis}, which {has}"
 
 
 def _miss(subject: Subject, op: Op, window: Window, visit: Visit) -> _Miss | None:
@@ -41,13 +65,7 @@ def _miss(subject: Subject, op: Op, window: Window, visit: Visit) -> _Miss | Non
         if size == 0:
             return None
         if high < 0 or low + side > size:
-            first = high if high < 0 else low
-            cells = f"index {first}" if side == 1 else f"{first}:{first + side}"
-            cells += "" if low == high else " or beyond"
-            has = "starts at 0" if high < 0 else f"has {size} cells"
-            misses.append(
-                _Miss(high + side <= 0 or low >= size, f"it takes {cells} on axis {axis}, which {has}")
-            )
+            misses.append(_Miss(high + side <= 0 or low >= size, _words(low, high, side, axis, size)))
     return max(misses, key=lambda miss: miss.wholly, default=None)
 
 
@@ -75,11 +93,11 @@ def _windows(subject: Subject) -> Iterator[Diagnostic]:
         if worst is None or not (worst.wholly or is_shared):
             continue
         is_useless = all(miss and miss.wholly for miss, _ in misses)
-        severity: Severity = "error" if is_useless else "warning" if is_shared else "note"
+        severity: Severity = "warning" if is_useless or is_shared else "note"
         name = (subject.tile_name(tensor) or "the shared tile") if is_shared else tensor.name
         how = "lies outside" if is_useless else "at times lies outside" if worst.wholly else "runs past"
         message = f"this access {how} {name}: {worst.words}, so those cells {_effect(op)}"
-        yield Diagnostic("bounds", severity, message, op.loc, name)
+        yield Diagnostic("bounds", severity, message, op.loc, name, excess=1 + is_useless)
 
 
 def _indexed(subject: Subject) -> Iterator[Diagnostic]:
@@ -101,4 +119,4 @@ def _indexed(subject: Subject) -> Iterator[Diagnostic]:
                     f"every index lies outside {name}: they run from {low} to {high} on axis {axis}, "
                     f"which has {size} cells, so those cells {_effect(op)}"
                 )
-                yield Diagnostic("bounds", "error", message, op.loc, name)
+                yield Diagnostic("bounds", "warning", message, op.loc, name, excess=2)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
+from tileexplore.analysis.asserts import assert_diagnostics
 from tileexplore.analysis.banks import BankReport, bank_reports
 from tileexplore.analysis.barriers.findings import barrier_diagnostics
 from tileexplore.analysis.bounds import bounds_diagnostics
@@ -64,6 +65,7 @@ class Analysis(Subject):
 
 
 CHECKS: tuple[Callable[[Analysis], Iterable[Diagnostic]], ...] = (
+    assert_diagnostics,
     limit_diagnostics,
     lambda analysis: conflict_diagnostics(analysis, analysis.banks),
     lambda analysis: coalescing_diagnostics(analysis, analysis.sectors),

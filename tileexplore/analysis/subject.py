@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tileexplore.analysis.barriers.checker import Checker
 from tileexplore.analysis.visits import Visit, Visits
 from tileexplore.ir.core import Op, Value, definitions, users
 from tileexplore.ir.host import Placement
@@ -39,6 +40,7 @@ class Subject:
         self.module = lowering.at("tile")
         *self.functions, host = self.module.region.ops
         self.sources, self.constants = sources, constants or {}
+        self.has_arguments = arguments is not None
         given = [_example(param) for param in host.region.params] if arguments is None else arguments
         self.arguments = [
             np.asarray(argument, param.dtype.dtype) if param.is_scalar else argument
@@ -61,6 +63,10 @@ class Subject:
     @cached_property
     def visits(self) -> Visits:
         return Visits(self.module, self.arguments, *self._limits)
+
+    @cached_property
+    def checker(self) -> Checker:
+        return Checker(self.module, self.arguments)
 
     def ops(self, *names: str) -> Iterator[tuple[Op, Op]]:
         """Each op with one of these names, after its function."""

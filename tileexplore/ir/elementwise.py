@@ -4,6 +4,7 @@ Operands share one dtype, except the condition of a select and the operand of a 
 NumPy's, with these points pinned where NumPy leaves them to the platform:
 - 16-bit and 8-bit floats compute in float32, and round after each op;
 - a float becomes an integer by truncation, saturating, with NaN as 0;
+- a float32 `exp2`, and a float32 atomic add to global memory, flush subnormals to zero, as the GPU's do;
 - integers wrap; `//` and `%` by zero give 0; a negative integer exponent gives 0 (1 and -1 aside).
 """
 
@@ -24,6 +25,7 @@ ANY, NUMBER, FLOAT, INTEGER, BITS = (
     "int uint",
     "bool int uint",
 )
+_LEAST_NORMAL = np.finfo(np.float32).smallest_normal
 
 
 class Elementwise(NamedTuple):
@@ -48,6 +50,14 @@ def _power(base: Any, exponent: Any) -> Any:
 def _multiply_add(a: Any, b: Any, c: Any) -> Any:
     # float64 holds a product of float32 exactly, so this rounds once, as the hardware does.
     return a.astype(np.float64) * b + c if a.dtype == np.float32 else a * b + c
+
+
+def _flushed(a: Any) -> Any:
+    return np.where(np.abs(a) < _LEAST_NORMAL, np.copysign(np.float32(0), a), a)
+
+
+def _exp2(a: Any) -> Any:
+    return _flushed(np.exp2(a)) if a.dtype == np.float32 else np.exp2(a)
 
 
 ELEMENTWISE: dict[str, Elementwise] = {
@@ -82,7 +92,7 @@ ELEMENTWISE: dict[str, Elementwise] = {
     "arith.cast": Elementwise(1, ANY, np.asarray, "a in the result's dtype"),
     "arith.bitcast": Elementwise(1, NUMBER, np.asarray, "the bits of a, read as a dtype of equal size"),
     "math.exp": Elementwise(1, FLOAT, np.exp, "e ** a"),
-    "math.exp2": Elementwise(1, FLOAT, np.exp2, "2 ** a"),
+    "math.exp2": Elementwise(1, FLOAT, _exp2, "2 ** a; 0 where float32 holds that only as a subnormal"),
     "math.expm1": Elementwise(1, FLOAT, np.expm1, "e ** a - 1"),
     "math.log": Elementwise(1, FLOAT, np.log, "the natural logarithm"),
     "math.log2": Elementwise(1, FLOAT, np.log2, "the logarithm to base 2"),
@@ -119,6 +129,20 @@ def cast(values: Any, dtype: DType) -> Any:
         if dtype.is_narrow_float:
             values = values.astype(np.float32, copy=False)
         return values.astype(dtype.dtype, copy=False)
+
+
+def combine_at(how: str, array: Any, places: Any, values: Any, is_global: bool) -> None:
+    """Atomic updates, one after another. `places` are a tuple of index arrays, and may repeat."""
+    function: Any = ELEMENTWISE[f"arith.{how}"].function
+    with np.errstate(all="ignore"):
+        if how == "add" and is_global and array.dtype == np.float32:
+            # Sums of numbers above this are whole multiples of the least normal one.
+            sizes = np.abs(np.append(array[places], values))
+            if ((sizes > 0) & (sizes < _LEAST_NORMAL * 2**24)).any():
+                for *place, value in zip(*places, values, strict=True):
+                    array[tuple(place)] = _flushed(_flushed(array[tuple(place)]) + _flushed(value))
+                return
+        function.at(array, places, values)
 
 
 def evaluate(name: str, operands: Sequence[Any], dtype: DType) -> Any:

@@ -6,6 +6,14 @@
 
 It tracks what the block has touched since its last barrier. TMA rings have mbarriers of their own,
 and under sync="manual" the user's buffers are the user's business.
+
+TMA and wgmma reach memory through the asynchronous proxy, which neither a barrier nor an mbarrier orders
+with a thread's own accesses. So a proxy fence follows a write that they will read, and a read that TMA
+will overwrite:
+
+    %x = tile.load %stage, ...        %x = tile.load %stage, ...
+    ring.release %ring         ->     tile.proxy_fence
+                                      ring.release %ring
 """
 
 from __future__ import annotations
@@ -41,24 +49,38 @@ class Touch(NamedTuple):
 
 
 class Part(NamedTuple):
-    """Index (base + offset) % modulus of a buffer's first axis; or, with no offset, any of the buffer."""
+    """Index (base + offset) % modulus of a buffer's first axis; or, with no offset, any of the buffer.
+
+    With a `step`, `base` is a loop's index, and this stands for every earlier iteration.
+    """
 
     buffer: Value
     base: Value | None = None
     offset: int | None = None
     modulus: int = 0  # 0 for none
+    step: int = 0
 
-    def may_meet(self, other: Part) -> bool:
-        if self.offset is None or other.offset is None or self._replace(offset=other.offset) != other:
-            return self.buffer is other.buffer
-        return (self.offset - other.offset) % self.modulus == 0 if self.modulus else self == other
+    def may_meet(self, earlier: Part) -> bool:
+        is_alike = (self.buffer, self.base, self.modulus) == (earlier.buffer, earlier.base, earlier.modulus)
+        if self.offset is None or earlier.offset is None or not is_alike:
+            return self.buffer is earlier.buffer
+        ahead = earlier.offset - self.offset
+        if earlier.step:
+            return ahead % earlier.step == 0 and ahead // earlier.step > 0
+        return ahead % self.modulus == 0 if self.modulus else ahead == 0
+
+    def after_iteration(self, loop: Op) -> Part:
+        is_index = loop.name == "scf.for" and self.base is loop.region.params[0] and not self.modulus
+        if is_index and isinstance(step := loop.args[2], Constant):
+            return self._replace(step=step.value)
+        return Part(self.buffer) if self.base else self
 
 
 @dataclass(frozen=True)
 class State:
     touched: frozenset[Touch] = frozenset()
     copying: frozenset[Part] = frozenset()  # the targets of copies that no wait has followed
-    unfenced: frozenset[Value] = frozenset()  # written by threads, and not yet visible to TMA and wgmma
+    unfenced: frozenset[Value | int] = frozenset()  # TMA or wgmma must not use these before a proxy fence
     sources: frozenset[Value | int] = frozenset()  # what the user's copies are reading, if it can change
 
     def __or__(self, other: State) -> State:
@@ -83,7 +105,12 @@ class _Inserter:
         self.written = written_storage(function.region.ops)
         self.changing = changing_storage(function)
         ops = list(walk(function.region.ops))
-        self.skipped = {root_buffer(op.args[0], self.defined_by) for op in ops if op.name == "tma.load"}
+        fills = [op for op in ops if op.name == "tma.load"]
+        self.tma_rings: dict[Value | int, Value] = {
+            root_buffer(op.args[0], self.defined_by): op.args[2] for op in fills
+        }
+        self.stored_by_tma = {storage(op.args[1]) for op in ops if op.name == "tma.store"}
+        self.skipped = set(self.tma_rings)
         if function.attrs["sync"] == "manual":
             self.skipped |= {op.result for op in ops if op.attrs.get("user")}
         self.read_by_hardware = {buffer for op in ops for buffer in self.hardware_reads(op)}
@@ -94,6 +121,25 @@ class _Inserter:
 
     def hardware_reads(self, op: Op) -> list[Value]:
         return self.buffers(op.args) if op.name in ("tile.mma", "tma.store") else []
+
+    def before_tma(self, op: Op) -> set[Value | int]:
+        """What threads touch in this op, and TMA will overwrite."""
+        if op.name.startswith("tma."):
+            return set()
+        tensors = [op.args[at] for at in (OPS[op.name].reads, OPS[op.name].writes) if at is not None]
+        places = (storage(t) if t.is_global else root_buffer(t, self.defined_by) for t in tensors)
+        return {place for place in places if place in self.tma_rings or place in self.stored_by_tma}
+
+    def fences(self, op: Op, state: State, has_barrier: bool) -> list[Op]:
+        """Those that go before the op, and before its barrier. A release has its own order."""
+        shared = has_barrier and not self.read_by_hardware.isdisjoint(state.unfenced)
+        if op.name == "ring.release":
+            shared = any(self.tma_rings.get(place) is op.args[0] for place in state.unfenced)
+        fences = [Op("tile.proxy_fence", loc=op.loc)] * shared
+        # After a cluster's sum, the store is another block's.
+        if op.name in ("tma.store", "cluster.sum") and not self.stored_by_tma.isdisjoint(state.unfenced):
+            fences.append(Op("tile.proxy_fence", attrs={"space": "global"}, loc=op.loc))
+        return fences
 
     def touches(self, op: Op) -> list[Touch]:
         if op.name == "tile.mma":
@@ -152,7 +198,7 @@ class _Inserter:
 
     def needs_wait(self, op: Op, state: State) -> bool:
         """Whether the op uses the buffer of one of the user's copies in flight, or lets its source change."""
-        if op.name not in WINDOW_OPS or op.args[0].space != "shared":
+        if op.name not in (*WINDOW_OPS, "tile.cp_async") or op.args[0].space != "shared":
             if not state.sources or op.regions:
                 return False
             return op.name in _RELEASING or not state.sources.isdisjoint(written_storage([op]))
@@ -180,9 +226,10 @@ class _Inserter:
                     "barrier", "the compiler added a te.wait() here, for a copy still in flight", op
                 )
                 emit(Op("tile.wait", attrs={"inserted": True}, loc=op.loc))
-            if self.needs_barrier_first(op, state) or (waits and op.name in _RELEASING):
-                if state.unfenced:
-                    emit(Op("tile.proxy_fence", loc=op.loc))
+            has_barrier = self.needs_barrier_first(op, state) or (waits and op.name in _RELEASING)
+            for fence in (fences := self.fences(op, state, has_barrier)):
+                emit(fence)
+            if has_barrier or (fences and op.name != "ring.release"):
                 emit(Op("tile.barrier", attrs={"inserted": True}, loc=op.loc))
             emit(op)
         return result, state
@@ -190,8 +237,9 @@ class _Inserter:
     def after(self, op: Op, state: State) -> State:
         if op.name == "tile.barrier":
             return replace(state, touched=frozenset())
-        if op.name == "tile.proxy_fence" and "space" not in op.attrs:
-            return replace(state, unfenced=frozenset())
+        if op.name == "tile.proxy_fence":
+            in_global = state.unfenced & self.stored_by_tma
+            return replace(state, unfenced=state.unfenced - in_global if op.attrs.get("space") else in_global)
         if op.name == "mesh.copy" and not op.attrs["blocking"]:  # the user says when it must be complete
             return state
         touches = set(self.touches(op))
@@ -209,7 +257,8 @@ class _Inserter:
         elif op.name == "ring.wait":
             touches = {Touch(buffer, "write") for buffer in self.ring_buffers(op)}
         written = {touch.place for touch in touches if touch.kind != "read"}
-        return state | State(frozenset(touches), unfenced=frozenset(self.read_by_hardware & written))
+        unfenced = written & self.read_by_hardware | self.before_tma(op)
+        return state | State(frozenset(touches), unfenced=frozenset(unfenced))
 
     def ring_buffers(self, wait: Op) -> list[Value]:
         slots = (
@@ -239,7 +288,7 @@ class _Inserter:
 def _next_turn(state: State, loop: Op) -> State:
     """Origins differ from turn to turn; and different tiles of a grid do not share global memory."""
     kept = (t for t in state.touched if not is_tile_loop(loop) or getattr(t.place, "space", None) == "shared")
-    copying = frozenset(Part(part.buffer) if part.base else part for part in state.copying)
+    copying = frozenset(part.after_iteration(loop) for part in state.copying)
     touched = (touch if touch.owners == _ATOMICALLY else touch._replace(owners=None) for touch in kept)
     return replace(state, touched=frozenset(touched), copying=copying)
 

@@ -18,6 +18,7 @@ class Context:
     notes: list[Diagnostic] = field(default_factory=list)
     reasons: dict[Value, str] = field(default_factory=dict)  # why each tile or buffer got its layout
     fusion: Record = field(default_factory=Record)
+    most_stages: dict[int, int] = field(default_factory=dict)  # by grid, where more were found not to fit
 
     def note(self, code: str, message: str, op: Op, tile: str = "", severity: Severity = "note") -> None:
         diagnostic = Diagnostic(code, severity, message, op.loc, tile or None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from tileexplore.diagnostics import Diagnostic
@@ -94,6 +95,7 @@ PASSES: tuple[tuple[str, str, Pass], ...] = (
     ("thread", "saturate", _each(merge_saturation, "thread.func")),
     ("thread", "hoist", _each(hoist, "thread.func")),
 )
+_SCHEDULE, _ALLOCATE = (1 + [name for _, name, _ in PASSES].index(name) for name in ("schedule", "allocate"))
 
 
 class Step(NamedTuple):
@@ -115,16 +117,40 @@ class Lowering:
         """The front end's result and every pass's, to the end of a stage."""
         count = 1 + sum(STAGES.index(of) <= STAGES.index(stage) for of, _, _ in PASSES)
         with self._lock:
-            for of, name, run in PASSES[len(self._steps) - 1 : count - 1]:
-                module = self._steps[-1].module
-                try:
-                    self._steps.append(Step(name, of, run(module, self._context)))
-                except RecursionError:
-                    message = f"a chain of values is too long for the {name} pass to follow"
-                    raise CompileError(
-                        f"{message}; loop with range, which stays a loop", module.loc
-                    ) from None
+            if len(self._steps) <= _SCHEDULE < count:
+                self._fit_stages()
+            self._run_to(count)
         return self._steps[:count]
+
+    def _run_to(self, count: int) -> None:
+        for of, name, run in PASSES[len(self._steps) - 1 : count - 1]:
+            module = self._steps[-1].module
+            try:
+                self._steps.append(Step(name, of, run(module, self._context)))
+            except RecursionError:
+                message = f"a chain of values is too long for the {name} pass to follow"
+                raise CompileError(f"{message}; loop with range, which stays a loop", module.loc) from None
+
+    def _fit_stages(self) -> None:
+        """Only `allocate` knows what a block needs. If a default is too much, schedules again with less."""
+        self._run_to(_SCHEDULE)
+        notes, limit = list(self._context.notes), self.target.shared_bytes_per_block
+        while self.options.stages is None:
+            try:
+                self._run_to(_ALLOCATE + 1)
+            except CompileError:  # it is raised again for whoever asks for that stage
+                return
+            *functions, _ = (function.attrs for function in self._steps[-1].module.region.ops)
+            fewer = {
+                k: attrs["stages"] - 1
+                for k, attrs in enumerate(functions)
+                if attrs["shared_bytes"] > limit and attrs["stages"] > 1
+            }
+            if not fewer:
+                return
+            most_stages = self._context.most_stages | fewer
+            self._context = replace(self._context, notes=list(notes), reasons={}, most_stages=most_stages)
+            del self._steps[_SCHEDULE:]
 
     def at(self, stage: str) -> Op:
         return self.steps(stage)[-1].module

@@ -136,7 +136,7 @@ class Ranges:
         self._known: dict[Value, Range] = {}
         self._stages: dict[Value, int] = {}
         for op in ops:
-            self._visit(op)
+            self.visit(op)
 
     def __getitem__(self, value: Value) -> Range:
         if isinstance(value, Constant) and not value.dtype.is_float:
@@ -152,13 +152,13 @@ class Ranges:
 
     def _visit_region(self, region: Region) -> None:
         for op in region.ops:
-            self._visit(op)
+            self.visit(op)
 
     def _set_indices(self, indices: Sequence[Value], extents: Sequence[Value]) -> None:
         for index, extent in zip(indices, extents, strict=True):
             self.assume(index, Range(0, min(max(self[extent].high, 1), MAX_BLOCKS) - 1))
 
-    def _visit(self, op: Op) -> None:
+    def visit(self, op: Op) -> None:
         if op.name in _RULES:
             self._known.pop(op.result, None)  # a loop is visited again with weaker guesses
             if all(map(_is_whole, op.args)) and (found := _RULES[op.name](*(self[arg] for arg in op.args))):

@@ -56,6 +56,7 @@ class _Scheduler(Rewriter):
         self.context = context
         self.ranges = Ranges([function])
         self.defined_by = definitions([function])
+        self.grids = [op for op in function.walk() if op.name == "tile.grid"]
         self.decisions: dict[Op, dict[str, object]] = {}
 
     def visit(self, op: Op) -> None:
@@ -71,10 +72,11 @@ class _Scheduler(Rewriter):
         for dot in dots:
             self.decisions[dot] = {"instruction": self.instruction(dot, warps)}
 
-        on_wgmma = [dot for dot in dots if self.decisions[dot]["instruction"] == "wgmma"]
+        on_tensor_cores = [dot for dot in dots if self.decisions[dot]["instruction"] != "fma"]
         may_specialize = options.specialize is not False and (warps + 1) * WARP_SIZE <= MAX_THREADS_PER_BLOCK
-        staged = plan_staging(grid, on_wgmma, may_specialize, self.ranges, self.context)
-        stages = options.stages or self.stages(staged, ops)
+        staged = plan_staging(grid, on_tensor_cores, may_specialize, self.ranges, self.context)
+        stages = self.context.most_stages.get(self.grids.index(grid)) or self.stages(staged, ops)
+        stages = options.stages or stages
         for load, staging in staged.items():
             slots = stages if staging.runs_ahead else 1
             self.decisions[load] = {"copy": staging.copy, "stages": slots, "producer": staging.producer}
@@ -141,7 +143,7 @@ class _Scheduler(Rewriter):
         return "mma.sync" if why else "wgmma"
 
     def stages(self, staged: dict[Op, Staging], ops: list[Op]) -> int:
-        """As many as fit, up to the number past which more seldom help."""
+        """As many as seem to fit, up to the number past which more seldom help."""
         ahead = {load: staging for load, staging in staged.items() if staging.runs_ahead}
         if not ahead:
             return 1

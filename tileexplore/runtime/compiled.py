@@ -9,7 +9,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from tileexplore.analysis.asserts import assert_diagnostics
+from tileexplore.analysis.barriers.findings import barrier_errors
+from tileexplore.analysis.bounds import bounds_diagnostics
 from tileexplore.analysis.diagnose import Analysis
+from tileexplore.analysis.misses import Misses
 from tileexplore.analysis.proposals import setting
 from tileexplore.analysis.registers.spills import spill_candidates
 from tileexplore.analysis.shared_map import limit_diagnostics
@@ -219,9 +223,32 @@ class CompiledKernel:
         return self
 
     def check_runnable(self) -> None:
-        """Other errors let it run: people run those on purpose, to see the simulator catch them."""
+        """Refuses a configuration that the chip cannot hold."""
         for found in self._once("limits", lambda: list(limit_diagnostics(self.analysis))):
             raise CompileError(found.message, found.loc)
+
+    def proven_error(self, example: Example) -> CompileError | None:
+        """What a call must raise in place of a result: the first `bounds` or `barrier` error, if any."""
+        example, errors = self._completed(example), []
+        misses = self._once("misses", lambda: Misses(self.module("graph").region.ops[0]))
+        if misses.find(example or ()):
+            errors += bounds_diagnostics(self.analysis_for(example))
+        if self._is_manual:
+            analysis = self.analysis_for(example)
+            errors += barrier_errors(analysis, analysis.checker)
+        for found in (each for each in errors if each.severity == "error"):
+            if not any(assert_diagnostics(self.analysis_for(example))):  # the kernel's own words come first
+                return CompileError(f"{found.message} (see `{found.help_command}`)", found.loc)
+        return None
+
+    @property
+    def may_race(self) -> bool:
+        """Whether other scalars could give a `barrier` error, so that each call needs its own verdict."""
+        return self._is_manual and self._once("races", lambda: self.analysis.checker.may_race)
+
+    @property
+    def _is_manual(self) -> bool:
+        return self.options.sync == "manual"
 
     def program(self, device: Device) -> Program:
         def load() -> Program:

@@ -24,10 +24,11 @@ WARP = 1  # ldmatrix and stmatrix: a lane gives a row's address, but other lanes
 COPY = 2  # cp.async
 FENCED = 3  # makes no access: how much of THREAD and WARP a fence.proxy.async has covered
 FENCED_COPY = 4  # the same for COPY
-BULK = 5  # the reads of TMA stores
-WGMMA = 6  # the reads of a warp's wgmma, under its first thread
-NEVER = 7  # what nothing in the launch can wait for
-TMA = 8  # TMA loads: one agent for each mbarrier, not for each thread
+FENCED_GLOBAL = 5  # the same for THREAD, and a fence on global memory
+BULK = 6  # the reads of TMA stores
+WGMMA = 7  # the reads of a warp's wgmma, under its first thread
+NEVER = 8  # what nothing in the launch can wait for
+TMA = 9  # TMA loads: one agent for each mbarrier, not for each thread
 MAX_MBARRIERS = 1024
 
 
@@ -76,12 +77,17 @@ class Clocks:
     def blank(self) -> Array:
         return np.zeros(len(self.flat), np.int32)
 
-    def fenced(self, agents: Array) -> Array:
-        """The agents that TMA and wgmma must know of, to see these agents' writes."""
-        return agents + _TO_FENCED.take(agents // self.threads, mode="clip") * self.threads
+    def fenced(self, agents: Array, space: str | None) -> Array:
+        """The agents that TMA and wgmma must know of, to follow these agents' accesses to a space."""
+        if space is None:
+            return agents
+        return agents + _TO_FENCED[space].take(agents // self.threads, mode="clip") * self.threads
 
 
-_TO_FENCED = np.array([FENCED - THREAD, FENCED - WARP, FENCED_COPY - COPY, 0])
+_TO_FENCED = {
+    "shared": np.array([FENCED - THREAD, FENCED - WARP, FENCED_COPY - COPY, 0]),
+    "global": np.array([FENCED_GLOBAL - THREAD, 0]),
+}
 
 
 class Knowledge:

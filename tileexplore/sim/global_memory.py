@@ -15,7 +15,9 @@ from numpy.lib.array_utils import byte_bounds
 
 from tileexplore.ir.host import Placement
 from tileexplore.sim.clocks import Array
+from tileexplore.sim.faults import Fault
 from tileexplore.sim.memory import UNITS, Memory
+from tileexplore.sim.packing import Packing, distinct, is_thin
 from tileexplore.sim.shadow import POLLS, READS, Access, Shadow
 
 if TYPE_CHECKING:
@@ -31,14 +33,6 @@ class Argument:
     array: Array
     writable: bool
     offset: int = 0  # of its element at index 0, in its allocation
-
-    def over(self, data: Array) -> Array:
-        """The argument's cells within an allocation's bytes, each with one more axis for its bytes."""
-        shape, strides = (*self.array.shape, self.array.itemsize), (*self.array.strides, 1)
-        return np.ndarray(shape, data.dtype, data, self.offset, strides)
-
-    def cells(self, data: Array) -> Array:
-        return np.ndarray(self.array.shape, self.array.dtype, data, self.offset, self.array.strides)
 
     def index_at(self, offset: int) -> tuple[int, ...] | None:
         """The element that holds a byte, if a greedy division by the strides finds one."""
@@ -77,15 +71,19 @@ class Allocation(Memory):
         bounds = [byte_bounds(argument.array) for argument in arguments if argument.array.size]
         low, high = min((low for low, _ in bounds), default=0), max((high for _, high in bounds), default=0)
         origin = storage.ctypes.data if storage is not None and bounds else low - low % ALIGNMENT
-        data = np.zeros(-(-(high - origin) // 16) * 16, np.uint8) if storage is None else storage
-        super().__init__(base, high - origin, data, None)
+        arrays = [argument.array for argument in arguments if argument.array.size]
+        self.packing = Packing(arrays, origin) if storage is None and is_thin(arrays, high - low) else None
+        size = self.packing.size if self.packing else high - origin
+        super().__init__(
+            base, size, np.zeros(-(-size // 16) * 16, np.uint8) if storage is None else storage, None
+        )
         self.rank = rank  # whose memory it is
         self.is_symmetric = storage is not None
         self.ledger: Ledger | None = None  # if other blocks or ranks use it at the same time
         self.label = ""  # of symmetric memory, such as " on rank 1"
         self.peers = 0  # the address of its table of peers
         self.arguments = arguments
-        self.start = low - origin
+        self.start = 0 if self.packing else low - origin
         self.changed = False
         for argument in arguments:
             if argument.array.size:
@@ -102,13 +100,35 @@ class Allocation(Memory):
             return None
         mask = np.zeros(-(-len(self.data) // 16) * 16, np.uint8)
         for argument in arguments:
-            argument.over(mask)[...] = 255
+            if argument.array.size:
+                elements, places = self.elements(argument, mask)
+                elements[places] = np.iinfo(elements.dtype).max
         return mask
+
+    def elements(self, argument: Argument, data: Array) -> tuple[Array, Any]:
+        """A view of bytes such as `self.data`, and the index that gives an argument's distinct elements."""
+        array, unit = distinct(argument.array), UNITS[argument.array.itemsize]
+        if self.packing:
+            return data.view(unit), self.packing.places(array)
+        return np.ndarray(array.shape, unit, data, argument.offset, array.strides), ...
 
     def copy_in(self) -> None:
         for argument in self.arguments:
             if argument.array.size and not self.is_symmetric:
-                argument.cells(self.data)[...] = argument.array
+                elements, places = self.elements(argument, self.data)
+                elements[places] = distinct(argument.array).view(elements.dtype)
+
+    def translate(self, access: Access) -> None:
+        """Makes its addresses those of the packed bytes."""
+        if self.packing:
+            offsets = access.addresses - self.base
+            if not (held := self.packing.holds(offsets)).all():
+                entry = int(held.argmin())
+                name, address, phrase = self._named(int(offsets[entry]))
+                party = access.gang.block.history.party(access.time, int(access.agents[entry]), "is here")
+                facts: dict[str, Any] = {"space": self.space, "buffer": name, "address": address}
+                raise Fault(f"out of bounds: {phrase}", "bounds", [party], **facts)
+            access.addresses = self.base + self.packing.packed(offsets)
 
     def of_rank(self, base: int, rank: int, symmetric: Symmetric) -> Allocation:
         """The same arguments, in one rank's copy of their memory."""
@@ -134,10 +154,16 @@ class Allocation(Memory):
 
     def describe(self, offset: int) -> tuple[str | None, int, str]:
         name, address, phrase = self.cell(offset)
-        is_cell = any(argument.index_at(offset) is not None for argument in self.arguments)
+        is_cell = any(argument.index_at(self._real(offset)) is not None for argument in self.arguments)
         return name, address, f"{phrase} (byte {address} of the argument)" if is_cell else phrase
 
+    def _real(self, offset: int) -> int:
+        return self.packing.real(offset) if self.packing else offset
+
     def cell(self, offset: int) -> tuple[str | None, int, str]:
+        return self._named(self._real(offset))
+
+    def _named(self, offset: int) -> tuple[str | None, int, str]:
         for argument in self.arguments:
             if (index := argument.index_at(offset)) is not None:
                 cell, address = ", ".join(map(str, index)) or "()", offset - argument.offset
@@ -204,7 +230,8 @@ class GlobalMemory:
         for each in self.allocations:
             for argument in each.arguments:
                 if each.changed and not each.is_symmetric and argument.writable and argument.array.size:
-                    argument.array[...] = argument.cells(each.data)
+                    elements, places = each.elements(argument, each.data)
+                    distinct(argument.array).view(elements.dtype)[...] = elements[places]
 
     def parts(self, access: Access) -> Iterator[tuple[Allocation, Access, Any]]:
         """The access cut up by allocation, each part with its entries. Nearly always there is one."""
@@ -212,7 +239,8 @@ class GlobalMemory:
         for number in (nearest[0],) if (whole := (nearest == nearest[0]).all()) else np.unique(nearest):
             allocation = self.allocations[max(0, min(number, len(self.allocations) - 1))]
             entries: Any = slice(None) if whole else nearest == number
-            yield allocation, access if whole else access.only(entries), entries
+            allocation.translate(part := access if whole else access.only(entries))
+            yield allocation, part, entries
 
     def read(self, access: Access) -> Array:
         data = np.empty(len(access.addresses), UNITS[access.size])

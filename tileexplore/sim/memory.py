@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tileexplore.ir.elementwise import ELEMENTWISE
+from tileexplore.ir.elementwise import combine_at
 from tileexplore.sim.clocks import Array
 from tileexplore.sim.faults import Fault, Kind, Party
 from tileexplore.sim.shadow import READS, UPDATES, WRITES, Access, Conflict, Shadow
@@ -72,8 +72,8 @@ class Memory:
         self.apply(access.addresses, data, how)
 
     def apply(self, offsets: Array, data: Array, how: str) -> None:
-        function: Any = ELEMENTWISE[f"arith.{how}"].function
-        function.at(self.units[data.itemsize].view(data.dtype), offsets // data.itemsize, data)
+        elements = self.units[data.itemsize].view(data.dtype)
+        combine_at(how, elements, (offsets // data.itemsize,), data, self.space == "global")
 
     def record_read(self, access: Access, action: str) -> None:
         try:
@@ -115,7 +115,8 @@ class Memory:
         second = history.party(access.time, conflict.agent, action)
         if conflict.unfenced:
             advice = (
-                "For TMA or wgmma to see a write, its thread must run fence.proxy.async before a barrier."
+                "TMA or wgmma can overtake a thread's own access, unless that thread runs fence.proxy.async "
+                "before the barrier or mbarrier that orders the two."
             )
             return self.fault(
                 "proxy-fence", "missing proxy fence for", conflict.address, [first, second], advice

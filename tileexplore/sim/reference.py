@@ -12,7 +12,7 @@ from tileexplore.console import say
 from tileexplore.dtypes import DType
 from tileexplore.errors import SimulationError
 from tileexplore.ir.core import Op
-from tileexplore.ir.elementwise import ELEMENTWISE, evaluate
+from tileexplore.ir.elementwise import ELEMENTWISE, combine_at
 from tileexplore.ir.interpreter import Interpreter
 from tileexplore.ir.ops.graph import TF32_BITS
 from tileexplore.ir.text import check_assertion, filled
@@ -60,12 +60,13 @@ def _load(tensor: Any, origin: Sequence[Any], shape: tuple[int, ...], axes: Sequ
 
 def _store(op: Op, tensor: Any, origin: Sequence[Any], tile: Any) -> None:
     view, part = _overlap(tensor, origin, tile.shape, op.attrs["axes"])
-    if view is not None:
-        view[...] = _combined(op, view, tile[part]) if "combine" in op.attrs else tile[part]
-
-
-def _combined(op: Op, old: Any, new: Any) -> Any:
-    return evaluate(f"arith.{op.attrs['combine']}", [old, new], op.args[0].dtype)
+    if view is None:
+        return
+    if "combine" in op.attrs:
+        places = tuple(np.indices(view[None].shape).reshape(view.ndim + 1, -1))
+        combine_at(op.attrs["combine"], view[None], places, tile[part].ravel(), op.args[0].is_global)
+    else:
+        view[...] = tile[part]
 
 
 def _cells(tensor: Any, indices: Sequence[Any], mask: Any) -> tuple[Any, Any]:
@@ -78,7 +79,7 @@ def _cells(tensor: Any, indices: Sequence[Any], mask: Any) -> tuple[Any, Any]:
 def _scatter(op: Op, tensor: Any, indices: Sequence[Any], mask: Any, tile: Any) -> None:
     live, cells = _cells(tensor, indices, mask)
     if "combine" in op.attrs:
-        ELEMENTWISE[f"arith.{op.attrs['combine']}"].function.at(tensor, cells, tile[live])  # type: ignore[attr-defined]
+        combine_at(op.attrs["combine"], tensor, cells, tile[live], op.args[0].is_global)
     else:
         tensor[cells] = tile[live]
 

@@ -36,7 +36,12 @@ class Access:
     agents: Array
     low: int = 0  # bounds on the addresses, set by the memory
     high: int = 0
-    asynchronous_proxy: bool = False
+    proxy: str | None = None  # if TMA or wgmma makes it, the space that a proxy fence must cover
+
+    @property
+    def orders(self) -> tuple[str | None, ...]:
+        """How it must follow an earlier access: by synchronisation, and then past a proxy fence."""
+        return (None, self.proxy) if self.proxy else (None,)
 
     def only(self, entries: Array) -> Access:
         return replace(
@@ -126,14 +131,16 @@ class Log:
         oldest = int(first.min(where=first > 0, initial=np.iinfo(np.int64).max))
         if oldest >> AGENT_BITS < new.access.gang.block.start:
             raise new.conflict(int((first == oldest).argmax()), oldest, self.action)
-        common = new.access.gang.knowledge.common(new.access.lanes)
-        for old in self.near(new.access, oldest >> AGENT_BITS):
-            if old.time > common[old.agents].min():
-                indices, agents = self.meet(new, old)
-                ordered = new.access.follows(indices // new.each, old.time, agents)
-                if not ordered.all():
-                    pair = ordered.argmin()
-                    raise new.conflict(indices[pair], (old.time << AGENT_BITS) + agents[pair], self.action)
+        access, clocks = new.access, new.access.gang.block.clocks
+        common = access.gang.knowledge.common(access.lanes)
+        for old in self.near(access, oldest >> AGENT_BITS):
+            for proxy in access.orders:
+                if old.time > common[clocks.fenced(old.agents, proxy)].min():
+                    indices, agents = self.meet(new, old)
+                    ordered = access.follows(indices // new.each, old.time, clocks.fenced(agents, proxy))
+                    if not ordered.all():
+                        stamp = (old.time << AGENT_BITS) + agents[pair := ordered.argmin()]
+                        raise new.conflict(indices[pair], stamp, self.action, unfenced=bool(proxy))
 
     def near(self, new: Access, since: int) -> Iterator[Access]:
         for old in self.accesses[bisect_left(self.accesses, since, key=lambda access: access.time) :]:
@@ -172,11 +179,7 @@ class Shadow:
         """Gives the entry and address of a cell that nothing has written, if there is one."""
         new = self._cover(access)
         stamps = self.written[new.cells]
-        late = self._unordered(new, stamps, access.asynchronous_proxy)
-        if len(late) and len(late := self._without_replica(new, late)):
-            unordered = np.intersect1d(late, self._unordered(new, stamps))
-            index = (unordered if len(unordered) else late)[0]
-            raise new.conflict(index, stamps[index], WRITES, unfenced=not len(unordered))
+        self._check_last_writes(new, stamps)
         if action == POLLS:
             self.polls.add(new, len(self.written))
         else:
@@ -191,7 +194,9 @@ class Shadow:
         """Stores `data` in `units`, which is the memory cut into pieces of the access's size."""
         new, places = self._cover(access), access.addresses // access.size
         stamps = self.written[new.cells]
-        if len(late := self._unordered(new, stamps)):
+        if access.proxy:
+            self._check_last_writes(new, stamps)
+        elif len(late := self._unordered(new, stamps)):
             repeats = self._repeats(new, late, stamps, _same(units[places], data))
             self.replicas.add(self._cover(access.only(repeats)), len(self.written))
             if repeats.all():
@@ -205,7 +210,14 @@ class Shadow:
         if (lost := self.written[new.cells] != stamps).any():
             self._check_duplicates(new, lost[:: new.each], _same(units[places], data))
 
-    def _unordered(self, new: Footprint, stamps: Array, need_fence: bool = False) -> Array:
+    def _check_last_writes(self, new: Footprint, stamps: Array) -> None:
+        late = self._unordered(new, stamps, new.access.proxy)
+        if len(late) and len(late := self._without_replica(new, late)):
+            unordered = np.intersect1d(late, self._unordered(new, stamps))
+            index = (unordered if len(unordered) else late)[0]
+            raise new.conflict(index, stamps[index], WRITES, unfenced=not len(unordered))
+
+    def _unordered(self, new: Footprint, stamps: Array, proxy: str | None = None) -> Array:
         """Indices of the cells whose last write does not happen before this access."""
         access, block = new.access, new.access.gang.block
         if not stamps.any():
@@ -213,8 +225,7 @@ class Shadow:
         times, agents = stamps >> AGENT_BITS, stamps & AGENT_MASK
         if times.min() < block.start and (foreign := (times > 0) & (times < block.start)).any():
             raise new.conflict(int(foreign.argmax()), stamps[foreign.argmax()], WRITES)
-        if need_fence:
-            agents = block.clocks.fenced(agents)
+        agents = block.clocks.fenced(agents, proxy)
         (late,) = (times > access.gang.knowledge.common(access.lanes)[agents]).nonzero()
         return late[~access.follows(late // new.each, times[late], agents[late])] if len(late) else late
 
@@ -223,7 +234,7 @@ class Shadow:
         access, excused = new.access, np.zeros(len(new.cells), bool)
         for old in self.replicas.near(access, access.gang.block.start):
             indices, agents = self.replicas.meet(new, old)
-            agents = access.gang.block.clocks.fenced(agents) if access.asynchronous_proxy else agents
+            agents = access.gang.block.clocks.fenced(agents, access.proxy)
             excused[indices[access.follows(indices // new.each, old.time, agents)]] = True
         return late[~excused[late]]
 

@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 
 from tileexplore.analysis.barriers.accesses import Access, Overlap, overlap
 from tileexplore.analysis.barriers.hazards import Hazard, Replay
+from tileexplore.analysis.barriers.scout import deciding, shared_indices, sources
 from tileexplore.analysis.barriers.traces import EMPTY_TRIAL, TRIALS, Trace, traces, trials_for_branches
 from tileexplore.analysis.words import line_key
-from tileexplore.ir.core import Op, Value, definitions
+from tileexplore.ir.core import Op, Region, Value, definitions
+from tileexplore.ir.ops import OPS
 from tileexplore.ir.ops.mesh import synchronises
 
 _WRITES = ("tile.store", "tile.atomic", "tile.scatter", "tile.cp_async")
@@ -34,17 +36,48 @@ class Checker:
     """`arguments` are Placements and scalars, tried as well as the trial ones."""
 
     def __init__(self, module: Op, arguments: Sequence[Any] | None = None) -> None:
-        self.module = module
-        self._traces = [trace for trial in TRIALS for trace in traces(module, trial)]
-        if arguments:
-            self._traces += traces(module, TRIALS[0], arguments)
-        for trial in trials_for_branches(module):
-            if self._unreached(self._traces):
-                self._traces += traces(module, trial)
+        self.module, self.arguments = module, arguments
         self._overlaps: dict[tuple[Access, Access], Overlap] = {}
+        self._sources = sources(module)
+
+    @cached_property
+    def _own_traces(self) -> list[Trace]:
+        """On the given arguments, with as many trial values in memory as their branches call for."""
+        if not self.arguments:
+            return []
+        found = traces(self.module, TRIALS[0], self.arguments)
+        tests = [value for op in self.module.walk() if op.regions for value in deciding(op)]
+        if self._is_from_memory(tests):
+            found += [trace for trial in TRIALS[1:] for trace in traces(self.module, trial, self.arguments)]
+            return self._widened(found, self.arguments)
+        return found
+
+    @cached_property
+    def _traces(self) -> list[Trace]:
+        found = [trace for trial in TRIALS for trace in traces(self.module, trial)]
+        return self._widened(found + self._own_traces, None)
+
+    def _widened(self, found: list[Trace], arguments: Sequence[Any] | None) -> list[Trace]:
+        for trial in trials_for_branches(self.module):
+            if self._unreached(found) or self._branches.difference(*(trace.branches for trace in found)):
+                found += traces(self.module, trial, arguments)
+        return found
+
+    def _is_from_memory(self, scalars: Sequence[Value]) -> bool:
+        return not self._read.isdisjoint(self._sources(scalars))
+
+    @cached_property
+    def _read(self) -> set[Value]:
+        return {x for op in self.module.walk() if OPS[op.name].reads is not None for x in op.results}
+
+    @cached_property
+    def _branches(self) -> set[Region]:
+        """Both sides of each `if` around an op that matters."""
+        tests = (op for op in self.module.walk() if op.name == "scf.if")
+        return {region for op in tests if not self._wanted.isdisjoint(op.walk()) for region in op.regions}
 
     def _unreached(self, found: Sequence[Trace]) -> set[Op]:
-        """Of the barriers, the writes and the shared loads."""
+        """Of the barriers, the waits, the writes and the shared loads."""
         reached = {event.op for trace in found for event in trace.events}
         return self._wanted - reached
 
@@ -53,7 +86,7 @@ class Checker:
         ops = list(self.module.walk())
         stores = {op for op in ops if op.name in _WRITES}
         loads = {op for op in ops if op.name == "tile.load" and op.args[0].space == "shared"}
-        return stores | loads | {op for op in ops if op.name == "tile.barrier"}
+        return stores | loads | {op for op in ops if op.name in ("tile.barrier", "tile.wait")}
 
     def _replay(self, found: Sequence[Trace], without: Collection[Op] = ()) -> dict[Hazard, None]:
         # Most blocks, and most trials, do just what another does.
@@ -62,10 +95,35 @@ class Checker:
 
     @cached_property
     def hazards(self) -> list[Hazard]:
-        """Those that happen for some arguments. A thread needs no barrier to come back to its own cells."""
+        """Those that happen for some arguments."""
+        return self._hazards_of(self._traces)
+
+    @cached_property
+    def proven(self) -> list[Hazard]:
+        """Those of the given arguments, where no value in memory picks the elements."""
+        slots = {op.result: op.args[1:] for op in self.module.walk() if op.name == "tile.slot"}
+
+        def is_guess(op: Op) -> bool:
+            return self._is_from_memory(
+                [*shared_indices(op), *(i for a in op.args for i in slots.get(a, ()))]
+            )
+
+        found = self._hazards_of(self._own_traces)
+        return [each for each in found if not (is_guess(each.earlier) or is_guess(each.later))]
+
+    @property
+    def may_race(self) -> bool:
+        """Whether there are hazards in shared memory, and a scalar argument has a say in them."""
+        tests = [value for op in self.module.walk() for value in deciding(op)]
+        scalars = (param for param in self.module.region.ops[-1].region.params if param.is_scalar)
+        is_steered = not self._sources(tests).isdisjoint(scalars)
+        return is_steered and any(b.space == "shared" for each in self.hazards for b in each.buffers)
+
+    def _hazards_of(self, found: Sequence[Trace]) -> list[Hazard]:
+        """A thread needs no barrier to come back to its own cells."""
         return [
             each
-            for each in self._replay(self._traces)
+            for each in self._replay(found)
             if each.overlap == "others" or (each.overlap == "own" and each.kind != "barrier")
         ]
 
@@ -100,7 +158,7 @@ class Checker:
         for op in ops:
             if op.name == "tile.barrier" and not op.attrs.get("inserted"):
                 lines[line_key(op.loc)].append(op)
-        if not lines or self.hazards or not all(trace.is_whole for trace in self._traces):
+        if not lines or self.hazards or not all(trace.is_thorough for trace in self._traces):
             return []
         tried = [*self._traces, *traces(self.module, EMPTY_TRIAL)]
         if self._unreached(tried):
@@ -143,8 +201,7 @@ def deciding_reads(module: Op) -> dict[Op, list[Op]]:
     for op in module.walk():
         if op.name.startswith("scf.") and op.regions:
             barriers = [inner for inner in op.walk() if inner.name == "tile.barrier"]
-            deciding = op.regions[0].yielded if op.name == "scf.while" else op.args[:3]
-            for read in _loads_behind(deciding, defined_by) if barriers else ():
+            for read in _loads_behind(deciding(op), defined_by) if barriers else ():
                 for barrier in barriers:
                     found[barrier].append(read)
     return found

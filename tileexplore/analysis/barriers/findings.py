@@ -27,6 +27,7 @@ _VERBS = {  # what an op does to a tile: now, and as a noun
     "ring.release": ("frees a slot of", "release"),
     "ring.new": ("fills", "TMA load"),
 }
+_ELSEWHERE = "with other sizes or values, "
 
 
 def barrier_diagnostics(subject: Subject) -> list[Diagnostic]:
@@ -36,18 +37,27 @@ def barrier_diagnostics(subject: Subject) -> list[Diagnostic]:
     )
     if not is_explicit and not deciding_reads(subject.module):
         return []
-    return describe(subject, Checker(subject.module, subject.arguments))
+    return describe(subject, subject.checker)
+
+
+def barrier_errors(subject: Subject, checker: Checker) -> list[Diagnostic]:
+    return [_hazard(subject, checker.module, each) for each in _worth_telling(checker.proven)]
+
+
+def _worth_telling(hazards: list[Hazard]) -> list[Hazard]:
+    # Trial arguments may make windows of a global tensor overlap, where the user's never would.
+    shared = [each for each in hazards if all(b.space == "shared" for b in each.buffers)]
+    # One missing wait is one finding, though every later use of the buffer suffers.
+    first_use = {each.earlier: each.later for each in reversed(shared) if each.kind == "wait"}
+    return [each for each in shared if each.kind != "wait" or each.later is first_use[each.earlier]]
 
 
 def describe(subject: Subject, checker: Checker) -> list[Diagnostic]:
-    # Trial arguments may make windows of a global tensor overlap, where the user's never would.
-    shared = [each for each in checker.hazards if all(b.space == "shared" for b in each.buffers)]
-    # One missing wait is one finding, though every later use of the buffer suffers.
-    first_use = {each.earlier: each.later for each in reversed(shared) if each.kind == "wait"}
-    shared = [each for each in shared if each.kind != "wait" or each.later is first_use[each.earlier]]
+    possible = (_hazard(subject, checker.module, each) for each in _worth_telling(checker.hazards))
     return once_a_line(
         [
-            *(_hazard(subject, checker.module, each) for each in shared),
+            *barrier_errors(subject, checker),
+            *(replace(each, severity="warning", message=_ELSEWHERE + each.message) for each in possible),
             *(_divergence(subject, each) for each in checker.divergences),
             *(_needless(subject, each) for each in checker.needless),
         ]
@@ -88,6 +98,8 @@ def _hazard(subject: Subject, module: Op, hazard: Hazard) -> Diagnostic:
         message += (
             f" (the barrier on {_place(hazard.barrier, later)} does not wait)" if hazard.barrier else ""
         )
+    elif hazard.kind == "fence" and later.name == "ring.release":
+        message = f"{action}, and TMA's refill may overtake {cause} as no proxy fence follows it"
     elif hazard.kind == "fence":
         message = f"{action}, and may not see {cause} as no proxy fence and barrier follow it"
     elif earlier.name == "tile.cp_async":

@@ -2,7 +2,7 @@
 
 An access is *in flight* from its start until the wait that covers it; a plain one never is. It is then
 *private*: its own thread may build on it, and others only after a barrier. TMA and wgmma see a thread's
-write only after a proxy fence, and then a barrier.
+write only after a proxy fence, and then a barrier; and TMA can overtake a thread's read until that fence.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from typing import Literal, NamedTuple
 from tileexplore.analysis.barriers.accesses import Access, Overlap, overlap
 from tileexplore.analysis.barriers.traces import NEXT_TILE, SKIP, Event, Trace
 from tileexplore.ir.core import Op, Value
+from tileexplore.passes.memory import storage
 
 Kind = Literal["wait", "barrier", "fence", "ring", "accumulator"]
 _ASYNC = ("tile.cp_async", "tma.store", "tile.mma")  # each has its own queue of groups
@@ -55,12 +56,13 @@ class Replay:
         self._flying: dict[Access, int] = {}  # with the number of its group
         self._passed: dict[Access, Op] = {}  # the last barrier that each of those was still in flight at
         self._private: dict[Access, None] = {}
-        self._unfenced: dict[Access, bool] = {}  # writes, and whether a fence has followed
+        self._unfenced: dict[Access, bool] = {}  # what TMA or wgmma can overtake; True once it is fenced
         self._committed: Counter[str] = Counter()
         self._finished: Counter[str] = Counter()
         self._products: list[Op] = []
         self._rings: dict[Value, _Ring] = {}
         self._loads = [op for op in trace.function.walk() if op.name == "tma.load"]
+        self._stored = {storage(op.args[1]) for op in trace.function.walk() if op.name == "tma.store"}
         self._made_by = {op.result: op for op in trace.function.walk() if op.name in _RING_RESULTS}
         for event in trace.events:
             if event.op not in without:
@@ -85,8 +87,9 @@ class Replay:
             self._private.clear()
             self._passed = dict.fromkeys(self._flying, op)
             self._unfenced = {access: False for access, fenced in self._unfenced.items() if not fenced}
-        elif op.name == "tile.proxy_fence" and "space" not in op.attrs:
-            self._unfenced = dict.fromkeys(self._unfenced, True)
+        elif op.name == "tile.proxy_fence":
+            covered = (a for a in self._unfenced if a.pointer.root.is_global == ("space" in op.attrs))
+            self._unfenced.update(dict.fromkeys(covered, True))
         elif op.name == "tile.wait":
             self._committed["tile.cp_async"] += 1
             self._wait("tile.cp_async", 0)
@@ -112,10 +115,13 @@ class Replay:
                 self._land(access)
 
     def _land(self, access: Access) -> None:
-        if self._ring_of(access):
-            return
-        self._private[access] = None
-        if access.writes and access.pointer.root.space == "shared":
+        root, ring = access.pointer.root, self._ring_of(access)
+        if not ring:
+            self._private[access] = None
+        is_tma_target = storage(root) in self._stored if root.is_global else ring
+        if access.op.name not in _WAITS.values() and (
+            is_tma_target or (access.writes and not root.is_global)
+        ):
             self._unfenced[access] = False
 
     def _touch(self, access: Access) -> None:
@@ -182,10 +188,11 @@ class Replay:
         elif op.name == "ring.wait":
             ring.waited += 1
         elif op.name == "ring.release":
-            for access in self._flying:
+            unfenced = [access for access, fenced in self._unfenced.items() if not fenced]
+            for access in (*self._flying, *unfenced):
                 root, start = access.pointer.root, access.pointer.start
                 if root in ring.buffers and self._slot_at(root, start) == ring.released % stages:
-                    self._report("wait", access.op, op, root, root)
+                    self._report("wait" if access in self._flying else "fence", access.op, op, root, root)
             ring.released += 1
         # A producer warp fills each slot as soon as it is free.
         filled = ring.released + stages if ring.op.attrs["producer"] else ring.acquired

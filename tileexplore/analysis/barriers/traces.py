@@ -12,20 +12,19 @@ from math import prod
 from typing import Any, NamedTuple
 
 from tileexplore.analysis.barriers.accesses import Access, Pointer, whole_access, window_access
-from tileexplore.analysis.walker import compute, locate, turn_count
+from tileexplore.analysis.barriers.scout import SYNCHRONIZING, Iteration, Scout
+from tileexplore.analysis.walker import compute, locate
 from tileexplore.ir.core import Constant, Op, Region, Value
 from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.passes.memory import WINDOW_OPS, storage, written_storage
 from tileexplore.passes.ranges import full_range
 
-SKIP, NEXT_TILE = Op("skip"), Op("next tile")  # events: turns of a loop were left out; a tile has ended
+SKIP, NEXT_TILE = Op("skip"), Op("next tile")  # events that forget all accesses, and global ones
 _EDGE_TURNS, _OUTER_EDGE_TURNS = 5, 3  # run at each end of a long loop
-_PERSISTENT_TURNS = 2
-_PERIOD = 12  # a slot number that a loop carries comes round in this many turns, for 2, 3, 4 or 6 slots
 _MOST_OPS = 30_000  # for one block
+_MOST_TRACES = 32  # of the launches in a loop
 _MOST_BRANCH_TRIALS = 18
 _COMPARISONS = {f"arith.{name}" for name in ("eq", "ne", "lt", "le", "gt", "ge")}
-_SYNCHRONIZING = ("tile.barrier", "tile.wait", "tile.proxy_fence", "tma.store_wait")
 
 
 class Trial(NamedTuple):
@@ -49,6 +48,8 @@ class Trace(NamedTuple):
     launch: object  # shared by the blocks of one launch
     events: list[Event]
     is_whole: bool  # the block ran to its end
+    is_thorough: bool  # and through every kind of iteration
+    branches: frozenset[Region]  # that it took
 
 
 class _TooLong(Exception):
@@ -56,9 +57,9 @@ class _TooLong(Exception):
 
 
 def traces(module: Op, trial: Trial, arguments: Sequence[Any] | None = None) -> list[Trace]:
-    """Of the first and last block of each launch. `arguments`, as Placements and scalars, win if given."""
-    *functions, host = module.region.ops
-    runner, values = _Runner(functions, trial), list[Any]()
+    """Of a few blocks of each launch. `arguments`, as Placements and scalars, win if given."""
+    host = module.region.ops[-1]
+    runner, values = _Runner(module, trial), list[Any]()
     for position, param in enumerate(host.region.params):
         given = arguments[position] if arguments else None
         if param.is_scalar:
@@ -88,7 +89,11 @@ def _number(number: float, value: Value) -> Any:
 class _Runner:
     """A scalar is a number, memory is a Pointer, and a tile is the number of the wgmma that made it, or 0."""
 
-    def __init__(self, functions: Sequence[Op], trial: Trial) -> None:
+    def __init__(self, module: Op, trial: Trial) -> None:
+        functions = module.region.ops[:-1]
+        self.scout = Scout(module, self._execute)
+        self.is_thorough = True
+        self.branches: set[Region] = set()
         self.functions = {function.attrs["name"]: function for function in functions}
         self.trial = trial
         self.traces: list[Trace] = []
@@ -116,41 +121,43 @@ class _Runner:
 
     def _control(self, op: Op, args: list[Any]) -> list[Any]:
         if op.name == "scf.if":
-            return self.run(op.regions[0 if args[0] else 1])
+            self.branches.add(branch := op.regions[0 if args[0] else 1])
+            return self.run(branch)
         if op.name == "tile.roles":  # the producer only fills rings, and is checked by its shape
             return self.run(op.regions[0])
-        if op.name == "scf.while":
-            for _ in range(2 * _EDGE_TURNS):
-                if not self.run(op.regions[0], args)[0]:
-                    return args
-                args = self._turn(op.regions[1], args)
+        is_counted = op.name == "scf.for"
+        carried, expected = args[3 * is_counted :], 0
+        for iteration in self._iterations(op, args):
+            if iteration.number != expected:
+                self.events.append(Event(NEXT_TILE if iteration.is_exact else SKIP))
+            for k, known in enumerate(iteration.carried):
+                carried[k] = carried[k] if known is None else known
+            if not is_counted and not self.run(op.regions[0], carried)[0]:
+                return carried
+            if self.blocks and self.budget < -_MOST_OPS:
+                raise _TooLong
+            index = [args[0] + iteration.number * args[2]] if is_counted else []
+            carried, expected = self.run(op.regions[-1], [*index, *carried]), iteration.number + 1
+            if "persistent" in op.attrs:
+                self.events.append(Event(NEXT_TILE))
+        if not is_counted:
             self.events.append(Event(SKIP))
-            return args
-        start, stop, step, *carried = args
-        for turn in self._turns(op, turn_count(start, stop, step)):
-            carried = self._turn(op.region, [start + turn * step, *carried])
         return carried
 
-    def _turn(self, body: Region, arguments: list[Any]) -> list[Any]:
-        if self.budget < 0 and self.blocks:
-            raise _TooLong
-        return self.run(body, arguments)
-
-    def _turns(self, loop: Op, count: int) -> Iterator[int]:
-        if "persistent" in loop.attrs:
-            for turn in range(min(count, _PERSISTENT_TURNS)):
-                yield turn
-                self.events.append(Event(NEXT_TILE))
-            return
-        inner = {op.name for op in loop.region.ops}
+    def _iterations(self, loop: Op, args: list[Any]) -> Iterator[Iteration]:
+        """Those that the scout picks; but once the budget is spent, only the last few."""
+        inner = {op.name for op in loop.region.ops} if loop.name == "scf.for" else set()
         edge = _OUTER_EDGE_TURNS if "scf.for" in inner else _EDGE_TURNS
-        edge = max(edge, self.stages + 2) if "ring.wait" in inner else edge if self.blocks else 1
-        period = _PERIOD if self.blocks and any(value.is_scalar for value in loop.results) else 1
-        skipped = max(count - 2 * edge, 0) // period * period
-        yield from range(min(edge, count))
-        if skipped:
-            self.events.append(Event(SKIP))
-        yield from range(edge + skipped, count)
+        edge = max(edge, self.stages + 2) if "ring.wait" in inner else edge
+        edge = 1 if "persistent" in loop.attrs or not self.blocks else edge
+        picked, has_skipped = list(self.scout.iterations(loop, args, self.values, edge)), False
+        for position, iteration in enumerate(picked):
+            is_spent = self.budget < 0 if self.blocks else len(self.traces) > _MOST_TRACES
+            if is_spent and edge <= position < len(picked) - edge:
+                has_skipped = True
+                self.is_thorough = False
+            else:
+                yield iteration._replace(is_exact=False) if has_skipped else iteration
 
     def _execute(self, op: Op, args: list[Any]) -> list[Any] | None:
         match op.name:
@@ -195,14 +202,15 @@ class _Runner:
         params = zip(function.region.params, arguments, strict=True)
         arguments = [given if p.is_scalar else given._replace(root=p, frame=p) for p, given in params]
         self.written = written_storage([function])
-        for block in sorted({0, self.blocks - 1}) if self.blocks > 0 else ():
+        for block in self.scout.blocks(function, arguments, self.blocks):
             self.block, self.events, self.counts, self.budget = block, [], Counter(), _MOST_OPS
+            self.is_thorough, is_whole = True, True
             try:
                 self.run(function.region, arguments)
             except _TooLong:
-                self.traces.append(Trace(function, launch, self.events, False))
-            else:
-                self.traces.append(Trace(function, launch, self.events, True))
+                is_whole = False
+            is_thorough, branches = is_whole and self.is_thorough, frozenset(self.branches)
+            self.traces.append(Trace(function, launch, self.events, is_whole, is_thorough, branches))
         self.events, self.blocks = [], 0
 
     def _ring(self, op: Op, args: list[Any]) -> list[Any] | None:
@@ -220,7 +228,7 @@ class _Runner:
             if each.pointer.root.space == "shared" or storage(each.pointer.root) in self.written
         ]
         product = max((given for arg, given in zip(op.args, args, strict=True) if arg.is_tile), default=0)
-        if accesses or product or op.name in _SYNCHRONIZING:
+        if accesses or product or op.name in SYNCHRONIZING:
             self.events.append(Event(op, tuple(accesses), product))
         if not (op.results and op.result.is_scalar):
             return None

@@ -8,7 +8,7 @@ import numpy as np
 
 from tileexplore.hardware.targets import REGISTERS_PER_SM
 from tileexplore.ir.core import Op
-from tileexplore.sim.clocks import COPY, FENCED, FENCED_COPY, Array
+from tileexplore.sim.clocks import COPY, FENCED, FENCED_COPY, FENCED_GLOBAL, Array
 from tileexplore.sim.faults import Fault, numbered
 from tileexplore.sim.intrinsics.atomics import fence_global_proxy
 from tileexplore.sim.intrinsics.table import meaning
@@ -96,10 +96,11 @@ def warp_barrier(gang: Gang, op: Op) -> None:
 
 @meaning("fence.proxy.async")
 def proxy_fence(gang: Gang, op: Op) -> None:
+    own, threads = gang.block.clocks.own, gang.threads[gang.lanes]
     if op.attrs.get("space") == "global":
+        own[FENCED_GLOBAL, threads] = gang.block.history.now
         fence_global_proxy(gang, op)
         return
-    own, threads = gang.block.clocks.own, gang.threads[gang.lanes]
     own[FENCED, threads] = gang.block.history.now
     own[FENCED_COPY, threads] = own[COPY, threads]
 

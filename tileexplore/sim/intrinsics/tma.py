@@ -87,6 +87,7 @@ def load(gang: Gang, op: Op, target: Any, tensor: TensorMap, barriers: Any, *coo
         for owner in block.members[:blocks] if blocks else [gang.home]:
             barrier = mbarriers.find(gang, op, owner, address, lanes[:1], by_tma=True)
             read, write = gang.access(op, remote, 16, lanes, TMA), gang.access(op, shared, 16, lanes, TMA)
+            write.proxy = "shared"
             for access in (read, write):
                 access.agents[:] = barrier.agent
                 block.history.issuers[access.time] = gang.first + lane
@@ -111,16 +112,16 @@ def store(gang: Gang, op: Op, source: Any, tensor: TensorMap, *coordinates: Any)
         shared, remote, valid = _chunks(gang, op, lane, gang.at(source, lane), tensor, corner)
         lanes = np.full(len(valid), lane)
         read = gang.access(op, shared, 16, lanes, BULK)
-        read.asynchronous_proxy = True
+        read.proxy = "shared"
         data, inside = gang.home.shared.read(read), valid > 0
         gang.block.last_stores[gang.first + lane] = read.time
         if not inside.any():
             continue
         # Unlike a load, a store does not clip the chunk in which a row ends.
+        write = gang.access(op, remote[inside], 16, lanes[inside], NEVER)
+        write.proxy = "global"
         try:
-            gang.block.run.memory.write(
-                gang.access(op, remote[inside], 16, lanes[inside], NEVER), data[inside]
-            )
+            gang.block.run.memory.write(write, data[inside])
         except Fault as fault:
             if fault.kind == "bounds":
                 fault.advice = (

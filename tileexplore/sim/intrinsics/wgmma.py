@@ -75,7 +75,7 @@ def _operand(gang: Gang, op: Op, descriptors: Any, first: int, count: int, trans
         raise gang.fault("wgmma", "the simulator does not model a descriptor's base offset", op)
     chunks = _chunks(descriptor, first, count, transposed).ravel()
     access = gang.access(op, chunks, 16, np.zeros(len(chunks), np.intp), WGMMA)
-    access.asynchronous_proxy = True
+    access.proxy = "shared"
     cells = factors(gang.home.shared.read(access).view(op.attrs["dtype"].dtype))
     return cells.reshape(16, count).T if transposed else cells.reshape(count, -1)
 

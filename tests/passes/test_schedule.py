@@ -1,0 +1,33 @@
+"""The default number of stages fits wherever fewer would."""
+
+import pytest
+
+import tileexplore as te
+from tests.passes.data import assert_same, poisoned, product, whole
+
+
+@te.kernel
+def chained(A, B, W, C, *, N):
+    """The second product's operands pass through shared memory, which no ring accounts for."""
+    for _ in te.grid(1):
+        acc = te.zeros((N, N), te.float32)
+        for k in range(0, A.shape[1], 64):
+            step = te.dot(te.load(A, (0, k), (N, 64)), te.load(B, (k, 0), (64, N)))
+            acc = te.dot(te.load(W, (0, 0), (N, N)) * 2, step.astype(W.dtype).T, acc)
+        te.store(C, (0, 0), acc)
+
+
+@pytest.mark.parametrize("target", ["sm_86", "sm_90"])
+def test_fewer_stages_are_taken_when_other_buffers_need_the_room(target):
+    n = 128 if target == "sm_86" else 192
+    arguments = whole(n, 128), whole(128, n), whole(n, n), poisoned(n, n)
+    compiled = chained.compile(*arguments, N=n, target=target)
+    (function,) = compiled.functions
+    assert compiled.resources.shared_bytes <= compiled.target.shared_bytes_per_block
+    assert f"stages={function.attrs['stages']}" in compiled.inspect_ir("schedule")
+    more = chained.compile(*arguments, N=n, target=target, stages=function.attrs["stages"] + 1)
+    assert "shared-memory" in [each.code for each in more.diagnostics]
+    if target == "sm_86":
+        compiled(*arguments, backend="sim")
+        a, b, w, c = arguments
+        assert_same(c, product(2 * w, product(a, b).T))
