@@ -37,6 +37,9 @@ class Gpu:
     def runs(self, target):
         return True
 
+    def has_atomics_on(self, peer):
+        return self.has_atomics
+
     def allocate(self, size):
         name = f"{os.getpid()}-{next(self._numbers)}"
         (self.folder / name).write_bytes(b"\xff" * size)
@@ -103,11 +106,11 @@ class TorchOnCpu:
 
 
 @contextmanager
-def gpus(count, folder, has_peer_access=True):
+def gpus(count, folder, has_peer_access=True, has_atomics=True):
     """Ranks are dealt among this many GPUs. Calls of torch's are held to its real signatures."""
     gpu, new_group = Gpu(folder), c10d.new_group
     fake = TorchOnCpu(c10d.get_rank() % count, count, has_peer_access)
-    gpu.libraries = set()
+    gpu.libraries, gpu.has_atomics = set(), has_atomics
 
     def gloo_group(*args, backend, **keywords):
         gpu.libraries.add(backend)

@@ -87,6 +87,19 @@ def prepare_repeats(mesh, launched):
     return lambda: shift(y, x, flags, 2)
 
 
+@te.kernel
+def tell(Counts, *, WAY):
+    for i in te.grid(1):
+        dist.signal(Counts[1], i)  # atomic, but on this rank's own memory
+        if WAY == "tile":
+            te.atomic_add(dist.peer(Counts, 0)[0], i, te.full(4, 1, te.int32))
+        elif WAY == "atomic":
+            dist.atomic(Counts, (0, i), "max", 1, rank=0)
+        else:
+            dist.signal(Counts, (0, dist.rank()), rank=0, combine=WAY)
+        dist.barrier()
+
+
 def rank_main(folder):
     # torchrun's own store would listen on every interface, so the test keeps one on loopback.
     os.environ.update(MASTER_PORT=sys.argv[2], TORCHELASTIC_USE_AGENT_STORE="True")
@@ -107,6 +120,17 @@ def rank_main(folder):
                 assert gpu.libraries == libraries and not gpu.opened and c10d.is_initialized()
         with fake_gpu.gpus(4, folder, has_peer_access=False), dist.join(4, backend="cuda") as inner:
             assert "have no peer access" in refusal(lambda: checks.check_shift(inner))
+        with (
+            fake_gpu.gpus(4, folder, has_atomics=False),
+            mock.patch.object(CompiledKernel, "program", autospec=True, side_effect=program),
+            dist.join(4, backend="cuda") as inner,
+        ):
+            counts = inner.symmetric((2, 4), te.int32)
+            for way in ("add", "tile", "atomic"):
+                assert "promises no atomics" in refusal(functools.partial(tell, counts, WAY=way))
+            launched.clear()
+            tell(counts, WAY="set")
+            assert launched
     assert not c10d.is_initialized() and "has ended" in refusal(mesh.barrier)
     print(f"rank {mesh.rank} passed\n", end="")
 

@@ -37,6 +37,24 @@ def test_the_device_is_torchs():
     device, known = driver.default_device(), torch.cuda.get_device_properties(torch.cuda.current_device())
     assert (device.name, device.sm_count) == (known.name, known.multi_processor_count)
     assert device.version == 10 * known.major + known.minor
+    target = te.kernels.gemm.compile(*[te.spec((512, 512), "float16")] * 3).target
+    assert (target.sms, target.threads_per_sm) == (device.sm_count, known.max_threads_per_multi_processor)
+    assert target.shared_bytes_per_sm == known.shared_memory_per_multiprocessor
+
+
+@pytest.mark.parametrize(("device", "backend"), [("cuda", "sim"), ("cpu", "cuda")])
+def test_rows_that_lie_far_apart(device, backend):
+    base = torch.zeros(64, 2**16, device=device)
+    base[:, :40] = torch.randn(64, 40)
+    expected = base.clone()
+    expected[:, 100:180:2] = 2 * base[:, :40]
+    te.kernels.add(base[:, :40], base[:, :40], base[:, 100:180:2], backend=backend)
+    assert torch.equal(base, expected)
+
+
+def test_exhausted_memory():
+    with pytest.raises(te.DeviceError, match="out of memory"), driver.default_device().memory(2**42):
+        pass
 
 
 def test_torch_tensors_are_not_copied(scale, monkeypatch):

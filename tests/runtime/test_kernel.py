@@ -222,3 +222,15 @@ def test_habits_from_triton_get_our_spelling():
         te.kernels.gemm[(4,)]
     with pytest.raises(AttributeError, match="a compile-time value is a keyword-only parameter"):
         te.constexpr  # noqa: B018
+
+
+def test_defaults_that_are_patched_in_place():
+    def put(Y, a=1, *, B=2):
+        for i in te.grid(1):
+            Y[i] = a + B
+
+    kernel, y = te.kernel(put), np.zeros(1)
+    kernel(y)
+    put.__defaults__, put.__kwdefaults__ = (10,), {"B": 20}
+    kernel(y)
+    assert y[0] == 30

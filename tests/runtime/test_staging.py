@@ -6,9 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import as_strided
 
+import tileexplore as te
 from tileexplore.runtime.facts import alias_numbers, facts_of
-from tileexplore.runtime.staging import on_device, on_host
+from tileexplore.runtime.packing import pack
+from tileexplore.runtime.staging import host_copies, on_device, on_host
 from tileexplore.runtime.tensors import describe
 
 
@@ -20,6 +23,11 @@ class HostDevice:
     def memory(self, size):
         buffer = np.full(size + 256, 0xFF, np.uint8)
         yield buffer.ctypes.data + -buffer.ctypes.data % 256
+
+    def copy_rows(self, to, source, width, count, is_upload):
+        assert width <= min(to[1], source[1])
+        for row in range(count):
+            ctypes.memmove(to[0] + row * to[1], source[0] + row * source[1], width)
 
     def synchronize(self):
         pass
@@ -64,3 +72,54 @@ def test_nothing_returns_after_an_error(staged):
         cells(copy)[...] = 1
         raise ZeroDivisionError
     assert not base.any()
+
+
+def random_view(random, base):
+    """Of a matrix whose rows are far apart."""
+    first, last = sorted(random.integers(0, 12, 2))
+    view = base[random.integers(3) :: random.choice([1, 2, 3]), first : last + 1 : random.choice([1, 1, 2])]
+    view = view[:: random.choice([1, -1]), :: random.choice([1, 1, -1])]
+    diagonal = as_strided(view, [min(view.shape)], [sum(view.strides)])
+    return [view, view.T, diagonal, view[:, 0], view[0]][random.integers(5)]
+
+
+@pytest.mark.parametrize("staged", [on_device, on_host])
+@pytest.mark.parametrize("seed", range(20))
+def test_memory_follows_the_views_and_their_overlaps_stay(staged, seed):
+    random = np.random.default_rng(seed)
+    base = np.zeros((24, 2**16 + random.integers(5)), random.choice([np.uint8, np.int16, np.float64]))
+    base[:, :12] = random.integers(0, 100, (24, 12))
+    expected, state = base.copy(), random.bit_generator.state
+    views = [random_view(random, base) for _ in range(3)]
+    random.bit_generator.state = state
+    twins = [random_view(random, expected) for _ in range(3)]
+    values = list(map(describe, views))
+    assert sum(block.size for block in pack(values)) < 2**17 + 2**13
+    with staged(HostDevice(), values, [0, 2]) as copies:
+        for position in (0, 2):
+            for array in (cells(copies[position]), twins[position]):
+                array += 1 + position
+        for value, copy, twin in zip(values, copies, twins, strict=True):
+            assert facts_of(copy) == facts_of(value)
+            np.testing.assert_array_equal(cells(copy), twin)
+    np.testing.assert_array_equal(base, expected)
+
+
+def test_a_row_and_a_column_that_share_nothing_are_copied_apart():
+    base = np.arange(2.0**18).reshape(512, 512)
+    views = [base[1:, 0], base[7, 1:], np.broadcast_to(base[:, 0], (2**30, 512))]
+    values = list(map(describe, views))
+    assert sum(block.size for block in pack(values)) < 2**15
+    for copy, view in zip(host_copies(values), views, strict=True):
+        np.testing.assert_array_equal(cells(copy)[-9:], view[-9:])
+
+
+def test_exhausted_memory_is_reported_at_the_call():
+    x = np.ones((1, 4), np.float32)
+
+    def choose(*_):
+        return np.empty(2**60, np.uint8)
+
+    with pytest.raises(te.TileError, match="the host is out of memory") as caught:
+        te.kernel(te.kernels.add.source.function, choose=choose)(x, x, x)
+    assert isinstance(caught.value, MemoryError) and caught.value.loc.file == __file__

@@ -86,3 +86,59 @@ def test_a_layout_view_is_its_buffer_and_descriptor():
 def test_what_would_be_misread_is_refused(make, message):
     with pytest.raises(te.ArgumentError, match=message):
         describe(make())
+
+
+class Declining(OnlyDLPack):
+    """Is offered DLPack 1.0, and gives a capsule with no read-only flag, as JAX does."""
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__()
+
+
+def producer(base=Declining, **members):
+    return type("Producer", (base,), members)(np.ones(4))
+
+
+def locked(self, dtype=None, copy=None):
+    return np.broadcast_to(self.array, 4)
+
+
+@pytest.mark.parametrize(
+    ("array", "is_writable"),
+    [
+        (producer(), False),
+        (producer(__setitem__=None), True),
+        (producer(__setitem__=None, __array__=locked), False),
+        (producer(__array__=lambda self, dtype=None, copy=None: self.array), True),
+        (producer(OldDLPack, __getitem__=None), False),
+        (producer(OnlyDLPack, __module__="jax._src.array"), False),
+        (producer(OnlyDLPack, __cuda_array_interface__={"typestr": "<V2", "data": (0, True)}), False),
+    ],
+)
+def test_immutable_producers(array, is_writable):
+    assert describe(array).writable == is_writable
+
+
+@pytest.mark.parametrize("platform", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float8_e4m3fn"])
+def test_jax_arrays_are_inputs_and_never_outputs(platform, dtype, monkeypatch):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    jax = pytest.importorskip("jax")
+    x = jax.device_put(np.ones((4, 8), getattr(te, dtype).dtype), jax.devices(platform)[0])
+    y = torch.zeros(4, 8, device="cuda" if platform == "gpu" else "cpu")
+    te.kernels.add(x, y + 2, y)
+    assert (y == 3).all()
+    for output in (x, OnlyDLPack(x)):
+        with pytest.raises(te.ArgumentError, match="read-only or immutable"):
+            te.kernels.add(y, y, output)
+    assert (np.asarray(x) == 1).all()
+
+
+@pytest.mark.thorough
+@pytest.mark.filterwarnings("ignore:Accessing the data pointer")
+def test_views_of_tensors_that_hold_no_memory():
+    with torch._subclasses.FakeTensorMode():
+        fake = torch.empty(8)[2:]
+    freed = torch.empty(8)[2:]
+    freed.untyped_storage().resize_(0)
+    assert not describe(fake).has_data and not describe(freed).has_data

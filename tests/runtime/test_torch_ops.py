@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 
@@ -91,3 +92,27 @@ def test_a_cuda_graph_replays_ops_and_plain_calls():
     a.normal_(0, 0.1)
     graph.replay()
     torch.testing.assert_close(y, torch.softmax(a @ b, 1), atol=2e-3, rtol=1e-2)
+
+
+@pytest.mark.parametrize("default", [np.inf, -np.inf, np.nan, 5e-324, -(2**63), True, np.float32(0.1)])
+def test_any_default(default):
+    @te.kernel
+    def put(Y, first=default, second=1):
+        for _ in te.grid(1):
+            Y[0] = first
+            Y[1] = second
+
+    y = torch.zeros(2, dtype=torch.float64)
+    op = te.torch_op(put, y)
+    op(y, second=3)
+    np.testing.assert_array_equal(y, [default, 3])
+    op(y, np.inf)
+    assert y.tolist() == [np.inf, 1]
+
+
+def test_a_name_that_is_used_again_is_replaced():
+    for block in (32, 64):
+        op = te.torch_op(axpy, *EXAMPLES, name="tests::again", BLOCK=block)
+        for call in (op, torch.ops.tests.again):
+            call(torch.ones(8), torch.ones(8), torch.ones(1))
+            assert axpy.latest.constants == {"BLOCK": block}

@@ -110,6 +110,7 @@ class Engine(ABC):
             )
         compiled.check_runnable()
         values = [*call.values, *(self._hidden(each, call.values) for each in compiled.graph.hidden)]
+        call.record_write(compiled.source.name, compiled.written)
         plan = self.execute(compiled, values, functools.partial(self._collective, call.names, values))
         if plan is None or any(each.kind == "whole" for each in compiled.graph.hidden):
             return None

@@ -21,6 +21,7 @@ from tileexplore.distributed.failures import LostContact
 from tileexplore.distributed.supervisor import LOOPBACK
 from tileexplore.dtypes import DType
 from tileexplore.errors import ArgumentError, DeviceError
+from tileexplore.ir.core import Op
 from tileexplore.ir.host import Collective
 from tileexplore.lang.meshes import MeshAxes
 from tileexplore.runtime import driver
@@ -158,13 +159,20 @@ class Seat(NamedTuple):
     host: str
     gpu: str  # its UUID
     out_of_reach: tuple[str, ...]  # the GPUs that it sees, but cannot address
+    atomic_on: tuple[str, ...]  # the GPUs on whose memory the driver says that its atomics are atomic
 
 
 def find_seat(ordinal: int) -> Seat:
     names = [str(torch.cuda.get_device_properties(each).uuid) for each in range(torch.cuda.device_count())]
     others = (each for each in range(len(names)) if each != ordinal)
     apart = tuple(names[each] for each in others if not torch.cuda.can_device_access_peer(ordinal, each))
-    return Seat(socket.gethostname(), names[ordinal], apart)
+    own = driver.device(ordinal)
+    atomic = tuple(
+        name
+        for each, name in enumerate(names)
+        if each == ordinal or (name not in apart and own.has_atomics_on(driver.device(each)))
+    )
+    return Seat(socket.gethostname(), names[ordinal], apart, atomic)
 
 
 def why_no_peers(seats: Sequence[Seat]) -> str | None:
@@ -177,6 +185,28 @@ def why_no_peers(seats: Sequence[Seat]) -> str | None:
     return None
 
 
+def why_no_atomics(seats: Sequence[Seat]) -> str | None:
+    for rank, seat in enumerate(seats):
+        for other, theirs in enumerate(seats):
+            if theirs.gpu not in seat.atomic_on:
+                return (
+                    f"the driver promises no atomics between the GPUs of ranks {rank} and {other} "
+                    "(they need NVLink, and each rank must see both)"
+                )
+    return None
+
+
+def remote_atomics(module: Op) -> Iterator[Op]:
+    """The ops that may read, change and write another rank's memory in one step."""
+    own = {param for function in module.region.ops for param in function.region.params}
+    for op in module.walk():
+        if op.name == "sync.atomic" or op.attrs.get("combine", "set") != "set":
+            if getattr(op.args[0].type, "space", None) == "mesh" and op.args[0] not in own:
+                yield op
+        elif op.name != "mesh.peer" and not op.regions and op.args and op.args[0] in own:
+            own.update(op.results)
+
+
 class CudaEngine(ProcessEngine):
     backend = kernel_backend = "cuda"
 
@@ -185,7 +215,7 @@ class CudaEngine(ProcessEngine):
         ordinal = torch.cuda.current_device()
         self.device, self._gpu = torch.device("cuda", ordinal), driver.device(ordinal)
         seats = self.meet("the choice of GPUs", find_seat(ordinal))
-        self.why_no_peers = why_no_peers(seats)
+        self.why_no_peers, self._why_no_atomics = why_no_peers(seats), why_no_atomics(seats)
         exchange = functools.partial(self.meet, "the exchange of peer memory")
         # NCCL and torch's symmetric memory both refuse two ranks on one GPU.
         if 1 < len({seat.gpu for seat in seats}) == self.size:
@@ -203,12 +233,19 @@ class CudaEngine(ProcessEngine):
         if self.why_no_peers:
             return super()._zeros(shape, dtype)
         data, peers = self._arena.take(prod(shape) * dtype.itemsize)
-        return data.view(torch_dtype(dtype)).view(shape), peers
+        # `.data` has a version of its own, so autograd does not see a neighbour's writes as this tensor's.
+        return data.view(torch_dtype(dtype)).view(shape).data, peers
 
     def execute(
         self, compiled: CompiledKernel, values: Sequence[Any], collective: Callable[[Collective], None]
     ) -> Plan | None:
         self._check_reach(compiled)
+        if self._why_no_atomics and (op := next(remote_atomics(compiled.module("schedule")), None)):
+            raise ArgumentError(
+                f"{compiled.source.name} updates another rank's memory atomically, but "
+                f"{self._why_no_atomics}: give each sender a flag of its own to set, or use dist.whole",
+                op.loc,
+            )
         if not self._gpu.runs(compiled.target):
             raise ArgumentError(
                 f"the {self._gpu.name} is sm_{self._gpu.version}, and cannot run target "

@@ -1,4 +1,7 @@
-"""The chips that we compile for. Limits are from the CUDA programming guide's table."""
+"""The chips that we compile for. Limits are from the CUDA programming guide's table.
+
+A GPU that is present has a Target of its own, with the limits that its driver reports: see runtime/driver.py.
+"""
 
 from __future__ import annotations
 
@@ -54,10 +57,14 @@ TARGETS = {
     for target in (
         Target("sm_80", "A100", 108, 164 * KIB, 2048, 32),
         Target("sm_86", "RTX 3090", 82, 100 * KIB, 1536, 16),
+        Target("sm_87", "Jetson AGX Orin", 16, 164 * KIB, 1536, 16),
         Target("sm_89", "RTX 4090", 128, 100 * KIB, 1536, 24),
         Target("sm_90", "H100", 132, 228 * KIB, 2048, 32),
         Target("sm_100", "B200", 148, 228 * KIB, 2048, 32),
+        Target("sm_103", "B300", 148, 228 * KIB, 2048, 32),
+        Target("sm_110", "Jetson AGX Thor", 20, 228 * KIB, 1536, 24),
         Target("sm_120", "RTX 5090", 170, 100 * KIB, 1536, 24),
+        Target("sm_121", "DGX Spark", 48, 100 * KIB, 1536, 24),
     )
 }
 

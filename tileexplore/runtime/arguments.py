@@ -20,6 +20,7 @@ from tileexplore.lang.meshes import Hidden
 from tileexplore.lang.source import KernelSource
 from tileexplore.passes.memory import VECTOR_BYTES
 from tileexplore.passes.options import OPTION_NAMES, Options
+from tileexplore.runtime import autograd
 from tileexplore.runtime.facts import alias_numbers, facts_of, overlaps_itself, repeats_offsets
 from tileexplore.runtime.meshes import Member, common_member, whole_shape
 from tileexplore.runtime.spec import Spec
@@ -64,6 +65,11 @@ class Call:
                 )
         self.check_tensors(written)
 
+    def record_write(self, kernel: str, written: Sequence[int]) -> None:
+        """The last step before a kernel writes the caller's tensors."""
+        owners = [value.owner if isinstance(value, Tensor) else None for value in self.values]
+        autograd.record_write(kernel, self.names, owners, written)
+
     def check_wholes(self, hidden: Iterable[Hidden]) -> None:
         for position in (each.position for each in hidden if each.position is not None and self.values):
             name, shard = self.names[position], self.values[position]
@@ -88,7 +94,10 @@ class Call:
             if tensor.descriptor is not None and repeats_offsets(tensor.descriptor):
                 raise ArgumentError(f"{name} is written, but through its descriptor it overlaps itself")
             if not tensor.writable:
-                raise ArgumentError(f"{name} is written by the kernel, but it is read-only")
+                raise ArgumentError(
+                    f"{name} is written by the kernel, but it is read-only or immutable: "
+                    "write to a NumPy, torch or CuPy array of your own"
+                )
 
 
 def run_time_parameters(source: KernelSource) -> list[inspect.Parameter]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,10 +20,13 @@ from tileexplore.runtime.tensors import as_arrays
 
 
 def choose_target(call: Call) -> Target:
-    if call.target:
+    """It leaves CUDA uninitialised. A name stands for the GPU's own limits, if it is the GPU's name."""
+    if call.target and call.target is not TARGETS.get(call.target.name):
         return call.target
-    device = _device(call)
-    return device.target if device else TARGETS["sm_90"]
+    own = None if _why_unfit(call) else _device(call).target
+    if call.target:
+        return own if own and own.name == call.target.name else call.target
+    return own or TARGETS["sm_90"]
 
 
 def run(compiled: CompiledKernel, call: Call) -> Plan | None:
@@ -38,16 +43,11 @@ def run(compiled: CompiledKernel, call: Call) -> Plan | None:
             f'backend="reference" runs one tile at a time, but the tiles of {compiled.source.name} '
             'synchronise with each other: use backend="sim"'
         )
-    if backend == "cuda":
-        driver.require_gpu()
-    if backend in (None, "cuda") and (device := _device(call)):
-        if device.runs(compiled.target):
-            return compiled.program(device).run(call.values, compiled.written)
-        if backend:
-            raise ArgumentError(
-                f"the {device.name} is sm_{device.version}, and cannot run target {compiled.target.name}: "
-                'leave the target out, or use backend="sim"'
-            )
+    device = _gpu_for(call, compiled.target, backend)
+    program = device and compiled.program(device)
+    call.record_write(compiled.source.name, compiled.written)
+    if program:
+        return program.run(call.values, compiled.written)
     if call.device is None:
         _run_on_host(compiled, call.values, backend)
     else:
@@ -56,10 +56,37 @@ def run(compiled: CompiledKernel, call: Call) -> Plan | None:
     return None
 
 
-def _device(call: Call) -> driver.Device | None:
-    if call.device is not None:
-        return driver.device(call.device)
-    return None if driver.why_unavailable() else driver.default_device()
+def _device(call: Call) -> driver.Device:
+    return driver.default_device() if call.device is None else driver.device(call.device)
+
+
+def _why_unfit(call: Call) -> str | None:
+    return driver.why_unavailable() if call.device is None else _device(call).why_unfit
+
+
+def _gpu_for(call: Call, target: Target, backend: str | None) -> driver.Device | None:
+    """None if the call runs on the host."""
+    if backend not in (None, "cuda"):
+        return None
+    failed = driver.start()
+    if reason := _why_unfit(call) or failed:
+        if backend:
+            raise driver.needs_gpu(reason)
+        if driver.has_gpu():
+            _say_once(f"tileexplore: kernels run in the simulator, on the CPU, because {reason}.")
+        return None
+    device = _device(call)
+    if backend and not device.runs(target):
+        raise ArgumentError(
+            f"the {device.name} is sm_{device.version}, and cannot run target {target.name}: "
+            'leave the target out, or use backend="sim"'
+        )
+    return device if device.runs(target) else None
+
+
+@functools.cache
+def _say_once(text: str) -> None:
+    print(text, file=sys.stderr)
 
 
 def _run_on_host(compiled: CompiledKernel, values: Sequence[Any], backend: str | None) -> None:

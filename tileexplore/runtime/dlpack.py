@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import ctypes
+from contextlib import suppress
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from tileexplore.errors import ArgumentError
 
@@ -67,9 +70,9 @@ class Export(NamedTuple):
 def export(array: Any) -> Export:
     try:
         try:
-            capsule = array.__dlpack__(max_version=(1, 0))
+            capsule, is_old = array.__dlpack__(max_version=(1, 0)), False
         except TypeError:  # a producer from before DLPack 1.0
-            capsule = array.__dlpack__()
+            capsule, is_old = array.__dlpack__(), True
         name = _capsule_name(capsule)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise ArgumentError(f"cannot be shared through DLPack: {error}") from None
@@ -79,7 +82,8 @@ def export(array: Any) -> Export:
             raise ArgumentError(f"must use DLPack version 1, got {versioned.major}")
         tensor, writable = versioned.tensor, not versioned.flags & (_READ_ONLY | _COPIED)
     elif name == b"dltensor":
-        tensor, writable = _Tensor.from_address(_capsule_pointer(capsule, name)), True
+        tensor = _Tensor.from_address(_capsule_pointer(capsule, name))
+        writable = _is_mutable(array, tensor, is_old)
     else:
         raise ArgumentError(f"must give a fresh DLPack capsule, got one named {name!r}")
     if tensor.device_kind not in HOST_KINDS + CUDA_KINDS:
@@ -94,3 +98,16 @@ def export(array: Any) -> Export:
         tensor.device_id if tensor.device_kind in CUDA_KINDS else None,
         writable,
     )
+
+
+def _is_mutable(array: Any, tensor: _Tensor, is_old: bool) -> bool:
+    """A capsule of the old kind has no read-only flag, so the array itself must tell."""
+    if tensor.device_kind in HOST_KINDS and hasattr(array, "__array__"):
+        with suppress(TypeError, ValueError, RuntimeError):  # NumPy may lack its dtype
+            view = np.asarray(array)
+            if view.ctypes.data == tensor.data + tensor.byte_offset:
+                return bool(view.flags.writeable)
+    if hasattr(array, "__getitem__") or hasattr(array, "__setitem__"):
+        return hasattr(array, "__setitem__")
+    # A bare wrapper. If it was offered the new kind and declined, it may be passing on one of JAX's.
+    return is_old

@@ -7,6 +7,7 @@ import importlib.metadata
 import platform
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -75,7 +76,7 @@ def _nvrtc() -> str:
         compile_cuda(compiled.cuda_source, compiled.target)  # not from the cache
     except DeviceError as error:
         raise _Absent(error.message) from None
-    major, minor = version()
+    major, minor = version(compiled.target)
     return f"{major}.{minor}; compiled a kernel for {compiled.target.name}"
 
 
@@ -87,15 +88,20 @@ def _nvdisasm() -> str:
 
 
 def _driver() -> str:
+    driver.start()
     if reason := driver.why_unavailable():
-        raise _Absent(f"{reason}. A GPU needs NVIDIA's driver 580 or later")
-    number = driver.call("cuDriverGetVersion")
-    return f"CUDA {number // 1000}.{number % 1000 // 10}"
+        with suppress(DeviceError):
+            if driver.default_device().is_too_old:  # which is the GPU's line to say
+                reason = None
+    if reason:
+        raise _Absent(reason if driver.has_gpu() else f"{reason}. A GPU needs NVIDIA's driver 525 or later")
+    return "CUDA {}.{}".format(*driver.version())
 
 
 def _gpu() -> str:
-    if driver.why_unavailable():
-        raise _Absent("kernels run in the simulator, and everything but timing works")
+    if reason := driver.why_unavailable():
+        cause = f"{reason}. Here " if driver.has_gpu() else ""
+        raise _Absent(f"{cause}kernels run in the simulator, and everything but timing works")
     device = driver.default_device()
     return f"{device.name}, sm_{device.version}, {device.sm_count} SMs; {_run('cuda')}"
 

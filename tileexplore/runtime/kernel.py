@@ -7,21 +7,23 @@ import importlib
 import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NoReturn, overload
+from typing import Any, NoReturn, Self, overload
 
 from tileexplore.dtypes import DType
 from tileexplore.errors import ArgumentError
 from tileexplore.ir.types import TensorType
 from tileexplore.lang.frontend import Graph, Parameter, build_graph
 from tileexplore.lang.source import KernelSource, capture
-from tileexplore.runtime import backends
+from tileexplore.runtime import backends, driver
 from tileexplore.runtime.arguments import Call, bind, check_keywords, run_time_parameters
 from tileexplore.runtime.callsite import pointing_at_caller
 from tileexplore.runtime.compiled import CompiledKernel, check_stage
 from tileexplore.runtime.keys import remember, value_key
 from tileexplore.runtime.listing import Listing
 from tileexplore.runtime.meshes import mesh_text
-from tileexplore.runtime.repeats import Repeat, likeness
+from tileexplore.runtime.pickling import reduce_kernel
+from tileexplore.runtime.program import Plan
+from tileexplore.runtime.repeats import Likeness, Repeat, likeness
 from tileexplore.runtime.spec import Spec
 from tileexplore.runtime.tensors import Tensor
 
@@ -33,10 +35,19 @@ _MOST_OVERLAPS = 4  # ways for the tensors of like calls to overlap that are rem
 class Kernel:
     """Call it with tensors and scalars, then constants and options as keywords. It writes in place."""
 
+    subclass_arguments: tuple[Any, ...]
+
+    def __new__(cls, function: Any, defaults: Any, *settings: Any) -> Self:
+        self = super().__new__(cls)
+        self.subclass_arguments = settings  # to be given again when it is unpickled
+        return self
+
     def __init__(
         self, function: Callable[..., Any] | str | KernelSource, defaults: Mapping[str, Any]
     ) -> None:
-        self.source = function if isinstance(function, KernelSource) else capture(function)
+        if callable(function):
+            functools.update_wrapper(self, function, updated=())
+        self._set_source(function if isinstance(function, KernelSource) else capture(function))
         self.defaults = dict(defaults)
         self.choose = (
             None if "choose" in self.source.signature.parameters else self.defaults.pop("choose", None)
@@ -46,15 +57,25 @@ class Kernel:
         self._graphs: dict[Hashable, Graph] = {}
         self._compilations: dict[Hashable, CompiledKernel] = {}
         self._repeats: dict[Hashable, list[Repeat]] = {}
-        self._fallbacks = [(p.name, p.default) for p in run_time_parameters(self.source)]
-        if callable(function):
-            functools.update_wrapper(self, function, updated=())
-        self.__name__ = self.source.name
-        self.__signature__ = self.source.signature
+
+    def _set_source(self, source: KernelSource) -> None:
+        self.source, self.__name__, self.__signature__ = source, source.name, source.signature
+        self._fallbacks = [(p.name, p.default) for p in run_time_parameters(source)]
 
     def __repr__(self) -> str:
         parameters = [p.replace(annotation=p.empty) for p in self.source.signature.parameters.values()]
         return f"<kernel {self.source.name}{inspect.Signature(parameters)}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with pointing_at_caller():
+            return reduce_kernel(self)
+
+    def __copy__(self) -> Self:
+        """As with a function, a copy is the kernel itself, and so keeps its compilations."""
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
     def __call__(self, /, *args: Any, **keywords: Any) -> None:
         self.run(args, keywords)
@@ -94,10 +115,11 @@ class Kernel:
     ) -> None:
         """A call of this kernel, or of one compilation of it."""
         is_complete = len(args) == len(self._fallbacks)
-        like = likeness(args, keywords) if is_complete else self._likeness(args, keywords)
+        like = likeness(args, keywords, pinned) if is_complete else self._likeness(args, keywords, pinned)
         if like:
-            for repeat in self._repeats.get((like[0], pinned), ()):
-                if repeat.run(like[1]):
+            key, numbers, values = like
+            for repeat in self._repeats.get(key, ()):
+                if repeat.run(numbers, values):
                     self.latest = repeat.compiled
                     return
         with pointing_at_caller():
@@ -107,14 +129,21 @@ class Kernel:
             else:
                 compiled, call = self.resolve(pinned, args, keywords)
             plan = backends.run(compiled, call)
-        if plan and like:
-            others = [other for other in self._repeats.get((like[0], pinned), ()) if other.is_current()]
-            repeats = [Repeat.of(compiled, plan, call.values), *others][:_MOST_OVERLAPS]
-            remember(self._repeats, (like[0], pinned), repeats, MAX_REPEATS)
+        if plan and like and (made := self.repeat_of(compiled, plan, call)):
+            others = [other for other in self._repeats.get(key, ()) if other.is_current()]
+            remember(self._repeats, key, [made, *others][:_MOST_OVERLAPS], MAX_REPEATS)
+
+    def repeat_of(self, compiled: CompiledKernel, plan: Plan, call: Call) -> Repeat | None:
+        """What lets a like call skip `bind`. An autotuned kernel narrows it."""
+        return Repeat(compiled, plan, call)
 
     def bind(self, args: Sequence[Any], keywords: Mapping[str, Any], will_run: bool = False) -> Call:
         """The checked call, with what it leaves open filled in. An autotuned kernel tunes here."""
+        if self.source.is_stale:  # %autoreload has patched its function
+            self._set_source(capture(self.source.function))
         call = bind(self.source, args, {**self.defaults, **keywords})
+        if will_run and call.backend in (None, "cuda") and not call.member:
+            driver.start()  # it will be needed, and spares asking another process for the GPU's limits
         if self.choose is None:
             return call
         values = zip(call.names, call.values, call.parameters, strict=True)
@@ -127,12 +156,12 @@ class Kernel:
         return bind(self.source, args, {**self.defaults, **chosen, **keywords})
 
     def _likeness(
-        self, args: Sequence[Any], keywords: Mapping[str, Any]
-    ) -> tuple[Hashable, list[Any]] | None:
+        self, args: Sequence[Any], keywords: Mapping[str, Any], pinned: CompiledKernel | None
+    ) -> Likeness | None:
         """Of a call that names some of its tensors and scalars, or leaves them to their defaults."""
         rest = dict(keywords)
         args = [*args, *[rest.pop(name, default) for name, default in self._fallbacks[len(args) :]]]
-        return likeness(args, rest)
+        return likeness(args, rest, pinned)
 
     @property
     def declared(self) -> dict[str, Any]:

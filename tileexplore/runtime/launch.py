@@ -20,7 +20,7 @@ from tileexplore.runtime import driver
 _MAP_BYTES, _MAP_ALIGNMENT = 128, 64
 _MAPS_KEPT = 64  # for each tensor map of each shape: torch hands out the same few addresses again and again
 # CUlaunchConfig: the grid, the block, shared bytes, the stream, and a list of attributes.
-_CONFIG = "<7I4xQQI4x"
+_CONFIG = struct.Struct("<7I4xQQI4x")
 # Values of CUtensorMapDataType, by element size, since copies and zero fill depend on nothing else.
 _ELEMENT_TYPES = {1: 0, 2: 1, 4: 2, 8: 4}
 _SWIZZLES = {0: 0, 32: 1, 64: 2, 128: 3}
@@ -28,40 +28,39 @@ _PROMOTE_128_BYTES = 2
 
 
 class Entry:
-    """A loaded thread.func. One buffer holds its launch configuration, then its parameters."""
+    """A loaded thread.func. `launch(stream, blocks, arguments)` returns without waiting for the GPU."""
 
     def __init__(self, device: driver.Device, function: Op, handle: Any) -> None:
         params = function.region.params
-        codes = list(map(_code, params))
-        sizes = [struct.calcsize(f"<{code}") for code in codes]
-        layout, offsets = _CONFIG, []
-        for code, size in zip(codes, sizes, strict=True):
-            layout += f"{-struct.calcsize(layout) % min(size, _MAP_ALIGNMENT)}x"
+        layout, offsets = "<", []
+        for code in map(_code, params):
+            layout += f"{-struct.calcsize(layout) % min(struct.calcsize(f'<{code}'), _MAP_ALIGNMENT)}x"
             offsets.append(struct.calcsize(layout))
             layout += code
-        self._device = device
-        self._threads, self._shared_bytes = function.attrs["threads"], function.attrs["shared_bytes"]
-        self._narrow = {k: p.dtype for k, p in enumerate(params) if p.is_scalar and p.dtype.is_narrow_float}
-        self._pack = struct.Struct(layout).pack_into
-        self._buffer = _aligned(struct.calcsize(layout))
-        start = ctypes.addressof(self._buffer)
-        pointers = (c_void_p * len(offsets))(*(start + offset for offset in offsets))
-        self._launch = functools.partial(
-            driver.library().cuLaunchKernelEx, self._buffer, c_void_p(int(handle)), pointers, None
-        )
-        self._lock = threading.Lock()
+        threads, shared = function.attrs["threads"], function.attrs["shared_bytes"]
+        narrow = {k: p.dtype for k, p in enumerate(params) if p.is_scalar and p.dtype.is_narrow_float}
+        config, buffer = _aligned(_CONFIG.size), _aligned(struct.calcsize(layout))
+        pack = functools.partial(struct.Struct(layout).pack_into, buffer, 0)
+        pointers = (c_void_p * len(offsets))(*(ctypes.addressof(buffer) + offset for offset in offsets))
+        # References are made once here, where ctypes would convert each argument at every call.
+        references = ctypes.byref(config), c_void_p.from_param(int(handle)), ctypes.byref(pointers), None
+        start = functools.partial(driver.library().cuLaunchKernelEx, *references)
+        lock, packed_stream, packed_blocks = threading.Lock(), -1, -1
 
-    def launch(self, stream: int, blocks: int, arguments: Sequence[Any]) -> None:
-        """Returns without waiting for the GPU. The driver has copied the parameters by then."""
-        if self._narrow:
-            arguments = [
-                _bits(a, self._narrow[k]) if k in self._narrow else a for k, a in enumerate(arguments)
-            ]
-        threads, shared = self._threads, self._shared_bytes
-        with self._lock:
-            self._pack(self._buffer, 0, blocks, 1, 1, threads, 1, 1, shared, stream, 0, 0, *arguments)
-            if self._launch():
-                _retry(self._device, "cuLaunchKernelEx", self._launch)
+        def launch(stream: int, blocks: int, arguments: Sequence[Any]) -> None:
+            nonlocal packed_stream, packed_blocks
+            if narrow:
+                arguments = _with_bits(arguments, narrow)
+            with lock:  # the driver has copied the buffers by the time it returns
+                if blocks != packed_blocks or stream != packed_stream:
+                    packed_blocks = -1  # in case of an interrupt
+                    _CONFIG.pack_into(config, 0, blocks, 1, 1, threads, 1, 1, shared, stream, 0, 0)
+                    packed_stream, packed_blocks = stream, blocks
+                pack(*arguments)
+                if start():
+                    _retry(device, "cuLaunchKernelEx", start)
+
+        self.launch = launch
 
 
 def map_encoder(device: driver.Device, fields: TensorMap) -> Callable[[int], bytes]:
@@ -110,5 +109,5 @@ def _code(param: Value) -> str:
     return {"bool": "?", "int": "bhiq", "uint": "BHIQ", "float": "--fd"}[dtype.kind][width]
 
 
-def _bits(number: float, dtype: DType) -> bytes:
-    return np.asarray(number, dtype.dtype).tobytes()
+def _with_bits(arguments: Sequence[Any], narrow: dict[int, DType]) -> list[Any]:
+    return [np.asarray(a, narrow[k].dtype).tobytes() if k in narrow else a for k, a in enumerate(arguments)]

@@ -48,7 +48,7 @@ class Resources:
         reports, counts = self._compiled.ptxas_reports(), []
         for attrs in (function.attrs for function in self._compiled.functions):
             registers = reports[attrs["name"]].registers if reports else self.registers_estimate or 1
-            target = self._compiled.target.name
+            target = self._compiled.target
             counts.append(hardware.blocks_per_sm(target, registers, attrs["threads"], attrs["shared_bytes"]))
         return min(counts, default=0)
 

@@ -110,8 +110,9 @@ class _Run:
             yield self._try_gpu()
 
     def _try_gpu(self) -> StageResult:
-        if driver.why_unavailable():
-            return StageResult("gpu", "cuda", "skipped", "there is no GPU")
+        failed = driver.start()
+        if reason := driver.why_unavailable() or failed:
+            return StageResult("gpu", "cuda", "skipped", reason if driver.has_gpu() else "there is no GPU")
         device = driver.default_device() if self.call.device is None else driver.device(self.call.device)
         if not device.runs(self.compiled.target):
             return StageResult("gpu", "cuda", "skipped", f"it cannot run {self.compiled.target.name}")

@@ -1,84 +1,120 @@
-"""Copies tensors between the host and a GPU for the length of one run.
-
-Whole ranges of memory move, so the copies have the strides, alignment and overlaps of the originals,
-and the code that was compiled for the one is right for the other.
-"""
+"""Copies tensors between the host and a GPU for the length of one run. packing.py lays the copies out."""
 
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Collection, Iterator, Sequence
+import itertools
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from tileexplore.runtime.driver import Device
-from tileexplore.runtime.facts import Group, memory_groups
+from tileexplore.runtime.driver import MAX_PITCH, Device
+from tileexplore.runtime.packing import ALIGNMENT, Block, pack
 from tileexplore.runtime.tensors import Tensor
 
-_ALIGNMENT = 256
+_FEW_ROWS = 8
 
 
 @contextmanager
 def on_device(device: Device, values: Sequence[Any], written: Collection[int]) -> Iterator[list[Any]]:
-    """Only the cells of written tensors come back, and nothing does after an error."""
-    copies, starts = list(values), []
-    groups = memory_groups(values)
+    """Only the elements of written tensors come back, and nothing does after an error."""
+    copies, placed = list(values), []
     with ExitStack() as stack:
-        for group in groups:
-            offset, size = group.start % _ALIGNMENT, group.stop - group.start
-            start = stack.enter_context(device.memory(offset + size)) + offset
-            device.upload(start, group.start, size)
-            starts.append(start)
-            for position in group.members:
-                address = values[position].address + start - group.start
-                copies[position] = replace(values[position], address=address, device=device.ordinal)
+        for block in pack(values):
+            start, (low, high) = stack.enter_context(device.memory(block.size)), block.span
+            source, _keeps_memory = _filled(block, values) if block.origin is None else (block.origin, None)
+            device.upload(start + low, source + low, high - low)
+            placed.append((block, start))
+            for position, copy in block.at(start, device.ordinal).items():
+                copies[position] = copy
         yield copies
-        for group, start in zip(groups, starts, strict=True):
-            if outputs := [position for position in group.members if position in written]:
-                results = _fetch(device.download, start, group, values)[1]
-                for position in outputs:
-                    values[position].as_array()[...] = results[position].as_array()
+        results = {}
+        for block, start in placed:
+            if not block.copies.keys().isdisjoint(written):
+                (address, fetched), (low, high) = _allocated(block), block.span
+                device.download(address + low, start + low, high - low)
+                results |= fetched
+        for position in results.keys() & written:
+            values[position].as_array()[...] = results[position].as_array()
 
 
 @contextmanager
 def on_host(device: Device, values: Sequence[Any], written: Collection[int]) -> Iterator[list[Any]]:
-    """Waits for the GPU before and after. Nothing goes back after an error."""
+    """Waits for the GPU before and after. Only written tensors' elements go back, and none after an error."""
     copies = [replace(value, device=None) if isinstance(value, Tensor) else value for value in values]
-    groups, starts = memory_groups(values), []
     device.synchronize()
-    for group in groups:
-        start, members = _fetch(device.download, group.start, group, values)
-        starts.append(start)
-        for position, copy in members.items():
+    for block in pack(values):
+        (address, fetched), (low, high) = _allocated(block), block.span
+        if block.origin is not None:
+            device.download(address + low, block.origin + low, high - low)
+        for position, copy in fetched.items():
+            if block.origin is None:
+                _move_elements(device, copy, values[position], is_upload=False)
             copies[position] = copy
     yield copies
-    for group, start in zip(groups, starts, strict=True):
-        for position in set(group.members) & set(written):
-            low, high = values[position].span
-            device.upload(low, start + low - group.start, high - low)
+    for position in written:
+        if not values[position].is_empty:
+            _move_elements(device, values[position], copies[position], is_upload=True)
     device.synchronize()
 
 
 def host_copies(values: Sequence[Any]) -> list[Any]:
     """The values, with a copy in place of each tensor. All are on the host."""
     copies = list(values)
-    for group in memory_groups(values):
-        for position, copy in _fetch(ctypes.memmove, group.start, group, values)[1].items():
-            copies[position] = replace(copy, writable=True)
+    for block in pack(values):
+        for position, copy in _filled(block, values)[1].items():
+            copies[position] = copy
     return copies
 
 
-def _fetch(
-    move: Callable[[int, int, int], object], address: int, group: Group, values: Sequence[Any]
-) -> tuple[int, dict[int, Tensor]]:
-    """Copies a group's range from `address` to the host. Gives the copy's start and its tensors."""
-    buffer = np.empty(group.stop - group.start + _ALIGNMENT, np.uint8)
-    start = buffer.ctypes.data + (group.start - buffer.ctypes.data) % _ALIGNMENT
-    move(start, address, group.stop - group.start)
-    return start, {
-        p: replace(values[p], address=values[p].address + start - group.start, device=None, owner=buffer)
-        for p in group.members
-    }
+def _allocated(block: Block) -> tuple[int, dict[int, Tensor]]:
+    """On the host: the block's address, and its tensors, which keep it alive."""
+    buffer = np.empty(block.size + ALIGNMENT, np.uint8)
+    address = buffer.ctypes.data + -buffer.ctypes.data % ALIGNMENT
+    return address, block.at(address, None, buffer)
+
+
+def _filled(block: Block, values: Sequence[Any]) -> tuple[int, dict[int, Tensor]]:
+    (address, copies), (low, high) = _allocated(block), block.span
+    if block.origin is not None:
+        ctypes.memmove(address + low, block.origin + low, high - low)
+    else:
+        for position, copy in copies.items():
+            index = tuple(slice(None if stride else 1) for stride in copy.strides)  # broadcasts, once
+            copy.as_array()[*index, ...] = values[position].as_array()[*index, ...]
+    return address, copies
+
+
+def _move_elements(device: Device, to: Tensor, source: Tensor, is_upload: bool) -> None:
+    """Between the host and the GPU, in as few two-dimensional copies as the strides allow."""
+    size, to_start, source_start = to.dtype.itemsize, to.address, source.address
+    axes = [(1, size, size)]  # each one's extent, and its strides in bytes
+    for extent, *strides in sorted(
+        zip(to.shape, to.strides, source.strides, strict=True), key=lambda a: abs(a[1])
+    ):
+        to_step, source_step = (stride * size for stride in strides)
+        if to_step < 0:
+            to_start, source_start = (
+                to_start + (extent - 1) * to_step,
+                source_start + (extent - 1) * source_step,
+            )
+            to_step, source_step = -to_step, -source_step
+        inner, to_inner, source_inner = axes[-1]
+        if (to_step, source_step) == (inner * to_inner, inner * source_inner):
+            axes[-1] = inner * extent, to_inner, source_inner
+        elif to_step:
+            axes.append((extent, to_step, source_step))
+    width, outer = axes[0][0] * size, axes[1:]
+    pitched = (a for a in outer if a[0] > _FEW_ROWS and width <= min(a[1:]) and max(a[1:]) <= MAX_PITCH)
+    if rows := max(pitched, default=None):
+        outer.remove(rows)
+    for index in itertools.product(*(range(axis[0]) for axis in outer)):
+        to_row = to_start + sum(k * axis[1] for k, axis in zip(index, outer, strict=True))
+        source_row = source_start + sum(k * axis[2] for k, axis in zip(index, outer, strict=True))
+        if rows:
+            device.copy_rows((to_row, rows[1]), (source_row, rows[2]), width, rows[0], is_upload)
+        else:
+            (device.upload if is_upload else device.download)(to_row, source_row, width)

@@ -23,6 +23,7 @@ from tileexplore.runtime.meshes import OnMesh, Part
 from tileexplore.runtime.spec import Spec
 
 _DTYPES = {key: dtype for dtype in dtypes.ALL for key in (dtype.name, f"torch.{dtype.name}")}
+_IMMUTABLE_LIBRARIES = ("jax", "jaxlib", "tensorflow", "pyarrow")  # whatever their exports say
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,10 +49,13 @@ class Tensor:
         """The address of its lowest byte, and of the one after its highest."""
         if self.is_empty:
             return self.address, self.address
-        size = self.dtype.itemsize
-        reaches = [(side - 1) * stride * size for side, stride in zip(self.shape, self.strides, strict=True)]
-        below, above = sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0)
-        return self.address + below, self.address + above + size
+        size, below, above = self.dtype.itemsize, 0, 0
+        for side, stride in zip(self.shape, self.strides, strict=True):
+            if stride < 0:
+                below += (side - 1) * stride
+            else:
+                above += (side - 1) * stride
+        return self.address + below * size, self.address + (above + 1) * size
 
     @property
     def placement(self) -> Placement:
@@ -94,11 +98,15 @@ def describe(value: Any) -> Tensor | None:
     interface = getattr(value, "__cuda_array_interface__", None)
     # That interface has no names for bfloat16 and fp8.
     if interface and not ("V" in interface["typestr"] and hasattr(value, "__dlpack__")):
-        return _from_cuda_interface(value, interface)
-    if hasattr(value, "__dlpack__"):
+        tensor = _from_cuda_interface(value, interface)
+    elif hasattr(value, "__dlpack__"):
         capsule, address, shape, strides, dtype, device, writable = dlpack.export(value)
-        return _tensor(address, shape, strides, dtype, owner=capsule, device=device, writable=writable)
-    return None
+        tensor = _tensor(address, shape, strides, dtype, owner=capsule, device=device, writable=writable)
+    else:
+        return None
+    libraries = {str(kind.__module__).partition(".")[0] for kind in type(value).__mro__}
+    is_read_only = (interface and interface["data"][1]) or not libraries.isdisjoint(_IMMUTABLE_LIBRARIES)
+    return replace(tensor, writable=False) if is_read_only else tensor
 
 
 def torch_stream_finder() -> Callable[[int], int]:
@@ -125,7 +133,7 @@ def _from_torch(tensor: Any) -> Tensor:
     if tensor.is_neg():
         raise ArgumentError("is a negated view, whose memory holds the other sign: pass its .resolve_neg()")
     shape, strides, dtype = tuple(tensor.shape), tensor.stride(), str(tensor.dtype)
-    if tensor.device.type not in ("cpu", "cuda", "meta"):
+    if not (tensor.is_cuda or tensor.is_cpu or tensor.is_meta):
         raise ArgumentError(f"must be on the CPU or a CUDA GPU, got {tensor.device}")
     address = _torch_address(tensor)
     if not address and tensor.numel():  # meta tensors, and those that only wrap others
@@ -137,9 +145,11 @@ def _from_torch(tensor: Any) -> Tensor:
 
 def _torch_address(tensor: Any) -> int:
     try:
-        return 0 if tensor.is_meta else tensor.data_ptr()
+        address = 0 if tensor.is_meta else tensor.data_ptr()
     except RuntimeError:
         return 0
+    # Where there is no memory, a view's address is its offset alone.
+    return 0 if address == tensor.storage_offset() * tensor.element_size() else address
 
 
 def _from_view(view: Any) -> Tensor:
@@ -154,7 +164,7 @@ def _from_cuda_interface(array: Any, interface: dict[str, Any]) -> Tensor:
     if interface.get("mask") is not None:
         raise ArgumentError("is a masked array, whose mask a kernel cannot see")
     dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
-    address, read_only = interface["data"]
+    address = interface["data"][0]
     strides = _in_elements(shape, interface.get("strides"), dtype)
     return _tensor(
         address,
@@ -164,7 +174,6 @@ def _from_cuda_interface(array: Any, interface: dict[str, Any]) -> Tensor:
         owner=array,
         device=driver.ordinal_of(address),
         stream=interface.get("stream"),
-        writable=not read_only,
     )
 
 
