@@ -9,9 +9,9 @@ share. So code that was compiled for the one is right for the other. Only wide g
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from math import gcd, prod
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -96,11 +96,11 @@ def _may_share(first: Tensor, second: Tensor) -> bool:
 
 
 def _closed_up(tensors: dict[int, Tensor]) -> dict[int, Tensor] | None:
-    """Sees memory as rows, one stride long, and cuts the columns that no tensor touches."""
+    """Sees memory as rows of some pitch, and cuts the columns that no tensor touches."""
     strides = {abs(stride) * each.dtype.itemsize for each in tensors.values() for stride in each.strides}
-    pitches = {gcd(first, second) for first in strides for second in strides}  # for x[::2] beside x[::3]
+    pitches = {pitch for first in strides for second in strides for pitch in _remainders(first, second)}
     base, size = next(iter(tensors.values())).address, max(each.dtype.itemsize for each in tensors.values())
-    for pitch in sorted((each for each in pitches if each and each % size == 0), reverse=True):
+    for pitch in sorted((each for each in pitches if each % size == 0), reverse=True):
         columns = {position: _with_pitch(each, base, pitch, 0) for position, each in tensors.items()}
         low, high = _span(columns)
         # The spare bytes keep a stride that was not 1 from becoming 1, and the remainder keeps alignments.
@@ -109,6 +109,13 @@ def _closed_up(tensors: dict[int, Tensor]) -> dict[int, Tensor] | None:
         if narrower < pitch:
             return {position: _with_pitch(each, base, pitch, narrower) for position, each in tensors.items()}
     return None
+
+
+def _remainders(first: int, second: int) -> Iterator[int]:
+    """Euclid's. From the strides of x[::2] and x[::3] they reach that of x, or one close to it."""
+    while second:
+        yield second
+        first, second = second, first % second
 
 
 def _with_pitch(tensor: Tensor, base: int, pitch: int, narrower: int) -> Tensor:
