@@ -95,7 +95,7 @@ PASSES: tuple[tuple[str, str, Pass], ...] = (
     ("thread", "saturate", _each(merge_saturation, "thread.func")),
     ("thread", "hoist", _each(hoist, "thread.func")),
 )
-_SCHEDULE, _ALLOCATE = (1 + [name for _, name, _ in PASSES].index(name) for name in ("schedule", "allocate"))
+_SCHEDULE, _ALLOCATE = (1 + [name for _, name, _ in PASSES].index(name) for name in ("schedule", "meetings"))
 
 
 class Step(NamedTuple):
