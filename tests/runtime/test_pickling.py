@@ -39,6 +39,7 @@ KERNELS = {
     "closure": lambda: closure(7),
     "text": lambda: te.kernel(TEXT, VALUE=7),
     "tuned": lambda: te.kernel.autotune(closure(7), space={"warps": [1, 2]}, verbose=False),
+    "compiled": lambda: closure(7).compile(te.spec(3, "float32")),
     "op": lambda: te.torch_op(closure(7), te.spec(3, "float32")),
 }
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -35,6 +34,7 @@ from tileexplore.runtime.keys import remember
 from tileexplore.runtime.limits import register_handover_problem
 from tileexplore.runtime.listing import Listing
 from tileexplore.runtime.meshes import with_hidden
+from tileexplore.runtime.pickling import by_value
 from tileexplore.runtime.program import Program
 from tileexplore.runtime.resources import Resources
 
@@ -99,12 +99,19 @@ class CompiledKernel:
         settings = "".join(f", {name}={value!r}" for name, value in {**self.constants, **chosen}.items())
         return f"<compiled kernel {self.source.name} for {self.target.name}{settings}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        call = Call((), (), self.parameters, self.constants, self.options, self.backend, self.target, None)
+        return by_value(self.source, _recompiled, self.kernel, call, self._made["example"])
+
+    def __deepcopy__(self, memo: object) -> CompiledKernel:
+        return self
+
     def with_backend(self, backend: str | None) -> CompiledKernel:
         """The same compilation, with a backend for its calls."""
         if backend == self.backend:
             return self
-        twin = copy.copy(self)
-        twin.backend = backend
+        twin = object.__new__(CompiledKernel)
+        vars(twin).update(vars(self), backend=backend)
         return self._once(("twin", backend), lambda: twin)
 
     def variant(self, changes: Mapping[str, Any], kernel: Kernel | None = None) -> CompiledKernel:
@@ -308,3 +315,11 @@ class CompiledKernel:
                 if key not in self._made:
                     self._made[key] = make()
         return self._made[key]
+
+
+def _recompiled(kernel: Kernel, call: Call, example: Example) -> CompiledKernel:
+    assert call.target
+    graph = build_graph(kernel.source, call.parameters, call.constants)
+    found = CompiledKernel(kernel, graph, call, call.target)
+    found.example, found.backend = example, call.backend
+    return found

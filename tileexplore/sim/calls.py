@@ -11,7 +11,7 @@ import numpy as np
 
 from tileexplore.errors import ArgumentError
 from tileexplore.hardware.occupancy import blocks_per_sm, register_limit
-from tileexplore.hardware.targets import MAX_THREADS_PER_BLOCK, TARGETS
+from tileexplore.hardware.targets import MAX_THREADS_PER_BLOCK, TARGETS, Target
 from tileexplore.ir.core import Op
 from tileexplore.ir.host import Collective, Launch, TensorMap, host_function, launches
 from tileexplore.sim.clocks import History
@@ -42,6 +42,7 @@ class Options:
     find_nan: bool = False
     observe: Callable[[SharedAccess], object] | None = None
     registers: Callable[[Op], int] | None = None
+    target: Target | None = None
 
 
 class Call:
@@ -55,6 +56,7 @@ class Call:
         symmetric: Sequence[Symmetric] = (),
     ) -> None:
         self.random, self.gpu, self.module, self.options = machine.random, gpu, module, options
+        self.target = options.target or TARGETS.get(str(module.attrs.get("target")), TARGETS["sm_90"])
         self.lateness = lateness("timing", options.timing, machine.seed)
         if (count := options.resident_blocks) is not None and (not isinstance(count, int) or count < 1):
             raise ArgumentError(f"resident_blocks must be a positive integer, got {count!r}")
@@ -72,7 +74,7 @@ class Call:
         kernels = [item for item in self.planned if isinstance(item, Launch)]
         self.chosen = _chosen_blocks(kernels, options.blocks)
         for launch in kernels:
-            _check_launch(module, launch)
+            _check_launch(self.target, launch)
 
     def run(
         self,
@@ -127,7 +129,7 @@ class Call:
         """In clusters."""
         if self.options.resident_blocks:
             return self.options.resident_blocks
-        target, attrs = TARGETS.get(str(self.module.attrs.get("target")), TARGETS["sm_90"]), function.attrs
+        target, attrs = self.target, function.attrs
         each = blocks_per_sm(
             target, self._registers.get(function, 0), attrs["threads"], attrs["shared_bytes"]
         )
@@ -216,13 +218,13 @@ def _whole_clusters(ids: Sequence[int], launch: Launch) -> list[int]:
     return [cluster * size + rank for cluster in clusters for rank in range(size)]
 
 
-def _check_launch(module: Op, launch: Launch) -> None:
-    function, target = launch.function, TARGETS.get(str(module.attrs.get("target")))
+def _check_launch(target: Target, launch: Launch) -> None:
+    function = launch.function
     threads, size = function.attrs["threads"], function.attrs["shared_bytes"]
     if threads % 32 or not 0 < threads <= MAX_THREADS_PER_BLOCK:
         message = f"a block needs whole warps, up to {MAX_THREADS_PER_BLOCK} threads, got {threads}"
         raise Fault(message, "launch", loc=function.loc)
-    if target and size > target.shared_bytes_per_block:
+    if size > target.shared_bytes_per_block:
         message = (
             f"a block on {target.name} has up to {target.shared_bytes_per_block} shared bytes, got {size}"
         )

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
+from tileexplore.hardware.targets import Target
 from tileexplore.ir.core import Op
 from tileexplore.ir.host import Collective
 from tileexplore.sim.calls import Call, Options
@@ -29,6 +30,7 @@ def simulate(
     find_nan: bool = False,
     observe: Callable[[SharedAccess], object] | None = None,
     registers: Callable[[Op], int] | None = None,
+    target: Target | None = None,
     collective: Callable[[Collective], object] | None = None,
     progress: bool = True,
 ) -> None:
@@ -37,11 +39,11 @@ def simulate(
     `seed` orders the warps and, unless `timing` is given, picks when TMA loads land. Without `lockstep`,
     warps take turns even where they could step together. `blocks` runs only those blocks of each launch.
     `observe` sees each warp's every shared-memory instruction. `registers` gives a function's count for a
-    thread, which limits its resident blocks. `collective` does each Collective between the launches, on the
-    arrays themselves.
+    thread, which limits its resident blocks, and `target` the chip's limits if they are not its table's.
+    `collective` does each Collective between the launches, on the arrays themselves.
     """
     machine = Machine(None, seed)
-    options = Options(timing, lockstep, resident_blocks, blocks, find_nan, observe, registers)
+    options = Options(timing, lockstep, resident_blocks, blocks, find_nan, observe, registers, target)
     call = Call(machine, machine.gpus[0], module, arguments, options)
 
     def perform(launch: Task) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tileexplore.errors import ArgumentError, Location
+from tileexplore.hardware.targets import Target
 from tileexplore.ir.core import Op
 from tileexplore.ir.host import Collective
 from tileexplore.lang.caller import call_site
@@ -167,10 +168,12 @@ class World:
         arguments: Sequence[Any],
         collective: Callable[[Collective], object] | None = None,
         registers: Callable[[Op], int] | None = None,
+        target: Target | None = None,
     ) -> None:
         """As `simulate`, while the other ranks go on. A fault leaves symmetric memory as it then is."""
         host, machine = self._host(rank), self._machine
-        options = replace(self._options, registers=registers or self._options.registers)
+        own = self._options
+        options = replace(own, registers=registers or own.registers, target=target or own.target)
         call = Call(machine, machine.gpus[rank], module, arguments, options, self._symmetric)
         call.run(host.perform, collective)
 
