@@ -115,7 +115,7 @@ def layernorm(X: MATRIX, W: ROW, B: ROW, Y: MATRIX, eps=1e-5, *, TILE=TILE, WIDT
         scale = _inverse_rms(rows, around(mean), length, eps)
         for j in rows.columns:
             w, b = te.load(W, j, rows.width), te.load(B, j, rows.width)
-            te.store(Y, (rows.first, j), (rows.chunk(j) - mean) * scale * w + b)
+            te.store(Y, (rows.first, j), around(mean)(j) * scale * w + b)
 
     for_rows(X.shape, reader(X), body, TILE, WIDTHS)
 
