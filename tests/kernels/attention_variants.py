@@ -10,6 +10,7 @@ import tileexplore as te
 @te.kernel
 def windowed_attention(Q, K, V, O, window, sinks, *, BM=128, BN=128, BD=128):
     """Each query sees the `window` keys up to itself, and the first `sinks` keys."""
+    assert Q.shape == K.shape == V.shape == O.shape and Q.shape[3] == BD
     scale = math.log2(math.e) / math.sqrt(BD)
     for b, h, i in te.grid(Q.shape[0], Q.shape[1], te.cdiv(Q.shape[2], BM)):
         q = te.load(Q[b, h], (i * BM, 0), (BM, BD))

@@ -76,11 +76,7 @@ def test_every_problem_reaches_cuda_for_every_target(name):
     thorough=[("float16", "float16", "FFC"), ("float16", "float32", "CCC"), ("float64", "float32", "FFC")],
 )
 def test_dtypes(run, dtype, out, orders):
-    if dtype == "float64":
-        with pytest.raises(te.CompileError, match="float64"):
-            run(gemm, *problem((72, 72, 40), orders, dtype, out), **SMALL)
-    else:
-        check(run, problem((72, 72, 40), orders, dtype, out), **SMALL)
+    check(run, problem((72, 72, 40), orders, dtype, out), **SMALL)
 
 
 def test_float32_is_exact(run):

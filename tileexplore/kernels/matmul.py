@@ -3,7 +3,7 @@
 """Matrix products."""
 
 import tileexplore as te
-from tileexplore.kernels.precision import expect_holds_sums, expect_int32_sums
+from tileexplore.kernels.precision import dot_dtype, expect_holds_sums, expect_int32_sums
 from tileexplore.kernels.tiles import gemm_tiles
 
 
@@ -26,7 +26,7 @@ def gemm(
     if swap:  # wgmma takes rows by the 64 but columns by the 8, so C.T = B.T @ A.T allows other tiles
         A, B, C, BM, BN = B.T, A.T, C.T, BN, BM
     for i, j in te.grid(te.cdiv(C.shape[0], BM), te.cdiv(C.shape[1], BN)):
-        acc = te.zeros((BM, BN), te.int32 if A.dtype.is_integer else te.float32)
+        acc = te.zeros((BM, BN), dot_dtype(A.dtype))
         for k in range(te.cdiv(A.shape[1], BK)):
             a = te.load(A, (i * BM, k * BK), (BM, BK))
             b = te.load(B, (k * BK, j * BN), (BK, BN))
