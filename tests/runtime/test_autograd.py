@@ -148,3 +148,14 @@ def test_under_torch_compile(device, output):
     assert (result == 14).all()
     with pytest.raises(RuntimeError, match="split has no derivative"):
         (given if output == "argument" else result).sum().backward()
+
+
+def test_a_plain_call_under_torch_compile(device):
+    @torch.compile(backend="aot_eager")
+    def layer(x):
+        split(x + 1, twice := torch.empty_like(x), torch.empty_like(x))
+        return twice + x
+
+    assert (layer(tensors(device)[0]) == 14).all()
+    with pytest.raises(RuntimeError, match="split has no derivative"):
+        layer(tensors(device, requires_grad=True)[0]).sum().backward()

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import tileexplore as te
 from tileexplore.ir.types import Facts
-from tileexplore.runtime.facts import alias_numbers, facts_of, overlaps_itself
+from tileexplore.runtime.facts import alias_numbers, facts_of, overlaps_itself, repeats_offsets
 from tileexplore.runtime.tensors import describe
 
 
@@ -65,3 +65,8 @@ def test_span_and_self_overlap_agree_with_listing_the_cells(axes):
     offsets = [2 * int(np.dot(index, strides)) for index in itertools.product(*map(range, shape))]
     assert overlaps_itself(tensor) == (len(set(offsets)) < len(offsets))
     assert tensor.span == ((min(offsets), max(offsets) + 2) if offsets else (0, 0))
+
+
+@pytest.mark.parametrize(("pitch", "repeats"), [(2047, True), (2048, False)])
+def test_a_large_descriptor_is_checked_whole(pitch, repeats):
+    assert repeats_offsets(te.layout.make_naive_tensor_descriptor([2100, 2048], [pitch, 1])) == repeats

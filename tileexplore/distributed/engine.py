@@ -109,9 +109,14 @@ class Engine(ABC):
                 f'got backend="{backend}": leave it out, and choose a backend in te.distributed.launch'
             )
         compiled.check_runnable()
+        error = compiled.proven_error(call.example)
+        if error and self.kernel_backend == "cuda":
+            raise error
         values = [*call.values, *(self._hidden(each, call.values) for each in compiled.graph.hidden)]
         call.record_write(compiled.source.name, compiled.written)
         plan = self.execute(compiled, values, functools.partial(self._collective, call.names, values))
+        if error:  # unless the simulator has shown the fault itself
+            raise error
         if plan is None or any(each.kind == "whole" for each in compiled.graph.hidden):
             return None
         launches, own, hidden = (

@@ -6,6 +6,7 @@ import difflib
 import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,7 @@ class Call:
     device: int | None  # the GPU that holds the tensors
     member: Member | None = None  # the rank that holds its mesh tensors
 
-    @property
+    @cached_property
     def example(self) -> Example:
         """For the analyses. An address counts only up to 16 bytes, so that reports do not vary by chance."""
         found = tuple(

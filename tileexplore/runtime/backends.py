@@ -15,7 +15,7 @@ from tileexplore.runtime.arguments import Call
 from tileexplore.runtime.compiled import CompiledKernel
 from tileexplore.runtime.disjoint import check_disjoint
 from tileexplore.runtime.program import Plan
-from tileexplore.runtime.staging import on_host
+from tileexplore.runtime.staging import copies_on_host, on_host
 from tileexplore.runtime.tensors import as_arrays
 
 
@@ -43,7 +43,14 @@ def run(compiled: CompiledKernel, call: Call) -> Plan | None:
             f'backend="reference" runs one tile at a time, but the tiles of {compiled.source.name} '
             'synchronise with each other: use backend="sim"'
         )
+    error = None if backend == "reference" else compiled.proven_error(call.example)
+    if error and backend == "cuda":
+        raise error
     device = _gpu_for(call, compiled.target, backend)
+    if error:
+        if not device:  # the simulator may show the fault itself, such as a race with its two threads
+            _run_on_host(compiled, copies_on_host(call.values, call.device), backend)
+        raise error
     program = device and compiled.program(device)
     call.record_write(compiled.source.name, compiled.written)
     if program:

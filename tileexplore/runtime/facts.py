@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tileexplore.ir.types import USUAL_SIDE_LIMIT, Facts
-from tileexplore.layout.indices import every_index
 from tileexplore.runtime.tensors import Tensor
 
 _WIDEST_ACCESS = 16
 _TMA_STRIDE_LIMIT = 2**40
 _MOST_CELLS_TO_LIST = 2**24
+_INDICES_AT_ONCE = 2**16
 
 
 def facts_of(tensor: Tensor, alias: int | None = None) -> Facts:
@@ -90,10 +90,13 @@ def overlaps_itself(tensor: Tensor) -> bool:
 
 @functools.lru_cache(maxsize=64)
 def repeats_offsets(descriptor: Any) -> bool:
-    """Whether a descriptor sends two valid indices to one offset. A huge one is not checked."""
+    """Whether a descriptor sends two valid indices to one offset. It takes a byte for each offset."""
     lengths = descriptor.get_lengths()
-    if prod(lengths) > _MOST_CELLS_TO_LIST // 4:
-        return False
-    indices = every_index(lengths)
-    offsets, valid, *_ = np.broadcast_arrays(*descriptor.offset_and_validity(indices), *indices)
-    return np.unique(offsets[valid]).size < offsets[valid].size
+    seen, valid_count = np.zeros(descriptor.get_element_space_size(), bool), 0
+    for first in range(0, prod(lengths), _INDICES_AT_ONCE):
+        indices = np.unravel_index(np.arange(first, min(first + _INDICES_AT_ONCE, prod(lengths))), lengths)
+        offsets, valid, *_ = np.broadcast_arrays(*descriptor.offset_and_validity(list(indices)), *indices)
+        offsets = offsets[valid & (offsets >= 0) & (offsets < seen.size)]
+        seen[offsets] = True
+        valid_count += offsets.size
+    return valid_count > np.count_nonzero(seen)

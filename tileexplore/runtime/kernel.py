@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import inspect
+import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn, Self, overload
@@ -114,6 +115,9 @@ class Kernel:
         self, args: Sequence[Any], keywords: Mapping[str, Any], pinned: CompiledKernel | None = None
     ) -> None:
         """A call of this kernel, or of one compilation of it."""
+        if "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
+            # A graph break. Else torch.compile would trace our compiler, and swap its NumPy for torch's.
+            return sys.modules["torch"].compiler.disable(Kernel.run)(self, args, keywords, pinned)
         is_complete = len(args) == len(self._fallbacks)
         like = likeness(args, keywords, pinned) if is_complete else self._likeness(args, keywords, pinned)
         if like:
@@ -135,7 +139,7 @@ class Kernel:
 
     def repeat_of(self, compiled: CompiledKernel, plan: Plan, call: Call) -> Repeat | None:
         """What lets a like call skip `bind`. An autotuned kernel narrows it."""
-        return Repeat(compiled, plan, call)
+        return None if compiled.may_race else Repeat(compiled, plan, call)
 
     def bind(self, args: Sequence[Any], keywords: Mapping[str, Any], will_run: bool = False) -> Call:
         """The checked call, with what it leaves open filled in. An autotuned kernel tunes here."""

@@ -17,7 +17,7 @@ from tileexplore.ir.ops.mesh import synchronises
 from tileexplore.runtime import driver
 from tileexplore.runtime.arguments import Call
 from tileexplore.runtime.disjoint import check_disjoint
-from tileexplore.runtime.staging import host_copies, on_host
+from tileexplore.runtime.staging import copies_on_host, host_copies
 from tileexplore.runtime.tensors import as_arrays
 from tileexplore.sim.reference import interpret
 from tileexplore.sim.simulator import simulate
@@ -60,9 +60,13 @@ class StageCheck:
         is_compared = any(each.outcome == "agrees" for each in self.stages)
         verdict = "every stage that ran gives the same answer" if is_compared else "no fault"
         if failure := self.failure:
-            verb = "stops at a fault" if failure.fault else "is the first stage to change the answer"
+            verb = (
+                "stops at a fault"
+                if failure.outcome == "fault"
+                else "is the first stage to change the answer"
+            )
             verdict = f'"{failure.name}" {verb}'
-        rows = (f"  {s.stage:<9}{s.name:<11}{s.outcome}{s.detail and ': '}{s.detail}" for s in self.stages)
+        rows = (f"  {s.stage:<9}{s.name:<12}{s.outcome}{s.detail and ': '}{s.detail}" for s in self.stages)
         return "\n".join([f"{self.kernel}: {verdict}", *rows, *([str(self.fault)] if self.fault else [])])
 
 
@@ -76,10 +80,7 @@ def check_stages(
     call.check_runnable(compiled.written)
     check_disjoint(compiled.graph.disjoint, call)
     compiled.check_runnable()
-    values: Sequence[Any] = call.values
-    if call.device is not None:
-        with on_host(driver.device(call.device), values, ()) as values:
-            pass
+    values = call.values if call.device is None else copies_on_host(call.values, call.device)
     run, results = _Run(compiled, call, values), []
     simulator = partial(
         simulate, seed=int(seed), find_nan=find_nan, blocks=blocks, registers=compiled.registers_of
@@ -106,7 +107,9 @@ class _Run:
             for step in self.compiled.lowering.steps("schedule"):
                 yield self._try(step.name, step.stage, partial(interpret, step.module))
         yield self._try("simulator", "thread", partial(simulator, self.compiled.module("thread")))
-        if blocks is None:
+        if error := self.compiled.proven_error(self.call.example):
+            yield StageResult("diagnostics", "tile", "fault", error.message)
+        elif blocks is None:
             yield self._try_gpu()
 
     def _try_gpu(self) -> StageResult:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from tileexplore.runtime import driver
 from tileexplore.runtime.driver import MAX_PITCH, Device
 from tileexplore.runtime.packing import ALIGNMENT, Block, pack
 from tileexplore.runtime.tensors import Tensor
@@ -68,6 +69,14 @@ def host_copies(values: Sequence[Any]) -> list[Any]:
         for position, copy in _filled(block, values)[1].items():
             copies[position] = copy
     return copies
+
+
+def copies_on_host(values: Sequence[Any], ordinal: int | None) -> list[Any]:
+    """As `host_copies`, from that GPU or from the host."""
+    if ordinal is None:
+        return host_copies(values)
+    with on_host(driver.device(ordinal), values, ()) as copies:
+        return copies
 
 
 def _allocated(block: Block) -> tuple[int, dict[int, Tensor]]:
