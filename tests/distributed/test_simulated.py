@@ -258,3 +258,12 @@ def test_it_needs_no_torch(monkeypatch):
         )
     }
     assert importers == {"processes", "peer_memory", "collectives"}
+
+
+def test_each_rank_has_its_own_arguments():
+    def main(mesh, values):
+        values += mesh.rank
+        mesh.barrier()
+        return values[0]
+
+    assert dist.launch(main, 3, values := np.ones(1), backend="sim") == [1, 2, 3] and values == 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import importlib.util
 import inspect
@@ -10,6 +11,7 @@ from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
+from tileexplore.distributed.arrays import is_torch
 from tileexplore.distributed.engine import END
 from tileexplore.distributed.mesh import JoinedMesh, Mesh
 from tileexplore.distributed.sharding import as_axes, is_whole_number
@@ -55,15 +57,15 @@ def launch(
         _check_backend(backend, ("sim", "cuda", "gloo"))
         if is_seeded and backend != "sim":
             raise ArgumentError(f'seed and delivery are for backend="sim", got backend="{backend}"')
-        main = functools.partial(_with_arguments, function, args)
         if backend == "sim":
             from tileexplore.distributed.simulated import run_simulated
             from tileexplore.sim.world import World
 
             world = World(count_ranks(axes), seed=int(seed or 0), delivery=delivery)
-            return run_simulated(world, axes, main, timeout)
+            return run_simulated(world, axes, lambda mesh: function(mesh, *_copied(args)), timeout)
         from tileexplore.distributed.supervisor import run_processes
 
+        main = functools.partial(_with_arguments, function, args)
         work = functools.partial(_run_rank, axes, backend, ship(main, "the function, with its arguments,"))
         try:
             return run_processes(work, count_ranks(axes), timeout)
@@ -90,6 +92,19 @@ def join(mesh: Any = None, /, *, backend: str | None = None) -> JoinedMesh:
 
 def _with_arguments(function: Callable[..., Any], args: tuple[Any, ...], mesh: Mesh) -> Any:
     return function(mesh, *args)
+
+
+def _copied(args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A simulated rank's own, as a process would have. What cannot be copied, such as a lock, is shared."""
+    memo: dict[int, Any] = {}
+
+    def copied(value: Any) -> Any:
+        try:
+            return copy.deepcopy(value.detach() if is_torch(value) and value.grad_fn else value, memo)
+        except (TypeError, RuntimeError):
+            return value
+
+    return tuple(map(copied, args))
 
 
 def _run_rank(axes: MeshAxes, backend: str, main: Shipped, folder: str) -> Any:
