@@ -81,6 +81,14 @@ def limits():
             found = te.kernels.gemm.compile(*SQUARE, target=target).target
             assert (found.name, found.sms, found.shared_bytes_per_block) == (name, sms, kib * 1024)
     assert not is_started()
+
+    @te.kernel
+    def meet(X):
+        for _ in te.grid(X.shape[0]):
+            te.distributed.grid_barrier()
+
+    with pytest.raises(te.TileError, match="600"):  # a whole H100 would hold them
+        te.distributed.launch(lambda mesh: meet(mesh.symmetric(600, "int32")), 1, backend="sim")
     x = np.zeros((1024, 1024), np.float16)
     te.kernels.gemm(x, x, x.copy(), BM=64, BN=64, persistent=True)
     assert counter("blocks") == 16

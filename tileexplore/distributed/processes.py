@@ -134,7 +134,9 @@ class ProcessEngine(Engine):
     ) -> Plan | None:
         self._check_reach(compiled)
         module, registers = compiled.module("thread"), compiled.registers_of
-        simulate(module, as_arrays(values), collective=collective, registers=registers)
+        simulate(
+            module, as_arrays(values), collective=collective, registers=registers, target=compiled.target
+        )
         return None
 
     def _check_reach(self, compiled: CompiledKernel) -> None:

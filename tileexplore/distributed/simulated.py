@@ -161,5 +161,10 @@ class SimulatedEngine(Engine):
     ) -> None:
         arguments = [_array(value) if isinstance(value, Tensor) else value for value in values]
         self.world.simulate(
-            self.rank, compiled.module("thread"), arguments, collective, compiled.registers_of
+            self.rank,
+            compiled.module("thread"),
+            arguments,
+            collective,
+            compiled.registers_of,
+            compiled.target,
         )

@@ -105,4 +105,6 @@ def _run_on_host(compiled: CompiledKernel, values: Sequence[Any], backend: str |
     else:
         from tileexplore.sim.simulator import simulate
 
-        simulate(compiled.module("thread"), arguments, registers=compiled.registers_of)
+        simulate(
+            compiled.module("thread"), arguments, registers=compiled.registers_of, target=compiled.target
+        )

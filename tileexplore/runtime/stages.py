@@ -83,7 +83,12 @@ def check_stages(
     values = call.values if call.device is None else copies_on_host(call.values, call.device)
     run, results = _Run(compiled, call, values), []
     simulator = partial(
-        simulate, seed=int(seed), find_nan=find_nan, blocks=blocks, registers=compiled.registers_of
+        simulate,
+        seed=int(seed),
+        find_nan=find_nan,
+        blocks=blocks,
+        registers=compiled.registers_of,
+        target=compiled.target,
     )
     for result in run.stages(simulator, blocks):
         results.append(result)
