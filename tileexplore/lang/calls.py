@@ -7,7 +7,6 @@ import functools
 import importlib
 import inspect
 import traceback
-from collections.abc import Iterator
 from dataclasses import dataclass
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
@@ -16,21 +15,31 @@ import numpy as np
 
 from tileexplore.dtypes import DType
 from tileexplore.errors import CompileError, TileError
-from tileexplore.lang import hints
+from tileexplore.lang import hints, printing
 from tileexplore.lang.arithmetic import astype
 from tileexplore.lang.builtins import ON_RUN_TIME_VALUES
 from tileexplore.lang.context import MAX_INLINE_DEPTH, MAX_STEPS, GraphBuilder, NeedsInlining, check_call
 from tileexplore.lang.expressions import Expressions, Generated, unrolled
-from tileexplore.lang.guards import Guards, is_library, mentioned
+from tileexplore.lang.guards import Guards
 from tileexplore.lang.loops import Range
+from tileexplore.lang.purity import is_library
 from tileexplore.lang.source import KernelSource, capture, find_source
 from tileexplore.lang.statements import Frame
 from tileexplore.lang.values import Tile, describe, is_run_time
-from tileexplore.lang.variables import HoldsScope, Scope, Snapshot, assigned_names
+from tileexplore.lang.variables import MISSING, HoldsScope, Scope, assigned_names
 
 _KIND = inspect.Parameter
 _ARRAY_LIBRARIES = ("numpy", "torch")
 _LAZY = (enumerate, filter, iter, map, reversed, zip)
+
+
+def _is_language(function: Any) -> bool:
+    function = function.__func__ if type(function) is MethodType else function
+    return type(function) is FunctionType and (function.__module__ or "").startswith("tileexplore.lang.")
+
+
+def _exhausted(lazy: Any, /, *args: Any, **kwargs: Any) -> list[Any]:
+    return unrolled(lazy(*args, **kwargs))
 
 
 @dataclass(eq=False)
@@ -63,16 +72,15 @@ class Inliner:
 
     def __init__(self, builder: GraphBuilder) -> None:
         self.builder = builder
-        self.guards = Guards()
+        self.guards = Guards(builder)
         self.sources: dict[FunctionType, KernelSource] = {}
         self.frames: list[Frame] = []
-        self.iterators: dict[int, tuple[Any, int]] = {}  # by id, with the depth that each was made at
         self.is_in_grid = False
         self.open_branches = 0  # run-time conditions around the present statement
 
-    def roots(self) -> list[Scope]:
+    def roots(self) -> list[Any]:
         """Where every variable that the present statement could change is reached from."""
-        return [frame.scope for frame in self.frames]
+        return [*self.guards.held.values(), *(frame.scope for frame in self.frames)]
 
     def inline(
         self, source: KernelSource, node: Any, arguments: dict[str, Any], outer: Scope | None = None
@@ -122,19 +130,14 @@ class Inliner:
             self.guards.attribute(module, alias.name)
 
     def call(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        if function is next and args and not isinstance(args[0], Generated):
-            _, depth = self.iterators.get(id(args[0]), (None, 0))
-            if depth < self.builder.depth:  # no snapshot can see it advance
-                raise CompileError(
-                    "next acts at compile time, so its iterator must be made inside the same run-time "
-                    "loop or branch; count with a variable"
-                )
-        result = self.dispatch(function, args, kwargs)
-        if isinstance(result, Iterator):
-            self.iterators.setdefault(id(result), (result, self.builder.depth))
-        return result
-
-    def dispatch(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        if _is_language(function):
+            for argument in (*args, *kwargs.values()):
+                self.guards.use(argument)
+            if function is printing.print:
+                args = [
+                    x if is_run_time(x) or isinstance(x, str) else self.guards.apply(str, x) for x in args
+                ]
+            return function(*args, **kwargs)
         if isinstance(function, Helper):
             return function(*args, **kwargs)
         if isinstance(function, DType):
@@ -154,6 +157,7 @@ class Inliner:
         if isinstance(method := inspect.getattr_static(type(function), "__call__"), FunctionType) and (
             not is_library(method)
         ):
+            self.guards.attribute(function, "__call__")
             return self.call(method, [function, *args], kwargs)
         return self.call_python(function, args, kwargs)
 
@@ -170,11 +174,16 @@ class Inliner:
             except TypeError:
                 given = ", ".join([*map(describe, args), *(f"{name}=..." for name in kwargs)])
                 raise CompileError(f"{function.__name__}({given}) needs compile-time values") from None
-        if not (getattr(function, "__module__", None) or "").startswith("tileexplore.lang"):
-            names = frozenset(arg for arg in args if isinstance(arg, str))  # as in getattr(config, "BM")
-            self.guards.everything([function, args, kwargs], names)
+        if function is len and len(args) == 1:
+            return self.guards.shallow(len, args[0])
+        if function is getattr and len(args) in (2, 3) and isinstance(args[1], str):
+            return self.guards.attribute(*args)
+        if function is hasattr and len(args) == 2 and isinstance(args[1], str):
+            return self.guards.attribute(args[0], args[1], MISSING) is not MISSING
+        if any(function is lazy for lazy in _LAZY):
+            return Generated(self.guards.call(_exhausted, [function, *args], kwargs))
         try:
-            result = function(*args, **kwargs)
+            return self.guards.call(function, args, kwargs)
         except (CompileError, TypeError):
             package = (getattr(function, "__module__", None) or "").partition(".")[0]
             if package in _ARRAY_LIBRARIES and is_run_time(args) and not isinstance(function, np.ufunc):
@@ -182,44 +191,39 @@ class Inliner:
                 hint = hints.for_function(name) if any(isinstance(arg, Tile) for arg in args) else ""
                 raise CompileError(f"{package}.{name} needs compile-time values{hint}") from None
             raise
-        return Generated(unrolled(result)) if any(function is lazy for lazy in _LAZY) else result
 
     def failure(self, function: FunctionType, error: Exception) -> CompileError:
         """An error from a helper that ran as Python, placed at the helper's own line."""
         message = error.message if isinstance(error, TileError) else f"{type(error).__name__}: {error}"
-        source, frames = find_source(function), traceback.extract_tb(error.__traceback__, limit=2)
-        is_placed = source and source.first_line - source.offset == function.__code__.co_firstlineno
-        if source is None or not is_placed or len(frames) < 2 or frames[1].colno is None:
+        source, code = find_source(function), function.__code__
+        frames = traceback.extract_tb(error.__traceback__)
+        frame = next((f for f in frames if (f.filename, f.name) == (code.co_filename, code.co_name)), None)
+        is_placed = source and source.first_line - source.offset == code.co_firstlineno
+        if source is None or not is_placed or frame is None or frame.colno is None:
             return CompileError(message, self.builder.loc)
         span = SimpleNamespace(
-            lineno=frames[1].lineno,
-            end_lineno=frames[1].end_lineno,
-            col_offset=frames[1].colno,
-            end_col_offset=frames[1].end_colno,
+            lineno=frame.lineno,
+            end_lineno=frame.end_lineno,
+            col_offset=frame.colno,
+            end_col_offset=frame.end_colno,
         )
         return CompileError(message, source.locate(span, source.name, self.builder.loc))
 
     def call_helper(self, function: FunctionType, args: list[Any], kwargs: dict[str, Any]) -> Any:
         """A helper that only computes constants runs as Python, so all of Python is open to it."""
         if not is_run_time([args, kwargs]):
-            arguments = Snapshot([args, kwargs])
             self.builder.is_closed = True
             try:
-                result = function(*args, **kwargs)
+                return self.guards.call(function, args, kwargs)
             except NeedsInlining:
-                arguments.restore()
+                pass
             except Exception as error:
                 if "'DType' object is not callable" not in str(error):  # te.float32(1) is a kernel's idiom
                     raise self.failure(function, error) from error
-                arguments.restore()
-            else:
-                self.guards.everything([function, args, kwargs], mentioned(function))
-                return result
             finally:
                 self.builder.is_closed = False
         source = self.sources.get(function) or find_source(function)
         if source is None or function.__code__.co_flags & inspect.CO_GENERATOR:
             # Tiles have Python's operators, so code with no run-time control flow needs no source.
-            self.guards.everything([function, args, kwargs], mentioned(function))
-            return function(*args, **kwargs)
+            return self.guards.call(function, args, kwargs)
         return Helper(self, source, source.node, source.signature)(*args, **kwargs)

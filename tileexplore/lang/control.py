@@ -233,7 +233,7 @@ def while_loop(
     loop = _Loop(roots, assigned)
     body = loop.body([], run)
     params, entry = loop.enter(), Snapshot(loop.roots)
-    with loop.build.nested() as ops:
+    with loop.build.body() as ops:
         condition = convert(test(), dtypes.bool)
     loop.build.loc = loop.loc
     if _changes(entry, loop.where):

@@ -67,7 +67,7 @@ def _contains(items: Any, x: Any) -> Any:
         return x in items
     found = False
     for item in unrolled(items):
-        found = apply("or", found, as_condition(_compare(ast.Eq(), x, item)))
+        found = apply("or", found, as_condition(_compare("Eq", x, item)))
     return found
 
 
@@ -113,11 +113,13 @@ def defined(name: str, value: Any) -> Any:
 class Expressions:
     """One call of one function. Each `visit_X` handles the AST node X."""
 
+    statement: ast.AST | None = None  # the latest expression whose value is dropped
+
     def __init__(
         self, inliner: Inliner, source: KernelSource, name: str, scope: Scope, caller: Location | None
     ):
         self.inliner, self.source, self.name, self.caller = inliner, source, name, caller
-        self.builder = inliner.builder
+        self.builder, self.guards = inliner.builder, inliner.guards
         self.locals = scope
         self.scope = scope  # a comprehension's own, while one runs
 
@@ -151,9 +153,15 @@ class Expressions:
         value = self.visit(node)
         self.at(node)
         try:
-            return as_condition(value)
+            return self.truth(value)
         except CompileError as error:
             raise CompileError(error.message, self.locate(node)) from None
+
+    def truth(self, value: Any) -> Any:
+        return self.guards.shallow(as_condition, value)
+
+    def unrolled(self, items: Any) -> list[Any]:
+        return self.guards.shallow(unrolled, items)
 
     def branch(self, condition: Tile, *arms: Callable[[], None]) -> None:
         self.inliner.open_branches += 1
@@ -182,7 +190,7 @@ class Expressions:
         self.at(node)
         arms = [lambda: self.short_circuit(node, operands[1:]), lambda: first]
         is_or = isinstance(node, ast.BoolOp) and isinstance(node.op, ast.Or)
-        return self.choose(node, as_condition(first), *(arms[::-1] if is_or else arms))
+        return self.choose(node, self.truth(first), *(arms[::-1] if is_or else arms))
 
     def assign(self, target: ast.expr, value: Any) -> None:
         raise NotImplementedError
@@ -195,7 +203,7 @@ class Expressions:
             if node.id not in scope.values:
                 raise CompileError(f"{node.id} is used before it is set")
             return defined(node.id, scope.values[node.id])
-        value = self.inliner.guards.name(self.source.function, node.id)
+        value = self.guards.name(self.source.function, node.id)
         if value is MISSING and (value := getattr(builtins, node.id, MISSING)) is MISSING:
             known = [*self.locals.names, *self.source.function.__globals__]
             raise CompileError(f"{node.id} is not defined{hints.closest(node.id, known)}")
@@ -203,16 +211,13 @@ class Expressions:
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:
         owner = self.visit(node.value)
-        if isinstance(owner, RunTime):
-            self.at(node)
-            if node.attr in owner._PRIVATE:
-                raise _no_attribute(owner, node.attr)
+        self.at(node)
+        if isinstance(owner, RunTime) and node.attr in owner._PRIVATE:
+            raise _no_attribute(owner, node.attr)
         try:
-            value = getattr(owner, node.attr)
+            return self.guards.attribute(owner, node.attr)
         except AttributeError:
             raise _no_attribute(owner, node.attr) from None
-        self.inliner.guards.attribute(owner, node.attr)
-        return value
 
     def visit_Subscript(self, node: ast.Subscript) -> Any:
         owner, key = self.visit(node.value), self.visit(node.slice)
@@ -227,9 +232,7 @@ class Expressions:
                 f"a {type(owner).__name__} needs a compile-time index, got {describe(key)}; "
                 "a loop over tuple(range(n)) is unrolled, and gives one"
             )
-        if not isinstance(owner, tuple | list | dict):
-            self.inliner.guards.everything(owner)
-        return defined(name, owner[key])
+        return defined(name, self.guards.item(owner, key))
 
     def visit_Slice(self, node: ast.Slice) -> slice:
         return slice(*(part and self.visit(part) for part in (node.lower, node.upper, node.step)))
@@ -237,7 +240,8 @@ class Expressions:
     def items(self, nodes: Sequence[ast.expr]) -> list[Any]:
         found = []
         for node in nodes:
-            found += unrolled(self.visit(node.value)) if isinstance(node, ast.Starred) else [self.visit(node)]
+            is_starred = isinstance(node, ast.Starred)
+            found += self.unrolled(self.visit(node.value)) if is_starred else [self.visit(node)]
         return found
 
     def visit_Tuple(self, node: ast.Tuple) -> tuple[Any, ...]:
@@ -252,7 +256,11 @@ class Expressions:
     def visit_Dict(self, node: ast.Dict) -> dict[Any, Any]:
         found: dict[Any, Any] = {}
         for key, value in zip(node.keys, node.values, strict=True):
-            found.update(self.visit(value) if key is None else {self.visit(key): self.visit(value)})
+            found.update(
+                self.guards.shallow(dict, self.visit(value))
+                if key is None
+                else {self.visit(key): self.visit(value)}
+            )
         return found
 
     def visit_JoinedStr(self, node: ast.JoinedStr) -> str:
@@ -267,18 +275,18 @@ class Expressions:
                 )
             return value
         if node.conversion != -1:
-            value = {"r": repr, "s": str, "a": ascii}[chr(node.conversion)](value)
-        return format(value, self.visit(node.format_spec) if node.format_spec else "")
+            value = self.guards.apply({"r": repr, "s": str, "a": ascii}[chr(node.conversion)], value)
+        return self.guards.apply(format, value, self.visit(node.format_spec) if node.format_spec else "")
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
         operand = self.condition(node.operand) if isinstance(node.op, ast.Not) else self.visit(node.operand)
         self.at(node)
-        return OPERATORS[type(node.op)](operand)
+        return self.guards.apply(OPERATORS[type(node.op)], operand)
 
     def visit_BinOp(self, node: ast.BinOp) -> Any:
         left, right = self.visit(node.left), self.visit(node.right)
         self.at(node)
-        return OPERATORS[type(node.op)](left, right)
+        return self.guards.apply(OPERATORS[type(node.op)], left, right)
 
     def visit_BoolOp(self, node: ast.BoolOp) -> Any:
         return self.short_circuit(node, [lambda v=v: self.visit(v) for v in node.values])
@@ -298,7 +306,10 @@ class Expressions:
         def compare(place: int) -> Any:
             operands[place + 1 :] = [self.visit(node.comparators[place])]
             self.at(node)
-            return _compare(node.ops[place], *operands[place:])
+            op = type(node.ops[place])
+            if op in (ast.Is, ast.IsNot):
+                return OPERATORS[op](*operands[place:])
+            return self.guards.apply(_compare, op.__name__, *operands[place:])
 
         return self.short_circuit(node, [lambda p=p: compare(p) for p in range(len(node.ops))])
 
@@ -315,11 +326,13 @@ class Expressions:
         function, args, kwargs = self.visit(node.func), self.items(node.args), {}
         for keyword in node.keywords:
             value = self.visit(keyword.value)
-            for name, item in value.items() if keyword.arg is None else [(keyword.arg, value)]:
+            named = self.guards.shallow(dict, value) if keyword.arg is None else {keyword.arg: value}
+            for name, item in named.items():
                 if name in kwargs:
                     raise CompileError(f"the argument {name} is given twice")
                 kwargs[name] = item
         self.at(node)
+        self.guards.unused = self.builder.loc if node is self.statement else None
         return self.inliner.call(function, args, kwargs)
 
     def visit_Lambda(self, node: ast.Lambda) -> Any:
@@ -327,9 +340,9 @@ class Expressions:
 
     def comprehend(self, clauses: Sequence[ast.comprehension], make: Callable[[], Any]) -> list[Any]:
         def run(first: ast.comprehension, *rest: ast.comprehension, items: Any) -> Iterator[Any]:
-            for item in unrolled(items):
+            for item in self.unrolled(items):
                 self.assign(first.target, item)
-                if all(map(self.visit, first.ifs)):
+                if all(self.truth(self.visit(test)) for test in first.ifs):
                     yield from run(*rest, items=self.visit(rest[0].iter)) if rest else [make()]
 
         items, outer = self.visit(clauses[0].iter), self.scope
@@ -357,12 +370,12 @@ def _is_bitwise(node: ast.expr) -> bool:
     return isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitAnd | ast.BitOr)
 
 
-def _compare(op: ast.cmpop, left: Any, right: Any) -> Any:
+def _compare(op: str, left: Any, right: Any) -> Any:
     """Sequences of run-time values compare item by item, as in A.shape == B.shape."""
     is_sequences = isinstance(left, tuple | list) and type(left) is type(right)
-    if is_sequences and isinstance(op, ast.Eq | ast.NotEq) and is_run_time([left, right]):
+    if is_sequences and op in ("Eq", "NotEq") and is_run_time([left, right]):
         equal = len(left) == len(right)
         for a, b in zip(left, right, strict=True) if equal else ():
-            equal = apply("and", equal, as_condition(_compare(ast.Eq(), a, b)))
-        return equal if isinstance(op, ast.Eq) else apply("not", equal)
-    return OPERATORS[type(op)](left, right)
+            equal = apply("and", equal, as_condition(_compare("Eq", a, b)))
+        return equal if op == "Eq" else apply("not", equal)
+    return OPERATORS[getattr(ast, op)](left, right)

@@ -62,9 +62,9 @@ def build_graph(source: KernelSource, parameters: Sequence[Parameter], constants
     with compiling() as builder:
         builder.mesh = mesh
         inliner = Inliner(builder)
-        inliner.guards.contents(tuple(chosen.values()))
+        inliner.guards.adopt(tuple(chosen.values()))
         inliner.inline(source, source.node, variables | chosen)
-    inliner.guards.seal()
+    is_current = inliner.guards.seal()
     disjoint = disjoint_pairs(builder, params)
     ops = prune(builder.ops)
     if mesh:
@@ -80,7 +80,7 @@ def build_graph(source: KernelSource, parameters: Sequence[Parameter], constants
     return Graph(
         module,
         tuple(inliner.sources.values()),
-        inliner.guards.hold,
+        is_current,
         tuple(mesh.hidden if mesh else ()),
         disjoint,
     )

@@ -1,241 +1,444 @@
-"""Records what a compilation read from outside the kernel, to tell later whether any of it has changed."""
+"""Keeps a compilation true to what it read from outside the kernel.
+
+Every operation on compile-time values comes through here, and `reach` finds the places that it could touch.
+
+    it reads only places            they are watched: each call of the kernel compares them
+    it reads more than that         it is replayed: each call of the kernel runs it, and compares the result
+    it changes what is read         it is refused, unless the kernel made the object in this loop or branch
+"""
 
 from __future__ import annotations
 
 import functools
+import gc
+import io
+import keyword
 import operator
-import sys
-from collections.abc import Callable, Iterable
-from types import (
-    BuiltinFunctionType,
-    CellType,
-    FunctionType,
-    MethodType,
-    MethodWrapperType,
-    ModuleType,
-    WrapperDescriptorType,
-)
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import redirect_stderr, redirect_stdout
+from types import BuiltinFunctionType, FunctionType, ModuleType
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from tileexplore.dtypes import DType
-from tileexplore.lang.matching import nested_code
+from tileexplore.errors import CompileError, Location
+from tileexplore.lang import purity
+from tileexplore.lang.context import GraphBuilder
+from tileexplore.lang.places import (
+    CONTAINERS,
+    METHODS,
+    PLAIN,
+    Place,
+    entry,
+    field,
+    frozen,
+    is_same,
+    items,
+    own,
+)
+from tileexplore.lang.reach import ATOMS_AND_TILES, SLOTS, Reach, definition, lookup, user_classes
 from tileexplore.lang.values import RunTime
 from tileexplore.lang.variables import MISSING, HoldsScope
 
-_PLAIN = (bool, int, float, complex, str, bytes, range, type(None), np.generic, np.dtype, DType)
-_CONTAINERS = (tuple, list, dict, set, bytearray, np.ndarray)
-_BUILT_IN = (BuiltinFunctionType, MethodWrapperType, WrapperDescriptorType)
-_LEAVES = (RunTime, HoldsScope, *_PLAIN, *_BUILT_IN)
-_MOST_ITEMS_AT_A_GLANCE = 64
-_STANDARD_LIBRARY = functools.__file__.removesuffix("functools.py")
-_LIBRARIES = {*sys.stdlib_module_names, "numpy", "ml_dtypes", "sympy", "torch"}
+_SNAPPED = (list, dict, set)  # run-time loops and branches see for themselves what changes in these
+_UNCHANGING = (RunTime, HoldsScope, np.generic, np.dtype)
+_MOST_UNPACKED = 64
+_PASS_IT = "compute it before the call, and pass it as an argument"
 
 
-def is_library(thing: Any) -> bool:
-    """Whether a module, function or class belongs to code that never changes and is never inlined."""
-    is_module = isinstance(thing, ModuleType)
-    name = (thing.__name__ if is_module else getattr(thing, "__module__", None)) or ""
-    package, _, rest = name.partition(".")
-    if isinstance(thing, FunctionType) and hasattr(thing, "__wrapped__") and package != "tileexplore":
-        package = thing.__globals__.get("__name__", "").partition(".")[0]  # its module is the wrapped one's
-    if package == "tileexplore":
-        return not rest.startswith(("kernels", "distributed.kernels"))
-    if package not in _LIBRARIES:
-        return False
-    # A user's own file may be named like a module of the standard library.
-    file = getattr(sys.modules.get(package), "__file__", None)
-    return package not in sys.stdlib_module_names or not file or file.startswith(_STANDARD_LIBRARY)
+class _Watch(NamedTuple):
+    place: Place
+    value: Any
+    loc: Location | None
 
 
-def is_same(a: Any, b: Any) -> bool:
-    """Whether two compile-time values are interchangeable. So 1, 1.0 and True all differ."""
-    if a is b or type(a) is not type(b):
-        return a is b
-    if isinstance(a, tuple):
-        return len(a) == len(b) and (all(map(operator.is_, a, b)) or all(map(is_same, a, b)))
-    if isinstance(a, float | np.generic):
-        return repr(a) == repr(b)
-    return isinstance(a, (*_PLAIN, MethodType, *_BUILT_IN)) and bool(a == b)
+class _Replay(NamedTuple):
+    run: Callable[[], Any]
+    shared: dict[int, Any]  # the result's parts that are the same object each time
+    result: Any  # frozen
+    loc: Location | None
+
+    def holds(self) -> bool:
+        found = self.run()
+        return found is self.result or is_same(frozen(found, self.shared), self.result)
 
 
-def _items(container: Any) -> tuple[Any, ...]:
-    if isinstance(container, dict):
-        return *container, *container.values()
-    if isinstance(container, np.ndarray):
-        return container.tobytes(), str(container.dtype), *container.shape
-    return tuple(container)
+def is_immutable(thing: Any) -> bool:
+    kind = type(thing)
+    if kind is tuple:
+        return ATOMS_AND_TILES.issuperset(map(type, thing)) or all(map(is_immutable, thing))
+    if kind is slice:
+        return is_immutable((thing.start, thing.stop, thing.step))
+    return kind in ATOMS_AND_TILES or isinstance(thing, _UNCHANGING)
 
 
-def _contents(thing: Any, depth: int = 16) -> Any:
-    """A copy of all that can change inside containers, as nested tuples."""
-    if not depth or not isinstance(thing, _CONTAINERS):
+class Guards:
+    def __init__(self, builder: GraphBuilder) -> None:
+        self.builder = builder
+        self.held: dict[int, Any] = {}  # lists and dicts inside the objects that the kernel has made
+        self.unused: Location | None = None  # of the call whose result the kernel drops
+        self._outside: dict[int, Any] = {}
+        self._births: dict[int, tuple[Any, int]] = {}  # each object that the kernel made, and at what depth
+        self._watches: dict[Any, _Watch] = {}
+        self._replays: dict[Any, _Replay] = {}
+        self._read: dict[Any, Place] = {}
+        self._changed: dict[Any, Place] = {}
+
+    def seal(self) -> Callable[[], bool]:
+        """Gives the test of whether the compilation is still current."""
+        lost = [w.loc for w in self._watches.values() if not is_same(w.place.read(), w.value)]
+        lost += [r.loc for r in self._replays.values() if self._changed and not r.holds()]
+        if lost:
+            raise CompileError(f"what is read here changes while the kernel compiles; {_PASS_IT}", lost[0])
+        return _written_out(self._watches.values(), self._replays.values())
+
+    def is_outside(self, thing: Any) -> bool:
+        return id(thing) in self._outside
+
+    def adopt(self, thing: Any) -> Any:
+        """Notes that a value comes from outside the kernel, and watches the containers in it."""
+        pending = [thing]
+        while pending:
+            part = pending.pop()
+            if type(part) in ATOMS_AND_TILES:
+                continue
+            is_new, self._outside[id(part)] = id(part) not in self._outside, part
+            if issubclass(type(part), CONTAINERS):
+                place = Place(items, part)
+                is_unwatched = place.key not in self._watches and place.key not in self._changed
+                if isinstance(part, tuple | frozenset):
+                    pending += items(part) if is_new else ()
+                elif is_unwatched:
+                    self._watches[place.key] = _Watch(place, contents := items(part), self.builder.loc)
+                    pending += contents
+            elif is_new and isinstance(part, functools.partial):
+                pending += part.func, part.args, part.keywords
+            elif is_new and isinstance(part, METHODS):
+                pending += part.__self__, getattr(part, "__func__", None)
         return thing
-    return type(thing), *(_contents(item, depth - 1) for item in _items(thing))
 
+    def use(self, thing: Any) -> None:
+        """A container's items are being read."""
+        if id(thing) in self._outside and isinstance(thing, CONTAINERS[2:]):
+            self._watch(Place(items, thing))
 
-def _cell_contents(cell: CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return MISSING
+    def _note(self, place: Place) -> None:
+        if place.key in self._changed:
+            self._refuse_change(place)
+        self._read[place.key] = place
 
+    def _watch(self, place: Place) -> Any:
+        self._note(place)
+        if (watch := self._watches.get(place.key)) is None:
+            watch = self._watches[place.key] = _Watch(place, place.read(), self.builder.loc)
+        return watch.value
 
-def _attribute(owner: Any, name: str) -> Any:
-    try:
+    def _refuse_change(self, place: Place) -> NoReturn:
+        raise CompileError(
+            f"the kernel both changes and reads {place}, which belongs outside it, but it is compiled once "
+            f"for many calls; count with a variable of the kernel, or {_PASS_IT}"
+        )
+
+    def name(self, function: FunctionType, name: str) -> Any:
+        """What a name that is not local means in this function: a closure cell, a global, or MISSING."""
+        free = function.__code__.co_freevars
+        if name in free and function.__closure__:
+            return self.adopt(
+                self._watch(Place(field, function.__closure__[free.index(name)], "cell_contents"))
+            )
+        return self.adopt(self._watch(Place(entry, function.__globals__, name)))
+
+    def function(self, function: FunctionType) -> None:
+        for place in definition(function):
+            self.adopt(self._watch(place))
+
+    def attribute(self, owner: Any, name: str, *default: Any) -> Any:
+        kind = type(owner)
+        if kind in CONTAINERS or is_immutable(owner):
+            return getattr(owner, name, *default)
+        if issubclass(kind, ModuleType | type) and purity.is_library(owner) and purity.is_pure(owner):
+            return getattr(owner, name, *default)
+        if kind is ModuleType and name in vars(owner):
+            return self.adopt(self._watch(Place(entry, vars(owner), name)))
+        if not _is_stored(owner, name):
+            return self.call(_getter(name, *default), [owner], attributes=[name])
+        is_outside = self.is_outside(owner) or issubclass(kind, type)
+        places = lookup(owner, name)
+        if is_outside and user_classes(kind) and any(place.owner is not owner for place in places):
+            self._watch(Place(field, owner, "__class__"))
+        for place in places:
+            if is_outside or place.owner is not owner:
+                self.adopt(self._watch(place))
         return getattr(owner, name)
-    except Exception:  # a property that fails now: compiling again reports it at the user's line
-        return MISSING
+
+    def item(self, owner: Any, key: Any) -> Any:
+        if type(owner) in CONTAINERS and is_immutable(key):
+            self.use(owner)
+            return owner[key]
+        return self.apply(operator.getitem, owner, key)
+
+    def apply(self, function: Callable[..., Any], *operands: Any) -> Any:
+        """An operator, or another function that touches nothing but its operands."""
+        return function(*operands) if is_immutable(operands) else self.call(function, operands)
+
+    def shallow(self, function: Callable[[Any], Any], thing: Any) -> Any:
+        """As `apply`, for a function that does not look inside a container's items."""
+        if type(thing) not in CONTAINERS:
+            return self.apply(function, thing)
+        self.use(thing)
+        return function(thing)
+
+    def call(
+        self,
+        function: Any,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any] | None = None,
+        attributes: Sequence[str] = (),
+    ) -> Any:
+        """Runs plain Python. If it raises, what it changed is put back."""
+        kwargs = kwargs or {}
+        if not kwargs and self._is_trivial(function, args):
+            if not is_immutable(result := function(*args)) and type(result) not in _SNAPPED:
+                self._register([result])
+            return result
+        roots, count = [function, *args, *kwargs.values()], self.builder.count
+        whole = Reach(roots, self._outside, attributes)
+        logs = whole.only_written
+        reads = Reach(roots, self._outside, attributes, logs) if logs else whole
+        is_used = self.builder.loc is not self.unused
+        if reads.opening:  # the kernel may change its own lists before the replay
+            again = functools.partial(function, *map(self._copy, args), **self._copy(dict(kwargs)))
+            again = _muted(again) if reads.prints else again
+            draws = frozen(purity.random_states())
+        before = {key: place.read() for key, place in whole.places.items()}
+        try:
+            result = function(*args, **kwargs)
+        except BaseException as error:
+            stuck = [
+                p for p in _changes(whole, before) if not p.restore(before[p.key]) and p.key in reads.places
+            ]
+            if stuck and not isinstance(error, Exception | KeyboardInterrupt):
+                raise CompileError(f"a helper that makes tiles cannot also advance {stuck[0]}") from None
+            raise
+        changes = _changes(whole, before)
+        local = [place for place in changes if id(place.owner) not in whole.outside]
+        outer = [place for place in changes if id(place.owner) in whole.outside]
+        self._outside |= whole.outside
+        self._check_depth(local)
+        is_used = is_used or bool(local) or self.builder.count != count
+        if reads.opening and not is_same(frozen(purity.random_states()), draws):
+            raise CompileError(f"this draws random numbers, but the kernel is compiled once; {_PASS_IT}")
+        if is_used and reads.opening:
+            if local or reads.has_run_time or self.builder.count != count:
+                raise CompileError(
+                    f"this uses {reads.opening}, so each call must run it again, but it also works on the "
+                    "kernel's own values; read what it needs in a statement of its own"
+                )
+            self._replay(_key(roots, kwargs, attributes), again, result, whole, outer)
+            outer = []
+        elif is_used and any(place.key in reads.places for place in outer):
+            if local:
+                self._refuse_change(outer[0])
+            self._settle(functools.partial(function, *args, **kwargs), result, reads, outer)
+            outer = [place for place in outer if place.key not in reads.places]
+        for place in outer:
+            if place.key in self._read:
+                self._refuse_change(place)
+            self._changed[place.key] = place
+            self._watches.pop(place.key, None)
+        for place in reads.places.values():
+            is_outside = id(place.owner) in whole.outside
+            if reads.opening:
+                if is_used and (is_outside or not isinstance(place.owner, _SNAPPED)):
+                    self._note(place)
+            elif is_outside and (is_used or place.key not in self._changed):
+                self._watch(place)
+        if local or not is_immutable(result):
+            self._register([result, *roots] if local else [result])
+        return result
+
+    def _is_trivial(self, function: Any, args: Sequence[Any]) -> bool:
+        """Short cuts for what an unrolled loop may do thousands of times."""
+        if type(function) is not BuiltinFunctionType:
+            return any(function is kind for kind in (int, float, range, tuple)) and is_immutable(tuple(args))
+        owner = function.__self__
+        if type(owner) in _SNAPPED and id(owner) not in self._outside:
+            return function.__name__ == "append" or (function.__name__ == "pop" and is_immutable(tuple(args)))
+        return isinstance(owner, ModuleType) and purity.is_pure(function) and is_immutable(tuple(args))
+
+    def _copy(self, thing: Any) -> Any:
+        if self.is_outside(thing) or type(thing) not in (tuple, *_SNAPPED):
+            return thing
+        if isinstance(thing, dict):
+            return {key: self._copy(value) for key, value in thing.items()}
+        return type(thing)(map(self._copy, thing))
+
+    def _check_depth(self, changes: Iterable[Place]) -> None:
+        for place in changes:
+            if place.key in self._read:  # a replay depends on it
+                raise CompileError(f"this changes {place}, which an earlier call depends on; change a copy")
+            _, depth = self._births.get(id(place.owner), (None, 0))
+            if depth < self.builder.depth and not (
+                place.reader is items and isinstance(place.owner, _SNAPPED)
+            ):
+                raise CompileError(
+                    f"this changes {place} at compile time, so that must be made inside the same run-time "
+                    "loop or branch; count with a variable, or unroll the loop with tuple(range(n))"
+                )
+
+    def _register(self, roots: Sequence[Any]) -> None:
+        made = _made(roots, self._outside)
+        for key, thing in made.items():
+            base = thing.base if isinstance(thing, np.ndarray) else None  # a view is as old as its array
+            _, depth = self._births.get(id(base), (None, self.builder.depth))
+            self._births.setdefault(key, (thing, depth))
+        if any(type(thing) not in CONTAINERS for thing in made.values()):
+            self.held |= {key: thing for key, thing in made.items() if isinstance(thing, _SNAPPED)}
+
+    def _settle(self, again: Callable[[], Any], result: Any, reach: Reach, changes: Sequence[Place]) -> Any:
+        """Runs a call once more. It may have filled a cache, but must now leave all as it is."""
+        before = {key: place.read() for key, place in reach.places.items()}
+        second = again()
+        if unsettled := _changes(reach, before):
+            self._refuse_change(unsettled[0])
+        shared = {id(part): part for part in _shared(result, second)}
+        if not is_same(frozen(result, shared), frozen(second, shared)):
+            raise CompileError(
+                "this gives a different result each time, or one that cannot be compared, such as an open "
+                f"file, but the kernel is compiled once for many calls; {_PASS_IT}"
+            )
+        for place in changes:
+            if place.key in self._read and not (place.reader is items and isinstance(place.owner, dict)):
+                self._refuse_change(place)
+            self._watches.pop(place.key, None)
+        for part in shared.values():
+            self.adopt(part)
+        return shared
+
+    def _replay(self, key: Any, again: Any, result: Any, reach: Reach, changes: Sequence[Place]) -> None:
+        shared = self._settle(again, result, reach, changes)
+        self._replays.setdefault(key, _Replay(again, shared, frozen(result, shared), self.builder.loc))
 
 
-def _glance(readers: Iterable[Any]) -> Callable[[], bool]:
-    """Straight-line code, run at every call: true if all that is watched is still the very same object."""
-    objects: dict[str, Any] = {}
+def _is_stored(owner: Any, name: str) -> bool:
+    """Whether the attribute is there, and reading it runs no code."""
+    kind = owner if isinstance(owner, type) else type(owner)
+    if any("__getattribute__" in vars(each) for each in user_classes(type(owner))):
+        return False
+    home = next((each for each in kind.__mro__ if name in vars(each)), None)
+    if home is None:
+        return kind is not owner and name in getattr(owner, "__dict__", ())
+    found = vars(home)[name]
+    if isinstance(found, SLOTS):
+        return not purity.is_library(home) and name != "__dict__" and hasattr(owner, name)
+    if type(found).__name__ in ("_tuplegetter", "method_descriptor"):
+        return True
+    return isinstance(found, FunctionType | classmethod | staticmethod) or not hasattr(type(found), "__get__")
+
+
+def _made(roots: Iterable[Any], outside: Mapping[int, Any]) -> dict[int, Any]:
+    """The objects within these that the kernel has made."""
+    found: dict[int, Any] = {}
+    pending = list(roots)
+    while pending:
+        thing = pending.pop()
+        if id(thing) in found or id(thing) in outside or type(thing) in ATOMS_AND_TILES:
+            continue
+        if isinstance(thing, (*_UNCHANGING, type, ModuleType)) or purity.is_inert(type(thing)):
+            continue
+        found[id(thing)] = thing
+        if isinstance(thing, FunctionType):
+            is_users = not purity.is_library(thing)
+            pending += (thing.__closure__, thing.__defaults__, *vars(thing).values()) * is_users
+        elif isinstance(thing, CONTAINERS):
+            pending += items(thing)
+        elif all(purity.is_pure(kind) for kind in type(thing).__mro__ if purity.is_library(kind)):
+            attributes = getattr(thing, "__dict__", {})
+            pending += [*attributes.values(), *(x for x in gc.get_referents(thing) if x is not attributes)]
+    return found
+
+
+def _getter(name: str, *default: Any) -> Callable[[Any], Any]:
+    return functools.partial(_get, name, default)
+
+
+def _get(name: str, default: tuple[Any, ...], owner: Any) -> Any:
+    return getattr(owner, name, *default)
+
+
+def _changes(reach: Reach, before: Mapping[Any, Any]) -> list[Place]:
+    return [place for key, place in reach.places.items() if not is_same(place.read(), before[key])]
+
+
+def _shared(first: Any, second: Any) -> Iterable[Any]:
+    """The parts of two results that are one object, which therefore lives on outside the kernel."""
+    if first is second:
+        yield from [] if isinstance(first, PLAIN) else [first]
+    elif type(first) is type(second) and isinstance(first, tuple | list | dict):
+        for pair in zip(items(first), items(second), strict=False):
+            yield from _shared(*pair)
+
+
+def _key(roots: Sequence[Any], *names: Iterable[str]) -> Any:
+    """Alike for replays that would do the same."""
+
+    def key(thing: Any) -> Any:
+        if isinstance(thing, BuiltinFunctionType):
+            return thing
+        return (type(thing), thing) if type(thing) in (int, str) else _Same(thing)
+
+    return *map(key, roots), *map(tuple, names)
+
+
+class _Same:
+    """An object as a key, whatever its own equality."""
+
+    def __init__(self, thing: Any) -> None:
+        self.thing = thing
+
+    def __hash__(self) -> int:
+        return id(self.thing)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.thing is self.thing
+
+
+def _muted(function: Callable[[], Any]) -> Any:
+    def run() -> Any:
+        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+            return function()
+
+    return run
+
+
+def _written_out(watches: Iterable[_Watch], replays: Iterable[_Replay]) -> Callable[[], bool]:
+    """The test as straight-line code, since it runs at every launch."""
+    objects: dict[str, Any] = {"is_same": is_same}
 
     def hold(thing: Any) -> str:
         objects[name := f"k{len(objects)}"] = thing
         return name
 
     lines = []
-    for read in readers:
-        function, args, value = getattr(read, "func", None), list(getattr(read, "args", ())), read()
-        if function is _items and type(args[0]) in (list, dict) and len(value) <= _MOST_ITEMS_AT_A_GLANCE:
-            container, items = hold(args[0]), [f"item{k}" for k in range(len(value))]
-            source = f"*{container}, *{container}.values()" if type(args[0]) is dict else container
-            lines.append(f"[{', '.join(items)}] = {source}")
-            pairs = list(zip(items, value, strict=True))
-        elif function is _cell_contents:
-            pairs = [(f"{hold(args[0])}.cell_contents", value)]
-        elif function is _attribute:
-            pairs = [(f"getattr({hold(args[0])}, {hold(args[1])})", value)]
+    for (reader, owner, name), value, _ in watches:
+        at, is_there = hold(owner), value is not MISSING
+        if reader is items and type(owner) in (list, dict) and len(value) <= _MOST_UNPACKED:
+            pairs = [(f"item{k}", item) for k, item in enumerate(value)]
+            source = f"*{at}, *{at}.values()" if type(owner) is dict else at
+            lines.append(f"[{', '.join(found for found, _ in pairs)}] = {source}")
+        elif reader is entry or reader is own:
+            table = at if reader is entry else f"{at}.__dict__"
+            if not is_there:
+                lines.append(f"if {hold(name)} in {table}: return False")
+            pairs = [(f"{table}[{hold(name)}]", value)] * is_there
+        elif reader is field and is_there and name.isidentifier() and not keyword.iskeyword(name):
+            pairs = [(f"{at}.{name}", value)]
         else:
-            pairs = [(f"{hold(read)}()", value)]
-        lines += [f"if {found} is not {hold(expected)}: return False" for found, expected in pairs]
+            pairs = [(f"{hold(reader)}({at}, {hold(name)})", value)]
+        for found, expected in ((found, hold(item)) for found, item in pairs):
+            lines.append(f"if (x := {found}) is not {expected} and not is_same(x, {expected}): return False")
+    lines += [f"if not {hold(replay.holds)}(): return False" for replay in replays]
     body = "".join(f"    {line}\n" for line in lines)
-    exec(f"def glance():\n  try:\n{body}    return True\n  except Exception:\n    return False", objects)
-    return objects["glance"]
-
-
-class Guards:
-    def __init__(self) -> None:
-        self._readers: dict[tuple[int, str], Callable[[], Any]] = {}
-        self._followed: dict[tuple[int, frozenset[str]], Any] = {}
-        self._expected: list[tuple[Callable[[], Any], Any]] = []
-        self._glance: Callable[[], bool] = lambda: False
-
-    def seal(self) -> None:
-        """Takes the values now, after whatever the compilation itself did to them."""
-        self._expected = [(read, read()) for read in self._readers.values()]
-        self._followed.clear()
-        if (glance := _glance(self._readers.values()))():
-            self._glance = glance
-
-    def hold(self) -> bool:
-        if self._glance():
-            return True
-        for read, expected in self._expected:
-            found = read()
-            if found is not expected and not is_same(found, expected):
-                return False
-        return True
-
-    def _watch(self, owner: Any, name: str, read: Callable[[], Any]) -> Any:
-        value = read()
-        if (id(owner), name) not in self._readers:
-            if isinstance(value, _CONTAINERS) and value is not read():  # a property that builds it anew
-                self._readers[id(owner), name] = lambda: _contents(read())
-            else:
-                self._readers[id(owner), name] = read
-                self.contents(value)
-        return value
-
-    def contents(self, thing: Any) -> None:
-        """Watches the items of every container in it."""
-        if isinstance(thing, _CONTAINERS) and (id(thing), "") not in self._readers:
-            if not isinstance(thing, tuple):
-                self._readers[id(thing), ""] = functools.partial(_items, thing)
-            for item in _items(thing):
-                self.contents(item)
-
-    def is_outside(self, container: Any) -> bool:
-        """Whether a list or dict came from outside the kernel."""
-        return (id(container), "") in self._readers
-
-    def name(self, function: FunctionType, name: str) -> Any:
-        """What a name that is not local means in this function: a closure cell, a global, or MISSING."""
-        free = function.__code__.co_freevars
-        if name in free and function.__closure__:
-            cell = function.__closure__[free.index(name)]
-            return self._watch(cell, name, functools.partial(_cell_contents, cell))
-        names = function.__globals__
-        return self._watch(names, name, functools.partial(names.get, name, MISSING))
-
-    def attribute(self, owner: Any, name: str) -> None:
-        if isinstance(owner, _LEAVES) or type(owner) in _CONTAINERS:
-            return
-        if isinstance(owner, ModuleType | type) and is_library(owner):
-            return
-        read = functools.partial(_attribute, owner, name)
-        first, second = read(), read()
-        if first is second or is_same(_contents(first), _contents(second)):
-            self._watch(owner, name, read)
-        else:  # a property that gives a new object each time: watch what that is made from
-            self.everything([owner, getattr(getattr(type(owner), name, None), "fget", None)])
-
-    def function(self, function: FunctionType) -> None:
-        """Its code and defaults, which %autoreload replaces in place."""
-        self.attribute(function, "__code__")
-        for name in ("__defaults__", "__kwdefaults__"):
-            if getattr(function, name):
-                self.attribute(function, name)
-
-    def everything(self, thing: Any, names: frozenset[str] = frozenset()) -> None:
-        """All that code run as plain Python may read through `thing`. `names` are attributes it mentions."""
-        pending = [(thing, names)]
-        while pending:
-            thing, names = pending.pop()
-            if not isinstance(thing, _LEAVES) and (id(thing), names) not in self._followed:
-                self._followed[id(thing), names] = thing
-                pending += self._reach(thing, names)
-
-    def _reach(self, thing: Any, names: frozenset[str]) -> list[tuple[Any, frozenset[str]]]:
-        if isinstance(thing, functools.partial):
-            return [(part, names) for part in (thing.func, thing.args, thing.keywords)]
-        if isinstance(thing, MethodType):
-            return [(thing.__func__, names), (thing.__self__, names | mentioned(thing.__func__))]
-        if isinstance(thing, tuple | list | dict):
-            return [(item, names) for item in (thing.values() if isinstance(thing, dict) else thing)]
-        if isinstance(thing, FunctionType | ModuleType | type) and is_library(thing):
-            return []
-        if isinstance(thing, FunctionType):
-            self.function(thing)
-            own = mentioned(thing)
-            found = [self.name(thing, name) for name in own | set(thing.__code__.co_freevars)]
-            return [(value, own) for value in (*found, thing.__defaults__, thing.__kwdefaults__)]
-        if type(thing).__module__.partition(".")[0] in ("tileexplore", "sympy", "torch"):
-            return []
-        wanted = [name for name in {*names, *_fields(thing)} if _attribute(thing, name) is not MISSING]
-        for name in wanted:
-            self.attribute(thing, name)
-        return [(getattr(thing, name), names) for name in wanted]
-
-
-def _fields(thing: Any) -> list[str]:
-    """The attributes that an object and the user's classes behind it define. A module has too many."""
-    if isinstance(thing, ModuleType):
-        return []
-    classes = thing.__mro__ if isinstance(thing, type) else type(thing).__mro__
-    inherited = [(name, x) for each in classes if not is_library(each) for name, x in vars(each).items()]
-    fields = [
-        name
-        for name, value in inherited
-        if isinstance(value, FunctionType) or not (name.startswith("__") or isinstance(value, property))
-    ]
-    return fields if isinstance(thing, type) else [*fields, *getattr(thing, "__dict__", ())]
-
-
-def mentioned(function: Any) -> frozenset[str]:
-    """The globals and attributes that a function's code names."""
-    code = getattr(function, "__code__", None)
-    return frozenset(name for inner in nested_code(code) for name in inner.co_names) if code else frozenset()
+    # If a read fails now, compiling again reports it at the user's line.
+    exec(f"def is_current():\n  try:\n{body}    return True\n  except Exception:\n    return False", objects)
+    return objects["is_current"]

@@ -12,7 +12,7 @@ from tileexplore.ir.core import Constant
 from tileexplore.lang import control
 from tileexplore.lang.arithmetic import apply
 from tileexplore.lang.control import DONE, RESULT, SKIP, STOP
-from tileexplore.lang.expressions import OPERATORS, Expressions, defined, unrolled
+from tileexplore.lang.expressions import OPERATORS, Expressions, defined
 from tileexplore.lang.joins import ANYTHING
 from tileexplore.lang.loops import Grid, Range
 from tileexplore.lang.printing import require
@@ -87,7 +87,7 @@ class Frame(Expressions):
                 raise CompileError("a kernel cannot assign to an attribute; use a variable, a list or a dict")
 
     def unpack(self, targets: Sequence[ast.expr], value: Any) -> None:
-        items = [defined("an item", item) for item in unrolled(value)]
+        items = [defined("an item", item) for item in self.unrolled(value)]
         star = next((place for place, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
         if star is not None and len(items) >= len(targets) - 1:
             end = len(items) - (len(targets) - 1 - star)
@@ -104,7 +104,7 @@ class Frame(Expressions):
             raise CompileError(
                 f"only a tensor argument, a list or a dict can be assigned to, got {describe(owner)}"
             )
-        if not isinstance(owner, Tensor) and self.inliner.guards.is_outside(owner):
+        if not isinstance(owner, Tensor) and self.guards.is_outside(owner):
             raise CompileError(
                 f"a kernel cannot change a {type(owner).__name__} from outside it; copy it first"
             )
@@ -125,7 +125,8 @@ class Frame(Expressions):
             operand, op = self.visit(node.value), type(node.op)
             self.at(node)
             is_container = isinstance(old, list | dict | set)
-            return (_IN_PLACE.get(op, OPERATORS[op]) if is_container else OPERATORS[op])(old, operand)
+            function = _IN_PLACE.get(op, OPERATORS[op]) if is_container else OPERATORS[op]
+            return self.guards.apply(function, old, operand)
 
         if isinstance(node.target, ast.Subscript):
             owner, key = self.visit(node.target.value), self.visit(node.target.slice)
@@ -135,6 +136,7 @@ class Frame(Expressions):
             self.assign(node.target, updated(self.visit(node.target)))
 
     def visit_Expr(self, node: ast.Expr) -> None:
+        self.statement = node.value
         self.visit(node.value)
 
     def visit_Pass(self, node: ast.Pass | ast.Nonlocal) -> None:
@@ -243,7 +245,7 @@ class Frame(Expressions):
         elif isinstance(items, Range):
             control.for_loop(items.bounds, lambda i: self.iterate(node, "for", i), roots, self.assigned(node))
         else:
-            for item in unrolled(items):
+            for item in self.unrolled(items):
                 self.iterate(node, "for", defined("an item", item))
         self.finish_loop(node)
 

@@ -6,6 +6,7 @@ import ast
 import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from types import BuiltinMethodType
 from typing import Any
 
 MISSING = object()
@@ -100,6 +101,8 @@ class Snapshot:
                 pending += [thing.values, thing.parent]
             elif isinstance(thing, HoldsScope):
                 pending.append(thing.scope)
+            elif isinstance(thing, BuiltinMethodType):  # such as a list's pop
+                pending.append(thing.__self__)
             elif isinstance(thing, list | dict | set) and id(thing) not in self.copies:
                 self.copies[id(thing)] = thing, thing.copy()
                 pending += thing.values() if isinstance(thing, dict) else thing
