@@ -66,7 +66,8 @@ def check_output(path: str | os.PathLike[str], kinds: Sequence[str]) -> str:
     except OSError as error:
         raise _unwritable(path, error) from None
     found = next((name for name, start in _STARTS.items() if re.match(start, head)), None)
-    if found == "csv" and file.resolve().suffix.lower() != ".csv" and not head.startswith(b"kernel,problem,"):
+    is_table = os.path.realpath(file).lower().endswith(".csv") or head.startswith(b"kernel,problem,")
+    if found == "csv" and not is_table:
         found = None
     if head and found != kind:
         holds = found.upper() if found else "something else"
@@ -88,7 +89,7 @@ def write_whole(path: str | os.PathLike[str], data: bytes) -> None:
         if file.exists() and not file.is_file():  # such as /dev/stdout, which must stay what it is
             file.write_bytes(data)
             return
-        file = file.resolve()
+        file = Path(os.path.realpath(file))
         unfinished = file.with_name(f".{secrets.token_hex(8)}.unfinished")
         try:
             unfinished.write_bytes(data)

@@ -28,3 +28,26 @@ def arrays(size=256):
 
 def by_label(results):
     return {point.label: point for point in results.points}
+
+
+def row_totals(X, Y, *, STEP=8):
+    """It loses the end of a row that STEP does not divide."""
+    for i in te.grid(X.shape[0]):
+        total = te.zeros((STEP,), X.dtype)
+        for k in range(X.shape[1] // STEP):
+            total += te.load(X[i], (k * STEP,), (STEP,))
+        Y[i] = te.sum(total).astype(Y.dtype)
+
+
+def prefix_total(X, Y, count, *, STEP=8):
+    for _ in te.grid(1):
+        total = te.zeros((STEP,), te.float32)
+        for k in range(count // STEP):
+            total += te.load(X, (k * STEP,), (STEP,))
+        Y[0] = te.sum(total)
+
+
+def move_rows(X, To, Y, *, ROWS=4):
+    for i in te.grid(te.cdiv(X.shape[0], ROWS)):
+        for row in range(i * ROWS, min((i + 1) * ROWS, X.shape[0])):
+            te.store(Y, (To[row], 0), te.load(X, (row, 0), (1, 8)))

@@ -10,9 +10,10 @@ import pytest
 import torch
 
 import tileexplore as te
-from tests.bench.kernels import add_ones, arrays, by_label, double
+from tests.bench.kernels import add_ones, arrays, by_label, double, move_rows, prefix_total, row_totals
 from tests.conftest import has_gpu
 from tileexplore.bench import winners
+from tileexplore.bench.choices import Checked, Choice, ScalarGuard
 from tileexplore.bench.results import Point, Problem, Results
 from tileexplore.bench.sweep import Sweep
 from tileexplore.ir.printer import to_text
@@ -197,3 +198,105 @@ def test_a_stored_winner_serves_another_kernel_object_until_the_kernel_changes()
     first, again, changed = make(2), make(2), make(3)
     assert again.results is None and again.latest.constants == first.results.best.settings
     assert changed.results is not None
+
+
+def on_device(array):
+    return torch.tensor(array, device=DEVICE)
+
+
+def totals(tuned, length, fill=1):
+    y = on_device(np.zeros(3, np.float32))
+    tuned(on_device(np.full((3, length), fill, np.float32)), y)
+    return y.tolist()
+
+
+def test_a_winner_is_checked_once_for_each_shape(monkeypatch):
+    checks, check = [], Sweep.check
+    monkeypatch.setattr(Sweep, "check", lambda self: checks.append(self) or check(self))
+    tuned = autotune(row_totals, space={"STEP": [8, 128]})
+    for length in (512, 384, 504, 384, 504, 512):
+        assert totals(tuned, length) == [length] * 3
+    assert len(checks) == 2
+
+
+def test_what_compile_picks_is_checked_when_it_is_called():
+    compiled = autotune(row_totals, space={"STEP": [8, 128]}).compile(
+        te.spec((3, 2048), te.float32), te.spec(3, te.float32)
+    )
+    assert compiled.constants["STEP"] == 128 and totals(compiled, 200) == [200] * 3
+
+
+def test_a_space_of_one_is_checked():
+    with pytest.raises(te.CompileError, match="STEP=128: wrong: on random data"):
+        totals(autotune(row_totals, space={"STEP": [128]}), 200, fill=0)
+
+
+def test_a_stored_winner_is_checked_on_this_shape(tmp_path, monkeypatch):
+    monkeypatch.setattr("tileexplore.bench.autotune.timing_device", lambda call: SimpleNamespace(name="GPU"))
+    monkeypatch.setattr(winners, "path_of", lambda *key: tmp_path / "winner.json")
+    compiled = te.kernel(row_totals).compile(te.spec((3, 200), te.float32), te.spec(3, te.float32), STEP=128)
+    record = json.loads(WINNER_1.read_text()) | {
+        "settings": {"STEP": 128},
+        "code": winners.code_digest(compiled),
+    }
+    (tmp_path / "winner.json").write_text(json.dumps(record))
+    assert totals(autotune(row_totals, space={"STEP": [8, 128]}), 200) == [200] * 3
+
+
+def test_each_integer_scalar_is_checked_and_a_counter_gets_the_defaults(monkeypatch):
+    monkeypatch.setattr("tileexplore.bench.autotune._MOST_SCALAR_CHECKS", 2)
+    tuned = autotune(prefix_total, space={"STEP": [8, 128]})
+    x, y = on_device(np.ones(512, np.float32)), on_device(np.zeros(1, np.float32))
+    for count in (512, 512, 504, 512, 504):
+        tuned(x, y, count)
+        assert y.item() == count
+    monkeypatch.setattr(Sweep, "_go", lambda *args, **keywords: pytest.fail("it checks"))
+    for count in (496, 488, 512, 480):
+        tuned(x, y, count)
+        assert y.item() == count
+
+
+def test_a_repeat_runs_only_for_the_scalars_of_its_choice():
+    fast, usual = Choice({"STEP": 128}, bool), Choice({}, bool)
+    checked, repeat = (
+        Checked({512: fast}),
+        SimpleNamespace(compiled=None, is_current=bool, run=lambda *_: True),
+    )
+    guards = [ScalarGuard(repeat, [1], checked, choice) for choice in (fast, usual)]
+    assert [guard.run([0, 504], ()) for guard in guards] == [False, False]
+    checked.otherwise = usual
+    assert [guard.run([0, count], ()) for count in (512, 504) for guard in guards] == [
+        True,
+        False,
+        False,
+        True,
+    ]
+
+
+@pytest.mark.thorough
+def test_a_warm_up_whose_indices_collide_still_tunes():
+    x, y = np.ones((2, 24, 8), np.float32)
+    assert len(autotune(move_rows, space={"ROWS": [4, 5]}).tune(x, np.zeros(24, np.int64), y).ranked()) == 2
+
+
+def test_what_every_configuration_refuses_is_raised_at_the_assert():
+    @autotune(space={"BLOCK": [32, 64]})
+    def short(X, Y, *, BLOCK=32):
+        assert X.shape[0] <= BLOCK, "too long"
+        double(X, Y, BLOCK=BLOCK)
+
+    with pytest.raises(te.ArgumentError, match="too long"):
+        short(*arrays())
+
+
+@pytest.mark.gpu
+def test_a_captured_graph_runs_no_unchecked_winner():
+    tuned, graph = autotune(row_totals, space={"STEP": [8, 128]}), torch.cuda.CUDAGraph()
+    totals(tuned, 8192)
+    x, y = torch.ones(3, 8184, device="cuda"), torch.zeros(3, device="cuda")
+    te.kernel(row_totals)(x, y)
+    y.zero_()
+    with torch.cuda.graph(graph):
+        tuned(x, y)
+    graph.replay()
+    assert y.tolist() == [8184] * 3

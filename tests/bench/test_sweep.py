@@ -56,7 +56,8 @@ def test_stopping_keeps_what_is_done():
     sweep = sweep_of(double, arrays(), {"BLOCK": [16, 32, 64, 128], "warps": [1, 2]})
     sweep.on_change = lambda: sweep.progress.done >= 2 and sweep.stop()
     statuses = [point.status for point in sweep.run().points]
-    assert statuses == ["ok"] * 2 + ["skipped"] * 6 and sweep.phase == "stopped"
+    assert sorted(statuses) == ["ok"] * 2 + ["skipped" if has_gpu() else "unchecked"] * 6
+    assert sweep.phase == "stopped"
 
 
 def test_a_budget_of_nothing_still_gives_one_right_configuration():
@@ -68,7 +69,9 @@ def test_a_budget_of_nothing_still_gives_one_right_configuration():
 
 def test_predictions_and_records_are_labelled_and_are_no_measurements():
     space = {"BM": 128, "BN": 256, "stages": [4, 5], "vector": [None, 4]}
-    results = sweep_of(te.kernels.gemm, SQUARES, space, {"backend": "sim", "target": "sm_90"}).run()
+    results = sweep_of(
+        te.kernels.gemm, SQUARES, space, {"backend": "sim", "target": "sm_90"}, check=False
+    ).run()
     found = by_label(results)
     assert results.device is None and not any(point.samples for point in results.points)
     assert "Predicted" in results.method and "H100" in results.recorded_on
@@ -83,6 +86,7 @@ def test_results_say_which_problems_went_unchecked():
     calls = (caller(kernel, [te.spec(n, te.float32)] * 2, {"backend": "sim"}, space) for n in (256, 2**30))
     results = Sweep([make_case(kernel, call, space) for call in calls], Method(time_limit=600)).run()
     assert f"in the reference interpreter, but not on {results.problems[1].label}." in results.method
+    assert results.best is None and "over time_limit" in results.ranked(unchecked=True)[0].note
 
 
 def double_and_triple(X, D, T):

@@ -4,32 +4,44 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tileexplore.bench import winners
-from tileexplore.bench.cases import Caller, Method, Settings, caller, configurations, make_case, timing_device
+from tileexplore.bench.cases import (
+    Caller,
+    Method,
+    Settings,
+    caller,
+    compile_for,
+    configurations,
+    make_case,
+    timing_device,
+)
+from tileexplore.bench.choices import Choice, ScalarGuard, ShapeClass
+from tileexplore.bench.compiling import check_asserts, refusal
+from tileexplore.bench.dataflow import Dataflow
+from tileexplore.bench.judge import DEFAULTS
 from tileexplore.bench.progress import progress_bar
 from tileexplore.bench.results import Point, Results, plain_settings
 from tileexplore.bench.sweep import Sweep
 from tileexplore.console import say
 from tileexplore.errors import ArgumentError, CompileError
-from tileexplore.runtime.arguments import Call
+from tileexplore.passes.pipeline import Lowering
+from tileexplore.runtime.arguments import Call, run_time_parameters
 from tileexplore.runtime.callsite import pointing_at_caller
 from tileexplore.runtime.compiled import CompiledKernel
 from tileexplore.runtime.kernel import MAX_COMPILATIONS, Kernel
 from tileexplore.runtime.keys import remember, value_key
+from tileexplore.runtime.program import Plan
 from tileexplore.runtime.shipping import ship
+from tileexplore.runtime.tensors import Tensor
 
 _FAULTS_SHOWN = 5
-
-
-class _Choice(NamedTuple):
-    settings: Settings
-    is_current: Callable[[], bool]
+_MOST_SCALAR_CHECKS = 8  # for one layout. Past that a scalar is a counter, which no check can keep up with
 
 
 def autotune(
@@ -52,7 +64,8 @@ def autotune(
 
     `space` is a dict of lists, or a list of such dicts. Candidates run in a worker process, on copies, in
     the cost model's order, until `budget` seconds have passed. With no GPU the cost model chooses.
-    Each is checked against `reference`, or else against the kernel with its own defaults.
+    Each is checked against `reference`, or else against the kernel with its own defaults, and the winner
+    is checked again for each new shape.
     """
     with pointing_at_caller():
         if space is None:
@@ -78,6 +91,7 @@ class _Request(NamedTuple):
     """A call, and what it leaves to be tuned."""
 
     call_with: Caller
+    keywords: Mapping[str, Any]
     space: list[Settings]
     probe: CompiledKernel  # one compilation, which stands for the kernel and the types of the arguments
     call: Call
@@ -104,25 +118,65 @@ class TunedKernel(Kernel):
             if parameter.default is parameter.empty and name in self.space[0]:
                 self.defaults.setdefault(name, self.space[0][name])
         self._method, self._reference, self._verbose = method, reference, verbose
-        self._choices: dict[Hashable, _Choice] = {}
+        self._classes: dict[Hashable, ShapeClass] = {}
+        self._picked: dict[Lowering, Settings] = {}  # by `compile`, with the keywords that it was given
         self._lock = threading.RLock()
+        self._calling = threading.local()  # `narrow` is for the Repeat of this thread's call
 
     def tune(self, /, *args: Any, **keywords: Any) -> Results:
         """Tunes again, whatever is stored, and writes no tensor. It takes what `compile` takes."""
         with pointing_at_caller(), self._lock:
-            self._tune(self._request(args, keywords))
+            request = self._request(args, keywords)
+            self._classes.pop(request.key, None)
             self._repeats.clear()
+            self._tune(request, self._class_of(request, with_stored=False))
         assert self.results
         return self.results
 
+    def compile(self, /, *args: Any, **keywords: Any) -> CompiledKernel:
+        """It runs nothing, so the settings that it picks are checked when the result is called."""
+        compiled = super().compile(*args, **keywords)
+        run_time = [parameter.name for parameter in run_time_parameters(self.source)]
+        picked = {name for settings in self.space for name in settings} - keywords.keys()
+        if picked.isdisjoint(compiled.constants):
+            self._picked.pop(compiled.lowering, None)
+        else:
+            fixed = {name: value for name, value in keywords.items() if name not in run_time}
+            remember(self._picked, compiled.lowering, fixed, MAX_COMPILATIONS)
+        return compiled
+
+    def resolve(
+        self, pinned: CompiledKernel, args: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> tuple[CompiledKernel, Call]:
+        self._calling.narrow = None
+        compiled, call = super().resolve(pinned, args, keywords)
+        if (fixed := self._picked.get(pinned.lowering)) is not None and not call.member:
+            call = self.bind(args, {**fixed, **keywords}, will_run=True)
+            compiled = self.compile_call(call)
+        return compiled, call
+
+    def repeat_of(self, compiled: CompiledKernel, plan: Plan, call: Call) -> Any:
+        repeat, narrow = super().repeat_of(compiled, plan, call), self._calling.narrow
+        return narrow(repeat) if narrow else repeat
+
     def bind(self, args: Sequence[Any], keywords: Mapping[str, Any], will_run: bool = False) -> Call:
         with self._lock:
+            self._calling.narrow = None
             request = self._request(args, keywords)
-            settings = request.space[0] if len(request.space) == 1 else self._known(request)
-            if settings is None and will_run:
+            if len(request.space) == 1 and (request.call.member or not request.space[0]):
+                return request.call_with(request.space[0])
+            known = self._class_of(request)
+            choice = known.checked(request.call).by_scalars.get(known.scalars_of(request.call))
+            if not will_run:
+                choice = choice or next(self._accepted(request, known.winners), None)
+                return request.call_with(choice.settings if choice else self._predicted(request))
+            if choice is None:
                 request.call.check_runnable(request.probe.written)
-                settings = self._tune(request)
-            return request.call_with(self._predicted(request) if settings is None else settings)
+                choice = self._choose(request, known)
+            if known.scalars and not self._calling.narrow:
+                checked = known.checked(request.call)
+                self._calling.narrow = lambda repeat: ScalarGuard(repeat, known.scalars, checked, choice)
+            return request.call_with(choice.settings)
 
     def _request(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> _Request:
         space = self.space
@@ -132,27 +186,96 @@ class TunedKernel(Kernel):
         call_with, errors = caller(self, args, keywords, space), []
         for settings in ({}, *space):
             try:
-                return _Request(call_with, space, self.compile_call(call := call_with(settings)), call)
+                return _Request(
+                    call_with, keywords, space, self.compile_call(call := call_with(settings)), call
+                )
             except CompileError as error:
                 errors.append(error)
         raise errors[0]
 
-    def _known(self, request: _Request) -> Settings | None:
-        if (choice := self._choices.get(request.key)) and choice.is_current():
-            return choice.settings
-        path = self._path(request)
-        if path and (record := winners.find(path)):
-            for settings in request.space:
-                with suppress(CompileError):
-                    if plain_settings(settings) == record["settings"]:
-                        compiled = self.compile_call(request.call_with(settings))
-                        if winners.code_digest(compiled) == record["code"]:
-                            return self._remember(request, settings, compiled)
+    def _class_of(self, request: _Request, with_stored: bool = True) -> ShapeClass:
+        known = self._classes.get(request.key)
+        if known and all(winner.is_current() for winner in known.winners):
+            return known
+        scalars: set[int] = set()
+        may_differ = self._reference or self._has_constants(request)
+        if may_differ and not all(isinstance(value, Tensor) for value in request.call.values):
+            compilations = filter(None, (self._compiled(request, each) for each in ({}, *request.space)))
+            for module in {compiled.graph.module for compiled in compilations}:
+                scalars |= Dataflow(module).deciding_scalars()
+        stored = list(self._stored(request)) if with_stored else []
+        known = ShapeClass(sorted(p for p in scalars if p < len(request.call.values)), stored)
+        return remember(self._classes, request.key, known, MAX_COMPILATIONS)
+
+    def _has_constants(self, request: _Request) -> bool:
+        return any(name in request.call.constants for settings in request.space for name in settings)
+
+    def _needs_checks(self, request: _Request) -> bool:
+        """Options cannot change a result, so with no reference there is nothing to tell them apart by."""
+        return bool(self._method.check and (self._reference or self._has_constants(request)))
+
+    def _compiled(self, request: _Request, settings: Settings) -> CompiledKernel | None:
+        with suppress(CompileError, ArgumentError):
+            return compile_for(self, request.call_with(settings))
         return None
 
-    def _remember(self, request: _Request, settings: Settings, compiled: CompiledKernel) -> Settings:
-        remember(self._choices, request.key, _Choice(settings, compiled.graph.is_current), MAX_COMPILATIONS)
-        return settings
+    def _stored(self, request: _Request) -> Iterator[Choice]:
+        path = self._path(request)
+        if path and (record := winners.find(path)):
+            for settings in (each for each in request.space if plain_settings(each) == record["settings"]):
+                compiled = self._compiled(request, settings)
+                if compiled and winners.code_digest(compiled) == record["code"]:
+                    yield Choice(settings, compiled.graph.is_current)
+
+    def _accepted(self, request: _Request, choices: Sequence[Choice]) -> Iterator[Choice]:
+        """Those that neither the kernel's asserts nor the compiler would refuse for this call."""
+        for choice in choices:
+            compiled = self._compiled(request, choice.settings)
+            if compiled is None or refusal(compiled.graph.module, compiled.example or ()):
+                continue
+            try:
+                compiled.check_runnable()
+            except CompileError:
+                continue
+            if not compiled.proven_error(request.call.example):
+                yield choice
+
+    def _choose(self, request: _Request, known: ShapeClass) -> Choice:
+        """For a problem on which nothing has been checked yet."""
+        call, name = request.call, self.source.name
+        accepted, checked = list(self._accepted(request, known.winners)), known.checked(call)
+        if accepted and not self._needs_checks(request):
+            return known.add(call, accepted[0])
+        is_capturing = _is_capturing(call)
+        is_counter = len(checked.by_scalars) >= _MOST_SCALAR_CHECKS
+        if accepted and (is_capturing or is_counter) and (defaults := self._defaults(request, known)):
+            if self._verbose and not checked.otherwise:
+                why = "a CUDA graph is being captured" if is_capturing else "its scalars keep changing"
+                say(f"{name} runs with its defaults, since its winner cannot be checked here: {why}")
+            if not is_counter:
+                self._calling.narrow = lambda repeat: None  # the next call can check
+                return defaults
+            checked.otherwise = checked.otherwise or defaults
+            return checked.otherwise
+        if is_capturing:
+            raise ArgumentError(
+                f"{name} cannot tune while a CUDA graph is captured: call it once before, "
+                "with the same shapes and scalars"
+            )
+        for choice in accepted:
+            sweep = self._sweep(request, choice.settings)
+            results = sweep.check()
+            known.trusts_defaults &= results.reference.startswith(DEFAULTS)
+            if results.best:
+                return known.add(call, choice)
+        return self._tune(request, known)
+
+    def _defaults(self, request: _Request, known: ShapeClass) -> Choice | None:
+        """They need no check where they are themselves the reference."""
+        compiled = self._compiled(request, {})
+        if self._reference or not known.trusts_defaults or compiled is None:
+            return None
+        return next(self._accepted(request, [Choice({}, compiled.graph.is_current)]), None)
 
     def _path(self, request: _Request) -> Path | None:
         device, method = timing_device(request.call), self._method
@@ -163,27 +286,47 @@ class TunedKernel(Kernel):
 
     def _predicted(self, request: _Request) -> Settings:
         """`compile` runs nothing, so until a call has tuned, the cost model chooses."""
+        if len(request.space) == 1:
+            return request.space[0]
         case = replace(make_case(self, request.call_with, request.space, check=False), device=None)
-        best = Sweep([case], self._method, for_tuning=True).run().best
+        best = Sweep([case], self._method, for_tuning=True).check().best
         return dict(best.settings) if best else request.space[0]
 
-    def _tune(self, request: _Request) -> Settings:
-        torch, name = sys.modules.get("torch"), self.source.name
-        if request.call.device is not None and torch and torch.cuda.is_current_stream_capturing():
-            raise ArgumentError(f"{name} cannot tune while a CUDA graph is captured: call it once before")
+    def _sweep(self, request: _Request, only: Settings | None = None) -> Sweep:
         reference = None if self._reference is None else ship(self._reference, "the reference")
-        case = make_case(self, request.call_with, request.space, self._method.check)
-        sweep = Sweep([case], replace(self._method, reference=reference), for_tuning=True)
-        with progress_bar(sweep, shown=self._verbose and case.device is not None) as sweep.on_change:
+        space, check, keywords = request.space, self._method.check, request.keywords
+        case = make_case(self, request.call_with, space, check, keywords=keywords, for_later=True, only=only)
+        return Sweep([case], replace(self._method, reference=reference), for_tuning=True)
+
+    def _tune(self, request: _Request, known: ShapeClass) -> Choice:
+        name = self.source.name
+        if _is_capturing(request.call):
+            raise ArgumentError(f"{name} cannot tune while a CUDA graph is captured: call it once before")
+        sweep = self._sweep(request)
+        with progress_bar(
+            sweep, shown=self._verbose and sweep.cases[0].device is not None
+        ) as sweep.on_change:
             results = self.results = sweep.run()
         if not (best := results.best):
+            if all(point.status == "dropped" for point in results.points):
+                check_asserts(request.probe.graph.module, sweep.cases[0].arguments)
             raise CompileError(f"no configuration of {name} runs and is right:{_faults(results.points)}")
-        compiled = self.compile_call(request.call_with(dict(best.settings)))
-        if path := self._path(request):
-            winners.store(path, best, compiled, results)
+        settings = {key: value for key, value in best.settings.items() if key not in request.keywords}
+        compiled = self.compile_call(request.call_with(settings))
+        if not known.winners and (path := self._path(request)):
+            winners.store(path, replace(best, settings=settings), compiled, results)
         if self._verbose:
             say(_verdict(best, results))
-        return self._remember(request, dict(best.settings), compiled)
+        known.trusts_defaults &= results.reference.startswith(DEFAULTS)
+        choice = next((winner for winner in known.winners if winner.settings == settings), None)
+        if choice is None:
+            known.winners.append(choice := Choice(settings, compiled.graph.is_current))
+        return known.add(request.call, choice)
+
+
+def _is_capturing(call: Call) -> bool:
+    torch = sys.modules.get("torch")
+    return bool(call.device is not None and torch and torch.cuda.is_current_stream_capturing())
 
 
 def _faults(points: Sequence[Point]) -> str:

@@ -15,6 +15,7 @@ from tileexplore.bench.results import Problem
 from tileexplore.bench.rig import Outputs
 from tileexplore.bench.snapshot import Snapshot
 from tileexplore.bench.timing import check_method
+from tileexplore.bench.trials import Trials, plan_trials
 from tileexplore.errors import ArgumentError, CompileError
 from tileexplore.kernels.registry import LIBRARY, Entry
 from tileexplore.passes.options import Options
@@ -22,6 +23,7 @@ from tileexplore.runtime import driver
 from tileexplore.runtime.arguments import Call, check_keywords, plain, run_time_parameters
 from tileexplore.runtime.backends import choose_target
 from tileexplore.runtime.compiled import CompiledKernel
+from tileexplore.runtime.disjoint import check_disjoint
 from tileexplore.runtime.facts import alias_numbers
 from tileexplore.runtime.kernel import Kernel
 from tileexplore.runtime.keys import value_key
@@ -78,6 +80,9 @@ class Case:
     standard: CompiledKernel | None  # the kernel with its own defaults in place of the candidates' settings
     outputs: Outputs
     device: driver.Device | None  # None if times can only be predicted
+    trials: Trials
+    fixed: Settings  # the keywords that every candidate is called with
+    others: list[Candidate]  # of the space, which can be the reference where the defaults cannot
 
     @property
     def arguments(self) -> list[Any]:
@@ -165,26 +170,47 @@ def make_case(
     space: Sequence[Settings],
     check: bool | Sequence[str] = True,
     size: float | None = None,
+    *,
+    keywords: Mapping[str, Any] | None = None,
+    for_later: bool = False,
+    only: Settings | None = None,
 ) -> Case:
-    """It copies the tensors and runs the front end, so nothing that the user does later matters."""
+    """It copies the tensors and runs the front end, so nothing that the user does later matters.
+
+    `keywords` are the call's own. `for_later` checks for later calls' data too. `only` is the one to try.
+    """
     call = call_with({})
     standard, *candidates = (_candidate(kernel, call_with(settings), settings) for settings in ({}, *space))
     if not any(each.compiled for each in candidates):
-        kernel.compile_call(call_with(space[0]))  # raises the first error, at its line
+        compile_for(kernel, call_with(space[0]))  # raises the first error, at its line
     compilations = [each.compiled for each in (standard, *candidates) if each.compiled]
     written = sorted({position for compiled in compilations for position in compiled.written})
     with_data = [replace(v, has_data=True) if isinstance(v, Tensor) else v for v in call.values]
     replace(call, values=tuple(with_data)).check_runnable(written)
-    problem = Problem(kernel.source.name, _label(kernel, call), size, _library_flops(kernel, call))
+    problem = Problem(kernel.source.name, _label(kernel, call), size)
     outputs = Outputs(written, _never_read(call, compilations, written), _checked(call, written, check))
-    return Case(problem, Snapshot.of(call), candidates, standard.compiled, outputs, timing_device(call))
+    snapshot, modules = Snapshot.of(call), {id(each.graph): each.graph.module for each in compilations}
+    trials = plan_trials(snapshot, list(modules.values()), written, for_later)
+    tensors = [name for name, value in zip(call.names, call.values, strict=True) if isinstance(value, Tensor)]
+    fixed = {name: plain(v) for name, v in (keywords or {}).items() if name not in (*tensors, "backend")}
+    tried = candidates if only is None else [_candidate(kernel, call_with(only), only)]
+    return Case(
+        problem, snapshot, tried, standard.compiled, outputs, timing_device(call), trials, fixed, candidates
+    )
+
+
+def compile_for(kernel: Kernel, call: Call) -> CompiledKernel:
+    """It raises if the kernel forbids the way in which these tensors overlap."""
+    compiled = kernel.compile_call(call)
+    check_disjoint(compiled.graph.disjoint, call)
+    return compiled
 
 
 def _candidate(kernel: Kernel, call: Call, settings: Settings) -> Candidate:
     latest = kernel.latest
     try:
-        return Candidate(settings, kernel.compile_call(call))
-    except CompileError as error:
+        return Candidate(settings, compile_for(kernel, call))
+    except (CompileError, ArgumentError) as error:
         return Candidate(settings, None, error.message)
     finally:
         kernel.latest = latest
@@ -233,10 +259,3 @@ def _label(kernel: Kernel, call: Call) -> str:
     words = [f"{name}={sides[name]}" for name in (entry.sides if entry else sides) if name in sides]
     words = words or [f"{name}[{', '.join(map(str, tensor.shape))}]" for name, tensor in tensors.items()]
     return ", ".join([" ".join(words), *dict.fromkeys(tensor.dtype.name for tensor in tensors.values())])
-
-
-def _library_flops(kernel: Kernel, call: Call) -> float:
-    entry, sides = library_entry(kernel), _named_sides(kernel, call)
-    if not entry or not set(entry.sides) <= set(sides):
-        return 0
-    return entry.flops(*(sides[name] for name in entry.sides))

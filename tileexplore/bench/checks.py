@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import ml_dtypes
@@ -14,6 +14,7 @@ from tileexplore.dtypes import DType, as_dtype
 # What reordered sums and rounded operands may move a cell by, as a share of its row's root mean square.
 _SHARES = {dtypes.float64: 1e-10, dtypes.float32: 1e-4, dtypes.float16: 2**-9}
 _COARSEST_SHARE = 2**-6
+_EXACT_SHARE = 1e-6  # in float64, but for constants that the front end has rounded
 
 
 def usual_tolerance(used: Iterable[DType]) -> float:
@@ -41,7 +42,8 @@ class Expected:
         self.name, self.value, self.tolerance = name, np.atleast_1d(value), tolerance
         self._accepted = self.value  # candidates mostly agree bit for bit, which is quick to see
 
-    def mismatch(self, output: Any, ignoring: Any = None) -> str | None:
+    def wrong_elements(self, output: Any, ignoring: Any = None) -> Any:
+        """Their numbers, in row-major order."""
         output = np.atleast_1d(output)
         if output.dtype == self._accepted.dtype:
             differs = bits(output) != bits(self._accepted)
@@ -49,14 +51,43 @@ class Expected:
             differs = np.ones(output.shape, bool)
         if ignoring is not None:
             differs &= ~np.atleast_1d(ignoring)
-        if not differs.any():
-            return None
-        cells = np.flatnonzero(differs)
+        if not (cells := np.flatnonzero(differs)).size:
+            return cells
         wrong = cells[~self._are_close(output.reshape(-1)[cells], cells)]
-        if not wrong.size:
-            if ignoring is None:
-                self._accepted = output.copy()
-            return None
+        if not wrong.size and ignoring is None:
+            self.accept(output)
+        return wrong
+
+    def accept(self, output: Any) -> None:
+        self._accepted = np.atleast_1d(output).copy()
+
+    def differs_by_rounding(self, output: Any, wrong: Any, exact: Callable[[Any], tuple[Any, Any]]) -> bool:
+        """Whether, at the `wrong` elements, it computes the same and is about as accurate, or more so.
+
+        `exact` gives some elements of the reference and of the candidate, worked out in float64.
+        """
+        found, usual = (array.reshape(-1)[wrong] for array in (output, self.value))
+        if (unwritten(found) | unwritten(usual)).any():
+            return False
+        found, usual = found.astype(np.float64), usual.astype(np.float64)
+        with np.errstate(all="ignore"):
+            # The worst element goes first, since it settles most cases at the cost of one tile.
+            for elements in (wrong[[np.argmax(np.abs(found - usual))]], wrong):
+                truth, own = exact(elements)
+                if not as_dtype(output.dtype).is_float:
+                    if not (truth == own).all() or not (truth == output.reshape(-1)[elements]).all():
+                        return False
+                elif not np.allclose(own, truth, _EXACT_SHARE, _EXACT_SHARE * np.abs(truth).max()):
+                    return False
+            usual_error = np.nan_to_num(np.abs(usual - truth), nan=np.inf).max()
+            return bool(np.isfinite(found).all() and np.abs(found - truth).max() / 2 <= usual_error)
+
+    def mismatch(self, output: Any, ignoring: Any = None) -> str | None:
+        wrong = self.wrong_elements(output, ignoring)
+        return self.describe(output, wrong) if wrong.size else None
+
+    def describe(self, output: Any, wrong: Any) -> str:
+        output = np.atleast_1d(output)
         first = np.unravel_index(wrong[0], output.shape)
         found = "was not written" if unwritten(output[first][None])[0] else f"is {float(output[first]):g}"
         is_left = self.value.dtype == output.dtype and unwritten(self.value[first][None])[0]

@@ -108,6 +108,6 @@ def _change(problem: str, old: Point | None, new: Point | None, threshold: float
     assert either
     errors = [point.timing.error for point in (old, new) if point and point.timing]
     noise = max(threshold, _STANDARD_ERRORS * math.hypot(*errors))
-    fault = f"{new.status}: {new.note}" if new and new.status not in ("ok", "skipped") else ""
+    fault = f"{new.status}: {new.note}" if new and new.status not in ("ok", "unchecked", "skipped") else ""
     times = (old.measured if old else None, new.measured if new else None)
     return Change(problem, either.label, bool(either.baseline), *times, noise, fault)

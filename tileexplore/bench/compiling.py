@@ -11,10 +11,12 @@ from typing import Any, NamedTuple
 from tileexplore.analysis.cost import predict
 from tileexplore.analysis.cost_work import Work, count_work
 from tileexplore.analysis.diagnose import Analysis
+from tileexplore.analysis.walker import Walker
 from tileexplore.cuda.nvrtc import Binary
 from tileexplore.cuda.printer import CudaSource, to_cuda
-from tileexplore.errors import CompileError
+from tileexplore.errors import ArgumentError, CompileError
 from tileexplore.ir.core import Op
+from tileexplore.ir.text import check_assertion
 from tileexplore.passes.pipeline import Lowering
 from tileexplore.runtime.cache import cached_binary
 from tileexplore.runtime.compiled import CompiledKernel
@@ -67,7 +69,7 @@ def assess(lowering: Lowering, arguments: Sequence[Any]) -> Assessment:
 
 def assess_analysis(analysis: Analysis) -> Assessment:
     for found in analysis.diagnostics:
-        if found.severity == "error" and found.code != "bounds":  # cells outside a tensor are dropped
+        if found.severity == "error":
             return Assessment(found.message)
     warnings = (found.message for found in analysis.diagnostics if found.severity == "warning")
     blocks = [
@@ -75,6 +77,27 @@ def assess_analysis(analysis: Analysis) -> Assessment:
     ]
     shared_bytes = max((function.attrs["shared_bytes"] for function in analysis.functions), default=0)
     return Assessment("", count_work(analysis), blocks, shared_bytes, next(warnings, ""))
+
+
+class _Host(Walker):
+    def execute(self, op: Op) -> Sequence[Any] | None:
+        numbers = [self[arg] for arg in op.args]
+        if op.name == "tile.assert" and self.certain and None not in numbers:
+            check_assertion(op, *numbers)
+        return None if op.name == "tile.grid" else super().execute(op)
+
+
+def check_asserts(graph: Op, arguments: Sequence[Any]) -> None:
+    """Raises what a call on these Placements and scalars would. It needs no lowering."""
+    _Host(graph, 1, 256).start(arguments)
+
+
+def refusal(graph: Op, arguments: Sequence[Any]) -> str | None:
+    try:
+        check_asserts(graph, arguments)
+    except ArgumentError as error:
+        return error.message
+    return None
 
 
 def build(lowering: Lowering) -> Build | str:

@@ -13,6 +13,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+import numpy as np
+
 import tileexplore
 from tileexplore.bench.timing import Timing
 from tileexplore.errors import ArgumentError, DeviceError
@@ -20,8 +22,10 @@ from tileexplore.files import check_output, write_whole
 from tileexplore.runtime import driver
 from tileexplore.runtime.callsite import pointing_at_caller
 
-# "dropped": the compiler says that it cannot run. "skipped": the budget ran out, or the sweep was stopped.
-STATUSES = ("ok", "wrong", "failed", "dropped", "skipped")
+# "dropped": the compiler or the kernel's assert says that it cannot run. "unchecked": it has a predicted
+# time, and may be wrong. "skipped": the budget ran out, or the sweep was stopped, before it was tried.
+STATUSES = ("ok", "wrong", "failed", "dropped", "unchecked", "skipped")
+NOT_CHECKED = "not checked: "  # starts the note of an unchecked point
 _ROWS_SHOWN = 10
 
 
@@ -79,6 +83,7 @@ def plain_setting(value: Any) -> Any:
     """What JSON can hold stays as it is. A dtype, a function or the like becomes its name."""
     if isinstance(value, tuple | list):
         return list(map(plain_setting, value))
+    value = value.item() if isinstance(value, np.generic) else value
     is_plain = (
         value is None or type(value) in (bool, int, str) or (type(value) is float and math.isfinite(value))
     )
@@ -106,17 +111,21 @@ class Results:
     def problems(self) -> list[Problem]:
         return list(dict.fromkeys(point.problem for point in self.points))
 
-    def ranked(self, problem: Problem | None = None) -> list[Point]:
-        """The right configurations, fastest first, of one problem: by default the last."""
+    def ranked(self, problem: Problem | None = None, unchecked: bool = False) -> list[Point]:
+        """The configurations that passed their check, fastest first, of one problem: by default the last.
+
+        With `unchecked`, those that were only predicted are among them.
+        """
         if not isinstance(problem, Problem | None):
             raise ArgumentError(f"ranked takes one of results.problems, got {problem!r:.60}")
         problem = problem or (self.points[-1].problem if self.points else None)
-        right = [p for p in self.points if p.problem == problem and p.status == "ok" and not p.baseline]
+        statuses = ("ok", "unchecked") if unchecked else ("ok",)
+        right = [p for p in self.points if p.problem == problem and p.status in statuses and not p.baseline]
         return sorted(right, key=lambda p: (not p.final, p.measured or p.predicted or 0))
 
     @property
     def best(self) -> Point | None:
-        """The first of `ranked()`. Its `settings` are keywords for a call."""
+        """The first of `ranked()`, or None. Its `settings` are keywords for a call."""
         return next(iter(self.ranked()), None)
 
     @property
@@ -152,13 +161,14 @@ class Results:
         return "\n".join([*(line for problem in self.problems for line in self._table(problem)), self.method])
 
     def _table(self, problem: Problem) -> list[str]:
-        own, ranked = [p for p in self.points if p.problem == problem], self.ranked(problem)
+        own, ranked = [p for p in self.points if p.problem == problem], self.ranked(problem, unchecked=True)
         shown = [*(p for p in own if p.baseline and p.status == "ok"), *ranked[:_ROWS_SHOWN]]
         columns = {
             "measured us": [_micro(p.measured) for p in shown],
             "spread": [f"{p.timing.spread:.1%}" if p.timing else "" for p in shown],
             "predicted us": [_micro(p.predicted) for p in shown],
             "recorded us": [_micro(p.recorded) for p in shown],
+            "": ["unchecked" * (p.status == "unchecked") for p in shown],
         }
         labels = ["", *(p.label for p in shown)]
         lines = aligned(list(zip(labels, *([k, *v] for k, v in columns.items() if any(v)), strict=True)))
@@ -166,6 +176,9 @@ class Results:
         lines += [
             f"{p.label}: {'' if p.status == 'ok' else f'{p.status}: '}{p.note}" for p in faults[:_ROWS_SHOWN]
         ]
+        lines += dict.fromkeys(p.note for p in own if p.status == "unchecked")
+        if not ranked:
+            lines += [f"{p.label}: dropped: {p.note}" for p in own if p.status == "dropped"][:_ROWS_SHOWN]
         counts = {s: sum(p.status == s and not p.baseline for p in own) for s in STATUSES}
         return [
             f"{problem}: {', '.join(f'{n} {status}' for status, n in counts.items() if n)}",

@@ -1,6 +1,6 @@
 """What the worker holds for one problem: the untouched arguments, the right outputs, and the baselines.
 
-A candidate is a Graph IR module, which runs on the CPU, or a Build, which runs on the GPU.
+A candidate is a module of Graph or Thread IR, which runs on the CPU, or a Build, which runs on the GPU.
 """
 
 from __future__ import annotations
@@ -14,13 +14,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tileexplore.bench.checks import Expected, bits, poison, unwritten
+from tileexplore.bench.checks import Expected, bits, unwritten
 from tileexplore.bench.compiling import Build
+from tileexplore.bench.exact import exact_elements
 from tileexplore.bench.snapshot import Snapshot
 from tileexplore.bench.timing import Timing, time_interleaved, torch_on_gpu
+from tileexplore.bench.trials import GIVEN, Trial
 from tileexplore.dtypes import as_dtype
 from tileexplore.errors import ArgumentError
 from tileexplore.ir.core import Op
+from tileexplore.ir.ops.mesh import synchronises
 from tileexplore.runtime import driver
 from tileexplore.runtime.program import Program
 from tileexplore.runtime.tensors import Tensor
@@ -38,31 +41,43 @@ class Outputs(NamedTuple):
 
 
 class Rig:
-    def __init__(self, snapshot: Snapshot, outputs: Outputs, tolerance: float, ordinal: int | None) -> None:
+    """It holds the data of one trial at a time, and the right outputs of each."""
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        outputs: Outputs,
+        tolerance: float,
+        ordinal: int | None,
+        timed: Trial = GIVEN,
+    ) -> None:
         self.snapshot, self.outputs, self.tolerance = snapshot, outputs, tolerance
-        self.fresh, self.scratch = snapshot.filled_arena(), snapshot.arena()
-        for position in outputs.poisoned:
-            bits(snapshot.arrays(self.fresh)[position])[...] = poison(snapshot.values[position].dtype)
-        self.expected: dict[int, Expected] = {}
+        self.trial = self.timed = timed
+        self.fresh, self.scratch = timed.fill(snapshot, outputs.poisoned), snapshot.arena()
+        self.expected: dict[Trial, dict[int, Expected]] = {}
+        self.standards: dict[Trial, Op] = {}  # the Graph IR that gave them, unless a function did
         self.baselines: dict[str, Callable[[], object]] = {}
         self.gpu = None if ordinal is None else _GpuCopies(driver.device(ordinal), snapshot, self.fresh)
 
-    def expect_from(self, candidate: Op | Build) -> bool:
+    def expect_from(self, candidate: Op | Build, graph: Op, trial: Trial) -> bool:
         """Makes a candidate the reference, if there is none or it completes the one there is.
 
         Gives whether the reference now writes every cell.
         """
-        found = self._run(candidate)
+        self._use(trial)
+        found, earlier = self._run(candidate), self.expected.get(trial)
         is_whole = not any(unwritten(found[p]).any() for p in self.outputs.poisoned if p in found)
-        if self.expected and not (
-            is_whole and not any(e.mismatch(found[p], unwritten(e.value)) for p, e in self.expected.items())
+        if earlier and not (
+            is_whole and not any(e.mismatch(found[p], unwritten(e.value)) for p, e in earlier.items())
         ):
             return False
         self._expect(found)
+        self.standards[trial] = graph
         return is_whole
 
-    def expect_from_function(self, shipped: Any) -> list[str]:
+    def expect_from_function(self, shipped: Any, trial: Trial = GIVEN) -> list[str]:
         """Gives the names of the checked outputs that the function does not give."""
+        self._use(trial)
         on_gpu = self.gpu is not None and (self.snapshot.was_on_gpu or not self.snapshot.library)
         found, _ = self._call(shipped.unpack(), on_gpu)
         if not found:
@@ -72,45 +87,80 @@ class Rig:
 
     def add_baseline(self, name: str, shipped: Any) -> str:
         """Gives a note on its result. It may differ on purpose, as that of a plain copy does."""
+        self._use(self.timed)
         found, self.baselines[name] = self._call(shipped.unpack(), on_gpu=True, is_strict=False)
-        if not self.expected.keys() & found.keys():
+        if not self.expected.get(self.trial, {}).keys() & found.keys():
             return "its result is not checked"
         problem = self._mismatch(found)
         return f"its result differs from the kernel's: {problem}" if problem else ""
 
-    def check(self, candidate: Op | Build) -> str | None:
-        return self._mismatch(self._run(candidate))
+    def check(
+        self, candidate: Op | Build, graph: Op | None = None, trials: Sequence[Trial] = (GIVEN,)
+    ) -> tuple[Trial, str] | None:
+        """The first trial that it fails, and how. `graph` is its Graph IR."""
+        for trial in trials:
+            self._use(trial)
+            if problem := self._mismatch(self._run(candidate), graph):
+                return trial, problem
+        return None
 
     def time(self, builds: Sequence[Build], rounds: int, cache: str, seconds: float) -> list[Timing]:
         """Of each build, and then of each baseline."""
         assert self.gpu
+        self._use(self.timed)
+        self.gpu.restore()
         updated = [p for p in self.outputs.written if p not in self.outputs.poisoned]
         functions = [*map(self.gpu.launcher, builds), *self.baselines.values()]
         reset = functools.partial(self.gpu.restore, updated)
         return time_interleaved(functions, rounds, cache, reset=reset, seconds=seconds)
 
-    def check_and_time(self, build: Build, *method: Any) -> str | list[Timing]:
-        return self.check(build) or self.time([build], *method)
+    def _use(self, trial: Trial) -> None:
+        if trial != self.trial:
+            self.trial = trial
+            trial.fill(self.snapshot, self.outputs.poisoned, self.fresh)
+            if self.gpu:
+                self.gpu.upload(self.fresh, trial)
 
     def _expect(self, found: dict[int, Any]) -> None:
         names = self.snapshot.names
-        self.expected = {p: Expected(names[p], np.array(array), self.tolerance) for p, array in found.items()}
+        self.expected[self.trial] = {
+            p: Expected(names[p], np.array(a), self.tolerance) for p, a in found.items()
+        }
 
-    def _mismatch(self, found: dict[int, Any]) -> str | None:
-        problems = (wanted.mismatch(found[p]) for p, wanted in self.expected.items() if p in found)
-        return next(filter(None, problems), None)
+    def _mismatch(self, found: dict[int, Any], graph: Op | None = None) -> str | None:
+        for position, wanted in self.expected[self.trial].items():
+            if position in found and (wrong := wanted.wrong_elements(output := found[position])).size:
+                graphs = (self.standards.get(self.trial), graph)
+                exact = functools.partial(self._exact, graphs, position)
+                can_tell = all(each and not synchronises(each) for each in graphs)
+                if not (can_tell and wanted.differs_by_rounding(output, wrong, exact)):
+                    return wanted.describe(output, wrong)
+                wanted.accept(output)
+        return None
+
+    def _exact(self, graphs: Sequence[Any], position: int, elements: Any) -> tuple[Any, ...]:
+        values, written, arena = self.snapshot.values, self.outputs.written, self.snapshot.arena()
+        copies = functools.partial(self._fresh_copies, arena)
+        return tuple(exact_elements(each, values, copies, written, position, elements) for each in graphs)
+
+    def _fresh_copies(self, arena: Any) -> list[Any]:
+        arena[:] = self.fresh
+        return self.trial.with_scalars(self.snapshot.arrays(arena))
 
     def _run(self, candidate: Op | Build) -> dict[int, Any]:
         """The outputs of a run on fresh copies. They last until the next run."""
-        arrays = self.snapshot.arrays(self.scratch)
-        if isinstance(candidate, Op):
-            self.scratch[:] = self.fresh
-            interpret(candidate, arrays)
-        else:
+        if isinstance(candidate, Build):
             assert self.gpu
             self.gpu.restore()
             self.gpu.launcher(candidate)()
             self.gpu.download(self.scratch, self.outputs.checked)
+        elif candidate.region.ops[-1].name == "host.func":
+            from tileexplore.sim.simulator import simulate
+
+            simulate(candidate, self._fresh_copies(self.scratch), progress=False)
+        else:
+            interpret(candidate, self._fresh_copies(self.scratch))
+        arrays = self.snapshot.arrays(self.scratch)
         return {position: arrays[position] for position in self.outputs.checked}
 
     def _call(
@@ -128,7 +178,10 @@ class Rig:
             given = [
                 _to_torch(array) if is_torch and isinstance(array, np.ndarray) else array for array in arrays
             ]
-        given = [value.item() if isinstance(value, np.generic) else value for value in given]
+        given = [
+            value.item() if isinstance(value, np.generic) else value
+            for value in self.trial.with_scalars(given)
+        ]
         try:
             returned = function(*given)
         except TypeError as error:
@@ -140,6 +193,8 @@ class Rig:
             assert self.gpu
             self.gpu.download(self.scratch, self.outputs.checked)
         found = {p: arrays[p] for p in self.outputs.checked if (bits(arrays[p]) != bits(before[p])).any()}
+        if returned is None and not found and is_strict:  # as when it adds zeros in place
+            found = {p: arrays[p] for p in self.outputs.checked if p not in self.outputs.poisoned}
         return found or self._returned(returned, is_strict), functools.partial(function, *given)
 
     def _returned(self, returned: Any, is_strict: bool) -> dict[int, Any]:
@@ -167,8 +222,12 @@ class _GpuCopies:
         self.device, self.snapshot, memory = device, snapshot, ExitStack()
         weakref.finalize(self, memory.close)
         self.fresh, self.working = (memory.enter_context(device.memory(snapshot.size or 1)) for _ in range(2))
-        device.upload(self.fresh, fresh.ctypes.data, snapshot.size)
-        self.values = snapshot.placed(self.working, device.ordinal)
+        self.upload(fresh, GIVEN)
+
+    def upload(self, fresh: Any, trial: Trial) -> None:
+        self.device.synchronize()
+        self.device.upload(self.fresh, fresh.ctypes.data, self.snapshot.size)
+        self.values = trial.with_scalars(self.snapshot.placed(self.working, self.device.ordinal))
 
     def restore(self, positions: Sequence[int] | None = None) -> None:
         whole = [(0, self.snapshot.size)]

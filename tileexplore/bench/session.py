@@ -5,14 +5,15 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from tileexplore.bench.baselines import LibraryBaseline
 from tileexplore.bench.cases import Case, Method
 from tileexplore.bench.compiling import Build
 from tileexplore.bench.rig import Rig, load_torch
-from tileexplore.errors import ArgumentError
+from tileexplore.bench.trials import Trial
 from tileexplore.ir.core import Op
+from tileexplore.ir.ops.mesh import synchronises
 from tileexplore.runtime.shipping import Shipped
 from tileexplore.runtime.worker import START_LIMIT, Stopped, Worker, WorkerError
 
@@ -61,12 +62,20 @@ def close_idle_worker() -> None:
             _Shared.lock.release()
 
 
+class Standard(NamedTuple):
+    """A configuration whose outputs can stand for the right ones."""
+
+    label: str
+    graph: Op
+    ways: Sequence[Callable[[], Any]]  # to get something that runs it
+    limit: float
+
+
 class Session:
     """One problem in the worker."""
 
     def __init__(self, worker: Worker, case: Case, method: Method, stop: threading.Event) -> None:
         self.worker, self.case, self.method, self.stop = worker, case, method, stop
-        self.reference = ""  # in words
         self.baselines: list[str] = []  # those that run
         self._steps: list[tuple[Any, ...]] = []  # that set the rig up, to repeat after a restart
 
@@ -81,7 +90,9 @@ class Session:
         case, method, stop = self.case, self.method, self.stop
         tolerance = case.tolerance if method.tolerance is None else method.tolerance
         ordinal = case.device.ordinal if case.device else None
-        self.worker.hold(self, Rig, case.snapshot, case.outputs, tolerance, ordinal, stop=stop)
+        self.worker.hold(
+            self, Rig, case.snapshot, case.outputs, tolerance, ordinal, case.trials.all[0], stop=stop
+        )
         for step in self._steps:
             self.worker.ask(*step, limit=START_LIMIT + method.time_limit, stop=stop)
 
@@ -90,36 +101,39 @@ class Session:
         self._steps.append(step)
         return answer
 
-    def expect_from_function(self, reference: Shipped) -> None:
+    def expect_from_function(self, reference: Shipped, trial: Trial) -> list[str]:
+        """Gives the checked outputs that it does not give."""
         self.prepare()
-        limit = START_LIMIT + self.method.time_limit
-        try:
-            missing = self._set_up(Rig.expect_from_function, reference, limit=limit)
-        except WorkerError as error:
-            raise ArgumentError(f"the reference failed: {error.message}") from None
-        self.reference = "your reference" + (f" (which gives no {' or '.join(missing)})" if missing else "")
+        return self._set_up(
+            Rig.expect_from_function, reference, trial, limit=START_LIMIT + self.method.time_limit
+        )
 
-    def expect_from_kernel(self, standards: Iterable[tuple[str, Sequence[Callable[[], Any]], float]]) -> None:
+    def expect_from_kernel(self, standards: Iterable[Standard], trial: Trial) -> tuple[Standard, str] | None:
         """The first standard that runs is the reference, unless it leaves cells that a later one writes.
 
-        Each is a label, ways to get something that runs it, and a time limit.
+        Gives it, and where it ran.
         """
-        for label, ways, limit in standards:
-            for way in ways:
-                if not isinstance(standard := way(), Op | Build):
+        chosen, count = None, len(self._steps)
+        for standard in standards:
+            for way in standard.ways:
+                if not isinstance(made := way(), Op | Build):
                     continue
                 self.prepare()
+                step = (Rig.expect_from, made, standard.graph, trial)
                 try:
-                    is_whole = self.ask(Rig.expect_from, standard, limit=limit)
+                    is_whole = self.ask(*step, limit=standard.limit)
                 except WorkerError:
                     continue
-                if is_whole or not self.reference:
-                    self._steps = [(Rig.expect_from, standard)]
-                    where = "in the reference interpreter" if isinstance(standard, Op) else "on the GPU"
-                    self.reference = f"{label} {where}"
+                if is_whole or not chosen:
+                    self._steps[count:] = [step]
+                    on_cpu = (
+                        "in the simulator" if synchronises(standard.graph) else "in the reference interpreter"
+                    )
+                    chosen = standard, on_cpu if isinstance(made, Op) else "on the GPU"
                 if is_whole:
-                    return
+                    return chosen
                 break
+        return chosen
 
     def has_torch(self) -> bool:
         self.prepare()

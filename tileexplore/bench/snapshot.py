@@ -16,7 +16,7 @@ from tileexplore.runtime.facts import memory_groups
 from tileexplore.runtime.tensors import Tensor
 
 _ALIGNMENT = 256
-_RANDOM_CELLS = 1_000_003  # a prime, so that the repeats line up with no row or tile
+RANDOM_ELEMENTS = 1_000_003  # a prime, so that the repeats line up with no row or tile
 
 
 @dataclass(frozen=True)
@@ -67,9 +67,9 @@ class Snapshot:
         room = np.empty(self.size + _ALIGNMENT, np.uint8)
         return room[-room.ctypes.data % _ALIGNMENT :][: self.size]
 
-    def filled_arena(self) -> Any:
+    def filled_arena(self, arena: Any = None) -> Any:
         """A spec gets seeded random numbers: standard normal, or whole ones from 0 to 100."""
-        arena = self.arena()
+        arena = self.arena() if arena is None else arena
         for start, data in self.contents:
             arena[start : start + data.size] = data
         for position, value in enumerate(self.values):
@@ -77,6 +77,12 @@ class Snapshot:
                 low, high = value.span
                 _randomize(arena[low:high].view(value.dtype.dtype), value.dtype, position)
         return arena
+
+    def given(self, position: int) -> Any:
+        """One tensor that has data, as the caller gave it."""
+        tensor = self.values[position]
+        start, data = next(part for part in reversed(self.contents) if part[0] <= tensor.address)
+        return replace(tensor, address=data.ctypes.data + tensor.address - start, owner=data).as_array()
 
     def placed(self, address: int, device: int | None = None) -> list[Any]:
         """The arguments, in an arena at this address."""
@@ -99,7 +105,7 @@ def _rounded(size: int) -> int:
 
 
 def _randomize(cells: Any, dtype: DType, seed: int) -> None:
-    random, count = np.random.default_rng(seed), min(cells.size, _RANDOM_CELLS)
+    random, count = np.random.default_rng(seed), min(cells.size, RANDOM_ELEMENTS)
     if dtype.is_float:
         block = random.standard_normal(count, np.float32).astype(dtype.dtype)
     else:

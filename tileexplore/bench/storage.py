@@ -9,7 +9,15 @@ from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
 
-from tileexplore.bench.results import STATUSES, Point, Problem, Results, plain_setting, plain_settings
+from tileexplore.bench.results import (
+    NOT_CHECKED,
+    STATUSES,
+    Point,
+    Problem,
+    Results,
+    plain_setting,
+    plain_settings,
+)
 from tileexplore.bench.spreadsheet import as_csv
 from tileexplore.bench.timing import CACHES
 from tileexplore.errors import ArgumentError
@@ -75,7 +83,7 @@ _PROBLEM = {
 _POINT = {
     "settings": _table("numbers, text and lists of them", lambda value: plain_setting(value) == value),
     "baseline": _optional(_TEXT),
-    "status": _one_of(STATUSES),
+    "status": _one_of(tuple(status for status in STATUSES if status != "unchecked")),
     "note": _TEXT,
     "samples": ("a list of times above 0", lambda value: type(value) is list and all(map(_is_time, value))),
     "final": ("true or false", lambda value: type(value) is bool),
@@ -108,6 +116,8 @@ def _parse(data: bytes) -> Results:
             point = _checked(row, _POINT, f"problems[{i}].points[{j}].")
             settings = {name: _with_tuples(value) for name, value in point["settings"].items()}
             point.update(samples=tuple(point["samples"]), settings=settings)
+            if point["status"] == "skipped" and point["note"].startswith(NOT_CHECKED):
+                point["status"] = "unchecked"
             points.append(Point(problem, **point))
     return Results(points, **top)
 
@@ -149,8 +159,9 @@ def save(results: Results, path: str | os.PathLike[str], overwrite: bool) -> Non
 def _as_json(results: Results) -> bytes:
     problems: dict[Problem, list[Any]] = {}
     for point in results.points:
-        settings = plain_settings(point.settings)
-        problems.setdefault(point.problem, []).append({**_record(point, "problem"), "settings": settings})
+        status = point.status.replace("unchecked", "skipped")  # in a file, its note tells the two apart
+        row = {**_record(point, "problem"), "settings": plain_settings(point.settings), "status": status}
+        problems.setdefault(point.problem, []).append(row)
     document = {
         "format": FORMAT,
         "version": VERSION,

@@ -55,19 +55,19 @@ class Sweep:
         )
 
     def _reference(self) -> str:
-        """It can differ from problem to problem, and with no GPU the large ones go unchecked."""
+        """It can differ from problem to problem, and with no GPU the largest go unchecked."""
         used = " or ".join(dict.fromkeys(run.reference for run in self.runs if run.reference))
         unchecked = [
             run.problem.label
             for run in self.runs
-            if not run.reference and any(point.status == "ok" for point in run.points())
+            if not run.reference and any(point.status == "unchecked" for point in run.points())
         ]
         return f"{used}, but not on {'; '.join(unchecked)}" if used and unchecked else used
 
     @property
     def progress(self) -> Progress:
         total = sum(len(case.candidates) for case in self.cases)
-        return Progress(self.phase, sum(len(run.found) for run in self.runs), total)
+        return Progress(self.phase, sum(run.settled for run in self.runs), total)
 
     def stop(self) -> None:
         self.stopping.set()
@@ -77,6 +77,13 @@ class Sweep:
         self.on_change()
 
     def run(self) -> Results:
+        return self._go(is_timed=True)
+
+    def check(self) -> Results:
+        """As `run`, but it times nothing."""
+        return self._go(is_timed=False)
+
+    def _go(self, is_timed: bool) -> Results:
         method, device, began = self.method, self.cases[0].device, time.monotonic()
         keep = not method.reference and all(isinstance(b, LibraryBaseline) for b in method.baselines.values())
         ending = "stopped"
@@ -89,7 +96,7 @@ class Sweep:
                     worker.start()
                 for count, run in enumerate(self.runs, 1):
                     share = math.inf if method.budget is None else method.budget * count / len(self.runs)
-                    run.run(compilers, worker, began + share)
+                    run.run(compilers, worker, began + share, is_timed)
                 if device and not self.for_tuning:
                     self.enter("measuring the ceilings")
                     with suppress(WorkerError):
@@ -101,6 +108,6 @@ class Sweep:
             pass
         finally:
             for run in self.runs:
-                run.skip_rest("the sweep was stopped")
+                run.leave_rest("the sweep was stopped")
             self.enter(ending)
         return self.results

@@ -30,3 +30,12 @@ def test_a_configuration_is_timed_in_the_worker_and_a_hang_is_survived(monkeypat
     compiled = te.kernel(double).compile(*arrays(), FAULT="slow")
     with pytest.raises(te.TileError, match="overran its time limit"):
         timed_data(compiled, compiled.example, arrays())
+
+
+def test_a_configuration_that_an_assert_refuses_has_an_error_and_no_time():
+    explorer = te.explore(te.kernels.attention, *[te.spec((1, 2, 256, 128), te.bfloat16)] * 4, BD=[64, 128])
+    report = explorer._report
+    assert report.part("summary")["findings"][0]["severity"] == "error"
+    assert all("BD must be" in report.part(name)["error"] for name in ("benchmark", "pipeline"))
+    explorer.set(BD=128)
+    assert explorer._report.part("benchmark")["predicted"]

@@ -46,13 +46,14 @@ def test_bad_figures(options, message):
 
 
 def test_with_no_gpu_nothing_is_called_measured():
-    view = te.sweep(te.kernels.gemm, sizes=[1024, 4096], BM=128, BN=[128, 256], stages=[3, 4], backend="sim")
+    space = {"BM": 128, "BN": [128, 256], "stages": [3, 4]}
+    view = te.sweep(te.kernels.gemm, sizes=[256, 8192], **space, backend="sim")
     for plot in ("configurations", "size", "roofline"):
         labels = " ".join(legend(view.figure(plot)))
-        assert "predicted" in labels and "measured" not in labels
+        assert "predicted" in labels and "measured" not in labels and "not checked" in labels
     assert "predicted" in view.figure("heat map").axes[0].get_title("left")
     explorer = view.explore(view.results.ranked(view.results.problems[0])[-1])
-    assert explorer.compiled.example[0].shape == (1024, 1024)
+    assert explorer.compiled.example[0].shape == (256, 256)
     with pytest.raises(te.ArgumentError, match="got int"):
         view.explore(3)
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tileexplore.analysis.diagnose import Analysis
+from tileexplore.analysis.useful_flops import useful_flops
 from tileexplore.bench import recorded
 from tileexplore.bench.baselines import LibraryBaseline
 from tileexplore.bench.cases import Method, library_entry, make_case
@@ -32,7 +33,7 @@ def benchmark_data(compiled: CompiledKernel, analysis: Analysis) -> Data:
     if known.problem:
         return {"error": known.problem}
     record = recorded.find(compiled, analysis.arguments, known)
-    flops = known.total("product_flops")
+    flops = known.total("product_flops") and useful_flops(compiled.graph.module, analysis.arguments).products
     moved = known.total("input_bytes") + known.total("output_bytes")
     return {
         "unit": "TFLOP/s" if flops else "GB/s",

@@ -21,6 +21,7 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from tileexplore.analysis.asserts import assert_diagnostics
 from tileexplore.analysis.diagnose import Analysis
 from tileexplore.bench import nsight
 from tileexplore.diagnostics import Diagnostic, Fix
@@ -202,6 +203,8 @@ class Report:
         return resources.memory_data(self.analysis, self.tiles, self.places)
 
     def _make_pipeline(self) -> Data:
+        for refusal in assert_diagnostics(self.analysis):  # a call that is refused has no timeline
+            return {"error": refusal.message}
         return pipeline_data(self.compiled, self.analysis, self.places, self.variants.labels)
 
     def _make_fusion(self) -> Data:

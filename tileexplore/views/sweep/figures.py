@@ -30,6 +30,7 @@ _LOOKS: dict[str, dict[str, Any]] = {
     "recorded": {"marker": "D", "color": COLORS["green"], "markersize": 4.5},
     "measured": {"marker": "o", "color": COLORS["blue"], "markersize": 5.5},
 }
+_TIMED = ("ok", "unchecked")
 _DASHES = ("-", (0, (6, 2)), (0, (1, 1.5)), "-.")
 _HUES = ("blue", "orange", "green", "muted")  # of configurations, where each has a line
 
@@ -54,6 +55,11 @@ class Plot:
             self.axes.plot(xs, ys, label=label and _literal(label), **{"linestyle": "none", **look})
             self.spots += spots
 
+    def mark_unchecked(self) -> None:
+        if spots := [(x, y) for x, y, point in self.spots if point.status == "unchecked"]:
+            look: dict[str, Any] = {"color": COLORS["orange"], "markerfacecolor": "none", "markersize": 10}
+            self.axes.plot(*zip(*spots, strict=True), "s", label="not checked", markeredgewidth=0.7, **look)
+
     def finish(self, title: str, x: str, y: str) -> Plot:
         self.axes.set_title(_literal(title), loc="left", fontsize=10, color=COLORS["fg"])
         self.axes.set_xlabel(_literal(x), fontsize=9.5, color=COLORS["muted"])
@@ -77,7 +83,7 @@ class Speed(NamedTuple):
         return cls("GB/s", lambda problem: problem.bytes_moved / 1e9)
 
     def at(self, point: Point, source: str) -> float | None:
-        seconds = getattr(point, source) if point.status == "ok" else None
+        seconds = getattr(point, source) if point.status in _TIMED else None
         return seconds and self.amount(point.problem) / seconds
 
 
@@ -116,11 +122,14 @@ def _baselines(results: Results) -> list[tuple[str, str, list[Point], dict[str, 
 def configurations(results: Results, problem: Problem) -> Plot:
     plot, speed = Plot(), Speed.of([problem])
     own = [p for p in results.points if p.problem == problem and not p.baseline]
-    tried = sorted((p for p in own if p.status in ("ok", "wrong", "failed")), key=lambda p: p.predicted or 0)
+    tried = sorted(
+        (p for p in own if p.status in (*_TIMED, "wrong", "failed")), key=lambda p: p.predicted or 0
+    )
     for source, look in _LOOKS.items():
         spots = [(x, y, p) for x, p in enumerate(tried, 1) if (y := speed.at(p, source))]
         plot.series(spots, _named(results, source), **look)
-    faults = [(x, 0.0, point) for x, point in enumerate(tried, 1) if point.status != "ok"]
+    plot.mark_unchecked()
+    faults = [(x, 0.0, point) for x, point in enumerate(tried, 1) if point.status not in _TIMED]
     plot.series(
         faults, "wrong or failed", marker="X", color=COLORS["orange"], markersize=7, clip_on=False, zorder=4
     )
@@ -141,6 +150,10 @@ def configurations(results: Results, problem: Problem) -> Plot:
     return plot.finish(str(problem), "configurations, in the cost model's order", speed.unit)
 
 
+def _fastest(results: Results, problem: Problem) -> list[Point]:
+    return (results.ranked(problem) or results.ranked(problem, unchecked=True))[:1]
+
+
 def sizes(results: Results) -> Plot:
     plot, problems, source = Plot(), results.problems, _source(results)
     speed, numbers = Speed.of(problems), [problem.size for problem in problems]
@@ -151,17 +164,18 @@ def sizes(results: Results) -> Plot:
         found = [(place[p.problem], y, p) for p in points if (y := speed.at(p, source))]
         return sorted(found, key=lambda spot: spot[0])
 
-    own = [point for point in results.points if not point.baseline and point.status == "ok"]
+    own = [point for point in results.points if not point.baseline and point.status in _TIMED]
     lines = {label: [p for p in own if p.label == label] for label in sorted({p.label for p in own})}
     if len(lines) > len(_HUES):
         plot.series(spots(own, source), f"others, {source}", **_LOOKS[source] | {"alpha": 0.35})
-        lines = {"best at each size": [p for problem in problems for p in results.ranked(problem)[:1]]}
+        lines = {"best at each size": [p for problem in problems for p in _fastest(results, problem)]}
     for (label, points), hue in zip(lines.items(), _HUES, strict=False):
         look = _LOOKS[source] | {"color": COLORS[hue], "linestyle": "-" if results.device else "--"}
         plot.series(spots(points, source), f"{label}, {source}", **look)
     for count, (points, hue) in enumerate(zip(lines.values(), _HUES, strict=False)):
         legend = None if count else _named(results, "recorded")
         plot.series(spots(points, "recorded"), legend, **_LOOKS["recorded"] | {"color": COLORS[hue]})
+    plot.mark_unchecked()
     for label, origin, points, line in _baselines(results):
         plot.series(spots(points, origin), label, marker="s", markersize=4, **line)
     if is_numeric:
@@ -192,8 +206,8 @@ def varying(results: Results) -> dict[str, list[str]]:
 def heat_map(results: Results, problem: Problem, x: str, y: str) -> Plot:
     plot, speed, source, values = Plot(), Speed.of([problem]), _source(results), varying(results)
     cells: dict[tuple[int, int], Point] = {}
-    faults = [p for p in results.points if p.problem == problem and p.status not in ("ok", "skipped")]
-    for point in (*results.ranked(problem), *faults):
+    faults = [p for p in results.points if p.problem == problem and p.status not in (*_TIMED, "skipped")]
+    for point in (*results.ranked(problem, unchecked=True), *faults):
         if x in point.settings and y in point.settings:
             column, row = (values[name].index(setting_text(point.settings[name])) for name in (x, y))
             cells.setdefault((row, column), point)
@@ -212,6 +226,7 @@ def heat_map(results: Results, problem: Problem, x: str, y: str) -> Plot:
     for (row, column), point in cells.items():
         value, earlier = grid[row, column], speed.at(point, "recorded")
         text = point.status if np.isnan(value) else figures_of(value)
+        text += ", unchecked" * (point.status == "unchecked")
         text += f"\nrecorded {figures_of(earlier)}" if earlier else ""
         ink = COLORS["orange"] if np.isnan(value) else "#000001" if value > (low + top) / 2 else "#fffffe"
         if grid.size <= 100:
@@ -250,6 +265,7 @@ def roofline(results: Results) -> Plot:
         plot.series(
             spots([p for p in points if not p.baseline], source), _named(results, source), **_LOOKS[source]
         )
+    plot.mark_unchecked()
     for label, source, own, _ in _baselines(results):
         plot.series(
             spots(own, source), label, marker="_", color=COLORS["purple"], markersize=16, markeredgewidth=2

@@ -73,7 +73,9 @@ def sweep(
         )
         problems = _problems(kernel, args, sizes)
         made = [
-            cases.make_case(kernel, cases.caller(kernel, given, fixed, settings), settings, check, size)
+            cases.make_case(
+                kernel, cases.caller(kernel, given, fixed, settings), settings, check, size, keywords=fixed
+            )
             for size, given in problems
         ]
         if _is_in_notebook():
@@ -163,11 +165,13 @@ class SweepView(ResultsView):
         """The explorer, at a point's configuration and size: by default, at the best so far."""
         if not isinstance(point, Point | None):
             raise ArgumentError(f"explore takes one of results.points, got {type(point).__name__}")
-        if not (point := point or self.results.best) or point.baseline:
+        results = self.results
+        point = point or results.best or next(iter(results.ranked(unchecked=True)), None)
+        if not point or point.baseline:
             raise ArgumentError("there is no configuration to explore: give a point that is not a baseline")
         for run, arguments in zip(self._sweep.runs, self._arguments, strict=True):
             if (run.problem.label, run.problem.size) == (point.problem.label, point.problem.size):
-                return explore(self._kernel, *arguments, **self._fixed, **point.settings)
+                return explore(self._kernel, *arguments, **{**self._fixed, **point.settings})
         raise ArgumentError(f"this sweep has no problem {point.problem}")
 
     def _watch(self, callback: Callable[[Data], object]) -> None:

@@ -82,7 +82,11 @@ class ResultsView(View):
         ids = {id(point): key for key, point in points_by_id(results).items()}
         shown = {ids[id(point)]: point for _, _, point in spots}
         own = [point for point in results.points if not point.baseline]
-        faults = [p for p in results.points if p.status not in ("ok", "skipped") or (p.baseline and p.note)]
+        faults = [
+            p
+            for p in results.points
+            if p.status not in ("ok", "unchecked", "skipped") or (p.baseline and p.note)
+        ]
         faults.sort(key=lambda point: point.status == "dropped")
         best = results.ranked(results.problems[choice["problem"]])[:1] if results.points else []
         return {

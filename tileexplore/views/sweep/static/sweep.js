@@ -40,7 +40,7 @@ export function draw(root, data, host) {
     if (spot) Object.assign(ring.style, { left: `${100 * spot[0]}%`, top: `${100 * spot[1]}%` });
     const shown = spot ? frame.points[spot[2]] : frame.best;
     const hint = frame.opens ? "Click a point to explore it." : "Click a point for its call.";
-    if (!shown) return facts.set();
+    if (!shown) return facts.set(frame.spots.length > 0 && "There is no best: none of these has passed a check. Point at one to see why.");
     facts.set(
       [spot ? shown.problem : "best", shown.label],
       ...shown.facts,
