@@ -4,8 +4,8 @@ import re
 import tomllib
 from pathlib import Path
 
-# What Google Colab pins, beyond the dependencies that we name.
-COLAB = ["jupyter-client==7.4.9", "traitlets==5.7.1"]
+# What Google Colab pins beyond the dependencies that we name, and the front end of ipywidgets 7.
+OTHERS = ["jupyter-client==7.4.9", "traitlets==5.7.1", "jupyterlab-widgets<3"]
 
 
 def constraints():
@@ -18,7 +18,7 @@ def constraints():
         if not (bound := re.match(r"([\w-]+)>=([\d.]+)", requirement)):
             raise SystemExit(f"{requirement} has no lower bound")
         pins.append(f"{bound[1]}=={bound[2]}")
-    return pins + COLAB
+    return pins + OTHERS
 
 
 if __name__ == "__main__":

@@ -106,11 +106,26 @@ def test_output_that_cannot_be_written(line, status, message):
 def test_lab_says_where_it_cannot_write(monkeypatch, capsys, tmp_path):
     pytest.importorskip("jupyterlab")
     (tmp_path / "file").touch()
-    (tmp_path / course.FOLDER).symlink_to(tmp_path / course.FOLDER)
     monkeypatch.setenv("JUPYTER_RUNTIME_DIR", str(tmp_path / "file" / "runtime"))
     assert cli.main(["lab", str(tmp_path)]) == 1
-    first, second = capsys.readouterr().err.splitlines()
-    assert first.startswith("The course is not up to date") and "Set JUPYTER_RUNTIME_DIR" in second
+    assert "not a directory. Set JUPYTER_RUNTIME_DIR" in capsys.readouterr().err
+
+
+def test_lab_refuses_widgets_that_it_cannot_draw(monkeypatch, capsys, tmp_path):
+    pytest.importorskip("jupyterlab")
+    for name, version in {"ipywidgets": "7.7.2", "jupyterlab_widgets": "3.0.1"}.items():
+        (folder := tmp_path / f"{name}-{version}.dist-info").mkdir()
+        (folder / "METADATA").write_text(f"Name: {name}\nVersion: {version}\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr("tileexplore.views.lab.serve", lambda config: None)
+    assert cli.main(["lab", str(tmp_path)]) == 1
+    assert "pip install -U ipywidgets" in capsys.readouterr().err
+
+
+def test_a_course_folder_that_links_to_itself_is_reported(capsys, tmp_path):
+    (tmp_path / course.FOLDER).symlink_to(tmp_path / course.FOLDER)
+    assert cli._course_in(tmp_path) is None
+    assert "The course is not up to date" in capsys.readouterr().err
 
 
 def test_doctor_is_content_without_a_gpu(no_gpu, capsys):

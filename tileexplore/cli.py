@@ -124,6 +124,7 @@ def _lab(args: argparse.Namespace) -> int:
         raise ArgumentError(f"expected a directory, but cannot make {str(root)!r}: {cause}") from None
     from tileexplore.views import lab
 
+    lab.check_can_serve()
     config = lab.settings(root, None if args.no_course else _course_in(root))
     config.ServerApp.update(port=args.port, allow_root=args.allow_root)
     config.ServerApp.open_browser = config.LabApp.open_browser = not args.no_browser

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.metadata
 import secrets
 import tempfile
 from pathlib import Path
@@ -45,6 +46,15 @@ def settings(root: Path, notebook: Path | None) -> Config:
 
 def serve(config: Config) -> None:
     """In this process, so that the token is on no command line. `config` outranks the user's own files."""
+    from jupyterlab.labapp import LabApp
+
+    LabApp.initialize_server(config=config).start()
+
+
+def check_can_serve() -> None:
+    # pip allows this pair, in which every widget is drawn as an error.
+    if _major_version("ipywidgets") == 7 and _major_version("jupyterlab_widgets") >= 3:
+        raise TileError("this JupyterLab cannot draw the widgets of ipywidgets 7: pip install -U ipywidgets")
     try:  # Jupyter would log a traceback
         Path(folder := jupyter_runtime_dir()).mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=folder) as probe:
@@ -54,9 +64,12 @@ def serve(config: Config) -> None:
             f"JupyterLab cannot write to {folder!r}: {str(error.strerror).lower()}. "
             "Set JUPYTER_RUNTIME_DIR to another directory"
         ) from None
-    from jupyterlab.labapp import LabApp
 
-    LabApp.initialize_server(config=config).start()
+
+def _major_version(package: str) -> int:
+    """0 if it is absent."""
+    found = importlib.metadata.distributions(name=package)
+    return next((int(each.version.partition(".")[0]) for each in found), 0)
 
 
 def _without_announcements(handler: Any, page_config: dict[str, Any]) -> dict[str, Any]:
