@@ -76,6 +76,11 @@ def test_errors_are_one_line(no_gpu, capsys, arguments, message):
         (MemoryError(), 1, "tileexplore: out of memory\n"),
         (PermissionError(13, "Denied", "a.txt"), 1, "tileexplore: cannot use 'a.txt': denied\n"),
         (ImportError("failed to map"), 1, "tileexplore: a module did not load: failed to map\n"),
+        (
+            RuntimeError("can't start new thread"),
+            1,
+            "tileexplore: out of memory or processes, so a thread did not start\n",
+        ),
         (BrokenPipeError(), 141, ""),
     ],
 )

@@ -32,7 +32,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     except BrokenPipeError:  # as under `| head`
         return 141
-    except (TileError, OSError, MemoryError, ImportError) as error:
+    except (TileError, OSError, MemoryError, ImportError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "can't start new thread" not in str(error):
+            raise
         with suppress(OSError):
             print(_explained(error), file=sys.stderr)
         return 1
@@ -58,6 +60,8 @@ def _explained(error: Exception) -> str:
         return f"{type(error).__name__}: {text}"
     if isinstance(error, MemoryError):
         return f"tileexplore: out of memory{str(error) and ': '}{error}"
+    if isinstance(error, RuntimeError):
+        return "tileexplore: out of memory or processes, so a thread did not start"
     if isinstance(error, OSError):
         path = f"cannot use {str(error.filename)!r}: " if error.filename else "input or output failed: "
         return f"tileexplore: {path}{error.strerror.lower() if error.strerror else error}"
