@@ -25,6 +25,7 @@ from tileexplore.runtime import driver, spawn
 from tileexplore.runtime.arguments import Call, bind
 from tileexplore.runtime.callsite import pointing_at_caller
 from tileexplore.runtime.compiled import CompiledKernel
+from tileexplore.runtime.disjoint import check_disjoint
 from tileexplore.runtime.staging import on_host
 from tileexplore.runtime.tensors import Tensor
 
@@ -132,6 +133,9 @@ def _bind(compiled: CompiledKernel, args: Sequence[Any]) -> Call:
         if expected != actual:
             raise ArgumentError(f"{name} must have the dtype, rank and alignment that it was compiled for")
     compiled.check_runnable()
+    check_disjoint(compiled.graph.disjoint, call)
+    if error := compiled.proven_error(call.example):
+        raise error
     return call
 
 

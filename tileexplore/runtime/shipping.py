@@ -24,7 +24,8 @@ class Shipped(NamedTuple):
 
     def unpack(self) -> Callable[..., Any]:
         for name, lines in self.sources.items():
-            linecache.cache[name] = (sum(map(len, lines)), None, lines, name)
+            if linecache.getlines(name) != lines:  # an entry made here would hide later edits of the file
+                linecache.cache[name] = (sum(map(len, lines)), None, lines, name)
         return pickle.loads(self.data)
 
 

@@ -98,11 +98,12 @@ class Variants:
     def call(self, settings: Mapping[str, Any]) -> Call:
         """It raises ArgumentError for a value that its option does not take."""
         free = {name: value for name, value in settings.items() if name not in self.constants}
+        named = replace(self._call, target=find_target(free["target"])) if free.get("target") else self._call
         return replace(
             self._call,
             constants={name: settings[name] for name in self.constants},
             options=Options(**{name: value for name, value in free.items() if name in OPTION_NAMES}),
-            target=find_target(free.get("target") or choose_target(self._call)),
+            target=choose_target(named),
         )
 
     def compile(self, settings: Settings) -> CompiledKernel:
