@@ -50,6 +50,10 @@ class Depth(enum.Enum):
 def explanation(error: Exception) -> str:
     if isinstance(error, TileError):
         return error.message
+    if isinstance(error, MemoryError):
+        return "the machine ran out of memory"
+    if isinstance(error, OSError):
+        return f"the system refused: {error}"
     return f"tileexplore itself failed here, which is a bug: {type(error).__name__}: {error}"
 
 
