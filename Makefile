@@ -16,18 +16,20 @@ test: lint docs
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadscope --no-loadscope-reorder \
 		--nbval --nbval-current-env
 
-# Every dependency at its lower bound, with NVRTC 13 and then 12. Without torch's 5 GB: OLDEST_EXTRAS=cuda12.
+# Every dependency at its lower bound, with NVRTC 13 and then 12. torch 2.6 makes it a 5 GB environment.
 OLDEST ?= build/oldest
-OLDEST_EXTRAS ?= cuda12,torch
 OLDEST_PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(OLDEST)/bin/pytest -q
+# These rest on what NumPy or torch itself has gained since: rules of promotion, and DLPack 1.0.
+NEEDS_NEWER := promotion_is_numpys or functions_are_numpys or (accumulates_wide and bfloat16) \
+	or (memory_is_shared and float8 and (new or old)) or (protection and OnlyDLPack)
 test-oldest:
 	$(PYTHON) -m venv $(OLDEST)
 	$(PYTHON) tests/oldest.py > $(OLDEST)/constraints.txt
 	$(OLDEST)/bin/pip install --quiet --no-compile --constraint $(OLDEST)/constraints.txt \
-		--editable ".[$(OLDEST_EXTRAS)]" hypothesis pytest
+		--editable ".[cuda12,torch]" hypothesis pytest
 	TILEEXPLORE_THOROUGH=1 $(OLDEST_PYTEST) tests/test_colab.py
-	$(OLDEST_PYTEST) tests/test_cli.py tests/test_extension.py tests/lang/test_source.py \
-		tests/lang/test_arithmetic.py tests/layout/test_text.py tests/runtime tests/kernels/test_library.py \
+	$(OLDEST_PYTEST) -k "not ($(NEEDS_NEWER))" tests/test_cli.py tests/test_extension.py tests/lang/test_source.py \
+		tests/lang/test_arithmetic.py tests/layout/test_transforms.py tests/runtime tests/kernels/test_library.py \
 		tests/cuda/test_listing.py tests/views/test_figures.py tests/views/sweep tests/views/explorer/test_explorer.py
 	$(OLDEST)/bin/pip uninstall --quiet --yes nvidia-cuda-nvrtc
 	$(OLDEST_PYTEST) tests/cuda
