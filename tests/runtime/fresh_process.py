@@ -73,7 +73,7 @@ def forks():
 
 
 def limits():
-    """On a whole H100 PCIe, a slice of one, and a chip that the table lacks."""
+    """On a whole H100 PCIe, a slice of one, and a chip with less than the table's."""
 
     for visible, name, sms, kib in [("0", "sm_90", 114, 227), ("2", "sm_87", 8, 60), ("1", "sm_90", 16, 227)]:
         os.environ["CUDA_VISIBLE_DEVICES"] = visible
@@ -129,11 +129,13 @@ def repeats():
 
 
 def memory():
+    driver.require_gpu()
     wide = np.frombuffer(mmap.mmap(-1, 2**30), np.float32).reshape(16, -1)
     te.kernels.add(wide[:, :8], wide[:, :8], wide[:, 8:16])
     with pytest.raises(te.DeviceError, match="the GPU is out of memory") as caught:
         te.kernels.add(wide, wide, wide)
     assert caught.value.loc.file == __file__
+    assert driver.elapsed_milliseconds(*map(driver.bindings().CUevent, (2, 5))) == 3
     first, second, third = map(driver.device, range(3))
     assert first.has_atomics_on(second) and not first.has_atomics_on(third)
 

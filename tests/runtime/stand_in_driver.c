@@ -38,7 +38,8 @@ int cuDriverGetVersion(int *version) { *version = atoi(getenv("CUDA")); return 0
 int cuGetProcAddress_v2(const char *name, void **function, int version, long flags, void *status) {
   Dl_info own;
   dladdr(&owner, &own);
-  *function = dlsym(dlopen(own.dli_fname, RTLD_NOW), name);
+  *function = version > atoi(getenv("CUDA")) ? NULL : dlsym(dlopen(own.dli_fname, RTLD_NOW), name);
+  if (!strcmp(name, "cuGetProcAddress")) *function = cuGetProcAddress_v2;
   return 0;
 }
 
@@ -80,5 +81,6 @@ CALL(cuModuleGetFunction, (void **function), *function = gpus)
 CALL(cuFuncSetAttribute, ())
 CALL(cuOccupancyMaxActiveBlocksPerMultiprocessor, (int *found), *found = 1)
 CALL(cuOccupancyMaxActiveClusters, (int *found), *found = 2)
+CALL(cuEventElapsedTime, (float *time, char *start, char *stop), *time = stop - start)
 CALL(cuTensorMapEncodeTiled, ())
 CALL(cuLaunchKernelEx, (int *config), launches++, blocks = config[0])

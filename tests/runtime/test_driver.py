@@ -44,7 +44,7 @@ def test_only_a_launch_initialises_the_real_driver():
 
 
 def test_limits_are_the_visible_devices(on):
-    on(f"{H100};NVIDIA H100 MIG 1g.10gb,9,0,16,232448;Unknown,8,8,8,61440", "limits")
+    on(f"{H100};NVIDIA H100 MIG 1g.10gb,9,0,16,232448;Orin,8,7,8,61440", "limits")
 
 
 @pytest.mark.parametrize(

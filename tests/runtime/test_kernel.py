@@ -234,3 +234,11 @@ def test_defaults_that_are_patched_in_place():
     put.__defaults__, put.__kwdefaults__ = (10,), {"B": 20}
     kernel(y)
     assert y[0] == 30
+
+
+def test_a_library_kernels_assert_points_at_the_call():
+    with pytest.raises(te.TileError, match="assertion failed") as caught:
+        te.kernels.topk(
+            np.zeros((1, 300), np.float32), np.zeros((1, 1), np.float32), np.zeros((1, 1), np.int8)
+        )
+    assert caught.value.loc.file == __file__

@@ -26,6 +26,8 @@ class OldDLPack(OnlyDLPack):
 @pytest.mark.parametrize("dtype", dtypes.ALL, ids=str)
 def test_torch_memory_is_shared(dtype, wrap):
     tensor = (torch.arange(24).reshape(4, 6) % 5).to(getattr(torch, dtype.name))[1:, ::2].T
+    if "float8" in dtype.name and wrap in (OnlyDLPack, OldDLPack) and torch.__version__ < "2.10":
+        pytest.skip("this torch exports no fp8")
     array = describe(wrap(tensor)).as_array()
     assert array.dtype == dtype.dtype
     assert array.astype(np.float32).tolist() == tensor.float().tolist()
@@ -35,6 +37,8 @@ def test_torch_memory_is_shared(dtype, wrap):
 
 @pytest.mark.parametrize("wrap", [np.asarray, OnlyDLPack])
 def test_numpy_views_keep_their_cells_and_protection(wrap):
+    if wrap is OnlyDLPack and np.lib.NumpyVersion(np.__version__) < "2.1.0":
+        pytest.skip("this NumPy exports no read-only array")
     array = np.arange(24.0).reshape(4, 6)[::-1, 1::2]
     np.testing.assert_array_equal(describe(wrap(array)).as_array(), array)
     assert describe(wrap(array)).writable

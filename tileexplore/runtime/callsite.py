@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from tileexplore.errors import TileError
 from tileexplore.lang.caller import call_site
@@ -19,8 +20,15 @@ def pointing_at_caller() -> Iterator[None]:
     try:
         yield
     except TileError as error:
-        error.loc = error.loc or call_site()
+        if error.loc is None or _is_library_assert(error):
+            error.loc = call_site()
         raise
     except MemoryError as error:
         detail = f" ({error})" if str(error) else ""
         raise OutOfMemory(f"the host is out of memory{detail}: use a smaller problem", call_site()) from None
+
+
+def _is_library_assert(error: TileError) -> bool:
+    """Those are about the caller's arguments, and not about the library's line."""
+    places = list(error.loc.chain()) if error.loc and error.message.startswith("assertion failed") else []
+    return bool(places) and Path(places[-1].file).is_relative_to(Path(__file__).parents[1])

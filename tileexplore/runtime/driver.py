@@ -76,6 +76,14 @@ def call(name: str, *args: Any) -> Any:
     return results[0] if results else None
 
 
+def elapsed_milliseconds(start: Any, stop: Any) -> float:
+    """Between two events. cuda-bindings calls a version of this that drivers before CUDA 12.8 lack."""
+    found, events = ctypes.c_float(), (ctypes.c_void_p(int(event)) for event in (start, stop))
+    if status := library().cuEventElapsedTime(ctypes.byref(found), *events):
+        raise failure("cuEventElapsedTime", bindings().CUresult(status))
+    return found.value
+
+
 @functools.cache
 def _why_no_driver() -> str | None:
     try:

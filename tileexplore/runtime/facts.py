@@ -99,4 +99,4 @@ def repeats_offsets(descriptor: Any) -> bool:
         offsets = offsets[valid & (offsets >= 0) & (offsets < seen.size)]
         seen[offsets] = True
         valid_count += offsets.size
-    return valid_count > np.count_nonzero(seen)
+    return valid_count > int(np.count_nonzero(seen))

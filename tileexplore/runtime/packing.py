@@ -91,8 +91,8 @@ def _sharing(tensors: dict[int, Tensor]) -> list[dict[int, Tensor]]:
 
 
 def _may_share(first: Tensor, second: Tensor) -> bool:
-    arrays = (replace(tensor, device=None).as_array() for tensor in (first, second))  # which are never read
-    return bool(np.may_share_memory(*arrays, max_work=_SHARING_WORK))  # type: ignore[call-arg]
+    one, other = (replace(tensor, device=None).as_array() for tensor in (first, second))  # never read
+    return np.may_share_memory(one, other, _SHARING_WORK)  # type: ignore[arg-type]
 
 
 def _closed_up(tensors: dict[int, Tensor]) -> dict[int, Tensor] | None:

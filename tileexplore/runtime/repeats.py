@@ -38,7 +38,7 @@ def likeness(args: Sequence[Any], keywords: Mapping[str, Any], pinned: object = 
     numbers: list[Any] = []
     try:
         for value in args:
-            kind = type(value)
+            kind: Any = type(value)
             if kind is not tensor_type:
                 if kind is float or kind is bool or (kind is int and _INT64_LOW <= value <= _INT64_HIGH):
                     key.append(kind)
@@ -52,7 +52,8 @@ def likeness(args: Sequence[Any], keywords: Mapping[str, Any], pinned: object = 
                     key.append(value._part)
                     position, value = len(numbers), value.local
                     args = (*args[:position], value, *args[position + 1 :])
-                if not _holds_its_data(type(value), tensor_type):
+                    kind = type(value)
+                if not _holds_its_data(kind, tensor_type):
                     return None
             if (device := value.get_device()) < 0 or value.is_neg() or not (address := value.data_ptr()):
                 return None
@@ -67,9 +68,9 @@ def likeness(args: Sequence[Any], keywords: Mapping[str, Any], pinned: object = 
 
 
 @functools.lru_cache(64)
-def _holds_its_data(kind: type, tensor_type: Any) -> bool:
+def _holds_its_data(kind: Any, tensor_type: Any) -> bool:
     """A subclass that handles torch's ops itself, as fake and distributed tensors do, may hold none."""
-    return issubclass(kind, tensor_type) and kind.__torch_dispatch__ is tensor_type.__torch_dispatch__
+    return tensor_type in kind.__mro__ and kind.__torch_dispatch__ is tensor_type.__torch_dispatch__
 
 
 class Repeat:

@@ -32,7 +32,7 @@ def on_device(device: Device, values: Sequence[Any], written: Collection[int]) -
             for position, copy in block.at(start, device.ordinal).items():
                 copies[position] = copy
         yield copies
-        results = {}
+        results: dict[int, Tensor] = {}
         for block, start in placed:
             if not block.copies.keys().isdisjoint(written):
                 (address, fetched), (low, high) = _allocated(block), block.span
