@@ -31,6 +31,7 @@ BACKENDS = ("cuda", "sim", "reference")
 SETTINGS = (*OPTION_NAMES, "backend", "target")
 Example = tuple[Any, ...] | None  # a call's Placements and scalars, if they are known
 _WEAK = ((bool, dtypes.bool), (int, dtypes.int64), (float, dtypes.float64))
+_SCALAR_TYPES = {dtype.dtype: ScalarType(dtype) for dtype in dtypes.ALL}
 
 
 @dataclass(frozen=True)
@@ -161,6 +162,11 @@ def _match(source: KernelSource, args: Sequence[Any], keywords: Mapping[str, Any
         raise ArgumentError(
             f"{source.name} takes {len(names)} positional arguments ({', '.join(names)}), got {len(args)}"
         )
+    if len(args) == len(names) and keywords.keys().isdisjoint(names):  # as usual; `bind` is slow
+        given = {name: keywords.get(name, p.default) for name, p in source.signature.parameters.items()}
+        given.update(zip(names, args, strict=True))
+        if not any(value is inspect.Parameter.empty for value in given.values()):
+            return given
     try:
         bound = source.signature.bind(*args, **keywords)
     except TypeError as error:
@@ -171,7 +177,7 @@ def _match(source: KernelSource, args: Sequence[Any], keywords: Mapping[str, Any
 
 def _convert(name: str, value: Any) -> Any:
     if isinstance(value, np.generic):
-        if any(value.dtype == dtype.dtype for dtype in dtypes.ALL):
+        if value.dtype in _SCALAR_TYPES:
             return value
     elif isinstance(value, int | float):
         if isinstance(value, int) and not -(2**63) <= value < 2**63:
@@ -199,7 +205,7 @@ def _parameter(value: Any, given: Any, alias: int | None) -> Parameter:
             type = replace(type, space="mesh") if part.is_symmetric else type
             return Parameter(type, mesh=part.axes, sharding=part.sharding)
         return Parameter(type, descriptor=value.descriptor)
-    return Parameter(ScalarType(dtypes.as_dtype(value.dtype)), weak=not isinstance(given, np.generic))
+    return Parameter(_SCALAR_TYPES[value.dtype], weak=not isinstance(given, np.generic))
 
 
 def _common_device(tensors: Mapping[str, Tensor]) -> int | None:

@@ -211,5 +211,6 @@ def _tensor(
             f"must start at a multiple of its {dtype.itemsize}-byte elements, "
             f"got an address {address % dtype.itemsize} past one: pass a copy"
         )
-    steps = tuple(stride if side != 1 else 0 for side, stride in zip(shape, strides, strict=True))
-    return Tensor(address, shape, steps, dtype, **rest)
+    if 1 in shape:
+        strides = [stride if side != 1 else 0 for side, stride in zip(shape, strides, strict=True)]
+    return Tensor(address, shape, tuple(strides), dtype, **rest)
