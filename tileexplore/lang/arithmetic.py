@@ -133,7 +133,7 @@ def astype(x: Any, dtype: Any, saturate: bool = False) -> Any:
     if saturate and dtypes.bool not in (old, dtype) and (dtype.is_float or old.is_integer):
         wide = dtypes.float32 if old.is_narrow_float else dtypes.float64 if dtype is dtypes.float64 else old
         return wrap(clamped(convert(x, wide), dtype))
-    return wrap(convert(x, dtype))
+    return wrap(convert(Tile(x.value) if isinstance(x, Tile) else x, dtype))
 
 
 def view(x: Tile, dtype: Any) -> Any:

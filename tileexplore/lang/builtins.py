@@ -84,5 +84,5 @@ ON_RUN_TIME_VALUES: dict[Any, Callable[..., Any]] = {
     math.fabs: functools.partial(_real, "abs"),
     **{getattr(math, name): functools.partial(_whole, name) for name in ("floor", "ceil", "trunc")},
     **{getattr(math, name): functools.partial(_real, name) for name in _REAL.split()},
-    **{dtype.dtype.type: functools.partial(arithmetic.astype, dtype=dtype) for dtype in dtypes.ALL},
+    **{dtype.dtype.type: lambda x, dtype=dtype: wrap(convert(x, dtype)) for dtype in dtypes.ALL},
 }

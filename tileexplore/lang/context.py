@@ -11,7 +11,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from tileexplore.errors import CompileError
 from tileexplore.ir.builder import Builder
-from tileexplore.ir.core import Op
+from tileexplore.ir.core import Op, Value
 from tileexplore.lang import hints
 from tileexplore.lang.meshes import MeshState
 
@@ -38,6 +38,7 @@ class GraphBuilder(Builder):
         self.steps = 0  # statements and expressions read so far
         self.depth = 0
         self.is_closed = False  # while a helper is tried as plain Python
+        self.narrowed: set[Value] = set()  # run-time Python integers, cast to a dtype that they must fit
         self.mesh: MeshState | None = None
         self.disjoint: list[tuple[Any, Any, list[Any]]] = []  # from te.assert_disjoint
 

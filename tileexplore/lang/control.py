@@ -116,7 +116,8 @@ def branch(condition: Tile, arms: Sequence[Callable[[], None]], scope: Scope, ro
 
 
 def _is_cheap(op: Op) -> bool:
-    return op.name == "tile.dim" or (op.name.startswith("arith.") and op.result.is_scalar)
+    is_arithmetic = op.name.startswith("arith.") and op.result.is_scalar
+    return op.name == "tile.dim" or (is_arithmetic and op.result not in builder().narrowed)
 
 
 def _select(test: Value, a: Value, b: Value, name: str) -> Value:

@@ -16,7 +16,8 @@ from tileexplore.lang.calls import Inliner
 from tileexplore.lang.context import compiling
 from tileexplore.lang.disjoint import Disjoint, disjoint_pairs
 from tileexplore.lang.meshes import Hidden, MeshAxes, MeshState, Sharding
-from tileexplore.lang.pruning import prune, value_flows
+from tileexplore.lang.narrowing import with_range_checks
+from tileexplore.lang.pruning import controls, device_values, prune, reads_one_number
 from tileexplore.lang.source import KernelSource, capture
 from tileexplore.lang.values import Tensor, Tile
 
@@ -67,6 +68,9 @@ def build_graph(source: KernelSource, parameters: Sequence[Parameter], constants
     is_current = inliner.guards.seal()
     disjoint = disjoint_pairs(builder, params)
     ops = prune(builder.ops)
+    if any(reads_one_number(op) for op in walk(ops)):
+        _check_grids(ops, device_values(ops))
+    ops = with_range_checks(ops, builder.narrowed)
     if mesh:
         mesh.keep_only(set(free_values(ops)))
         params += tuple(mesh.hidden.values())
@@ -75,8 +79,6 @@ def build_graph(source: KernelSource, parameters: Sequence[Parameter], constants
     function = Op("tile.func", attrs=attrs, regions=(Region(params, ops),), loc=source.loc)
     module = Op("tile.module", regions=(Region((), (function,)),), loc=source.loc)
     verify(module)
-    if any(_reads_one_number(op) for op in walk(ops)):
-        _check_grids(ops, _device_values(ops))
     return Graph(
         module,
         tuple(inliner.sources.values()),
@@ -99,11 +101,6 @@ def _mesh_of(params: tuple[Value, ...], parameters: Sequence[Parameter]) -> Mesh
         return None
     pairs = zip(params, parameters, strict=True)
     return MeshState(axes, params, {value: p.sharding for value, p in pairs if p.sharding is not None})
-
-
-def _reads_one_number(op: Op) -> bool:
-    is_read = op.name in ("tile.load", "tile.item") or op.name.startswith("sync.")
-    return is_read and any(result.is_scalar for result in op.results)
 
 
 def _with_defaults(source: KernelSource, constants: Mapping[str, Any]) -> dict[str, Any]:
@@ -132,37 +129,12 @@ def _privileges(params: Sequence[Value], ops: Sequence[Op], wholes: Sequence[Any
     return tuple("readwrite" if len(uses[p]) > 1 else next(iter(uses[p]), "none") for p in params)
 
 
-def _controls(op: Op) -> Sequence[Value]:
-    """The values that decide whether and how often an op's regions run."""
-    return op.regions[0].yielded if op.name == "scf.while" else op.args[:3]
-
-
-def _device_values(ops: Sequence[Op]) -> set[Value]:
-    """Values that the host cannot compute: tiles, what is loaded, and all that depends on those."""
-    dependents: dict[Value, list[Value]] = defaultdict(list)
-    pending: list[Value] = []
-    for value, inputs in value_flows(ops).items():
-        for each in inputs:
-            dependents[each].append(value)
-    for op in walk(ops):
-        if _reads_one_number(op) or any(result.is_tile for result in op.results if not op.regions):
-            pending += op.results
-        for arg in _controls(op) if op.regions else op.args:
-            dependents[arg] += [*op.results, *(param for region in op.regions for param in region.params)]
-    found: set[Value] = set()
-    while pending:
-        if (value := pending.pop()) not in found:
-            found.add(value)
-            pending += dependents[value]
-    return found
-
-
 def _check_grids(ops: Sequence[Op], on_device: set[Value]) -> None:
     rule = (
         "must come from shapes, scalar arguments and arithmetic, but depend on a tile or a tensor's contents"
     )
     for op in walk(ops):
-        if op.regions and not on_device.isdisjoint(_controls(op)):
+        if op.regions and not on_device.isdisjoint(controls(op)):
             if op.name == "tile.grid":
                 raise CompileError(f"a grid's extents {rule}", op.loc)
             if any(inner.name == "tile.grid" for inner in op.walk()):

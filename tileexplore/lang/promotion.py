@@ -82,7 +82,12 @@ def fits(number: Any, dtype: DType) -> bool:
 def convert(thing: Any, dtype: DType) -> Value:
     """A tile or number as an IR value of this dtype."""
     if isinstance(thing, Tile):
-        return thing.value if thing.dtype is dtype else builder().cast(thing.value, dtype)
+        if thing.dtype is dtype:
+            return thing.value
+        value = builder().cast(thing.value, dtype)
+        if thing.weak and thing.dtype.is_integer and dtype.is_integer:
+            builder().narrowed.add(value)
+        return value
     if kind_of(thing).weak and isinstance(thing, int):
         if dtype.is_integer and not fits(thing, dtype):
             raise CompileError(
@@ -105,7 +110,7 @@ def convert_fill(fill: Any, dtype: DType) -> Value:
     if isinstance(fill, Tile):
         if dtype.is_float and kind.dtype is not dtype:
             return clamped(convert(fill, dtypes.float32), dtype)
-        if dtype.is_integer and kind.dtype.is_integer and kind.dtype is not dtype:
+        if dtype.is_integer and kind.dtype.is_integer and kind.dtype is not dtype and not kind.weak:
             return clamped(fill.value, dtype)
         return convert(fill, dtype)
     number = float(fill) if kind.dtype.is_float else int(fill)

@@ -6,6 +6,7 @@ that nothing uses go. What the user computed stays, used or not, so that Graph I
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -43,6 +44,36 @@ def value_flows(ops: Iterable[Op]) -> dict[Value, list[Value]]:
     return flows
 
 
+def reads_one_number(op: Op) -> bool:
+    is_read = op.name in ("tile.load", "tile.item") or op.name.startswith("sync.")
+    return is_read and any(result.is_scalar for result in op.results)
+
+
+def controls(op: Op) -> Sequence[Value]:
+    """The values that decide whether and how often an op's regions run."""
+    return op.regions[0].yielded if op.name == "scf.while" else op.args[:3]
+
+
+def device_values(ops: Sequence[Op]) -> set[Value]:
+    """Values that the host cannot compute: tiles, what is loaded, and all that depends on those."""
+    dependents: dict[Value, list[Value]] = defaultdict(list)
+    pending: list[Value] = []
+    for value, inputs in value_flows(ops).items():
+        for each in inputs:
+            dependents[each].append(value)
+    for op in walk(ops):
+        if reads_one_number(op) or any(result.is_tile for result in op.results if not op.regions):
+            pending += op.results
+        for arg in controls(op) if op.regions else op.args:
+            dependents[arg] += [*op.results, *(param for region in op.regions for param in region.params)]
+    found: set[Value] = set()
+    while pending:
+        if (value := pending.pop()) not in found:
+            found.add(value)
+            pending += dependents[value]
+    return found
+
+
 def _live_values(ops: Sequence[Op]) -> set[Value]:
     needs = value_flows(ops)
     pending: list[Value] = []
@@ -72,14 +103,14 @@ def _pruned(ops: Sequence[Op], live: set[Value]) -> tuple[Op, ...]:
         if op.regions:
             op = replace(op, regions=tuple(Region(r.params, _pruned(r.ops, live)) for r in op.regions))
         if op.name in _STRUCTURED:
-            op = _without_dead_results(op, live)
+            op = without_dead_results(op, live)
         is_empty = op.name == "scf.if" and not any(region.ops for region in op.regions)
         if not is_empty and not (_is_scaffolding(op) and op.result not in live):
             kept.append(op)
     return tuple(kept)
 
 
-def _without_dead_results(op: Op, live: set[Value]) -> Op:
+def without_dead_results(op: Op, live: set[Value]) -> Op:
     wanted = [result in live for result in op.results]
 
     def thinned(values: tuple[Value, ...]) -> tuple[Value, ...]:
