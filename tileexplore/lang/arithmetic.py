@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -12,8 +13,10 @@ import numpy as np
 from tileexplore import dtypes
 from tileexplore.dtypes import DType, as_dtype
 from tileexplore.errors import CompileError
-from tileexplore.ir.core import Value
+from tileexplore.ir.builder import fold
+from tileexplore.ir.core import Op, Value
 from tileexplore.ir.elementwise import ELEMENTWISE
+from tileexplore.ir.types import ScalarType, TensorType
 from tileexplore.lang.context import builder, language
 from tileexplore.lang.promotion import (
     Kind,
@@ -59,15 +62,38 @@ _FULL_NAMES = {name.partition(".")[2]: name for name in ELEMENTWISE}
 
 
 def _emit(name: str, *values: Value) -> Value:
-    shape = broadcast_shape(*(value.shape for value in values))
-    return builder().arith(_FULL_NAMES[name], *(v if v.is_scalar else expanded(v, shape) for v in values))
+    shapes = {value.shape for value in values} - {()}
+    if len(shapes) > 1:
+        shape = broadcast_shape(*(value.shape for value in values))
+        values = tuple(value if value.is_scalar else expanded(value, shape) for value in values)
+    return builder().arith(_FULL_NAMES[name], *values)
+
+
+@functools.lru_cache(maxsize=1024)
+def _plain_type(name: str, *kinds: Kind) -> ScalarType | TensorType | None:
+    """The result's type, if the op needs no broadcast and no special rule. Most are such, so it is kept."""
+    info, dtype, shapes = (
+        ELEMENTWISE[_FULL_NAMES[name]],
+        promote(*kinds),
+        {kind.shape for kind in kinds} - {()},
+    )
+    if info.gives_bool or name == "pow" or len(shapes) > 1 or dtype.kind not in info.kinds.split():
+        return None
+    return TensorType(shapes.pop(), dtype) if shapes else ScalarType(dtype)
 
 
 def apply(name: str, *operands: Any) -> Any:
     """An elementwise op, such as "add", with NumPy's promotion and broadcasting."""
     if name in ("eq", "ne") and any(x is None or isinstance(x, str) for x in operands):
         return name == "ne"
-    kinds = [kind_of(operand) for operand in operands]
+    kinds = list(map(kind_of, operands))
+    if type := _plain_type(name, *kinds):
+        values = [convert(operand, type.dtype) for operand in operands]
+        result = fold(_FULL_NAMES[name], values, type)
+        if result is None:
+            build, result = builder(), Value(type)
+            build.append(Op(_FULL_NAMES[name], tuple(values), (result,), {}, (), build.loc))
+        return wrap(result, all(kind.weak for kind in kinds))
     info, dtype = ELEMENTWISE[_FULL_NAMES[name]], promote(*kinds)
     weak = all(kind.weak for kind in kinds)
     if info.gives_bool and dtype.kind != "bool" and not any(kind.dtype.is_float for kind in kinds):

@@ -8,13 +8,13 @@ import importlib
 import inspect
 import traceback
 from dataclasses import dataclass
-from types import FunctionType, MethodType, SimpleNamespace
+from types import BuiltinFunctionType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from tileexplore.dtypes import DType
-from tileexplore.errors import CompileError, TileError
+from tileexplore.errors import CompileError, Location, TileError
 from tileexplore.lang import hints, printing
 from tileexplore.lang.arithmetic import astype
 from tileexplore.lang.builtins import ON_RUN_TIME_VALUES
@@ -59,6 +59,11 @@ class Helper(HoldsScope):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if self.inliner.builder.is_closed:
             raise NeedsInlining
+        parameters = self.signature.parameters
+        if not kwargs and [p.kind for p in parameters.values()] == [_KIND.POSITIONAL_OR_KEYWORD] * len(args):
+            return self.inliner.inline(
+                self.source, self.node, dict(zip(parameters, args, strict=True)), self.scope
+            )
         bound = check_call(self.name, self.signature, args, kwargs)
         bound.apply_defaults()
         return self.inliner.inline(self.source, self.node, dict(bound.arguments), self.scope)
@@ -75,6 +80,7 @@ class Inliner:
         self.guards = Guards(builder)
         self.sources: dict[FunctionType, KernelSource] = {}
         self.frames: list[Frame] = []
+        self.locations: dict[int, tuple[Any, dict[ast.AST, Location]]] = {}  # by the id of their caller
         self.is_in_grid = False
         self.open_branches = 0  # run-time conditions around the present statement
 
@@ -88,8 +94,9 @@ class Inliner:
         if len(self.frames) > MAX_INLINE_DEPTH:
             message = f"helpers can nest {MAX_INLINE_DEPTH} deep at most; recursion must end at compile time"
             raise CompileError(message, self.frames[1].caller)
-        self.sources.setdefault(source.function, source)
-        self.guards.function(source.function)
+        if source.function not in self.sources:
+            self.sources[source.function] = source
+            self.guards.function(source.function)
         caller = self.builder.loc if self.frames else None
         scope = Scope(assigned_names(node), outer, arguments)
         self.frames.append(Frame(self, source, getattr(node, "name", "<lambda>"), scope, caller))
@@ -148,6 +155,8 @@ class Inliner:
             return self.call(function.__func__, [function.__self__, *args], kwargs)
         if isinstance(function, FunctionType) and not is_library(function):
             return self.call_helper(function, args, kwargs)
+        if type(function) in (BuiltinFunctionType, type):
+            return self.call_python(function, args, kwargs)
         if not callable(function):
             hint = "; for a tensor's side, write T.shape[axis]" if is_run_time(function) and args else ""
             raise CompileError(f"{describe(function)} cannot be called{hint}")
@@ -180,7 +189,7 @@ class Inliner:
             return self.guards.attribute(*args)
         if function is hasattr and len(args) == 2 and isinstance(args[1], str):
             return self.guards.attribute(args[0], args[1], MISSING) is not MISSING
-        if any(function is lazy for lazy in _LAZY):
+        if id(function) in map(id, _LAZY):
             return Generated(self.guards.call(_exhausted, [function, *args], kwargs))
         try:
             return self.guards.call(function, args, kwargs)

@@ -45,17 +45,19 @@ class GraphBuilder(Builder):
     def append(self, op: Op) -> None:
         self.count += 1
         if self.count > MAX_OPS:
+            self.foresee(0, 0)
+        for result in op.results:
+            if (rank := len(result.shape)) > MAX_TILE_RANK:
+                raise CompileError(f"a tile can have {MAX_TILE_RANK} axes at most, got {rank}")
+        self.ops.append(op)
+
+    def foresee(self, ops: int, steps: int) -> None:
+        """Refuses now if so much more is sure to come. Steps bound the work that makes no ops."""
+        if self.count + ops > MAX_OPS:
             raise CompileError(
                 f"a kernel can have {MAX_OPS} ops at most; loop with range, which stays a loop"
             )
-        if (rank := max((len(result.shape) for result in op.results), default=0)) > MAX_TILE_RANK:
-            raise CompileError(f"a tile can have {MAX_TILE_RANK} axes at most, got {rank}")
-        self.ops.append(op)
-
-    def step(self) -> None:
-        """Bounds the work that makes no ops, as in unrolled loops within each other."""
-        self.steps += 1
-        if self.steps > MAX_STEPS:
+        if self.steps + steps > MAX_STEPS:
             raise CompileError(
                 f"a kernel can unroll to {MAX_STEPS} statements and expressions at most; "
                 "loop with range, which stays a loop, or compute constants in a helper"

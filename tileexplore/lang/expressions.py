@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
@@ -12,11 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 from tileexplore.dtypes import DType
 from tileexplore.errors import CompileError, Location, TileError
-from tileexplore.lang import control, hints
+from tileexplore.lang import context, control, hints
 from tileexplore.lang.arithmetic import apply
 from tileexplore.lang.context import MAX_UNROLL
 from tileexplore.lang.printing import joined
 from tileexplore.lang.promotion import as_condition
+from tileexplore.lang.reach import ATOMS_AND_TILES
 from tileexplore.lang.source import KernelSource
 from tileexplore.lang.values import RunTime, Tensor, Tile, describe, is_run_time
 from tileexplore.lang.variables import MISSING, Scope, Undefined
@@ -110,6 +112,14 @@ def defined(name: str, value: Any) -> Any:
     return value
 
 
+@functools.cache
+def _visitor(reader: type, node: type) -> Callable[[Any, Any], Any]:
+    if (method := getattr(reader, f"visit_{node.__name__}", None)) is None:
+        spelling = _SPELLINGS.get(node.__name__, node.__name__.lower())
+        raise CompileError(f"`{spelling}` is not supported in a kernel")
+    return method
+
+
 class Expressions:
     """One call of one function. Each `visit_X` handles the AST node X."""
 
@@ -120,6 +130,7 @@ class Expressions:
     ):
         self.inliner, self.source, self.name, self.caller = inliner, source, name, caller
         self.builder, self.guards = inliner.builder, inliner.guards
+        self.locations = inliner.locations.setdefault(id(caller), (caller, {}))[1]
         self.locals = scope
         self.scope = scope  # a comprehension's own, while one runs
 
@@ -128,15 +139,17 @@ class Expressions:
 
     def at(self, node: ast.AST) -> None:
         """Ops made from now on come from this node."""
-        self.builder.loc = self.locate(node)
+        if (loc := self.locations.get(node)) is None:
+            loc = self.locations[node] = self.locate(node)
+        self.builder.loc = loc
 
     def visit(self, node: ast.AST) -> Any:
-        kind = type(node).__name__
+        builder = self.builder
+        builder.steps += 1
         try:
-            self.builder.step()
-            if (method := getattr(self, f"visit_{kind}", None)) is None:
-                raise CompileError(f"`{_SPELLINGS.get(kind, kind.lower())}` is not supported in a kernel")
-            return method(node)
+            if builder.steps > context.MAX_STEPS:
+                builder.foresee(0, 0)
+            return _visitor(type(self), type(node))(self, node)
         except TileError as error:
             if error.loc is not None:
                 raise
@@ -158,7 +171,7 @@ class Expressions:
             raise CompileError(error.message, self.locate(node)) from None
 
     def truth(self, value: Any) -> Any:
-        return self.guards.shallow(as_condition, value)
+        return bool(value) if type(value) in (bool, int) else self.guards.shallow(as_condition, value)
 
     def unrolled(self, items: Any) -> list[Any]:
         return self.guards.shallow(unrolled, items)
@@ -199,6 +212,9 @@ class Expressions:
         return node.value
 
     def visit_Name(self, node: ast.Name) -> Any:
+        value = self.scope.values.get(node.id, MISSING)
+        if type(value) in ATOMS_AND_TILES:
+            return value
         if scope := self.scope.owner(node.id):
             if node.id not in scope.values:
                 raise CompileError(f"{node.id} is used before it is set")
@@ -222,9 +238,9 @@ class Expressions:
     def visit_Subscript(self, node: ast.Subscript) -> Any:
         owner, key = self.visit(node.value), self.visit(node.slice)
         self.at(node)
-        return self.item(owner, key, ast.unparse(node) if isinstance(owner, list | dict) else "this item")
+        return self.item(owner, key, node)
 
-    def item(self, owner: Any, key: Any, name: str) -> Any:
+    def item(self, owner: Any, key: Any, node: ast.AST) -> Any:
         if isinstance(owner, RunTime):
             return owner[key]  # type: ignore[index]
         if is_run_time(key):
@@ -232,7 +248,8 @@ class Expressions:
                 f"a {type(owner).__name__} needs a compile-time index, got {describe(key)}; "
                 "a loop over tuple(range(n)) is unrolled, and gives one"
             )
-        return defined(name, self.guards.item(owner, key))
+        value = self.guards.item(owner, key)
+        return defined(ast.unparse(node), value) if isinstance(value, Undefined) else value
 
     def visit_Slice(self, node: ast.Slice) -> slice:
         return slice(*(part and self.visit(part) for part in (node.lower, node.upper, node.step)))
@@ -285,6 +302,8 @@ class Expressions:
 
     def visit_BinOp(self, node: ast.BinOp) -> Any:
         left, right = self.visit(node.left), self.visit(node.right)
+        if type(left) is int and type(right) is int:
+            return OPERATORS[type(node.op)](left, right)
         self.at(node)
         return self.guards.apply(OPERATORS[type(node.op)], left, right)
 

@@ -23,7 +23,7 @@ import numpy as np
 
 from tileexplore.errors import CompileError, Location
 from tileexplore.lang import purity
-from tileexplore.lang.context import GraphBuilder
+from tileexplore.lang.context import GraphBuilder, NeedsInlining
 from tileexplore.lang.places import (
     CONTAINERS,
     METHODS,
@@ -63,6 +63,19 @@ class _Replay(NamedTuple):
         return found is self.result or is_same(frozen(found, self.shared), self.result)
 
 
+class _Call(NamedTuple):
+    run: Callable[[], Any]
+    roots: list[Any]  # the function and its arguments
+    whole: Reach
+    reads: Reach  # without what it only writes to
+    count: int  # of ops before it
+    is_used: bool = True
+    is_familiar: bool = False  # its places are watched already
+    again: Any = None  # the rest are for a replay
+    key: Any = None
+    draws: Any = None
+
+
 def is_immutable(thing: Any) -> bool:
     kind = type(thing)
     if kind is tuple:
@@ -81,6 +94,8 @@ class Guards:
         self._births: dict[int, tuple[Any, int]] = {}  # each object that the kernel made, and at what depth
         self._watches: dict[Any, _Watch] = {}
         self._replays: dict[Any, _Replay] = {}
+        self._familiar: dict[int, Reach] = {}  # by function, so that an unrolled loop walks it once
+        self._names: dict[tuple[FunctionType, str], Any] = {}
         self._read: dict[Any, Place] = {}
         self._changed: dict[Any, Place] = {}
 
@@ -123,9 +138,9 @@ class Guards:
             self._watch(Place(items, thing))
 
     def _note(self, place: Place) -> None:
-        if place.key in self._changed:
+        if (key := place.key) in self._changed:
             self._refuse_change(place)
-        self._read[place.key] = place
+        self._read[key] = place
 
     def _watch(self, place: Place) -> Any:
         self._note(place)
@@ -141,6 +156,11 @@ class Guards:
 
     def name(self, function: FunctionType, name: str) -> Any:
         """What a name that is not local means in this function: a closure cell, a global, or MISSING."""
+        if (function, name) not in self._names:
+            self._names[function, name] = self._look_up(function, name)
+        return self._names[function, name]
+
+    def _look_up(self, function: FunctionType, name: str) -> Any:
         free = function.__code__.co_freevars
         if name in free and function.__closure__:
             return self.adopt(
@@ -156,7 +176,7 @@ class Guards:
         kind = type(owner)
         if kind in CONTAINERS or is_immutable(owner):
             return getattr(owner, name, *default)
-        if issubclass(kind, ModuleType | type) and purity.is_library(owner) and purity.is_pure(owner):
+        if issubclass(kind, (ModuleType, type)) and purity.is_library(owner) and purity.is_pure(owner):
             return getattr(owner, name, *default)
         if kind is ModuleType and name in vars(owner):
             return self.adopt(self._watch(Place(entry, vars(owner), name)))
@@ -198,64 +218,85 @@ class Guards:
         """Runs plain Python. If it raises, what it changed is put back."""
         kwargs = kwargs or {}
         if not kwargs and self._is_trivial(function, args):
-            if not is_immutable(result := function(*args)) and type(result) not in _SNAPPED:
-                self._register([result])
-            return result
-        roots, count = [function, *args, *kwargs.values()], self.builder.count
+            result = function(*args)
+        else:
+            call = self._prepare(function, args, kwargs, attributes)
+            result, changes = self._run(call)
+            if changes or not call.is_familiar:
+                self._account(call, result, changes)
+        if not is_immutable(result):
+            self._register([result])
+        return result
+
+    def _prepare(self, function: Any, args: Sequence[Any], kwargs: Any, attributes: Sequence[str]) -> _Call:
+        roots = [function, *args, *kwargs.values()]
+        is_plain = not attributes and is_immutable(tuple(roots[1:]))
+        run = functools.partial(function, *args, **kwargs)
+        if is_plain and (reach := self._familiar.get(id(function))):
+            return _Call(run, roots, reach, reach, self.builder.count, is_familiar=True)
         whole = Reach(roots, self._outside, attributes)
-        logs = whole.only_written
-        reads = Reach(roots, self._outside, attributes, logs) if logs else whole
-        is_used = self.builder.loc is not self.unused
+        reads = Reach(roots, self._outside, attributes, logs) if (logs := whole.only_written) else whole
+        call = _Call(run, roots, whole, reads, self.builder.count, self.builder.loc is not self.unused)
         if reads.opening:  # the kernel may change its own lists before the replay
             again = functools.partial(function, *map(self._copy, args), **self._copy(dict(kwargs)))
-            again = _muted(again) if reads.prints else again
-            draws = frozen(purity.random_states())
-        before = {key: place.read() for key, place in whole.places.items()}
+            key, draws = _key(roots, kwargs, attributes), frozen(purity.random_states())
+            return call._replace(again=_muted(again) if reads.prints else again, key=key, draws=draws)
+        if is_plain and call.is_used and not logs and id(function) in whole.outside:
+            self._familiar[id(function)] = whole
+        return call
+
+    def _run(self, call: _Call) -> tuple[Any, list[Place]]:
+        """The result, and the places that the call changed."""
+        before = _contents(call.whole)
         try:
-            result = function(*args, **kwargs)
+            return call.run(), _changes(call.whole, before)
         except BaseException as error:
-            stuck = [
-                p for p in _changes(whole, before) if not p.restore(before[p.key]) and p.key in reads.places
-            ]
-            if stuck and not isinstance(error, Exception | KeyboardInterrupt):
+            self._familiar.pop(id(call.roots[0]), None)
+            stuck = [place for place in _changes(call.whole, before) if not place.restore(before[place.key])]
+            if isinstance(error, NeedsInlining) and any(place.key in call.reads.places for place in stuck):
                 raise CompileError(f"a helper that makes tiles cannot also advance {stuck[0]}") from None
             raise
-        changes = _changes(whole, before)
+
+    def _account(self, call: _Call, result: Any, changes: Sequence[Place]) -> None:
+        whole, reads = call.whole, call.reads
         local = [place for place in changes if id(place.owner) not in whole.outside]
         outer = [place for place in changes if id(place.owner) in whole.outside]
         self._outside |= whole.outside
         self._check_depth(local)
-        is_used = is_used or bool(local) or self.builder.count != count
-        if reads.opening and not is_same(frozen(purity.random_states()), draws):
+        if changes:
+            self._familiar.clear()
+        is_repeatable = not local and self.builder.count == call.count
+        is_used = call.is_used or not is_repeatable
+        if reads.opening and not is_same(frozen(purity.random_states()), call.draws):
             raise CompileError(f"this draws random numbers, but the kernel is compiled once; {_PASS_IT}")
         if is_used and reads.opening:
-            if local or reads.has_run_time or self.builder.count != count:
+            if reads.has_run_time or not is_repeatable:
                 raise CompileError(
                     f"this uses {reads.opening}, so each call must run it again, but it also works on the "
                     "kernel's own values; read what it needs in a statement of its own"
                 )
-            self._replay(_key(roots, kwargs, attributes), again, result, whole, outer)
+            shared = self._settle(call.again, result, whole, outer)
+            replay = _Replay(call.again, shared, frozen(result, shared), self.builder.loc)
+            self._replays.setdefault(call.key, replay)
             outer = []
-        elif is_used and any(place.key in reads.places for place in outer):
-            if local:
-                self._refuse_change(outer[0])
-            self._settle(functools.partial(function, *args, **kwargs), result, reads, outer)
+        elif is_used and (caches := [place for place in outer if place.key in reads.places]):
+            if not is_repeatable:
+                self._refuse_change(caches[0])
+            self._settle(call.run, result, reads, caches)
             outer = [place for place in outer if place.key not in reads.places]
-        for place in outer:
+        for place in outer:  # a log, which nothing may read
             if place.key in self._read:
                 self._refuse_change(place)
             self._changed[place.key] = place
             self._watches.pop(place.key, None)
         for place in reads.places.values():
             is_outside = id(place.owner) in whole.outside
-            if reads.opening:
-                if is_used and (is_outside or not isinstance(place.owner, _SNAPPED)):
-                    self._note(place)
-            elif is_outside and (is_used or place.key not in self._changed):
+            if not reads.opening and is_outside and (is_used or place.key not in self._changed):
                 self._watch(place)
-        if local or not is_immutable(result):
-            self._register([result, *roots] if local else [result])
-        return result
+            elif reads.opening and is_used and (is_outside or not isinstance(place.owner, _SNAPPED)):
+                self._note(place)
+        if local:
+            self._register(call.roots)
 
     def _is_trivial(self, function: Any, args: Sequence[Any]) -> bool:
         """Short cuts for what an unrolled loop may do thousands of times."""
@@ -297,7 +338,7 @@ class Guards:
 
     def _settle(self, again: Callable[[], Any], result: Any, reach: Reach, changes: Sequence[Place]) -> Any:
         """Runs a call once more. It may have filled a cache, but must now leave all as it is."""
-        before = {key: place.read() for key, place in reach.places.items()}
+        before = _contents(reach)
         second = again()
         if unsettled := _changes(reach, before):
             self._refuse_change(unsettled[0])
@@ -314,10 +355,6 @@ class Guards:
         for part in shared.values():
             self.adopt(part)
         return shared
-
-    def _replay(self, key: Any, again: Any, result: Any, reach: Reach, changes: Sequence[Place]) -> None:
-        shared = self._settle(again, result, reach, changes)
-        self._replays.setdefault(key, _Replay(again, shared, frozen(result, shared), self.builder.loc))
 
 
 def _is_stored(owner: Any, name: str) -> bool:
@@ -366,8 +403,12 @@ def _get(name: str, default: tuple[Any, ...], owner: Any) -> Any:
     return getattr(owner, name, *default)
 
 
+def _contents(reach: Reach) -> dict[Any, Any]:
+    return {key: reader(owner, name) for key, (reader, owner, name) in reach.places.items()}
+
+
 def _changes(reach: Reach, before: Mapping[Any, Any]) -> list[Place]:
-    return [place for key, place in reach.places.items() if not is_same(place.read(), before[key])]
+    return [reach.places[key] for key, now in _contents(reach).items() if not is_same(now, before[key])]
 
 
 def _shared(first: Any, second: Any) -> Iterable[Any]:

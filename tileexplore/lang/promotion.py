@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from ctypes import c_float
 from typing import Any, NamedTuple
 
 import ml_dtypes
@@ -31,11 +32,14 @@ class Kind(NamedTuple):
     weak: bool
 
 
+_WEAK_KINDS = {base: Kind((), dtype, True) for base, dtype in _WEAK.items()}
+
+
 def find_kind(thing: Any) -> Kind | None:
     if isinstance(thing, Tile):
-        return Kind(thing.shape, thing.dtype, thing.weak)
+        return Kind(thing.value.shape, thing.value.dtype, thing.weak)
     if type(thing) in _WEAK:
-        return Kind((), _WEAK[type(thing)], True)
+        return _WEAK_KINDS[type(thing)]
     if isinstance(thing, np.generic | np.ndarray):  # before float, which np.float64 derives from
         is_number = thing.ndim == 0 and any(thing.dtype == dtype.dtype for dtype in dtypes.ALL)
         return Kind((), as_dtype(thing.dtype), False) if is_number else None
@@ -57,6 +61,7 @@ def _promote_strong(a: DType, b: DType) -> DType:
     return a if a is b else as_dtype(np.add.resolve_dtypes((a.dtype, b.dtype, None))[-1])
 
 
+@functools.lru_cache(maxsize=1024)
 def promote(*kinds: Kind) -> DType:
     """A weak operand decides the dtype only where it is of a higher kind: bool, integer, float."""
     strong = [kind.dtype for kind in kinds if not kind.weak]
@@ -82,7 +87,7 @@ def fits(number: Any, dtype: DType) -> bool:
 def convert(thing: Any, dtype: DType) -> Value:
     """A tile or number as an IR value of this dtype."""
     if isinstance(thing, Tile):
-        if thing.dtype is dtype:
+        if thing.value.dtype is dtype:
             return thing.value
         value = builder().cast(thing.value, dtype)
         if thing.weak and thing.dtype.is_integer and dtype.is_integer:
@@ -96,6 +101,8 @@ def convert(thing: Any, dtype: DType) -> Value:
         if not dtype.is_float:
             return Constant(thing, dtype)
         thing = float(thing)
+    if type(thing) is float and dtype is dtypes.float32 and abs(thing) < 1e38:  # the usual case, made quick
+        return Constant(c_float(thing).value, dtype)
     return Constant(cast(thing, dtype).item(), dtype)
 
 

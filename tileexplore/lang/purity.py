@@ -46,7 +46,12 @@ def _package(module: str) -> str:
 
 def is_library(thing: Any) -> bool:
     """Whether a module, function or class belongs to code that never changes and is never inlined."""
-    package, _, rest = module_of(thing).partition(".")
+    return _is_library_module(module_of(thing))
+
+
+@functools.cache
+def _is_library_module(module: str) -> bool:
+    package, _, rest = module.partition(".")
     if package == "tileexplore":
         return not rest.startswith(("kernels", "distributed.kernels"))
     if package not in _LIBRARIES:
@@ -68,7 +73,11 @@ def is_random(thing: Any) -> bool:
 
 def is_pure(thing: Any) -> bool:
     """Of a library's module, function or class."""
-    module, name = module_of(thing), getattr(thing, "__name__", "")
+    return _is_pure_name(module_of(thing), getattr(thing, "__name__", ""))
+
+
+@functools.cache
+def _is_pure_name(module: str, name: str) -> bool:
     package = _package(module)
     if package not in _PURE and package.lstrip("_") not in _PURE:
         return f"{module}.{name}" in _STATELESS

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -13,6 +14,7 @@ from tileexplore.lang import control
 from tileexplore.lang.arithmetic import apply
 from tileexplore.lang.control import DONE, RESULT, SKIP, STOP
 from tileexplore.lang.expressions import OPERATORS, Expressions, defined
+from tileexplore.lang.forecast import least_work
 from tileexplore.lang.joins import ANYTHING
 from tileexplore.lang.loops import Grid, Range
 from tileexplore.lang.printing import require
@@ -39,17 +41,22 @@ def _name_value(thing: Any, name: str) -> None:
         value.name = name
 
 
+@functools.lru_cache(maxsize=1024)
+def _with_return(function: ast.FunctionDef) -> list[ast.stmt]:
+    return [*function.body, ast.copy_location(ast.Return(), function.body[-1])]
+
+
 class Frame(Expressions):
     loops: tuple[str, ...] = ()  # the kinds of loop that the present statement is in, within this function
 
     def run(self, node: Any) -> Any:
         """Runs a function's body, and gives what it returns."""
-        self.locals.values.update({SKIP: False, STOP: False, DONE: False, RESULT: ANYTHING})
         for name, value in self.locals.values.items():
             _name_value(value, name)
+        self.locals.values.update({SKIP: False, STOP: False, DONE: False, RESULT: ANYTHING})
         if isinstance(node, ast.Lambda):
             return self.visit(node.body)
-        self.block([*node.body, ast.copy_location(ast.Return(), node.body[-1])])
+        self.block(_with_return(node))
         return defined(f"the result of {self.name}", self.locals.values[RESULT])
 
     def block(self, statements: Sequence[ast.stmt]) -> None:
@@ -77,7 +84,8 @@ class Frame(Expressions):
             case ast.Name():
                 if (scope := self.scope.owner(target.id)) is None:
                     raise CompileError(f"a kernel cannot assign to {target.id}, which belongs outside it")
-                _name_value(value, target.id)
+                if type(value) is not int:
+                    _name_value(value, target.id)
                 scope.values[target.id] = value
             case ast.Tuple() | ast.List():
                 self.unpack(target.elts, value)
@@ -124,14 +132,14 @@ class Frame(Expressions):
         def updated(old: Any) -> Any:
             operand, op = self.visit(node.value), type(node.op)
             self.at(node)
-            is_container = isinstance(old, list | dict | set)
+            is_container = isinstance(old, (list, dict, set))
             function = _IN_PLACE.get(op, OPERATORS[op]) if is_container else OPERATORS[op]
             return self.guards.apply(function, old, operand)
 
         if isinstance(node.target, ast.Subscript):
             owner, key = self.visit(node.target.value), self.visit(node.target.slice)
             self.at(node.target)
-            self.set_item(node, owner, key, updated(self.item(owner, key, ast.unparse(node.target))))
+            self.set_item(node, owner, key, updated(self.item(owner, key, node.target)))
         else:
             self.assign(node.target, updated(self.visit(node.target)))
 
@@ -245,9 +253,14 @@ class Frame(Expressions):
         elif isinstance(items, Range):
             control.for_loop(items.bounds, lambda i: self.iterate(node, "for", i), roots, self.assigned(node))
         else:
-            for item in self.unrolled(items):
-                self.iterate(node, "for", defined("an item", item))
+            self.unroll_for(node, self.unrolled(items))
         self.finish_loop(node)
+
+    def unroll_for(self, node: ast.For, items: Sequence[Any]) -> None:
+        for place, item in enumerate(items):
+            if place < 2:  # the first iteration may turn a number into a tile
+                self.builder.foresee(*least_work(self, node, items[place:]))
+            self.iterate(node, "for", defined("an item", item))
 
     def grid_loop(self, node: ast.For, grid: Grid) -> None:
         if self.inliner.is_in_grid:

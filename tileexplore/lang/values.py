@@ -190,17 +190,17 @@ def describe(thing: Any) -> str:
 
 def is_run_time(thing: Any) -> bool:
     """Whether it is, or holds, a run-time value."""
-    if isinstance(thing, tuple | list):
+    if isinstance(thing, (tuple, list)):
         return any(map(is_run_time, thing))
-    return is_run_time(list(thing.values())) if isinstance(thing, dict) else isinstance(thing, RunTime)
+    return isinstance(thing, RunTime) or (isinstance(thing, dict) and any(map(is_run_time, thing.values())))
 
 
 def as_tuple(thing: Any) -> tuple[Any, ...]:
-    return tuple(thing) if isinstance(thing, tuple | list) else (thing,)
+    return tuple(thing) if isinstance(thing, (tuple, list)) else (thing,)
 
 
 def is_int(thing: Any) -> bool:
-    return isinstance(thing, int | np.integer) and not isinstance(thing, bool)
+    return isinstance(thing, (int, np.integer)) and not isinstance(thing, bool)
 
 
 def as_shape(shape: Any) -> tuple[int, ...]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import operator
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from types import BuiltinMethodType
@@ -85,6 +86,9 @@ class Slot:
         self.container[self.key] = value
 
 
+_HOLDERS = (tuple, list, dict, set, Scope, HoldsScope, BuiltinMethodType)
+
+
 class Snapshot:
     """The contents of every scope, list and dict that can be reached from some roots."""
 
@@ -103,9 +107,11 @@ class Snapshot:
                 pending.append(thing.scope)
             elif isinstance(thing, BuiltinMethodType):  # such as a list's pop
                 pending.append(thing.__self__)
-            elif isinstance(thing, list | dict | set) and id(thing) not in self.copies:
+            elif isinstance(thing, (list, dict, set)) and id(thing) not in self.copies:
                 self.copies[id(thing)] = thing, thing.copy()
-                pending += thing.values() if isinstance(thing, dict) else thing
+                parts = thing.values() if isinstance(thing, dict) else thing
+                if holders := {kind for kind in set(map(type, parts)) if issubclass(kind, _HOLDERS)}:
+                    pending += [part for part in parts if type(part) in holders]
 
     def before(self, slot: Slot) -> Any:
         return Slot(slot.owner, slot.key, self.copies[slot.owner][1]).get()
@@ -120,17 +126,19 @@ class Snapshot:
 
     def changes(self) -> Iterator[tuple[Slot, Any]]:
         for owner, (now, old) in self.copies.items():
-            if isinstance(now, list):
+            if isinstance(now, list) and not _is_unchanged(now, old):
                 yield from ((Slot(owner, i, now), x) for i, x in enumerate(now) if x is not old[i])
             elif isinstance(now, dict):
                 yield from ((Slot(owner, k, now), x) for k, x in now.items() if x is not old.get(k, MISSING))
 
     def restore(self) -> None:
         for now, old in self.copies.values():
-            if list(map(id, _flat(now))) != list(map(id, _flat(old))):
+            if not _is_unchanged(now, old):
                 now.clear()
                 (now.extend if isinstance(now, list) else now.update)(old)
 
 
-def _flat(container: Any) -> list[Any]:
-    return [*container, *container.values()] if isinstance(container, dict) else list(container)
+def _is_unchanged(now: Any, old: Any) -> bool:
+    if len(now) != len(old) or not all(map(operator.is_, now, old)):
+        return False
+    return not isinstance(now, dict) or all(map(operator.is_, now.values(), old.values()))
