@@ -11,11 +11,12 @@ import pytest
 
 import tileexplore as te
 from benchmarks import scaling
+from tests.lang.running import graph
 from tileexplore import files
 from tileexplore.bench import cases
 from tileexplore.cuda import source
 from tileexplore.ir import host, types
-from tileexplore.lang import context
+from tileexplore.lang import context, statements
 from tileexplore.layout.text import tokens
 from tileexplore.views import view
 from tileexplore.views.explorer import controls
@@ -104,6 +105,46 @@ def test_unrolled_loops_within_each_other_are_stopped(monkeypatch, name, stateme
     monkeypatch.setattr(context, name, 1000)
     with pytest.raises(te.CompileError, match=r"1000 .*at most"):
         result(kernel(f"for a in [0] * 4096:\n for b in [0] * 4096:\n  for c in [0] * 4096: {statement}"))
+
+
+@pytest.mark.parametrize(
+    "body",
+    ["x = te.maximum(x * 0.5 + b, x)", "te.store(Y, b, x)", "x += a if b else 1", "n = a * b", "if b: pass"],
+)
+def test_a_loop_that_must_pass_a_limit_is_refused_unread(monkeypatch, body):
+    kinds, iterate = [], statements.Frame.iterate
+    monkeypatch.setattr(statements.Frame, "iterate", lambda *a: [kinds.append(a[2]), iterate(*a)])
+    with pytest.raises(te.CompileError, match="at most"):
+        result(kernel(f"for a in tuple(range(4096)):\n for b in tuple(range(4096)):\n  {body}"))
+    assert kinds == ["grid"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "x = te.maximum(x * 0.5 + a, x)",
+        "y = y * 2 + 1\n y = a",
+        "x = x + 1 if a < 2 else x",
+        "if a > 1: continue\n x = x + 1",
+        "if a == 2: y = 0\n y += 1",
+        "for y in (1, 2): x = x - y * 2",
+        "for b in tuple(range(20 - a)): x = x / 2",
+        "for b in [0] * 2:\n  z = y * y\n else: y = 1",
+        "t = t * 1 + 0",
+    ],
+)
+def test_the_forecast_never_exceeds_the_work(monkeypatch, body):
+    builders, forecasts = set(), []
+
+    def foresee(self, ops, steps):
+        builders.add(self)
+        forecasts.append((self.count + ops, self.steps + steps))
+
+    monkeypatch.setattr(context.GraphBuilder, "foresee", foresee)
+    lines = f"def kernel(X):\nx = y = te.load(X, 0, 4); t = te.arange(4)\nfor a in tuple(range(20)):\n {body}"
+    graph(lines.replace("\n", "\n "), np.ones(4))
+    (builder,) = builders
+    assert all(ops <= builder.count and steps <= builder.steps for ops, steps in forecasts)
 
 
 def test_a_vast_range_is_refused_before_python_lists_it():

@@ -166,6 +166,11 @@ def test_what_cannot_be_followed_is_refused_at_its_line(before, body):
     assert body in [*caught.value.loc.chain()][-1].text
 
 
+def test_an_iterator_given_twice_advances_for_both():
+    body = "items = iter([1, 2, 3, 4])\nfor j, (a, b) in enumerate(zip(items, items)): Y[j] = 10 * a + b"
+    assert result(graph(define("", body), 0, np.zeros(4))) == [12, 34, 0, 0]
+
+
 def test_a_list_inside_an_object_is_carried_by_a_loop():
     body = "c = types.SimpleNamespace(n=[0])\nfor j in range(4):\n c.n[0] += 2\n Y[j] = c.n[0]"
     assert result(graph(define("", body), 0, np.zeros(4))) == [2, 4, 6, 8]

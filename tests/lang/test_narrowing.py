@@ -92,6 +92,13 @@ def test_unsigned_dtypes_refuse_negatives():
     assert outcome(built, 2**63 - 1, np.uint64)[1] == 2**63 and outcome(built, -1, np.uint64) is None
 
 
+def test_a_negative_power_of_an_integer_is_refused():
+    built = build("Y[1] = 2**n", dtype=np.int64)
+    assert outcome(built, 5, np.int64)[1] == 32
+    with pytest.raises(te.ArgumentError, match="-1 is a negative power"):
+        interpret(built.module, [*np.ones((2, 2), np.int64), -1])
+
+
 def test_comparisons_are_exact_and_astype_wraps():
     assert outcome(build("Y[1] = (X[0] < n) + 2 * (X[0] == n)"), 257)[1] == 1
     assert outcome(build("Y[1] = n.astype(te.int8)"), 300)[1] == 44

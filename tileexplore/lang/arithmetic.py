@@ -104,6 +104,9 @@ def apply(name: str, *operands: Any) -> Any:
                 f"an integer to the power {operands[1]} is no integer; cast it to a float first"
             )
         dtype = dtypes.float64
+    if name == "pow" and dtype.is_integer and isinstance(power := operands[1], Tile) and power.weak:
+        natural = builder().cast(power.value, dtypes.uint64)
+        builder().narrowed[natural] = "is a negative power of an integer; cast the base to a float first"
     if dtype.kind not in info.kinds.split():
         if name in _ROUNDING or (name == "abs" and not weak):
             return operands[0]

@@ -11,7 +11,7 @@ from types import FrameType
 from tileexplore.errors import Location
 from tileexplore.lang.notebook import cell_of
 
-_NOT_THE_USERS = ("tileexplore", "numpy", "contextlib", "threading")
+_NOT_THE_USERS = ("tileexplore", "numpy", "torch", "contextlib", "threading")
 
 
 def call_site(innermost: FrameType | None = None) -> Location | None:

@@ -39,7 +39,8 @@ def _is_language(function: Any) -> bool:
 
 
 def _exhausted(lazy: Any, /, *args: Any, **kwargs: Any) -> list[Any]:
-    return unrolled(lazy(*args, **kwargs))
+    iterators = {id(arg): iter(arg) for arg in args if isinstance(arg, Generated)}  # as in zip(items, items)
+    return unrolled(lazy(*(iterators.get(id(arg), arg) for arg in args), **kwargs))
 
 
 @dataclass(eq=False)

@@ -38,7 +38,8 @@ class GraphBuilder(Builder):
         self.steps = 0  # statements and expressions read so far
         self.depth = 0
         self.is_closed = False  # while a helper is tried as plain Python
-        self.narrowed: set[Value] = set()  # run-time Python integers, cast to a dtype that they must fit
+        # Casts of run-time Python integers that must keep their value, and what to say if one does not.
+        self.narrowed: dict[Value, str] = {}
         self.mesh: MeshState | None = None
         self.disjoint: list[tuple[Any, Any, list[Any]]] = []  # from te.assert_disjoint
 

@@ -9,10 +9,12 @@ import ast
 import builtins
 import functools
 from collections.abc import Iterable, Sequence
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from tileexplore.lang import arithmetic, memory
 from tileexplore.lang.context import MAX_UNROLL
+from tileexplore.lang.purity import is_inert
 from tileexplore.lang.values import Tile
 from tileexplore.lang.variables import MISSING, assigned_names
 
@@ -122,7 +124,7 @@ class _Forecast:
         return ops + (makes_op or is_floats), steps + 1, is_floats
 
     def fixed(self, node: ast.expr) -> Any:
-        """The value of a literal, of a name that the loop leaves alone, or of a module's attribute."""
+        """The value of a literal, of a name that the loop leaves alone, or of an attribute of `te`."""
         match node:
             case ast.Constant():
                 return node.value
@@ -131,8 +133,10 @@ class _Forecast:
                     return scope.values.get(node.id, MISSING)
                 value = self.frame.guards.name(self.frame.source.function, node.id)
                 return getattr(builtins, node.id, MISSING) if value is MISSING else value
-            case ast.Attribute() if type(module := self.fixed(node.value)) is type(ast):
-                return vars(module).get(node.attr, MISSING)
+            case ast.Attribute() if isinstance(module := self.fixed(node.value), ModuleType) and is_inert(
+                module
+            ):
+                return getattr(module, node.attr, MISSING)
         return MISSING
 
     def length(self, node: ast.expr) -> int:

@@ -10,7 +10,7 @@ What depends on a tensor's contents has only its interval to go by.
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from tileexplore.errors import CompileError
@@ -22,17 +22,15 @@ from tileexplore.lang.intervals import End, Intervals
 from tileexplore.lang.promotion import limits
 from tileexplore.lang.pruning import controls, device_values, value_flows, without_dead_results
 
-_ADVICE = "widen the tile, or let the number wrap with astype"
 
-
-def with_range_checks(ops: Sequence[Op], narrowed: Collection[Value]) -> tuple[Op, ...]:
-    """`narrowed` are the results of the casts to check."""
+def with_range_checks(ops: Sequence[Op], narrowed: Mapping[Value, str]) -> tuple[Op, ...]:
+    """`narrowed` are the results of the casts to check, each with the end of its message."""
     casts = [op for op in walk(ops) if op.name == "arith.cast" and op.result in narrowed] if narrowed else []
     if not casts:
         return tuple(ops)
     # After the user's own opening assertions, which say more.
     first = next((place for place, op in enumerate(ops) if not all(map(_suits_host, op.walk()))), len(ops))
-    return *ops[:first], *_Checker(ops, casts).checks(), *ops[first:]
+    return *ops[:first], *_Checker(ops, casts, narrowed).checks(), *ops[first:]
 
 
 def _suits_host(op: Op) -> bool:
@@ -62,7 +60,8 @@ def _needed(ops: Sequence[Op], casts: Sequence[Op]) -> set[Value]:
 
 
 class _Checker:
-    def __init__(self, ops: Sequence[Op], casts: Sequence[Op]) -> None:
+    def __init__(self, ops: Sequence[Op], casts: Sequence[Op], messages: Mapping[Value, str]) -> None:
+        self.messages = messages
         self.ops, self.on_device, needed = ops, device_values(ops), _needed(ops, casts)
         self.on_host = needed - self.on_device
         self.intervals = Intervals(needed, free_values(ops))
@@ -104,7 +103,7 @@ class _Checker:
         if not is_bounded and dtype.itemsize < 4:
             raise CompileError(
                 f"this integer depends on a tensor's contents, and may not fit {dtype}; bound it with min "
-                f"and max, {_ADVICE}",
+                "and max, widen the tile, or wrap the number with astype",
                 cast.loc,
             )
         return _fits(self.intervals, cast, low, high)
@@ -130,15 +129,12 @@ class _Checker:
         return build.ops
 
     def require(self, build: Builder, cast: Op) -> None:
-        (value,), dtype = cast.args, cast.result.dtype
-        holds = "{}, which holds {} to {}; {}".format(dtype, *limits(dtype), _ADVICE)
+        (value,), ending = cast.args, f" {self.messages[cast.result]}"
         if value not in self.on_device:
-            build.effect(
-                "tile.assert", _fits(build, cast, value, value), value, parts=("", f" does not fit {holds}")
-            )
+            build.effect("tile.assert", _fits(build, cast, value, value), value, parts=("", ending))
             return
         ends = [end for end in self.intervals[value] if end is not None]
-        parts = ("an integer that may reach ", *[" and "] * (len(ends) - 1), f" does not fit {holds}")
+        parts = ("an integer that may reach ", *[" and "] * (len(ends) - 1), ending)
         build.effect("tile.assert", self.surely_fits[cast], *ends, parts=parts)
 
 

@@ -84,6 +84,10 @@ def fits(number: Any, dtype: DType) -> bool:
     return bool(low <= number <= high)
 
 
+def _misfit(dtype: DType) -> str:
+    return "does not fit {}, which holds {} to {}".format(dtype, *limits(dtype))
+
+
 def convert(thing: Any, dtype: DType) -> Value:
     """A tile or number as an IR value of this dtype."""
     if isinstance(thing, Tile):
@@ -91,13 +95,11 @@ def convert(thing: Any, dtype: DType) -> Value:
             return thing.value
         value = builder().cast(thing.value, dtype)
         if thing.weak and thing.dtype.is_integer and dtype.is_integer:
-            builder().narrowed.add(value)
+            builder().narrowed[value] = f"{_misfit(dtype)}; widen the tile, or wrap the number with astype"
         return value
     if kind_of(thing).weak and isinstance(thing, int):
         if dtype.is_integer and not fits(thing, dtype):
-            raise CompileError(
-                "{} does not fit {}, which holds {} to {}".format(thing, dtype, *limits(dtype))
-            )
+            raise CompileError(f"{thing} {_misfit(dtype)}")
         if not dtype.is_float:
             return Constant(thing, dtype)
         thing = float(thing)
