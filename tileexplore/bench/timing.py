@@ -128,4 +128,4 @@ def time_interleaved(
 
 
 def _elapsed(start: Any, stop: Any) -> float:
-    return max(round(driver.call("cuEventElapsedTime", start, stop) / 1000, 9), 1e-9)
+    return max(round(driver.elapsed_milliseconds(start, stop) / 1000, 9), 1e-9)
