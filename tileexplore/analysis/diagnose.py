@@ -59,13 +59,16 @@ class Analysis(Subject):
 
     @cached_property
     def diagnostics(self) -> list[Diagnostic]:
-        """Worst first, then by line. Their `candidates` are not yet verified, so their `fixes` are empty."""
+        """Worst first, then by line. Their `candidates` are not yet verified, so their `fixes` are empty.
+
+        The kernel's own refusal leads, since it often explains the rest.
+        """
         found = [diagnostic for check in CHECKS for diagnostic in check(self)]
-        return sorted(found, key=lambda each: (SEVERITIES.index(each.severity), each.line or 0))
+        found.sort(key=lambda each: (SEVERITIES.index(each.severity), each.line or 0))
+        return [*assert_diagnostics(self), *found]
 
 
 CHECKS: tuple[Callable[[Analysis], Iterable[Diagnostic]], ...] = (
-    assert_diagnostics,
     limit_diagnostics,
     lambda analysis: conflict_diagnostics(analysis, analysis.banks),
     lambda analysis: coalescing_diagnostics(analysis, analysis.sectors),

@@ -113,7 +113,7 @@ def defined(name: str, value: Any) -> Any:
 
 
 @functools.cache
-def _visitor(reader: type, node: type) -> Callable[[Any, Any], Any]:
+def _visitor(reader: Any, node: Any) -> Callable[[Any, Any], Any]:
     if (method := getattr(reader, f"visit_{node.__name__}", None)) is None:
         spelling = _SPELLINGS.get(node.__name__, node.__name__.lower())
         raise CompileError(f"`{spelling}` is not supported in a kernel")
@@ -149,7 +149,8 @@ class Expressions:
         try:
             if builder.steps > context.MAX_STEPS:
                 builder.foresee(0, 0)
-            return _visitor(type(self), type(node))(self, node)
+            kinds: tuple[Any, Any] = type(self), type(node)
+            return _visitor(*kinds)(self, node)
         except TileError as error:
             if error.loc is not None:
                 raise
@@ -257,8 +258,10 @@ class Expressions:
     def items(self, nodes: Sequence[ast.expr]) -> list[Any]:
         found = []
         for node in nodes:
-            is_starred = isinstance(node, ast.Starred)
-            found += self.unrolled(self.visit(node.value)) if is_starred else [self.visit(node)]
+            if isinstance(node, ast.Starred):
+                found += self.unrolled(self.visit(node.value))
+            else:
+                found.append(self.visit(node))
         return found
 
     def visit_Tuple(self, node: ast.Tuple) -> tuple[Any, ...]:

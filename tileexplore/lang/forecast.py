@@ -104,7 +104,7 @@ class _Forecast:
             case ast.IfExp():
                 arms = self.expression(node.body, floats), self.expression(node.orelse, floats)
                 ops, steps, is_floats = map(min, zip(*arms, strict=True))
-                return ops, steps + 2, is_floats
+                return ops, steps + 2, bool(is_floats)
             case ast.BinOp():
                 parts = node.left, node.right
                 # Whatever stands on the left decides what the operator does, unless it is a number.

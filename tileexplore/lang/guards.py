@@ -68,7 +68,7 @@ class _Call(NamedTuple):
     roots: list[Any]  # the function and its arguments
     whole: Reach
     reads: Reach  # without what it only writes to
-    count: int  # of ops before it
+    ops_before: int
     is_used: bool = True
     is_familiar: bool = False  # its places are watched already
     again: Any = None  # the rest are for a replay
@@ -265,7 +265,7 @@ class Guards:
         self._check_depth(local)
         if changes:
             self._familiar.clear()
-        is_repeatable = not local and self.builder.count == call.count
+        is_repeatable = not local and self.builder.count == call.ops_before
         is_used = call.is_used or not is_repeatable
         if reads.opening and not is_same(frozen(purity.random_states()), call.draws):
             raise CompileError(f"this draws random numbers, but the kernel is compiled once; {_PASS_IT}")

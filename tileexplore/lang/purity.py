@@ -90,7 +90,7 @@ def is_reflective(thing: Any) -> bool:
 
 def random_states() -> list[Any]:
     """Of the process's own generators, which any library may draw from."""
-    states = []
+    states: list[Any] = []
     if random := sys.modules.get("random"):
         states.append(getattr(random, "getstate", tuple)())
     if numpy := sys.modules.get("numpy.random"):

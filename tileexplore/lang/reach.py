@@ -65,8 +65,9 @@ def _names(code: CodeType) -> _Names:
     def start(step: Any) -> Any:
         return step.positions.lineno, step.positions.col_offset
 
-    targets = {start(s) for s in steps if s.opname.startswith("STORE") and s.positions.col_offset is not None}
-    read, written = set(), set()
+    targets = {start(s) for s in steps if s.opname.startswith("STORE") and start(s)[1] is not None}
+    read: set[str] = set()
+    written: set[str] = set()
     for step, after in pairwise(steps):
         if step.opcode in dis.hasname or step.opname.endswith("DEREF"):
             is_written = start(step) in targets or (after.opcode in dis.hasname and after.argval in _WRITERS)

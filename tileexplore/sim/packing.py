@@ -33,7 +33,8 @@ class Packing:
         self.size = len(self.chunks) * CHUNK
 
     def _offsets(self, array: Array) -> Array:
-        steps = zip(np.indices(distinct(array).shape, sparse=True), array.strides, strict=True)
+        indices: Sequence[Array] = np.indices(distinct(array).shape, sparse=True)
+        steps = zip(indices, array.strides, strict=True)
         return np.asarray(sum((index * stride for index, stride in steps), array.ctypes.data - self.origin))
 
     def packed(self, offsets: Array) -> Array:
