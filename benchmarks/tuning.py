@@ -71,10 +71,11 @@ def case_for(name, shape, space, check=True):
     return make_case(entry.kernel, caller(entry.kernel, entry.specs(shape), {}, space), space, check)
 
 
-def record(path=recorded.PATH, keep=0):
-    """The first `keep` problems stay as they were recorded."""
-    problems = recorded.document()["problems"][: int(keep)]
-    for name, shape, use, space in PROBLEMS[int(keep) :]:
+def record(path=recorded.PATH, *places):
+    """With `places`, only those of PROBLEMS are timed, and the rest stay as they were recorded."""
+    problems = dict(enumerate(recorded.document()["problems"])) if places else {}
+    for place in map(int, places or range(len(PROBLEMS))):
+        name, shape, use, space = PROBLEMS[place]
         began, case = time.perf_counter(), case_for(name, shape, space)
         sweep = Sweep([case], Method(baselines={LIBRARY[name].baseline_name: LibraryBaseline(name)}))
         results, (run,) = sweep.run(), sweep.runs
@@ -86,7 +87,13 @@ def record(path=recorded.PATH, keep=0):
         baselines = {
             point.baseline: _micro(point) for point in results.points if point.baseline and point.measured
         }
-        problems.append({"kernel": name, "shape": shape, "use": use, "baselines_us": baselines, "rows": rows})
+        problems[place] = {
+            "kernel": name,
+            "shape": shape,
+            "use": use,
+            "baselines_us": baselines,
+            "rows": rows,
+        }
         lines = str(results).splitlines()
         print(
             f"{time.perf_counter() - began:.1f} s",
@@ -97,9 +104,8 @@ def record(path=recorded.PATH, keep=0):
             flush=True,
         )
         about = {"device": results.device, "created": results.created, "versions": results.versions}
-        text = json.dumps(
-            {"version": 1, **about, "method": METHOD, "ceilings": results.ceilings, "problems": problems}
-        )
+        about |= {"method": METHOD, "ceilings": results.ceilings}
+        text = json.dumps({"version": 1, **about, "problems": list(problems.values())})
         Path(path).write_text(text.replace('], ["', '],\n["').replace('{"kernel"', '\n{"kernel"') + "\n")
 
 

@@ -28,6 +28,9 @@ assert "numpy" not in sys.modules, "importing the package must load nothing slow
 from pathlib import Path
 import numpy as np
 from tileexplore import cli, course
+from tileexplore.cuda import toolkit
+
+toolkit.load_nvrtc = toolkit.find_program = lambda *_: None
 
 a, b, c = np.ones((3, 64, 64), np.float16)
 te.kernels.gemm(a, b, c)

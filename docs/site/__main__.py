@@ -22,6 +22,7 @@ ROOT = HERE.parents[1]
 def stage(source: Path) -> None:
     shutil.copytree(ROOT / "docs", source / "docs", ignore=shutil.ignore_patterns("site"))
     shutil.copy(ROOT / "README.md", source / "index.md")
+    shutil.copy(ROOT / "CHANGELOG.md", source)
     course.write(ROOT / "notebooks", source / "notebooks")
     api.fill(source / "docs" / "api")
     ir.write(source / "docs" / "ir")

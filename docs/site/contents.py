@@ -11,7 +11,7 @@ SECTIONS = {
     "Write and run": "language running library torch distributed distributed-*",
     "Understand": "explorer diagnostics registers barriers simulator layouts layout-views",
     "Tune": "scheduling clusters fusion benchmarking performance",
-    "Reference": "api ir limits architecture extending",
+    "Reference": "api ir limits ../CHANGELOG architecture extending",
 }
 
 

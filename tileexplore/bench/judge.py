@@ -170,7 +170,9 @@ class Judge:
             if race := self._race(graph, trial):
                 return {"status": "wrong", "note": trial.explain(race)}
         if not self._trials:
-            return unchecked("no configuration could serve as the reference: pass one")
+            failed = self.session.failed_standard
+            why = f". With {failed[0]}: {failure(failed[1])['note']}" if failed else ""
+            return unchecked(f"no configuration could serve as the reference: pass one{why}")
         if not made and not self.runs_of(compiled):
             return {}
         # Other options of a Graph IR that has passed need only one trial that could show them wrong.

@@ -77,6 +77,7 @@ class Session:
     def __init__(self, worker: Worker, case: Case, method: Method, stop: threading.Event) -> None:
         self.worker, self.case, self.method, self.stop = worker, case, method, stop
         self.baselines: list[str] = []  # those that run
+        self.failed_standard: tuple[str, WorkerError] | None = None  # the first, by its label
         self._steps: list[tuple[Any, ...]] = []  # that set the rig up, to repeat after a restart
 
     def ask(self, method: Callable[..., Any], *args: Any, limit: float | None = None) -> Any:
@@ -122,7 +123,8 @@ class Session:
                 step = (Rig.expect_from, made, standard.graph, trial)
                 try:
                     is_whole = self.ask(*step, limit=standard.limit)
-                except WorkerError:
+                except WorkerError as error:
+                    self.failed_standard = self.failed_standard or (standard.label, error)
                     continue
                 if is_whole or not chosen:
                     self._steps[count:] = [step]

@@ -29,5 +29,5 @@ inline double rsqrt(double a) { return 1 / sqrt(a); }
 
 namespace te {
 inline float div(float a, float b) { return a / b; }
-inline float exp2(float a) { return exp2f(a); }
+inline float exp2(float a) { return a < -126 ? 0 : exp2f(a); }  // ex2.approx.ftz
 }  // namespace te
