@@ -16,6 +16,7 @@ from tests.analysis.registers_held_out import HELD_OUT
 from tileexplore.analysis.registers.model import FIRM, WANTED, Demand, allocation
 from tileexplore.analysis.registers.report import register_report
 from tileexplore.cuda.nvrtc import version
+from tileexplore.hardware.targets import DEFAULT_TARGET
 
 
 class Result(NamedTuple):
@@ -67,7 +68,7 @@ def fit(results, rounds=6000):
     free = [r for r in results if r.registers and not r.report.trades]
 
     def count(result, weights):
-        return allocation(result.report.demands, result.threads, *weights)
+        return allocation(result.report.demands, DEFAULT_TARGET, result.threads, *weights)
 
     def loss(weights):
         errors = np.minimum(np.abs(np.log([count(r, weights) / r.registers for r in free])), 0.4)

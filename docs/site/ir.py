@@ -52,12 +52,19 @@ def write(folder: Path) -> None:
 
 
 def _is_group(name: str, value: object) -> bool:
-    return name.endswith("_OPS") and isinstance(value, list)
+    return name.endswith("_OPS") and name != "_OPS" and isinstance(value, list)
 
 
 def _table(infos: list[OpInfo]) -> str:
     return "\n".join(
-        ["```{rst-class} ops", "```", "", "| Op | Form and meaning |", "|---|---|", *map(_row, infos)]
+        [
+            "```{rst-class} ops",
+            "```",
+            "",
+            "| Op | Form and meaning |",
+            "|---|---|",
+            *(_row(ops.OPS[i.name]) for i in infos),
+        ]
     )
 
 
@@ -70,10 +77,10 @@ def _row(info: OpInfo) -> str:
 
 
 def _facts(info: OpInfo) -> Iterator[str]:
-    operands = [operand.partition(":")[0] for operand in info.args.split()]
-    for verb, position in (("reads", info.reads), ("writes", info.writes)):
-        if position is not None:
-            yield f"{verb} {operands[position]}"
+    yield f"in {'/'.join(info.stages.split())}"
+    for verb, what in (("needs", info.needs), ("reads", info.reads), ("writes", info.writes)):
+        if what:
+            yield f"{verb} {what}"
     if info.ordered:
         yield "ordered"
     if info.regions != 0:

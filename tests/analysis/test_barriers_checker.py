@@ -44,8 +44,8 @@ def without(op, victim, renamed):
 
 def simulated_fault(compiled, module, arguments):
     context = Context(compiled.options, compiled.target)
-    for stage, _, run in PASSES:
-        module = run(module, context) if stage == "thread" else module
+    for each in PASSES:
+        module = each(module, context) if each.stage == "thread" else module
     try:
         simulate(module, [array.copy() for array in arguments], resident_blocks=1)
     except Fault as fault:

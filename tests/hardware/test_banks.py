@@ -6,6 +6,7 @@ import pytest
 
 from tileexplore.errors import ArgumentError
 from tileexplore.hardware import banks, wavefronts
+from tileexplore.hardware.nvidia.banks import H100_BANKS
 
 CASES = json.loads((Path(__file__).parents[1] / "data/h100_wavefronts.json").read_text())["cases"]
 
@@ -16,7 +17,7 @@ def test_every_count_measured_on_the_h100(op):
     measured = [case["wavefronts"] for case in cases]
     assert [wavefronts(op, case["addresses"]) for case in cases] == measured
     rows = np.array([[banks.INACTIVE if a is None else a for a in case["addresses"]] for case in cases])
-    assert banks.phase_costs(op, rows).sum(axis=1).tolist() == measured
+    assert H100_BANKS.phase_costs(op, rows).sum(axis=1).tolist() == measured
 
 
 def test_no_active_lane_costs_nothing():

@@ -6,6 +6,7 @@ import pytest
 from tileexplore.errors import ArgumentError
 from tileexplore.hardware import blocks_per_sm
 from tileexplore.hardware.occupancy import register_limit
+from tileexplore.hardware.targets import TARGETS
 
 CASES = json.loads((Path(__file__).parents[1] / "data/h100_occupancy.json").read_text())["cases"]
 
@@ -19,7 +20,7 @@ def test_every_count_that_the_h100s_driver_gave():
 
 @pytest.mark.parametrize("threads", range(32, 1025, 32))
 def test_register_limit_is_the_last_count_that_fits(threads):
-    limit = register_limit(threads)
+    limit = register_limit(TARGETS["sm_90"], threads)
     assert blocks_per_sm("sm_90", limit, threads, 0) >= 1
     assert blocks_per_sm("sm_90", limit + 1, threads, 0) == 0
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+import tileexplore as te
 from tileexplore.errors import CompileError
 from tileexplore.ir.core import Op, Region
 from tileexplore.ir.parser import parse
@@ -9,6 +10,11 @@ from tileexplore.ir.verifier import verify
 
 INT, WIDE, TALL = "tile.scalar<i64>", "tile.tensor<2x4, f32, space=reg>", "tile.tensor<4x2, f32, space=reg>"
 GLOBAL = "tile.tensor<?x?, f32, space=global>"
+
+
+@pytest.fixture(scope="module")
+def gemm():
+    return te.kernels.gemm.compile(*[te.spec((256, 256), te.float16)] * 3, target="sm_90")
 
 
 def function(body):
@@ -48,6 +54,30 @@ def function(body):
 def test_refusal(body, message):
     with pytest.raises(CompileError, match=message):
         verify(function(body))
+
+
+@pytest.mark.parametrize(
+    ("made", "claimed", "message"),
+    [
+        ("graph", "schedule", "tile.grid: it is not legal in Schedule IR, only in graph"),
+        ("schedule", "tile", "sched.tile: it is not legal in Tile IR"),
+        ("tile", "graph", "not legal in Graph IR"),
+        ("tile", "thread", "tile.func: it is not legal in Thread IR"),
+        ("thread", "tile", "thread.func: it is not legal in Tile IR"),
+    ],
+)
+def test_an_op_is_legal_only_at_its_stages(gemm, made, claimed, message):
+    verify(gemm.module(made), made, "sm_90")
+    with pytest.raises(CompileError, match=message):
+        verify(gemm.module(made), claimed)
+
+
+@pytest.mark.parametrize("stage", ["schedule", "tile", "thread"])
+@pytest.mark.parametrize("target", ["sm_80", "sm_100"])
+def test_an_op_is_legal_only_on_a_target_that_has_its_feature(gemm, stage, target):
+    with pytest.raises(CompileError, match=f"it needs tma, which {target} does not have") as caught:
+        verify(gemm.module(stage), stage, target)
+    assert caught.value.loc
 
 
 def test_each_value_is_defined_once_and_before_its_uses():

@@ -5,7 +5,7 @@ import pytest
 
 from tests.layout.test_reference_vectors import CASES, distribution
 from tileexplore import layout as L
-from tileexplore.layout import fragments
+from tileexplore.hardware.nvidia import fragments
 
 atoms_nv = pytest.importorskip("tensor_layouts.atoms_nv")
 size = pytest.importorskip("tensor_layouts").size

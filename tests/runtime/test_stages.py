@@ -48,7 +48,7 @@ def break_pass(monkeypatch, name, change):
     def broken(run):
         return lambda module, context: rewritten(run(module, context), change)
 
-    passes = [(stage, each, broken(run) if each == name else run) for stage, each, run in pipeline.PASSES]
+    passes = [each._replace(run=broken(each.run)) if each.name == name else each for each in pipeline.PASSES]
     monkeypatch.setattr(pipeline, "PASSES", tuple(passes))
 
 
@@ -68,7 +68,7 @@ def test_a_correct_kernel_passes_every_stage_and_its_arguments_stay():
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int32])
 @pytest.mark.parametrize(
-    ("broken", "named"), [("simplify", "simplify"), ("schedule", "schedule"), ("layouts", "simulator")]
+    ("broken", "named"), [("simplify", "simplify"), ("schedule", "schedule"), ("infer-layouts", "simulator")]
 )
 def test_it_names_the_first_stage_that_changes_the_answer(monkeypatch, broken, named, dtype):
     break_pass(monkeypatch, broken, swap_operands)
@@ -81,10 +81,10 @@ def test_an_error_of_a_part_in_ten_thousand_is_not_rounding(monkeypatch):
     three, nearly = Constant(3, te.float32), Constant(3.0003, te.float32)
     break_pass(
         monkeypatch,
-        "isolate",
+        "isolate-grids",
         lambda op: replace(op, args=tuple(nearly if a == three else a for a in op.args)),
     )
-    assert check(difference, *vectors()).failure.name == "isolate"
+    assert check(difference, *vectors()).failure.name == "isolate-grids"
 
 
 def test_a_sum_that_cancels_is_rounding():
@@ -107,7 +107,9 @@ def test_a_gemm_of_torch_tensors_passes(target):
 
 def test_a_lost_barrier_is_the_simulators_race(monkeypatch):
     break_pass(
-        monkeypatch, "barriers", lambda op: replace(op, name="tile.wait") if op.name == "tile.barrier" else op
+        monkeypatch,
+        "insert-barriers",
+        lambda op: replace(op, name="tile.wait") if op.name == "tile.barrier" else op,
     )
     result = check(row_sums, normal(2, 4096), np.zeros(2, np.float32))
     assert result.failure.name == "simulator" and result.fault.kind in ("race", "uninitialized")

@@ -5,7 +5,7 @@ import tileexplore as te
 from tests.views import samples
 from tests.views.test_expressions import as_python
 from tileexplore import layout as tl
-from tileexplore.layout import fragments
+from tileexplore.hardware.nvidia import fragments
 from tileexplore.views.distribution import holders
 from tileexplore.views.tables import decode
 

@@ -16,16 +16,8 @@ from tileexplore.analysis.lanes import KINDS, coordinates, inside, instruction_o
 from tileexplore.analysis.subject import Subject
 from tileexplore.analysis.visits import representative_origins
 from tileexplore.errors import Location
-from tileexplore.hardware.banks import (
-    BANKS,
-    INACTIVE,
-    INSTRUCTIONS,
-    WAVEFRONT_BYTES,
-    WORD_BYTES,
-    phase_costs,
-    phase_widths,
-)
-from tileexplore.hardware.targets import WARP_SIZE
+from tileexplore.hardware.banks import INACTIVE, INSTRUCTIONS, BankRule
+from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op
 from tileexplore.layout.digits import OFFSET
 from tileexplore.passes.memory import WINDOW_OPS
@@ -96,6 +88,7 @@ class BankReport:
     instructions: int
     ops: tuple[Op, ...] = field(repr=False)  # the worst first
     pattern: Pattern = field(repr=False)  # the worst execution
+    rule: BankRule = field(repr=False)
 
     @property
     def lane_bytes(self) -> int:
@@ -113,47 +106,48 @@ class BankReport:
 
     def at(self, warp: int, step: int) -> BankInstruction:
         """Any instruction of the worst execution."""
-        row = self.pattern.addresses[warp, step]
-        width = int(phase_widths(bank_instruction(self.instruction), row[None])[0])
+        row, rule, op = self.pattern.addresses[warp, step], self.rule, bank_instruction(self.instruction)
+        served = rule.lane_phases(op, row[None])[0].tolist()
         active = [(lane, address) for lane, address in enumerate(row.tolist()) if address != INACTIVE]
         queues: dict[tuple[int, int], dict[int, int]] = defaultdict(dict)
         for lane, address in active:
-            queue = queues[lane // width, address // WORD_BYTES % BANKS]
-            queue.setdefault(address // WORD_BYTES, len(queue))
+            queue = queues[served[lane], address // rule.word % rule.count]
+            queue.setdefault(address // rule.word, len(queue))
         lanes = []
         for lane, address in active:
-            word, phase = address // WORD_BYTES, lane // width
-            queue = queues[phase, word % BANKS]
-            banks = tuple((word + i) % BANKS for i in range(-(-self.lane_bytes // WORD_BYTES)))
+            word, phase = address // rule.word, served[lane]
+            queue = queues[phase, word % rule.count]
+            banks = tuple((word + i) % rule.count for i in range(-(-self.lane_bytes // rule.word)))
             cell = tuple(int(index[warp, step, lane]) for index in self.pattern.cells)
             lanes.append(BankLane(lane, address, cell, banks, phase, queue[word], len(queue) > 1))
-        count = -(-INSTRUCTIONS[bank_instruction(self.instruction)].lanes // width)
+        count = max(served[: INSTRUCTIONS[op].lanes]) + 1
         phases = tuple(self.pattern.costs[warp, step, :count].tolist())
         return BankInstruction(warp, step, tuple(lanes), phases)
 
 
-def _costs(instruction: str, rows: Any) -> Any:
+def _costs(rule: BankRule, instruction: str, rows: Any) -> Any:
     """Most instructions repeat another's pattern some whole words away, and are costed once."""
-    last_word = rows.max(axis=1, keepdims=True) // WORD_BYTES * WORD_BYTES
-    shifted = np.where(rows == INACTIVE, WORD_BYTES, rows - last_word)
+    last_word = rows.max(axis=1, keepdims=True) // rule.word * rule.word
+    shifted = np.where(rows == INACTIVE, rule.word, rows - last_word)
     firsts: dict[bytes, int] = {}
     alike = [firsts.setdefault(row.tobytes(), position) for position, row in enumerate(shifted)]
     distinct = list(firsts.values())
-    return phase_costs(instruction, rows[distinct])[np.searchsorted(distinct, alike)]
+    return rule.phase_costs(instruction, rows[distinct])[np.searchsorted(distinct, alike)]
 
 
-def shared_pattern(op: Op, warps: int, origin: Sequence[int], address: int) -> Pattern:
+def shared_pattern(op: Op, warps: int, target: Target, origin: Sequence[int], address: int) -> Pattern:
     """`address` is the buffer's. A cp.async writes its whole buffer, wherever its source is."""
-    buffer, lanes = op.args[0], window_lanes(op, warps)
+    buffer, lanes = op.args[0], window_lanes(op, warps, target.lanes)
     rank, instruction = len(buffer.shape), bank_instruction(instruction_of(op))
     origin, axes = ([0] * rank, range(rank)) if op.name == "tile.cp_async" else (origin, op.attrs["axes"])
     cells = coordinates(lanes, origin, axes)
-    active = (
-        lanes.active & inside(cells, buffer.shape) & (np.arange(WARP_SIZE) < INSTRUCTIONS[instruction].lanes)
-    )
+    gives_address = np.arange(target.lanes) < (INSTRUCTIONS[instruction].lanes or target.lanes)
+    active = lanes.active & inside(cells, buffer.shape) & gives_address
     offsets = buffer.layout.apply(dict(enumerate(cells)), OFFSET)
     addresses = np.where(active, address + offsets * buffer.dtype.itemsize, INACTIVE)
-    costs = _costs(instruction, addresses.reshape(-1, WARP_SIZE)).reshape(*active.shape[:2], -1)
+    costs = _costs(target.banks, instruction, addresses.reshape(-1, target.lanes)).reshape(
+        *active.shape[:2], -1
+    )
     return Pattern(addresses, cells, costs, int(costs.sum()), int(np.count_nonzero(costs)))
 
 
@@ -167,6 +161,7 @@ def bank_reports(subject: Subject) -> list[BankReport]:
 
 
 def _report(subject: Subject, function: Op, ops: list[Op]) -> BankReport:
+    target, warps = subject.target, function.attrs["warps"]
     patterns: dict[tuple[Op, tuple[int, ...], int], Pattern] = {}
     counts: dict[object, float] = defaultdict(float)
     for op in ops:
@@ -174,9 +169,9 @@ def _report(subject: Subject, function: Op, ops: list[Op]) -> BankReport:
             is_copy = op.name == "tile.cp_async"
             origins = [()] if is_copy else representative_origins(op, visit.origin, subject.ranges)
             for origin in origins:
-                key = (op, origin, visit.address % WAVEFRONT_BYTES)
+                key = (op, origin, visit.address % target.banks.row_bytes)
                 if key not in patterns:
-                    patterns[key] = shared_pattern(op, function.attrs["warps"], origin, visit.address)
+                    patterns[key] = shared_pattern(op, warps, target, origin, visit.address)
                 counts[key] += count / len(origins)
     totals = sum(
         np.array([found.wavefronts, found.ideal, np.count_nonzero(found.costs.any(axis=2))]) * counts[key]
@@ -199,4 +194,5 @@ def _report(subject: Subject, function: Op, ops: list[Op]) -> BankReport:
         instructions=instructions,
         ops=(op, *(other for other in ops if other is not op)),
         pattern=worst,
+        rule=target.banks,
     )

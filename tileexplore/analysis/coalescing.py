@@ -13,7 +13,6 @@ from tileexplore.analysis.subject import Subject
 from tileexplore.analysis.visits import COPY_OPS
 from tileexplore.analysis.words import once_a_line
 from tileexplore.diagnostics import Diagnostic
-from tileexplore.hardware.targets import WARP_SIZE
 from tileexplore.passes.memory import VECTOR_BYTES, WINDOW_OPS, vector_limits, window_of
 from tileexplore.passes.ranges import power_of_two_in
 
@@ -86,7 +85,7 @@ def _narrowed_accesses(subject: Subject) -> Iterator[Diagnostic]:
         why, limit = min(vector_limits(window, subject.ranges).items(), key=lambda entry: entry[1])
         # A short tile is narrow by the user's own choice, and loses nothing to alignment.
         fits_tile = limit == power_of_two_in(window.tile.shape[axis]) if axis is not None else False
-        share = prod(window.tile.shape) // (function.attrs["warps"] * WARP_SIZE)
+        share = prod(window.tile.shape) // (function.attrs["warps"] * subject.target.lanes)
         if asked and (asked > widest or (asked > limit and not fits_tile)):
             if limit == widest or fits_tile:
                 limit, why = (

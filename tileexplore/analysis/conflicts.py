@@ -11,10 +11,8 @@ from tileexplore.analysis.proposals import change_shared, setting
 from tileexplore.analysis.subject import Subject
 from tileexplore.analysis.words import line_key, runs
 from tileexplore.diagnostics import Diagnostic, Fix, Severity
-from tileexplore.hardware.banks import WORD_BYTES
 from tileexplore.ir.core import Op
 
-MEASURED_TARGET = "sm_90"
 _WARNING_RATIO = 1.25  # of wavefronts to ideal
 _UNAVOIDABLE_RATIO = 2  # in a buffer for which the compiler has already tried every layout
 _VERBS = {"load": "reading", "store": "writing", "atomic": "updating", "copy": "copying into"}
@@ -51,11 +49,8 @@ def _message(subject: Subject, report: BankReport) -> str:
     worst = report.worst
     first, second = (next(lane for lane in worst.collision if lane.wavefront == turn) for turn in (0, 1))
     banks = f"bank{'s' if len(first.banks) > 1 else ''} {runs(first.banks)}"
-    chip = (
-        ""
-        if subject.target.name == MEASURED_TARGET
-        else f" by the H100's rule; {subject.target.name} is unmeasured"
-    )
+    other = report.rule.borrowed_from
+    chip = f" by the {other}'s rule; {subject.target.name} is unmeasured" if other else ""
     ways = max(worst.phases)
     return (
         f"{_VERBS[report.kind]} {report.tile or 'this tile'} in shared memory has {ways}-way bank "
@@ -69,7 +64,8 @@ def _candidates(subject: Subject, allocation: Op, report: BankReport) -> list[Fi
     if not allocation.attrs.get("user"):
         return [setting(swizzle=mode) for mode in ("xor", "auto") if mode != subject.options.swizzle]
     size = allocation.result.dtype.itemsize
-    widths = dict.fromkeys(max(width // size, 1) for width in (max(report.lane_bytes, WORD_BYTES), 16, 8, 32))
+    least = max(report.lane_bytes, report.rule.word)
+    widths = dict.fromkeys(max(width // size, 1) for width in (least, 16, 8, 32))
     # The H100 takes more wavefronts than predicted for some 16-byte copies into padded rows.
     is_copied = any(subject.allocation(op.args[0]) is allocation for _, op in subject.ops("tile.cp_async"))
     caveat = "te.copy_async into padded rows can cost more than predicted" if is_copied else ""

@@ -14,13 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from tileexplore.analysis.cost_work import Work
-from tileexplore.hardware.banks import WAVEFRONT_BYTES
+from tileexplore.analysis.cost_work import WAVEFRONT_BYTES, Work
 from tileexplore.hardware.occupancy import PARTITIONS
-from tileexplore.hardware.targets import TARGETS
+from tileexplore.hardware.targets import DEFAULT_TARGET
 
-MODEL_DEVICE = "H100"
-MODEL_SMS = TARGETS["sm_90"].sms
+MODEL_DEVICE = DEFAULT_TARGET.example
+MODEL_SMS = DEFAULT_TARGET.sms
 SCHEDULERS = PARTITIONS
 _L2_BYTES, _HERTZ = 50e6, 1.7e9
 

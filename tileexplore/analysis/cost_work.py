@@ -11,13 +11,14 @@ from typing import Any
 from tileexplore.analysis.diagnose import Analysis
 from tileexplore.analysis.sectors import SECTOR_BYTES
 from tileexplore.analysis.walker import Walker
-from tileexplore.hardware.targets import WARP_SIZE
+from tileexplore.hardware.targets import DEFAULT_TARGET
 from tileexplore.ir.core import Op, Region
 from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.layout.digits import REG
-from tileexplore.passes.matrix import WARPGROUP, WGMMA_ROWS
+from tileexplore.passes.matrix import mma_of
 from tileexplore.passes.memory import VECTOR_BYTES, WINDOW_OPS, tile_bytes
 
+WARP_SIZE, WAVEFRONT_BYTES = DEFAULT_TARGET.lanes, DEFAULT_TARGET.banks.row_bytes  # of the modelled chip
 _BLOCKS, _TURNS = 8, 4  # that stand for the rest
 _ACCESSES = (*WINDOW_OPS, "tile.gather", "tile.scatter")
 _SHUFFLES = 10  # instructions for each cell that is combined across lanes
@@ -159,13 +160,13 @@ def work_of_op(op: Op, warps: int, analysis: Analysis) -> Iterator[tuple[str, fl
 
 def product_work(op: Op, warps: int, a_is_shared: bool) -> Iterator[tuple[str, float]]:
     a, b, _ = op.args
-    instruction = op.attrs.get("instruction")
-    field = {"wgmma": "wgmma_flops", "mma.sync": "mma_flops"}.get(str(instruction), "fma_flops")
+    mma = mma_of(op)
+    field = "fma_flops" if mma is None else "wgmma_flops" if mma.is_async else "mma_flops"
     yield field, 2 * prod(a.shape) * b.shape[1]
-    if instruction == "wgmma":
+    if mma and mma.reads_shared:
         # Each 64 rows read all of B, and each warpgroup that shares those rows reads their part of A.
-        slabs = a.shape[0] // WGMMA_ROWS
-        readers = max(warps // WARPGROUP // slabs, 1) if a_is_shared else 0
+        slabs = a.shape[0] // mma.rows
+        readers = max(warps // mma.warps // slabs, 1) if a_is_shared else 0
         yield "operand_bytes", slabs * tile_bytes(b) + readers * tile_bytes(a)
 
 

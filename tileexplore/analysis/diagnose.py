@@ -44,7 +44,7 @@ class Analysis(Subject):
     @cached_property
     def registers(self) -> list[RegisterReport]:
         """One for each of `functions`."""
-        return [register_report(function) for function in self.functions]
+        return [register_report(function, self.target) for function in self.functions]
 
     def occupancy(self, function: Op, registers: int | None) -> Occupancy:
         """Of one of `functions`, if a thread takes this many registers."""

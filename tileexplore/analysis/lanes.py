@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tileexplore.hardware.targets import WARP_SIZE
 from tileexplore.ir.core import Op
 from tileexplore.layout.digits import LANE, REG, WARP, Digit, Layout
 from tileexplore.passes.access_plans import lane_cells, verb_of
@@ -37,11 +36,11 @@ class Lanes(NamedTuple):
 def lanes_of(addressing: Layout, shape: tuple[int, ...], writes: bool) -> Lanes:
     """A layout's spare cells are masked off, and only one of the threads that hold a cell writes it."""
     cells = tuple(lane_cells(addressing, len(shape)))
-    active = np.ones((addressing.size(WARP), addressing.size(REG), WARP_SIZE), bool)
+    active = np.ones((addressing.size(WARP), addressing.size(REG), addressing.size(LANE)), bool)
     for cell, side in zip(cells, shape, strict=True):
         active &= cell < side
     if writes:
-        warp, _, lane = np.ogrid[: len(active), :1, :WARP_SIZE]
+        warp, _, lane = np.ogrid[: len(active), :1, : addressing.size(LANE)]
         for source, index in ((WARP, warp), (LANE, lane)):
             for digit in addressing.of(source):
                 if digit.target is None:
@@ -51,9 +50,9 @@ def lanes_of(addressing: Layout, shape: tuple[int, ...], writes: bool) -> Lanes:
     return Lanes(cells, active)
 
 
-def window_lanes(op: Op, warps: int) -> Lanes:
+def window_lanes(op: Op, warps: int, lanes: int) -> Lanes:
     """For a load, store, atomic or cp.async. Every thread holds a scalar."""
-    everywhere = Layout([Digit(LANE, WARP_SIZE, None, 0), Digit(WARP, warps, None, 0)])
+    everywhere = Layout([Digit(LANE, lanes, None, 0), Digit(WARP, warps, None, 0)])
     return lanes_of(op.attrs.get("addressing", everywhere), window_of(op).tile.shape, not op.results)
 
 

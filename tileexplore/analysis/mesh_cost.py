@@ -13,12 +13,12 @@ from math import ceil, prod
 from typing import Any
 
 from tileexplore.analysis.cost import Rates, seconds
-from tileexplore.analysis.cost_work import Work, product_work
+from tileexplore.analysis.cost_work import WARP_SIZE, Work, product_work
 from tileexplore.analysis.diagnose import Analysis
-from tileexplore.hardware.targets import WARP_SIZE
 from tileexplore.ir.core import Op
 from tileexplore.ir.elementwise import ELEMENTWISE
-from tileexplore.ir.ops import OPS
+from tileexplore.ir.ops import OPS, read_from, written_to
+from tileexplore.passes.matrix import is_async
 from tileexplore.passes.memory import COPY_LOADS, tile_bytes
 
 _ROW_BYTES = 128  # of a TMA box's row, and of a wavefront
@@ -76,16 +76,19 @@ def _of_op(op: Op, warps: int) -> Iterator[tuple[str, float]]:
     elif op.name in ELEMENTWISE or op.name in ("tile.reduce", "tile.scan"):
         is_special = op.name.startswith("math.") or op.name in ("arith.div", "arith.pow")
         yield "special_instructions" if is_special else "instructions", cells / WARP_SIZE if tiles else 0
-    elif (at := info.writes if info.reads is None else info.reads) is not None:
-        size = cells * op.args[at].dtype.itemsize
-        if not op.args[at].is_global:
+    elif memory := read_from(op) or written_to(op):
+        size = cells * memory.dtype.itemsize
+        if not memory.is_global:
             yield "wavefronts", size / _ROW_BYTES
             return
         yield "stored_bytes" if info.reads is None else "loaded_bytes", size
         if op.attrs.get("copy") == "tma":
             yield "copied_rows", size / _ROW_BYTES
         else:
-            yield "global_instructions", cells / op.attrs.get("width", 16 // op.args[at].dtype.itemsize) / 32
+            yield (
+                "global_instructions",
+                cells / op.attrs.get("width", 16 // memory.dtype.itemsize) / WARP_SIZE,
+            )
         if info.reads is None:
             yield "output_bytes", size
         elif "copy" in op.attrs:
@@ -97,6 +100,6 @@ def _of_op(op: Op, warps: int) -> Iterator[tuple[str, float]]:
 def _of_dot(op: Op, warps: int) -> Iterator[tuple[str, float]]:
     """Schedule IR has no buffers yet, so both operands are taken to come from shared memory."""
     yield from product_work(op, warps, a_is_shared=True)
-    if op.attrs.get("instruction") != "wgmma":
+    if not is_async(op):
         # About a square of warps, so each operand is read once for each warp along a side.
         yield "wavefronts", sum(map(tile_bytes, op.args[:2])) * (1 + warps**0.5) / _ROW_BYTES

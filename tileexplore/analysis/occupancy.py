@@ -9,7 +9,7 @@ from tileexplore.hardware.occupancy import (
     block_limits,
     register_limit,
 )
-from tileexplore.hardware.targets import RESERVED_SHARED_BYTES, WARP_SIZE, Target
+from tileexplore.hardware.target import Target
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,14 @@ def occupancy(target: Target, registers: int | None, threads: int, shared_bytes:
     limits = block_limits(target, registers or 1, threads, shared_bytes)
     if registers is None:
         del limits["registers"]
-    blocks, warps = min(limits.values()), -(-threads // WARP_SIZE)
+    blocks, warps = min(limits.values()), -(-threads // target.lanes)
     limited_by = tuple(name for name, limit in limits.items() if limit == blocks)
-    room = target.shared_bytes_per_sm // (blocks + 1) // SHARED_STEP * SHARED_STEP - RESERVED_SHARED_BYTES
+    room = (
+        target.shared_bytes_per_sm // (blocks + 1) // SHARED_STEP * SHARED_STEP - target.reserved_shared_bytes
+    )
+    fewer = register_limit(target, (blocks + 1) * warps * target.lanes)
     needs = {
-        "registers": f"at most {register_limit((blocks + 1) * warps * WARP_SIZE)} registers a thread",
+        "registers": f"at most {fewer} registers a thread",
         "shared memory": f"at most {room} bytes of shared memory",
         "threads": "fewer threads",
     }
@@ -40,5 +43,5 @@ def occupancy(target: Target, registers: int | None, threads: int, shared_bytes:
         if "blocks" in limited_by
         else f"{'another' if blocks else 'a'} block needs {' and '.join(needs[name] for name in limited_by)}"
     )
-    max_warps = target.threads_per_sm // WARP_SIZE
+    max_warps = target.threads_per_sm // target.lanes
     return Occupancy(blocks, blocks * warps, max_warps, tuple(limits.items()), limited_by, advice)

@@ -129,7 +129,7 @@ def _windows(subject: Subject, op: Op, warps: int) -> Iterator[tuple[_Execution,
             if key not in known and op.name.startswith("tma."):
                 known[key] = _by_rows(op, tensor, origin, spans)
             elif key not in known:
-                lanes = window_lanes(op, warps)
+                lanes = window_lanes(op, warps, subject.target.lanes)
                 indices = coordinates(lanes, origin, window.axes)
                 known[key] = _by_lanes(tensor, indices, lanes.active, itemsize, op.attrs.get("vector", 1))
             yield known[key], count / len(origins)

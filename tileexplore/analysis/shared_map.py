@@ -9,7 +9,6 @@ from tileexplore.analysis.proposals import setting, smaller_tiles
 from tileexplore.analysis.subject import Subject
 from tileexplore.diagnostics import Diagnostic
 from tileexplore.errors import Location
-from tileexplore.hardware.targets import MAX_THREADS_PER_BLOCK, WARP_SIZE
 from tileexplore.ir.core import Op, walk
 from tileexplore.layout.digits import OFFSET
 from tileexplore.passes.allocate import MBARRIER_BYTES, Lifetime, lifetimes
@@ -90,14 +89,13 @@ def _buffer(subject: Subject, op: Op, span: Lifetime) -> SharedBuffer:
 
 def limit_diagnostics(subject: Subject) -> Iterator[Diagnostic]:
     """Blocks that the chip cannot hold."""
+    most = subject.target.max_threads_per_block
     for position, function in enumerate(subject.functions):
         if function.attrs["shared_bytes"] > subject.target.shared_bytes_per_block:
             yield _too_much_memory(subject, function, shared_maps(subject)[position])
-        if (threads := function.attrs["threads"]) > MAX_THREADS_PER_BLOCK:
-            message = (
-                f"a block needs {threads} threads, but can have {MAX_THREADS_PER_BLOCK}: use fewer warps"
-            )
-            fewer = [setting(warps=MAX_THREADS_PER_BLOCK // WARP_SIZE // 2), setting(specialize=False)]
+        if (threads := function.attrs["threads"]) > most:
+            message = f"a block needs {threads} threads, but can have {most}: use fewer warps"
+            fewer = [setting(warps=most // subject.target.lanes // 2), setting(specialize=False)]
             yield Diagnostic("threads", "error", message, function.loc, candidates=fewer)
 
 

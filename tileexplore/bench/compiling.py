@@ -15,6 +15,7 @@ from tileexplore.analysis.walker import Walker
 from tileexplore.cuda.nvrtc import Binary
 from tileexplore.cuda.printer import CudaSource, to_cuda
 from tileexplore.errors import ArgumentError, CompileError
+from tileexplore.hardware.nvidia import chips
 from tileexplore.ir.core import Op
 from tileexplore.ir.text import check_assertion
 from tileexplore.passes.pipeline import Lowering
@@ -105,7 +106,7 @@ def build(lowering: Lowering) -> Build | str:
     try:
         module = lowering.at("thread")
         source = to_cuda(module)
-        return Build(module, source, cached_binary(source, lowering.target), lowering.target.version)
+        return Build(module, source, cached_binary(source, lowering.target), chips.version(lowering.target))
     except CompileError as error:
         return error.message
 

@@ -18,7 +18,9 @@ from typing import Any, NamedTuple
 from tileexplore.cuda import toolkit
 from tileexplore.cuda.source import FILE_NAME, CudaSource
 from tileexplore.errors import CompileError, DeviceError
-from tileexplore.hardware.targets import Target, find_target
+from tileexplore.hardware.nvidia import chips
+from tileexplore.hardware.target import Target
+from tileexplore.hardware.targets import find_target
 
 _WHEELS = {13: "nvidia-cuda-nvrtc", 12: "nvidia-cuda-nvrtc-cu12"}  # by major version, newest first
 _OLDEST = (12, 4)
@@ -80,7 +82,7 @@ def fingerprint(source: CudaSource, target: Target | str) -> str:
 
 def options(target: Target | str) -> list[str]:
     return [
-        f"--gpu-architecture={find_target(target).architecture}",
+        f"--gpu-architecture={chips.architecture(find_target(target))}",
         "--std=c++17",
         "--minimal",  # without textures and the device runtime, NVRTC's own header is read faster
         "--fmad=false",  # a * b + c rounds twice, as on every other backend, unless the IR says fma
@@ -166,7 +168,7 @@ def _install(major: int) -> str:
 
 def _nvrtc_for(target: Target | None) -> _Nvrtc:
     for nvrtc in _installed():
-        if nvrtc.version >= _OLDEST and (target is None or target.version in nvrtc.targets):
+        if nvrtc.version >= _OLDEST and (target is None or chips.version(target) in nvrtc.targets):
             return nvrtc
     if (first := next(_installed(), None)) is None:
         raise DeviceError(

@@ -1,89 +1,75 @@
-"""The cost of a warp's shared-memory instruction. The rule is measured on the H100 alone.
+"""The cost of a warp's shared-memory instruction.
 
-An instruction is served in phases of consecutive lanes, 128 bytes' worth each. A phase takes as many
-wavefronts as the most distinct 4-byte words that fall in any one of the 32 banks.
+An instruction is served in phases, each for a set of lanes. A phase takes as many wavefronts as the most
+distinct words that fall in any one bank.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from numbers import Integral
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tileexplore.errors import ArgumentError
-from tileexplore.hardware.targets import WARP_SIZE
-
-BANKS = 32
-WORD_BYTES = 4
-WAVEFRONT_BYTES = BANKS * WORD_BYTES
 INACTIVE = -1  # in place of an address
-_LANES = np.arange(WARP_SIZE)
 
 
 class Instruction(NamedTuple):
     lane_bytes: int
-    lanes: int  # how many give an address
-    may_pair: bool  # lanes that read the same address in pairs share a place in their phase
+    lanes: int | None = None  # how many give an address, if not all
+    is_plain_load: bool = False
 
 
 INSTRUCTIONS = {
     **{
-        f"{verb}.b{8 * size}": Instruction(size, WARP_SIZE, verb == "ld" and size > WORD_BYTES)
+        f"{verb}.b{8 * size}": Instruction(size, None, verb == "ld")
         for verb in ("ld", "st")
         for size in (1, 2, 4, 8, 16)
     },
-    **{f"{verb}matrix.x{n}": Instruction(16, 8 * n, False) for verb in ("ld", "st") for n in (1, 2, 4)},
+    **{f"{verb}matrix.x{n}": Instruction(16, 8 * n) for verb in ("ld", "st") for n in (1, 2, 4)},
 }
 
 
-def phase_widths(op: str, addresses: Any) -> Any:
-    """Lanes in a phase, for each row of an (n, 32) array of byte addresses."""
-    instruction = INSTRUCTIONS[op]
-    width = min(WARP_SIZE, WAVEFRONT_BYTES // instruction.lane_bytes)
-    paired = np.zeros(len(addresses), bool)
-    for distance in (1, 2) if instruction.may_pair else ():
-        partner = addresses[:, _LANES ^ distance]
-        paired |= ((partner == addresses) | (partner == INACTIVE) | (addresses == INACTIVE)).all(axis=1)
-    return np.where(paired, 2 * width, width)
+@dataclass(frozen=True, kw_only=True)
+class BankRule:
+    """Addresses are arrays of bytes, with a row for each instruction and a column for each lane."""
 
+    count: int
+    word: int  # bytes
+    # The lanes of each phase, by the bytes that a lane moves. Else, runs of lanes that fill the banks.
+    phases: Mapping[int, Sequence[Sequence[int]]] = field(default_factory=dict)
+    # Two phases of a wide load merge if each lane has the address of the lane that is one of these XORs away.
+    partners: tuple[int, ...] = ()
+    borrowed_from: str | None = None  # the GPU that it was measured on, if that is of another kind
 
-def phase_costs(op: str, addresses: Any) -> Any:
-    """Wavefronts as an (n, 4) array: each row's phases, with 0 for one that is absent or empty."""
-    count = len(addresses)
-    phases = 4 * np.arange(count)[:, None] + _LANES // phase_widths(op, addresses)[:, None]
-    active = (addresses != INACTIVE) & (INSTRUCTIONS[op].lanes > _LANES)
-    # Aligned wide accesses overlap wholly or not at all, so each lane's first word stands for it.
-    words = np.unique((phases << 40 | addresses // WORD_BYTES)[active])
-    per_bank = np.bincount((words >> 40) * BANKS + words % BANKS, minlength=count * 4 * BANKS)
-    return per_bank.reshape(count, 4, BANKS).max(axis=2, initial=0)
+    @property
+    def row_bytes(self) -> int:
+        """One word in each bank."""
+        return self.count * self.word
 
+    def lane_phases(self, op: str, addresses: Any) -> Any:
+        """The phase that serves each lane."""
+        instruction, lanes = INSTRUCTIONS[op], np.arange(addresses.shape[1])
+        found = lanes // (self.row_bytes // max(instruction.lane_bytes, self.word))
+        for phase, members in enumerate(self.phases.get(instruction.lane_bytes, ())):
+            found[list(members)] = phase
+        paired = np.zeros(len(addresses), bool)
+        for distance in (
+            self.partners if instruction.is_plain_load and instruction.lane_bytes > self.word else ()
+        ):
+            partner = addresses[:, lanes ^ distance]
+            paired |= ((partner == addresses) | (partner == INACTIVE) | (addresses == INACTIVE)).all(axis=1)
+        return found >> paired[:, None]
 
-def wavefronts(op: str, addresses: Iterable[int | None]) -> int:
-    """Shared-memory wavefronts of one warp instruction, as on an H100.
-
-    `op` is "ld.b8" to "ld.b128", "st.b8" to "st.b128", or "ldmatrix" or "stmatrix" with ".x1", ".x2"
-    or ".x4". `addresses` has a byte offset for each of the 32 lanes, or None for an inactive one.
-
-    >>> wavefronts("ld.b32", [128 * lane for lane in range(32)])
-    32
-    """
-    if not isinstance(op, str) or op not in INSTRUCTIONS:
-        raise ArgumentError(f"op must be one of {', '.join(INSTRUCTIONS)}, got {op!r}")
-    size, lanes, _ = INSTRUCTIONS[op]
-    if not isinstance(addresses, Iterable):
-        raise ArgumentError(f"{op} needs {WARP_SIZE} addresses, got {addresses!r}")
-    given = list(addresses)
-    if len(given) not in (lanes, WARP_SIZE):
-        raise ArgumentError(f"{op} needs {WARP_SIZE} addresses, got {len(given)}")
-    row = np.full((1, WARP_SIZE), INACTIVE)
-    for lane, address in enumerate(given[:lanes]):
-        if address is None:
-            continue
-        if not isinstance(address, Integral) or not 0 <= int(address) < 2**32 or address % size:
-            raise ArgumentError(
-                f"{op} needs offsets from 0 that are multiples of {size}, but lane {lane} has {address!r}"
-            )
-        row[0, lane] = address
-    return int(phase_costs(op, row).sum())
+    def phase_costs(self, op: str, addresses: Any) -> Any:
+        """The wavefronts of each row's phases, with 0 for one that is absent or empty."""
+        (rows, lanes), instruction = addresses.shape, INSTRUCTIONS[op]
+        most = max([-(-lanes * 16 // self.row_bytes), *map(len, self.phases.values())])
+        phases = most * np.arange(rows)[:, None] + self.lane_phases(op, addresses)
+        active = (addresses != INACTIVE) & (np.arange(lanes) < (instruction.lanes or lanes))
+        # Aligned wide accesses overlap wholly or not at all, so each lane's first word stands for it.
+        words = np.unique((phases << 40 | addresses // self.word)[active])
+        banks = (words >> 40) * self.count + words % 2**40 % self.count
+        per_bank = np.bincount(banks, minlength=rows * most * self.count)
+        return per_bank.reshape(rows, most, self.count).max(axis=2, initial=0)

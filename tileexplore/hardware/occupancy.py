@@ -5,15 +5,8 @@ from __future__ import annotations
 from numbers import Integral
 
 from tileexplore.errors import ArgumentError
-from tileexplore.hardware.targets import (
-    MAX_REGISTERS_PER_THREAD,
-    MAX_THREADS_PER_BLOCK,
-    REGISTERS_PER_SM,
-    RESERVED_SHARED_BYTES,
-    WARP_SIZE,
-    Target,
-    find_target,
-)
+from tileexplore.hardware.target import Target
+from tileexplore.hardware.targets import find_target
 
 PARTITIONS = 4  # each has its own quarter of the register file, and whole warps
 REGISTER_STEP = 8
@@ -26,23 +19,25 @@ def round_up(value: int, step: int) -> int:
 
 def block_limits(target: Target, registers: int, threads: int, shared_bytes: int) -> dict[str, int]:
     """The blocks that each resource would allow, were it the only limit."""
-    warps = -(-threads // WARP_SIZE)
-    warp_registers = round_up(max(registers, 1), REGISTER_STEP) * WARP_SIZE
-    by_registers = REGISTERS_PER_SM // PARTITIONS // warp_registers * PARTITIONS // warps
+    warps = -(-threads // target.lanes)
+    warp_registers = round_up(max(registers, 1), REGISTER_STEP) * target.lanes
+    by_registers = target.registers_per_sm // PARTITIONS // warp_registers * PARTITIONS // warps
     return {
-        "registers": by_registers if registers <= MAX_REGISTERS_PER_THREAD else 0,
+        "registers": by_registers if registers <= target.max_registers_per_thread else 0,
         "shared memory": target.shared_bytes_per_sm
-        // round_up(shared_bytes + RESERVED_SHARED_BYTES, SHARED_STEP),
-        "threads": target.threads_per_sm // WARP_SIZE // warps if threads <= MAX_THREADS_PER_BLOCK else 0,
+        // round_up(shared_bytes + target.reserved_shared_bytes, SHARED_STEP),
+        "threads": target.threads_per_sm // target.lanes // warps
+        if threads <= target.max_threads_per_block
+        else 0,
         "blocks": target.max_blocks_per_sm,
     }
 
 
-def register_limit(threads: int) -> int:
+def register_limit(target: Target, threads: int) -> int:
     """The most registers that a thread can have, if a block of this size is to fit at all."""
-    warps_per_partition = -(-threads // (WARP_SIZE * PARTITIONS))
-    share = REGISTERS_PER_SM // PARTITIONS // warps_per_partition // WARP_SIZE
-    return min(share // REGISTER_STEP * REGISTER_STEP, MAX_REGISTERS_PER_THREAD)
+    warps_per_partition = -(-threads // (target.lanes * PARTITIONS))
+    share = target.registers_per_sm // PARTITIONS // warps_per_partition // target.lanes
+    return min(share // REGISTER_STEP * REGISTER_STEP, target.max_registers_per_thread)
 
 
 def blocks_per_sm(target: str | Target, registers: int, threads: int, shared_bytes: int) -> int:

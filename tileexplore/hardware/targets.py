@@ -1,72 +1,15 @@
-"""The chips that we compile for. Limits are from the CUDA programming guide's table.
-
-A GPU that is present has a Target of its own, with the limits that its driver reports: see runtime/driver.py.
-"""
+"""The chips that we compile for, and their tensor-core instructions, by name."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from tileexplore.errors import ArgumentError
+from tileexplore.hardware.nvidia import chips
+from tileexplore.hardware.target import Target
 
-KIB = 1024
-WARP_SIZE = 32
-MAX_THREADS_PER_BLOCK = 1024
-MAX_REGISTERS_PER_THREAD = 255
-REGISTERS_PER_SM = 65536
-RESERVED_SHARED_BYTES = KIB  # the driver's own part of each block's shared memory
-
-
-@dataclass(frozen=True)
-class Target:
-    name: str
-    example: str  # a well-known GPU of this kind
-    sms: int  # in that GPU
-    shared_bytes_per_sm: int
-    threads_per_sm: int
-    max_blocks_per_sm: int
-
-    @property
-    def version(self) -> int:
-        return int(self.name.removeprefix("sm_"))
-
-    @property
-    def uses_wgmma(self) -> bool:
-        return self.name == "sm_90"
-
-    @property
-    def uses_tma(self) -> bool:
-        return self.name == "sm_90"
-
-    @property
-    def has_stmatrix(self) -> bool:
-        return self.version >= 90
-
-    @property
-    def architecture(self) -> str:
-        """NVRTC's name for it: wgmma exists only in the "a" variant."""
-        return f"{self.name}a" if self.uses_wgmma else self.name
-
-    @property
-    def shared_bytes_per_block(self) -> int:
-        return self.shared_bytes_per_sm - RESERVED_SHARED_BYTES
-
-
-TARGETS = {
-    target.name: target
-    for target in (
-        Target("sm_80", "A100", 108, 164 * KIB, 2048, 32),
-        Target("sm_86", "RTX 3090", 82, 100 * KIB, 1536, 16),
-        Target("sm_87", "Jetson AGX Orin", 16, 164 * KIB, 1536, 16),
-        Target("sm_89", "RTX 4090", 128, 100 * KIB, 1536, 24),
-        Target("sm_90", "H100", 132, 228 * KIB, 2048, 32),
-        Target("sm_100", "B200", 148, 228 * KIB, 2048, 32),
-        Target("sm_103", "B300", 148, 228 * KIB, 2048, 32),
-        Target("sm_110", "Jetson AGX Thor", 20, 228 * KIB, 1536, 24),
-        Target("sm_120", "RTX 5090", 170, 100 * KIB, 1536, 24),
-        Target("sm_121", "DGX Spark", 48, 100 * KIB, 1536, 24),
-    )
-}
+TARGETS = {target.name: target for target in chips.TARGETS}
+DEFAULT_TARGET = chips.HOPPER  # where there is no GPU. The time models are fitted to it
+MMAS = {each.name: each for target in TARGETS.values() for each in target.mma}
+FEATURES = frozenset(MMAS).union(*(target.features for target in TARGETS.values()))
 
 
 def find_target(name: str | Target) -> Target:
@@ -75,3 +18,8 @@ def find_target(name: str | Target) -> Target:
     if not isinstance(name, str) or name not in TARGETS:
         raise ArgumentError(f"target must be one of {', '.join(TARGETS)}, got {name!r}")
     return TARGETS[name]
+
+
+def names_with(feature: str) -> str:
+    """For a message."""
+    return " and ".join(name for name, target in TARGETS.items() if target.has(feature))

@@ -12,6 +12,8 @@ from tileexplore.ir.types import ArrayType, HandleType, ScalarType, TensorType, 
 from tileexplore.layout.digits import Layout
 
 Number = bool | int | float
+# For each op, where each of its operands is. The op table fills it in.
+OPERAND_PLACES: dict[str, dict[str, int | slice]] = {}
 
 
 @dataclass(eq=False, slots=True)
@@ -123,6 +125,22 @@ class Op:
     def region(self) -> Region:
         (region,) = self.regions
         return region
+
+    def operand(self, name: str) -> Value:
+        """By the name that the op table gives it."""
+        return self.args[OPERAND_PLACES[self.name][name]]  # type: ignore[return-value]
+
+    def operands(self, *names: str) -> tuple[Value, ...]:
+        """An operand that repeats, or several in a row."""
+        places, found = OPERAND_PLACES[self.name], tuple[Value, ...]()
+        for name in names:
+            found += self.args[at] if isinstance(at := places[name], slice) else (self.args[at],)
+        return found
+
+    def with_operand(self, name: str, value: Value) -> Op:
+        args = list(self.args)
+        args[OPERAND_PLACES[self.name][name]] = value  # type: ignore[index]
+        return replace(self, args=tuple(args))
 
     def with_attrs(self, **attrs: Any) -> Op:
         return replace(self, attrs={**self.attrs, **attrs})

@@ -88,7 +88,7 @@ ELEMENTWISE: dict[str, Elementwise] = {
     "arith.le": Elementwise(2, ANY, np.less_equal, "a <= b", gives_bool=True),
     "arith.gt": Elementwise(2, ANY, np.greater, "a > b", gives_bool=True),
     "arith.ge": Elementwise(2, ANY, np.greater_equal, "a >= b", gives_bool=True),
-    "arith.select": Elementwise(3, ANY, np.where, "b where a holds, else c"),
+    "arith.select": Elementwise(3, ANY, np.where, "a where the condition holds, else b"),
     "arith.cast": Elementwise(1, ANY, np.asarray, "a in the result's dtype"),
     "arith.bitcast": Elementwise(1, NUMBER, np.asarray, "the bits of a, read as a dtype of equal size"),
     "math.exp": Elementwise(1, FLOAT, np.exp, "e ** a"),

@@ -1,12 +1,15 @@
-"""Checks IR against the op table, and that each value is defined once, before its uses."""
+"""Checks IR against the op table: each op's form, stage and target, and each value's one definition."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from tileexplore.errors import CompileError
+from tileexplore.errors import ArgumentError, CompileError
+from tileexplore.hardware.target import Target
+from tileexplore.hardware.targets import FEATURES, find_target
 from tileexplore.ir.core import Constant, Op, Value
 from tileexplore.ir.ops import OPS
+from tileexplore.ir.ops.table import STAGES
 from tileexplore.ir.types import BOOL, ArrayType, HandleType
 
 KINDS: dict[str, Callable[[Value], bool]] = {
@@ -26,8 +29,27 @@ KINDS: dict[str, Callable[[Value], bool]] = {
 }
 
 
-def verify(op: Op) -> None:
+def verify(op: Op, stage: str | None = None, target: Target | str | None = None) -> None:
+    """With a `stage`, only what its last pass may leave is allowed. With a `target`, only what that has."""
+    if stage not in (None, *STAGES):
+        raise ArgumentError(f"stage must be one of {', '.join(STAGES)}, got {stage!r}")
+    chip = None if target is None else find_target(target)
     _verify(op, set(), set())
+    for inner in op.walk() if stage or chip else ():
+        if problem := _legality_problem(inner, stage, chip):
+            raise CompileError(f"invalid IR at {inner.name}: {problem}", inner.loc)
+
+
+def _legality_problem(op: Op, stage: str | None, target: Target | None) -> str | None:
+    info = OPS[op.name]
+    if stage and stage not in info.stages:
+        return f"it is not legal in {stage.title()} IR, only in {', '.join(info.stages.split())}"
+    # A decision may name a feature too, as copy="tma" and instruction="ldmatrix.x4" do.
+    chosen = (op.attrs[key].partition(".x")[0] for key in ("copy", "instruction") if key in op.attrs)
+    for feature in (info.needs, *chosen, "clusters" if "cluster" in op.attrs else None):
+        if target and feature in FEATURES and not target.has(feature):
+            return f"it needs {feature}, which {target.name} does not have"
+    return None
 
 
 def _verify(op: Op, visible: set[Value], ever_defined: set[Value]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tileexplore import dtypes
 from tileexplore.hardware.occupancy import round_up
-from tileexplore.hardware.targets import KIB, Target
+from tileexplore.hardware.target import KIB, Target
 from tileexplore.kernels.waves import RATES, STEP_BYTES, Case, Rates, predicted_time
 from tileexplore.passes.options import OPTION_NAMES
 from tileexplore.runtime.spec import Spec
@@ -50,7 +50,7 @@ def gemm_tiles(tensors: Mapping[str, Spec], given: Mapping[str, Any], target: Ta
     if a.dtype is dtypes.float32 and precision == "full":
         return {"BK": 16}
     depth = STEP_BYTES // a.dtype.itemsize
-    if not target.uses_wgmma:
+    if not target.has("wgmma"):
         return {"BK": depth if target.shared_bytes_per_sm > 100 * KIB else depth // 2}
     choices = gemm_choices(a, b, precision)
     if given.keys() & set(OPTION_NAMES):  # the rest were timed only under the default schedule
@@ -59,7 +59,7 @@ def gemm_tiles(tensors: Mapping[str, Spec], given: Mapping[str, Any], target: Ta
 
 
 def gemm_choices(a: Spec, b: Spec, precision: str = "full") -> list[Keywords]:
-    """All that may be chosen on sm_90 for operands of these dtypes and strides."""
+    """All that may be chosen with wgmma for operands of these dtypes and strides."""
     size, is_k_major = a.dtype.itemsize, (_is_contiguous(a, 1), _is_contiguous(b, 0))
     by_tma = _pitch(a) % 16 == _pitch(b) % 16 == 0 and (size == 2 or all(is_k_major))
     straddles = bool(_pitch(a) % 64 or _pitch(b) % 64)  # only then does multicast pay
@@ -128,7 +128,7 @@ def attention_tiles(tensors: Mapping[str, Spec], given: Mapping[str, Any], targe
     dim = max(64, round_up(dim, 64))
     if tensors["Q"].dtype is dtypes.float32:  # it runs on scalar multiply-adds, from twice the bytes
         return {"BM": 64 if dim <= 128 else 32, "BN": 32, "BD": dim}
-    if not target.uses_wgmma:
+    if not target.has("wgmma"):
         return {"BM": 64, "BN": 64 if dim <= 128 else 32, "BD": dim}
 
     def rows_in_turn(height: int) -> int:

@@ -9,6 +9,7 @@ from typing import Any
 from tileexplore import dtypes
 from tileexplore.dtypes import as_dtype
 from tileexplore.errors import CompileError
+from tileexplore.hardware.targets import TARGETS
 from tileexplore.ir.printer import shape_text
 from tileexplore.ir.types import TensorType
 from tileexplore.lang.context import builder, language
@@ -105,6 +106,7 @@ def distribute(tile: Any, distribution: Any) -> Any:
             f"the distribution covers {shape_text(lengths)}, but the tile is {shape_text(tile.shape)}"
         )
     layout = layout_from_distribution(distribution)
-    if layout.size("lane") != 32:
-        raise CompileError(f"a warp has 32 lanes, but the distribution has {layout.size('lane')}")
+    if layout.size("lane") not in (widths := sorted({target.lanes for target in TARGETS.values()})):
+        lanes = " or ".join(map(str, widths))
+        raise CompileError(f"a warp has {lanes} lanes, but the distribution has {layout.size('lane')}")
     return Tile(builder().value("tile.pin", tile.value.type, tile.value, layout=layout))

@@ -9,7 +9,7 @@ from typing import Any
 
 from tileexplore.errors import ArgumentError, CompileError
 from tileexplore.ir.core import Op, Region, Value, free_values, walk
-from tileexplore.ir.ops import OPS
+from tileexplore.ir.ops import read_from, written_to
 from tileexplore.ir.types import ScalarType, TensorType
 from tileexplore.ir.verifier import verify
 from tileexplore.lang.calls import Inliner
@@ -116,13 +116,12 @@ def _with_defaults(source: KernelSource, constants: Mapping[str, Any]) -> dict[s
 def _privileges(params: Sequence[Value], ops: Sequence[Op], wholes: Sequence[Any]) -> tuple[str, ...]:
     uses: dict[Value, set[str]] = defaultdict(set)
     for op in walk(ops):
-        info = OPS[op.name]
         if op.name == "mesh.peer":
             uses[op.result] = uses[op.args[0]]
-        if info.reads is not None:
-            uses[op.args[info.reads]].add("read")
-        if info.writes is not None:
-            uses[op.args[info.writes]].add("reduce" if "combine" in op.attrs else "write")
+        if source := read_from(op):
+            uses[source].add("read")
+        if target := written_to(op):
+            uses[target].add("reduce" if "combine" in op.attrs else "write")
     for whole, shard, _ in wholes:
         uses[params[shard]] |= uses[params[whole]]
         uses[params[whole]] = {"read", "write"}

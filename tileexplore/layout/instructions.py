@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from reprlib import repr as brief
 from typing import Any, TypeVar
 
-from tileexplore.layout import fragments
+from tileexplore.hardware.nvidia import fragments
 from tileexplore.layout.checks import LayoutError, integer
 from tileexplore.layout.convert import distribution_from_layout
 from tileexplore.layout.digits import LANE, REG, Digit, Layout

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tileexplore.hardware.targets import WARP_SIZE, Target
+from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op, Value
 from tileexplore.layout.digits import LANE, OFFSET, REG, WARP, Digit, Layout
+from tileexplore.passes.context import Context
 from tileexplore.passes.memory import VECTOR_BYTES, Window, global_vector
 from tileexplore.passes.ranges import Ranges, power_of_two_in
 from tileexplore.passes.register_layouts import coalesced, is_padded, is_replicated, run_length
@@ -67,6 +68,14 @@ def contiguous_run(layout: Layout, itemsize: int) -> tuple[int | None, int]:
     return unit.source, min(VECTOR_BYTES // itemsize, *map(power_of_two_in, limits))
 
 
+def vector_axis(window: Window) -> int | None:
+    """The tile axis along which a lane's vector lies."""
+    if window.tensor.is_global:
+        return window.contiguous_axis
+    axis, _ = contiguous_run(window.tensor.layout, window.tensor.dtype.itemsize)
+    return window.axes.index(axis) if axis in window.axes else None
+
+
 def stays_inside(window: Window, ranges: Ranges) -> bool:
     """Whether a window on a shared buffer surely lies within it."""
     sides = dict(zip(window.axes, window.tile.shape, strict=True))
@@ -83,7 +92,9 @@ def plan_shared(op: Op, window: Window, memory: Layout, ranges: Ranges, target: 
     sides = (tile.shape[axis], window.tensor.shape[buffer_axis])
     vector = min(vector, ranges[window.origin[buffer_axis]].multiple, *map(power_of_two_in, sides))
     needs_mask = is_padded(tile.layout, tile.shape) or not stays_inside(window, ranges)
-    allowed = op.name == "tile.load" or (target.has_stmatrix and not is_replicated(tile.layout))
+    allowed = target.has(f"{verb_of(op)}matrix") and (
+        op.name == "tile.load" or not is_replicated(tile.layout)
+    )
     whole_rows = vector * tile.dtype.itemsize == VECTOR_BYTES
     if allowed and whole_rows and not needs_mask and (matrices := _matrix_plan(verb_of(op), tile, axis)):
         return matrices
@@ -112,12 +123,12 @@ def _matrix_plan(verb: str, tile: Value, contiguous: int) -> AccessPlan | None:
     return AccessPlan(f"{verb}matrix.x{count}", VECTOR_BYTES // tile.dtype.itemsize, addressing)
 
 
-def plan_copy(window: Window, memory: Layout, ranges: Ranges, asked: int | None, warps: int) -> AccessPlan:
+def plan_copy(window: Window, memory: Layout, ranges: Ranges, context: Context, warps: int) -> AccessPlan:
     """For tile.cp_async. `memory` is the layout of its buffer."""
     buffer, axis = window.tile, window.contiguous_axis
     buffer_axis, vector = contiguous_run(memory, buffer.dtype.itemsize)
-    vector = min(vector, global_vector(window, ranges, asked)) if axis == buffer_axis else 1
-    layout = coalesced(buffer.shape, axis, vector, warps, whole_vectors=True)
+    vector = min(vector, global_vector(window, ranges, context.options.vector)) if axis == buffer_axis else 1
+    layout = coalesced(buffer.shape, axis, vector, warps, context.target.lanes, whole_vectors=True)
     return vector_plan("cp.async", buffer, layout, axis, vector)
 
 
@@ -132,8 +143,8 @@ def lane_cells(
 ) -> list[Any]:
     """For each tile axis, the cell that each (warp, instruction, lane) points at; or the first few."""
     counts = [min(addressing.size(axis), most or 2**30) for axis, most in ((WARP, warps), (REG, steps))]
-    warp, reg, lane = np.ogrid[: counts[0], : counts[1], :WARP_SIZE]
-    zero = np.zeros((*counts, WARP_SIZE), np.int64)
+    warp, reg, lane = np.ogrid[: counts[0], : counts[1], : addressing.size(LANE)]
+    zero = np.zeros((*counts, addressing.size(LANE)), np.int64)
     return [zero + addressing.apply({WARP: warp, REG: reg, LANE: lane}, axis) for axis in range(rank)]
 
 

@@ -32,7 +32,7 @@ class _Planner(Rewriter):
             return
         window, asked = window_of(op), self.context.options.vector
         if op.name == "tile.cp_async":
-            plan = plan_copy(window, window.tile.layout, self.ranges, asked, self.warps)
+            plan = plan_copy(window, window.tile.layout, self.ranges, self.context, self.warps)
         elif window.tensor.is_global:
             plan = plan_global(op, window, self.ranges, asked)
         else:

@@ -10,10 +10,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tileexplore.hardware.occupancy import round_up
-from tileexplore.hardware.targets import WARP_SIZE
 from tileexplore.ir.core import Op, Value, definitions, walk
 from tileexplore.ir.rewriter import Rewriter
-from tileexplore.passes.buffer_layouts import ROW_BYTES, buffer_elements
+from tileexplore.passes.buffer_layouts import buffer_elements
 from tileexplore.passes.context import Context
 from tileexplore.passes.memory import root_buffer
 
@@ -71,7 +70,8 @@ def allocate(function: Op, context: Context) -> Op:
     sizes = {value: shared_bytes(defined_by[value]) for value in spans}
     offsets: dict[Value, int] = {}
     for value in sorted(spans, key=lambda value: (value not in for_hardware, -sizes[value])):
-        step = BUFFER_ALIGNMENT if value in for_hardware else ROW_BYTES if value.space else MBARRIER_BYTES
+        step = context.target.banks.row_bytes if value.space else MBARRIER_BYTES
+        step = BUFFER_ALIGNMENT if value in for_hardware else step
         offset = 0
         for other in sorted((o for o in offsets if spans[o].meets(spans[value])), key=offsets.__getitem__):
             if offsets[other] < offset + sizes[value]:
@@ -85,7 +85,7 @@ def allocate(function: Op, context: Context) -> Op:
             self.keep(op.with_attrs(bytes=sizes[op.result]) if op.name == "tile.shared.alloc" else op)
 
     producers = sum(op.attrs["producer_warps"] for op in function.region.ops if op.name == "tile.roles")
-    threads = (function.attrs["warps"] + producers) * WARP_SIZE
+    threads = (function.attrs["warps"] + producers) * context.target.lanes
     total = max((offsets[value] + sizes[value] for value in offsets), default=0)
     return Placer().run(function).with_attrs(threads=threads, shared_bytes=total)
 

@@ -24,7 +24,7 @@ from functools import cache
 from typing import NamedTuple
 
 from tileexplore.ir.core import Constant, Op, Region, Value, definitions, walk
-from tileexplore.ir.ops import OPS
+from tileexplore.ir.ops import read_from, written_to
 from tileexplore.passes.context import Context
 from tileexplore.passes.memory import (
     WINDOW_OPS,
@@ -126,7 +126,7 @@ class _Inserter:
         """What threads touch in this op, and TMA will overwrite."""
         if op.name.startswith("tma."):
             return set()
-        tensors = [op.args[at] for at in (OPS[op.name].reads, OPS[op.name].writes) if at is not None]
+        tensors = filter(None, (read_from(op), written_to(op)))
         places = (storage(t) if t.is_global else root_buffer(t, self.defined_by) for t in tensors)
         return {place for place in places if place in self.tma_rings or place in self.stored_by_tma}
 
@@ -144,11 +144,10 @@ class _Inserter:
     def touches(self, op: Op) -> list[Touch]:
         if op.name == "tile.mma":
             return [Touch(buffer, "read") for buffer in self.buffers(op.args)]
-        info, found = OPS[op.name], []
-        for position, kind in ((info.reads, "read"), (info.writes, op.attrs.get("combine", "write"))):
-            if position is None:
+        found = []
+        for tensor, kind in ((read_from(op), "read"), (written_to(op), op.attrs.get("combine", "write"))):
+            if tensor is None:
                 continue
-            tensor = op.args[position]
             places = (
                 [storage(tensor)]
                 if tensor.is_global and storage(tensor) in self.written

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from tileexplore.hardware.occupancy import round_up
 from tileexplore.layout.digits import OFFSET, Digit, Layout, Swizzle
 
-ROW_BYTES = 128  # one word in each bank
 CHUNK_BYTES = 16  # what TMA's swizzles move as one
 TMA_MAX_BOX = 256
 
@@ -87,18 +86,18 @@ def plain_layout(shape: Sequence[int], axis: int, pad: int, slot_step: int) -> C
 
 
 def xor_layouts(
-    shape: Sequence[int], itemsize: int, axis: int, pad: int, slot_step: int
+    shape: Sequence[int], itemsize: int, axis: int, pad: int, slot_step: int, row_bytes: int
 ) -> Iterator[Candidate]:
     """XOR swizzles of 16-, 8- and 4-byte chunks, keyed on every row, or on every 2nd, 4th, ... row."""
     side = shape[axis]
-    width = side if pad or side * itemsize <= ROW_BYTES or side.bit_count() == 1 else side & -side
+    width = side if pad or side * itemsize <= row_bytes or side.bit_count() == 1 else side & -side
     if width * itemsize < 2 * CHUNK_BYTES:
         width = side
-    row_bits = _log2(max(width, ROW_BYTES // itemsize))
+    row_bits = _log2(max(width, row_bytes // itemsize))
     for size in (16, 8, 4):
         if size < itemsize:
             continue
-        base, bits = _log2(size // itemsize), _log2(ROW_BYTES // size)
+        base, bits = _log2(size // itemsize), _log2(row_bytes // size)
         for skipped in range(5):
             swizzle = Swizzle(bits, base, row_bits - base + skipped)
             layout = panels(shape, axis, width, swizzle, pad, slot_step)

@@ -13,6 +13,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tileexplore.hardware.targets import names_with
 from tileexplore.ir.builder import Builder, index
 from tileexplore.ir.core import Op, Region, Value, free_values, walk
 from tileexplore.ir.ops.mesh import synchronises
@@ -29,7 +30,9 @@ def plan_clusters(function: Op, context: Context) -> Op:
 
 
 def why_no_clusters(context: Context) -> str | None:
-    return None if context.target.uses_tma else f"clusters are used on sm_90 only, not {context.target.name}"
+    if context.target.has("clusters"):
+        return None
+    return f"clusters are used on {names_with('clusters')} only, not {context.target.name}"
 
 
 class _Planner(Rewriter):

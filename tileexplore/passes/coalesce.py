@@ -13,12 +13,11 @@ from dataclasses import replace
 from math import prod
 from typing import NamedTuple
 
-from tileexplore.hardware.targets import WARP_SIZE
+from tileexplore.hardware.nvidia.fragments import MATRIX_8X8, MATRIX_8X8_TRANSPOSED
 from tileexplore.ir.core import Op, Value, definitions, walk
 from tileexplore.ir.ops.mesh import synchronises
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.layout.digits import LANE, REG, Digit, Layout
-from tileexplore.layout.fragments import MATRIX_8X8, MATRIX_8X8_TRANSPOSED
 from tileexplore.passes.allocate import BUFFER_ALIGNMENT
 from tileexplore.passes.context import Context
 from tileexplore.passes.conversions import allocate_for, store_whole
@@ -61,18 +60,18 @@ def _adjacent_bytes(window: Window, axis: int) -> int:
     return covered * window.tile.dtype.itemsize
 
 
-def _by_rows(tile: Value, axis: int, vector: int, warps: int) -> Layout:
-    return coalesced(tile.shape, axis, vector, warps)
+def _by_rows(tile: Value, axis: int, vector: int, warps: int, lanes: int) -> Layout:
+    return coalesced(tile.shape, axis, vector, warps, lanes)
 
 
-def _by_lines(tile: Value, axis: int, vector: int, warps: int) -> Layout:
+def _by_lines(tile: Value, axis: int, vector: int, warps: int, lanes: int) -> Layout:
     """For a tile that is turned: a warp takes one cache line of several rows. More lanes along one row would
     meet in the banks under any swizzle that keeps the other side's vectors whole."""
     line = LINE_BYTES // tile.dtype.itemsize
     part = [line if other == axis else side for other, side in enumerate(tile.shape)]
-    if tile.shape[axis] % line or prod(part) < warps * WARP_SIZE * vector:
-        return _by_rows(tile, axis, vector, warps)
-    digits = coalesced(part, axis, vector, warps).digits
+    if tile.shape[axis] % line or prod(part) < warps * lanes * vector:
+        return _by_rows(tile, axis, vector, warps, lanes)
+    digits = coalesced(part, axis, vector, warps, lanes).digits
     along, across = ([d for d in digits if (d.target == axis) == wanted] for wanted in (True, False))
     return Layout([*along, Digit(REG, tile.shape[axis] // line, axis, line), *across])
 
@@ -131,7 +130,7 @@ class _Coalescer(Rewriter):
         vector = op.attrs.get("width") or global_vector(window, self.ranges, self.context.options.vector)
         warps, is_turned = self.function.attrs["warps"], tile.layout.of(LANE)[0].target != axis
         arrange = _by_lines if is_turned and self.function.attrs["swizzle"] != "none" else _by_rows
-        type = replace(tile.tensor, layout=arrange(tile, axis, vector, warps))
+        type = replace(tile.tensor, layout=arrange(tile, axis, vector, warps, self.context.target.lanes))
         better = window._replace(tile=Value(type, tile.name))
         # L1 keeps a sector that a load only half used, so loads can bear shorter stretches than stores.
         enough = min(SECTOR_BYTES // (4 if op.results else 1), _adjacent_bytes(better, axis))
@@ -155,7 +154,7 @@ class _Coalescer(Rewriter):
     def suits_tma(self, op: Op, window: Window) -> bool:
         vector = global_vector(window, self.ranges, self.context.options.vector)
         return (
-            self.context.target.uses_tma
+            self.context.target.has("tma")
             and vector * window.tile.dtype.itemsize == VECTOR_BYTES
             and window.tile.layout.of(LANE) in (MATRIX_8X8.of(LANE), MATRIX_8X8_TRANSPOSED.of(LANE))
             and op in self.once

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from tileexplore.diagnostics import Diagnostic, Severity
-from tileexplore.hardware.targets import Target
+from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op, Value
 from tileexplore.passes.fusion.record import Record
 from tileexplore.passes.options import Options

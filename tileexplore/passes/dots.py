@@ -7,6 +7,7 @@ fma         a loop along k: load a few columns of a and rows of b, then a tile.d
 
 from __future__ import annotations
 
+from tileexplore.hardware.mma import Mma
 from tileexplore.ir.builder import Operand
 from tileexplore.ir.core import Constant, Op, Value
 from tileexplore.ir.rewriter import Rewriter
@@ -37,31 +38,33 @@ class _Expander(Rewriter):
         if op.name != "tile.dot":
             self.keep(op)
             return
-        expand = {"wgmma": self.wgmma, "mma.sync": self.mma_sync, "fma": self.multiply_adds}
-        result = self.replaced[op.result] = expand[op.attrs["instruction"]](op, *self.args(op))
+        a, b, acc = self.args(op)
+        if (mma := matrix.mma_of(op)) is None:
+            result = self.multiply_adds(op, a, b, acc)
+        else:
+            result = self.start_and_wait(mma, op, a, b, acc) if mma.is_async else self.steps(mma, op, acc)
+        self.replaced[op.result] = result
         self.context.reasons[result] = self.context.reasons[op.result]
 
-    def wgmma(self, dot: Op, a: Value, b: Value, acc: Value) -> Value:
+    def start_and_wait(self, mma: Mma, dot: Op, a: Value, b: Value, acc: Value) -> Value:
         apart = matrix.sums_apart(dot) and acc not in self.zeros
         name = "partial" if apart else dot.result.name
         if apart or acc in self.zeros:
             zeros = self.value("tile.splat", acc.type, Constant(0, acc.dtype))
             started = self.value(
-                "tile.mma", acc.type, a, b, zeros, called=name, instruction="wgmma", fresh=True
+                "tile.mma", acc.type, a, b, zeros, called=name, instruction=mma.name, fresh=True
             )
         else:
-            started = self.value("tile.mma", acc.type, a, b, acc, called=name, instruction="wgmma")
+            started = self.value("tile.mma", acc.type, a, b, acc, called=name, instruction=mma.name)
         product = self.value("tile.mma_wait", acc.type, started, called=name, pending=0)
         return self.arith("add", acc, product, called=dot.result.name) if apart else product
 
-    def mma_sync(self, dot: Op, a: Value, b: Value, acc: Value) -> Value:
+    def steps(self, mma: Mma, dot: Op, acc: Value) -> Value:
         dtype = matrix.input_dtype(dot)
-        step = matrix.MMA_DEPTH_BYTES // dtype.itemsize
-        for start in range(0, a.shape[1], step):
+        step = mma.depth(dtype)
+        for start in range(0, matrix.dot_sizes(dot)[2], step):
             parts = [self.cast(part, dtype) for part in self.parts(dot, start, step)]
-            acc = self.value(
-                "tile.mma", acc.type, *parts, acc, called=dot.result.name, instruction="mma.sync"
-            )
+            acc = self.value("tile.mma", acc.type, *parts, acc, called=dot.result.name, instruction=mma.name)
         return acc
 
     def multiply_adds(self, dot: Op, a: Value, b: Value, acc: Value) -> Value:

@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from math import prod
 from typing import NamedTuple
 
-from tileexplore.hardware.targets import WARP_SIZE
 from tileexplore.ir.core import Op, Value, free_values, walk
 from tileexplore.layout.digits import WARP, Digit, Layout
 from tileexplore.passes import matrix
@@ -55,8 +54,8 @@ def _place(op: Op) -> str:
 
 
 class LayoutPlan:
-    def __init__(self, function: Op, vector: int | None) -> None:
-        self.warps = function.attrs["warps"]
+    def __init__(self, function: Op, lanes: int, vector: int | None) -> None:
+        self.warps, self.lanes = function.attrs["warps"], lanes
         self.vector = vector
         self.ops = list(walk(function.region.ops))
         groups = Groups(function.region.ops)
@@ -80,10 +79,10 @@ class LayoutPlan:
         sizes = {tile: prod(tile.shape) for tile in tiles}
         reshaped_from = {op.result: op.args[0] for op in self._links if op.name == "tile.reshape"}
         for op in self.ops:  # a part that fills the block goes before the whole, so that no cell of it moves
-            if op.name == "tile.concat" and sizes.get(op.args[0], 0) >= self.warps * WARP_SIZE:
+            if op.name == "tile.concat" and sizes.get(op.args[0], 0) >= self.warps * self.lanes:
                 part = reshaped_from.get(op.args[0], op.args[0])  # a stack's part has the accesses
                 sizes[part] = sizes[op.result] + 1
-            elif is_regular_slice(op) and sizes[op.result] >= self.warps * WARP_SIZE:
+            elif is_regular_slice(op) and sizes[op.result] >= self.warps * self.lanes:
                 sizes[op.result] = prod(op.args[0].shape) + 1
         for tile in sorted(tiles, key=lambda tile: -sizes[tile]):
             if (leader := self._leader(tile)) not in self._choices:
@@ -104,7 +103,8 @@ class LayoutPlan:
             why = f"neighbouring lanes touch neighbouring cells of {first.tensor.name}"
         elif self._leader(tile) in self._indices:
             vector = 1
-        return Choice(coalesced(tile.shape, axis, min(vector, self.vector or vector), self.warps), why)
+        vector = min(vector, self.vector or vector)
+        return Choice(coalesced(tile.shape, axis, vector, self.warps, self.lanes), why)
 
     def _find_anchors(self) -> Iterator[tuple[Op, Choice]]:
         for op in self.ops:
@@ -119,7 +119,7 @@ class LayoutPlan:
                 products.update(op.results)
         chained = any(dot.args[0] in products for dot in dots)
         for dot in dots:
-            layout = matrix.accumulator_layout(dot, self.warps, chained)
+            layout = matrix.accumulator_layout(dot, self.warps, self.lanes, chained)
             yield (
                 dot,
                 Choice(layout, f"{dot.attrs['instruction']} leaves the result of {_place(dot)} like this"),

@@ -40,7 +40,7 @@ class _Applier(Rewriter):
     def __init__(self, function: Op, context: Context) -> None:
         super().__init__()
         self.context = context
-        self.plan = LayoutPlan(function, context.options.vector)
+        self.plan = LayoutPlan(function, context.target.lanes, context.options.vector)
         self.wishes: dict[Value, dict[Wish, None]] = {}
         self.versions: dict[tuple[Value, Wish], Value] = {}
         self.yields_for: dict[Op, Sequence[Value]] = {
@@ -89,15 +89,14 @@ class _Applier(Rewriter):
         return [layout if arg.is_tile else None for arg in op.args]
 
     def dot_wish(self, dot: Op, accumulator: Layout, operand: int) -> Wish:
-        tile, instruction = dot.args[operand], dot.attrs["instruction"]
+        tile, mma = dot.args[operand], matrix.mma_of(dot)
         if not tile.is_tile:
             return None
-        needs_k_major = instruction == "wgmma" and tile.dtype.itemsize != 2
-        in_shared = InShared(1 - operand if needs_k_major else None)
-        if instruction == "wgmma" and operand == 1:
+        in_shared = InShared(1 - operand if mma and mma.needs_k_major(tile.dtype) else None)
+        if mma and "reg" not in (mma.a_from, mma.b_from)[operand]:
             return in_shared
         wanted = matrix.operand_layout(dot, accumulator, operand, matrix.dot_sizes(dot)[2])
-        if tile in self.plan.cheap and instruction != "fma":
+        if tile in self.plan.cheap and mma:
             return wanted
         return wanted if self.home(tile) == wanted else in_shared
 

@@ -7,7 +7,7 @@ from math import prod
 from typing import NamedTuple
 
 from tileexplore.ir.core import Op, Value, walk
-from tileexplore.ir.ops import OPS
+from tileexplore.ir.ops import read_from, written_to
 from tileexplore.ir.ops.mesh import synchronises
 from tileexplore.ir.types import Facts, TensorType
 from tileexplore.passes.ranges import Ranges, power_of_two_in, side_range
@@ -64,17 +64,16 @@ def storage(tensor: Value) -> Value | int:
     return tensor if alias is None else alias
 
 
-def _globals_at(ops: Iterable[Op], field: str) -> set[Value | int]:
-    touched = ((op, getattr(OPS[op.name], field)) for op in walk(ops))
-    return {storage(op.args[at]) for op, at in touched if at is not None and op.args[at].is_global}
+def _storage_of(touched: Iterable[Value | None]) -> set[Value | int]:
+    return {storage(tensor) for tensor in touched if tensor and tensor.is_global}
 
 
 def written_storage(ops: Iterable[Op]) -> set[Value | int]:
-    return _globals_at(ops, "writes")
+    return _storage_of(map(written_to, walk(ops)))
 
 
 def read_storage(ops: Iterable[Op]) -> set[Value | int]:
-    return _globals_at(ops, "reads")
+    return _storage_of(map(read_from, walk(ops)))
 
 
 def changing_storage(grid: Op) -> set[Value | int]:

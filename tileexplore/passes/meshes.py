@@ -15,7 +15,7 @@ from dataclasses import replace
 
 from tileexplore.errors import CompileError
 from tileexplore.ir.core import Constant, Op, Region, walk
-from tileexplore.ir.ops import OPS
+from tileexplore.ir.ops import read_from, written_to
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.passes.context import Context
 from tileexplore.passes.memory import (
@@ -71,10 +71,9 @@ def _with_collectives(
 def _check_only_adds(grid: Op, sharded: Sharded) -> None:
     name = sharded.shard.name
     for op in grid.walk():
-        info = OPS[op.name]
-        if info.reads is not None and op.args[info.reads] is sharded.whole:
+        if read_from(op) is sharded.whole:
             raise CompileError(f"a grid cannot both read the whole of {name} and write to it", op.loc)
-        writes = info.writes is not None and op.args[info.writes] is sharded.whole
+        writes = written_to(op) is sharded.whole
         if writes and not (op.name.startswith("tile.") and op.attrs.get("combine") == "add"):
             raise CompileError(
                 f"every rank writes the whole of {name} here, so only te.atomic_add has a meaning. "

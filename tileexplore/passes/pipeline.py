@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from tileexplore.diagnostics import Diagnostic
 from tileexplore.errors import CompileError
-from tileexplore.hardware.targets import Target
+from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op, Value
+from tileexplore.ir.verifier import verify
 from tileexplore.passes.accesses import plan_accesses
 from tileexplore.passes.allocate import allocate
 from tileexplore.passes.barriers import insert_barriers
@@ -45,57 +46,62 @@ from tileexplore.passes.threads.module import lower_to_threads
 from tileexplore.passes.threads.saturate import merge_saturation
 from tileexplore.passes.widths import decouple_casts, plan_widths
 
-Pass = Callable[[Op, Context], Op]
-STAGES = ("graph", "schedule", "tile", "thread")
 
+class Pass(NamedTuple):
+    stage: str
+    name: str
+    run: Callable[[Op, Context], Op]
+    on: str = "tile.func"  # the op that it takes
 
-def _each(function_pass: Pass, kind: str = "tile.func") -> Pass:
-    def run(module: Op, context: Context) -> Op:
+    def __call__(self, module: Op, context: Context) -> Op:
+        if self.on == module.name:
+            return self.run(module, context)
         return module.with_body(
-            function_pass(op, context) if op.name == kind else op for op in module.region.ops
+            self.run(op, context) if op.name == self.on else op for op in module.region.ops
         )
 
-    return run
 
-
-PASSES: tuple[tuple[str, str, Pass], ...] = (
-    ("graph", "simplify", _each(simplify)),
-    ("schedule", "isolate", _each(isolate)),
-    ("schedule", "gathers", _each(place_collectives)),
-    ("schedule", "fuse", _each(fuse)),
-    ("schedule", "schedule", _each(schedule)),
-    ("schedule", "masks", _each(guard_masks)),
-    ("schedule", "widths", _each(plan_widths)),
-    ("schedule", "decouple", _each(decouple_casts)),
-    ("schedule", "split", _each(plan_split)),
-    ("schedule", "clusters", _each(plan_clusters)),
-    ("schedule", "transfers", _each(plan_transfers)),
-    ("tile", "handshakes", _each(expand_handshakes)),
-    ("tile", "outline", outline),
-    ("tile", "rings", _each(make_rings)),
-    ("tile", "prefetch", _each(prefetch)),
-    ("tile", "roles", _each(split_roles)),
-    ("tile", "drain", _each(drain_rings)),
-    ("tile", "layouts", _each(infer_layouts)),
-    ("tile", "sums", _each(sum_parts)),
-    ("tile", "dots", _each(expand_dots)),
-    ("tile", "overlap", _each(overlap_mma)),
-    ("tile", "stagger", _each(stagger_dots)),
-    ("tile", "collectives", _each(expand_collectives)),
-    ("tile", "moves", _each(expand_moves)),
-    ("tile", "coalesce", _each(coalesce)),
-    ("tile", "conversions", _each(expand_conversions)),
-    ("tile", "swizzle", _each(choose_swizzles)),
-    ("tile", "accesses", _each(plan_accesses)),
-    ("tile", "allocate", _each(allocate)),
-    ("tile", "meetings", _each(place_sum_barriers)),
-    ("tile", "barriers", _each(insert_barriers)),
-    ("tile", "narrow", _each(narrow)),
-    ("thread", "threads", lower_to_threads),
-    ("thread", "saturate", _each(merge_saturation, "thread.func")),
-    ("thread", "hoist", _each(hoist, "thread.func")),
+PASSES = (
+    Pass("graph", "simplify", simplify),
+    Pass("schedule", "isolate-grids", isolate),
+    Pass("schedule", "place-collectives", place_collectives),
+    Pass("schedule", "fuse-loops", fuse),
+    Pass("schedule", "schedule", schedule),
+    Pass("schedule", "skip-masks", guard_masks),
+    Pass("schedule", "vector-widths", plan_widths),
+    Pass("schedule", "decouple-casts", decouple_casts),
+    Pass("schedule", "split-k", plan_split),
+    Pass("schedule", "multicast", plan_clusters),
+    Pass("schedule", "plan-transfers", plan_transfers),
+    Pass("tile", "expand-sync", expand_handshakes),
+    Pass("tile", "outline", outline, on="tile.module"),
+    Pass("tile", "multibuffer", make_rings),
+    Pass("tile", "prefetch", prefetch),
+    Pass("tile", "warp-specialize", split_roles),
+    Pass("tile", "drain-pipeline", drain_rings),
+    Pass("tile", "infer-layouts", infer_layouts),
+    Pass("tile", "split-k-reduce", sum_parts),
+    Pass("tile", "expand-dots", expand_dots),
+    Pass("tile", "async-mma", overlap_mma),
+    Pass("tile", "overlap-dots", stagger_dots),
+    Pass("tile", "expand-reductions", expand_collectives),
+    Pass("tile", "expand-shuffles", expand_moves),
+    Pass("tile", "coalesce", coalesce),
+    Pass("tile", "expand-conversions", expand_conversions),
+    Pass("tile", "swizzle", choose_swizzles),
+    Pass("tile", "plan-accesses", plan_accesses),
+    Pass("tile", "allocate-shared", allocate),
+    Pass("tile", "cluster-barriers", place_sum_barriers),
+    Pass("tile", "insert-barriers", insert_barriers),
+    Pass("tile", "narrow-integers", narrow),
+    Pass("thread", "lower-to-threads", lower_to_threads, on="tile.module"),
+    Pass("thread", "fuse-saturate", merge_saturation, on="thread.func"),
+    Pass("thread", "hoist-invariants", hoist, on="thread.func"),
 )
-_SCHEDULE, _ALLOCATE = (1 + [name for _, name, _ in PASSES].index(name) for name in ("schedule", "meetings"))
+# Steps count from the front end's, which is 0.
+_STEPS = {each.name: number for number, each in enumerate(PASSES, 1)}
+_ENDS = {each.stage: _STEPS[each.name] for each in PASSES}
+_SCHEDULE, _ALLOCATE = _STEPS["schedule"], _STEPS["cluster-barriers"]
 
 
 class Step(NamedTuple):
@@ -115,7 +121,7 @@ class Lowering:
 
     def steps(self, stage: str) -> list[Step]:
         """The front end's result and every pass's, to the end of a stage."""
-        count = 1 + sum(STAGES.index(of) <= STAGES.index(stage) for of, _, _ in PASSES)
+        count = 1 + _ENDS[stage]
         with self._lock:
             if len(self._steps) <= _SCHEDULE < count:
                 self._fit_stages()
@@ -123,16 +129,19 @@ class Lowering:
         return self._steps[:count]
 
     def _run_to(self, count: int) -> None:
-        for of, name, run in PASSES[len(self._steps) - 1 : count - 1]:
+        for each in PASSES[len(self._steps) - 1 : count - 1]:
             module = self._steps[-1].module
             try:
-                self._steps.append(Step(name, of, run(module, self._context)))
+                module = each(module, self._context)
             except RecursionError:
-                message = f"a chain of values is too long for the {name} pass to follow"
+                message = f"a chain of values is too long for the {each.name} pass to follow"
                 raise CompileError(f"{message}; loop with range, which stays a loop", module.loc) from None
+            if len(self._steps) == _ENDS[each.stage]:
+                verify(module, each.stage, self.target)
+            self._steps.append(Step(each.name, each.stage, module))
 
     def _fit_stages(self) -> None:
-        """Only `allocate` knows what a block needs. If a default is too much, schedules again with less."""
+        """Only allocation shows what a block needs. If a default is too much, schedules again with less."""
         self._run_to(_SCHEDULE)
         notes, limit = list(self._context.notes), self.target.shared_bytes_per_block
         while self.options.stages is None:

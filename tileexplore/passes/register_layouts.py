@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from math import prod
 
-from tileexplore.hardware.targets import WARP_SIZE
 from tileexplore.layout.digits import LANE, REG, WARP, Axis, Digit, Layout
 from tileexplore.passes.ranges import power_of_two_in
 
@@ -20,7 +19,12 @@ def _primes(number: int) -> list[int]:
 
 
 def coalesced(
-    shape: Sequence[int], fastest: int | None, vector: int, warps: int, whole_vectors: bool = False
+    shape: Sequence[int],
+    fastest: int | None,
+    vector: int,
+    warps: int,
+    lanes: int,
+    whole_vectors: bool = False,
 ) -> Layout:
     """Vectors, then lanes, along the fastest axis (or the last); warps on the slowest axis that they divide.
 
@@ -45,9 +49,9 @@ def coalesced(
         return min(waste, key=lambda axis: max(waste[axis], 1.13), default=None)
 
     if order:
-        share = vector if whole_vectors else max(prod(shape) // (warps * WARP_SIZE), 1)
+        share = vector if whole_vectors else max(prod(shape) // (warps * lanes), 1)
         place(REG, min(vector, power_of_two_in(shape[order[0]]), 2 ** (share.bit_length() - 1)), order[0])
-    for _ in _primes(WARP_SIZE):
+    for _ in _primes(lanes):
         place(LANE, 2, first_with_room(order, 2))
     for factor in _primes(warps):
         place(WARP, factor, first_with_room(reversed(order), factor))

@@ -7,12 +7,13 @@ The producer's program is the backward slice of the fills, loops and branches in
 
 from __future__ import annotations
 
+from tileexplore.hardware.nvidia.instructions import WARPGROUP
 from tileexplore.hardware.occupancy import REGISTER_STEP, register_limit
-from tileexplore.hardware.targets import MAX_REGISTERS_PER_THREAD, WARP_SIZE
+from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op, Region, walk
 from tileexplore.ir.rewriter import clone
 from tileexplore.passes.context import Context
-from tileexplore.passes.matrix import WARPGROUP, sums_apart
+from tileexplore.passes.matrix import sums_apart
 from tileexplore.passes.memory import tile_bytes
 from tileexplore.passes.prune import has_effect, prune
 
@@ -36,20 +37,21 @@ def split_roles(function: Op, context: Context) -> Op:
     producer, _ = clone(prune(work, is_fill), {})
     regions = (Region((), tuple(consumer)), Region((), tuple(producer)))
     return function.with_body(
-        [*common, Op("tile.roles", (), (), _share_registers(function), regions, function.loc)]
+        [*common, Op("tile.roles", (), (), _share_registers(function, context.target), regions, function.loc)]
     )
 
 
-def _share_registers(function: Op) -> dict[str, object]:
+def _share_registers(function: Op, target: Target) -> dict[str, object]:
     """One producer warp is enough, unless the others need its registers: only whole warpgroups can trade."""
     warps = function.attrs["warps"]
     dots = [op for op in walk(function.region.ops) if op.name == "tile.dot"]
     words = sum(tile_bytes(dot.result) // 4 * (1 + sums_apart(dot)) for dot in dots)
-    accumulators = words // (warps * WARP_SIZE)
-    at_entry = register_limit((warps + WARPGROUP) * WARP_SIZE)
-    if warps % WARPGROUP or warps == WARPGROUP or accumulators + WORKING_REGISTERS <= at_entry:
+    accumulators = words // (warps * target.lanes)
+    at_entry = register_limit(target, (warps + WARPGROUP) * target.lanes)
+    can_trade = target.has("setmaxnreg") and warps % WARPGROUP == 0 and warps > WARPGROUP
+    if not can_trade or accumulators + WORKING_REGISTERS <= at_entry:
         return {"producer_warps": 1}
     producer = PRODUCER_REGISTERS.get(warps, LEAST_REGISTERS)
     share = (at_entry * (warps + WARPGROUP) - producer * WARPGROUP) // warps
-    share = min(share, MAX_REGISTERS_PER_THREAD) // REGISTER_STEP * REGISTER_STEP
+    share = min(share, target.max_registers_per_thread) // REGISTER_STEP * REGISTER_STEP
     return {"producer_warps": WARPGROUP, "registers": (share, producer)}

@@ -12,10 +12,10 @@ from dataclasses import replace
 from math import prod
 
 from tileexplore.errors import CompileError
-from tileexplore.hardware.targets import MAX_THREADS_PER_BLOCK, WARP_SIZE
+from tileexplore.hardware.mma import Mma
 from tileexplore.ir.core import Op, definitions, free_values, walk
 from tileexplore.ir.rewriter import Rewriter
-from tileexplore.layout.digits import WARP
+from tileexplore.layout.digits import LANE, WARP
 from tileexplore.passes import matrix
 from tileexplore.passes.allocate import BUFFER_ALIGNMENT
 from tileexplore.passes.context import Context
@@ -72,8 +72,10 @@ class _Scheduler(Rewriter):
         for dot in dots:
             self.decisions[dot] = {"instruction": self.instruction(dot, warps)}
 
-        on_tensor_cores = [dot for dot in dots if self.decisions[dot]["instruction"] != "fma"]
-        may_specialize = options.specialize is not False and (warps + 1) * WARP_SIZE <= MAX_THREADS_PER_BLOCK
+        on_tensor_cores = [dot for dot in dots if self.decisions[dot]["instruction"] != matrix.FMA]
+        target = self.context.target
+        has_room = (warps + 1) * target.lanes <= target.max_threads_per_block
+        may_specialize = options.specialize is not False and has_room
         staged = plan_staging(grid, on_tensor_cores, may_specialize, self.ranges, self.context)
         stages = self.context.most_stages.get(self.grids.index(grid)) or self.stages(staged, ops)
         stages = options.stages or stages
@@ -107,10 +109,13 @@ class _Scheduler(Rewriter):
         largest = max(
             (prod(result.shape) for op in ops for result in op.results if result.is_tile), default=0
         )
-        by_size = next((w for w in (4, 8) if largest <= w * WARP_SIZE * ELEMENTS_PER_THREAD), 16)
+        lanes = self.context.target.lanes
+        by_size = next((w for w in (4, 8) if largest <= w * lanes * ELEMENTS_PER_THREAD), 16)
         by_dots = max((matrix.default_warps(dot, self.context.target) for dot in dots), default=0)
         warps = self.context.options.warps or max(pins.values(), default=0) or by_dots or by_size
         for pin, needed in pins.items():
+            if (given := pin.attrs["layout"].size(LANE)) != lanes:
+                raise CompileError(f"a warp has {lanes} lanes, but the distribution has {given}", pin.loc)
             if warps % needed:
                 raise CompileError(
                     f"this distribution needs a multiple of {needed} warps, got {warps}", pin.loc
@@ -118,29 +123,30 @@ class _Scheduler(Rewriter):
         return warps
 
     def instruction(self, dot: Op, warps: int) -> str:
-        if why := matrix.why_no_tensor_cores(dot):
-            self.context.note(
-                "slow-path", f"this dot runs on scalar multiply-adds: {why}", dot, dot.result.name
-            )
-            return "fma"
-        if not self.context.target.uses_wgmma:
-            return "mma.sync"
+        """The fastest that suits it."""
+        target, name = self.context.target, dot.result.name
+        if why := matrix.why_no_tensor_cores(dot, target):
+            self.context.note("slow-path", f"this dot runs on scalar multiply-adds: {why}", dot, name)
+            return matrix.FMA
+        obstacles = {mma.name: self.obstacle(mma, dot, warps) for mma in target.mma}
+        chosen = next(each for each, obstacle in obstacles.items() if not obstacle)
+        if why := obstacles[target.mma[0].name]:
+            self.context.note("slow-path", f"this dot uses {chosen}: {why}", dot, name)
+        return chosen
+
+    def obstacle(self, mma: Mma, dot: Op, warps: int) -> str | None:
+        why = matrix.why_not(mma, dot, warps)
         sources = [self.defined_by.get(operand) for operand in dot.args[:2]]
-        why = matrix.why_no_wgmma(dot, warps)
-        if any(op and op.name == "tile.load" and op.args[0].space == "shared" for op in sources):
-            why = "an operand is read from your own shared tile, and wgmma takes only its own layouts"
-        for operand, op in enumerate(sources):
-            from_global = op and op.name == "tile.load" and op.args[0].is_global
-            if (
-                op
-                and from_global
-                and op.result.dtype.itemsize != 2
-                and window_of(op).contiguous_axis == operand
-            ):
-                why = f"wgmma needs {op.result.dtype} to be contiguous along k, and {op.args[0].name} is not"
-        if why:
-            self.context.note("slow-path", f"this dot uses mma.sync: {why}", dot, dot.result.name)
-        return "mma.sync" if why else "wgmma"
+        loads = {
+            operand: window_of(op) for operand, op in enumerate(sources) if op and op.name == "tile.load"
+        }
+        if mma.reads_shared and any(window.tensor.space == "shared" for window in loads.values()):
+            why = f"an operand is read from your own shared tile, and {mma.name} takes only its own layouts"
+        for operand, window in loads.items():
+            tensor = window.tensor
+            if tensor.is_global and mma.needs_k_major(tensor.dtype) and window.contiguous_axis == operand:
+                why = f"{mma.name} needs {tensor.dtype} to be contiguous along k, and {tensor.name} is not"
+        return why
 
     def stages(self, staged: dict[Op, Staging], ops: list[Op]) -> int:
         """As many as seem to fit, up to the number past which more seldom help."""

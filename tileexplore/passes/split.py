@@ -14,7 +14,6 @@ from dataclasses import replace
 
 from tileexplore.dtypes import int64
 from tileexplore.hardware.occupancy import round_up
-from tileexplore.hardware.targets import WARP_SIZE
 from tileexplore.ir.builder import Builder
 from tileexplore.ir.core import Constant, Op, Value, definitions, users
 from tileexplore.ir.ops import is_removable
@@ -156,7 +155,7 @@ def sum_parts(function: Op, context: Context) -> Op:
 class _Summer(Rewriter):
     def __init__(self, function: Op, context: Context) -> None:
         super().__init__()
-        self.threads, self.reasons = function.attrs["warps"] * WARP_SIZE, context.reasons
+        self.threads, self.reasons = function.attrs["warps"] * context.target.lanes, context.reasons
 
     def visit(self, op: Op) -> None:
         self.keep(op)

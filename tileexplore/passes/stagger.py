@@ -14,11 +14,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from tileexplore.hardware.nvidia.instructions import WARPGROUP
 from tileexplore.ir.core import Constant, Op, Region, Value, definitions, free_values, users
 from tileexplore.ir.ops import OPS
 from tileexplore.ir.rewriter import Rewriter, clone
 from tileexplore.passes.context import Context
-from tileexplore.passes.matrix import WARPGROUP
 from tileexplore.passes.memory import changing_storage, read_storage
 
 _TOUCHES_MEMORY = "the loop also writes memory, or reads shared memory"

@@ -77,6 +77,8 @@ def index_slice(loop: Op, values: Sequence[Value]) -> list[Op] | None:
 def plan_staging(
     grid: Op, on_tensor_cores: Collection[Op], may_specialize: bool, ranges: Ranges, context: Context
 ) -> dict[Op, Staging]:
+    if not context.target.has("cp.async"):
+        return {}
     used_by, changing = users(grid.region.ops), changing_storage(grid)
     stored = written_storage(op for op in grid.walk() if not op.regions and op.name != "mesh.copy")
     peers = {op.result for op in grid.walk() if op.name == "mesh.peer"}
@@ -87,7 +89,9 @@ def plan_staging(
     plans = {}
     for load, around, following in loads:
         tensor, dots = load.args[0], used_by.get(load.result, ())
-        tma = context.target.uses_tma and tensor not in peers and all(dot in on_tensor_cores for dot in dots)
+        tma = (
+            context.target.has("tma") and tensor not in peers and all(dot in on_tensor_cores for dot in dots)
+        )
         if storage(tensor) in stored:
             obstacle = f"the grid also writes {tensor.name}, or an argument that overlaps it"
         elif load in handed_over and _synchronises_before_use(load, following):

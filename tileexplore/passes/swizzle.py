@@ -15,14 +15,12 @@ from dataclasses import replace
 import numpy as np
 
 from tileexplore.errors import CompileError
-from tileexplore.hardware.banks import phase_costs
-from tileexplore.hardware.targets import WARP_SIZE
 from tileexplore.ir.core import Op, Value, definitions, walk
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.layout.digits import REG, Layout
 from tileexplore.passes import buffer_layouts, matrix
 from tileexplore.passes.access_plans import lane_cells, offsets, plan_copy, plan_shared, slot_layout
-from tileexplore.passes.buffer_layouts import ROW_BYTES, Candidate, swizzle_period
+from tileexplore.passes.buffer_layouts import Candidate, swizzle_period
 from tileexplore.passes.context import Context
 from tileexplore.passes.memory import VECTOR_BYTES, WINDOW_OPS, root_buffer, window_of
 from tileexplore.passes.ranges import Ranges
@@ -42,7 +40,7 @@ def bank_instruction(instruction: str) -> str:
 class _Chooser(Rewriter):
     def __init__(self, function: Op, context: Context) -> None:
         super().__init__()
-        self.context, self.warps = context, function.attrs["warps"]
+        self.context, self.target, self.warps = context, context.target, function.attrs["warps"]
         self.ranges = Ranges([function])
         self.defined_by = definitions([function])
         self.uses: dict[Value, list[tuple[Op, int]]] = {}
@@ -100,7 +98,8 @@ class _Chooser(Rewriter):
         buffer, mode, pad = allocation.result, self.mode(allocation), allocation.attrs.get("pad", 0)
         shape, size, uses = buffer.shape, buffer.dtype.itemsize, self.uses.get(buffer, [])
         has_slots = len(shape) > 1 and any(op.name == "tile.slot" for op, _ in uses)
-        slot_step = ROW_BYTES // size if has_slots else 0
+        row_bytes = self.target.banks.row_bytes
+        slot_step = row_bytes // size if has_slots else 0
         axes = self.contiguous_axes(allocation)
         if any(op.name in ("tma.load", "tma.store", "tile.mma") for op, _ in uses):
             span = self.wgmma_span(buffer, axes[0])
@@ -117,7 +116,7 @@ class _Chooser(Rewriter):
             yield from (buffer_layouts.plain_layout(shape, axis, pad, slot_step) for axis in axes)
         if mode == "xor" or (mode == "auto" and not pad):
             for axis in axes:
-                yield from buffer_layouts.xor_layouts(shape, size, axis, pad, slot_step)
+                yield from buffer_layouts.xor_layouts(shape, size, axis, pad, slot_step, row_bytes)
         if mode == "auto" and not pad:
             for axis in axes:
                 yield from buffer_layouts.padded_layouts(shape, size, axis, slot_step)
@@ -140,9 +139,9 @@ class _Chooser(Rewriter):
         """The length along `axis` of the part of this buffer that one warpgroup reads."""
         spans = []
         for op, position in self.uses[buffer]:
-            if op.name == "tile.mma":
+            if mma := matrix.mma_of(op):
                 m, n = op.result.shape
-                down, across = matrix.warpgroup_split(m, n, self.warps) or (1, 1)
+                down, across = matrix.warpgroup_split(mma, m, n, self.warps) or (1, 1)
                 parts = ((down, 1), (1, across))[position][axis - len(buffer.shape)]
                 spans.append(buffer.shape[axis] // parts)
         return int(np.gcd.reduce(spans)) if spans else None
@@ -163,14 +162,14 @@ class _Chooser(Rewriter):
             for _ in range(len(buffer.shape) - len(op.args[0].shape)):
                 memory = slot_layout(memory)
             if op.name == "tile.cp_async":
-                plan = plan_copy(window, memory, self.ranges, self.context.options.vector, self.warps)
+                plan = plan_copy(window, memory, self.ranges, self.context, self.warps)
                 origin, axes = [0] * len(window.axes), tuple(range(len(window.axes)))
             else:
-                plan = plan_shared(op, window, memory, self.ranges, self.context.target)
+                plan = plan_shared(op, window, memory, self.ranges, self.target)
                 origin, axes = [max(self.ranges[start].low, 0) for start in window.origin], window.axes
             cells = lane_cells(plan.addressing, len(axes), 1, SAMPLED_INSTRUCTIONS)
-            addresses = (offsets(memory, origin, axes, cells) * size).reshape(-1, WARP_SIZE)
-            phases = phase_costs(bank_instruction(plan.instruction), addresses)
+            addresses = (offsets(memory, origin, axes, cells) * size).reshape(-1, self.target.lanes)
+            phases = self.target.banks.phase_costs(bank_instruction(plan.instruction), addresses)
             count = plan.addressing.size(REG) * (1 + len(alike))
             cost += count * (1 + int(phases.sum()) // len(addresses))
             widest = plan.vector * size == VECTOR_BYTES or plan.vector >= _most_in_a_run(window.tile)

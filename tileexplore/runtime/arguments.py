@@ -13,7 +13,8 @@ import numpy as np
 
 from tileexplore import dtypes
 from tileexplore.errors import ArgumentError
-from tileexplore.hardware.targets import Target, find_target
+from tileexplore.hardware.target import Target
+from tileexplore.hardware.targets import find_target
 from tileexplore.ir.host import Placement
 from tileexplore.ir.types import HUGE_SIDE_LIMIT, USUAL_SIDE_LIMIT, ScalarType, global_tensor
 from tileexplore.lang.frontend import Parameter

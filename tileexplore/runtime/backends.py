@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from tileexplore.errors import ArgumentError
-from tileexplore.hardware.targets import TARGETS, Target
+from tileexplore.hardware.target import Target
+from tileexplore.hardware.targets import DEFAULT_TARGET, TARGETS
 from tileexplore.ir.ops.mesh import synchronises
 from tileexplore.runtime import driver
 from tileexplore.runtime.arguments import Call
@@ -26,7 +27,7 @@ def choose_target(call: Call) -> Target:
     own = None if _why_unfit(call) else _device(call).target
     if call.target:
         return own if own and own.name == call.target.name else call.target
-    return own or TARGETS["sm_90"]
+    return own or DEFAULT_TARGET
 
 
 def run(compiled: CompiledKernel, call: Call) -> Plan | None:

@@ -15,9 +15,10 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
-from tileexplore.cuda.nvrtc import Binary, compile_cuda, fingerprint
+from tileexplore.codegen.generators import codegen_for
+from tileexplore.cuda.nvrtc import Binary
 from tileexplore.cuda.printer import CudaSource
-from tileexplore.hardware.targets import Target
+from tileexplore.hardware.target import Target
 
 MAX_BYTES = 512 * 2**20
 _HEADER = b"tileexplore binary 1\n"
@@ -25,10 +26,11 @@ _SUFFIX = ".tebin"
 
 
 def cached_binary(source: CudaSource, target: Target) -> Binary:
-    key = fingerprint(source, target)
+    codegen = codegen_for(target)
+    key = codegen.fingerprint(source, target)
     if (binary := read(key)) is None:
         source.check_size()
-        binary = compile_cuda(source, target)
+        binary = codegen.build(source, target)
         write(key, binary)
     return binary
 

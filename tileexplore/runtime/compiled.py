@@ -16,12 +16,15 @@ from tileexplore.analysis.misses import Misses
 from tileexplore.analysis.proposals import setting
 from tileexplore.analysis.registers.spills import spill_candidates
 from tileexplore.analysis.shared_map import limit_diagnostics
+from tileexplore.codegen.generators import CODEGENS, Lines, codegen_for
 from tileexplore.cuda.nvrtc import Binary, PtxasReport
-from tileexplore.cuda.printer import CudaSource, to_cuda
+from tileexplore.cuda.printer import CudaSource
 from tileexplore.diagnostics import SEVERITIES, Diagnostic
 from tileexplore.errors import ArgumentError, CompileError, DeviceError
-from tileexplore.hardware.targets import Target
+from tileexplore.hardware.nvidia import chips
+from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op
+from tileexplore.ir.ops.table import STAGES as IR_STAGES
 from tileexplore.ir.printer import to_text
 from tileexplore.lang.frontend import Graph, build_graph
 from tileexplore.passes.pipeline import Lowering
@@ -42,7 +45,7 @@ if TYPE_CHECKING:
     from tileexplore.runtime.kernel import Kernel
     from tileexplore.runtime.stages import StageCheck
 
-STAGES = ("graph", "schedule", "tile", "thread", "cuda", "ptx", "sass")
+STAGES = (*IR_STAGES, *(name for codegen in CODEGENS for name in codegen.listings))
 _KEPT_ANALYSES = 4
 
 T = TypeVar("T")
@@ -133,15 +136,15 @@ class CompiledKernel:
             return self._once(("text", stage), lambda: Listing(self._text(stage), stage))
 
     def _text(self, stage: str) -> str:
-        if stage == "cuda":
-            return self.cuda_source.text
-        if stage == "ptx":
+        if stage in IR_STAGES:
+            return to_text(self.module(stage))
+        if stage == "ptx":  # with the line directives, which its listing leaves out
             return self.binary.ptx
-        if stage == "sass":
-            from tileexplore.cuda.listing import sass_lines
+        return "".join(f"{text}\n" for text, _ in self.code_lines(stage))
 
-            return "".join(f"{text}\n" for text, _ in sass_lines(self.cuda_source, self.binary))
-        return to_text(self.module(stage))
+    def code_lines(self, listing: str) -> Lines:
+        """One of the code generator's listings."""
+        return codegen_for(self.target).listings[listing](self.cuda_source, lambda: self.binary)
 
     def module(self, stage: str) -> Op:
         """The IR of "graph", "schedule", "tile" or "thread"."""
@@ -154,7 +157,8 @@ class CompiledKernel:
 
     @property
     def cuda_source(self) -> CudaSource:
-        return self._once("cuda", lambda: to_cuda(self.module("thread")))
+        codegen = codegen_for(self.target)
+        return self._once("cuda", lambda: codegen.emit(self.module(codegen.starts_from)))
 
     @property
     def binary(self) -> Binary:
@@ -259,7 +263,7 @@ class CompiledKernel:
 
     def program(self, device: Device) -> Program:
         def load() -> Program:
-            binary = self.binary if device.version == self.target.version else None
+            binary = self.binary if device.version == chips.version(self.target) else None
             return Program(self.module("thread"), device, self.cuda_source, binary)
 
         return self._once(device, load)

@@ -19,12 +19,13 @@ from typing import Any
 
 from tileexplore.cuda import nvrtc
 from tileexplore.errors import DeviceError
-from tileexplore.hardware.targets import RESERVED_SHARED_BYTES, TARGETS, Target
+from tileexplore.hardware.nvidia import chips
+from tileexplore.hardware.target import Target
 from tileexplore.runtime import survey
 from tileexplore.runtime.spawn import child_environment
 
 _FAULTS = ("ILLEGAL", "MISALIGNED", "LAUNCH_FAILED", "LAUNCH_TIMEOUT", "HARDWARE_STACK", "ASSERT")
-_OLDEST_CUDA, _OLDEST_GPU = 12, min(target.version for target in TARGETS.values())
+_OLDEST_CUDA, _OLDEST_GPU = 12, min(map(chips.version, chips.TARGETS))
 _FORKED = (
     "this process was forked after its parent initialised CUDA, which does not survive a fork "
     '(start it with "spawn", as in DataLoader(..., multiprocessing_context="spawn"))'
@@ -205,7 +206,7 @@ class Device:
         self.is_too_old = self.version < _OLDEST_GPU
         self.sm_count: int = limits["sms"]
         self.shared_bytes_per_block = shared_bytes_per_block
-        self._limits = {**limits, "shared_bytes_per_sm": shared_bytes_per_block + RESERVED_SHARED_BYTES}
+        self._limits = {**limits, "shared_bytes_per_sm": shared_bytes_per_block + chips.RESERVED_SHARED_BYTES}
 
     @functools.cached_property
     def why_unfit(self) -> str | None:
@@ -219,7 +220,7 @@ class Device:
     @functools.cached_property
     def target(self) -> Target:
         """The newest that it runs, with its own limits: GPUs of one architecture differ, as MIG slices do."""
-        return replace(max(filter(self.runs, TARGETS.values()), key=lambda t: t.version), **self._limits)
+        return replace(max(filter(self.runs, chips.TARGETS), key=chips.version), **self._limits)
 
     @property
     def architecture(self) -> Target:
@@ -227,7 +228,7 @@ class Device:
         return replace(self.target, name=f"sm_{self.version}")
 
     def runs(self, target: Target) -> bool:
-        return target.version == self.version if target.uses_wgmma else target.version <= self.version
+        return chips.runs_on(target, self.version)
 
     @functools.cached_property
     def handle(self) -> Any:

@@ -140,7 +140,7 @@ def _predicted_blocks(compiled: CompiledKernel) -> int:
     """From the estimate of registers, so that it never waits for ptxas."""
     analysis, registers = compiled.analysis, compiled.resources.registers_estimate
     capped = (
-        (function, registers and min(registers, register_limit(function.attrs["threads"])))
+        (function, registers and min(registers, register_limit(compiled.target, function.attrs["threads"])))
         for function in analysis.functions
     )
     return min((analysis.occupancy(*each).blocks for each in capped), default=0)

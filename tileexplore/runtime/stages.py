@@ -66,7 +66,7 @@ class StageCheck:
                 else "is the first stage to change the answer"
             )
             verdict = f'"{failure.name}" {verb}'
-        rows = (f"  {s.stage:<9}{s.name:<12}{s.outcome}{s.detail and ': '}{s.detail}" for s in self.stages)
+        rows = (f"  {s.stage:<9}{s.name:<19}{s.outcome}{s.detail and ': '}{s.detail}" for s in self.stages)
         return "\n".join([f"{self.kernel}: {verdict}", *rows, *([str(self.fault)] if self.fault else [])])
 
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from tileexplore.errors import ArgumentError
 from tileexplore.hardware.occupancy import blocks_per_sm, register_limit
-from tileexplore.hardware.targets import MAX_THREADS_PER_BLOCK, TARGETS, Target
+from tileexplore.hardware.target import Target
+from tileexplore.hardware.targets import DEFAULT_TARGET, TARGETS
 from tileexplore.ir.core import Op
 from tileexplore.ir.host import Collective, Launch, TensorMap, host_function, launches
 from tileexplore.sim.clocks import History
@@ -56,7 +57,7 @@ class Call:
         symmetric: Sequence[Symmetric] = (),
     ) -> None:
         self.random, self.gpu, self.module, self.options = machine.random, gpu, module, options
-        self.target = options.target or TARGETS.get(str(module.attrs.get("target")), TARGETS["sm_90"])
+        self.target = options.target or TARGETS.get(str(module.attrs.get("target")), DEFAULT_TARGET)
         self.lateness = lateness("timing", options.timing, machine.seed)
         if (count := options.resident_blocks) is not None and (not isinstance(count, int) or count < 1):
             raise ArgumentError(f"resident_blocks must be a positive integer, got {count!r}")
@@ -113,7 +114,7 @@ class Call:
         if self.options.registers is None:
             return plan(lambda function: 0)
         try:
-            return plan(lambda function: register_limit(function.attrs["threads"]))
+            return plan(lambda function: register_limit(self.target, function.attrs["threads"]))
         except ArgumentError:
             if not self._registers:
                 raise
@@ -137,11 +138,10 @@ class Call:
 
     def _launch(self, launch: Launch, ids: Sequence[int], advance: Callable[[int], object]) -> Task:
         function, options, gpu, memory = launch.function, self.options, self.gpu, self.memory
-        history = History(function.attrs["threads"], gpu.label)
+        history = History(function.attrs["threads"], self.target.lanes, gpu.label)
         depth = 1 + max(op.attrs.get("pending", 0) for op in function.walk())
-        run = Run(
-            function, launch.blocks, memory, history, depth, self._late, options.find_nan, options.observe
-        )
+        watching = options.find_nan, options.observe
+        run = Run(function, self.target, launch.blocks, memory, history, depth, self._late, *watching)
         shape = gang_shape(function, options.lockstep)
         starter = Starter(run, shape, launch.arguments)
         batches = [ids[start : start + shape.blocks] for start in range(0, len(ids), shape.blocks)]
@@ -221,8 +221,8 @@ def _whole_clusters(ids: Sequence[int], launch: Launch) -> list[int]:
 def _check_launch(target: Target, launch: Launch) -> None:
     function = launch.function
     threads, size = function.attrs["threads"], function.attrs["shared_bytes"]
-    if threads % 32 or not 0 < threads <= MAX_THREADS_PER_BLOCK:
-        message = f"a block needs whole warps, up to {MAX_THREADS_PER_BLOCK} threads, got {threads}"
+    if threads % target.lanes or not 0 < threads <= target.max_threads_per_block:
+        message = f"a block needs whole warps, up to {target.max_threads_per_block} threads, got {threads}"
         raise Fault(message, "launch", loc=function.loc)
     if size > target.shared_bytes_per_block:
         message = (

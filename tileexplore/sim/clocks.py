@@ -35,8 +35,9 @@ MAX_MBARRIERS = 1024
 class History:
     """Who ran what at each time of one launch. Time 0 stands for never."""
 
-    def __init__(self, threads: int, rank: int | None = None) -> None:
+    def __init__(self, threads: int, warp_size: int, rank: int | None = None) -> None:
         self.threads = threads
+        self.warp_size = warp_size
         self.rank = rank
         self.now = 0
         self.ops: list[Op] = [Op("")]
@@ -58,7 +59,7 @@ class History:
     def party(self, time: int, agent: int, action: str) -> Party:
         blocks, op = self._blocks[bisect_right(self._starts, time) - 1], self.ops[time]
         block, thread = divmod(self.issuers.get(time, agent % (len(blocks) * self.threads)), self.threads)
-        return Party(int(blocks[block]), thread, action, op.name, op.loc, self.rank)
+        return Party(int(blocks[block]), thread, action, op.name, op.loc, self.rank, warp_size=self.warp_size)
 
 
 class Clocks:
@@ -112,7 +113,10 @@ class Knowledge:
     def knows(self, lanes: Array, times: Any, agents: Array, whole_warp: bool = False) -> Array:
         """For each lane, whether an agent's access at a time happens before what the lane does next."""
         if whole_warp:
-            return times <= self.table[self.rows.reshape(-1, 32)[lanes // 32], agents[:, None]].min(axis=1)
+            size = self.clocks.history.warp_size
+            return times <= self.table[self.rows.reshape(-1, size)[lanes // size], agents[:, None]].min(
+                axis=1
+            )
         is_own = agents % self.clocks.threads == self.threads[lanes]
         learnt = times <= self.table[self.rows[lanes], agents]
         return learnt | (is_own & (times <= self.clocks.flat[agents]))

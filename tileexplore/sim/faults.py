@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Literal, NamedTuple
 
@@ -43,6 +43,7 @@ class Party:
     loc: Location | None
     rank: int | None = None  # None outside a World
     context: str = ""  # which of its rank's calls it is in
+    warp_size: int = field(default=1, repr=False)
 
     def __str__(self) -> str:
         if self.block is None:
@@ -51,7 +52,7 @@ class Party:
         if self.rank is not None:
             who = f"rank {self.rank}, block {self.block}, thread {self.thread}{context}"
         else:
-            warp, lane = divmod(self.thread, 32)
+            warp, lane = divmod(self.thread, self.warp_size)
             who = f"thread {self.thread} (warp {warp}, lane {lane}) of block {self.block}"
         return f"{who} {self.action} [{self.op}]"
 

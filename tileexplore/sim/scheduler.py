@@ -29,7 +29,7 @@ class Starter:
 
     def start(self, run: Run, ids: Sequence[int]) -> tuple[Block, dict[Gang, Results]]:
         block = Block(run, ids)
-        width = 32 if self.by_warp else block.clocks.threads
+        width = run.target.lanes if self.by_warp else block.clocks.threads
         for first in range(0, block.clocks.threads, width):
             gang = Gang(block, first, width)
             if (first, width) not in self.initial:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
-from tileexplore.hardware.targets import Target
+from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op
 from tileexplore.ir.host import Collective
 from tileexplore.sim.calls import Call, Options

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op, Value
 from tileexplore.sim.clocks import BULK, COPY, THREAD, Array, Clocks, History, Knowledge
 from tileexplore.sim.faults import Fault, Kind, Party, numbered
@@ -34,7 +35,7 @@ class SharedAccess(NamedTuple):
     block: int
     warp: int
     instruction: int  # which of the op's addresses
-    addresses: Array  # of the 32 lanes, in bytes from the start of shared memory
+    addresses: Array  # of its lanes, in bytes from the start of shared memory
     active: Array  # whether each lane's address is used
     size: int  # bytes at each address
 
@@ -44,6 +45,7 @@ class Run:
     """What the blocks of one launch have in common."""
 
     function: Op
+    target: Target
     block_count: int
     memory: GlobalMemory | ActorMemory
     history: History
@@ -128,7 +130,8 @@ class Gang:
         self.first = first
         self.width = width
         self.home = block.members[first // block.threads]
-        self.warp = first % block.threads // 32  # its first, counted within its own block
+        self.warp_size = block.run.target.lanes
+        self.warp = first % block.threads // self.warp_size  # its first, counted within its own block
         self.all_lanes = np.arange(width)
         self.threads = self.all_lanes + first
         self.values: list[Any] = []
@@ -176,7 +179,8 @@ class Gang:
 
     def party(self, op: Op, action: str, lane: int | None = None) -> Party:
         block, thread = divmod(self.first + int(self.lanes[0] if lane is None else lane), self.block.threads)
-        return Party(int(self.block.ids[block]), thread, action, op.name, op.loc, self.block.history.rank)
+        where = int(self.block.ids[block]), thread
+        return Party(*where, action, op.name, op.loc, self.block.history.rank, warp_size=self.warp_size)
 
     def fault(self, kind: Kind, message: str, op: Op, lane: int | None = None, **facts: Any) -> Fault:
         return Fault(message, kind, [self.party(op, "is here", lane)], **facts)
@@ -184,21 +188,20 @@ class Gang:
     def need_whole_warps(self, op: Op) -> None:
         if self.active is None:
             return
-        warps = self.active.reshape(-1, 32)
+        warps = self.active.reshape(-1, self.warp_size)
         if (partial := warps.any(axis=1) & ~warps.all(axis=1)).any():
             warp = int(partial.argmax())
             lanes = warps[warp].nonzero()[0].tolist()
             what = "divergent barrier" if op.name.startswith("bar.") else "divergent warp"
-            message = (
-                f"{what}: {op.name} needs all 32 lanes, but is reached by only {numbered('lane', lanes)}"
-            )
-            raise self.fault("divergence", message, op, 32 * warp + lanes[0])
+            some = numbered("lane", lanes)
+            message = f"{what}: {op.name} needs all {self.warp_size} lanes, but is reached by only {some}"
+            raise self.fault("divergence", message, op, self.warp_size * warp + lanes[0])
 
     def show(self, op: Op, addresses: Array, used: Array | None, size: int) -> None:
         """Tells the observer of a shared-memory op. `used` is like `addresses`, or None for all."""
         if (observe := self.block.run.observe) is None:
             return
-        offsets = addresses.reshape(len(addresses), -1, 32) - SHARED_BASE
+        offsets = addresses.reshape(len(addresses), -1, self.warp_size) - SHARED_BASE
         active = np.ones(offsets.shape, bool) if used is None else used.reshape(offsets.shape)
         for warp, index in np.argwhere(active.any(axis=2).T).tolist():
             who = int(self.block.ids[self.home.rank]), self.warp + warp

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tileexplore.errors import ArgumentError, Location
-from tileexplore.hardware.targets import Target
+from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op
 from tileexplore.ir.host import Collective
 from tileexplore.lang.caller import call_site

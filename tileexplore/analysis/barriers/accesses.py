@@ -8,10 +8,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from tileexplore.analysis.lanes import lanes_of
-from tileexplore.hardware.targets import WARP_SIZE
 from tileexplore.ir.core import Op, Value
-from tileexplore.layout.digits import OFFSET, Layout
-from tileexplore.passes.access_plans import contiguous_run
+from tileexplore.layout.digits import LANE, OFFSET, Layout
+from tileexplore.passes.access_plans import vector_axis
 from tileexplore.passes.memory import WINDOW_OPS, storage, window_of
 
 MANY = -1  # owns a cell that several threads touch, or that hardware does
@@ -87,7 +86,8 @@ def _owners_within(access: Access, box: list[tuple[int, int]]) -> Any:
         return np.int16(MANY)
     if not tile.shape:  # every thread loads a scalar, and the first stores it
         return np.int16(0 if access.writes else MANY)
-    owners = _owners(op.attrs["addressing"], tile.shape, _vector_axis(op), op.attrs["vector"], not op.results)
+    axis = vector_axis(window_of(op))
+    owners = _owners(op.attrs["addressing"], tile.shape, axis, op.attrs["vector"], not op.results)
     if op.name != "tile.cp_async" or not access.writes:  # a copy's buffer has the tile's own axes
         owners = owners.transpose(np.argsort(op.attrs["axes"]))
     assert access.origin is not None
@@ -100,20 +100,12 @@ def _tile_of(op: Op) -> Value | None:
     return window_of(op).tile if op.name in (*WINDOW_OPS, "tile.cp_async") else None
 
 
-def _vector_axis(op: Op) -> int | None:
-    window = window_of(op)
-    if window.tensor.is_global:
-        return window.contiguous_axis
-    axis, _ = contiguous_run(window.tensor.layout, window.tensor.dtype.itemsize)
-    return window.axes.index(axis) if axis in window.axes else None
-
-
 @lru_cache(maxsize=64)
 def _owners(addressing: Layout, shape: tuple[int, ...], axis: int | None, vector: int, writes: bool) -> Any:
     """For each cell of a tile, the thread whose address covers it."""
     lanes = lanes_of(addressing, shape, writes)
     warp, _, lane = np.nonzero(lanes.active)
-    threads, firsts = warp * WARP_SIZE + lane, tuple(cell[lanes.active] for cell in lanes.cells)
+    threads, firsts = warp * addressing.size(LANE) + lane, tuple(cell[lanes.active] for cell in lanes.cells)
     owners = np.full(shape, MANY, np.int16)
     owners[firsts] = threads
     is_shared = owners[firsts] != threads

@@ -16,6 +16,7 @@ from tileexplore.analysis.barriers.scout import SYNCHRONIZING, Iteration, Scout
 from tileexplore.analysis.walker import compute, locate
 from tileexplore.ir.core import Constant, Op, Region, Value
 from tileexplore.ir.elementwise import ELEMENTWISE
+from tileexplore.passes.matrix import is_async
 from tileexplore.passes.memory import WINDOW_OPS, storage, written_storage
 from tileexplore.passes.ranges import full_range
 
@@ -185,7 +186,7 @@ class _Runner:
                 return [args[0]._replace(frame=op.result, shape=op.result.shape, slot=())]
             case "ring.new" | "ring.acquire" | "ring.commit" | "ring.wait" | "ring.release":
                 return self._ring(op, args)
-            case "tile.mma" if op.attrs["instruction"] == "wgmma":
+            case "tile.mma" if is_async(op):
                 reads = (whole_access(op, arg, False) for arg in args if isinstance(arg, Pointer))
                 self.events.append(Event(op, tuple(reads)))
                 self.counts["wgmma"] += 1

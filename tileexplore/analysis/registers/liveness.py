@@ -18,7 +18,7 @@ from functools import cache
 
 from tileexplore.ir.core import Op, Region, Value
 from tileexplore.ir.elementwise import ELEMENTWISE
-from tileexplore.ir.ops import OPS
+from tileexplore.ir.ops import written_to
 from tileexplore.layout.digits import REG
 
 REGISTER_BYTES = 4
@@ -168,7 +168,7 @@ class Liveness:
         return not any(
             op.regions
             or op.name in _FENCES
-            or ((at := OPS[op.name].writes) is not None and op.args[at].is_global == load.args[0].is_global)
+            or ((target := written_to(op)) and target.is_global == load.args[0].is_global)
             for op in self.steps[self.position[load] : self.position[end] + 1]
         )
 

@@ -15,10 +15,11 @@ from typing import NamedTuple
 
 from tileexplore.analysis.registers.liveness import REGISTER_BYTES, Liveness, registers_of
 from tileexplore.hardware.occupancy import register_limit
-from tileexplore.hardware.targets import WARP_SIZE
+from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op, walk
 from tileexplore.ir.ops import OPS
 from tileexplore.layout.digits import REG
+from tileexplore.passes.matrix import is_async
 from tileexplore.passes.memory import COPY_LOADS, WINDOW_OPS, window_of
 
 _BELOW_WGMMA = 26  # ptxas places wgmma's operands from R24 up, and keeps two registers to itself
@@ -102,7 +103,7 @@ WANTED = Demand(
 )
 
 
-def demands(liveness: Liveness, steps: Sequence[Op], warps: int) -> list[Demand]:
+def demands(liveness: Liveness, steps: Sequence[Op], warps: int, lanes: int) -> list[Demand]:
     """One for each step, or one for scalars alone if there are none."""
     rows: Counter[tuple[Op, ...]] = Counter()
     accesses: Counter[tuple[Op, ...]] = Counter()
@@ -110,7 +111,7 @@ def demands(liveness: Liveness, steps: Sequence[Op], warps: int) -> list[Demand]
         accesses[liveness.loops[op]] += bool(_global_rows(op))
         if liveness.loops[op]:
             rows[liveness.loops[op]] += _global_rows(op)
-    accumulators = {op.result.type for op in liveness.steps if op.attrs.get("instruction") == "wgmma"}
+    accumulators = {op.result.type for op in liveness.steps if is_async(op)}
     early, found = _early_loads(liveness), []
     for op in steps:
         live, tiles = liveness.live[op], [value for value in (*op.args, *op.results) if value.is_tile]
@@ -118,7 +119,7 @@ def demands(liveness: Liveness, steps: Sequence[Op], warps: int) -> list[Demand]
         if pinned:
             early[op]["early_in_epilogue"] = early[op].pop("early_global", 0)
         demand = Demand(
-            tiles=sum(map(liveness.size, live)) - pinned + _copy_registers(op, warps),
+            tiles=sum(map(liveness.size, live)) - pinned + _copy_registers(op, warps, lanes),
             pinned=pinned,
             plain=not pinned,
             loops=len(liveness.loops[op]),
@@ -133,11 +134,11 @@ def demands(liveness: Liveness, steps: Sequence[Op], warps: int) -> list[Demand]
     return found or [Demand(plain=1)]
 
 
-def _copy_registers(op: Op, warps: int) -> int:
+def _copy_registers(op: Op, warps: int, lanes: int) -> int:
     """Each piece in flight has its cells and two 64-bit addresses."""
     if op.name != "mesh.copy":
         return 0
-    threads, vector = WARP_SIZE * (1 if op.attrs["scope"] == "warp" else warps), op.attrs["vector"]
+    threads, vector = lanes * (1 if op.attrs["scope"] == "warp" else warps), op.attrs["vector"]
     pieces = min(ceil(prod(op.attrs["shape"]) / vector / threads), COPY_LOADS)
     return pieces * (ceil(vector * op.args[0].dtype.itemsize / REGISTER_BYTES) + 4) + _COPY_COUNTERS
 
@@ -172,7 +173,7 @@ def _repeats(liveness: Liveness, op: Op) -> bool:
 
 def widest_wgmma(ops: Sequence[Op]) -> int:
     """The registers without which ptxas refuses to assemble these ops' wgmma at all."""
-    products = (op.result for op in walk(ops) if op.attrs.get("instruction") == "wgmma")
+    products = (op.result for op in walk(ops) if is_async(op))
     columns = (prod(d.extent for d in acc.layout.of(REG) if d.target == 1) for acc in products)
     return max((_BELOW_WGMMA + 2 * count for count in columns), default=0)
 
@@ -187,18 +188,20 @@ def _global_rows(op: Op) -> int:
     return prod(d.extent for d in op.attrs["addressing"].of(REG) if d.target != window.contiguous_axis)
 
 
-def allocation(found: Sequence[Demand], threads: int, firm: Demand = FIRM, wanted: Demand = WANTED) -> int:
+def allocation(
+    found: Sequence[Demand], target: Target, threads: int, firm: Demand = FIRM, wanted: Demand = WANTED
+) -> int:
     """The count that ptxas will report."""
     least = max(each.cost(firm) for each in found)
     most = max(each.cost(weights) for each in found for weights in (NEEDED, wanted))
     # Near the edge of a step in occupancy it may fall either way, so this lies between the two.
-    counts = [min(most, _ceiling(least * factor, threads)) for factor in _DOUBT]
+    counts = [min(most, _ceiling(least * factor, target, threads)) for factor in _DOUBT]
     return round(geometric_mean(counts))
 
 
-def _ceiling(registers: float, threads: int) -> int:
+def _ceiling(registers: float, target: Target, threads: int) -> int:
     """The most registers with which an SM holds as many blocks as it does with these."""
     blocks = 1
-    while register_limit(threads * (blocks + 1)) >= max(registers, _FULL_OCCUPANCY):
+    while register_limit(target, threads * (blocks + 1)) >= max(registers, _FULL_OCCUPANCY):
         blocks += 1
-    return register_limit(threads * blocks)
+    return register_limit(target, threads * blocks)

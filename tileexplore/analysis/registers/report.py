@@ -10,7 +10,7 @@ from tileexplore.analysis.registers.liveness import Liveness
 from tileexplore.analysis.registers.model import NEEDED, Demand, allocation, demands, widest_wgmma
 from tileexplore.errors import Location
 from tileexplore.hardware.occupancy import register_limit
-from tileexplore.hardware.targets import MAX_REGISTERS_PER_THREAD
+from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op, Value
 
 OTHERS = "addresses and scalars"
@@ -103,12 +103,12 @@ class RegisterReport:
         return any(role.spills for role in self.roles)
 
 
-def register_report(function: Op) -> RegisterReport:
+def register_report(function: Op, target: Target) -> RegisterReport:
     """`function` is a tile.func of final Tile IR."""
     threads, warps = function.attrs["threads"], function.attrs["warps"]
-    limit = register_limit(threads)
+    limit = register_limit(target, threads)
     reason = "the most that a thread can have"
-    if limit < MAX_REGISTERS_PER_THREAD:
+    if limit < target.max_registers_per_thread:
         reason = f"the most that each of a block's {threads} threads can have"
     programs, limits = [("compute", warps, function.region.ops)], [limit, limit]
     split = next((op for op in function.region.ops if op.name == "tile.roles"), None)
@@ -127,7 +127,7 @@ def register_report(function: Op) -> RegisterReport:
     for (role, count, ops), most in zip(programs, limits, strict=False):
         liveness = Liveness(ops)
         steps = [op for op in liveness.steps if _is_shown(op)]
-        found = demands(liveness, steps, count)
+        found = demands(liveness, steps, count, target.lanes)
         tiles = _tile_ranges(liveness, steps)
         others = tuple(
             round(each.cost(NEEDED) - sum(tile.held[step] for tile in tiles))
@@ -137,7 +137,7 @@ def register_report(function: Op) -> RegisterReport:
         at_worst = round(max(each.at_worst for each in found))
         roles.append(RolePressure(role, count, most, reason, ranges, at_worst, tuple(steps or [function])))
         everywhere += found
-    estimate = limit if trades else allocation(everywhere, threads)
+    estimate = limit if trades else allocation(everywhere, target, threads)
     return RegisterReport(
         function.attrs["name"], tuple(roles), estimate, trades, tuple(dict.fromkeys(everywhere))
     )

@@ -8,7 +8,6 @@ from tileexplore.analysis.proposals import setting, smaller_tiles
 from tileexplore.analysis.registers.report import RegisterReport, RolePressure
 from tileexplore.analysis.subject import Subject
 from tileexplore.diagnostics import Diagnostic, Fix
-from tileexplore.hardware.targets import MAX_REGISTERS_PER_THREAD, MAX_THREADS_PER_BLOCK, WARP_SIZE
 
 _MOST_NAMED = 3
 
@@ -45,11 +44,11 @@ def _peak_words(role: RolePressure) -> str:
 
 def spill_candidates(subject: Subject, report: RegisterReport) -> list[Fix]:
     """More warps share the tiles out. Fewer, or no producer, raise a limit that the block's size sets."""
-    compute = report.roles[0]
+    compute, target = report.roles[0], subject.target
     more = [compute.warps * factor for factor in (2, 4)]
-    found = [setting(warps=warps) for warps in more if warps * WARP_SIZE <= MAX_THREADS_PER_BLOCK]
+    found = [setting(warps=warps) for warps in more if warps * target.lanes <= target.max_threads_per_block]
     found += smaller_tiles(subject)
-    if compute.limit < MAX_REGISTERS_PER_THREAD:
+    if compute.limit < target.max_registers_per_thread:
         found += [setting(warps=compute.warps // 2)] if compute.warps > 1 else []
         found += [setting(specialize=False)] if len(report.roles) > 1 else []
     return found

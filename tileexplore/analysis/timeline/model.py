@@ -17,8 +17,8 @@ from tileexplore.analysis.timeline.clock import Clock, Event, Process, SharedUni
 from tileexplore.analysis.timeline.rings import Timeline
 from tileexplore.analysis.timeline.steps import Step, Steps
 from tileexplore.errors import Location, TileError
+from tileexplore.hardware.nvidia.instructions import WARPGROUP
 from tileexplore.ir.core import Op
-from tileexplore.passes.matrix import WARPGROUP
 
 
 @dataclass(frozen=True)

@@ -10,16 +10,15 @@ from functools import cache
 from typing import Any
 
 from tileexplore.analysis.cost import MODEL_SMS, SCHEDULERS, Rates
-from tileexplore.analysis.cost_work import work_of_op
+from tileexplore.analysis.cost_work import WARP_SIZE, WAVEFRONT_BYTES, work_of_op
 from tileexplore.analysis.diagnose import Analysis
 from tileexplore.analysis.walker import SLOT_STEPS, Walker, turn_count
 from tileexplore.errors import Location
-from tileexplore.hardware.banks import WAVEFRONT_BYTES
-from tileexplore.hardware.targets import WARP_SIZE
 from tileexplore.ir.core import Op
 from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.ir.host import MAX_BLOCKS
 from tileexplore.layout.digits import REG
+from tileexplore.passes.matrix import is_async
 from tileexplore.passes.memory import tile_bytes
 
 MOST_TURNS = 64  # half from each end of a loop, so that the deepest ring still fills and empties
@@ -159,7 +158,7 @@ class Steps(Walker):
 
     def _product(self, op: Op) -> None:
         cost, name = self._cost(op), op.result.name or "dot"
-        if op.attrs["instruction"] == "wgmma":
+        if is_async(op):
             reading = cost["operand_bytes"] / WAVEFRONT_BYTES * self.rates.operand_wavefront
             cycles = cost["wgmma_flops"] / self.rates.wgmma_flops_per_cycle
             return self._add("wgmma", op, cycles, name, shared_cycles=reading)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from tileexplore.ir.core import Op
+from tileexplore.ir.core import OPERAND_PLACES, Op, Value
 from tileexplore.ir.ops import graph, mesh, structure, thread, tile
 from tileexplore.ir.ops.table import OpInfo
 
 OPS: dict[str, OpInfo] = {
     info.name: info for file in (structure, graph, tile, thread, mesh) for info in file.OPS
 }
+OPERAND_PLACES.update((name, info.places) for name, info in OPS.items())
 
 
 def is_pure(op: Op) -> bool:
@@ -18,3 +19,12 @@ def is_pure(op: Op) -> bool:
 
 def is_removable(op: Op) -> bool:
     return all(OPS[inner.name].removable for inner in op.walk())
+
+
+def read_from(op: Op) -> Value | None:
+    """The tensor or buffer that it reads."""
+    return op.operand(name) if (name := OPS[op.name].reads) else None
+
+
+def written_to(op: Op) -> Value | None:
+    return op.operand(name) if (name := OPS[op.name].writes) else None

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from math import prod
 
 from tileexplore.ir.core import Op, Value
-from tileexplore.ir.ops.table import OpInfo
+from tileexplore.ir.ops.table import OpInfo, legal_in
 
 # The optional ones say how an access is made: see passes/staging.py and passes/accesses.py.
 ACCESS_ATTRS = "axes copy? stages? producer? multicast? width? instruction? vector? addressing? purpose?"
@@ -104,7 +104,7 @@ def same_shape_rule(op: Op) -> str | None:
     return None if (old.shape, old.dtype) == (new.shape, new.dtype) else "shape and dtype must stay"
 
 
-OPS = [
+_OPS = [
     OpInfo(
         "tile.grid",
         "extents:int*",
@@ -112,8 +112,16 @@ OPS = [
         "Runs its region once for each index, in any order. Host arithmetic gives the extents.",
         "fused?",
         regions=1,
+        stages="graph",
     ),
-    OpInfo("tile.dim", "tensor:global", "size:int", "The length of one axis of an argument.", "axis"),
+    OpInfo(
+        "tile.dim",
+        "tensor:global",
+        "size:int",
+        "The length of one axis of an argument.",
+        "axis",
+        stages="graph schedule tile thread",
+    ),
     OpInfo("tile.splat", "value:scalar", "tile:tile", "A tile with one value in every cell."),
     OpInfo("tile.arange", "", "tile:tile", "0, 1, 2, ... along the one axis."),
     OpInfo("tile.broadcast", "tile:tile", "result:tile", "Repeats along sides of 1.", rule=_broadcast_rule),
@@ -138,6 +146,7 @@ OPS = [
         "The host refuses the call unless it holds. The message is `parts` around the numbers.",
         "parts",
         ordered=True,
+        stages="graph schedule tile thread",
     ),
     OpInfo("tile.item", "tile:tile", "value:scalar", "The one element of a tile whose sides are all 1."),
     OpInfo(
@@ -146,7 +155,7 @@ OPS = [
         "tile:value",
         "Reads a window. Cells outside the tensor read `fill`.",
         ACCESS_ATTRS,
-        reads=0,
+        reads="tensor",
         rule=_load_rule,
     ),
     OpInfo(
@@ -155,7 +164,7 @@ OPS = [
         "",
         "Writes a window. Cells outside the tensor are dropped.",
         ACCESS_ATTRS,
-        writes=0,
+        writes="tensor",
         rule=_store_rule,
     ),
     OpInfo(
@@ -164,7 +173,7 @@ OPS = [
         "",
         "Combines a window with a tile, cell by cell and atomically. `combine` is add, min or max.",
         f"combine {ACCESS_ATTRS}",
-        writes=0,
+        writes="tensor",
         rule=_store_rule,
     ),
     OpInfo(
@@ -172,7 +181,7 @@ OPS = [
         "tensor:global indices:tile* mask:tile fill:scalar",
         "tile:tile",
         "Reads the cells that index tiles name. Those masked off or outside the tensor read `fill`.",
-        reads=0,
+        reads="tensor",
         rule=_indexed_rule,
     ),
     OpInfo(
@@ -181,7 +190,7 @@ OPS = [
         "",
         "Writes the cells that index tiles name; atomically, if it has a `combine`.",
         "combine?",
-        writes=0,
+        writes="tensor",
         rule=_indexed_rule,
     ),
     OpInfo(
@@ -199,6 +208,7 @@ OPS = [
         "Combines along one axis, which keeps a side of 1. `combine` is add, mul, min, max, and or or.",
         "axis combine",
         rule=reduce_rule,
+        stages="graph schedule",
     ),
     OpInfo(
         "tile.scan",
@@ -207,6 +217,7 @@ OPS = [
         "Running totals along one axis, each including its own cell.",
         "axis combine",
         rule=same_shape_rule,
+        stages="graph schedule",
     ),
     OpInfo(
         "tile.pin", "tile:tile", "result:tile", "Asks for a register layout.", "layout", rule=same_shape_rule
@@ -231,10 +242,12 @@ OPS = [
         "",
         "Starts to copy a window of the buffer's shape into it. Cells outside the tensor become 0.",
         f"{ACCESS_ATTRS} ring?",
-        reads=1,
-        writes=0,
+        reads="tensor",
+        writes="buffer",
         rule=copy_rule,
+        needs="cp.async",
     ),
     OpInfo("tile.wait", "", "", "Waits for all of this thread's copies.", "inserted?", ordered=True),
     OpInfo("tile.barrier", "", "", "Waits for every compute warp of the block.", "inserted?", ordered=True),
 ]
+OPS = legal_in("graph schedule tile", _OPS)

@@ -9,7 +9,7 @@ import operator
 from collections.abc import Callable
 
 from tileexplore.ir.core import Op
-from tileexplore.ir.ops.table import OpInfo
+from tileexplore.ir.ops.table import OpInfo, legal_in
 
 COMPARISONS = {"==": "eq", "!=": "ne", ">": "gt", ">=": "ge", "<": "lt", "<=": "le"}
 # A flag's next value, before it wraps. "cas" writes only if the flag holds what is expected.
@@ -63,8 +63,8 @@ BLOCK_OPS = [
         "A put or get of a window, by the block or by one warp. It skips cells outside either tensor. "
         "Unless it is `blocking`, it is complete only after a later fence, quiet or release.",
         "shape target_axes source_axes scope blocking vector? warp?",
-        reads=1,
-        writes=0,
+        reads="source",
+        writes="target",
         rule=_copy_rule,
     ),
     OpInfo(
@@ -73,7 +73,7 @@ BLOCK_OPS = [
         "",
         "Sets a cell, or adds to it, once for the block; or, with `warp`, for the warp of the put before it.",
         f"combine warp? {_ORDERING}",
-        writes=0,
+        writes="flags",
         ordered=True,
         rule=_cell_rule,
     ),
@@ -83,7 +83,7 @@ BLOCK_OPS = [
         "seen:int",
         "Holds the block until `cell compare value` is true.",
         f"compare {_ORDERING}",
-        reads=0,
+        reads="flags",
         ordered=True,
         rule=_cell_rule,
     ),
@@ -93,7 +93,7 @@ BLOCK_OPS = [
         "seen:int",
         "Reads a cell that others may be changing, once for the block.",
         _ORDERING,
-        reads=0,
+        reads="flags",
         ordered=True,
         rule=_cell_rule,
     ),
@@ -103,7 +103,7 @@ BLOCK_OPS = [
         "old:int",
         "Combines a cell with a value, once for the block. Only `combine=cas` looks at `expected`.",
         f"combine {_ORDERING}",
-        writes=0,
+        writes="flags",
         ordered=True,
         rule=_cell_rule,
     ),
@@ -121,8 +121,9 @@ BLOCK_OPS = [
         "",
         "Waits for every tile of the grid; with `ranks`, for those of that many ranks.",
         "ranks?",
-        writes=0,
+        writes="state",
         ordered=True,
+        stages="graph schedule",
     ),
 ]
 
@@ -133,18 +134,18 @@ HOST_OPS = [
         "",
         "Fills a buffer with every rank's shard. `sharding` has a mesh axis, or none, for each tensor axis.",
         "sharding",
-        reads=1,
-        writes=0,
+        reads="shard",
+        writes="whole",
     ),
-    OpInfo("mesh.clear", "whole:global", "", "Fills a buffer with zeros.", writes=0),
+    OpInfo("mesh.clear", "whole:global", "", "Fills a buffer with zeros.", writes="whole"),
     OpInfo(
         "mesh.reduce_scatter",
         "shard:global whole:global",
         "",
         "Sums all ranks' buffers, and adds to each rank's shard its part of the sum.",
         "sharding",
-        reads=1,
-        writes=0,
+        reads="whole",
+        writes="shard",
     ),
     OpInfo(
         "mesh.all_reduce",
@@ -152,22 +153,29 @@ HOST_OPS = [
         "",
         "A mesh.reduce_scatter into a tensor that every rank holds whole.",
         "sharding",
-        reads=1,
-        writes=0,
+        reads="whole",
+        writes="shard",
     ),
     OpInfo(
         "host.peers",
         "tensor:mesh",
         "table:int",
         "The address of one int64 for each rank: the bytes from this rank's copy to that rank's.",
+        stages="thread",
     ),
 ]
 
 THREAD_OPS = [
     OpInfo(
-        "atomic.load", "address:int", "value:int", "Reads a global cell.", _ORDERING, reads=0, ordered=True
+        "atomic.load",
+        "address:int",
+        "value:int",
+        "Reads a global cell.",
+        _ORDERING,
+        reads="address",
+        ordered=True,
     ),
-    OpInfo("atomic.store", "address:int value:int", "", "Writes a global cell.", _ORDERING, writes=0),
+    OpInfo("atomic.store", "address:int value:int", "", "Writes a global cell.", _ORDERING, writes="address"),
     OpInfo(
         "atomic.update",
         "address:int value:int expected:int",
@@ -175,7 +183,7 @@ THREAD_OPS = [
         "Combines a global cell with a value: set, add, min, max, and, or, xor, or cas, which sets it if "
         "it holds `expected`.",
         f"combine {_ORDERING}",
-        writes=0,
+        writes="address",
     ),
     OpInfo(
         "atomic.wait",
@@ -183,14 +191,18 @@ THREAD_OPS = [
         "seen:int",
         "Repeats an atomic.load until `cell compare value` is true: eq, ne, gt, ge, lt or le.",
         f"compare {_ORDERING}",
-        reads=0,
+        reads="address",
         ordered=True,
     ),
     OpInfo("fence", "", "", "PTX's fence.acq_rel.", "scope purpose?", ordered=True),
     OpInfo("thread.trap", "", "", "Ends the launch with an error.", "message", ordered=True),
 ]
 
-OPS = [*BLOCK_OPS, *HOST_OPS, *THREAD_OPS]
+OPS = [
+    *legal_in("graph schedule tile", BLOCK_OPS),
+    *legal_in("schedule tile thread", HOST_OPS),
+    *legal_in("thread", THREAD_OPS),
+]
 
 
 def synchronises(op: Op) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tileexplore import dtypes
 from tileexplore.ir.core import Op, Value
 from tileexplore.ir.elementwise import ELEMENTWISE
-from tileexplore.ir.ops.table import OpInfo
+from tileexplore.ir.ops.table import OpInfo, legal_in
 from tileexplore.ir.types import BOOL, with_dtype
 
 
@@ -55,7 +55,11 @@ def _elementwise_rule(op: Op) -> str | None:
     return None if op.name == "arith.cast" or result.dtype is expected else f"the result must be {expected}"
 
 
-OPS = [
+def _operand_names(name: str) -> Sequence[str]:
+    return ("condition", "a", "b") if name == "arith.select" else "abc"[: ELEMENTWISE[name].arity]
+
+
+_OPS = [
     OpInfo("tile.module", "", "", "Holds the functions of one kernel.", "target?", regions=1, ordered=True),
     OpInfo(
         "tile.func",
@@ -66,6 +70,7 @@ OPS = [
         "shared_bytes? cluster? mesh? wholes? together?",
         regions=1,
         ordered=True,
+        stages="graph schedule tile",
     ),
     OpInfo("scf.yield", "values:any*", "", "Hands values back from a region."),
     OpInfo(
@@ -97,7 +102,7 @@ OPS = [
     *(
         OpInfo(
             name,
-            " ".join(f"{operand}:value" for operand in "abc"[: info.arity]),
+            " ".join(f"{operand}:value" for operand in _operand_names(name)),
             "result:value",
             f"Elementwise: {info.help}.",
             "width?" if name == "arith.cast" else "",
@@ -106,3 +111,4 @@ OPS = [
         for name, info in ELEMENTWISE.items()
     ),
 ]
+OPS = legal_in("graph schedule tile thread", _OPS)

@@ -11,7 +11,7 @@ from __future__ import annotations
 from math import prod
 
 from tileexplore.ir.core import Op
-from tileexplore.ir.ops.table import OpInfo
+from tileexplore.ir.ops.table import OpInfo, legal_in
 
 
 def _vector_rule(op: Op) -> str | None:
@@ -50,6 +50,7 @@ HOST_OPS = [
         "name privileges? fusion_groups? mesh? wholes?",
         regions=1,
         ordered=True,
+        stages="tile thread",
     ),
     OpInfo("host.address", "tensor:global", "address:int", "The address of the element at index 0."),
     OpInfo("host.stride", "tensor:global", "stride:int", "The stride of one axis, in elements.", "axis"),
@@ -60,6 +61,7 @@ HOST_OPS = [
         "A tiled TMA descriptor with zero fill. `axes` orders all the tensor's axes, contiguous first, and "
         "`box` follows it. `swizzle` is 0, 32, 64 or 128 bytes.",
         "axes box swizzle",
+        needs="tma",
     ),
     OpInfo(
         "host.resident_blocks",
@@ -67,6 +69,7 @@ HOST_OPS = [
         "count:int",
         "Blocks of a function that the GPU holds at once.",
         "function",
+        stages="tile thread",
     ),
     OpInfo(
         "host.launch",
@@ -75,6 +78,7 @@ HOST_OPS = [
         "Runs a function on a row of blocks, after earlier launches. With no blocks it does nothing.",
         "function",
         ordered=True,
+        stages="tile thread",
     ),
 ]
 
@@ -149,6 +153,7 @@ REGISTER_OPS = [
         "Shrinks or grows a warpgroup's registers to `count`.",
         "count grow",
         ordered=True,
+        needs="setmaxnreg",
     ),
 ]
 
@@ -163,7 +168,7 @@ MEMORY_OPS = [
                 "data:value",
                 "Reads `vector` elements (up to 16 bytes, aligned) at each address, or `fill` if masked off.",
                 "vector",
-                reads=0,
+                reads="address",
                 rule=_vector_rule,
             ),
             OpInfo(
@@ -172,7 +177,7 @@ MEMORY_OPS = [
                 "",
                 "Writes `vector` elements (up to 16 bytes, aligned) at each address not masked off.",
                 "vector",
-                writes=0,
+                writes="address",
                 rule=_vector_rule,
             ),
             OpInfo(
@@ -182,7 +187,7 @@ MEMORY_OPS = [
                 "Atomically combines one element into each address not masked off: add, min or max. "
                 "With `scope=system` it is atomic for other GPUs too.",
                 "combine scope?",
-                writes=0,
+                writes="address",
                 rule=_vector_rule,
             ),
         )
@@ -193,8 +198,9 @@ MEMORY_OPS = [
         "data:array",
         "`count` 8x8 matrices of 16-bit cells an address. Lanes 8i to 8i + 7 point at matrix i's rows.",
         "count transpose",
-        reads=0,
+        reads="address",
         rule=_matrices_rule,
+        needs="ldmatrix",
     ),
     OpInfo(
         "stmatrix",
@@ -202,8 +208,9 @@ MEMORY_OPS = [
         "",
         "The reverse of ldmatrix.",
         "count transpose",
-        writes=0,
+        writes="address",
         rule=_matrices_rule,
+        needs="stmatrix",
     ),
     OpInfo(
         "cp.async",
@@ -211,10 +218,18 @@ MEMORY_OPS = [
         "",
         "Unless masked off, starts to copy `valid` bytes, and zeros up to `bytes` (4, 8 or 16).",
         "bytes",
-        reads=1,
-        writes=0,
+        reads="source",
+        writes="target",
+        needs="cp.async",
     ),
-    OpInfo("cp.async.commit", "", "", "Closes this thread's open copies into a group.", ordered=True),
+    OpInfo(
+        "cp.async.commit",
+        "",
+        "",
+        "Closes this thread's open copies into a group.",
+        ordered=True,
+        needs="cp.async",
+    ),
     OpInfo(
         "cp.async.wait",
         "",
@@ -222,6 +237,7 @@ MEMORY_OPS = [
         "Waits until at most `pending` groups are unfinished.",
         "pending",
         ordered=True,
+        needs="cp.async",
     ),
     OpInfo(
         "bar.sync", "", "", "Waits until `threads` threads are at barrier `id`.", "id threads", ordered=True
@@ -238,7 +254,12 @@ MEMORY_OPS = [
         ordered=True,
     ),
     OpInfo(
-        "mbarrier.init", "address:int", "", "Makes 8 bytes a barrier for `count` arrivals.", "count", writes=0
+        "mbarrier.init",
+        "address:int",
+        "",
+        "Makes 8 bytes a barrier for `count` arrivals.",
+        "count",
+        writes="address",
     ),
     OpInfo(
         "mbarrier.arrive",
@@ -265,18 +286,34 @@ MEMORY_OPS = [
         "Coordinates are int32, contiguous axis first. With `multicast` it does both in that many blocks "
         "of the cluster, at the same addresses.",
         "multicast?",
-        writes=0,
+        writes="target",
+        needs="tma",
     ),
     OpInfo(
         "cp.bulk.store",
         "source:int map:handle coordinates:int*",
         "",
         "TMA: starts to copy a box from shared memory.",
-        reads=0,
-        writes=1,
+        reads="source",
+        writes="map",
+        needs="tma",
     ),
-    OpInfo("prefetch.tensormap", "map:handle", "", "Brings a tensor map into TMA's cache.", ordered=True),
-    OpInfo("cp.bulk.commit", "", "", "Closes this thread's open TMA stores into a group.", ordered=True),
+    OpInfo(
+        "prefetch.tensormap",
+        "map:handle",
+        "",
+        "Brings a tensor map into TMA's cache.",
+        ordered=True,
+        needs="tma",
+    ),
+    OpInfo(
+        "cp.bulk.commit",
+        "",
+        "",
+        "Closes this thread's open TMA stores into a group.",
+        ordered=True,
+        needs="tma",
+    ),
     OpInfo(
         "cp.bulk.wait",
         "",
@@ -284,6 +321,7 @@ MEMORY_OPS = [
         "Waits until at most `pending` groups have yet to read their shared memory.",
         "pending",
         ordered=True,
+        needs="tma",
     ),
 ]
 
@@ -296,6 +334,7 @@ MATRIX_OPS = [
         "tiles",
         ordered=True,
         rule=_mma_rule,
+        needs="mma.sync",
     ),
     OpInfo(
         "wgmma.fence",
@@ -303,6 +342,7 @@ MATRIX_OPS = [
         "same:array*",
         "Must come between ordinary writes of these registers and a wgmma that uses them.",
         ordered=True,
+        needs="wgmma",
     ),
     OpInfo(
         "wgmma.mma",
@@ -312,10 +352,13 @@ MATRIX_OPS = [
         "registers of acc from `offset`. b is a uint64 descriptor; a is one too, or 16 bytes. A transposed "
         "operand is contiguous along m or n. float32 stands for tf32.",
         "n dtype offset transpose_a transpose_b overwrite?",
-        reads=1,
+        reads="b",
         ordered=True,
+        needs="wgmma",
     ),
-    OpInfo("wgmma.commit", "", "", "Closes the open wgmma operations into a group.", ordered=True),
+    OpInfo(
+        "wgmma.commit", "", "", "Closes the open wgmma operations into a group.", ordered=True, needs="wgmma"
+    ),
     OpInfo(
         "wgmma.wait",
         "registers:array*",
@@ -323,6 +366,7 @@ MATRIX_OPS = [
         "Waits until at most `pending` groups are unfinished. Until then, their registers are wgmma's.",
         "pending",
         ordered=True,
+        needs="wgmma",
     ),
 ]
 
@@ -355,9 +399,10 @@ CLUSTER_OPS = [
         "data:value",
         "An ld.shared from any block of the cluster.",
         "vector",
-        reads=0,
+        reads="mapped",
         rule=_vector_rule,
     ),
 ]
 
-OPS = [*HOST_OPS, *REGISTER_OPS, *MEMORY_OPS, *MATRIX_OPS, *CLUSTER_OPS]
+OPS = legal_in("thread", [*HOST_OPS, *REGISTER_OPS, *MEMORY_OPS, *MATRIX_OPS])
+OPS += legal_in("thread", CLUSTER_OPS, needs="clusters")

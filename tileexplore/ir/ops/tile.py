@@ -7,9 +7,9 @@ the slots in turn: acquire, commit, wait, release.
 from __future__ import annotations
 
 from tileexplore.ir.ops.graph import copy_rule, dot_rule, move_rule, same_shape_rule
-from tileexplore.ir.ops.table import OpInfo
+from tileexplore.ir.ops.table import OpInfo, legal_in
 
-OPS = [
+_OPS = [
     OpInfo(
         "sched.tile",
         "extents:int*",
@@ -20,6 +20,7 @@ OPS = [
         "block warps stages vector swizzle order persistent specialize sync cluster? cluster_axis? fused? "
         "together?",
         regions=1,
+        stages="schedule",
     ),
     OpInfo("tile.block_id", "", "index:int", "The block's index in its launch."),
     OpInfo("tile.block_count", "", "count:int", "The number of blocks in the launch."),
@@ -60,7 +61,9 @@ OPS = [
         ordered=True,
     ),
     OpInfo("ring.release", "ring:handle", "", "Frees the oldest slot in use.", ordered=True),
-    OpInfo("ring.drain", "ring:handle", "", "Waits until every slot is free.", ordered=True),
+    OpInfo(
+        "ring.drain", "ring:handle", "", "Waits until every slot is free.", ordered=True, needs="clusters"
+    ),
     OpInfo(
         "cluster.sum",
         "scratch:shared part:tile",
@@ -68,8 +71,9 @@ OPS = [
         "Adds the tiles of a cluster's `blocks` in order of rank. Only the first block gets the total. "
         "Its two mbarriers are at `offset`.",
         "blocks offset?",
-        writes=0,
+        writes="scratch",
         ordered=True,
+        needs="clusters",
     ),
     OpInfo(
         "tma.load",
@@ -78,8 +82,9 @@ OPS = [
         "Starts the copy engine on a window of the buffer's shape. The ring's slot is full when it ends. "
         "With `multicast`, each of that many blocks loads its share for them all.",
         "axes multicast?",
-        reads=1,
-        writes=0,
+        reads="tensor",
+        writes="buffer",
+        needs="tma",
     ),
     OpInfo(
         "tma.store",
@@ -87,9 +92,10 @@ OPS = [
         "",
         "Starts the copy engine on writing the buffer to a window.",
         "axes",
-        reads=0,
-        writes=1,
+        reads="buffer",
+        writes="tensor",
         rule=copy_rule,
+        needs="tma",
     ),
     OpInfo(
         "tma.store_wait",
@@ -98,6 +104,7 @@ OPS = [
         "The thread that started TMA stores waits until all but the last `pending` have read their buffers.",
         "pending",
         ordered=True,
+        needs="tma",
     ),
     OpInfo(
         "tile.proxy_fence",
@@ -132,6 +139,7 @@ OPS = [
         "Waits for all but the last `pending` tile.mma to finish.",
         "pending",
         ordered=True,
+        needs="wgmma",
     ),
     OpInfo(
         "tile.take_turn", "", "", "Waits until the warpgroup before has passed the turn on.", ordered=True
@@ -165,7 +173,7 @@ OPS = [
         "result:tile",
         "A tile.take from a tile in shared memory.",
         "axis step",
-        reads=0,
+        reads="buffer",
         rule=move_rule,
     ),
     OpInfo(
@@ -177,3 +185,4 @@ OPS = [
         rule=same_shape_rule,
     ),
 ]
+OPS = legal_in("tile", _OPS)

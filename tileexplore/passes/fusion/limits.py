@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from math import prod
 from typing import NamedTuple
 
-from tileexplore.hardware.targets import KIB
+from tileexplore.hardware.target import KIB
 from tileexplore.ir.core import Constant, Op, Value
 from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.passes.fusion.dependences import Dependences, Edge

@@ -1,16 +1,15 @@
-"""Rules for what concerns the whole block: its place in the grid, its barriers and its roles."""
+"""Rules for what concerns the whole block: its place in the grid, and its barriers."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from tileexplore.hardware.targets import WARP_SIZE
-from tileexplore.ir.core import Op, Region, Value, walk
+from tileexplore.ir.core import Op, Value
 from tileexplore.ir.types import I32
-from tileexplore.passes.matrix import WARPGROUP
-from tileexplore.passes.threads.emitter import TRUE, Emitter, lowers
+from tileexplore.passes.threads.emitter import Emitter, lowers
 
-FIRST_TURN_BARRIER = 2
+
+@lowers("tile.func")
+def function(out: Emitter, op: Op) -> None:
+    out.visit_all(op.region.ops)
 
 
 @lowers("tile.block_id", "tile.block_count")
@@ -43,62 +42,4 @@ def locate(out: Emitter, op: Op) -> None:
 
 @lowers("tile.barrier")
 def barrier(out: Emitter, op: Op) -> None:
-    out.effect("bar.sync", id=out.barrier_id, threads=out.warps * WARP_SIZE)
-
-
-@lowers("tile.proxy_fence")
-def proxy_fence(out: Emitter, op: Op) -> None:
-    out.effect("fence.proxy.async", **op.attrs)
-
-
-def _turn_barrier(out: Emitter, name: str, ahead: int, groups: Sequence[int] = ()) -> None:
-    """Each warpgroup has a barrier, at which it waits and the one before it arrives."""
-    count, own = out.warps // WARPGROUP, out.arith("quot", out.uniform_warp, WARPGROUP, called="warpgroup")
-    for group in groups or range(count):
-        with out.when(out.arith("eq", own, group)):
-            out.effect(
-                name, id=FIRST_TURN_BARRIER + (group + ahead) % count, threads=2 * WARPGROUP * WARP_SIZE
-            )
-
-
-@lowers("tile.take_turn")
-def take_turn(out: Emitter, op: Op) -> None:
-    _turn_barrier(out, "bar.sync", 0)
-
-
-@lowers("tile.pass_turn")
-def pass_turn(out: Emitter, op: Op) -> None:
-    _turn_barrier(out, "bar.arrive", 1)
-
-
-def lower_compute_code(out: Emitter, ops: Sequence[Op]) -> None:
-    takes_turns = any(op.name == "tile.take_turn" for op in walk(ops))
-    if takes_turns:  # the first warpgroup is given the first turn, and takes back the last
-        _turn_barrier(out, "bar.arrive", 1, [out.warps // WARPGROUP - 1])
-    out.visit_all(ops)
-    if takes_turns:
-        _turn_barrier(out, "bar.sync", 0, [0])
-    if any(op.name == "tma.store" for op in walk(ops)):
-        with out.only(out.leader):  # shared memory must outlast the last store
-            out.effect("cp.bulk.wait", pending=0)
-
-
-@lowers("tile.roles")
-def roles(out: Emitter, op: Op) -> None:
-    compute, producer = op.regions
-    shares = op.attrs.get("registers")
-    out.barrier_id = 1  # barrier 0 counts the producer's threads too
-    with out.nested() as compute_ops:
-        if shares:
-            out.effect("setmaxnreg", count=shares[0], grow=True)
-        lower_compute_code(out, compute.ops)
-    with out.nested() as producer_ops:
-        if shares:
-            out.effect("setmaxnreg", count=shares[1], grow=False)
-        with out.when(out.arith("eq", out.uniform_warp, out.warps)):
-            out.elect()
-            with out.when(out.elected):
-                out.leader = TRUE
-                out.visit_all(producer.ops)
-    regions = (Region((), tuple(compute_ops)), Region((), tuple(producer_ops)))
-    out.append(Op("scf.if", (out.arith("lt", out.uniform_warp, out.warps),), (), {}, regions, op.loc))
+    out.effect("bar.sync", id=out.barrier_id, threads=out.warps * out.lanes)

@@ -12,7 +12,6 @@ from math import gcd
 import numpy as np
 
 from tileexplore import dtypes
-from tileexplore.hardware.targets import WARP_SIZE
 from tileexplore.ir.core import Constant, Op, Value
 from tileexplore.ir.types import I32, ArrayType, HandleType, ScalarType
 from tileexplore.layout.digits import REG
@@ -47,10 +46,10 @@ def set_up_sums(out: Emitter, sums: list[Op]) -> None:
             out.effect("mbarrier.init", out.arith("add", barriers, offset), count=out.warps * attrs["blocks"])
 
 
-@lowers("cluster.sum")
+@lowers("cluster.sum", family="nvidia")
 def cluster_sum(out: Emitter, op: Op) -> Value:
     """As many registers at a time as the scratch holds."""
-    part, room = out.new(op.args[1]), op.args[0].shape[0] // (out.warps * WARP_SIZE)
+    part, room = out.new(op.args[1]), op.args[0].shape[0] // (out.warps * out.lanes)
     runs = np.split(np.arange(part.length), range(room, part.length, room))
     totals = [_sum_registers(out, op, pick(out, part, run)) for run in runs]
     return totals[0] if len(totals) == 1 else out.value("thread.concat", part.type, *totals)
@@ -72,7 +71,7 @@ def _sum_registers(out: Emitter, op: Op, part: Value) -> Value:
 
     # A row of the scratch holds one vector of each thread.
     vector = gcd(part.length, VECTOR_BYTES // dtype.itemsize)
-    rows, row_bytes = part.length // vector, out.warps * WARP_SIZE * vector * dtype.itemsize
+    rows, row_bytes = part.length // vector, out.warps * out.lanes * vector * dtype.itemsize
     column = out.arith("add", scratch, out.arith("mul", out.thread, vector * dtype.itemsize))
 
     def rows_from(start: Value, count: int) -> Value:

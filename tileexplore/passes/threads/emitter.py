@@ -8,7 +8,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tileexplore import dtypes
-from tileexplore.hardware.targets import WARP_SIZE
+from tileexplore.errors import CompileError
+from tileexplore.hardware.target import Target
 from tileexplore.ir.builder import Builder
 from tileexplore.ir.core import Constant, Op, Region, Value, definitions
 from tileexplore.ir.elementwise import ELEMENTWISE
@@ -21,12 +22,14 @@ from tileexplore.passes.ranges import Ranges
 
 TRUE = Constant(True, dtypes.bool)
 Rule = Callable[["Emitter", Op], Value | None]  # gives the op's result, if it has one
-RULES: dict[str, Rule] = {}
+RULES: dict[tuple[str, str | None], Rule] = {}
 
 
-def lowers(*names: str) -> Callable[[Rule], Rule]:
+def lowers(*names: str, family: str | None = None) -> Callable[[Rule], Rule]:
+    """A rule with no family serves every target whose family has none of its own."""
+
     def register(rule: Rule) -> Rule:
-        RULES.update(dict.fromkeys(names, rule))
+        RULES.update({(name, family): rule for name in names})
         return rule
 
     return register
@@ -50,9 +53,10 @@ class Peer(NamedTuple):
 
 
 class Emitter(Rewriter):
-    def __init__(self, function: Op, host: Builder, passed: Sequence[Value]) -> None:
+    def __init__(self, function: Op, target: Target, host: Builder, passed: Sequence[Value]) -> None:
         super().__init__()
         self.loc = function.loc
+        self.target, self.lanes = target, target.lanes
         self.warps: int = function.attrs["warps"]
         self.threads: int = function.attrs["threads"]
         self.ranges = Ranges([function])
@@ -69,8 +73,8 @@ class Emitter(Rewriter):
                 self.arguments[param] = (param, self._on_host[param])
 
         self.thread = self.value("thread.id", I32, called="thread")
-        self.lane = self.arith("rem", self.thread, WARP_SIZE, called="lane")
-        self.warp = self.arith("quot", self.thread, WARP_SIZE, called="warp")
+        self.lane = self.arith("rem", self.thread, self.lanes, called="lane")
+        self.warp = self.arith("quot", self.thread, self.lanes, called="warp")
         self.uniform_warp = self.value("thread.warp_id", I32, called="uniform_warp")
         self.shared_base = self.value("thread.shared_base", I32, called="shared")
         self.elected: Value = self.arith("eq", self.lane, 0)  # true in one lane of each warp
@@ -157,11 +161,16 @@ class Emitter(Rewriter):
         self.fresh(region.params)
         return super().visit_region(region)
 
+    def rule_for(self, op: Op) -> Rule:
+        if rule := RULES.get((op.name, self.target.family)) or RULES.get((op.name, None)):
+            return rule
+        raise CompileError(f"{op.name} cannot be compiled for {self.target.name}", op.loc)
+
     def visit(self, op: Op) -> None:
         if op.name in ELEMENTWISE or op.name.startswith("scf."):
             args, regions = self.args(op), tuple(map(self.visit_region, op.regions))
             self.append(Op(op.name, args, self.fresh(op.results), {}, regions, op.loc))
-        elif (result := RULES[op.name](self, op)) is not None:
+        elif (result := self.rule_for(op)(self, op)) is not None:
             if not isinstance(result, Constant):
                 result.name = result.name or op.result.name
             self.replaced[op.result] = result

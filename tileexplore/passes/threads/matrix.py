@@ -1,4 +1,4 @@
-"""Rules for mma.sync, wgmma and dots of scalar multiply-adds."""
+"""Rules for mma.sync and wgmma."""
 
 from __future__ import annotations
 
@@ -8,49 +8,34 @@ from itertools import product
 import numpy as np
 
 from tileexplore import dtypes
+from tileexplore.hardware.nvidia.instructions import MMA_SYNC, WARPGROUP, WGMMA
 from tileexplore.hardware.occupancy import register_limit
 from tileexplore.ir.core import Op, Value
-from tileexplore.ir.ops.graph import TF32_BITS
 from tileexplore.layout.digits import OFFSET, WARP, Layout
 from tileexplore.passes.access_plans import contiguous_run
-from tileexplore.passes.matrix import MMA_COLUMNS, MMA_DEPTH_BYTES, WARPGROUP, tiles_along
+from tileexplore.passes.matrix import mma_of, tiles_along
 from tileexplore.passes.threads.emitter import Emitter, lowers
-from tileexplore.passes.threads.registers import pick, register_cells
+from tileexplore.passes.threads.registers import pick
 
 _SWIZZLE_MODES = {0: 0, 128: 1, 64: 2, 32: 3}  # not the tensor map's numbering
 _A_FRAGMENT_BYTES = 16
 SPARE_REGISTERS = 26
 
 
-@lowers("tile.dot")
-def multiply_adds(out: Emitter, op: Op) -> Value:
-    """Each thread holds all of k, fastest, for its own rows of a and columns of b."""
-    depth, layout, total = op.args[0].shape[1], op.result.layout, out.new(op.args[2])
-    operands, firsts = [out.cast(value, op.result.dtype) for value in out.args(op)[:2]], []
-    if op.attrs.get("precision") == "tf32":
-        words = (
-            out.arith("and", out.arith("bitcast", value, dtype=dtypes.uint32), TF32_BITS)
-            for value in operands
-        )
-        operands = [out.arith("bitcast", word, dtype=dtypes.float32) for word in words]
-    for axis, operand in enumerate(op.args[:2]):
-        held = list(register_cells(operand.layout, axis)[::depth])
-        firsts.append(np.array([held.index(cell) * depth for cell in register_cells(layout, axis)]))
-    for k in range(depth):
-        factors = [pick(out, operand, first + k) for operand, first in zip(operands, firsts, strict=True)]
-        total = out.arith("fma", *factors, total, called=op.result.name)
-    return total
-
-
-@lowers("tile.mma")
+@lowers("tile.mma", family="nvidia")
 def mma(out: Emitter, op: Op) -> Value:
     a, b, acc = out.args(op)
-    down, across = (tiles_along(op.result.layout, axis) for axis in (0, 1))
-    if op.attrs["instruction"] == "mma.sync":
-        return out.value("mma.sync", acc.type, a, b, acc, tiles=(down.extent, across.extent))
+    if mma_of(op) is WGMMA:
+        return _wgmma(out, op)
+    tiles = tuple(tiles_along(MMA_SYNC, op.result.layout, axis).extent for axis in (0, 1))
+    return out.value("mma.sync", acc.type, a, b, acc, tiles=tiles)
 
+
+def _wgmma(out: Emitter, op: Op) -> Value:
+    a, b, acc = out.args(op)
+    down, across = (tiles_along(WGMMA, op.result.layout, axis) for axis in (0, 1))
     size = op.args[0].dtype.itemsize
-    steps, n = op.args[0].shape[1] * size // MMA_DEPTH_BYTES, across.extent * MMA_COLUMNS
+    steps, n = op.args[0].shape[1] * size // WGMMA.depth_bytes, across.extent * WGMMA.columns
     fragments = []
     if op.args[0].is_tile:
         fragments = [
@@ -61,7 +46,7 @@ def mma(out: Emitter, op: Op) -> Value:
     )
     describe_b, transpose_b = _descriptors(out, op.args[1], op.result.layout, 1)
     # ptxas wants each instruction to fit in the registers that a thread starts with.
-    pieces = 2 if n // 2 + SPARE_REGISTERS > register_limit(out.threads) and n % 128 == 0 else 1
+    pieces = 2 if n // 2 + SPARE_REGISTERS > register_limit(out.target, out.threads) and n % 128 == 0 else 1
     n //= pieces
     attrs = {"n": n, "dtype": op.args[0].dtype, "transpose_a": transpose_a, "transpose_b": transpose_b}
 
@@ -107,11 +92,11 @@ def _descriptors(
     start = out.cast((address // 16 & 0x3FFF).value, dtypes.uint64)
     first = out.arith("or", start, fields, called=f"{buffer.name}_descriptor")
     return lambda along, step: out.arith(
-        "add", first, units(along, step * MMA_DEPTH_BYTES // size)
+        "add", first, units(along, step * WGMMA.depth_bytes // size)
     ), contiguous == own_axis
 
 
-@lowers("tile.mma_wait")
+@lowers("tile.mma_wait", family="nvidia")
 def mma_wait(out: Emitter, op: Op) -> Value:
     (acc,) = out.args(op)
     return out.value("wgmma.wait", acc.type, acc, pending=op.attrs["pending"])

@@ -1,24 +1,21 @@
-"""Rules for loads, stores, atomics and cp.async."""
+"""Rules for loads, stores, atomics, gathers and scatters."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from tileexplore import dtypes
-from tileexplore.ir.core import Constant, Op, Value
-from tileexplore.ir.types import ArrayType
-from tileexplore.layout.digits import LANE, OFFSET, REG, Digit, Layout
-from tileexplore.passes.access_plans import contiguous_run, matrix_axes, verb_of
-from tileexplore.passes.memory import Window, window_of
-from tileexplore.passes.staging import SMALLEST_ASYNC_COPY
+from tileexplore.ir.core import Op, Value
+from tileexplore.layout.digits import OFFSET, REG, Digit, Layout
+from tileexplore.passes.access_plans import vector_axis, verb_of
+from tileexplore.passes.memory import window_of
 from tileexplore.passes.threads.addresses import (
     access_mask,
     global_addresses,
-    inside_tensor,
     one_copy,
     shared_addresses,
 )
-from tileexplore.passes.threads.emitter import Emitter, i32, lowers, thread_type
+from tileexplore.passes.threads.emitter import Emitter, lowers, thread_type
 from tileexplore.passes.threads.registers import real_cells, rearrange
 
 
@@ -39,77 +36,37 @@ def dim(out: Emitter, op: Op) -> Value:
     return out.cast(out.size_of(op.args[0], op.attrs["axis"]), op.result.dtype)
 
 
-def _vector_axis(window: Window) -> int | None:
-    if window.tensor.is_global:
-        return window.contiguous_axis
-    axis, _ = contiguous_run(window.tensor.layout, window.tensor.dtype.itemsize)
-    return window.axes.index(axis) if axis in window.axes else None
-
-
 def _combining(op: Op) -> dict[str, Any]:
     return {"combine": op.attrs["combine"]} | ({"scope": "system"} if op.args[0].space == "mesh" else {})
 
 
-def _instruction_form(op: Op, window: Window) -> tuple[str, dict[str, Any], Layout]:
-    """The intrinsic, its attributes, and the order in which it takes or gives the tile's registers."""
-    addressing, vector = op.attrs.get("addressing", Layout([])), op.attrs.get("vector", 1)
-    name, _, size = op.attrs.get("instruction", "").partition(".")
-    if name.endswith("matrix"):
-        axes = matrix_axes(window.tile)
-        assert axes is not None
-        rows, *others = addressing.of(LANE)
-        # A digit that carries on from the eight rows has merged with them.
-        matrices = [
-            rows._replace(extent=rows.extent // 8, stride=8),
-            *(d for d in others if d.target is not None),
-        ]
-        order = [
-            Digit(REG, vector // 4, axes[0], 1),
-            *(d._replace(source=REG) for d in matrices),
-            *addressing.of(REG),
-        ]
-        return name, {"count": int(size[1]), "transpose": axes[0] != _vector_axis(window)}, Layout(order)
-    attrs = _combining(op) if op.name == "tile.atomic" else {"vector": vector}
-    order = [Digit(REG, vector, _vector_axis(window), 1), *addressing.of(REG)]
-    return f"{verb_of(op)}.{'global' if window.tensor.is_global else 'shared'}", attrs, Layout(order)
-
-
 @lowers("tile.load", "tile.store", "tile.atomic")
 def access(out: Emitter, op: Op) -> Value | None:
-    window, addressing = window_of(op), op.attrs.get("addressing", Layout([]))
-    tile, (name, attrs, order) = window.tile, _instruction_form(op, window)
-    operands = [(global_addresses if window.tensor.is_global else shared_addresses)(out, window, addressing)]
-    if not name.endswith("matrix"):
-        operands.append(access_mask(out, window, addressing, writes=not op.results))
-        operands += out.args(op)[-1:] if op.results else []
+    window, addressing, vector = (
+        window_of(op),
+        op.attrs.get("addressing", Layout([])),
+        op.attrs.get("vector", 1),
+    )
+    is_global = window.tensor.is_global
+    addresses = (global_addresses if is_global else shared_addresses)(out, window, addressing)
+    operands = [addresses, access_mask(out, window, addressing, writes=not op.results)]
+    operands += out.args(op)[-1:] if op.results else []
+    attrs = _combining(op) if op.name == "tile.atomic" else {"vector": vector}
+    order = Layout([Digit(REG, vector, vector_axis(window), 1), *addressing.of(REG)])
+    return transfer(out, op, f"{verb_of(op)}.{'global' if is_global else 'shared'}", operands, order, **attrs)
+
+
+def transfer(
+    out: Emitter, op: Op, name: str, operands: list[Value], order: Layout, **attrs: Any
+) -> Value | None:
+    """Emits an access's intrinsic, which takes or gives the tile's registers in this order."""
+    tile = window_of(op).tile
     if op.results:
         data = out.value(name, thread_type(tile), *operands, called=tile.name, **attrs)
         return rearrange(out, data, order, tile.layout) if tile.is_tile else data
     data = rearrange(out, out.new(tile), tile.layout, order) if tile.is_tile else out.new(tile)
     out.effect(name, *operands, data, **attrs)
     return None
-
-
-@lowers("tile.cp_async")
-def copy_async(out: Emitter, op: Op) -> None:
-    source, addressing, vector = window_of(op), op.attrs["addressing"], op.attrs["vector"]
-    buffer = source.tile
-    whole = Window(buffer, [i32(0)] * len(buffer.shape), tuple(range(len(buffer.shape))), buffer)
-    to, at = shared_addresses(out, whole, addressing), global_addresses(out, source, addressing)
-    mine = out.all_of([*real_cells(out, addressing, buffer.shape), *one_copy(out, addressing)])
-    inside, size = out.all_of(inside_tensor(out, source, addressing)), vector * buffer.dtype.itemsize
-    if size >= SMALLEST_ASYNC_COPY:
-        out.effect("cp.async", to, at, mine, out.arith("select", inside, i32(size), i32(0)), bytes=size)
-        return
-    type, zero = ArrayType(addressing.size(REG) * vector, buffer.dtype), Constant(0, buffer.dtype)
-    data = out.value("ld.global", type, at, out.all_of([mine, inside]), zero, vector=vector)
-    out.effect("st.shared", to, mine, data, vector=vector)
-
-
-@lowers("tile.wait")
-def wait(out: Emitter, op: Op) -> None:
-    out.effect("cp.async.commit")
-    out.effect("cp.async.wait", pending=0)
 
 
 @lowers("tile.gather", "tile.scatter")

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from math import prod
 
 from tileexplore import dtypes
-from tileexplore.hardware.targets import WARP_SIZE
 from tileexplore.ir.core import Constant, Op, Value
 from tileexplore.ir.types import I64, ArrayType
 from tileexplore.passes.memory import COPY_LOADS, Window, copy_windows
@@ -50,7 +49,7 @@ def copy(out: Emitter, op: Op) -> None:
     shape, vector, fastest = list(op.attrs["shape"]), op.attrs["vector"], target.contiguous_axis or 0
     shape[fastest] //= vector
     by_warp, count = op.attrs["scope"] == "warp", prod(shape)
-    worker, workers = (out.lane, WARP_SIZE) if by_warp else (out.thread, out.warps * WARP_SIZE)
+    worker, workers = (out.lane, out.lanes) if by_warp else (out.thread, out.warps * out.lanes)
     each = min(COPY_LOADS, -(-count // workers))
 
     def turn(first: Value) -> None:

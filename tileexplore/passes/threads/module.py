@@ -4,38 +4,37 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op, Region, free_values, walk
 from tileexplore.ir.rewriter import Rewriter
-from tileexplore.ir.types import HandleType
 from tileexplore.passes.allocate import shared_bytes
 from tileexplore.passes.context import Context
 from tileexplore.passes.prune import prune
 from tileexplore.passes.split import BARRIER_BYTES
 from tileexplore.passes.threads import (  # noqa: F401
     block,
-    clusters,
     collectives,
-    matrix,
     memory,
     mesh,
     moves,
+    multiply_adds,
+    nvidia,
     registers,
-    rings,
 )
 from tileexplore.passes.threads.emitter import Emitter
 
 
 def lower_to_threads(module: Op, context: Context) -> Op:
     *functions, host = module.region.ops
-    launcher = _Launcher({function.attrs["name"]: function for function in functions})
+    launcher = _Launcher({function.attrs["name"]: function for function in functions}, context.target)
     host = launcher.run(host)
     return module.with_body([*launcher.lowered, *prune([host])])
 
 
 class _Launcher(Rewriter):
-    def __init__(self, functions: dict[str, Op]) -> None:
+    def __init__(self, functions: dict[str, Op], target: Target) -> None:
         super().__init__()
-        self.functions = functions
+        self.functions, self.target = functions, target
         self.lowered: list[Op] = []
 
     def visit(self, op: Op) -> None:
@@ -43,8 +42,9 @@ class _Launcher(Rewriter):
             self.keep(op)
             return
         function = self.functions[op.attrs["function"]]
-        out = Emitter(function, self, op.args[1:])
-        body = _lower_body(out, function)
+        out = Emitter(function, self.target, self, op.args[1:])
+        out.rule_for(function)(out, function)
+        body = prune(out.ops)
         used = set(free_values(body))
         arguments = {param: passed for param, passed in out.arguments.values() if param in used}
         self.lowered.append(
@@ -58,37 +58,6 @@ class _Launcher(Rewriter):
             )
         )
         self.append(replace(op, args=(op.args[0], *arguments.values())))
-
-
-def _lower_body(out: Emitter, function: Op) -> list[Op]:
-    ops = function.region.ops
-    if any(op.name.startswith("tma.") for op in walk(ops)):
-        out.elect()
-    start = len(out.ops)
-    with_barriers = [op for op in ops if op.name == "ring.new" and op.attrs["copy"] == "tma"]
-    out.visit_all(with_barriers)
-    if sums := [op for op in walk(ops) if op.name == "cluster.sum"]:
-        clusters.set_up_sums(out, sums)
-    if "cluster" in function.attrs:
-        out.effect("cluster.sync")
-    elif with_barriers:
-        out.effect("bar.sync", id=0, threads=function.attrs["threads"])
-    rest = [op for op in ops if op not in with_barriers]
-    if any(op.name == "tile.roles" for op in rest):
-        out.visit_all(rest)
-    else:
-        block.lower_compute_code(out, rest)
-    out.ops[start:start] = _prefetch_maps(out)
-    return prune(out.ops)
-
-
-def _prefetch_maps(out: Emitter) -> list[Op]:
-    """A tensor map's first use would wait for DRAM. The last warp asks early, while the first sets up."""
-    maps = [param for param, _ in out.arguments.values() if isinstance(param.type, HandleType)]
-    with out.nested() as ops, out.when(out.arith("eq", out.thread, out.threads - 1)):
-        for tensor_map in maps:
-            out.effect("prefetch.tensormap", tensor_map)
-    return ops
 
 
 def _attributes(function: Op) -> dict[str, object]:

@@ -38,7 +38,7 @@ def among_lanes(out: Emitter, op: Op) -> Value:
     tile, axis, zero = op.args[0], op.attrs["axis"], Constant(0, op.result.dtype)
     (places, inside), bits = _places(out, op), list(lane_bits(tile.layout, axis))
     held, others = register_cells(tile), np.arange(len(tile.shape)) != axis
-    own = out.arith("and", out.lane, 31 - sum(bit for bit, _ in bits))
+    own = out.arith("and", out.lane, out.lanes - 1 - sum(bit for bit, _ in bits))
     results = []
     for slot, cell in enumerate(register_cells(op.result)):
         place = register(out, places, slot)

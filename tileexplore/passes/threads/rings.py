@@ -48,7 +48,7 @@ def _offset(out: Emitter, slot: Value) -> Value:
     return out.arith("mul", out.cast(slot, dtypes.int32), MBARRIER_BYTES)
 
 
-@lowers("ring.new")
+@lowers("ring.new", family="nvidia")
 def new_ring(out: Emitter, op: Op) -> None:
     name, uses_tma = op.result.name, op.attrs["copy"] == "tma"
     steps = {"ring.acquire": "filled", "ring.wait": "used"} | ({"ring.release": "freed"} if uses_tma else {})
@@ -74,7 +74,7 @@ def new_ring(out: Emitter, op: Op) -> None:
             out.effect("fence.proxy.async")
 
 
-@lowers("ring.acquire")
+@lowers("ring.acquire", family="nvidia")
 def acquire(out: Emitter, op: Op) -> Value:
     ring: Ring = out.state[op.args[0]]
     slot, parity = ring.turn(out, op.name)
@@ -85,7 +85,7 @@ def acquire(out: Emitter, op: Op) -> Value:
     return out.cast(slot, op.result.dtype)
 
 
-@lowers("ring.drain")
+@lowers("ring.drain", family="nvidia")
 def drain(out: Emitter, op: Op) -> None:
     """Waits as one more lap of fills would."""
     ring: Ring = out.state[op.args[0]]
@@ -97,13 +97,13 @@ def drain(out: Emitter, op: Op) -> None:
     out.loop((i32(0), i32(ring.stages), i32(1)), (), await_free, called="draining")
 
 
-@lowers("ring.commit")
+@lowers("ring.commit", family="nvidia")
 def commit(out: Emitter, op: Op) -> None:
     if not out.state[op.args[0]].barriers:
         out.effect("cp.async.commit")
 
 
-@lowers("ring.wait")
+@lowers("ring.wait", family="nvidia")
 def wait(out: Emitter, op: Op) -> Value:
     ring: Ring = out.state[op.args[0]]
     slot, parity = ring.turn(out, op.name)
@@ -114,7 +114,7 @@ def wait(out: Emitter, op: Op) -> Value:
     return out.cast(slot, op.result.dtype)
 
 
-@lowers("ring.release")
+@lowers("ring.release", family="nvidia")
 def release(out: Emitter, op: Op) -> None:
     """A cp.async ring needs nothing here: a block barrier comes before its next fill."""
     ring: Ring = out.state[op.args[0]]
@@ -165,7 +165,7 @@ def _coordinate(out: Emitter, origin: Value) -> Value:
     return out.cast(value, dtypes.int32)
 
 
-@lowers("tma.load")
+@lowers("tma.load", family="nvidia")
 def load(out: Emitter, op: Op) -> None:
     with out.only(out.leader):
         barrier = out.state[op.args[2]].barrier(out, out.new(op.args[3]))
@@ -174,7 +174,7 @@ def load(out: Emitter, op: Op) -> None:
             out.effect("cp.bulk.load", address, tensor_map, barrier, *coordinates, **attrs)
 
 
-@lowers("tma.store")
+@lowers("tma.store", family="nvidia")
 def store(out: Emitter, op: Op) -> None:
     with out.only(out.leader):
         for address, tensor_map, coordinates in _boxes(out, op):
@@ -182,7 +182,7 @@ def store(out: Emitter, op: Op) -> None:
         out.effect("cp.bulk.commit")
 
 
-@lowers("tma.store_wait")
+@lowers("tma.store_wait", family="nvidia")
 def store_wait(out: Emitter, op: Op) -> None:
     with out.only(out.leader):
         out.effect("cp.bulk.wait", pending=op.attrs["pending"])

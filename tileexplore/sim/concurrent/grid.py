@@ -22,7 +22,7 @@ class Resident:
     """A block that has started and not ended."""
 
     def __init__(self, grid: Grid, ids: Sequence[int]) -> None:
-        history = History(grid.run.history.threads, grid.gpu.label)
+        history = History(grid.run.history.threads, grid.run.target.lanes, grid.gpu.label)
         self.actor = Actor(grid.gpu, history, grid.context, ids[0])
         run = replace(grid.run, history=history, memory=ActorMemory(grid.memory, self.actor))
         self.block, tasks = grid.starter.start(run, ids)

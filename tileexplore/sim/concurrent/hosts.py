@@ -25,7 +25,7 @@ def check_host_access(gpu: Gpu, symmetric: Symmetric, array: Array, writes: bool
     """The access counts as a launch of its own."""
     if not array.size:
         return
-    actor, ledger = _HostActor(gpu, History(1)), symmetric.ledgers[gpu.rank]
+    actor, ledger = _HostActor(gpu, History(1, 1)), symmetric.ledgers[gpu.rank]
     offsets = np.array(array.ctypes.data - symmetric.copies[gpu.rank].ctypes.data)
     for side, stride in zip(array.shape, array.strides, strict=True):
         offsets = offsets[..., None] + np.arange(side) * stride

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
-from tileexplore.hardware.targets import REGISTERS_PER_SM
 from tileexplore.ir.core import Op
 from tileexplore.sim.clocks import COPY, FENCED, FENCED_COPY, FENCED_GLOBAL, Array
 from tileexplore.sim.faults import Fault, numbered
@@ -24,17 +23,17 @@ class Meeting:
     expected: int
     vector: Array
     first: tuple[Gang, Op]
-    warps: list[int] = field(default_factory=list)
+    arrived: int = 0  # threads
 
     @property
     def is_complete(self) -> bool:
-        return 32 * len(self.warps) >= self.expected
+        return self.arrived >= self.expected
 
 
 def _arrive(gang: Gang, op: Op) -> Meeting:
     block, number, expected = gang.block, op.attrs["id"], op.attrs["threads"]
     gang.need_whole_warps(op)
-    if not 0 <= number < BARRIER_IDS or expected % 32 or not 0 < expected <= block.threads:
+    if not 0 <= number < BARRIER_IDS or expected % gang.warp_size or not 0 < expected <= block.threads:
         limits = f"an id under {BARRIER_IDS} and whole warps, up to the block's {block.threads} threads"
         raise gang.fault("launch", f"a barrier needs {limits}, got id {number} and {expected} threads", op)
     vector = gang.knowledge.release(gang.lanes)
@@ -48,7 +47,7 @@ def _arrive(gang: Gang, op: Op) -> Meeting:
         message = f"divergent barrier: warps disagree on how many threads meet at barrier {number}"
         raise Fault(message, "divergence", parties)
     np.maximum(meeting.vector, vector, out=meeting.vector)
-    meeting.warps.extend(range(gang.first // 32, (gang.first + gang.width) // 32))
+    meeting.arrived += gang.width
     if meeting.is_complete:
         del gang.home.meetings[number]
     return meeting
@@ -65,7 +64,7 @@ def barrier(gang: Gang, op: Op) -> Steps:
     yield Wait(
         op,
         lambda: meeting.is_complete,
-        lambda: f"waits at barrier {number}, which has {32 * len(meeting.warps)} of its {expected} threads",
+        lambda: f"waits at barrier {number}, which has {meeting.arrived} of its {expected} threads",
     )
     gang.knowledge.become(gang.lanes, meeting.vector)
 
@@ -76,13 +75,13 @@ def cluster_barrier(gang: Gang, op: Op) -> Steps:
     gang.need_whole_warps(op)
     meeting = block.meeting = block.meeting or Meeting(block.clocks.threads, vector, (gang, op))
     np.maximum(meeting.vector, vector, out=meeting.vector)
-    meeting.warps.append(gang.first // 32)
+    meeting.arrived += gang.width
     if meeting.is_complete:
         block.meeting = None
     yield Wait(
         op,
         lambda: meeting.is_complete,
-        lambda: f"waits for the cluster: {32 * len(meeting.warps)} of {meeting.expected} threads have come",
+        lambda: f"waits for the cluster: {meeting.arrived} of {meeting.expected} threads have come",
     )
     gang.knowledge.become(gang.lanes, meeting.vector)
 
@@ -90,7 +89,7 @@ def cluster_barrier(gang: Gang, op: Op) -> Steps:
 @meaning("bar.warp.sync")
 def warp_barrier(gang: Gang, op: Op) -> None:
     gang.need_whole_warps(op)
-    for lanes in gang.lanes.reshape(-1, 32):
+    for lanes in gang.lanes.reshape(-1, gang.warp_size):
         gang.knowledge.become(lanes, gang.knowledge.release(lanes))
 
 
@@ -118,7 +117,7 @@ def warpgroup(gang: Gang, op: Op) -> list[Gang]:
 def _registers_at_entry(block: Block) -> int:
     """The most that __launch_bounds__ lets a thread start with."""
     resident = block.threads * (block.run.function.attrs.get("min_blocks") or 1)
-    return min(256, REGISTERS_PER_SM // resident // 8 * 8)
+    return min(256, block.run.target.registers_per_sm // resident // 8 * 8)
 
 
 @meaning("setmaxnreg")
@@ -136,7 +135,7 @@ def set_registers(gang: Gang, op: Op) -> Steps:
 
     def total() -> int:
         others = (each.register_counts for each in gang.home.gangs if each is not gang)
-        return 32 * (count + sum(counts[-1] if counts else entry for counts in others))
+        return gang.warp_size * (count + sum(counts[-1] if counts else entry for counts in others))
 
     pool = entry * block.threads
     yield Wait(

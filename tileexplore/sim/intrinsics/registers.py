@@ -53,7 +53,8 @@ def thread_id(gang: Gang, op: Op) -> Any:
 
 @meaning("thread.warp_id")
 def warp_id(gang: Gang, op: Op) -> Any:
-    return _integers(op, (gang.first if gang.width == 32 else gang.threads) % gang.block.threads // 32)
+    threads = gang.first if gang.width == gang.warp_size else gang.threads
+    return _integers(op, threads % gang.block.threads // gang.warp_size)
 
 
 @meaning("thread.block_id")
@@ -75,7 +76,7 @@ def shared_base(gang: Gang, op: Op) -> Any:
 @meaning("thread.elect")
 def elect(gang: Gang, op: Op) -> Array:
     gang.need_whole_warps(op)
-    return gang.all_lanes % 32 == 0
+    return gang.all_lanes % gang.warp_size == 0
 
 
 @meaning("thread.splat")
@@ -168,5 +169,5 @@ def shuffle(gang: Gang, op: Op, data: Any, lane: Any) -> Any:
     gang.need_whole_warps(op)
     if data.shape[-1:] != (gang.width,):
         return data
-    own, lane = gang.all_lanes, lane.astype(np.intp) & 31
-    return data.take(own ^ lane if op.attrs["mode"] == "xor" else own & ~31 | lane, axis=-1)
+    own, lane = gang.all_lanes, lane.astype(np.intp) % gang.warp_size
+    return data.take(own ^ lane if op.attrs["mode"] == "xor" else own - own % gang.warp_size + lane, axis=-1)

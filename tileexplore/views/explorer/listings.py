@@ -8,13 +8,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from tileexplore.cuda.listing import ptx_lines, sass_lines
 from tileexplore.errors import CompileError, Location
 from tileexplore.ir.core import Op
 from tileexplore.ir.ops import OPS
+from tileexplore.ir.ops.table import STAGES
 from tileexplore.ir.printer import to_lines
 from tileexplore.lang.frontend import build_graph
-from tileexplore.passes.pipeline import PASSES, STAGES, Step
+from tileexplore.passes.pipeline import PASSES, Step
 from tileexplore.runtime.compiled import CompiledKernel
 from tileexplore.views.explorer.places import Places
 from tileexplore.views.view import Data
@@ -35,10 +35,7 @@ def _stage_listing(compiled: CompiledKernel, places: Places, stage: str) -> Data
         module = compiled.module(stage)
         names = sorted({op.name for op in module.walk()})
         return {**_module_listing(module, places), "help": {name: OPS[name].help for name in names}}
-    source = compiled.cuda_source
-    if stage == "cuda":
-        return _listing(zip(source.text.splitlines(), source.locations, strict=True), places)
-    return _listing((ptx_lines if stage == "ptx" else sass_lines)(source, compiled.binary), places)
+    return _listing(compiled.code_lines(stage), places)
 
 
 def pass_listings(compiled: CompiledKernel, places: Places) -> Data:
@@ -65,9 +62,7 @@ def pass_listings(compiled: CompiledKernel, places: Places) -> Data:
 
 def _help(step: Step) -> str:
     """The first line of the documentation of the pass's file."""
-    run: Any = next((run for _, name, run in PASSES if name == step.name), build_graph)
-    if getattr(run, "__module__", None) == Step.__module__:  # the pipeline runs it on each function
-        run = next(filter(callable, inspect.getclosurevars(run).nonlocals.values()), run)
+    run: Any = next((each.run for each in PASSES if each.name == step.name), build_graph)
     return (inspect.getdoc(inspect.getmodule(run)) or "").partition("\n")[0]
 
 
