@@ -1,4 +1,4 @@
-"""Keeps the tensor cores busy: a turn's wgmma starts before the last turn's is waited for.
+"""Keeps the tensor cores busy: an iteration's wgmma starts before the previous one's is waited for.
 
     for k:                                 for k:
       mma; mma_wait {pending=0}              mma; mma_wait {pending=1}
@@ -10,27 +10,24 @@ It applies when the loop does nothing else with its accumulators, and wgmma read
 
 from __future__ import annotations
 
-from dataclasses import replace
-
-from tileexplore.ir.core import Constant, Op, Value, definitions, users
-from tileexplore.ir.rewriter import Rewriter
+from tileexplore.ir.core import Op, Value, definitions, users
 from tileexplore.passes.context import Context
+from tileexplore.passes.expand_loop import expand_loops
+from tileexplore.passes.loop_plan import LoopPlan, Step, constant_step
 
 
 def overlap_mma(function: Op, context: Context) -> Op:
-    return function if context.options.overlap is False else _Overlapper(function).run(function)
+    return function if context.options.overlap is False else expand_loops(function, _Planner(function).plan)
 
 
-class _Overlapper(Rewriter):
+def _releases(op: Op, rings: set[Value]) -> bool:
+    return op.name == "ring.release" and op.operand("ring") in rings
+
+
+class _Planner:
     def __init__(self, function: Op) -> None:
-        super().__init__()
         self.used_by = users([function])
         self.defined_by = definitions([function])
-
-    def visit(self, op: Op) -> None:
-        self.keep(op)
-        if op.name == "scf.for" and (found := self.analyse(op)):
-            self.delay(self.ops.pop(), *found)
 
     def ring_of(self, operand: Value) -> Op | None:
         slot = self.defined_by.get(operand)
@@ -38,11 +35,10 @@ class _Overlapper(Rewriter):
         ring = self.defined_by[wait.args[0]] if wait and wait.name == "ring.wait" else None
         return ring if ring and ring.attrs["copy"] == "tma" else None
 
-    def analyse(self, loop: Op) -> tuple[list[int], set[Value]] | None:
-        """Which carried values are accumulators, and which rings the loop's wgmma reads and releases."""
-        body, step = loop.region, loop.args[2]
+    def plan(self, loop: Op) -> LoopPlan | None:
+        body = loop.region
         waits = [op for op in loop.walk() if op.name == "tile.mma_wait"]
-        if not waits or not isinstance(step, Constant) or step.value == 0:
+        if not waits or not constant_step(loop):
             return None
         released = {op.args[0] for op in body.ops if op.name == "ring.release"}
         positions, rings = set(), set()
@@ -55,7 +51,11 @@ class _Overlapper(Rewriter):
                 if ring is None or (ring.result in released and ring.attrs["stages"] < 2):
                     return None
                 rings.add(ring.result)
-        return sorted(positions), rings & released
+        steps = [
+            Step([op.with_attrs(pending=len(waits))] if op in waits else [op], lag=int(_releases(op, rings)))
+            for op in body.body
+        ]
+        return LoopPlan(loop, steps, in_flight=sorted(positions))
 
     def only_user(self, value: Value) -> Op | None:
         found = self.used_by.get(value, [])
@@ -71,22 +71,3 @@ class _Overlapper(Rewriter):
             if passes_through and user and loop.region.yielded[position] is value:
                 return position
         return None
-
-    def delay(self, loop: Op, positions: list[int], rings: set[Value]) -> None:
-        start, stop, step = loop.args[:3]
-        assert isinstance(step, Constant)
-        count = sum(op.name == "tile.mma_wait" for op in loop.region.ops)
-        releases = [op for op in loop.region.ops if op.name == "ring.release" and op.args[0] in rings]
-        with self.nested() as body:
-            for op in loop.region.ops:
-                if op in releases:
-                    with self.when(self.arith("ne", loop.region.params[0], start)):
-                        self.append(op)
-                else:
-                    self.append(op.with_attrs(pending=count) if op.name == "tile.mma_wait" else op)
-        running = [Value(r.type, r.name) if i in positions else r for i, r in enumerate(loop.results)]
-        self.append(replace(loop.with_body(body), results=tuple(running)))
-        for i in positions:
-            self.append(Op("tile.mma_wait", (running[i],), (loop.results[i],), {"pending": 0}, (), loop.loc))
-        with self.when(self.arith("lt" if step.value > 0 else "gt", start, stop)):
-            self.ops.extend(releases)
