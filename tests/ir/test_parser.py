@@ -11,7 +11,7 @@ from tileexplore.ir.parser import parse
 from tileexplore.ir.printer import to_text
 from tileexplore.ir.types import Facts
 from tileexplore.ir.verifier import verify
-from tileexplore.layout.digits import Digit, Layout, Swizzle
+from tileexplore.linear.digits import Digit, Layout, Swizzle
 from tileexplore.sim.reference import interpret
 
 TEXT = """\

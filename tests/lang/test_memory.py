@@ -9,9 +9,9 @@ import pytest
 import tileexplore as te
 from tests.lang.running import graph, parameter, run, text
 from tileexplore.lang.frontend import Parameter
-from tileexplore.layout import descriptors, transforms
 from tileexplore.layout.convert import distribution_from_layout
-from tileexplore.layout.digits import Digit, Layout
+from tileexplore.layout.descriptors import descriptors, transforms
+from tileexplore.linear.digits import Digit, Layout
 from tileexplore.sim.reference import interpret
 
 

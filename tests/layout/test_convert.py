@@ -7,7 +7,7 @@ import pytest
 from tests.layout.examples import grid, offsets, on_each_dim, packed, random_chain, random_distribution
 from tests.layout.test_reference_vectors import CASES, descriptor
 from tileexplore import layout as L
-from tileexplore.layout.digits import LANE, OFFSET, REG, WARP, Digit, Layout, Swizzle
+from tileexplore.linear.digits import LANE, OFFSET, REG, WARP, Digit, Layout, Swizzle
 
 
 def applied(layout, shape):

@@ -3,7 +3,7 @@ import pytest
 import sympy
 
 from tests.layout.examples import Opaque
-from tileexplore.layout.digits import LANE, OFFSET, REG, Digit, Layout, Swizzle
+from tileexplore.linear.digits import LANE, OFFSET, REG, Digit, Layout, Swizzle
 
 tensor_layouts = pytest.importorskip("tensor_layouts")
 

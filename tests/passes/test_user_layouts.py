@@ -7,7 +7,7 @@ import tileexplore as te
 from tests.passes.data import assert_same, ops_of, poisoned, product, whole
 from tileexplore import layout as tl
 from tileexplore.layout.convert import descriptor_from_layout, distribution_from_layout
-from tileexplore.layout.digits import LANE, OFFSET, REG, WARP
+from tileexplore.linear.digits import LANE, OFFSET, REG, WARP
 
 
 def distribution(*fields):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tileexplore import layout as tl
-from tileexplore.layout.digits import OFFSET, Digit, Layout, Swizzle
+from tileexplore.linear.digits import OFFSET, Digit, Layout, Swizzle
 
 
 def distribution(*fields):

@@ -11,7 +11,7 @@ from tests.views.browser import click_cell, hover_cell
 from tests.views.sweep.samples import HOSTILE, made_up
 from tests.views.uses import USES, status
 from tileexplore import layout as tl
-from tileexplore.layout.digits import Digit, Layout
+from tileexplore.linear.digits import Digit, Layout
 from tileexplore.views.bundle import STATIC
 from tileexplore.views.view import View
 

@@ -19,7 +19,7 @@ from tileexplore.errors import Location
 from tileexplore.hardware.banks import INACTIVE, INSTRUCTIONS, BankRule
 from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op
-from tileexplore.layout.digits import OFFSET
+from tileexplore.linear.digits import OFFSET
 from tileexplore.passes.memory import WINDOW_OPS
 from tileexplore.passes.swizzle import bank_instruction
 

@@ -14,7 +14,7 @@ from tileexplore.analysis.walker import Walker
 from tileexplore.hardware.targets import DEFAULT_TARGET
 from tileexplore.ir.core import Op, Region
 from tileexplore.ir.elementwise import ELEMENTWISE
-from tileexplore.layout.digits import REG
+from tileexplore.linear.digits import REG
 from tileexplore.passes.matrix import mma_of
 from tileexplore.passes.memory import VECTOR_BYTES, WINDOW_OPS, tile_bytes
 

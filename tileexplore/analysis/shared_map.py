@@ -10,7 +10,7 @@ from tileexplore.analysis.subject import Subject
 from tileexplore.diagnostics import Diagnostic
 from tileexplore.errors import Location
 from tileexplore.ir.core import Op, walk
-from tileexplore.layout.digits import OFFSET
+from tileexplore.linear.digits import OFFSET
 from tileexplore.passes.allocate import MBARRIER_BYTES, Lifetime, lifetimes
 from tileexplore.passes.memory import tile_bytes
 

@@ -16,7 +16,7 @@ import numpy as np
 from tileexplore.ir.core import Constant, Op, Region, Value, definitions
 from tileexplore.ir.elementwise import ELEMENTWISE, evaluate
 from tileexplore.ir.host import MAX_BLOCKS, Placement
-from tileexplore.layout.digits import OFFSET
+from tileexplore.linear.digits import OFFSET
 from tileexplore.passes.order import inputs_first
 from tileexplore.passes.ranges import full_range
 

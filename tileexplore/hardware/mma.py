@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from tileexplore.dtypes import DType
-from tileexplore.layout.digits import Layout
+from tileexplore.linear.digits import Layout
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

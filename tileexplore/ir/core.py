@@ -9,7 +9,7 @@ from typing import Any
 from tileexplore.dtypes import DType
 from tileexplore.errors import Location
 from tileexplore.ir.types import ArrayType, HandleType, ScalarType, TensorType, Type
-from tileexplore.layout.digits import Layout
+from tileexplore.linear.digits import Layout
 
 Number = bool | int | float
 # For each op, where each of its operands is. The op table fills it in.

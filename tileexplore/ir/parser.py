@@ -16,7 +16,7 @@ from tileexplore.dtypes import DType
 from tileexplore.errors import CompileError, Location
 from tileexplore.ir.core import Constant, Op, Region, Value
 from tileexplore.ir.types import ArrayType, Facts, HandleType, ScalarType, Space, TensorType, Type
-from tileexplore.layout.digits import Axis, Digit, Layout, Swizzle
+from tileexplore.linear.digits import Axis, Digit, Layout, Swizzle
 
 MAX_DEPTH = 100
 

@@ -21,7 +21,7 @@ from tileexplore import dtypes
 from tileexplore.dtypes import DType
 from tileexplore.ir.core import Constant, Op, Value
 from tileexplore.ir.types import ArrayType, Facts, HandleType, ScalarType, Type
-from tileexplore.layout.digits import OFFSET, Layout
+from tileexplore.linear.digits import OFFSET, Layout
 
 _SYMBOL = r"[^\W\d]\w*"
 

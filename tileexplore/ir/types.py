@@ -7,7 +7,7 @@ from typing import Literal
 
 from tileexplore import dtypes
 from tileexplore.dtypes import DType
-from tileexplore.layout.digits import Layout
+from tileexplore.linear.digits import Layout
 
 Space = Literal["reg", "shared", "global", "mesh"]
 

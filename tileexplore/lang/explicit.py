@@ -38,7 +38,7 @@ def shared(shape: Any, dtype: Any, swizzle: str = "auto", pad: int = 0, layout: 
     attrs: dict[str, Any] = {"swizzle": swizzle, "pad": int(pad), "user": True}
     if layout is not None:
         from tileexplore.layout.convert import layout_from_descriptor
-        from tileexplore.layout.descriptors import TensorDescriptor
+        from tileexplore.layout.descriptors.descriptors import TensorDescriptor
 
         if pad or swizzle == "xor":
             raise CompileError("a layout places every cell, so it takes no pad or swizzle")
@@ -96,7 +96,7 @@ def barrier() -> None:
 def distribute(tile: Any, distribution: Any) -> Any:
     """The same tile, spread over warps, lanes and registers as a te.layout tile distribution says."""
     from tileexplore.layout.convert import layout_from_distribution
-    from tileexplore.layout.distributions import TileDistribution
+    from tileexplore.layout.distributions.distributions import TileDistribution
 
     tile = as_tile(tile, "te.distribute's tile")
     if not isinstance(distribution, TileDistribution):

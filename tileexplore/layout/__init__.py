@@ -1,7 +1,5 @@
 """The coordinate algebra: where an element lives, and which thread holds it."""
 
-from tileexplore.layout.adaptors import TensorAdaptor
-from tileexplore.layout.buffers import AddressSpace, BufferView, MemoryOperation, make_buffer_view
 from tileexplore.layout.checks import LayoutError
 from tileexplore.layout.convert import (
     descriptor_from_layout,
@@ -9,7 +7,8 @@ from tileexplore.layout.convert import (
     layout_from_descriptor,
     layout_from_distribution,
 )
-from tileexplore.layout.coordinates import (
+from tileexplore.layout.descriptors.adaptors import TensorAdaptor
+from tileexplore.layout.descriptors.coordinates import (
     TensorAdaptorCoordinate,
     TensorCoordinate,
     adaptor_coordinate_is_valid,
@@ -21,74 +20,16 @@ from tileexplore.layout.coordinates import (
     move_tensor_adaptor_coordinate,
     move_tensor_coordinate,
 )
-from tileexplore.layout.curves import SpaceFillingCurve
-from tileexplore.layout.descriptors import (
+from tileexplore.layout.descriptors.curves import SpaceFillingCurve
+from tileexplore.layout.descriptors.descriptors import (
     TensorDescriptor,
     make_naive_tensor_descriptor,
     make_naive_tensor_descriptor_aligned,
     make_naive_tensor_descriptor_packed,
     transform_tensor_descriptor,
 )
-from tileexplore.layout.digits import xor
-from tileexplore.layout.distributed_tensors import (
-    StaticDistributedTensor,
-    assemble_tile,
-    make_static_distributed_tensor,
-    shuffle_tile,
-)
-from tileexplore.layout.distributions import (
-    TileDistributedIndex,
-    TileDistributedSpan,
-    TileDistribution,
-    make_static_tile_distribution,
-    make_tile_distributed_index,
-    make_tile_distributed_span,
-    slice_distribution_from_x,
-)
-from tileexplore.layout.encodings import (
-    TileDistributionEncoding,
-    TileDistributionEncodingDetail,
-    make_embed_tile_distribution_encoding,
-    make_reduce_tile_distribution_encoding,
-)
-from tileexplore.layout.indices import MultiIndex, flat, unflat
-from tileexplore.layout.instructions import (
-    ldmatrix_distribution,
-    mfma_distribution,
-    mma_sync_distribution,
-    wgmma_accumulator_distribution,
-)
-from tileexplore.layout.linear_windows import TileWindowLinear, make_tile_window_linear
-from tileexplore.layout.patterns import (
-    BLOCK_RAKED,
-    THREAD_RAKED,
-    WARP_RAKED,
-    TileDistributionPattern,
-    make_2d_static_tile_distribution,
-)
-from tileexplore.layout.scatter_gather import TileScatterGather, make_tile_scatter_gather
-from tileexplore.layout.sweeps import (
-    TileSweeper,
-    make_tile_sweeper,
-    sweep_tile,
-    sweep_tile_span,
-    sweep_tile_uspan,
-)
-from tileexplore.layout.tensor_views import (
-    NullTensorView,
-    TensorView,
-    make_naive_tensor_view,
-    make_naive_tensor_view_packed,
-    make_tensor_view,
-    pad_tensor_view,
-    transform_tensor_view,
-)
-from tileexplore.layout.text.ck import from_ck, to_ck
-from tileexplore.layout.text.cute import from_cute, to_cute
-from tileexplore.layout.text.triton import from_triton
-from tileexplore.layout.threads import get_global_thread_position, set_global_thread_position, simulate_block
-from tileexplore.layout.transform import Transform
-from tileexplore.layout.transforms import (
+from tileexplore.layout.descriptors.transform import Transform
+from tileexplore.layout.descriptors.transforms import (
     EmbedTransform,
     FreezeTransform,
     InsertTransform,
@@ -103,7 +44,66 @@ from tileexplore.layout.transforms import (
     UnmergeTransform,
     XorTransform,
 )
-from tileexplore.layout.windows import (
+from tileexplore.layout.distributions.distributions import (
+    TileDistributedIndex,
+    TileDistributedSpan,
+    TileDistribution,
+    make_static_tile_distribution,
+    make_tile_distributed_index,
+    make_tile_distributed_span,
+    slice_distribution_from_x,
+)
+from tileexplore.layout.distributions.encodings import (
+    TileDistributionEncoding,
+    TileDistributionEncodingDetail,
+    make_embed_tile_distribution_encoding,
+    make_reduce_tile_distribution_encoding,
+)
+from tileexplore.layout.distributions.instructions import (
+    ldmatrix_distribution,
+    mfma_distribution,
+    mma_sync_distribution,
+    wgmma_accumulator_distribution,
+)
+from tileexplore.layout.distributions.patterns import (
+    BLOCK_RAKED,
+    THREAD_RAKED,
+    WARP_RAKED,
+    TileDistributionPattern,
+    make_2d_static_tile_distribution,
+)
+from tileexplore.layout.distributions.sweeps import (
+    TileSweeper,
+    make_tile_sweeper,
+    sweep_tile,
+    sweep_tile_span,
+    sweep_tile_uspan,
+)
+from tileexplore.layout.distributions.threads import (
+    get_global_thread_position,
+    set_global_thread_position,
+    simulate_block,
+)
+from tileexplore.layout.indices import MultiIndex, flat, unflat
+from tileexplore.layout.tensors.buffers import AddressSpace, BufferView, MemoryOperation, make_buffer_view
+from tileexplore.layout.tensors.distributed_tensors import (
+    StaticDistributedTensor,
+    assemble_tile,
+    make_static_distributed_tensor,
+    shuffle_tile,
+)
+from tileexplore.layout.tensors.linear_windows import TileWindowLinear, make_tile_window_linear
+from tileexplore.layout.tensors.scatter_gather import TileScatterGather, make_tile_scatter_gather
+from tileexplore.layout.tensors.tensor_views import (
+    NullTensorView,
+    TensorView,
+    make_naive_tensor_view,
+    make_naive_tensor_view_packed,
+    make_tensor_view,
+    pad_tensor_view,
+    transform_tensor_view,
+)
+from tileexplore.layout.tensors.windows import (
     TileWindowWithStaticDistribution,
     TileWindowWithStaticLengths,
     load_tile,
@@ -112,6 +112,10 @@ from tileexplore.layout.windows import (
     store_tile,
     update_tile,
 )
+from tileexplore.layout.text.ck import from_ck, to_ck
+from tileexplore.layout.text.cute import from_cute, to_cute
+from tileexplore.layout.text.triton import from_triton
+from tileexplore.linear.digits import xor
 
 __all__ = [
     "BLOCK_RAKED",

@@ -5,13 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tileexplore.layout.checks import LayoutError, instance, integer, integers
-from tileexplore.layout.descriptors import TensorDescriptor, transform_tensor_descriptor
-from tileexplore.layout.digits import LANE, OFFSET, REG, WARP, Axis, Digit, Layout, axis_name
-from tileexplore.layout.distributions import TileDistribution, encoding_of, make_static_tile_distribution
-from tileexplore.layout.encodings import Factor, TileDistributionEncoding
+from tileexplore.layout.descriptors.descriptors import TensorDescriptor, transform_tensor_descriptor
+from tileexplore.layout.descriptors.strided import StridedForm, strided_descriptor, strided_form
+from tileexplore.layout.descriptors.transforms import PassThroughTransform, SliceTransform, checked_swizzle
+from tileexplore.layout.distributions.distributions import (
+    TileDistribution,
+    encoding_of,
+    make_static_tile_distribution,
+)
+from tileexplore.layout.distributions.encodings import Factor, TileDistributionEncoding
 from tileexplore.layout.indices import row_major_strides
-from tileexplore.layout.strided import StridedForm, strided_descriptor, strided_form
-from tileexplore.layout.transforms import PassThroughTransform, SliceTransform, checked_swizzle
+from tileexplore.linear.digits import LANE, OFFSET, REG, WARP, Axis, Digit, Layout, axis_name
 
 
 def _check_axes(layout: Layout, kind: str, sources: Sequence[Axis], targets: Sequence[Axis]) -> None:

@@ -135,7 +135,7 @@ def shielded(value: Any) -> Any:
     """An index that `%` is safe on. See `symbolic.Mod`."""
     if not hasattr(value, "free_symbols"):
         return value
-    from tileexplore.layout.symbolic import shield_remainders
+    from tileexplore.linear.symbolic import shield_remainders
 
     return shield_remainders(value)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op, Value
-from tileexplore.layout.digits import LANE, OFFSET, REG, WARP, Digit, Layout
+from tileexplore.linear.digits import LANE, OFFSET, REG, WARP, Digit, Layout
 from tileexplore.passes.context import Context
 from tileexplore.passes.memory import VECTOR_BYTES, Window, global_vector
 from tileexplore.passes.ranges import Ranges, power_of_two_in

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tileexplore.hardware.occupancy import round_up
-from tileexplore.layout.digits import OFFSET, Digit, Layout, Swizzle
+from tileexplore.linear.digits import OFFSET, Digit, Layout, Swizzle
 
 CHUNK_BYTES = 16  # what TMA's swizzles move as one
 TMA_MAX_BOX = 256

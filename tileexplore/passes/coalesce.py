@@ -17,7 +17,7 @@ from tileexplore.hardware.nvidia.fragments import MATRIX_8X8, MATRIX_8X8_TRANSPO
 from tileexplore.ir.core import Op, Value, definitions, walk
 from tileexplore.ir.ops.mesh import synchronises
 from tileexplore.ir.rewriter import Rewriter
-from tileexplore.layout.digits import LANE, REG, Digit, Layout
+from tileexplore.linear.digits import LANE, REG, Digit, Layout
 from tileexplore.passes.allocate import BUFFER_ALIGNMENT
 from tileexplore.passes.context import Context
 from tileexplore.passes.conversions import allocate_for, store_whole

@@ -16,7 +16,7 @@ from math import prod
 from tileexplore.ir.core import Op, Value
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.ir.types import TensorType
-from tileexplore.layout.digits import REG, WARP, Digit, Layout
+from tileexplore.linear.digits import REG, WARP, Digit, Layout
 from tileexplore.passes.context import Context
 from tileexplore.passes.register_layouts import project
 

@@ -16,7 +16,7 @@ from tileexplore.ir.builder import Builder, Operand, index
 from tileexplore.ir.core import Constant, Op, Value
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.ir.types import TensorType
-from tileexplore.layout.digits import OFFSET, Digit, Layout
+from tileexplore.linear.digits import OFFSET, Digit, Layout
 from tileexplore.passes.context import Context
 from tileexplore.passes.register_layouts import same_threads
 

@@ -12,7 +12,7 @@ from math import prod
 from typing import NamedTuple
 
 from tileexplore.ir.core import Op, Value, free_values, walk
-from tileexplore.layout.digits import WARP, Digit, Layout
+from tileexplore.linear.digits import WARP, Digit, Layout
 from tileexplore.passes import matrix
 from tileexplore.passes.groups import SHAPE_OPS, Groups
 from tileexplore.passes.memory import VECTOR_BYTES, WINDOW_OPS, Window, window_of

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 
 from tileexplore.ir.core import Op, Region, Value
 from tileexplore.ir.rewriter import Rewriter
-from tileexplore.layout.digits import Layout
+from tileexplore.linear.digits import Layout
 from tileexplore.passes import matrix
 from tileexplore.passes.context import Context
 from tileexplore.passes.conversions import reshape_through_shared, to_shared

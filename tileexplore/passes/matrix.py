@@ -8,7 +8,7 @@ from tileexplore.hardware.mma import Mma
 from tileexplore.hardware.target import Target
 from tileexplore.hardware.targets import MMAS
 from tileexplore.ir.core import Op
-from tileexplore.layout.digits import REG, WARP, Digit, Layout
+from tileexplore.linear.digits import REG, WARP, Digit, Layout
 from tileexplore.passes.register_layouts import coalesced, project
 
 FMA = "fma"  # the instruction of a dot that runs on scalar multiply-adds

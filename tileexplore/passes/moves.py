@@ -19,7 +19,7 @@ import numpy as np
 from tileexplore.ir.builder import Operand
 from tileexplore.ir.core import Constant, Op, Region, Value
 from tileexplore.ir.rewriter import Rewriter
-from tileexplore.layout.digits import LANE, REG, WARP, Digit, Layout
+from tileexplore.linear.digits import LANE, REG, WARP, Digit, Layout
 from tileexplore.passes.context import Context
 from tileexplore.passes.conversions import allocate_for, load_into, to_shared
 from tileexplore.passes.register_layouts import project, same_threads, sliced

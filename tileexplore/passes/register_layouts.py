@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from math import prod
 
-from tileexplore.layout.digits import LANE, REG, WARP, Axis, Digit, Layout
+from tileexplore.linear.digits import LANE, REG, WARP, Axis, Digit, Layout
 from tileexplore.passes.ranges import power_of_two_in
 
 

@@ -15,7 +15,7 @@ from tileexplore.errors import CompileError
 from tileexplore.hardware.mma import Mma
 from tileexplore.ir.core import Op, definitions, free_values, walk
 from tileexplore.ir.rewriter import Rewriter
-from tileexplore.layout.digits import LANE, WARP
+from tileexplore.linear.digits import LANE, WARP
 from tileexplore.passes import matrix
 from tileexplore.passes.allocate import BUFFER_ALIGNMENT
 from tileexplore.passes.context import Context

@@ -20,7 +20,7 @@ from tileexplore.ir.ops import is_removable
 from tileexplore.ir.ops.mesh import synchronises
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.ir.types import TensorType
-from tileexplore.layout.digits import REG
+from tileexplore.linear.digits import REG
 from tileexplore.passes.allocate import MBARRIER_BYTES
 from tileexplore.passes.clusters import why_no_clusters
 from tileexplore.passes.context import Context

@@ -17,7 +17,7 @@ import numpy as np
 from tileexplore.errors import CompileError
 from tileexplore.ir.core import Op, Value, definitions, walk
 from tileexplore.ir.rewriter import Rewriter
-from tileexplore.layout.digits import REG, Layout
+from tileexplore.linear.digits import REG, Layout
 from tileexplore.passes import buffer_layouts, matrix
 from tileexplore.passes.access_plans import lane_cells, offsets, plan_copy, plan_shared, slot_layout
 from tileexplore.passes.buffer_layouts import Candidate, swizzle_period

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tileexplore.errors import ArgumentError
-from tileexplore.layout.digits import Layout
+from tileexplore.linear.digits import Layout
 
 
 def checked_choice(option: str, value: Any, allowed: list[str]) -> str:

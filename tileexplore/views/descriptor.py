@@ -23,7 +23,7 @@ from tileexplore.layout import (
     descriptor_from_layout,
     flat,
 )
-from tileexplore.layout.digits import OFFSET, Layout, axis_name
+from tileexplore.linear.digits import OFFSET, Layout, axis_name
 from tileexplore.views import formulas
 from tileexplore.views.checks import checked_choice, checked_index, checked_integer, checked_shape
 from tileexplore.views.expressions import Expression

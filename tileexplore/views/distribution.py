@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tileexplore.errors import ArgumentError
-from tileexplore.layout.digits import LANE, REG, WARP, Layout
+from tileexplore.linear.digits import LANE, REG, WARP, Layout
 from tileexplore.views import formulas
 from tileexplore.views.checks import checked_choice, checked_integer, checked_shape
 from tileexplore.views.picture import counted, dimension_names, shape_text

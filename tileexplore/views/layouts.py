@@ -10,8 +10,8 @@ from typing import Any
 
 from tileexplore import layout
 from tileexplore.errors import ArgumentError
-from tileexplore.layout.digits import Layout
-from tileexplore.layout.windows import TileWindow
+from tileexplore.layout.tensors.windows import TileWindow
+from tileexplore.linear.digits import Layout
 from tileexplore.views.descriptor import descriptor_data
 from tileexplore.views.distribution import distribution_data, is_register_layout
 from tileexplore.views.panel import Panel

@@ -18,8 +18,8 @@ from tileexplore.layout import (
     TileWindowWithStaticDistribution,
     flat,
 )
-from tileexplore.layout.threads import get_global_thread_position
-from tileexplore.layout.windows import TileWindow
+from tileexplore.layout.distributions.threads import get_global_thread_position
+from tileexplore.layout.tensors.windows import TileWindow
 from tileexplore.views.checks import checked_integer
 from tileexplore.views.descriptor import MOST_WITH_VALUES
 from tileexplore.views.distribution import distribution_data

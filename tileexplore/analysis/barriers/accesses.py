@@ -9,7 +9,7 @@ import numpy as np
 
 from tileexplore.analysis.lanes import lanes_of
 from tileexplore.ir.core import Op, Value
-from tileexplore.layout.digits import LANE, OFFSET, Layout
+from tileexplore.linear.digits import LANE, OFFSET, Layout
 from tileexplore.passes.access_plans import vector_axis
 from tileexplore.passes.memory import WINDOW_OPS, storage, window_of
 

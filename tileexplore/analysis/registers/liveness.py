@@ -19,7 +19,7 @@ from functools import cache
 from tileexplore.ir.core import Op, Region, Value
 from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.ir.ops import written_to
-from tileexplore.layout.digits import REG
+from tileexplore.linear.digits import REG
 
 REGISTER_BYTES = 4
 LOOPS = ("scf.for", "scf.while")

@@ -18,7 +18,7 @@ from tileexplore.hardware.occupancy import register_limit
 from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op, walk
 from tileexplore.ir.ops import OPS
-from tileexplore.layout.digits import REG
+from tileexplore.linear.digits import REG
 from tileexplore.passes.matrix import is_async
 from tileexplore.passes.memory import COPY_LOADS, WINDOW_OPS, window_of
 

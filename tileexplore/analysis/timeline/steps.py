@@ -17,7 +17,7 @@ from tileexplore.errors import Location
 from tileexplore.ir.core import Op
 from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.ir.host import MAX_BLOCKS
-from tileexplore.layout.digits import REG
+from tileexplore.linear.digits import REG
 from tileexplore.passes.matrix import is_async
 from tileexplore.passes.memory import tile_bytes
 

@@ -5,7 +5,7 @@
 
 from __future__ import annotations
 
-from tileexplore.layout.digits import LANE, REG, WARP, Digit, Layout
+from tileexplore.linear.digits import LANE, REG, WARP, Digit, Layout
 
 # An 8x8 matrix of 16-bit elements, as ldmatrix delivers it: four lanes share a row.
 MATRIX_8X8 = Layout([Digit(REG, 2, 1, 1), Digit(LANE, 4, 1, 2), Digit(LANE, 8, 0, 1)])

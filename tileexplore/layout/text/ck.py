@@ -6,8 +6,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tileexplore.layout.checks import LayoutError, integer
-from tileexplore.layout.distributions import TileDistribution, encoding_of, make_static_tile_distribution
-from tileexplore.layout.encodings import TileDistributionEncoding
+from tileexplore.layout.distributions.distributions import (
+    TileDistribution,
+    encoding_of,
+    make_static_tile_distribution,
+)
+from tileexplore.layout.distributions.encodings import TileDistributionEncoding
 from tileexplore.layout.text.tokens import Tokens
 
 _TEMPLATE_NAMES = ("tile_distribution_encoding", "StaticTileDistributionEncoding")

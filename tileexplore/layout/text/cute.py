@@ -8,13 +8,19 @@ from typing import Any, overload
 
 from tileexplore.layout.checks import LayoutError, integer, integers
 from tileexplore.layout.convert import distribution_from_layout, layout_from_distribution
-from tileexplore.layout.descriptors import TensorDescriptor
-from tileexplore.layout.digits import LANE, REG, WARP, Digit, Layout, Swizzle
-from tileexplore.layout.distributions import TileDistribution, encoding_of
-from tileexplore.layout.encodings import TileDistributionEncoding
-from tileexplore.layout.strided import Mode, StridedForm, mode_size, strided_descriptor, strided_form
+from tileexplore.layout.descriptors.descriptors import TensorDescriptor
+from tileexplore.layout.descriptors.strided import (
+    Mode,
+    StridedForm,
+    mode_size,
+    strided_descriptor,
+    strided_form,
+)
+from tileexplore.layout.descriptors.transforms import checked_swizzle
+from tileexplore.layout.distributions.distributions import TileDistribution, encoding_of
+from tileexplore.layout.distributions.encodings import TileDistributionEncoding
 from tileexplore.layout.text.tokens import MAX_ITEMS, Tokens
-from tileexplore.layout.transforms import checked_swizzle
+from tileexplore.linear.digits import LANE, REG, WARP, Digit, Layout, Swizzle
 
 _SWIZZLE_NAMES = ("Sw", "S", "Swizzle", "SW")
 Tree = int | list[Any]

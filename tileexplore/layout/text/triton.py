@@ -7,9 +7,9 @@ from typing import Any
 
 from tileexplore.layout.checks import LayoutError, integer_lists, integers, permutation
 from tileexplore.layout.convert import distribution_from_layout
-from tileexplore.layout.digits import LANE, REG, WARP, Digit, Layout
-from tileexplore.layout.distributions import TileDistribution
+from tileexplore.layout.distributions.distributions import TileDistribution
 from tileexplore.layout.text.tokens import MAX_NUMBER, Tokens
+from tileexplore.linear.digits import LANE, REG, WARP, Digit, Layout
 
 _BLOCKED = {"sizePerThread": REG, "threadsPerWarp": LANE, "warpsPerCTA": WARP}
 _LINEAR = {"register": REG, "lane": LANE, "warp": WARP}

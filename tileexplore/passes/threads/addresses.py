@@ -8,7 +8,7 @@ import numpy as np
 
 from tileexplore import dtypes
 from tileexplore.ir.core import Constant, Value
-from tileexplore.layout.digits import LANE, OFFSET, REG, WARP, Layout
+from tileexplore.linear.digits import LANE, OFFSET, REG, WARP, Layout
 from tileexplore.passes.access_plans import lane_cells, offsets
 from tileexplore.passes.buffer_layouts import swizzle_period
 from tileexplore.passes.memory import Window

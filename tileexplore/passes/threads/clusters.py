@@ -14,7 +14,7 @@ import numpy as np
 from tileexplore import dtypes
 from tileexplore.ir.core import Constant, Op, Value
 from tileexplore.ir.types import I32, ArrayType, HandleType, ScalarType
-from tileexplore.layout.digits import REG
+from tileexplore.linear.digits import REG
 from tileexplore.passes.allocate import MBARRIER_BYTES
 from tileexplore.passes.memory import VECTOR_BYTES
 from tileexplore.passes.threads.emitter import TRUE, Emitter, i32, lowers

@@ -16,7 +16,7 @@ from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.ir.expr import Expr, unwrap
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.ir.types import BOOL, I32, I64, ArrayType, HandleType, Type
-from tileexplore.layout.digits import LANE, REG, WARP, Axis, Layout
+from tileexplore.linear.digits import LANE, REG, WARP, Axis, Layout
 from tileexplore.passes.memory import facts_of
 from tileexplore.passes.ranges import Ranges
 

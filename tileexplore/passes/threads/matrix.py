@@ -11,7 +11,7 @@ from tileexplore import dtypes
 from tileexplore.hardware.nvidia.instructions import MMA_SYNC, WARPGROUP, WGMMA
 from tileexplore.hardware.occupancy import register_limit
 from tileexplore.ir.core import Op, Value
-from tileexplore.layout.digits import OFFSET, WARP, Layout
+from tileexplore.linear.digits import OFFSET, WARP, Layout
 from tileexplore.passes.access_plans import contiguous_run
 from tileexplore.passes.matrix import mma_of, tiles_along
 from tileexplore.passes.threads.emitter import Emitter, lowers

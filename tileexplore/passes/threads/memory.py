@@ -6,7 +6,7 @@ from typing import Any
 
 from tileexplore import dtypes
 from tileexplore.ir.core import Op, Value
-from tileexplore.layout.digits import OFFSET, REG, Digit, Layout
+from tileexplore.linear.digits import OFFSET, REG, Digit, Layout
 from tileexplore.passes.access_plans import vector_axis, verb_of
 from tileexplore.passes.memory import window_of
 from tileexplore.passes.threads.addresses import (

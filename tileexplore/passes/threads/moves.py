@@ -7,7 +7,7 @@ import numpy as np
 from tileexplore import dtypes
 from tileexplore.ir.core import Constant, Op, Value
 from tileexplore.ir.types import ArrayType
-from tileexplore.layout.digits import OFFSET
+from tileexplore.linear.digits import OFFSET
 from tileexplore.passes.moves import moved_tiles, register_cells, register_sources
 from tileexplore.passes.threads.collectives import lane_bits
 from tileexplore.passes.threads.emitter import Emitter, i32, lowers, thread_type

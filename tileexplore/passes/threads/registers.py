@@ -11,7 +11,7 @@ from tileexplore import dtypes
 from tileexplore.dtypes import DType
 from tileexplore.ir.core import Constant, Op, Value
 from tileexplore.ir.types import ArrayType, ScalarType
-from tileexplore.layout.digits import REG, Layout
+from tileexplore.linear.digits import REG, Layout
 from tileexplore.passes.threads.emitter import Emitter, lowers, thread_type
 
 

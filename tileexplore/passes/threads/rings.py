@@ -14,7 +14,7 @@ from typing import NamedTuple
 from tileexplore import dtypes
 from tileexplore.ir.core import Op, Value
 from tileexplore.ir.types import USUAL_SIDE_LIMIT, HandleType, ScalarType
-from tileexplore.layout.digits import OFFSET
+from tileexplore.linear.digits import OFFSET
 from tileexplore.passes.allocate import MBARRIER_BYTES
 from tileexplore.passes.buffer_layouts import TMA_MAX_BOX
 from tileexplore.passes.memory import window_of

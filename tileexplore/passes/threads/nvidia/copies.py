@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tileexplore.ir.core import Constant, Op, Value
 from tileexplore.ir.types import ArrayType
-from tileexplore.layout.digits import LANE, REG, Digit, Layout
+from tileexplore.linear.digits import LANE, REG, Digit, Layout
 from tileexplore.passes.access_plans import matrix_axes, vector_axis
 from tileexplore.passes.memory import Window, window_of
 from tileexplore.passes.staging import SMALLEST_ASYNC_COPY

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tileexplore.layout.checks import MAX_ENUMERATED, LayoutError, listed
-from tileexplore.layout.evaluation import evaluate
+from tileexplore.layout.descriptors.evaluation import evaluate
 from tileexplore.layout.indices import (
     MultiIndex,
     all_of,

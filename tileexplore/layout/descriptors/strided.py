@@ -10,11 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tileexplore.layout.checks import MAX_ENUMERATED, LayoutError
-from tileexplore.layout.descriptors import TensorDescriptor, transform_tensor_descriptor
-from tileexplore.layout.digits import Swizzle
-from tileexplore.layout.indices import dot, every_index, unflat
-from tileexplore.layout.transform import Transform
-from tileexplore.layout.transforms import (
+from tileexplore.layout.descriptors.descriptors import TensorDescriptor, transform_tensor_descriptor
+from tileexplore.layout.descriptors.transform import Transform
+from tileexplore.layout.descriptors.transforms import (
     EmbedTransform,
     MergeTransform,
     OffsetTransform,
@@ -23,6 +21,8 @@ from tileexplore.layout.transforms import (
     UnmergeTransform,
     swizzle_block,
 )
+from tileexplore.layout.indices import dot, every_index, unflat
+from tileexplore.linear.digits import Swizzle
 
 Mode = tuple[tuple[int, int], ...]  # one dimension's digits as (extent, stride), fastest first
 

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from tileexplore.layout.buffers import AddressSpace
 from tileexplore.layout.checks import LayoutError, listed
-from tileexplore.layout.descriptors import TensorDescriptor
-from tileexplore.layout.distributions import TileDistribution
+from tileexplore.layout.descriptors.descriptors import TensorDescriptor
+from tileexplore.layout.descriptors.transforms import PadTransform
+from tileexplore.layout.distributions.distributions import TileDistribution
 from tileexplore.layout.indices import every_index
-from tileexplore.layout.tensor_views import TensorView
-from tileexplore.layout.transforms import PadTransform
+from tileexplore.layout.tensors.buffers import AddressSpace
+from tileexplore.layout.tensors.tensor_views import TensorView
+from tileexplore.layout.tensors.windows import TileWindowWithStaticDistribution
 from tileexplore.layout.values import FrozenList
-from tileexplore.layout.windows import TileWindowWithStaticDistribution
 
 
 class TileWindowLinear(TileWindowWithStaticDistribution):

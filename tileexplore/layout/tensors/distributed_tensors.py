@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from tileexplore.layout.buffers import cast
 from tileexplore.layout.checks import LayoutError, instance, listed
-from tileexplore.layout.distributions import TileDistributedIndex, TileDistribution
+from tileexplore.layout.distributions.distributions import TileDistributedIndex, TileDistribution
 from tileexplore.layout.indices import flat, point_within
-from tileexplore.layout.storage import numpy_dtype
+from tileexplore.layout.tensors.buffers import cast
+from tileexplore.layout.tensors.storage import numpy_dtype
 from tileexplore.layout.values import Displayable
 
 

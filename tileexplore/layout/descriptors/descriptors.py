@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
-from tileexplore.layout.adaptors import TensorAdaptor, check_arity, check_fit, checked_transforms
 from tileexplore.layout.checks import (
     LayoutError,
     instance,
@@ -16,9 +15,10 @@ from tileexplore.layout.checks import (
     listed,
     permutation,
 )
+from tileexplore.layout.descriptors.adaptors import TensorAdaptor, check_arity, check_fit, checked_transforms
+from tileexplore.layout.descriptors.transform import Guarantee, Transform
+from tileexplore.layout.descriptors.transforms import EmbedTransform, UnmergeTransform
 from tileexplore.layout.indices import MultiIndex, as_index, in_chunks, row_major_strides
-from tileexplore.layout.transform import Guarantee, Transform
-from tileexplore.layout.transforms import EmbedTransform, UnmergeTransform
 from tileexplore.layout.values import FrozenList
 
 

@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from tileexplore.layout.checks import LayoutError, integer_lists, integers, listed
-from tileexplore.layout.evaluation import evaluate
+from tileexplore.layout.descriptors.evaluation import evaluate
+from tileexplore.layout.descriptors.transform import Transform
 from tileexplore.layout.indices import MultiIndex, all_of, as_index, in_chunks, in_range, shaped_like
-from tileexplore.layout.transform import Transform
 from tileexplore.layout.values import Displayable, FrozenList, Value
 
 

@@ -32,7 +32,7 @@ def axis_name(axis: Axis) -> str:
 def xor(a: Any, b: Any) -> Any:
     """Bitwise XOR. SymPy's own `^` is logical, so symbols get a function that waits for integers."""
     if hasattr(a, "free_symbols") or hasattr(b, "free_symbols"):
-        from tileexplore.layout.symbolic import BitXor
+        from tileexplore.linear.symbolic import BitXor
 
         return BitXor(a, b)
     return a ^ b

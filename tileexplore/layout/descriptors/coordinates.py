@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Self
 
-from tileexplore.layout.adaptors import TensorAdaptor
 from tileexplore.layout.checks import LayoutError, instance
-from tileexplore.layout.descriptors import TensorDescriptor
+from tileexplore.layout.descriptors.adaptors import TensorAdaptor
+from tileexplore.layout.descriptors.descriptors import TensorDescriptor
 from tileexplore.layout.indices import MultiIndex, as_index
 from tileexplore.layout.values import Displayable
 

@@ -8,7 +8,7 @@ from math import gcd, prod
 from typing import Any
 
 from tileexplore.layout.checks import LayoutError, integer, integers
-from tileexplore.layout.digits import Swizzle, xor
+from tileexplore.layout.descriptors.transform import ClosedFormTransform, Guarantee, Transform
 from tileexplore.layout.indices import (
     MultiIndex,
     digits_of,
@@ -19,7 +19,7 @@ from tileexplore.layout.indices import (
     shielded,
     shifted,
 )
-from tileexplore.layout.transform import ClosedFormTransform, Guarantee, Transform
+from tileexplore.linear.digits import Swizzle, xor
 
 
 class _PartialTransform(ClosedFormTransform):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from enum import Enum
 
 from tileexplore.layout.checks import LayoutError, integer, member
-from tileexplore.layout.distributions import TileDistribution, make_static_tile_distribution
-from tileexplore.layout.encodings import TileDistributionEncoding
+from tileexplore.layout.distributions.distributions import TileDistribution, make_static_tile_distribution
+from tileexplore.layout.distributions.encodings import TileDistributionEncoding
 
 
 class TileDistributionPattern(Enum):

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from tileexplore.layout.buffers import AddressSpace, BufferView, MemoryOperation
 from tileexplore.layout.checks import LayoutError, instance, integers, listed, member
-from tileexplore.layout.descriptors import (
+from tileexplore.layout.descriptors.descriptors import (
     TensorDescriptor,
     make_naive_tensor_descriptor,
     make_naive_tensor_descriptor_packed,
     transform_tensor_descriptor,
 )
+from tileexplore.layout.descriptors.transform import Transform
+from tileexplore.layout.descriptors.transforms import PadTransform, PassThroughTransform
 from tileexplore.layout.indices import all_of, every_index, in_range
-from tileexplore.layout.storage import flat_alias
-from tileexplore.layout.transform import Transform
-from tileexplore.layout.transforms import PadTransform, PassThroughTransform
+from tileexplore.layout.tensors.buffers import AddressSpace, BufferView, MemoryOperation
+from tileexplore.layout.tensors.storage import flat_alias
 from tileexplore.layout.values import Displayable, Value
 
 

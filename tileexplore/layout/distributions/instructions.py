@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 from tileexplore.hardware.nvidia import fragments
 from tileexplore.layout.checks import LayoutError, integer
 from tileexplore.layout.convert import distribution_from_layout
-from tileexplore.layout.digits import LANE, REG, Digit, Layout
-from tileexplore.layout.distributions import TileDistribution
+from tileexplore.layout.distributions.distributions import TileDistribution
+from tileexplore.linear.digits import LANE, REG, Digit, Layout
 
 T = TypeVar("T")
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tileexplore.layout import storage
 from tileexplore.layout.checks import LayoutError, integer, member
+from tileexplore.layout.tensors import storage
 from tileexplore.layout.values import Displayable
 
 

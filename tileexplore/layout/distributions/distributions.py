@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from tileexplore.layout.adaptors import TensorAdaptor
 from tileexplore.layout.checks import LayoutError, instance, integer, integers, listed
-from tileexplore.layout.descriptors import TensorDescriptor, make_naive_tensor_descriptor_packed
-from tileexplore.layout.encodings import Factor, TileDistributionEncoding, factor_name
+from tileexplore.layout.descriptors.adaptors import TensorAdaptor
+from tileexplore.layout.descriptors.descriptors import TensorDescriptor, make_naive_tensor_descriptor_packed
+from tileexplore.layout.descriptors.transforms import MergeTransform, ReplicateTransform, UnmergeTransform
+from tileexplore.layout.distributions.encodings import Factor, TileDistributionEncoding, factor_name
+from tileexplore.layout.distributions.threads import partition_index
 from tileexplore.layout.indices import (
     MultiIndex,
     every_index,
@@ -22,8 +24,6 @@ from tileexplore.layout.indices import (
     row_major_strides,
     unflat,
 )
-from tileexplore.layout.threads import partition_index
-from tileexplore.layout.transforms import MergeTransform, ReplicateTransform, UnmergeTransform
 from tileexplore.layout.values import Displayable, Value
 
 

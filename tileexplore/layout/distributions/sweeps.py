@@ -8,9 +8,13 @@ from math import gcd, prod
 from typing import Any
 
 from tileexplore.layout.checks import LayoutError, instance, integer, integers
-from tileexplore.layout.distributed_tensors import StaticDistributedTensor
-from tileexplore.layout.distributions import TileDistributedIndex, TileDistributedSpan, TileDistribution
+from tileexplore.layout.distributions.distributions import (
+    TileDistributedIndex,
+    TileDistributedSpan,
+    TileDistribution,
+)
 from tileexplore.layout.indices import unflat
+from tileexplore.layout.tensors.distributed_tensors import StaticDistributedTensor
 from tileexplore.layout.values import Displayable
 
 Box = list[TileDistributedIndex]

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from tileexplore.layout.checks import integer, integers
-from tileexplore.layout.distributions import TileDistribution
-from tileexplore.layout.tensor_views import TensorView
-from tileexplore.layout.windows import TileWindowWithStaticDistribution
+from tileexplore.layout.distributions.distributions import TileDistribution
+from tileexplore.layout.tensors.tensor_views import TensorView
+from tileexplore.layout.tensors.windows import TileWindowWithStaticDistribution
 
 
 class TileScatterGather(TileWindowWithStaticDistribution):

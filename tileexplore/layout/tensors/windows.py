@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tileexplore.layout.buffers import MemoryOperation
 from tileexplore.layout.checks import LayoutError, instance, integers
-from tileexplore.layout.curves import SpaceFillingCurve
-from tileexplore.layout.distributed_tensors import StaticDistributedTensor
-from tileexplore.layout.distributions import TileDistribution
+from tileexplore.layout.descriptors.curves import SpaceFillingCurve
+from tileexplore.layout.descriptors.transforms import UnmergeTransform
+from tileexplore.layout.distributions.distributions import TileDistribution
 from tileexplore.layout.indices import MultiIndex, flat
-from tileexplore.layout.tensor_views import TensorView
-from tileexplore.layout.transforms import UnmergeTransform
+from tileexplore.layout.tensors.buffers import MemoryOperation
+from tileexplore.layout.tensors.distributed_tensors import StaticDistributedTensor
+from tileexplore.layout.tensors.tensor_views import TensorView
 from tileexplore.layout.values import Displayable
 
 
