@@ -16,7 +16,8 @@ from tileexplore import files
 from tileexplore.bench import cases
 from tileexplore.cuda import source
 from tileexplore.ir import host, types
-from tileexplore.lang import context, statements
+from tileexplore.lang import context
+from tileexplore.lang.frontend import statements
 from tileexplore.layout.text import tokens
 from tileexplore.views import view
 from tileexplore.views.explorer import controls

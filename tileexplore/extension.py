@@ -13,7 +13,7 @@ import tileexplore
 from tileexplore import course
 from tileexplore.errors import ArgumentError, CompileError, Location, TileError
 
-_MAGIC_FILE = "<magic-tile>"  # lang/notebook.py looks in the running cell for source under such a name
+_MAGIC_FILE = "<magic-tile>"  # lang/source/notebook.py looks in the running cell for source under such a name
 _BOLD_RED, _PLAIN = "\x1b[1;31m", "\x1b[0m"
 
 
@@ -57,7 +57,7 @@ def _display(compiled: Any) -> Any:
 
 def _short_traceback(error: TileError) -> list[str]:
     """The message, the lines that it is about, and the user's line that led there."""
-    from tileexplore.lang.notebook import cell_of
+    from tileexplore.lang.source.notebook import cell_of
 
     places = list(error.loc.chain()) if error.loc else []
     for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):

@@ -5,8 +5,8 @@ import numpy as np
 from tileexplore.dtypes import as_dtype
 from tileexplore.ir.printer import to_text
 from tileexplore.ir.types import Facts, ScalarType, global_tensor
-from tileexplore.lang.frontend import Parameter, build_graph
-from tileexplore.lang.source import capture
+from tileexplore.lang.frontend.graph import Parameter, build_graph
+from tileexplore.lang.source.definition import capture
 from tileexplore.sim.reference import interpret
 
 

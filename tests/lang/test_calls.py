@@ -9,8 +9,8 @@ import pytest
 
 import tileexplore as te
 from tests.lang.running import graph, run
-from tileexplore.lang.frontend import build_graph
-from tileexplore.lang.source import capture
+from tileexplore.lang.frontend.graph import build_graph
+from tileexplore.lang.source.definition import capture
 from tileexplore.sim.reference import interpret
 
 

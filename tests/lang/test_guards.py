@@ -7,7 +7,7 @@ import pytest
 
 import tileexplore as te
 from tests.lang.running import graph
-from tileexplore.lang.source import capture
+from tileexplore.lang.source.definition import capture
 from tileexplore.sim.reference import interpret
 
 IMPORTS = (

@@ -8,7 +8,7 @@ import pytest
 
 import tileexplore as te
 from tests.lang.running import graph, parameter, run, text
-from tileexplore.lang.frontend import Parameter
+from tileexplore.lang.frontend.graph import Parameter
 from tileexplore.layout.convert import distribution_from_layout
 from tileexplore.layout.descriptors import descriptors, transforms
 from tileexplore.linear.digits import Digit, Layout

@@ -8,7 +8,7 @@ import pytest
 
 import tileexplore as te
 from tests.lang.running import graph, run
-from tileexplore.lang.source import capture
+from tileexplore.lang.source.definition import capture
 
 KERNEL = "def kernel(Y, *, n=1):\n    größe = 2; Y[0] = größe // n\n"
 

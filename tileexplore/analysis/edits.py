@@ -10,7 +10,7 @@ from typing import Any
 
 from tileexplore.diagnostics import SourceEdit
 from tileexplore.errors import ArgumentError, CompileError
-from tileexplore.lang.source import KernelSource
+from tileexplore.lang.source.definition import KernelSource
 
 
 @dataclass(eq=False)

@@ -10,7 +10,7 @@ from typing import Any
 from tileexplore.analysis.subject import Subject
 from tileexplore.diagnostics import Fix, SourceEdit
 from tileexplore.errors import Location
-from tileexplore.lang.source import KernelSource
+from tileexplore.lang.source.definition import KernelSource
 
 _SHARED_PARAMETERS = ("shape", "dtype", "swizzle", "pad", "layout")
 _SMALLEST_SIDE = 16

@@ -12,7 +12,7 @@ from tileexplore.analysis.barriers.checker import Checker
 from tileexplore.analysis.visits import Visit, Visits
 from tileexplore.ir.core import Op, Value, definitions, users
 from tileexplore.ir.host import Placement
-from tileexplore.lang.source import KernelSource
+from tileexplore.lang.source.definition import KernelSource
 from tileexplore.passes.memory import facts_of, root_buffer, window_of
 from tileexplore.passes.pipeline import Lowering
 from tileexplore.passes.ranges import Ranges

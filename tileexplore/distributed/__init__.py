@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from tileexplore.distributed.jobs import join, launch  # noqa: F401
     from tileexplore.distributed.mesh import Mesh, MeshTensor  # noqa: F401
     from tileexplore.distributed.sharding import spec  # noqa: F401
-    from tileexplore.lang.remote import peer, rank, ranks, whole  # noqa: F401
-    from tileexplore.lang.signals import (  # noqa: F401
+    from tileexplore.lang.ops.remote import peer, rank, ranks, whole  # noqa: F401
+    from tileexplore.lang.ops.signals import (  # noqa: F401
         atomic,
         barrier,
         fence,
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
         signal,
         wait,
     )
-    from tileexplore.lang.transfers import get, put  # noqa: F401
+    from tileexplore.lang.ops.transfers import get, put  # noqa: F401
 
 _EXPORTS = {
     "distributed.jobs": "launch join",

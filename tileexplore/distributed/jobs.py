@@ -16,8 +16,8 @@ from tileexplore.distributed.engine import END
 from tileexplore.distributed.mesh import JoinedMesh, Mesh
 from tileexplore.distributed.sharding import as_axes, is_whole_number
 from tileexplore.errors import ArgumentError, DeviceError, TileError
-from tileexplore.lang.caller import in_cells
 from tileexplore.lang.meshes import MeshAxes
+from tileexplore.lang.source.caller import in_cells
 from tileexplore.runtime import driver
 from tileexplore.runtime.callsite import pointing_at_caller
 from tileexplore.runtime.kernel import Kernel

@@ -21,8 +21,8 @@ from tileexplore.distributed.sharding import team_of, teams, window
 from tileexplore.dtypes import DType, as_dtype
 from tileexplore.errors import ArgumentError, TileError
 from tileexplore.ir.host import Collective
-from tileexplore.lang.caller import call_site
 from tileexplore.lang.meshes import MeshAxes
+from tileexplore.lang.source.caller import call_site
 from tileexplore.runtime.compiled import CompiledKernel
 from tileexplore.runtime.meshes import Sharding
 from tileexplore.runtime.tensors import Tensor

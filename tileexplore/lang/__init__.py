@@ -1,6 +1,6 @@
 """The kernel language, and the front end that turns it into Graph IR."""
 
-from tileexplore.lang.arithmetic import (
+from tileexplore.lang.ops.arithmetic import (
     abs,
     cdiv,
     ceil,
@@ -29,12 +29,12 @@ from tileexplore.lang.arithmetic import (
     trunc,
     where,
 )
-from tileexplore.lang.disjoint import assert_disjoint
-from tileexplore.lang.explicit import barrier, copy_async, distribute, shared, wait
-from tileexplore.lang.loops import grid
-from tileexplore.lang.memory import atomic_add, atomic_max, atomic_min, gather, load, scatter, store
-from tileexplore.lang.printing import print
-from tileexplore.lang.reductions import (
+from tileexplore.lang.ops.disjoint import assert_disjoint
+from tileexplore.lang.ops.explicit import barrier, copy_async, distribute, shared, wait
+from tileexplore.lang.ops.loops import grid
+from tileexplore.lang.ops.memory import atomic_add, atomic_max, atomic_min, gather, load, scatter, store
+from tileexplore.lang.ops.printing import print
+from tileexplore.lang.ops.reductions import (
     all,
     any,
     argmax,
@@ -49,9 +49,9 @@ from tileexplore.lang.reductions import (
     prod,
     sum,
 )
-from tileexplore.lang.slices import concatenate, shuffle, stack
-from tileexplore.lang.softmax import softmax_online
-from tileexplore.lang.tiles import arange, broadcast_to, dot, full, ones, reshape, transpose, zeros
+from tileexplore.lang.ops.slices import concatenate, shuffle, stack
+from tileexplore.lang.ops.softmax import softmax_online
+from tileexplore.lang.ops.tiles import arange, broadcast_to, dot, full, ones, reshape, transpose, zeros
 
 __all__ = [
     "abs",

@@ -17,9 +17,9 @@ from tileexplore.hardware.target import Target
 from tileexplore.hardware.targets import find_target
 from tileexplore.ir.host import Placement
 from tileexplore.ir.types import HUGE_SIDE_LIMIT, USUAL_SIDE_LIMIT, ScalarType, global_tensor
-from tileexplore.lang.frontend import Parameter
+from tileexplore.lang.frontend.graph import Parameter
 from tileexplore.lang.meshes import Hidden
-from tileexplore.lang.source import KernelSource
+from tileexplore.lang.source.definition import KernelSource
 from tileexplore.passes.memory import VECTOR_BYTES
 from tileexplore.passes.options import OPTION_NAMES, Options
 from tileexplore.runtime import autograd

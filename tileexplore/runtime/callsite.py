@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tileexplore.errors import TileError
-from tileexplore.lang.caller import call_site
+from tileexplore.lang.source.caller import call_site
 
 
 class OutOfMemory(TileError, MemoryError):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tileexplore.errors import ArgumentError
-from tileexplore.lang.disjoint import Disjoint, View
+from tileexplore.lang.ops.disjoint import Disjoint, View
 from tileexplore.runtime.arguments import Call
 from tileexplore.runtime.tensors import Tensor
 

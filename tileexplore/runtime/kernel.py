@@ -13,8 +13,8 @@ from typing import Any, NoReturn, Self, overload
 from tileexplore.dtypes import DType
 from tileexplore.errors import ArgumentError
 from tileexplore.ir.types import TensorType
-from tileexplore.lang.frontend import Graph, Parameter, build_graph
-from tileexplore.lang.source import KernelSource, capture
+from tileexplore.lang.frontend.graph import Graph, Parameter, build_graph
+from tileexplore.lang.source.definition import KernelSource, capture
 from tileexplore.runtime import backends, driver
 from tileexplore.runtime.arguments import Call, bind, check_keywords, run_time_parameters
 from tileexplore.runtime.callsite import pointing_at_caller

@@ -10,7 +10,7 @@ import numpy as np
 
 from tileexplore.errors import ArgumentError
 from tileexplore.ir.host import Placement
-from tileexplore.lang.frontend import Parameter
+from tileexplore.lang.frontend.graph import Parameter
 from tileexplore.lang.meshes import Hidden, MeshAxes, Sharding, barrier_cells
 
 

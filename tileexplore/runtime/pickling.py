@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from tileexplore.lang.source import KernelSource
+from tileexplore.lang.source.definition import KernelSource
 
 if TYPE_CHECKING:
     from tileexplore.runtime.kernel import Kernel

@@ -15,7 +15,7 @@ from tileexplore.errors import ArgumentError, Location
 from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op
 from tileexplore.ir.host import Collective
-from tileexplore.lang.caller import call_site
+from tileexplore.lang.source.caller import call_site
 from tileexplore.sim.calls import Call, Options
 from tileexplore.sim.clocks import Array
 from tileexplore.sim.concurrent.causality import Progress, join

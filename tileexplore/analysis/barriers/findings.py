@@ -14,7 +14,7 @@ from tileexplore.analysis.words import once_a_line
 from tileexplore.diagnostics import Diagnostic, Fix, SourceEdit
 from tileexplore.errors import Location
 from tileexplore.ir.core import Op
-from tileexplore.lang.source import KernelSource
+from tileexplore.lang.source.definition import KernelSource
 
 _VERBS = {  # what an op does to a tile: now, and as a noun
     "tile.load": ("reads", "read"),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from tileexplore.ir.core import Op
-from tileexplore.lang.caller import call_site
+from tileexplore.lang.source.caller import call_site
 from tileexplore.sim.clocks import Array, History
 from tileexplore.sim.concurrent.causality import Actor, Moment
 from tileexplore.sim.concurrent.ledger import Clash, Sight, Visit

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import PurePath
 
 from tileexplore.errors import Location
-from tileexplore.lang.source import KernelSource
+from tileexplore.lang.source.definition import KernelSource
 from tileexplore.views.view import Data
 
 

@@ -11,7 +11,7 @@ from tileexplore.analysis.mesh_trace import Trace
 from tileexplore.distributed.sharding import as_axes
 from tileexplore.errors import ArgumentError, TileError
 from tileexplore.hardware.links import Links
-from tileexplore.lang.frontend import build_graph
+from tileexplore.lang.frontend.graph import build_graph
 from tileexplore.lang.meshes import Hidden, MeshAxes
 from tileexplore.runtime.arguments import Call
 from tileexplore.runtime.compiled import CompiledKernel

@@ -11,7 +11,7 @@ from tileexplore.analysis.mesh_sites import Site
 from tileexplore.analysis.mesh_trace import COMPUTING, SENDING, WAITING, Stuck, Trace
 from tileexplore.errors import Location
 from tileexplore.ir.ops.mesh import COMPARISONS
-from tileexplore.lang.source import KernelSource
+from tileexplore.lang.source.definition import KernelSource
 from tileexplore.views.picture import counted
 from tileexplore.views.view import Data
 

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tileexplore.dtypes import DType
-from tileexplore.lang.variables import MISSING
+from tileexplore.lang.frontend.variables import MISSING
 
 PLAIN = (bool, int, float, complex, str, bytes, range, type(None), np.generic, np.dtype, DType)
 CONTAINERS = (tuple, frozenset, list, dict, set, bytearray, np.ndarray)

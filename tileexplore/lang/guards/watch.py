@@ -22,9 +22,10 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from tileexplore.errors import CompileError, Location
-from tileexplore.lang import purity
 from tileexplore.lang.context import GraphBuilder, NeedsInlining
-from tileexplore.lang.places import (
+from tileexplore.lang.frontend.variables import MISSING, HoldsScope
+from tileexplore.lang.guards import purity
+from tileexplore.lang.guards.places import (
     CONTAINERS,
     METHODS,
     PLAIN,
@@ -36,9 +37,8 @@ from tileexplore.lang.places import (
     items,
     own,
 )
-from tileexplore.lang.reach import ATOMS_AND_TILES, SLOTS, Reach, definition, lookup, user_classes
+from tileexplore.lang.guards.reach import ATOMS_AND_TILES, SLOTS, Reach, definition, lookup, user_classes
 from tileexplore.lang.values import RunTime
-from tileexplore.lang.variables import MISSING, HoldsScope
 
 _SNAPPED = (list, dict, set)  # run-time loops and branches see for themselves what changes in these
 _UNCHANGING = (RunTime, HoldsScope, np.generic, np.dtype)

@@ -12,13 +12,13 @@ from tileexplore.ir.core import Op, Region, Value, free_values, walk
 from tileexplore.ir.ops import read_from, written_to
 from tileexplore.ir.types import ScalarType, TensorType
 from tileexplore.ir.verifier import verify
-from tileexplore.lang.calls import Inliner
 from tileexplore.lang.context import compiling
-from tileexplore.lang.disjoint import Disjoint, disjoint_pairs
+from tileexplore.lang.frontend.calls import Inliner
+from tileexplore.lang.frontend.narrowing import with_range_checks
+from tileexplore.lang.frontend.pruning import controls, device_values, prune, reads_one_number
 from tileexplore.lang.meshes import Hidden, MeshAxes, MeshState, Sharding
-from tileexplore.lang.narrowing import with_range_checks
-from tileexplore.lang.pruning import controls, device_values, prune, reads_one_number
-from tileexplore.lang.source import KernelSource, capture
+from tileexplore.lang.ops.disjoint import Disjoint, disjoint_pairs
+from tileexplore.lang.source.definition import KernelSource, capture
 from tileexplore.lang.values import Tensor, Tile
 
 

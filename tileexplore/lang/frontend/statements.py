@@ -10,16 +10,16 @@ from typing import Any
 
 from tileexplore.errors import CompileError
 from tileexplore.ir.core import Constant
-from tileexplore.lang import control
-from tileexplore.lang.arithmetic import apply
-from tileexplore.lang.control import DONE, RESULT, SKIP, STOP
-from tileexplore.lang.expressions import OPERATORS, Expressions, defined
-from tileexplore.lang.forecast import least_work
-from tileexplore.lang.joins import ANYTHING
-from tileexplore.lang.loops import Grid, Range
-from tileexplore.lang.printing import require
+from tileexplore.lang.frontend import control
+from tileexplore.lang.frontend.control import DONE, RESULT, SKIP, STOP
+from tileexplore.lang.frontend.expressions import OPERATORS, Expressions, defined
+from tileexplore.lang.frontend.forecast import least_work
+from tileexplore.lang.frontend.joins import ANYTHING
+from tileexplore.lang.frontend.variables import Slot, Snapshot, assigned_names
+from tileexplore.lang.ops.arithmetic import apply
+from tileexplore.lang.ops.loops import Grid, Range
+from tileexplore.lang.ops.printing import require
 from tileexplore.lang.values import Tensor, Tile, describe
-from tileexplore.lang.variables import Slot, Snapshot, assigned_names
 
 # A while loop on compile-time values is followed this far. Beyond, it becomes a run-time loop.
 MAX_WHILE_UNROLL = 64

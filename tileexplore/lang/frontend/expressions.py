@@ -13,18 +13,19 @@ from typing import TYPE_CHECKING, Any
 
 from tileexplore.dtypes import DType
 from tileexplore.errors import CompileError, Location, TileError
-from tileexplore.lang import context, control, hints
-from tileexplore.lang.arithmetic import apply
+from tileexplore.lang import context, hints
 from tileexplore.lang.context import MAX_UNROLL
-from tileexplore.lang.printing import joined
+from tileexplore.lang.frontend import control
+from tileexplore.lang.frontend.variables import MISSING, Scope, Undefined
+from tileexplore.lang.guards.reach import ATOMS_AND_TILES
+from tileexplore.lang.ops.arithmetic import apply
+from tileexplore.lang.ops.printing import joined
 from tileexplore.lang.promotion import as_condition
-from tileexplore.lang.reach import ATOMS_AND_TILES
-from tileexplore.lang.source import KernelSource
+from tileexplore.lang.source.definition import KernelSource
 from tileexplore.lang.values import RunTime, Tensor, Tile, describe, is_run_time
-from tileexplore.lang.variables import MISSING, Scope, Undefined
 
 if TYPE_CHECKING:
-    from tileexplore.lang.calls import Inliner
+    from tileexplore.lang.frontend.calls import Inliner
 
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,

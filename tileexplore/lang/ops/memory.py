@@ -10,10 +10,10 @@ from tileexplore import dtypes
 from tileexplore.errors import CompileError
 from tileexplore.ir.core import Value
 from tileexplore.ir.types import ScalarType, TensorType
-from tileexplore.lang.arithmetic import apply, where
 from tileexplore.lang.context import builder, language
+from tileexplore.lang.ops.arithmetic import apply, where
+from tileexplore.lang.ops.tiles import arange, is_colon, reshape, spell_out
 from tileexplore.lang.promotion import as_index, broadcast_shape, convert, convert_fill, expanded, kind_of
-from tileexplore.lang.tiles import arange, is_colon, reshape, spell_out
 from tileexplore.lang.values import Tensor, Tile, as_shape, as_tuple, describe, is_int, wrap
 
 

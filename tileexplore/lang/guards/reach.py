@@ -23,9 +23,9 @@ import numpy as np
 import numpy.random  # NumPy loads it on first use, and the walk must see it before then
 
 from tileexplore.dtypes import DType
-from tileexplore.lang import purity
-from tileexplore.lang.matching import nested_code
-from tileexplore.lang.places import (
+from tileexplore.lang.frontend.variables import MISSING, HoldsScope
+from tileexplore.lang.guards import purity
+from tileexplore.lang.guards.places import (
     CONTAINERS,
     METHODS,
     PLAIN,
@@ -37,8 +37,8 @@ from tileexplore.lang.places import (
     own,
     state,
 )
+from tileexplore.lang.source.matching import nested_code
 from tileexplore.lang.values import RunTime, Tensor, Tile
-from tileexplore.lang.variables import MISSING, HoldsScope
 
 ATOMS = frozenset({bool, int, float, complex, str, bytes, range, type(None), type(...), DType})
 ATOMS_AND_TILES = ATOMS | {Tile, Tensor}

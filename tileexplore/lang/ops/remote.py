@@ -8,10 +8,10 @@ from typing import Any
 
 from tileexplore.errors import CompileError
 from tileexplore.ir.core import Value
-from tileexplore.lang.arithmetic import where
 from tileexplore.lang.context import builder, distributed
-from tileexplore.lang.memory import as_tensor
 from tileexplore.lang.meshes import MeshState
+from tileexplore.lang.ops.arithmetic import where
+from tileexplore.lang.ops.memory import as_tensor
 from tileexplore.lang.promotion import as_index
 from tileexplore.lang.values import Tensor, describe, is_int, wrap
 

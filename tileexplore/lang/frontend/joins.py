@@ -12,7 +12,7 @@ from typing import Any
 
 from tileexplore.ir.core import Constant, Value
 from tileexplore.ir.types import ScalarType, TensorType, Type
-from tileexplore.lang.places import is_same
+from tileexplore.lang.guards.places import is_same
 from tileexplore.lang.promotion import Kind, convert, expanded, find_kind, fits, promote
 from tileexplore.lang.values import RunTime, Tensor, Tile, describe, wrap
 

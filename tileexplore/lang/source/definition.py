@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 
 from tileexplore.errors import CompileError, Location
-from tileexplore.lang import notebook
-from tileexplore.lang.matching import Definition, find_definition
+from tileexplore.lang.source import notebook
+from tileexplore.lang.source.matching import Definition, find_definition
 
 _TEXT_FILE = "<string>"
 _TEXT_KEY = "__kernel_text__"

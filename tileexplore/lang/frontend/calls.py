@@ -15,18 +15,19 @@ import numpy as np
 
 from tileexplore.dtypes import DType
 from tileexplore.errors import CompileError, Location, TileError
-from tileexplore.lang import hints, printing
-from tileexplore.lang.arithmetic import astype
-from tileexplore.lang.builtins import ON_RUN_TIME_VALUES
+from tileexplore.lang import hints
 from tileexplore.lang.context import MAX_INLINE_DEPTH, MAX_STEPS, GraphBuilder, NeedsInlining, check_call
-from tileexplore.lang.expressions import Expressions, Generated, unrolled
-from tileexplore.lang.guards import Guards
-from tileexplore.lang.loops import Range
-from tileexplore.lang.purity import is_library
-from tileexplore.lang.source import KernelSource, capture, find_source
-from tileexplore.lang.statements import Frame
+from tileexplore.lang.frontend.builtins import ON_RUN_TIME_VALUES
+from tileexplore.lang.frontend.expressions import Expressions, Generated, unrolled
+from tileexplore.lang.frontend.statements import Frame
+from tileexplore.lang.frontend.variables import MISSING, HoldsScope, Scope, assigned_names
+from tileexplore.lang.guards.purity import is_library
+from tileexplore.lang.guards.watch import Guards
+from tileexplore.lang.ops import printing
+from tileexplore.lang.ops.arithmetic import astype
+from tileexplore.lang.ops.loops import Range
+from tileexplore.lang.source.definition import KernelSource, capture, find_source
 from tileexplore.lang.values import Tile, describe, is_run_time
-from tileexplore.lang.variables import MISSING, HoldsScope, Scope, assigned_names
 
 _KIND = inspect.Parameter
 _ARRAY_LIBRARIES = ("numpy", "torch")

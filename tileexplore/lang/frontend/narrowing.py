@@ -18,9 +18,9 @@ from tileexplore.ir.builder import Builder, index
 from tileexplore.ir.core import Constant, Op, Region, Value, free_values, walk
 from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.ir.rewriter import clone
-from tileexplore.lang.intervals import End, Intervals
+from tileexplore.lang.frontend.intervals import End, Intervals
+from tileexplore.lang.frontend.pruning import controls, device_values, value_flows, without_dead_results
 from tileexplore.lang.promotion import limits
-from tileexplore.lang.pruning import controls, device_values, value_flows, without_dead_results
 
 
 def with_range_checks(ops: Sequence[Op], narrowed: Mapping[Value, str]) -> tuple[Op, ...]:

@@ -13,9 +13,9 @@ from tileexplore.hardware.targets import TARGETS
 from tileexplore.ir.printer import shape_text
 from tileexplore.ir.types import TensorType
 from tileexplore.lang.context import builder, language
-from tileexplore.lang.memory import as_tensor, full_origin
+from tileexplore.lang.ops.memory import as_tensor, full_origin
+from tileexplore.lang.ops.tiles import as_tile
 from tileexplore.lang.promotion import convert
-from tileexplore.lang.tiles import as_tile
 from tileexplore.lang.values import Tensor, Tile, as_shape, describe, is_int
 
 SWIZZLES = ("auto", "xor", "none")

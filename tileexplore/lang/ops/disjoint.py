@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple
 
 from tileexplore.ir.core import Constant, Value, definitions
 from tileexplore.lang.context import GraphBuilder, builder, language
-from tileexplore.lang.memory import as_tensor
 from tileexplore.lang.meshes import Hidden
+from tileexplore.lang.ops.memory import as_tensor
 from tileexplore.lang.values import Tensor, Tile, as_tuple
 
 

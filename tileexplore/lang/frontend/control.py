@@ -14,10 +14,10 @@ from tileexplore.errors import CompileError
 from tileexplore.ir.core import Constant, Op, Region, Value
 from tileexplore.ir.types import I64
 from tileexplore.lang.context import builder
-from tileexplore.lang.joins import ANYTHING, Conflict, detached, extract, fill, join, kinds, type_of
+from tileexplore.lang.frontend.joins import ANYTHING, Conflict, detached, extract, fill, join, kinds, type_of
+from tileexplore.lang.frontend.variables import MISSING, Scope, Slot, Snapshot, Undefined
 from tileexplore.lang.promotion import convert, find_kind
 from tileexplore.lang.values import Tile
-from tileexplore.lang.variables import MISSING, Scope, Slot, Snapshot, Undefined
 
 # Hidden variables of each function, which turn return, break and continue into data.
 SKIP = "$skip"  # the rest of the loop's body, or of the function, does not run

@@ -6,9 +6,9 @@ from typing import Any
 
 from tileexplore.errors import CompileError
 from tileexplore.lang.context import builder, distributed
-from tileexplore.lang.memory import as_tensor, check_rank, full_origin
-from tileexplore.lang.remote import current_mesh, on_rank
-from tileexplore.lang.signals import one_of, send
+from tileexplore.lang.ops.memory import as_tensor, check_rank, full_origin
+from tileexplore.lang.ops.remote import current_mesh, on_rank
+from tileexplore.lang.ops.signals import one_of, send
 from tileexplore.lang.values import Tensor, as_shape, describe
 
 Place = tuple[Tensor, Any]  # a tensor, and an origin in it

@@ -9,8 +9,10 @@ from tileexplore.errors import CompileError
 from tileexplore.ir.core import Value
 from tileexplore.ir.printer import shape_text
 from tileexplore.ir.types import TensorType
-from tileexplore.lang.arithmetic import apply, view, where
 from tileexplore.lang.context import builder, language
+from tileexplore.lang.ops.arithmetic import apply, view, where
+from tileexplore.lang.ops.reductions import fold
+from tileexplore.lang.ops.tiles import arange, as_tile, reshape, spell_out
 from tileexplore.lang.promotion import (
     as_index,
     broadcast_shape,
@@ -20,8 +22,6 @@ from tileexplore.lang.promotion import (
     promote,
     reshaped,
 )
-from tileexplore.lang.reductions import fold
-from tileexplore.lang.tiles import arange, as_tile, reshape, spell_out
 from tileexplore.lang.values import Tile, as_axis, as_shape, describe, is_int, is_run_time, wrap
 
 _BITS = {1: dtypes.uint8, 2: dtypes.uint16, 4: dtypes.uint32, 8: dtypes.uint64}

@@ -10,11 +10,11 @@ import numpy as np
 from tileexplore import dtypes
 from tileexplore.errors import CompileError
 from tileexplore.ir.core import Op, Value
-from tileexplore.lang import reductions
-from tileexplore.lang.arithmetic import astype, clip, exp2, maximum, where
 from tileexplore.lang.context import builder, language
+from tileexplore.lang.ops import reductions
+from tileexplore.lang.ops.arithmetic import astype, clip, exp2, maximum, where
+from tileexplore.lang.ops.tiles import as_tile
 from tileexplore.lang.promotion import convert, kind_of, limits
-from tileexplore.lang.tiles import as_tile
 from tileexplore.lang.values import Tile, describe, is_run_time
 
 _LEAST_TOTAL = 1e-30  # a row with any finite cell totals 1 or more

@@ -9,10 +9,10 @@ from tileexplore import dtypes
 from tileexplore.dtypes import DType
 from tileexplore.errors import CompileError
 from tileexplore.ir.types import TensorType
-from tileexplore.lang.arithmetic import apply, astype, isnan, where
 from tileexplore.lang.context import builder, language
+from tileexplore.lang.ops.arithmetic import apply, astype, isnan, where
+from tileexplore.lang.ops.tiles import arange, as_tile, reshape
 from tileexplore.lang.promotion import convert, reshaped
-from tileexplore.lang.tiles import arange, as_tile, reshape
 from tileexplore.lang.values import Tile, as_axis, as_tuple, wrap
 
 

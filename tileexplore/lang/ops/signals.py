@@ -10,10 +10,10 @@ from tileexplore.ir.core import Value
 from tileexplore.ir.ops.mesh import COMBINES, COMPARISONS, SCOPES
 from tileexplore.ir.types import ScalarType
 from tileexplore.lang.context import builder, distributed
-from tileexplore.lang.memory import as_tensor, full_origin
+from tileexplore.lang.ops.memory import as_tensor, full_origin
+from tileexplore.lang.ops.remote import current_mesh, on_rank
+from tileexplore.lang.ops.remote import rank as own_rank
 from tileexplore.lang.promotion import convert, find_kind
-from tileexplore.lang.remote import current_mesh, on_rank
-from tileexplore.lang.remote import rank as own_rank
 from tileexplore.lang.values import Tensor, Tile, describe
 
 _READING, _WRITING = ("acquire", "relaxed"), ("release", "relaxed")

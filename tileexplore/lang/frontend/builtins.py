@@ -9,9 +9,9 @@ from typing import Any
 
 from tileexplore import dtypes
 from tileexplore.errors import CompileError
-from tileexplore.lang import arithmetic
-from tileexplore.lang.arithmetic import apply
-from tileexplore.lang.loops import Range
+from tileexplore.lang.ops import arithmetic
+from tileexplore.lang.ops.arithmetic import apply
+from tileexplore.lang.ops.loops import Range
 from tileexplore.lang.promotion import as_condition, convert, kind_of, reshaped
 from tileexplore.lang.values import Tensor, Tile, describe, wrap
 

@@ -9,7 +9,7 @@ from itertools import islice
 from types import FrameType
 
 from tileexplore.errors import Location
-from tileexplore.lang.notebook import cell_of
+from tileexplore.lang.source.notebook import cell_of
 
 _NOT_THE_USERS = ("tileexplore", "numpy", "torch", "contextlib", "threading")
 

@@ -12,14 +12,14 @@ from collections.abc import Iterable, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from tileexplore.lang import arithmetic, memory
 from tileexplore.lang.context import MAX_UNROLL
-from tileexplore.lang.purity import is_inert
+from tileexplore.lang.frontend.variables import MISSING, assigned_names
+from tileexplore.lang.guards.purity import is_inert
+from tileexplore.lang.ops import arithmetic, memory
 from tileexplore.lang.values import Tile
-from tileexplore.lang.variables import MISSING, assigned_names
 
 if TYPE_CHECKING:
-    from tileexplore.lang.expressions import Expressions
+    from tileexplore.lang.frontend.expressions import Expressions
 
 _WORTH_IT = 16  # iterations
 _UNSURE = (ast.Break, ast.Continue, ast.Return, ast.NamedExpr)
