@@ -8,7 +8,7 @@ import tileexplore as te
 from tileexplore.bench.timing import time_interleaved, torch_on_gpu
 from tileexplore.errors import DeviceError
 from tileexplore.passes.context import Context
-from tileexplore.passes.fusion.fuse import fuse
+from tileexplore.passes.graph.fusion.fuse import fuse
 
 ROWS, WIDTH = 32768, 4096
 

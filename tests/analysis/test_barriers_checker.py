@@ -19,7 +19,7 @@ from tileexplore.analysis.barriers.findings import describe
 from tileexplore.ir.core import Constant, Region
 from tileexplore.kernels.registry import LIBRARY
 from tileexplore.passes.context import Context
-from tileexplore.passes.pipeline import PASSES
+from tileexplore.passes.manager import PASSES
 from tileexplore.sim.faults import Fault
 from tileexplore.sim.simulator import simulate
 
@@ -98,7 +98,7 @@ def test_the_checker_does_not_import_the_inserter():
     files = list(Path(barriers.__file__).parent.glob("*.py"))
     nodes = [node for file in files for node in ast.walk(ast.parse(file.read_text()))]
     imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
-    assert "tileexplore.ir.core" in imported and "tileexplore.passes.barriers" not in imported
+    assert "tileexplore.ir.core" in imported and "tileexplore.passes.shared.insert_barriers" not in imported
 
 
 def random_kernel(random):

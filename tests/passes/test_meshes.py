@@ -3,8 +3,8 @@
 import pytest
 
 from tests.passes.text import assert_rewrites
-from tileexplore.passes.handshakes import expand_handshakes
-from tileexplore.passes.meshes import place_collectives, plan_transfers
+from tileexplore.passes.multiblock.expand_sync import expand_handshakes
+from tileexplore.passes.multiblock.place_collectives import place_collectives, plan_transfers
 
 READ = """tile.grid 4 (%i: I64) {
   %x = tile.load %W, %i, 0.0:f32 {axes=[]} : F32

@@ -8,8 +8,8 @@ from tileexplore import dtypes
 from tileexplore.ir.builder import Builder
 from tileexplore.ir.core import Constant, Value
 from tileexplore.ir.elementwise import evaluate
+from tileexplore.ir.query.ranges import Range, Ranges
 from tileexplore.ir.types import ScalarType
-from tileexplore.passes.ranges import Range, Ranges
 
 BINARY = "add sub mul floordiv cdiv mod min max and or xor shl shr"
 

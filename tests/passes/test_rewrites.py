@@ -1,9 +1,9 @@
 from tests.passes.text import assert_rewrites
-from tileexplore.passes.barriers import insert_barriers
-from tileexplore.passes.isolate import isolate
-from tileexplore.passes.narrow import narrow
-from tileexplore.passes.simplify import simplify
-from tileexplore.passes.threads.hoist import hoist
+from tileexplore.passes.graph.isolate_grids import isolate
+from tileexplore.passes.graph.simplify import simplify
+from tileexplore.passes.narrow_integers import narrow
+from tileexplore.passes.shared.insert_barriers import insert_barriers
+from tileexplore.passes.threads.hoist_invariants import hoist
 
 
 def test_simplify_merges_folds_and_drops():

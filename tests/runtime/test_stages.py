@@ -8,7 +8,7 @@ import torch
 
 import tileexplore as te
 from tileexplore.ir.core import Constant, Region
-from tileexplore.passes import pipeline
+from tileexplore.passes import manager as pipeline
 
 
 def difference(X, Y, Z):

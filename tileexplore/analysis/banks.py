@@ -19,9 +19,9 @@ from tileexplore.errors import Location
 from tileexplore.hardware.banks import INACTIVE, INSTRUCTIONS, BankRule
 from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op
+from tileexplore.ir.query.memory import WINDOW_OPS
 from tileexplore.linear.digits import OFFSET
-from tileexplore.passes.memory import WINDOW_OPS
-from tileexplore.passes.swizzle import bank_instruction
+from tileexplore.passes.shared.swizzle import bank_instruction
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,8 @@ from tileexplore.analysis.visits import COPY_OPS, INDEXED_OPS, Visit
 from tileexplore.analysis.words import once_a_line
 from tileexplore.diagnostics import Diagnostic, Severity
 from tileexplore.ir.core import Op
+from tileexplore.ir.query.memory import WINDOW_OPS, Window, window_of
 from tileexplore.ir.types import HUGE_SIDE_LIMIT
-from tileexplore.passes.memory import WINDOW_OPS, Window, window_of
 
 
 class _Miss(NamedTuple):

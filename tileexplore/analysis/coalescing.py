@@ -13,8 +13,8 @@ from tileexplore.analysis.subject import Subject
 from tileexplore.analysis.visits import COPY_OPS
 from tileexplore.analysis.words import once_a_line
 from tileexplore.diagnostics import Diagnostic
-from tileexplore.passes.memory import VECTOR_BYTES, WINDOW_OPS, vector_limits, window_of
-from tileexplore.passes.ranges import power_of_two_in
+from tileexplore.ir.query.memory import VECTOR_BYTES, WINDOW_OPS, vector_limits, window_of
+from tileexplore.ir.query.ranges import power_of_two_in
 
 _WARNING_RATIO, _NOTE_RATIO = 2, 1.5  # of sectors to ideal
 _VERBS = {"load": "reading", "copy": "reading", "gather": "reading", "atomic": "updating"}

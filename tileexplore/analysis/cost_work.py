@@ -14,9 +14,9 @@ from tileexplore.analysis.walker import Walker
 from tileexplore.hardware.targets import DEFAULT_TARGET
 from tileexplore.ir.core import Op, Region
 from tileexplore.ir.elementwise import ELEMENTWISE
+from tileexplore.ir.query.memory import VECTOR_BYTES, WINDOW_OPS, tile_bytes
 from tileexplore.linear.digits import REG
-from tileexplore.passes.matrix import mma_of
-from tileexplore.passes.memory import VECTOR_BYTES, WINDOW_OPS, tile_bytes
+from tileexplore.passes.schedule.matrix import mma_of
 
 WARP_SIZE, WAVEFRONT_BYTES = DEFAULT_TARGET.lanes, DEFAULT_TARGET.banks.row_bytes  # of the modelled chip
 _BLOCKS, _TURNS = 8, 4  # that stand for the rest

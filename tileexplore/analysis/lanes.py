@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tileexplore.ir.core import Op
+from tileexplore.ir.query.memory import window_of
 from tileexplore.linear.digits import LANE, REG, WARP, Digit, Layout
-from tileexplore.passes.access_plans import lane_cells, verb_of
-from tileexplore.passes.memory import window_of
+from tileexplore.passes.shared.access_plans import lane_cells, verb_of
 
 KINDS = {
     "tile.load": "load",

@@ -18,8 +18,8 @@ from tileexplore.analysis.diagnose import Analysis
 from tileexplore.ir.core import Op
 from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.ir.ops import OPS, read_from, written_to
-from tileexplore.passes.matrix import is_async
-from tileexplore.passes.memory import COPY_LOADS, tile_bytes
+from tileexplore.ir.query.memory import COPY_LOADS, tile_bytes
+from tileexplore.passes.schedule.matrix import is_async
 
 _ROW_BYTES = 128  # of a TMA box's row, and of a wavefront
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tileexplore.analysis.mesh_sites import Site
 from tileexplore.ir.ops.mesh import COMBINES
-from tileexplore.passes.ranges import full_range
+from tileexplore.ir.query.ranges import full_range
 
 Key = tuple[int, int, tuple[int, ...]]  # a rank, a tensor and an index
 Condition = tuple[Callable[[int, int], bool], int]  # a comparison, and what the cell is compared with

@@ -27,8 +27,8 @@ from tileexplore.dtypes import int64
 from tileexplore.ir.core import Constant, Op, Region, Value
 from tileexplore.ir.elementwise import ELEMENTWISE, evaluate
 from tileexplore.ir.ops.mesh import COMPARISONS
+from tileexplore.ir.query.ranges import full_range
 from tileexplore.ir.text import check_assertion
-from tileexplore.passes.ranges import full_range
 
 END = -1  # in place of a site's number, in a tile's last step
 UNKNOWN = False  # what a read gives for a flag of unknown value: it counts as 0, and ends a spin

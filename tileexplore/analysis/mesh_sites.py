@@ -10,7 +10,7 @@ from tileexplore.ir.core import Constant, Op, Value, definitions
 from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.ir.ops import OPS
 from tileexplore.ir.ops.mesh import COLLECTIVES
-from tileexplore.passes.memory import WINDOW_OPS, Window, copy_windows, window_of
+from tileexplore.ir.query.memory import WINDOW_OPS, Window, copy_windows, window_of
 
 FLAG_OPS = ("sync.signal", "sync.wait", "sync.read", "sync.atomic")
 _INDEXED = ("tile.gather", "tile.scatter")

@@ -14,8 +14,8 @@ from tileexplore.analysis.visits import INDEXED_OPS
 from tileexplore.analysis.walker import compute
 from tileexplore.ir.core import Op, Value
 from tileexplore.ir.elementwise import ELEMENTWISE
-from tileexplore.passes.memory import WINDOW_OPS, window_of
-from tileexplore.passes.ranges import Range, Ranges
+from tileexplore.ir.query.memory import WINDOW_OPS, window_of
+from tileexplore.ir.query.ranges import Range, Ranges
 
 _LARGE = 2**20
 

@@ -16,7 +16,7 @@ from tileexplore.analysis.visits import COPY_OPS, INDEXED_OPS, IndexedVisit, rep
 from tileexplore.errors import Location
 from tileexplore.ir.core import Op, Value
 from tileexplore.ir.host import Placement
-from tileexplore.passes.memory import WINDOW_OPS, window_of
+from tileexplore.ir.query.memory import WINDOW_OPS, window_of
 
 SECTOR_BYTES = 32
 _ABSENT = np.iinfo(np.int64).min

@@ -10,9 +10,9 @@ from tileexplore.analysis.subject import Subject
 from tileexplore.diagnostics import Diagnostic
 from tileexplore.errors import Location
 from tileexplore.ir.core import Op, walk
+from tileexplore.ir.query.memory import tile_bytes
 from tileexplore.linear.digits import OFFSET
-from tileexplore.passes.allocate import MBARRIER_BYTES, Lifetime, lifetimes
-from tileexplore.passes.memory import tile_bytes
+from tileexplore.passes.shared.allocate_shared import MBARRIER_BYTES, Lifetime, lifetimes
 
 
 @dataclass(frozen=True)

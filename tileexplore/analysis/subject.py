@@ -12,10 +12,10 @@ from tileexplore.analysis.barriers.checker import Checker
 from tileexplore.analysis.visits import Visit, Visits
 from tileexplore.ir.core import Op, Value, definitions, users
 from tileexplore.ir.host import Placement
+from tileexplore.ir.query.memory import facts_of, root_buffer, window_of
+from tileexplore.ir.query.ranges import Ranges
 from tileexplore.lang.source.definition import KernelSource
-from tileexplore.passes.memory import facts_of, root_buffer, window_of
-from tileexplore.passes.pipeline import Lowering
-from tileexplore.passes.ranges import Ranges
+from tileexplore.passes.manager import Lowering
 
 _EXAMPLE_SIDE = 4096
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, cast
 from tileexplore.analysis.walker import Walker
 from tileexplore.ir.core import Op
 from tileexplore.ir.host import Placement
-from tileexplore.passes.memory import WINDOW_OPS, Window, window_of
-from tileexplore.passes.ranges import Ranges
+from tileexplore.ir.query.memory import WINDOW_OPS, Window, window_of
+from tileexplore.ir.query.ranges import Ranges
 
 COPY_OPS = ("tile.cp_async", "tma.load", "tma.store")
 INDEXED_OPS = ("tile.gather", "tile.scatter")

@@ -16,9 +16,9 @@ import numpy as np
 from tileexplore.ir.core import Constant, Op, Region, Value, definitions
 from tileexplore.ir.elementwise import ELEMENTWISE, evaluate
 from tileexplore.ir.host import MAX_BLOCKS, Placement
+from tileexplore.ir.query.order import inputs_first
+from tileexplore.ir.query.ranges import full_range
 from tileexplore.linear.digits import OFFSET
-from tileexplore.passes.order import inputs_first
-from tileexplore.passes.ranges import full_range
 
 SLOT_STEPS = ("ring.acquire", "ring.wait")  # each moves on to the next slot; a commit may have none
 _FEWEST_TURNS = 4

@@ -30,7 +30,7 @@ from tileexplore.bench.results import Point, Results, plain_settings
 from tileexplore.bench.sweep import Sweep
 from tileexplore.console import say
 from tileexplore.errors import ArgumentError, CompileError
-from tileexplore.passes.pipeline import Lowering
+from tileexplore.passes.manager import Lowering
 from tileexplore.runtime.arguments import Call, run_time_parameters
 from tileexplore.runtime.callsite import pointing_at_caller
 from tileexplore.runtime.compiled import CompiledKernel

@@ -18,7 +18,7 @@ from tileexplore.errors import ArgumentError, CompileError
 from tileexplore.hardware.nvidia import chips
 from tileexplore.ir.core import Op
 from tileexplore.ir.text import check_assertion
-from tileexplore.passes.pipeline import Lowering
+from tileexplore.passes.manager import Lowering
 from tileexplore.runtime.cache import cached_binary
 from tileexplore.runtime.compiled import CompiledKernel
 from tileexplore.runtime.worker import START_LIMIT, Worker

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from tileexplore.diagnostics import Diagnostic, Severity
 from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op, Value
-from tileexplore.passes.fusion.record import Record
+from tileexplore.passes.graph.fusion.record import Record
 from tileexplore.passes.options import Options
 
 

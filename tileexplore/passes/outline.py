@@ -15,14 +15,14 @@ from dataclasses import replace
 from tileexplore.ir.builder import Builder
 from tileexplore.ir.core import Op, Region, Value, definitions, free_values, walk
 from tileexplore.ir.host import MAX_BLOCKS
+from tileexplore.ir.query.order import inputs_first
+from tileexplore.ir.query.prune import prune
+from tileexplore.ir.query.ranges import Ranges
 from tileexplore.ir.rewriter import Rewriter, clone
 from tileexplore.ir.types import I64
-from tileexplore.passes.clusters import cluster_extents, share_of_tiles
 from tileexplore.passes.context import Context
-from tileexplore.passes.order import inputs_first
-from tileexplore.passes.prune import prune
-from tileexplore.passes.ranges import Ranges
-from tileexplore.passes.split import share_of_loop
+from tileexplore.passes.multiblock.multicast import cluster_extents, share_of_tiles
+from tileexplore.passes.multiblock.split_k import share_of_loop
 
 _FUNCTION_ATTRS = ("block", "warps", "stages", "vector", "swizzle", "sync", "cluster", "together")
 

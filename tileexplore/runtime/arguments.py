@@ -16,11 +16,11 @@ from tileexplore.errors import ArgumentError
 from tileexplore.hardware.target import Target
 from tileexplore.hardware.targets import find_target
 from tileexplore.ir.host import Placement
+from tileexplore.ir.query.memory import VECTOR_BYTES
 from tileexplore.ir.types import HUGE_SIDE_LIMIT, USUAL_SIDE_LIMIT, ScalarType, global_tensor
 from tileexplore.lang.frontend.graph import Parameter
 from tileexplore.lang.meshes import Hidden
 from tileexplore.lang.source.definition import KernelSource
-from tileexplore.passes.memory import VECTOR_BYTES
 from tileexplore.passes.options import OPTION_NAMES, Options
 from tileexplore.runtime import autograd
 from tileexplore.runtime.facts import alias_numbers, facts_of, overlaps_itself, repeats_offsets

@@ -27,7 +27,7 @@ from tileexplore.ir.core import Op
 from tileexplore.ir.ops.table import STAGES as IR_STAGES
 from tileexplore.ir.printer import to_text
 from tileexplore.lang.frontend.graph import Graph, build_graph
-from tileexplore.passes.pipeline import Lowering
+from tileexplore.passes.manager import Lowering
 from tileexplore.runtime.arguments import Call, Example
 from tileexplore.runtime.cache import cached_binary
 from tileexplore.runtime.callsite import pointing_at_caller

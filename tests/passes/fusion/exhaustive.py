@@ -1,6 +1,6 @@
 """An oracle for the planner: it tries every sequence of actions, and shares no code with the search."""
 
-from tileexplore.passes.fusion.problem import Node, Problem, Resident
+from tileexplore.passes.graph.fusion.problem import Node, Problem, Resident
 
 
 def cheapest(problem):

@@ -4,8 +4,8 @@ import pytest
 
 from tests.passes.fusion.exhaustive import cheapest, random_problem
 from tests.passes.running import thorough
-from tileexplore.passes.fusion.plan import Action, Cost, groups, plan, unfused
-from tileexplore.passes.fusion.problem import Node, Problem, Resident
+from tileexplore.passes.graph.fusion.plan import Action, Cost, groups, plan, unfused
+from tileexplore.passes.graph.fusion.problem import Node, Problem, Resident
 
 
 def problem_of(nodes, residents, apart=()):

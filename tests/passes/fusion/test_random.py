@@ -9,7 +9,7 @@ from tests.passes.fusion.exhaustive import cheapest
 from tests.passes.fusion.programs import Program
 from tileexplore.ir.verifier import verify
 from tileexplore.passes.context import Context
-from tileexplore.passes.fusion.fuse import fuse
+from tileexplore.passes.graph.fusion.fuse import fuse
 from tileexplore.sim.reference import interpret
 
 COUNT = int(os.environ.get("FUSION_PROGRAMS", "42" if os.environ.get("TILEEXPLORE_THOROUGH") else "24"))

@@ -12,8 +12,8 @@ from tileexplore import manual
 from tileexplore.bench import nsight
 from tileexplore.errors import DeviceError
 from tileexplore.kernels.registry import LIBRARY
-from tileexplore.passes import barriers
-from tileexplore.passes.swizzle import bank_instruction
+from tileexplore.passes.shared import insert_barriers as barriers
+from tileexplore.passes.shared.swizzle import bank_instruction
 from tileexplore.runtime import compiled
 from tileexplore.views.explorer.manual_page import manual_data
 from tileexplore.views.explorer.report import Depth

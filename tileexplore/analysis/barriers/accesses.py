@@ -9,9 +9,9 @@ import numpy as np
 
 from tileexplore.analysis.lanes import lanes_of
 from tileexplore.ir.core import Op, Value
+from tileexplore.ir.query.memory import WINDOW_OPS, storage, window_of
 from tileexplore.linear.digits import LANE, OFFSET, Layout
-from tileexplore.passes.access_plans import vector_axis
-from tileexplore.passes.memory import WINDOW_OPS, storage, window_of
+from tileexplore.passes.shared.access_plans import vector_axis
 
 MANY = -1  # owns a cell that several threads touch, or that hardware does
 Overlap = Literal["none", "own", "others", "unknown"]

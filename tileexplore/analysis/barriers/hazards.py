@@ -15,7 +15,7 @@ from typing import Literal, NamedTuple
 from tileexplore.analysis.barriers.accesses import Access, Overlap, overlap
 from tileexplore.analysis.barriers.traces import NEXT_TILE, SKIP, Event, Trace
 from tileexplore.ir.core import Op, Value
-from tileexplore.passes.memory import storage
+from tileexplore.ir.query.memory import storage
 
 Kind = Literal["wait", "barrier", "fence", "ring", "accumulator"]
 _ASYNC = ("tile.cp_async", "tma.store", "tile.mma")  # each has its own queue of groups

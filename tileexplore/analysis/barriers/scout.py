@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from tileexplore.analysis.walker import compute, turn_count
 from tileexplore.ir.core import Constant, Op, Region, Value, definitions
 from tileexplore.ir.elementwise import ELEMENTWISE
-from tileexplore.passes.memory import WINDOW_OPS
+from tileexplore.ir.query.memory import WINDOW_OPS
 
 SYNCHRONIZING = ("tile.barrier", "tile.wait", "tile.proxy_fence", "tma.store_wait")
 PLACING = ("tile.block_id", "tile.block_count", "tile.dim", "tile.locate")

@@ -16,9 +16,9 @@ from tileexplore.analysis.barriers.scout import SYNCHRONIZING, Iteration, Scout
 from tileexplore.analysis.walker import compute, locate
 from tileexplore.ir.core import Constant, Op, Region, Value
 from tileexplore.ir.elementwise import ELEMENTWISE
-from tileexplore.passes.matrix import is_async
-from tileexplore.passes.memory import WINDOW_OPS, storage, written_storage
-from tileexplore.passes.ranges import full_range
+from tileexplore.ir.query.memory import WINDOW_OPS, storage, written_storage
+from tileexplore.ir.query.ranges import full_range
+from tileexplore.passes.schedule.matrix import is_async
 
 SKIP, NEXT_TILE = Op("skip"), Op("next tile")  # events that forget all accesses, and global ones
 _EDGE_TURNS, _OUTER_EDGE_TURNS = 5, 3  # run at each end of a long loop

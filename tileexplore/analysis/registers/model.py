@@ -18,9 +18,9 @@ from tileexplore.hardware.occupancy import register_limit
 from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op, walk
 from tileexplore.ir.ops import OPS
+from tileexplore.ir.query.memory import COPY_LOADS, WINDOW_OPS, window_of
 from tileexplore.linear.digits import REG
-from tileexplore.passes.matrix import is_async
-from tileexplore.passes.memory import COPY_LOADS, WINDOW_OPS, window_of
+from tileexplore.passes.schedule.matrix import is_async
 
 _BELOW_WGMMA = 26  # ptxas places wgmma's operands from R24 up, and keeps two registers to itself
 _FULL_OCCUPANCY = 32  # with this many a thread, an SM holds all the threads that it can

@@ -17,9 +17,9 @@ from tileexplore.errors import Location
 from tileexplore.ir.core import Op
 from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.ir.host import MAX_BLOCKS
+from tileexplore.ir.query.memory import tile_bytes
 from tileexplore.linear.digits import REG
-from tileexplore.passes.matrix import is_async
-from tileexplore.passes.memory import tile_bytes
+from tileexplore.passes.schedule.matrix import is_async
 
 MOST_TURNS = 64  # half from each end of a loop, so that the deepest ring still fills and empties
 ASSUMED_TURNS = 8  # of a loop whose length depends on data

@@ -13,7 +13,7 @@ from math import prod
 from tileexplore.ir.core import Op, Value
 from tileexplore.ir.ops.table import OpInfo, legal_in
 
-# The optional ones say how an access is made: see passes/staging.py and passes/accesses.py.
+# The optional ones say how an access is made: see passes/schedule/staging.py and passes/shared/plan_accesses.py.
 ACCESS_ATTRS = "axes copy? stages? producer? multicast? width? instruction? vector? addressing? purpose?"
 
 TF32_BITS = 0xFFFFE000  # of a float32, those that the tensor cores read

@@ -8,10 +8,10 @@ import numpy as np
 
 from tileexplore import dtypes
 from tileexplore.ir.core import Constant, Value
+from tileexplore.ir.query.memory import Window
 from tileexplore.linear.digits import LANE, OFFSET, REG, WARP, Layout
-from tileexplore.passes.access_plans import lane_cells, offsets
-from tileexplore.passes.buffer_layouts import swizzle_period
-from tileexplore.passes.memory import Window
+from tileexplore.passes.shared.access_plans import lane_cells, offsets
+from tileexplore.passes.shared.buffer_layouts import swizzle_period
 from tileexplore.passes.threads.emitter import Emitter, i32
 from tileexplore.passes.threads.registers import as_array, constants, real_cells, register_cells
 

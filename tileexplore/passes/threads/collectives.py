@@ -9,9 +9,9 @@ import numpy as np
 
 from tileexplore.dtypes import DType
 from tileexplore.ir.core import Constant, Op, Value
+from tileexplore.ir.query.ranges import full_range
 from tileexplore.ir.types import ArrayType
 from tileexplore.linear.digits import LANE, REG, Digit, Layout
-from tileexplore.passes.ranges import full_range
 from tileexplore.passes.threads.emitter import Emitter, i32, lowers
 from tileexplore.passes.threads.registers import as_array, cells_along, pick, rearrange
 

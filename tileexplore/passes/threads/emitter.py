@@ -14,11 +14,11 @@ from tileexplore.ir.builder import Builder
 from tileexplore.ir.core import Constant, Op, Region, Value, definitions
 from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.ir.expr import Expr, unwrap
+from tileexplore.ir.query.memory import facts_of
+from tileexplore.ir.query.ranges import Ranges
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.ir.types import BOOL, I32, I64, ArrayType, HandleType, Type
 from tileexplore.linear.digits import LANE, REG, WARP, Axis, Layout
-from tileexplore.passes.memory import facts_of
-from tileexplore.passes.ranges import Ranges
 
 TRUE = Constant(True, dtypes.bool)
 Rule = Callable[["Emitter", Op], Value | None]  # gives the op's result, if it has one

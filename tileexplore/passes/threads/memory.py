@@ -6,9 +6,9 @@ from typing import Any
 
 from tileexplore import dtypes
 from tileexplore.ir.core import Op, Value
+from tileexplore.ir.query.memory import window_of
 from tileexplore.linear.digits import OFFSET, REG, Digit, Layout
-from tileexplore.passes.access_plans import vector_axis, verb_of
-from tileexplore.passes.memory import window_of
+from tileexplore.passes.shared.access_plans import vector_axis, verb_of
 from tileexplore.passes.threads.addresses import (
     access_mask,
     global_addresses,

@@ -7,8 +7,8 @@ from math import prod
 
 from tileexplore import dtypes
 from tileexplore.ir.core import Constant, Op, Value
+from tileexplore.ir.query.memory import COPY_LOADS, Window, copy_windows
 from tileexplore.ir.types import I64, ArrayType
-from tileexplore.passes.memory import COPY_LOADS, Window, copy_windows
 from tileexplore.passes.threads.emitter import TRUE, Emitter, Peer, i32, lowers
 
 

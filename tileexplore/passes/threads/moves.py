@@ -8,7 +8,7 @@ from tileexplore import dtypes
 from tileexplore.ir.core import Constant, Op, Value
 from tileexplore.ir.types import ArrayType
 from tileexplore.linear.digits import OFFSET
-from tileexplore.passes.moves import moved_tiles, register_cells, register_sources
+from tileexplore.passes.layouts.expand_shuffles import moved_tiles, register_cells, register_sources
 from tileexplore.passes.threads.collectives import lane_bits
 from tileexplore.passes.threads.emitter import Emitter, i32, lowers, thread_type
 from tileexplore.passes.threads.registers import as_array, cells_along, pick, real_cells, register

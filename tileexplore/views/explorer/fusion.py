@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tileexplore.errors import Location
-from tileexplore.passes.fusion.report import WindowReport, where
+from tileexplore.passes.graph.fusion.report import WindowReport, where
 from tileexplore.runtime.compiled import CompiledKernel
 from tileexplore.views.explorer.places import Places
 from tileexplore.views.view import Data

@@ -14,7 +14,7 @@ from tileexplore.ir.ops import OPS
 from tileexplore.ir.ops.table import STAGES
 from tileexplore.ir.printer import to_lines
 from tileexplore.lang.frontend.graph import build_graph
-from tileexplore.passes.pipeline import PASSES, Step
+from tileexplore.passes.manager import PASSES, Step
 from tileexplore.runtime.compiled import CompiledKernel
 from tileexplore.views.explorer.places import Places
 from tileexplore.views.view import Data

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tileexplore.errors import Location
 from tileexplore.ir.core import Op
-from tileexplore.passes.memory import VECTOR_BYTES, window_of
+from tileexplore.ir.query.memory import VECTOR_BYTES, window_of
 from tileexplore.runtime.compiled import CompiledKernel
 from tileexplore.views.explorer.places import Places
 from tileexplore.views.view import Data

@@ -3,5 +3,4 @@
 They may import the rules that serve every family. Importing this package registers them.
 """
 
-from tileexplore.passes.threads import clusters, matrix, rings  # noqa: F401
-from tileexplore.passes.threads.nvidia import copies, function, roles  # noqa: F401
+from tileexplore.passes.threads.nvidia import clusters, copies, function, matrix, rings, roles  # noqa: F401

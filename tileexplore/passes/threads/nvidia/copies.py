@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from tileexplore.ir.core import Constant, Op, Value
+from tileexplore.ir.query.memory import Window, window_of
 from tileexplore.ir.types import ArrayType
 from tileexplore.linear.digits import LANE, REG, Digit, Layout
-from tileexplore.passes.access_plans import matrix_axes, vector_axis
-from tileexplore.passes.memory import Window, window_of
-from tileexplore.passes.staging import SMALLEST_ASYNC_COPY
+from tileexplore.passes.schedule.staging import SMALLEST_ASYNC_COPY
+from tileexplore.passes.shared.access_plans import matrix_axes, vector_axis
 from tileexplore.passes.threads.addresses import global_addresses, inside_tensor, one_copy, shared_addresses
 from tileexplore.passes.threads.emitter import Emitter, i32, lowers
 from tileexplore.passes.threads.memory import access, transfer

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from tileexplore.ir.core import Op, walk
 from tileexplore.ir.types import HandleType
-from tileexplore.passes.threads.clusters import set_up_sums
 from tileexplore.passes.threads.emitter import Emitter, lowers
+from tileexplore.passes.threads.nvidia.clusters import set_up_sums
 from tileexplore.passes.threads.nvidia.roles import lower_compute_code
 
 

@@ -1,0 +1,224 @@
+"""Reshapes global accesses whose tile is badly laid out for them, such as a dot's result.
+
+    tile.store %C, %i, %j, %acc    ->    tile.store %staging, 0, 0, %acc
+                                         tma.store %staging, %C, %i, %j
+
+Without TMA the tile is converted to a coalesced layout instead. If shared memory has no room for the
+whole tile it goes in strips, and failing that straight from the registers. Pinned layouts are left alone.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from math import prod
+from typing import NamedTuple
+
+from tileexplore.hardware.nvidia.fragments import MATRIX_8X8, MATRIX_8X8_TRANSPOSED
+from tileexplore.ir.core import Op, Value, definitions, walk
+from tileexplore.ir.ops.mesh import synchronises
+from tileexplore.ir.query.memory import (
+    VECTOR_BYTES,
+    WINDOW_OPS,
+    Window,
+    global_vector,
+    root_buffer,
+    storage,
+    tile_bytes,
+    window_of,
+)
+from tileexplore.ir.query.ranges import Ranges
+from tileexplore.ir.rewriter import Rewriter
+from tileexplore.linear.digits import LANE, REG, Digit, Layout
+from tileexplore.passes.context import Context
+from tileexplore.passes.layouts.expand_conversions import allocate_for, store_whole
+from tileexplore.passes.layouts.register_layouts import coalesced, is_replicated, run_length
+from tileexplore.passes.outline import is_tile_loop
+from tileexplore.passes.schedule.staging import why_no_tma
+from tileexplore.passes.shared.allocate_shared import BUFFER_ALIGNMENT
+
+SECTOR_BYTES, LINE_BYTES = 32, 128
+LEAST_STRIP_BYTES = 128  # of a strip's rows in memory
+LEAST_STRIP_ROWS = 16  # when the tile's columns are rows in memory
+
+
+class _Strip(NamedTuple):
+    start: int
+    width: int
+    buffer: int
+
+
+def coalesce(function: Op, context: Context) -> Op:
+    return _Coalescer(function, context).run(function)
+
+
+def _adjacent_bytes(window: Window, axis: int) -> int:
+    """The longest stretch of memory that neighbouring lanes cover together."""
+    covered = run_length(window.tile.layout, axis)
+    for digit in sorted(window.tile.layout.of(LANE), key=lambda digit: digit.stride):
+        if digit.target == axis and digit.stride == covered:
+            covered *= digit.extent
+    return covered * window.tile.dtype.itemsize
+
+
+def _by_rows(tile: Value, axis: int, vector: int, warps: int, lanes: int) -> Layout:
+    return coalesced(tile.shape, axis, vector, warps, lanes)
+
+
+def _by_lines(tile: Value, axis: int, vector: int, warps: int, lanes: int) -> Layout:
+    """For a tile that is turned: a warp takes one cache line of several rows. More lanes along one row would
+    meet in the banks under any swizzle that keeps the other side's vectors whole."""
+    line = LINE_BYTES // tile.dtype.itemsize
+    part = [line if other == axis else side for other, side in enumerate(tile.shape)]
+    if tile.shape[axis] % line or prod(part) < warps * lanes * vector:
+        return _by_rows(tile, axis, vector, warps, lanes)
+    digits = coalesced(part, axis, vector, warps, lanes).digits
+    along, across = ([d for d in digits if (d.target == axis) == wanted] for wanted in (True, False))
+    return Layout([*along, Digit(REG, tile.shape[axis] // line, axis, line), *across])
+
+
+def _strip_layout(tile: Value, width: int) -> Layout | None:
+    """That of a run of columns, if one register digit alone tells the runs apart."""
+    if width == tile.shape[1]:
+        return tile.layout
+    beyond = [d for d in tile.layout.digits if d.target == 1 and d.stride * d.extent > width]
+    if len(beyond) > 1 or any(digit.source != REG or width % digit.stride for digit in beyond):
+        return None
+    return Layout(d._replace(extent=width // d.stride) if d in beyond else d for d in tile.layout.digits)
+
+
+def _once_a_tile(ops: tuple[Op, ...]) -> list[Op]:
+    """The ops that are in none of the user's loops."""
+    found = []
+    for op in ops:
+        found.append(op)
+        if op.name in ("scf.if", "tile.roles") or is_tile_loop(op):
+            found += [inner for region in op.regions for inner in _once_a_tile(region.ops)]
+    return found
+
+
+class _Coalescer(Rewriter):
+    def __init__(self, function: Op, context: Context) -> None:
+        super().__init__()
+        self.context, self.function = context, function
+        self.all_ops = list(walk(function.region.ops))
+        self.ranges = Ranges(function.region.ops)
+        self.pinned = {op.result.layout for op in self.all_ops if op.name == "tile.pin"}
+        self.once = set(_once_a_tile(function.region.ops))
+        buffers = [op for op in self.all_ops if op.name == "tile.shared.alloc"]
+        free = context.target.shared_bytes_per_block - BUFFER_ALIGNMENT
+        defined_by = definitions([function])
+        tma_rings = {root_buffer(op.args[0], defined_by) for op in self.all_ops if op.name == "tma.load"}
+        lasting = [op for op in buffers if op.attrs.get("user") or op.result in tma_rings]
+        self.room = free - sum(tile_bytes(op.result) for op in lasting)  # for a buffer that is soon done with
+        self.room_beside_all = free - sum(tile_bytes(op.result) for op in buffers)
+        stores = [op for op in self.all_ops if op.name == "tile.store" and op.args[0].is_global]
+        self.awaiting_tma = {op for op in stores if op.attrs["axes"] and self.suits_tma(op, window_of(op))}
+
+    def visit(self, op: Op) -> None:
+        if op.name in WINDOW_OPS and op.args[0].is_global:
+            window = window_of(op)
+            axis = window.contiguous_axis
+            if axis is not None and window.tile.layout not in self.pinned and self.improve(op, window, axis):
+                return
+        self.keep(op)
+
+    def improve(self, op: Op, window: Window, axis: int) -> bool:
+        return self.store_by_tma(op, window, axis) or self.convert(op, window, axis)
+
+    def convert(self, op: Op, window: Window, axis: int) -> bool:
+        tile = window.tile
+        vector = op.attrs.get("width") or global_vector(window, self.ranges, self.context.options.vector)
+        warps, is_turned = self.function.attrs["warps"], tile.layout.of(LANE)[0].target != axis
+        arrange = _by_lines if is_turned and self.function.attrs["swizzle"] != "none" else _by_rows
+        type = replace(tile.tensor, layout=arrange(tile, axis, vector, warps, self.context.target.lanes))
+        better = window._replace(tile=Value(type, tile.name))
+        # L1 keeps a sector that a load only half used, so loads can bear shorter stretches than stores.
+        enough = min(SECTOR_BYTES // (4 if op.results else 1), _adjacent_bytes(better, axis))
+        if (
+            _adjacent_bytes(window, axis) >= enough
+            or is_replicated(tile.layout)
+            or tile_bytes(tile) > self.room
+        ):
+            return False
+        self.context.reasons[better.tile] = (
+            f"neighbouring lanes touch neighbouring cells of {window.tensor.name}"
+        )
+        if op.results:
+            self.append(replace(op, results=(better.tile,)))
+            self.append(Op("tile.convert", (better.tile,), (tile,), loc=op.loc))
+        else:
+            self.append(Op("tile.convert", (tile,), (better.tile,), loc=op.loc))
+            self.append(replace(op, args=(*op.args[:-1], better.tile)))
+        return True
+
+    def suits_tma(self, op: Op, window: Window) -> bool:
+        vector = global_vector(window, self.ranges, self.context.options.vector)
+        return (
+            self.context.target.has("tma")
+            and vector * window.tile.dtype.itemsize == VECTOR_BYTES
+            and window.tile.layout.of(LANE) in (MATRIX_8X8.of(LANE), MATRIX_8X8_TRANSPOSED.of(LANE))
+            and op in self.once
+            and not synchronises(self.function)  # a signal could overtake the store
+            and not why_no_tma(window, self.ranges)
+            and all(self.ranges[index].low >= 0 for index in window.origin)
+            and self.is_last_access(op, window.tensor)
+        )
+
+    def is_last_access(self, op: Op, tensor: Value) -> bool:
+        """Nothing may follow it in the same memory: we wait for TMA to read its buffer, not to finish."""
+        others = (o for o in self.all_ops if o is not op and any(self.overlaps(a, tensor) for a in o.args))
+        earlier = self.all_ops[: self.all_ops.index(op)]
+        return all(o.name == "tile.dim" or (o.name == "tile.load" and o in earlier) for o in others)
+
+    @staticmethod
+    def overlaps(value: Value, tensor: Value) -> bool:
+        return value.is_global and storage(value) == storage(tensor)
+
+    def strips(self, tile: Value, axis: int) -> list[_Strip] | None:
+        """The widest strips of columns that fit. They take turns in two buffers if there is room."""
+        columns, room = tile.shape[1], self.room_beside_all // len(self.awaiting_tma)
+        step = LEAST_STRIP_BYTES // tile.dtype.itemsize if axis == 1 else LEAST_STRIP_ROWS
+        widths = range(columns // step * step, 0, -step)
+        ways = [(width, buffers) for buffers in (2, 1) for width in widths]
+        # Whole is best, unless its rows would then have to go through TMA in narrow boxes.
+        ways.insert(len(ways) if axis == 1 and columns % step else 0, (columns, 1))
+        for width, buffers in ways:
+            strips = [
+                _Strip(start, width, turn % buffers)
+                if start + width <= columns
+                else _Strip(start, columns - start, buffers)
+                for turn, start in enumerate(range(0, columns, width))
+            ]
+            held = sum({strip.buffer: strip.width for strip in strips}.values())
+            fits = tile_bytes(tile) * held // columns <= room
+            if fits and all(_strip_layout(tile, strip.width) for strip in strips):
+                return strips
+        return None
+
+    def store_by_tma(self, op: Op, window: Window, axis: int) -> bool:
+        if op not in self.awaiting_tma or not (strips := self.strips(window.tile, axis)):
+            return False
+        self.awaiting_tma.remove(op)  # those that are left share the room that is left
+        tile, name = window.tile, window.tile.name or window.tensor.name
+        types = {
+            strip.buffer: replace(
+                tile.tensor,
+                shape=(tile.shape[0], strip.width),
+                layout=_strip_layout(tile, strip.width),
+            )
+            for strip in strips
+        }
+        attrs = {"swizzle": self.function.attrs["swizzle"], "role": "store", "contiguous": axis}
+        buffers = {key: allocate_for(self, Value(type, name), **attrs) for key, type in types.items()}
+        self.room_beside_all -= sum(map(tile_bytes, buffers.values()))
+        self.room -= sum(map(tile_bytes, buffers.values()))
+        for turn, (start, _, key) in enumerate(strips):
+            buffer, type, origin = buffers[key], types[key], list(window.origin)
+            part = tile if len(strips) == 1 else self.value("tile.slice", type, tile, axis=1, start=start)
+            origin[window.axes[1]] = self.arith("add", origin[window.axes[1]], start)
+            # The stores since this buffer's last, which may have been the previous tile's, can go on.
+            since = next(back for back in range(len(strips)) if strips[turn - 1 - back].buffer == key)
+            self.effect("tma.store_wait", buffer, pending=since)
+            store_whole(self, buffer, part)
+            self.effect("tma.store", buffer, window.tensor, *origin, axes=window.axes)
+        return True

@@ -1,0 +1,182 @@
+"""Slices, shuffles and concatenations, each by the cheapest road that its layouts allow.
+
+    %y = tile.take %x, %index    ->    stays, if no cell changes thread
+                                 ->    %y = warp.shuffle %x, %index        if none leaves its warp
+                                 ->    tile.store %buffer, 0, 0, %x
+                                       %y = block.shuffle %buffer, %index  (tile.load, for a plain slice)
+
+A tile.concat stays too, or else its parts are stored side by side in shared memory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from tileexplore.ir.builder import Operand
+from tileexplore.ir.core import Constant, Op, Region, Value
+from tileexplore.ir.rewriter import Rewriter
+from tileexplore.linear.digits import LANE, REG, WARP, Digit, Layout
+from tileexplore.passes.context import Context
+from tileexplore.passes.layouts.expand_conversions import allocate_for, load_into, to_shared
+from tileexplore.passes.layouts.register_layouts import project, same_threads, sliced
+
+MOVE_OPS = ("tile.take", "tile.concat")
+MOST_SHUFFLES = 64  # a thread; past this, shared memory takes fewer instructions
+
+
+def expand_moves(function: Op, context: Context) -> Op:
+    return _Expander(function.attrs["swizzle"]).run(function)
+
+
+def moved_tiles(op: Op) -> tuple[Value, ...]:
+    """The operands whose cells end up in the result."""
+    return op.args if op.name == "tile.concat" else op.args[:1]
+
+
+def proposals(op: Op, known: Callable[[Value], Layout | None]) -> Iterator[tuple[Value, Layout | None]]:
+    """Layouts for the op's tiles under which few cells move, given those that are `known` so far."""
+    axis, result = op.attrs["axis"], op.result
+    for tile in moved_tiles(op):
+        old, new = tile.shape[axis], result.shape[axis]
+        if layout := known(tile):
+            yield result, _resized(layout, axis, old, new, abs(op.attrs.get("step", 1)))
+        if (layout := known(result)) and old <= new:
+            yield tile, _resized(layout, axis, new, old)
+        elif layout and is_regular_slice(op):
+            yield tile, _whole(layout, axis, new, old, op.attrs["step"])
+
+
+def is_regular_slice(op: Op) -> bool:
+    """Whether it is one of several equal parts, side by side or interleaved."""
+    if op.name != "tile.take" or not isinstance(start := op.args[1], Constant):
+        return False
+    whole, part, step = (
+        op.args[0].shape[op.attrs["axis"]],
+        op.result.shape[op.attrs["axis"]],
+        op.attrs["step"],
+    )
+    return whole % part == 0 and (start.value % part == 0 if step == 1 else step * part == whole)
+
+
+def _whole(layout: Layout, axis: int, part: int, whole: int, step: int) -> Layout | None:
+    """The layout under which each thread holds its own cells of every part."""
+    if layout.span(axis) != part:
+        return None
+    spread = [d._replace(stride=d.stride * step) if d.target == axis else d for d in layout.digits]
+    if step > 1:
+        return Layout([Digit(REG, step, axis, 1), *spread])
+    return Layout([*spread, Digit(REG, whole // part, axis, part)])
+
+
+def _resized(layout: Layout, axis: int, old: int, new: int, step: int = 1) -> Layout | None:
+    if new == old:
+        return layout
+    if new > old:
+        # The new digit is the fastest, so that parts which are then interleaved form whole vectors.
+        fits = new % old == 0 and layout.span(axis) == old
+        return Layout([Digit(REG, new // old, axis, old), *layout.digits]) if fits else None
+    if step > 1:
+        unit = next((d for d in layout.of(REG) if d.target == axis and d.stride == 1), None)
+        if unit is None or unit.extent % step:
+            return None
+        layout = Layout(
+            d._replace(extent=d.extent // step)
+            if d is unit
+            else d._replace(stride=d.stride // step if d.target == axis else d.stride)
+            for d in layout.digits
+        )
+    return sliced(layout, axis, new)
+
+
+def _cells(tile: Value, **inputs: Any) -> Any:
+    """For each combination of the inputs, a row of coordinates."""
+    zero = sum(inputs.values()) * 0
+    return np.stack([(zero + tile.layout.apply(inputs, a)).ravel() for a in range(len(tile.shape))], axis=1)
+
+
+def _thread_cells(tile: Value) -> Any:
+    warp, lane = np.ogrid[: tile.layout.size(WARP), : tile.layout.size(LANE)]
+    return _cells(tile, warp=warp, lane=lane)
+
+
+def register_cells(tile: Value) -> Any:
+    return _cells(tile, reg=np.arange(tile.layout.size(REG)))
+
+
+def register_sources(op: Op) -> list[int] | None:
+    """If every thread can fill each register from the same one of its own: which, over all the operands."""
+    axis, result, tiles = op.attrs["axis"], op.result, moved_tiles(op)
+    scale, origin = np.ones(len(result.shape), int), np.zeros(len(result.shape), int)
+    if op.name == "tile.take":
+        if not isinstance(start := op.args[1], Constant):
+            return None
+        scale[axis], origin[axis] = op.attrs["step"], start.value
+    threads = _thread_cells(result)
+    if not all(np.array_equal(_thread_cells(tile), threads * scale) for tile in tiles):
+        return None
+    held: dict[tuple[int, ...], int] = {}
+    offset = first = 0
+    for tile in tiles:
+        if tile is not tiles[-1] and tile.layout.span(axis) > tile.shape[axis]:
+            return None  # its spare cells would pass for the next part's
+        cells = register_cells(tile)
+        cells[:, axis] += offset
+        held.update({tuple(cell): first + slot for slot, cell in enumerate(cells.tolist())})
+        offset, first = offset + tile.shape[axis], first + len(cells)
+    wanted = list(map(tuple, (register_cells(result) * scale + origin).tolist()))
+    return [held[cell] for cell in wanted] if all(cell in held for cell in wanted) else None
+
+
+def _stays_in_warps(op: Op) -> bool:
+    axis, old, new = op.attrs["axis"], op.args[0].layout, op.result.layout
+    choices = old.size(REG) // project(old, axis).size(REG)
+    return (
+        all(digit.target != axis for digit in old.of(WARP))
+        and same_threads(project(old, axis), project(new, axis))
+        and project(old, axis).size(REG) == project(new, axis).size(REG)
+        and choices * new.size(REG) <= MOST_SHUFFLES
+    )
+
+
+class _Expander(Rewriter):
+    def __init__(self, swizzle: str) -> None:
+        super().__init__()
+        self.swizzle = swizzle
+        self.staged: dict[Value, Value] = {}  # the buffer of each tile that this region has cut from
+
+    def visit_region(self, region: Region) -> Region:
+        outer, self.staged = self.staged, {}
+        visited = super().visit_region(region)
+        self.staged = outer
+        return visited
+
+    def visit(self, op: Op) -> None:
+        if op.name not in MOVE_OPS or register_sources(op) is not None:
+            self.keep(op)
+        elif op.name == "tile.concat":
+            self.concatenate(op)
+        elif _stays_in_warps(op):
+            self.append(Op("warp.shuffle", op.args, op.results, op.attrs, (), op.loc))
+        else:
+            tile, index = op.args
+            if (buffer := self.staged.get(tile)) is None:
+                buffer = self.staged[tile] = to_shared(self, tile, swizzle=self.swizzle, role="conversion")
+            if index.is_scalar and op.attrs["step"] == 1:
+                load_into(self, op.result, buffer, _along(op, index))
+            else:
+                self.append(Op("block.shuffle", (buffer, index), op.results, op.attrs, (), op.loc))
+
+    def concatenate(self, op: Op) -> None:
+        buffer = allocate_for(self, op.result, swizzle=self.swizzle, role="conversion")
+        starts = accumulate((part.shape[op.attrs["axis"]] for part in op.args), initial=0)
+        for part, start in zip(op.args, starts, strict=False):
+            self.effect("tile.store", buffer, *_along(op, start), part, axes=tuple(range(len(part.shape))))
+        load_into(self, op.result, buffer)
+
+
+def _along(op: Op, start: Operand) -> list[Operand]:
+    return [start if axis == op.attrs["axis"] else 0 for axis in range(len(op.result.shape))]

@@ -1,0 +1,61 @@
+"""Which tiles meet cell by cell, and so are best given one layout.
+
+Cheap tiles, made from indices and scalars alone, join no group: they are computed afresh in each
+layout that is wanted. So are tiles that go from the user's shared memory straight to a dot.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tileexplore.ir.core import Op, Value, users, walk
+from tileexplore.ir.elementwise import ELEMENTWISE
+from tileexplore.ir.query.prune import carried_groups
+from tileexplore.passes.schedule.staging import only_feeds_dots
+
+SHAPE_OPS = ("tile.broadcast", "tile.reshape", "tile.transpose")
+_CELL_BY_CELL = ("tile.scan", "tile.gather", "tile.scatter")
+
+
+class Groups:
+    def __init__(self, ops: Sequence[Op]) -> None:
+        self.cheap = find_cheap(ops)
+        self._leaders: dict[Value, Value] = {}
+        for op in walk(ops):
+            for values in _meetings(op):
+                tiles = [tile for tile in values if tile.is_tile and tile not in self.cheap]
+                for tile in tiles[1:]:
+                    self._leaders[self.leader(tile)] = self.leader(tiles[0])
+
+    def leader(self, tile: Value) -> Value:
+        """The one tile that stands for this tile's group."""
+        while (above := self._leaders.get(tile, tile)) is not tile:
+            self._leaders[tile] = self._leaders.get(above, above)
+            tile = above
+        return tile
+
+
+def _meetings(op: Op) -> list[tuple[Value, ...]]:
+    if op.name in ELEMENTWISE or op.name in _CELL_BY_CELL:
+        return [(*op.results, *op.args)]
+    if op.name == "tile.take":
+        return [(op.result, op.args[1])]
+    if op.name == "tile.dot":
+        return [(op.result, op.args[2])]
+    return carried_groups(op) if op.regions else []
+
+
+def find_cheap(ops: Sequence[Op]) -> set[Value]:
+    used_by = users(ops)
+    cheap: set[Value] = set()
+    for op in walk(ops):
+        if len(op.results) != 1 or not op.result.is_tile:
+            continue
+        if op.name in ELEMENTWISE or op.name in ("tile.splat", "tile.arange", *SHAPE_OPS):
+            sides = [[side for side in value.shape if side > 1] for value in (*op.args[:1], op.result)]
+            regroups = op.name == "tile.reshape" and sides[0] != sides[1]
+            if not regroups and all(arg in cheap or arg.is_scalar for arg in op.args):
+                cheap.add(op.result)
+        elif op.name == "tile.load" and op.args[0].space == "shared" and only_feeds_dots(op.result, used_by):
+            cheap.add(op.result)
+    return cheap

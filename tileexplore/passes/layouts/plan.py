@@ -1,0 +1,161 @@
+"""Chooses a layout for every register tile, and remembers why.
+
+Tiles that meet cell by cell form a group with one layout. Dots and the user's pins fix their groups;
+layouts then spread both ways through transposes, reshapes, broadcasts and reductions; the largest group
+left is laid out for coalesced access, and spreading goes on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from math import prod
+from typing import NamedTuple
+
+from tileexplore.ir.core import Op, Value, free_values, walk
+from tileexplore.ir.query.memory import VECTOR_BYTES, WINDOW_OPS, Window, window_of
+from tileexplore.linear.digits import WARP, Digit, Layout
+from tileexplore.passes.layouts.expand_shuffles import MOVE_OPS, is_regular_slice, proposals
+from tileexplore.passes.layouts.groups import SHAPE_OPS, Groups
+from tileexplore.passes.layouts.register_layouts import coalesced, project, reshaped
+from tileexplore.passes.schedule import matrix
+
+_INDEXED = ("tile.gather", "tile.scatter")
+_FEW_PARTS = 16
+
+
+class Choice(NamedTuple):
+    layout: Layout
+    why: str
+
+
+def operand_layout(op: Op, result: Layout) -> Layout | None:
+    """The layout from which a broadcast, reshape or transpose reaches `result` with no cell moving."""
+    old, new = op.args[0].shape, op.result.shape
+    if op.name == "tile.transpose":
+        return result.renamed(dict(enumerate(op.attrs["order"])))
+    if op.name == "tile.reshape":
+        return reshaped(result, new, old)
+    for axis in range(len(new)):
+        if old[axis] != new[axis]:
+            result = project(result, axis)
+    return result
+
+
+def result_layout(op: Op, operand: Layout) -> Layout | None:
+    if op.name == "tile.transpose":
+        return operand.renamed({old: new for new, old in enumerate(op.attrs["order"])})
+    if op.name == "tile.reshape":
+        return reshaped(operand, op.args[0].shape, op.result.shape)
+    return project(operand, op.attrs["axis"]) if op.name == "tile.reduce" else None
+
+
+def _place(op: Op) -> str:
+    return f"the {op.name.removeprefix('tile.')}" + (f" on line {op.loc.line}" if op.loc else "")
+
+
+class LayoutPlan:
+    def __init__(self, function: Op, lanes: int, vector: int | None) -> None:
+        self.warps, self.lanes = function.attrs["warps"], lanes
+        self.vector = vector
+        self.ops = list(walk(function.region.ops))
+        groups = Groups(function.region.ops)
+        self.cheap, self._leader = groups.cheap, groups.leader
+        self.anchors: dict[Op, Choice] = dict(self._find_anchors())
+        self._choices: dict[Value, Choice] = {}
+        self._accesses: dict[Value, dict[Op, Window]] = {}  # to global memory along an axis, by group
+        for op in (op for op in self.ops if op.name in WINDOW_OPS and "width" in op.attrs):
+            if (window := window_of(op)).contiguous_axis is not None:
+                self._accesses.setdefault(self._leader(window.tile), {})[op] = window
+        self._indices = {self._leader(op.args[1]) for op in self.ops if op.name in _INDEXED}
+        links = [op for op in self.ops if op.name in (*SHAPE_OPS, "tile.reduce", "tile.pin")]
+        self._links = [op for op in links if op.args[0] not in self.cheap]
+        self._links += [op for op in self.ops if op.name in MOVE_OPS]
+        for op, choice in self.anchors.items():
+            self._choices.setdefault(self._leader(op.result), choice)
+        self._spread()
+        tiles = [
+            value for op in self.ops for value in op.results if value.is_tile and value not in self.cheap
+        ]
+        sizes = {tile: prod(tile.shape) for tile in tiles}
+        reshaped_from = {op.result: op.args[0] for op in self._links if op.name == "tile.reshape"}
+        for op in self.ops:  # a part that fills the block goes before the whole, so that no cell of it moves
+            if op.name == "tile.concat" and sizes.get(op.args[0], 0) >= self.warps * self.lanes:
+                part = reshaped_from.get(op.args[0], op.args[0])  # a stack's part has the accesses
+                sizes[part] = sizes[op.result] + 1
+            elif is_regular_slice(op) and sizes[op.result] >= self.warps * self.lanes:
+                sizes[op.result] = prod(op.args[0].shape) + 1
+        for tile in sorted(tiles, key=lambda tile: -sizes[tile]):
+            if (leader := self._leader(tile)) not in self._choices:
+                self._choices[leader] = self.default(tile)
+                self._spread()
+
+    def __getitem__(self, tile: Value) -> Choice:
+        return self._choices[self._leader(tile)]
+
+    def default(self, tile: Value) -> Choice:
+        """Coalesced for the first access to global memory in this tile's group."""
+        own = self._accesses.get(self._leader(tile), {})
+        axis, vector = None, VECTOR_BYTES // tile.dtype.itemsize
+        why = "row-major, since no contiguous global access decides it"
+        if first := next(iter(own.values()), None):
+            axis = first.contiguous_axis
+            vector = max(op.attrs["width"] for op, window in own.items() if window.contiguous_axis == axis)
+            why = f"neighbouring lanes touch neighbouring cells of {first.tensor.name}"
+        elif self._leader(tile) in self._indices:
+            vector = 1
+        vector = min(vector, self.vector or vector)
+        return Choice(coalesced(tile.shape, axis, vector, self.warps, self.lanes), why)
+
+    def _find_anchors(self) -> Iterator[tuple[Op, Choice]]:
+        for op in self.ops:
+            if op.name == "tile.pin":
+                pinned = op.attrs["layout"]
+                spare = Digit(WARP, self.warps // pinned.size(WARP), None, 0)
+                yield op, Choice(Layout([*pinned.digits, spare]), f"you chose it, with {_place(op)}")
+        dots = [op for op in self.ops if op.name == "tile.dot"]
+        products: set[Value] = set()
+        for op in self.ops:
+            if op.name == "tile.dot" or not products.isdisjoint(free_values([op])):
+                products.update(op.results)
+        chained = any(dot.args[0] in products for dot in dots)
+        for dot in dots:
+            layout = matrix.accumulator_layout(dot, self.warps, self.lanes, chained)
+            yield (
+                dot,
+                Choice(layout, f"{dot.attrs['instruction']} leaves the result of {_place(dot)} like this"),
+            )
+
+    def _spread(self) -> None:
+        while any([self._spread_over(op) for op in self._links]):  # noqa: C419 (so each link gets its turn)
+            pass
+        # A link whose result has a layout has now given its operands all that it ever can.
+        self._links = [op for op in self._links if self._leader(op.result) not in self._choices]
+
+    def _spread_over_move(self, op: Op) -> bool:
+        def known(tile: Value) -> Layout | None:
+            return self[tile].layout if self._leader(tile) in self._choices else None
+
+        settled = len(self._choices)
+        for tile, layout in proposals(op, known):
+            if layout and not known(tile) and tile not in self.cheap:
+                self._choices[self._leader(tile)] = Choice(layout, f"few cells then move in {_place(op)}")
+                if len(op.args) <= _FEW_PARTS:  # other links get a turn between parts, unless there are many
+                    break
+        return len(self._choices) > settled
+
+    def _spread_over(self, op: Op) -> bool:
+        if op.name in MOVE_OPS:
+            return self._spread_over_move(op)
+        operand, result = self._leader(op.args[0]), self._leader(op.result)
+        if (operand in self._choices) == (result in self._choices):
+            return False
+        if operand in self._choices:
+            unknown, layout = result, result_layout(op, self._choices[operand].layout)
+        elif op.name == "tile.reduce":
+            return False
+        else:
+            known = self._choices[result].layout
+            unknown, layout = operand, known if op.name == "tile.pin" else operand_layout(op, known)
+        if layout is not None:
+            self._choices[unknown] = Choice(layout, f"no cell then changes thread in {_place(op)}")
+        return layout is not None

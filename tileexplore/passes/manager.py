@@ -1,0 +1,183 @@
+"""The list that orders the passes, and a run through it that keeps every result."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from tileexplore.diagnostics import Diagnostic
+from tileexplore.errors import CompileError
+from tileexplore.hardware.target import Target
+from tileexplore.ir.core import Op, Value
+from tileexplore.ir.verifier import verify
+from tileexplore.passes.context import Context
+from tileexplore.passes.graph.fusion.fuse import fuse
+from tileexplore.passes.graph.fusion.report import Report, report
+from tileexplore.passes.graph.isolate_grids import isolate
+from tileexplore.passes.graph.simplify import simplify
+from tileexplore.passes.layouts.coalesce import coalesce
+from tileexplore.passes.layouts.expand_conversions import expand_conversions
+from tileexplore.passes.layouts.expand_dots import expand_dots
+from tileexplore.passes.layouts.expand_reductions import expand_collectives
+from tileexplore.passes.layouts.expand_shuffles import expand_moves
+from tileexplore.passes.layouts.infer_layouts import infer_layouts
+from tileexplore.passes.multiblock.expand_sync import expand_handshakes
+from tileexplore.passes.multiblock.multicast import drain_rings, plan_clusters
+from tileexplore.passes.multiblock.place_collectives import place_collectives, plan_transfers
+from tileexplore.passes.multiblock.split_k import place_sum_barriers, plan_split, sum_parts
+from tileexplore.passes.narrow_integers import narrow
+from tileexplore.passes.options import Options
+from tileexplore.passes.outline import outline
+from tileexplore.passes.pipelining.async_mma import overlap_mma
+from tileexplore.passes.pipelining.multibuffer import make_rings
+from tileexplore.passes.pipelining.overlap_dots import stagger_dots
+from tileexplore.passes.pipelining.prefetch import prefetch
+from tileexplore.passes.pipelining.warp_specialize import split_roles
+from tileexplore.passes.schedule.schedule import schedule
+from tileexplore.passes.schedule.skip_masks import guard_masks
+from tileexplore.passes.schedule.vector_widths import decouple_casts, plan_widths
+from tileexplore.passes.shared.allocate_shared import allocate
+from tileexplore.passes.shared.insert_barriers import insert_barriers
+from tileexplore.passes.shared.plan_accesses import plan_accesses
+from tileexplore.passes.shared.swizzle import choose_swizzles
+from tileexplore.passes.threads.fuse_saturate import merge_saturation
+from tileexplore.passes.threads.hoist_invariants import hoist
+from tileexplore.passes.threads.lower_to_threads import lower_to_threads
+
+
+class Pass(NamedTuple):
+    stage: str
+    name: str
+    run: Callable[[Op, Context], Op]
+    on: str = "tile.func"  # the op that it takes
+
+    def __call__(self, module: Op, context: Context) -> Op:
+        if self.on == module.name:
+            return self.run(module, context)
+        return module.with_body(
+            self.run(op, context) if op.name == self.on else op for op in module.region.ops
+        )
+
+
+PASSES = (
+    Pass("graph", "simplify", simplify),
+    Pass("schedule", "isolate-grids", isolate),
+    Pass("schedule", "place-collectives", place_collectives),
+    Pass("schedule", "fuse-loops", fuse),
+    Pass("schedule", "schedule", schedule),
+    Pass("schedule", "skip-masks", guard_masks),
+    Pass("schedule", "vector-widths", plan_widths),
+    Pass("schedule", "decouple-casts", decouple_casts),
+    Pass("schedule", "split-k", plan_split),
+    Pass("schedule", "multicast", plan_clusters),
+    Pass("schedule", "plan-transfers", plan_transfers),
+    Pass("tile", "expand-sync", expand_handshakes),
+    Pass("tile", "outline", outline, on="tile.module"),
+    Pass("tile", "multibuffer", make_rings),
+    Pass("tile", "prefetch", prefetch),
+    Pass("tile", "warp-specialize", split_roles),
+    Pass("tile", "drain-pipeline", drain_rings),
+    Pass("tile", "infer-layouts", infer_layouts),
+    Pass("tile", "split-k-reduce", sum_parts),
+    Pass("tile", "expand-dots", expand_dots),
+    Pass("tile", "async-mma", overlap_mma),
+    Pass("tile", "overlap-dots", stagger_dots),
+    Pass("tile", "expand-reductions", expand_collectives),
+    Pass("tile", "expand-shuffles", expand_moves),
+    Pass("tile", "coalesce", coalesce),
+    Pass("tile", "expand-conversions", expand_conversions),
+    Pass("tile", "swizzle", choose_swizzles),
+    Pass("tile", "plan-accesses", plan_accesses),
+    Pass("tile", "allocate-shared", allocate),
+    Pass("tile", "cluster-barriers", place_sum_barriers),
+    Pass("tile", "insert-barriers", insert_barriers),
+    Pass("tile", "narrow-integers", narrow),
+    Pass("thread", "lower-to-threads", lower_to_threads, on="tile.module"),
+    Pass("thread", "fuse-saturate", merge_saturation, on="thread.func"),
+    Pass("thread", "hoist-invariants", hoist, on="thread.func"),
+)
+# Steps count from the front end's, which is 0.
+_STEPS = {each.name: number for number, each in enumerate(PASSES, 1)}
+_ENDS = {each.stage: _STEPS[each.name] for each in PASSES}
+_SCHEDULE, _ALLOCATE = _STEPS["schedule"], _STEPS["cluster-barriers"]
+
+
+class Step(NamedTuple):
+    name: str
+    stage: str
+    module: Op
+
+
+class Lowering:
+    """Runs passes only as far as it is asked. Safe to share between threads."""
+
+    def __init__(self, graph: Op, options: Options, target: Target) -> None:
+        self.options, self.target = options, target
+        self._context = Context(options, target)
+        self._steps = [Step("front end", "graph", graph)]
+        self._lock = threading.Lock()
+
+    def steps(self, stage: str) -> list[Step]:
+        """The front end's result and every pass's, to the end of a stage."""
+        count = 1 + _ENDS[stage]
+        with self._lock:
+            if len(self._steps) <= _SCHEDULE < count:
+                self._fit_stages()
+            self._run_to(count)
+        return self._steps[:count]
+
+    def _run_to(self, count: int) -> None:
+        for each in PASSES[len(self._steps) - 1 : count - 1]:
+            module = self._steps[-1].module
+            try:
+                module = each(module, self._context)
+            except RecursionError:
+                message = f"a chain of values is too long for the {each.name} pass to follow"
+                raise CompileError(f"{message}; loop with range, which stays a loop", module.loc) from None
+            if len(self._steps) == _ENDS[each.stage]:
+                verify(module, each.stage, self.target)
+            self._steps.append(Step(each.name, each.stage, module))
+
+    def _fit_stages(self) -> None:
+        """Only allocation shows what a block needs. If a default is too much, schedules again with less."""
+        self._run_to(_SCHEDULE)
+        notes, limit = list(self._context.notes), self.target.shared_bytes_per_block
+        while self.options.stages is None:
+            try:
+                self._run_to(_ALLOCATE + 1)
+            except CompileError:  # it is raised again for whoever asks for that stage
+                return
+            *functions, _ = (function.attrs for function in self._steps[-1].module.region.ops)
+            fewer = {
+                k: attrs["stages"] - 1
+                for k, attrs in enumerate(functions)
+                if attrs["shared_bytes"] > limit and attrs["stages"] > 1
+            }
+            if not fewer:
+                return
+            most_stages = self._context.most_stages | fewer
+            self._context = replace(self._context, notes=list(notes), reasons={}, most_stages=most_stages)
+            del self._steps[_SCHEDULE:]
+
+    def at(self, stage: str) -> Op:
+        return self.steps(stage)[-1].module
+
+    @property
+    def notes(self) -> list[Diagnostic]:
+        self.steps("tile")
+        return list(self._context.notes)
+
+    @property
+    def fusion(self) -> Report:
+        """The loops that fusion considered, what it chose, and why."""
+        self.steps("schedule")
+        with self._lock:
+            return report(self._context.fusion)
+
+    @property
+    def reasons(self) -> dict[Value, str]:
+        """Why tiles and buffers of the final Tile IR got their layouts."""
+        self.steps("tile")
+        return self._context.reasons

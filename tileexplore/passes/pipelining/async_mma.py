@@ -1,0 +1,73 @@
+"""Keeps the tensor cores busy: an iteration's wgmma starts before the previous one's is waited for.
+
+    for k:                                 for k:
+      mma; mma_wait {pending=0}              mma; mma_wait {pending=1}
+      ring.release                 ->        if k is not the first: ring.release
+                                           mma_wait {pending=0}; if the loop ran: ring.release
+
+It applies when the loop does nothing else with its accumulators, and wgmma reads only TMA rings.
+"""
+
+from __future__ import annotations
+
+from tileexplore.ir.core import Op, Value, definitions, users
+from tileexplore.passes.context import Context
+from tileexplore.passes.pipelining.expand import expand_loops
+from tileexplore.passes.pipelining.plan import LoopPlan, Step, constant_step
+
+
+def overlap_mma(function: Op, context: Context) -> Op:
+    return function if context.options.overlap is False else expand_loops(function, _Planner(function).plan)
+
+
+def _releases(op: Op, rings: set[Value]) -> bool:
+    return op.name == "ring.release" and op.operand("ring") in rings
+
+
+class _Planner:
+    def __init__(self, function: Op) -> None:
+        self.used_by = users([function])
+        self.defined_by = definitions([function])
+
+    def ring_of(self, operand: Value) -> Op | None:
+        slot = self.defined_by.get(operand)
+        wait = self.defined_by.get(slot.args[1]) if slot and slot.name == "tile.slot" else None
+        ring = self.defined_by[wait.args[0]] if wait and wait.name == "ring.wait" else None
+        return ring if ring and ring.attrs["copy"] == "tma" else None
+
+    def plan(self, loop: Op) -> LoopPlan | None:
+        body = loop.region
+        waits = [op for op in loop.walk() if op.name == "tile.mma_wait"]
+        if not waits or not constant_step(loop):
+            return None
+        released = {op.args[0] for op in body.ops if op.name == "ring.release"}
+        positions, rings = set(), set()
+        for wait in waits:
+            mma = self.defined_by[wait.args[0]]
+            if wait not in body.ops or (position := self.carried_position(loop, mma)) is None:
+                return None
+            positions.add(position)
+            for ring in map(self.ring_of, mma.args[:2]):
+                if ring is None or (ring.result in released and ring.attrs["stages"] < 2):
+                    return None
+                rings.add(ring.result)
+        steps = [
+            Step([op.with_attrs(pending=len(waits))] if op in waits else [op], lag=int(_releases(op, rings)))
+            for op in body.body
+        ]
+        return LoopPlan(loop, steps, in_flight=sorted(positions))
+
+    def only_user(self, value: Value) -> Op | None:
+        found = self.used_by.get(value, [])
+        return found[0] if len(found) == 1 else None
+
+    def carried_position(self, loop: Op, mma: Op) -> int | None:
+        """Where the loop carries this accumulator, if only wgmma touches it on its way round."""
+        for position, value in enumerate(loop.region.params[1:]):
+            passes_through = False
+            while (user := self.only_user(value)) and user.name in ("tile.mma", "tile.mma_wait"):
+                passes_through |= user is mma and mma.args[2] is value
+                value = user.result
+            if passes_through and user and loop.region.yielded[position] is value:
+                return position
+        return None

@@ -1,0 +1,57 @@
+"""Warp specialisation: a producer issues TMA loads as far ahead as the rings allow.
+
+    fill; wait; use; release   ->   tile.roles { wait; use; release } { fill }
+
+The producer's program is the backward slice of the fills, loops and branches included.
+"""
+
+from __future__ import annotations
+
+from tileexplore.hardware.nvidia.instructions import WARPGROUP
+from tileexplore.hardware.occupancy import REGISTER_STEP, register_limit
+from tileexplore.hardware.target import Target
+from tileexplore.ir.core import Op, Region, walk
+from tileexplore.ir.query.memory import tile_bytes
+from tileexplore.ir.query.prune import has_effect, prune
+from tileexplore.ir.rewriter import clone
+from tileexplore.passes.context import Context
+from tileexplore.passes.schedule.matrix import sums_apart
+
+PRODUCER_REGISTERS = {8: 40, 12: 32}  # by compute warps; beyond these, the least that there can be
+LEAST_REGISTERS = 24
+WORKING_REGISTERS = 56  # that a compute thread needs beside its accumulators
+
+
+def split_roles(function: Op, context: Context) -> Op:
+    ops = function.region.ops
+    rings = {op.result for op in ops if op.name == "ring.new" and op.attrs["producer"]}
+    if not rings:
+        return function
+
+    def is_fill(op: Op) -> bool:
+        return op.name in ("ring.acquire", "tma.load", "ring.commit") and not rings.isdisjoint(op.args)
+
+    common = [op for op in ops if op.name == "ring.new" or op.attrs.get("role") == "ring"]
+    work = [op for op in ops if op not in common]
+    consumer = prune(work, lambda op: has_effect(op) and not is_fill(op))
+    producer, _ = clone(prune(work, is_fill), {})
+    regions = (Region((), tuple(consumer)), Region((), tuple(producer)))
+    return function.with_body(
+        [*common, Op("tile.roles", (), (), _share_registers(function, context.target), regions, function.loc)]
+    )
+
+
+def _share_registers(function: Op, target: Target) -> dict[str, object]:
+    """One producer warp is enough, unless the others need its registers: only whole warpgroups can trade."""
+    warps = function.attrs["warps"]
+    dots = [op for op in walk(function.region.ops) if op.name == "tile.dot"]
+    words = sum(tile_bytes(dot.result) // 4 * (1 + sums_apart(dot)) for dot in dots)
+    accumulators = words // (warps * target.lanes)
+    at_entry = register_limit(target, (warps + WARPGROUP) * target.lanes)
+    can_trade = target.has("setmaxnreg") and warps % WARPGROUP == 0 and warps > WARPGROUP
+    if not can_trade or accumulators + WORKING_REGISTERS <= at_entry:
+        return {"producer_warps": 1}
+    producer = PRODUCER_REGISTERS.get(warps, LEAST_REGISTERS)
+    share = (at_entry * (warps + WARPGROUP) - producer * WARPGROUP) // warps
+    share = min(share, target.max_registers_per_thread) // REGISTER_STEP * REGISTER_STEP
+    return {"producer_warps": WARPGROUP, "registers": (share, producer)}

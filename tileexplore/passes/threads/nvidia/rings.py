@@ -1,0 +1,188 @@
+"""Rules for rings and TMA.
+
+A TMA ring has two mbarriers a slot. "Full" completes when the issuing thread has arrived and the
+bytes have landed; "free" when each compute warp has arrived. The n-th use of a slot waits on phase n
+of "full", and the n-th fill on phase n - 1 of "free", which for the first fill counts as past.
+Where blocks multicast, "free" counts the warps of them all, and "full" the bytes of every block's share.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tileexplore import dtypes
+from tileexplore.ir.core import Op, Value
+from tileexplore.ir.query.memory import window_of
+from tileexplore.ir.types import USUAL_SIDE_LIMIT, HandleType, ScalarType
+from tileexplore.linear.digits import OFFSET
+from tileexplore.passes.schedule.staging import SWIZZLE_ROWS
+from tileexplore.passes.shared.allocate_shared import MBARRIER_BYTES
+from tileexplore.passes.shared.buffer_layouts import TMA_MAX_BOX
+from tileexplore.passes.threads.emitter import Emitter, i32, lowers
+from tileexplore.passes.threads.nvidia.clusters import arrive_everywhere, rank_in
+
+
+class Ring(NamedTuple):
+    stages: int
+    bytes: int
+    barriers: Value | None  # their address, for a TMA ring: all the "full" ones, then the "free" ones
+    counters: dict[str, Value]  # how often each step has been taken
+    blocks: int  # that fill each other's slots
+
+    def turn(self, out: Emitter, step: str) -> tuple[Value, Value]:
+        """The slot that this step has come to, and the parity of its lap."""
+        count = out.value("counter.next", ScalarType(dtypes.uint32), self.counters[step], called="count")
+        slot, lap = out.arith("rem", count, self.stages), out.arith("quot", count, self.stages)
+        return out.cast(slot, dtypes.int32), out.cast(out.arith("and", lap, 1), dtypes.int32)
+
+    def barrier(self, out: Emitter, slot: Value, free: bool = False) -> Value:
+        return out.arith("add", self.first(out, free), _offset(out, slot))
+
+    def first(self, out: Emitter, free: bool) -> Value:
+        assert self.barriers is not None
+        return out.arith("add", self.barriers, free * self.stages * MBARRIER_BYTES)
+
+
+def _offset(out: Emitter, slot: Value) -> Value:
+    return out.arith("mul", out.cast(slot, dtypes.int32), MBARRIER_BYTES)
+
+
+@lowers("ring.new", family="nvidia")
+def new_ring(out: Emitter, op: Op) -> None:
+    name, uses_tma = op.result.name, op.attrs["copy"] == "tma"
+    steps = {"ring.acquire": "filled", "ring.wait": "used"} | ({"ring.release": "freed"} if uses_tma else {})
+    counters = {
+        step: out.value("counter.new", HandleType("counter"), called=f"{name}_{word}")
+        for step, word in steps.items()
+    }
+    barriers = (
+        out.arith("add", out.shared_base, op.attrs["offset"], called=f"{name}_barriers") if uses_tma else None
+    )
+    ring = out.state[op.result] = Ring(
+        op.attrs["stages"], op.attrs["bytes"], barriers, counters, op.attrs.get("cluster", 1)
+    )
+
+    def initialise(slot: Value) -> None:
+        out.effect("mbarrier.init", ring.barrier(out, slot), count=1)
+        out.effect("mbarrier.init", ring.barrier(out, slot, free=True), count=out.warps * ring.blocks)
+
+    if uses_tma:
+        with out.only(out.leader):
+            bounds = [out.cast(bound, dtypes.int32) for bound in (0, ring.stages, 1)]
+            out.loop((bounds[0], bounds[1], bounds[2]), (), initialise, called="slot")
+            out.effect("fence.proxy.async")
+
+
+@lowers("ring.acquire", family="nvidia")
+def acquire(out: Emitter, op: Op) -> Value:
+    ring: Ring = out.state[op.args[0]]
+    slot, parity = ring.turn(out, op.name)
+    if ring.barriers:
+        with out.only(out.leader):
+            out.effect("mbarrier.wait", ring.barrier(out, slot, free=True), out.arith("xor", parity, 1))
+            out.effect("mbarrier.arrive", ring.barrier(out, slot), bytes=ring.bytes)
+    return out.cast(slot, op.result.dtype)
+
+
+@lowers("ring.drain", family="nvidia")
+def drain(out: Emitter, op: Op) -> None:
+    """Waits as one more lap of fills would."""
+    ring: Ring = out.state[op.args[0]]
+
+    def await_free(_: Value) -> None:
+        slot, parity = ring.turn(out, "ring.acquire")
+        out.effect("mbarrier.wait", ring.barrier(out, slot, free=True), out.arith("xor", parity, 1))
+
+    out.loop((i32(0), i32(ring.stages), i32(1)), (), await_free, called="draining")
+
+
+@lowers("ring.commit", family="nvidia")
+def commit(out: Emitter, op: Op) -> None:
+    if not out.state[op.args[0]].barriers:
+        out.effect("cp.async.commit")
+
+
+@lowers("ring.wait", family="nvidia")
+def wait(out: Emitter, op: Op) -> Value:
+    ring: Ring = out.state[op.args[0]]
+    slot, parity = ring.turn(out, op.name)
+    if ring.barriers:
+        out.effect("mbarrier.wait", ring.barrier(out, slot), parity)
+    else:
+        out.effect("cp.async.wait", pending=op.attrs.get("pending", 0))
+    return out.cast(slot, op.result.dtype)
+
+
+@lowers("ring.release", family="nvidia")
+def release(out: Emitter, op: Op) -> None:
+    """A cp.async ring needs nothing here: a block barrier comes before its next fill."""
+    ring: Ring = out.state[op.args[0]]
+    if ring.blocks > 1:
+        slot, _ = ring.turn(out, op.name)
+        arrive_everywhere(out, ring.first(out, free=True), _offset(out, slot), ring.blocks)
+    elif ring.barriers:
+        barrier = ring.barrier(out, ring.turn(out, op.name)[0], free=True)
+        out.effect("bar.warp.sync")
+        with out.only(out.elected):
+            out.effect("mbarrier.arrive", barrier)
+
+
+def _boxes(out: Emitter, op: Op) -> Iterator[tuple[Value, Value, list[Value]]]:
+    """The shared address, tensor map and coordinates of each box of the window, or of this block's share."""
+    window = window_of(op)
+    buffer, inner = window.tile, window.contiguous_axis
+    assert inner is not None
+    outer, size, layout = 1 - inner, buffer.dtype.itemsize, buffer.layout
+    width = layout.of(inner)[0].extent
+    blocks, sides = op.attrs.get("multicast", 1), list(buffer.shape)
+    cut = inner if sides[inner] % (width * blocks) == 0 else outer  # whole panels make fewer, larger boxes
+    sides[cut] //= blocks
+    height = next(h for h in range(TMA_MAX_BOX, 0, -SWIZZLE_ROWS) if sides[outer] % h == 0)
+    tiled = (window.axes[inner], window.axes[outer])
+    axes = (*tiled, *(axis for axis in reversed(range(len(window.origin))) if axis not in tiled))
+    box = (width, height) + (1,) * (len(axes) - 2)
+    tensor_map = out.tensor_map(
+        window.tensor, axes=axes, box=box, swizzle=width * size if layout.swizzle else 0
+    )
+    start, corner = out.new(buffer), [_coordinate(out, window.origin[axis]) for axis in axes]
+    if blocks > 1:
+        rank, share_bytes = rank_in(out, blocks), layout.apply({cut: sides[cut], 1 - cut: 0}, OFFSET) * size
+        start = out.arith("add", start, out.arith("mul", rank, share_bytes))
+        corner[cut == outer] = out.arith("add", corner[cut == outer], out.arith("mul", rank, sides[cut]))
+    first, second, *rest = corner
+    for column in range(0, sides[inner], width):
+        for row in range(0, sides[outer], height):
+            address = out.arith("add", start, layout.apply({inner: column, outer: row}, OFFSET) * size)
+            yield address, tensor_map, [out.arith("add", first, column), out.arith("add", second, row), *rest]
+
+
+def _coordinate(out: Emitter, origin: Value) -> Value:
+    """TMA takes int32. An origin beyond the limit is outside the tensor, and still is once it is clamped."""
+    value, limit = out.new(origin), USUAL_SIDE_LIMIT
+    if not out.ranges[origin].within(-limit, limit + limit // 2):
+        value = out.arith("max", out.arith("min", out.cast(value, dtypes.int64), limit), -limit)
+    return out.cast(value, dtypes.int32)
+
+
+@lowers("tma.load", family="nvidia")
+def load(out: Emitter, op: Op) -> None:
+    with out.only(out.leader):
+        barrier = out.state[op.args[2]].barrier(out, out.new(op.args[3]))
+        attrs = {"multicast": op.attrs["multicast"]} if "multicast" in op.attrs else {}
+        for address, tensor_map, coordinates in _boxes(out, op):
+            out.effect("cp.bulk.load", address, tensor_map, barrier, *coordinates, **attrs)
+
+
+@lowers("tma.store", family="nvidia")
+def store(out: Emitter, op: Op) -> None:
+    with out.only(out.leader):
+        for address, tensor_map, coordinates in _boxes(out, op):
+            out.effect("cp.bulk.store", address, tensor_map, *coordinates)
+        out.effect("cp.bulk.commit")
+
+
+@lowers("tma.store_wait", family="nvidia")
+def store_wait(out: Emitter, op: Op) -> None:
+    with out.only(out.leader):
+        out.effect("cp.bulk.wait", pending=op.attrs["pending"])
