@@ -18,8 +18,8 @@ from types import SimpleNamespace
 import numpy as np
 
 import tileexplore as te
-from tileexplore.analysis.cost import RATES, Rates, seconds
-from tileexplore.analysis.cost_work import Work
+from tileexplore.analysis.time.cost import RATES, Rates, seconds
+from tileexplore.analysis.time.work import Work
 from tileexplore.bench import recorded
 from tileexplore.bench.baselines import LibraryBaseline
 from tileexplore.bench.cases import Method, caller, configurations, make_case

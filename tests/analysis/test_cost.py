@@ -2,8 +2,8 @@ import pytest
 
 import tileexplore as te
 from benchmarks.tuning import counted, rank_correlation
-from tileexplore.analysis.cost import RATES, predict, seconds
-from tileexplore.analysis.cost_work import count_work
+from tileexplore.analysis.time.cost import RATES, predict, seconds
+from tileexplore.analysis.time.work import count_work
 from tileexplore.bench import recorded
 
 

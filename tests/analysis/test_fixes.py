@@ -7,7 +7,7 @@ import pytest
 import tileexplore as te
 from tests.analysis.kernels import CASES
 from tests.analysis.reading import findings, thorough_but
-from tileexplore.analysis import proposals
+from tileexplore.analysis.checks import proposals
 from tileexplore.diagnostics import Fix, SourceEdit
 from tileexplore.runtime.fixes import apply_fix, with_fixes
 

@@ -7,9 +7,10 @@ import pytest
 
 import tileexplore as te
 from tileexplore import distributed as dist
-from tileexplore.analysis import cost, mesh_engine
-from tileexplore.analysis.cost_work import count_work
-from tileexplore.analysis.mesh_model import predict
+from tileexplore.analysis.mesh import engine as mesh_engine
+from tileexplore.analysis.mesh.model import predict
+from tileexplore.analysis.time import cost
+from tileexplore.analysis.time.work import count_work
 from tileexplore.distributed.kernels.parts import product
 from tileexplore.errors import ArgumentError
 from tileexplore.hardware.links import find_links

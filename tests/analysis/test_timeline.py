@@ -7,10 +7,10 @@ import pytest
 
 import tileexplore as te
 from tests.analysis.kernels import CASES, gemm
-from tileexplore.analysis.cost import RATES
-from tileexplore.analysis.timeline.clock import Clock, SharedUnit
-from tileexplore.analysis.timeline.idle import busy_share, busy_spans, idle_causes
-from tileexplore.analysis.timeline.model import block_timelines
+from tileexplore.analysis.time.cost import RATES
+from tileexplore.analysis.time.timeline.clock import Clock, SharedUnit
+from tileexplore.analysis.time.timeline.idle import busy_share, busy_spans, idle_causes
+from tileexplore.analysis.time.timeline.model import block_timelines
 from tileexplore.analysis.walker import Walker
 from tileexplore.sim.simulator import simulate
 

@@ -1,7 +1,7 @@
 import pytest
 
 import tileexplore as te
-from tileexplore.analysis.useful_flops import useful_flops
+from tileexplore.analysis.time.useful_flops import useful_flops
 from tileexplore.views.explorer.benchmark import benchmark_data
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import tileexplore as te
 from tileexplore import dtypes
-from tileexplore.analysis.visits import Visits
+from tileexplore.analysis.memory.visits import Visits
 from tileexplore.analysis.walker import compute, sample
 from tileexplore.ir.core import Op, Value
 from tileexplore.ir.elementwise import ELEMENTWISE, evaluate

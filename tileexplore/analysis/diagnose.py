@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
-from tileexplore.analysis.asserts import assert_diagnostics
-from tileexplore.analysis.banks import BankReport, bank_reports
 from tileexplore.analysis.barriers.findings import barrier_diagnostics
-from tileexplore.analysis.bounds import bounds_diagnostics
-from tileexplore.analysis.coalescing import coalescing_diagnostics, vector_diagnostics
-from tileexplore.analysis.conflicts import conflict_diagnostics
+from tileexplore.analysis.checks.asserts import assert_diagnostics
+from tileexplore.analysis.checks.bounds import bounds_diagnostics
+from tileexplore.analysis.checks.coalescing import coalescing_diagnostics, vector_diagnostics
+from tileexplore.analysis.checks.conflicts import conflict_diagnostics
+from tileexplore.analysis.memory.banks import BankReport, bank_reports
+from tileexplore.analysis.memory.sectors import SectorReport, sector_reports
+from tileexplore.analysis.memory.shared_map import SharedMap, limit_diagnostics, shared_maps
 from tileexplore.analysis.occupancy import Occupancy, occupancy
 from tileexplore.analysis.registers.report import RegisterReport, register_report
 from tileexplore.analysis.registers.spills import spill_diagnostics
-from tileexplore.analysis.sectors import SectorReport, sector_reports
-from tileexplore.analysis.shared_map import SharedMap, limit_diagnostics, shared_maps
 from tileexplore.analysis.subject import Subject
-from tileexplore.analysis.timeline.rings import Timeline, timelines
+from tileexplore.analysis.time.timeline.rings import Timeline, timelines
 from tileexplore.diagnostics import SEVERITIES, Diagnostic
 from tileexplore.ir.core import Op
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tileexplore.analysis.barriers.checker import Checker
-from tileexplore.analysis.visits import Visit, Visits
+from tileexplore.analysis.memory.visits import Visit, Visits
 from tileexplore.ir.core import Op, Value, definitions, users
 from tileexplore.ir.host import Placement
 from tileexplore.ir.query.memory import facts_of, root_buffer, window_of

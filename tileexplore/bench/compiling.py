@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from tileexplore.analysis.cost import predict
-from tileexplore.analysis.cost_work import Work, count_work
 from tileexplore.analysis.diagnose import Analysis
+from tileexplore.analysis.time.cost import predict
+from tileexplore.analysis.time.work import Work, count_work
 from tileexplore.analysis.walker import Walker
 from tileexplore.cuda.nvrtc import Binary
 from tileexplore.cuda.printer import CudaSource, to_cuda

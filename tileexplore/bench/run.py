@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from tileexplore.analysis.useful_flops import useful_flops
+from tileexplore.analysis.time.useful_flops import useful_flops
 from tileexplore.bench import recorded
 from tileexplore.bench.baselines import LibraryBaseline
 from tileexplore.bench.cases import Case

@@ -8,14 +8,14 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tileexplore.analysis.asserts import assert_diagnostics
 from tileexplore.analysis.barriers.findings import barrier_errors
-from tileexplore.analysis.bounds import bounds_diagnostics
+from tileexplore.analysis.checks.asserts import assert_diagnostics
+from tileexplore.analysis.checks.bounds import bounds_diagnostics
+from tileexplore.analysis.checks.misses import Misses
+from tileexplore.analysis.checks.proposals import setting
 from tileexplore.analysis.diagnose import Analysis
-from tileexplore.analysis.misses import Misses
-from tileexplore.analysis.proposals import setting
+from tileexplore.analysis.memory.shared_map import limit_diagnostics
 from tileexplore.analysis.registers.spills import spill_candidates
-from tileexplore.analysis.shared_map import limit_diagnostics
 from tileexplore.codegen.generators import CODEGENS, Lines, codegen_for
 from tileexplore.cuda.nvrtc import Binary, PtxasReport
 from tileexplore.cuda.printer import CudaSource

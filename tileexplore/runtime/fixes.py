@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, overload
 
-from tileexplore.analysis.edits import edited_source
+from tileexplore.analysis.checks.edits import edited_source
 from tileexplore.diagnostics import Diagnostic, Fix
 from tileexplore.errors import TileError
 from tileexplore.hardware.occupancy import register_limit

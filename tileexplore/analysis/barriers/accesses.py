@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from tileexplore.analysis.lanes import lanes_of
+from tileexplore.analysis.memory.lanes import lanes_of
 from tileexplore.ir.core import Op, Value
 from tileexplore.ir.query.memory import WINDOW_OPS, storage, window_of
 from tileexplore.linear.digits import LANE, OFFSET, Layout

@@ -12,7 +12,7 @@ from tileexplore.analysis.barriers.accesses import Access, Overlap, overlap
 from tileexplore.analysis.barriers.hazards import Hazard, Replay
 from tileexplore.analysis.barriers.scout import deciding, shared_indices, sources
 from tileexplore.analysis.barriers.traces import EMPTY_TRIAL, TRIALS, Trace, traces, trials_for_branches
-from tileexplore.analysis.words import line_key
+from tileexplore.analysis.checks.words import line_key
 from tileexplore.ir.core import Op, Region, Value, definitions
 from tileexplore.ir.ops import OPS
 from tileexplore.ir.ops.mesh import synchronises

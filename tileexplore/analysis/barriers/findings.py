@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from tileexplore.analysis.barriers.checker import Checker, Divergence, Needless, deciding_reads
 from tileexplore.analysis.barriers.hazards import Hazard
-from tileexplore.analysis.proposals import delete_line, setting
+from tileexplore.analysis.checks.proposals import delete_line, setting
+from tileexplore.analysis.checks.words import once_a_line
 from tileexplore.analysis.subject import Subject
-from tileexplore.analysis.words import once_a_line
 from tileexplore.diagnostics import Diagnostic, Fix, SourceEdit
 from tileexplore.errors import Location
 from tileexplore.ir.core import Op

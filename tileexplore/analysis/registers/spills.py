@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from tileexplore.analysis.proposals import setting, smaller_tiles
+from tileexplore.analysis.checks.proposals import setting, smaller_tiles
 from tileexplore.analysis.registers.report import RegisterReport, RolePressure
 from tileexplore.analysis.subject import Subject
 from tileexplore.diagnostics import Diagnostic, Fix

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tileexplore.analysis.banks import BankInstruction, BankReport
+from tileexplore.analysis.memory.banks import BankInstruction, BankReport
 from tileexplore.bench.nsight import Profile
 from tileexplore.ir.core import Value
 from tileexplore.views.explorer.places import Places

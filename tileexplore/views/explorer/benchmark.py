@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tileexplore.analysis.diagnose import Analysis
-from tileexplore.analysis.useful_flops import useful_flops
+from tileexplore.analysis.time.useful_flops import useful_flops
 from tileexplore.bench import recorded
 from tileexplore.bench.baselines import LibraryBaseline
 from tileexplore.bench.cases import Method, library_entry, make_case

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tileexplore.analysis.cost import MODEL_DEVICE, RATES
 from tileexplore.analysis.diagnose import Analysis
-from tileexplore.analysis.shared_map import limit_diagnostics
-from tileexplore.analysis.timeline.idle import Idle, busy_share, idle_causes
-from tileexplore.analysis.timeline.model import WAITS, Bar, BlockTimeline, Lane, block_timelines
-from tileexplore.analysis.timeline.steps import ASSUMED_TURNS, MOST_TURNS
+from tileexplore.analysis.memory.shared_map import limit_diagnostics
+from tileexplore.analysis.time.cost import MODEL_DEVICE, RATES
+from tileexplore.analysis.time.timeline.idle import Idle, busy_share, idle_causes
+from tileexplore.analysis.time.timeline.model import WAITS, Bar, BlockTimeline, Lane, block_timelines
+from tileexplore.analysis.time.timeline.steps import ASSUMED_TURNS, MOST_TURNS
 from tileexplore.errors import TileError
 from tileexplore.runtime.compiled import CompiledKernel
 from tileexplore.views.explorer.places import Places

@@ -21,7 +21,7 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from tileexplore.analysis.asserts import assert_diagnostics
+from tileexplore.analysis.checks.asserts import assert_diagnostics
 from tileexplore.analysis.diagnose import Analysis
 from tileexplore.bench import nsight
 from tileexplore.diagnostics import Diagnostic, Fix

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import asdict
 
 from tileexplore.analysis.diagnose import Analysis
+from tileexplore.analysis.memory.sectors import SECTOR_BYTES, SectorReport
+from tileexplore.analysis.memory.shared_map import SharedMap
 from tileexplore.analysis.registers.report import RolePressure
-from tileexplore.analysis.sectors import SECTOR_BYTES, SectorReport
-from tileexplore.analysis.shared_map import SharedMap
 from tileexplore.ir.core import Value
 from tileexplore.views.explorer.places import Places
 from tileexplore.views.explorer.tiles import Tile, tile_id

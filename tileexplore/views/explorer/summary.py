@@ -6,8 +6,8 @@ import hashlib
 import textwrap
 from collections.abc import Iterable
 
-from tileexplore.analysis.banks import BankReport
 from tileexplore.analysis.diagnose import Analysis
+from tileexplore.analysis.memory.banks import BankReport
 from tileexplore.diagnostics import SEVERITIES, Diagnostic, Fix
 from tileexplore.runtime.compiled import CompiledKernel
 from tileexplore.views.explorer.banks import access_id, ways

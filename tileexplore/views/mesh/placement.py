@@ -11,7 +11,7 @@ from math import prod
 
 import numpy as np
 
-from tileexplore.analysis.mesh_trace import Trace
+from tileexplore.analysis.mesh.trace import Trace
 from tileexplore.distributed.sharding import coordinates
 from tileexplore.lang.meshes import MeshAxes, Sharding
 from tileexplore.runtime.meshes import count_ranks, whole_shape

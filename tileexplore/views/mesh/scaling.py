@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from tileexplore.analysis.mesh_model import predict
-from tileexplore.analysis.mesh_trace import Trace
+from tileexplore.analysis.mesh.model import predict
+from tileexplore.analysis.mesh.trace import Trace
 from tileexplore.distributed.sharding import as_axes
 from tileexplore.errors import ArgumentError, TileError
 from tileexplore.hardware.links import Links

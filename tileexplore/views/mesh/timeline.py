@@ -7,8 +7,8 @@ from itertools import groupby
 
 import numpy as np
 
-from tileexplore.analysis.mesh_sites import Site
-from tileexplore.analysis.mesh_trace import COMPUTING, SENDING, WAITING, Stuck, Trace
+from tileexplore.analysis.mesh.sites import Site
+from tileexplore.analysis.mesh.trace import COMPUTING, SENDING, WAITING, Stuck, Trace
 from tileexplore.errors import Location
 from tileexplore.ir.ops.mesh import COMPARISONS
 from tileexplore.lang.source.definition import KernelSource

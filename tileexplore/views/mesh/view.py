@@ -5,9 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from tileexplore.analysis.cost import MODEL_DEVICE, RATES
-from tileexplore.analysis.mesh_sites import FLAG_OPS
-from tileexplore.analysis.mesh_trace import Trace
+from tileexplore.analysis.mesh.sites import FLAG_OPS
+from tileexplore.analysis.mesh.trace import Trace
+from tileexplore.analysis.time.cost import MODEL_DEVICE, RATES
 from tileexplore.distributed.mesh import MeshTensor
 from tileexplore.errors import ArgumentError
 from tileexplore.hardware.links import Link, Links, find_links

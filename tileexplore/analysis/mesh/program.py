@@ -20,8 +20,8 @@ from typing import Any
 
 import numpy as np
 
-from tileexplore.analysis.mesh_cost import is_staged
-from tileexplore.analysis.mesh_sites import FLAG_OPS, Site, Sites, controls
+from tileexplore.analysis.mesh.cost import is_staged
+from tileexplore.analysis.mesh.sites import FLAG_OPS, Site, Sites, controls
 from tileexplore.analysis.walker import compute
 from tileexplore.dtypes import int64
 from tileexplore.ir.core import Constant, Op, Region, Value

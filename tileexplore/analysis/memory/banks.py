@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tileexplore.analysis.lanes import KINDS, coordinates, inside, instruction_of, window_lanes
+from tileexplore.analysis.memory.lanes import KINDS, coordinates, inside, instruction_of, window_lanes
+from tileexplore.analysis.memory.visits import representative_origins
 from tileexplore.analysis.subject import Subject
-from tileexplore.analysis.visits import representative_origins
 from tileexplore.errors import Location
 from tileexplore.hardware.banks import INACTIVE, INSTRUCTIONS, BankRule
 from tileexplore.hardware.target import Target

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tileexplore.analysis.visits import INDEXED_OPS
+from tileexplore.analysis.memory.visits import INDEXED_OPS
 from tileexplore.analysis.walker import compute
 from tileexplore.ir.core import Op, Value
 from tileexplore.ir.elementwise import ELEMENTWISE

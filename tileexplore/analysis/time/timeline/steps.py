@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from tileexplore.analysis.cost import MODEL_SMS, SCHEDULERS, Rates
-from tileexplore.analysis.cost_work import WARP_SIZE, WAVEFRONT_BYTES, work_of_op
 from tileexplore.analysis.diagnose import Analysis
+from tileexplore.analysis.time.cost import MODEL_SMS, SCHEDULERS, Rates
+from tileexplore.analysis.time.work import WARP_SIZE, WAVEFRONT_BYTES, work_of_op
 from tileexplore.analysis.walker import SLOT_STEPS, Walker, turn_count
 from tileexplore.errors import Location
 from tileexplore.ir.core import Op

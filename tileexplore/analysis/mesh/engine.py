@@ -15,12 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from tileexplore.analysis.cost import Rates
 from tileexplore.analysis.diagnose import Analysis
-from tileexplore.analysis.mesh_cost import blocks_per_sm, is_staged, stretch_seconds
-from tileexplore.analysis.mesh_program import END, Program
-from tileexplore.analysis.mesh_sites import Site, Sites
-from tileexplore.analysis.mesh_trace import COMPUTING, Launch, Trace
+from tileexplore.analysis.mesh.cost import blocks_per_sm, is_staged, stretch_seconds
+from tileexplore.analysis.mesh.program import END, Program
+from tileexplore.analysis.mesh.sites import Site, Sites
+from tileexplore.analysis.mesh.trace import COMPUTING, Launch, Trace
+from tileexplore.analysis.time.cost import Rates
 from tileexplore.analysis.walker import locate
 from tileexplore.errors import ArgumentError
 from tileexplore.hardware.links import Links

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from tileexplore.analysis.proposals import setting, smaller_tiles
+from tileexplore.analysis.checks.proposals import setting, smaller_tiles
 from tileexplore.analysis.subject import Subject
 from tileexplore.diagnostics import Diagnostic
 from tileexplore.errors import Location

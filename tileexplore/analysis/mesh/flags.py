@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tileexplore.analysis.mesh_sites import Site
+from tileexplore.analysis.mesh.sites import Site
 from tileexplore.ir.ops.mesh import COMBINES
 from tileexplore.ir.query.ranges import full_range
 

@@ -16,14 +16,14 @@ from typing import Any
 
 import numpy as np
 
-from tileexplore.analysis.cost import RATES, Rates
 from tileexplore.analysis.diagnose import Analysis
-from tileexplore.analysis.mesh_cost import is_staged, round_trips
-from tileexplore.analysis.mesh_engine import Block, Engine, Rank, Step
-from tileexplore.analysis.mesh_flags import Cell, Key, Waiter, limits_of
-from tileexplore.analysis.mesh_program import UNKNOWN
-from tileexplore.analysis.mesh_sites import Site
-from tileexplore.analysis.mesh_trace import COMPUTING, SENDING, WAITING, Arrow, Stuck, Trace
+from tileexplore.analysis.mesh.cost import is_staged, round_trips
+from tileexplore.analysis.mesh.engine import Block, Engine, Rank, Step
+from tileexplore.analysis.mesh.flags import Cell, Key, Waiter, limits_of
+from tileexplore.analysis.mesh.program import UNKNOWN
+from tileexplore.analysis.mesh.sites import Site
+from tileexplore.analysis.mesh.trace import COMPUTING, SENDING, WAITING, Arrow, Stuck, Trace
+from tileexplore.analysis.time.cost import RATES, Rates
 from tileexplore.errors import ArgumentError
 from tileexplore.hardware.links import Links
 from tileexplore.ir.ops.mesh import RELEASES

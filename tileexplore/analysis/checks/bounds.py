@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tileexplore.analysis.lanes import inside
-from tileexplore.analysis.misses import Miss, Misses
+from tileexplore.analysis.checks.misses import Miss, Misses
+from tileexplore.analysis.checks.words import once_a_line
+from tileexplore.analysis.memory.lanes import inside
+from tileexplore.analysis.memory.visits import COPY_OPS, INDEXED_OPS, Visit
 from tileexplore.analysis.subject import Subject
-from tileexplore.analysis.visits import COPY_OPS, INDEXED_OPS, Visit
-from tileexplore.analysis.words import once_a_line
 from tileexplore.diagnostics import Diagnostic, Severity
 from tileexplore.ir.core import Op
 from tileexplore.ir.query.memory import WINDOW_OPS, Window, window_of

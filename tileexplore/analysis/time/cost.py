@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from tileexplore.analysis.cost_work import WAVEFRONT_BYTES, Work
+from tileexplore.analysis.time.work import WAVEFRONT_BYTES, Work
 from tileexplore.hardware.occupancy import PARTITIONS
 from tileexplore.hardware.targets import DEFAULT_TARGET
 

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from dataclasses import dataclass
 
-from tileexplore.analysis.timeline.model import Bar, BlockTimeline
+from tileexplore.analysis.time.timeline.model import Bar, BlockTimeline
 
 
 @dataclass(frozen=True)

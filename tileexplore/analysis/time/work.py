@@ -9,7 +9,7 @@ from math import prod
 from typing import Any
 
 from tileexplore.analysis.diagnose import Analysis
-from tileexplore.analysis.sectors import SECTOR_BYTES
+from tileexplore.analysis.memory.sectors import SECTOR_BYTES
 from tileexplore.analysis.walker import Walker
 from tileexplore.hardware.targets import DEFAULT_TARGET
 from tileexplore.ir.core import Op, Region

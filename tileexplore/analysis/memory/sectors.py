@@ -10,9 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tileexplore.analysis.lanes import KINDS, coordinates, inside, instruction_of, lanes_of, window_lanes
+from tileexplore.analysis.memory.lanes import (
+    KINDS,
+    coordinates,
+    inside,
+    instruction_of,
+    lanes_of,
+    window_lanes,
+)
+from tileexplore.analysis.memory.visits import COPY_OPS, INDEXED_OPS, IndexedVisit, representative_origins
 from tileexplore.analysis.subject import Subject
-from tileexplore.analysis.visits import COPY_OPS, INDEXED_OPS, IndexedVisit, representative_origins
 from tileexplore.errors import Location
 from tileexplore.ir.core import Op, Value
 from tileexplore.ir.host import Placement

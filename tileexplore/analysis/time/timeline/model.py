@@ -11,11 +11,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from tileexplore.analysis.cost import RATES, Rates
 from tileexplore.analysis.diagnose import Analysis
-from tileexplore.analysis.timeline.clock import Clock, Event, Process, SharedUnit
-from tileexplore.analysis.timeline.rings import Timeline
-from tileexplore.analysis.timeline.steps import Step, Steps
+from tileexplore.analysis.time.cost import RATES, Rates
+from tileexplore.analysis.time.timeline.clock import Clock, Event, Process, SharedUnit
+from tileexplore.analysis.time.timeline.rings import Timeline
+from tileexplore.analysis.time.timeline.steps import Step, Steps
 from tileexplore.errors import Location, TileError
 from tileexplore.hardware.nvidia.instructions import WARPGROUP
 from tileexplore.ir.core import Op

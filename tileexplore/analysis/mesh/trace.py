@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tileexplore.analysis.mesh_sites import Site
+from tileexplore.analysis.mesh.sites import Site
 from tileexplore.ir.core import Op
 
 COMPUTING, SENDING, WAITING = range(3)

@@ -7,11 +7,11 @@ from itertools import pairwise
 from math import prod
 from typing import Any
 
-from tileexplore.analysis.proposals import setting
-from tileexplore.analysis.sectors import SECTOR_BYTES, SectorInstruction, SectorReport
+from tileexplore.analysis.checks.proposals import setting
+from tileexplore.analysis.checks.words import once_a_line
+from tileexplore.analysis.memory.sectors import SECTOR_BYTES, SectorInstruction, SectorReport
+from tileexplore.analysis.memory.visits import COPY_OPS
 from tileexplore.analysis.subject import Subject
-from tileexplore.analysis.visits import COPY_OPS
-from tileexplore.analysis.words import once_a_line
 from tileexplore.diagnostics import Diagnostic
 from tileexplore.ir.query.memory import VECTOR_BYTES, WINDOW_OPS, vector_limits, window_of
 from tileexplore.ir.query.ranges import power_of_two_in

@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from tileexplore.analysis.banks import BankReport
-from tileexplore.analysis.proposals import change_shared, setting
+from tileexplore.analysis.checks.proposals import change_shared, setting
+from tileexplore.analysis.checks.words import line_key, runs
+from tileexplore.analysis.memory.banks import BankReport
 from tileexplore.analysis.subject import Subject
-from tileexplore.analysis.words import line_key, runs
 from tileexplore.diagnostics import Diagnostic, Fix, Severity
 from tileexplore.ir.core import Op
 

@@ -12,9 +12,9 @@ from dataclasses import replace
 from math import ceil, prod
 from typing import Any
 
-from tileexplore.analysis.cost import Rates, seconds
-from tileexplore.analysis.cost_work import WARP_SIZE, Work, product_work
 from tileexplore.analysis.diagnose import Analysis
+from tileexplore.analysis.time.cost import Rates, seconds
+from tileexplore.analysis.time.work import WARP_SIZE, Work, product_work
 from tileexplore.ir.core import Op
 from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.ir.ops import OPS, read_from, written_to
