@@ -22,7 +22,7 @@ import numpy as np
 
 import tileexplore as te
 from tests.kernels.attention_variants import expected_attention
-from tileexplore.cuda.nvrtc import compile_cuda
+from tileexplore.codegen.cuda.nvrtc import compile_cuda
 from tileexplore.kernels.tiles import gemm_choices
 
 CORES = len(os.sched_getaffinity(0))

@@ -15,7 +15,7 @@ from tests.analysis.registers_fitting_more import MORE_FITTING
 from tests.analysis.registers_held_out import HELD_OUT
 from tileexplore.analysis.registers.model import FIRM, WANTED, Demand, allocation
 from tileexplore.analysis.registers.report import register_report
-from tileexplore.cuda.nvrtc import version
+from tileexplore.codegen.cuda.nvrtc import version
 from tileexplore.hardware.targets import DEFAULT_TARGET
 
 

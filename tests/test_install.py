@@ -28,7 +28,7 @@ assert "numpy" not in sys.modules, "importing the package must load nothing slow
 from pathlib import Path
 import numpy as np
 from tileexplore import cli, course
-from tileexplore.cuda import toolkit
+from tileexplore.codegen.cuda import toolkit
 
 toolkit.load_nvrtc = toolkit.find_program = lambda *_: None
 

@@ -14,7 +14,7 @@ from benchmarks import scaling
 from tests.lang.running import graph
 from tileexplore import files
 from tileexplore.bench import cases
-from tileexplore.cuda import source
+from tileexplore.codegen.cuda import source
 from tileexplore.ir import host, types
 from tileexplore.lang import context
 from tileexplore.lang.frontend import statements

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tests.analysis.kernels import CASES
 from tileexplore.bench import nsight
-from tileexplore.cuda import nvrtc
+from tileexplore.codegen.cuda import nvrtc
 
 FORMAT_VERSION = 1
 

@@ -10,7 +10,7 @@ import pytest
 import tileexplore as te
 from tests.analysis.kernels import CASES
 from tileexplore.bench import nsight, nsight_child
-from tileexplore.cuda.listing import sass_lines
+from tileexplore.codegen.cuda.listing import sass_lines
 from tileexplore.runtime.arguments import bind
 from tileexplore.runtime.tensors import describe
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tileexplore.cuda import nvrtc
+from tileexplore.codegen.cuda import nvrtc
 from tileexplore.errors import DeviceError
 
 

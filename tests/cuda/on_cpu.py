@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tileexplore.cuda.printer import to_cuda
-from tileexplore.cuda.source import include_directory
+from tileexplore.codegen.cuda.printer import to_cuda
+from tileexplore.codegen.cuda.source import include_directory
 
 HOST = Path(__file__).parent / "host"
 CHECKS = "signed-integer-overflow,shift,integer-divide-by-zero,bounds"

@@ -7,8 +7,8 @@ from tests.cuda import edges
 from tests.cuda.on_cpu import CpuModule
 from tests.cuda.programs import TRUE, Program, module_of
 from tileexplore import dtypes as dt
-from tileexplore.cuda.nvrtc import compile_cuda
-from tileexplore.cuda.printer import to_cuda
+from tileexplore.codegen.cuda.nvrtc import compile_cuda
+from tileexplore.codegen.cuda.printer import to_cuda
 from tileexplore.ir.core import Constant
 from tileexplore.ir.elementwise import ELEMENTWISE, evaluate
 from tileexplore.ir.types import ScalarType

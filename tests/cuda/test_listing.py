@@ -5,9 +5,9 @@ import pytest
 
 from tests.cuda.programs import Program, warp_gemm, warpgroup_gemm
 from tileexplore import dtypes as dt
-from tileexplore.cuda.listing import ptx_lines, sass_lines
-from tileexplore.cuda.nvrtc import Binary, compile_cuda
-from tileexplore.cuda.printer import to_cuda
+from tileexplore.codegen.cuda.listing import ptx_lines, sass_lines
+from tileexplore.codegen.cuda.nvrtc import Binary, compile_cuda
+from tileexplore.codegen.cuda.printer import to_cuda
 from tileexplore.errors import DeviceError, Location
 
 pytestmark = pytest.mark.usefixtures("needs_nvrtc")

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import tileexplore as te
-from tileexplore.cuda.names import Names
-from tileexplore.cuda.nvrtc import compile_cuda
-from tileexplore.cuda.source import CudaSource
+from tileexplore.codegen.cuda.names import Names
+from tileexplore.codegen.cuda.nvrtc import compile_cuda
+from tileexplore.codegen.cuda.source import CudaSource
 from tileexplore.ir.parser import parse
 from tileexplore.ir.printer import to_text
 

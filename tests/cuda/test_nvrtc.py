@@ -11,10 +11,10 @@ import pytest
 from tests.cuda.programs import TRUE, Program, i32, warp_gemm, warpgroup_gemm
 from tests.passes.running import thorough
 from tileexplore import dtypes as dt
-from tileexplore.cuda.listing import sass_lines
-from tileexplore.cuda.nvrtc import compile_cuda, fingerprint
-from tileexplore.cuda.printer import to_cuda
-from tileexplore.cuda.source import CudaSource
+from tileexplore.codegen.cuda.listing import sass_lines
+from tileexplore.codegen.cuda.nvrtc import compile_cuda, fingerprint
+from tileexplore.codegen.cuda.printer import to_cuda
+from tileexplore.codegen.cuda.source import CudaSource
 from tileexplore.errors import CompileError
 from tileexplore.hardware.targets import TARGETS
 from tileexplore.ir.core import Constant
@@ -224,5 +224,5 @@ def test_the_fingerprint_follows_code_target_and_headers_but_not_the_cell(monkey
     assert key == fingerprint(to_cuda(warp_gemm(file="Cell In[9]")), "sm_80")
     assert key != fingerprint(source, "sm_86")
     assert key != fingerprint(to_cuda(warp_gemm(dt.float16)), "sm_80")
-    monkeypatch.setattr("tileexplore.cuda.source._header", lambda name: "// edited")
+    monkeypatch.setattr("tileexplore.codegen.cuda.source._header", lambda name: "// edited")
     assert key != fingerprint(source, "sm_80")

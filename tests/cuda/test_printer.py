@@ -4,9 +4,9 @@ import pytest
 
 from tests.cuda.programs import Program, module_of, warp_gemm, warpgroup_gemm
 from tileexplore import dtypes as dt
-from tileexplore.cuda.nvrtc import compile_cuda
-from tileexplore.cuda.printer import to_cuda
-from tileexplore.cuda.writer import PRINTERS
+from tileexplore.codegen.cuda.nvrtc import compile_cuda
+from tileexplore.codegen.cuda.printer import to_cuda
+from tileexplore.codegen.cuda.writer import PRINTERS
 from tileexplore.errors import CompileError, Location
 from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.ir.ops import mesh, thread

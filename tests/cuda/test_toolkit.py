@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tileexplore.cuda import nvrtc, toolkit
+from tileexplore.codegen.cuda import nvrtc, toolkit
 from tileexplore.errors import DeviceError
 
 KNOWN = {(12, 1): [80, 90], (12, 4): [80, 90], (12, 8): [80, 90, 120], (13, 0): [80, 90, 120]}

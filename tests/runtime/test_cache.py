@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tileexplore.cuda.nvrtc import Binary
+from tileexplore.codegen.cuda.nvrtc import Binary
 from tileexplore.runtime import cache
 
 BINARY = Binary(cubin=bytes(range(256)), ptx="// größe", log="ptxas info")

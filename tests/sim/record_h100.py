@@ -9,7 +9,7 @@ import sys
 import numpy as np
 
 from tests.sim.probes import PROBES, on_gpu, outcome
-from tileexplore.cuda import nvrtc
+from tileexplore.codegen.cuda import nvrtc
 from tileexplore.errors import TileError
 from tileexplore.runtime import driver
 from tileexplore.sim.simulator import simulate

@@ -12,8 +12,8 @@ from tileexplore.analysis.diagnose import Analysis
 from tileexplore.analysis.time.cost import predict
 from tileexplore.analysis.time.work import Work, count_work
 from tileexplore.analysis.walker import Walker
-from tileexplore.cuda.nvrtc import Binary
-from tileexplore.cuda.printer import CudaSource, to_cuda
+from tileexplore.codegen.cuda.nvrtc import Binary
+from tileexplore.codegen.cuda.printer import CudaSource, to_cuda
 from tileexplore.errors import ArgumentError, CompileError
 from tileexplore.hardware.nvidia import chips
 from tileexplore.ir.core import Op

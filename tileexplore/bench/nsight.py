@@ -19,7 +19,7 @@ from typing import Any
 
 from tileexplore.analysis.diagnose import Analysis
 from tileexplore.bench.nsight_child import Job, pack
-from tileexplore.cuda.listing import sass_lines
+from tileexplore.codegen.cuda.listing import sass_lines
 from tileexplore.errors import ArgumentError, DeviceError, Location
 from tileexplore.runtime import driver, spawn
 from tileexplore.runtime.arguments import Call, bind

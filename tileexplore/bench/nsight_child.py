@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tileexplore.cuda.nvrtc import Binary
-from tileexplore.cuda.printer import CudaSource
+from tileexplore.codegen.cuda.nvrtc import Binary
+from tileexplore.codegen.cuda.printer import CudaSource
 from tileexplore.ir.core import Op
 from tileexplore.runtime import driver
 from tileexplore.runtime.facts import memory_groups

@@ -200,7 +200,7 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
 
 
 def versions() -> dict[str, str]:
-    from tileexplore.cuda.nvrtc import version
+    from tileexplore.codegen.cuda.nvrtc import version
 
     found = {"tileexplore": tileexplore.__version__, "python": platform.python_version()}
     if not driver.why_unavailable():

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tileexplore.cuda import listing, nvrtc
-from tileexplore.cuda.printer import to_cuda
+from tileexplore.codegen.cuda import listing, nvrtc
+from tileexplore.codegen.cuda.printer import to_cuda
 from tileexplore.errors import DeviceError, Location
 from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op

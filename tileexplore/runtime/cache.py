@@ -15,9 +15,9 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
+from tileexplore.codegen.cuda.nvrtc import Binary
+from tileexplore.codegen.cuda.printer import CudaSource
 from tileexplore.codegen.generators import codegen_for
-from tileexplore.cuda.nvrtc import Binary
-from tileexplore.cuda.printer import CudaSource
 from tileexplore.hardware.target import Target
 
 MAX_BYTES = 512 * 2**20

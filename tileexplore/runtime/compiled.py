@@ -16,9 +16,9 @@ from tileexplore.analysis.checks.proposals import setting
 from tileexplore.analysis.diagnose import Analysis
 from tileexplore.analysis.memory.shared_map import limit_diagnostics
 from tileexplore.analysis.registers.spills import spill_candidates
+from tileexplore.codegen.cuda.nvrtc import Binary, PtxasReport
+from tileexplore.codegen.cuda.printer import CudaSource
 from tileexplore.codegen.generators import CODEGENS, Lines, codegen_for
-from tileexplore.cuda.nvrtc import Binary, PtxasReport
-from tileexplore.cuda.printer import CudaSource
 from tileexplore.diagnostics import SEVERITIES, Diagnostic
 from tileexplore.errors import ArgumentError, CompileError, DeviceError
 from tileexplore.hardware.nvidia import chips

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from tileexplore.cuda.nvrtc import compile_cuda, version
+from tileexplore.codegen.cuda.nvrtc import compile_cuda, version
 from tileexplore.errors import DeviceError, TileError
 from tileexplore.runtime import cache, driver
 from tileexplore.runtime.compiled import CompiledKernel

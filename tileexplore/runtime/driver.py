@@ -17,7 +17,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from tileexplore.cuda import nvrtc
+from tileexplore.codegen.cuda import nvrtc
 from tileexplore.errors import DeviceError
 from tileexplore.hardware.nvidia import chips
 from tileexplore.hardware.target import Target

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tileexplore.cuda.nvrtc import Binary
-from tileexplore.cuda.printer import CudaSource, to_cuda
+from tileexplore.codegen.cuda.nvrtc import Binary
+from tileexplore.codegen.cuda.printer import CudaSource, to_cuda
 from tileexplore.errors import CompileError, DeviceError
 from tileexplore.ir.core import Op
 from tileexplore.ir.host import Collective, host_function

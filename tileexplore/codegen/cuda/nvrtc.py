@@ -15,8 +15,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from tileexplore.cuda import toolkit
-from tileexplore.cuda.source import FILE_NAME, CudaSource
+from tileexplore.codegen.cuda import toolkit
+from tileexplore.codegen.cuda.source import FILE_NAME, CudaSource
 from tileexplore.errors import CompileError, DeviceError
 from tileexplore.hardware.nvidia import chips
 from tileexplore.hardware.target import Target

@@ -8,9 +8,9 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tileexplore.cuda.nvrtc import Binary
-from tileexplore.cuda.source import CudaSource, Line
-from tileexplore.cuda.toolkit import find_program
+from tileexplore.codegen.cuda.nvrtc import Binary
+from tileexplore.codegen.cuda.source import CudaSource, Line
+from tileexplore.codegen.cuda.toolkit import find_program
 from tileexplore.errors import DeviceError, Location
 
 _INSTALL = "pip install --upgrade nvidia-cuda-nvdisasm"  # one wheel serves CUDA 12 and 13

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from tileexplore.cuda.code import Code, call, cell, number, plus, strided_cell, type_name
-from tileexplore.cuda.elementwise import expression
-from tileexplore.cuda.plan import rounds_in_pairs
-from tileexplore.cuda.writer import Writer, prints
+from tileexplore.codegen.cuda.code import Code, call, cell, number, plus, strided_cell, type_name
+from tileexplore.codegen.cuda.elementwise import expression
+from tileexplore.codegen.cuda.plan import rounds_in_pairs
+from tileexplore.codegen.cuda.writer import Writer, prints
 from tileexplore.ir.core import Op, Value
 from tileexplore.ir.elementwise import ELEMENTWISE
 

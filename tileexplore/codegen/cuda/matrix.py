@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import textwrap
 
-from tileexplore.cuda.code import Code, cell, times, type_name
-from tileexplore.cuda.memory import statement
-from tileexplore.cuda.writer import ZERO, Writer, prints
+from tileexplore.codegen.cuda.code import Code, cell, times, type_name
+from tileexplore.codegen.cuda.memory import statement
+from tileexplore.codegen.cuda.writer import ZERO, Writer, prints
 from tileexplore.dtypes import DType
 from tileexplore.ir.core import Op
 

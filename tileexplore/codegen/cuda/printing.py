@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from tileexplore import dtypes
-from tileexplore.cuda.code import converted
-from tileexplore.cuda.writer import Writer, prints
+from tileexplore.codegen.cuda.code import converted
+from tileexplore.codegen.cuda.writer import Writer, prints
 from tileexplore.ir.core import Op
 from tileexplore.ir.text import conversion
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from tileexplore.cuda.names import identifier
+from tileexplore.codegen.cuda.names import identifier
 from tileexplore.errors import CompileError, Location
 
 FILE_NAME = "kernel.cu"

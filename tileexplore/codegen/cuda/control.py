@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from tileexplore.cuda.code import binary, type_name, unary
-from tileexplore.cuda.elementwise import true_value
-from tileexplore.cuda.writer import Writer, prints
+from tileexplore.codegen.cuda.code import binary, type_name, unary
+from tileexplore.codegen.cuda.elementwise import true_value
+from tileexplore.codegen.cuda.writer import Writer, prints
 from tileexplore.dtypes import bool as BOOL
 from tileexplore.ir.core import Constant, Op, Value
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tileexplore import dtypes
-from tileexplore.cuda.code import (
+from tileexplore.codegen.cuda.code import (
     CHOICE,
     COMPARISON,
     Code,

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from tileexplore.cuda.code import Code
-from tileexplore.cuda.writer import Writer, prints
+from tileexplore.codegen.cuda.code import Code
+from tileexplore.codegen.cuda.writer import Writer, prints
 from tileexplore.ir.core import Constant, Op, Value
 
 # Ops that are one call. Attributes fill the braces; operands come first among the arguments.

@@ -13,11 +13,11 @@ from __future__ import annotations
 
 import re
 
-from tileexplore.cuda import control, flags, matrix, memory, printing, registers  # noqa: F401  (they register the printers)
-from tileexplore.cuda.names import Names
-from tileexplore.cuda.source import CudaSource as CudaSource
-from tileexplore.cuda.source import Line, assemble, comment
-from tileexplore.cuda.writer import Writer
+from tileexplore.codegen.cuda import control, flags, matrix, memory, printing, registers
+from tileexplore.codegen.cuda.names import Names
+from tileexplore.codegen.cuda.source import CudaSource as CudaSource
+from tileexplore.codegen.cuda.source import Line, assemble, comment
+from tileexplore.codegen.cuda.writer import Writer
 from tileexplore.ir.core import Op, Value
 
 # Each header, and the code that needs it.

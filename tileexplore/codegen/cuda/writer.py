@@ -6,11 +6,21 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from tileexplore import dtypes
-from tileexplore.cuda.code import Code, converted, literal, merged, number, plus, strided, times, type_name
-from tileexplore.cuda.elementwise import expression
-from tileexplore.cuda.names import Names
-from tileexplore.cuda.plan import Plan
-from tileexplore.cuda.source import Line
+from tileexplore.codegen.cuda.code import (
+    Code,
+    converted,
+    literal,
+    merged,
+    number,
+    plus,
+    strided,
+    times,
+    type_name,
+)
+from tileexplore.codegen.cuda.elementwise import expression
+from tileexplore.codegen.cuda.names import Names
+from tileexplore.codegen.cuda.plan import Plan
+from tileexplore.codegen.cuda.source import Line
 from tileexplore.errors import CompileError, Location
 from tileexplore.ir.core import Constant, Op, Region, Value
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tileexplore import dtypes
-from tileexplore.cuda.source import same_line
+from tileexplore.codegen.cuda.source import same_line
 from tileexplore.ir.core import Constant, Op, Region, Value, walk
 from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.ir.ops import OPS

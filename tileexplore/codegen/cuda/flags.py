@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from tileexplore.cuda.memory import statement
-from tileexplore.cuda.source import comment
-from tileexplore.cuda.writer import Writer, prints
+from tileexplore.codegen.cuda.memory import statement
+from tileexplore.codegen.cuda.source import comment
+from tileexplore.codegen.cuda.writer import Writer, prints
 from tileexplore.ir.core import Op
 from tileexplore.ir.ops.mesh import COMPARISONS
 
