@@ -20,7 +20,7 @@ from tileexplore.ir.core import Constant, Region
 from tileexplore.kernels.registry import LIBRARY
 from tileexplore.passes.context import Context
 from tileexplore.passes.manager import PASSES
-from tileexplore.sim.faults import Fault
+from tileexplore.sim.checked.faults import Fault
 from tileexplore.sim.simulator import simulate
 
 SYNCHRONIZATION = (

@@ -8,7 +8,7 @@ import pytest
 from tests.sim.test_kernels import problem, without
 from tileexplore.ir.core import Constant, Region
 from tileexplore.kernels.matmul import gemm
-from tileexplore.sim.faults import Fault
+from tileexplore.sim.checked.faults import Fault
 from tileexplore.sim.simulator import simulate
 
 SMALL = {"BM": 64, "BN": 64, "BK": 64, "stages": 2, "target": "sm_90"}

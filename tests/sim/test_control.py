@@ -5,7 +5,7 @@ from tests.sim.programs import Kernel, plain
 from tileexplore.ir.core import Op, Value
 from tileexplore.ir.expr import Expr
 from tileexplore.ir.types import I32
-from tileexplore.sim.gangs import Shape, gang_shape
+from tileexplore.sim.thread.batches import Shape, gang_shape
 
 pytestmark = pytest.mark.parametrize("lockstep", [True, False])
 

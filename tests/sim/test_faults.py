@@ -7,8 +7,8 @@ from tests.sim.programs import TRUE, Kernel, line_of
 from tileexplore import dtypes as dt
 from tileexplore.ir.host import TensorMap
 from tileexplore.ir.types import BOOL, I32, ArrayType
-from tileexplore.sim.faults import Fault
-from tileexplore.sim.intrinsics.tma import tensor_map_problem
+from tileexplore.sim.checked.faults import Fault
+from tileexplore.sim.thread.intrinsics.tma import tensor_map_problem
 
 
 def fault_of(k, kind, phrase="", **options):

@@ -12,8 +12,8 @@ from tileexplore.ir.core import Constant, Op, Value
 from tileexplore.ir.elementwise import ELEMENTWISE, evaluate
 from tileexplore.ir.ops import mesh, thread
 from tileexplore.ir.types import ArrayType, HandleType, ScalarType
-from tileexplore.sim.intrinsics import MEANINGS
-from tileexplore.sim.intrinsics.registers import elementwise
+from tileexplore.sim.thread.intrinsics import MEANINGS
+from tileexplore.sim.thread.intrinsics.registers import elementwise
 
 
 def a_cell(lane, i):

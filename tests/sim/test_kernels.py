@@ -9,7 +9,7 @@ import tileexplore as te
 from tests.sim.programs import small_integers
 from tileexplore.ir.core import Region
 from tileexplore.kernels.matmul import gemm
-from tileexplore.sim.faults import Fault
+from tileexplore.sim.checked.faults import Fault
 from tileexplore.sim.simulator import simulate
 
 # bar.warp.sync is left out: the one before a slot's release orders nothing that wgmma.wait has not.

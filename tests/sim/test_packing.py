@@ -7,7 +7,7 @@ import pytest
 
 import tileexplore as te
 from tests.passes.data import whole
-from tileexplore.sim.faults import Fault
+from tileexplore.sim.checked.faults import Fault
 
 FAR = 2**22  # elements
 

@@ -10,7 +10,7 @@ import pytest
 from tests.sim.programs import TRUE, Kernel, line_of
 from tileexplore import dtypes as dt
 from tileexplore.errors import SimulationError
-from tileexplore.sim.faults import Fault
+from tileexplore.sim.checked.faults import Fault
 
 SCHEDULES = [{}, *({"lockstep": False, "seed": seed} for seed in range(6))]
 

@@ -8,7 +8,7 @@ from tileexplore import dtypes as dt
 from tileexplore.errors import ArgumentError
 from tileexplore.ir.types import I64, ArrayType
 from tileexplore.sim import simulator
-from tileexplore.sim.faults import Fault
+from tileexplore.sim.checked.faults import Fault
 
 
 def strided(k, name, index):

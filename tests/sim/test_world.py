@@ -10,7 +10,7 @@ from tests.sim.concurrent.signals import SEEDS, Signalling, ints, on_ranks
 from tests.sim.programs import TRUE
 from tileexplore.errors import ArgumentError
 from tileexplore.ir.core import Op, Region
-from tileexplore.sim.faults import Fault
+from tileexplore.sim.checked.faults import Fault
 from tileexplore.sim.simulator import simulate
 from tileexplore.sim.world import World
 

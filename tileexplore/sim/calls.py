@@ -15,18 +15,18 @@ from tileexplore.hardware.target import Target
 from tileexplore.hardware.targets import DEFAULT_TARGET, TARGETS
 from tileexplore.ir.core import Op
 from tileexplore.ir.host import Collective, Launch, TensorMap, host_function, launches
-from tileexplore.sim.clocks import History
+from tileexplore.sim.checked.clocks import History
+from tileexplore.sim.checked.faults import Fault
+from tileexplore.sim.checked.global_memory import Argument, GlobalMemory, Symmetric
 from tileexplore.sim.concurrent.causality import Actor
 from tileexplore.sim.concurrent.grid import Grid
 from tileexplore.sim.concurrent.ledger import Ledger
 from tileexplore.sim.concurrent.machine import Gpu, Machine, Task, lateness
 from tileexplore.sim.concurrent.memory import ActorMemory
-from tileexplore.sim.faults import Fault
-from tileexplore.sim.gangs import gang_shape, synchronises
-from tileexplore.sim.global_memory import Argument, GlobalMemory, Symmetric
-from tileexplore.sim.intrinsics.tma import tensor_map_problem
-from tileexplore.sim.scheduler import Starter, block_turns
-from tileexplore.sim.state import Run, SharedAccess
+from tileexplore.sim.thread.batches import gang_shape, synchronises
+from tileexplore.sim.thread.intrinsics.tma import tensor_map_problem
+from tileexplore.sim.thread.scheduler import Starter, block_turns
+from tileexplore.sim.thread.state import Run, SharedAccess
 
 MAX_CLUSTER = 8  # blocks, on every chip that has clusters
 FEW_BLOCKS = 3  # what a persistent kernel is told the GPU holds, so that its loop repeats

@@ -10,10 +10,10 @@ from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op
 from tileexplore.ir.host import Collective
 from tileexplore.sim.calls import Call, Options
+from tileexplore.sim.checked.faults import Fault
 from tileexplore.sim.concurrent.deadlocks import deadlock
 from tileexplore.sim.concurrent.machine import Machine, Task
-from tileexplore.sim.faults import Fault
-from tileexplore.sim.state import SharedAccess
+from tileexplore.sim.thread.state import SharedAccess
 
 PROGRESS_DELAY = 3.0  # seconds
 

@@ -17,14 +17,14 @@ from tileexplore.ir.core import Op
 from tileexplore.ir.host import Collective
 from tileexplore.lang.source.caller import call_site
 from tileexplore.sim.calls import Call, Options
-from tileexplore.sim.clocks import Array
+from tileexplore.sim.checked.clocks import Array
+from tileexplore.sim.checked.faults import Fault, Party
+from tileexplore.sim.checked.global_memory import Symmetric
 from tileexplore.sim.concurrent.causality import Progress, join
 from tileexplore.sim.concurrent.deadlocks import deadlock
 from tileexplore.sim.concurrent.hosts import check_host_access
 from tileexplore.sim.concurrent.ledger import Ledger
 from tileexplore.sim.concurrent.machine import Machine, Task
-from tileexplore.sim.faults import Fault, Party
-from tileexplore.sim.global_memory import Symmetric
 
 
 class _Ended(BaseException):

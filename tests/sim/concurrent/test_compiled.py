@@ -6,7 +6,7 @@ import pytest
 import tileexplore as te
 from tests.sim.concurrent.signals import SEEDS
 from tileexplore import distributed as dist
-from tileexplore.sim.faults import Deadlock, Fault
+from tileexplore.sim.checked.faults import Deadlock, Fault
 
 
 @te.kernel

@@ -6,7 +6,7 @@ import pytest
 
 from tests.sim.concurrent.signals import SEEDS, Signalling, ints, on_ranks
 from tests.sim.programs import line_of
-from tileexplore.sim.faults import Deadlock
+from tileexplore.sim.checked.faults import Deadlock
 
 
 def stuck(run):

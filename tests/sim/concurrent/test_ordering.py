@@ -8,7 +8,7 @@ from tests.sim.programs import TRUE, line_of
 from tileexplore import dtypes as dt
 from tileexplore.ir.core import Constant
 from tileexplore.ir.types import I32, ScalarType
-from tileexplore.sim.faults import Fault
+from tileexplore.sim.checked.faults import Fault
 
 RELAXED, GPU, BLOCK = {"order": "relaxed"}, {"scope": "gpu"}, {"scope": "block"}
 

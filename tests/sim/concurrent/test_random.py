@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pytest
 
 from tests.sim.concurrent.signals import on_ranks
-from tileexplore.sim.faults import Fault
+from tileexplore.sim.checked.faults import Fault
 
 RANKS, CALLS, BLOCKS = 2, 2, 2
 

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from tileexplore.sim.clocks import Array, History, Knowledge
-from tileexplore.sim.faults import Party
+from tileexplore.sim.checked.clocks import Array, History, Knowledge
+from tileexplore.sim.checked.faults import Party
 
 if TYPE_CHECKING:
     from tileexplore.sim.concurrent.flags import Flag, Observation

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from tileexplore.ir.core import Op
 from tileexplore.ir.ops.mesh import COMPARISONS
+from tileexplore.sim.checked.faults import Deadlock, Party, Sender, Waiter, numbered
 from tileexplore.sim.concurrent.flags import Flag, Poll
 from tileexplore.sim.concurrent.machine import Gpu
 from tileexplore.sim.concurrent.senders import rehearse, usual_senders
-from tileexplore.sim.faults import Deadlock, Party, Sender, Waiter, numbered
 
 _SYMBOLS = {name: symbol for symbol, name in COMPARISONS.items()}
 _MOST_SENDERS = 64  # of each waiter, that are followed in search of a cycle

@@ -16,7 +16,7 @@ import numpy as np
 
 from tileexplore.ir.core import Op
 from tileexplore.ir.ops.mesh import SCOPES
-from tileexplore.sim.clocks import Array, Knowledge
+from tileexplore.sim.checked.clocks import Array, Knowledge
 from tileexplore.sim.concurrent.causality import BLOCK, GPU, SYSTEM, Actor, Horizon, Moment, Release, join
 
 if TYPE_CHECKING:

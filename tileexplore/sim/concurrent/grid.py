@@ -7,13 +7,13 @@ from dataclasses import replace
 from functools import partial
 from random import Random
 
-from tileexplore.sim.clocks import History
+from tileexplore.sim.checked.clocks import History
+from tileexplore.sim.checked.global_memory import GlobalMemory
 from tileexplore.sim.concurrent.causality import Actor, join
 from tileexplore.sim.concurrent.machine import Gpu, Task
 from tileexplore.sim.concurrent.memory import ActorMemory
-from tileexplore.sim.global_memory import GlobalMemory
-from tileexplore.sim.scheduler import Starter, block_turns
-from tileexplore.sim.state import Gang, Run, Wait
+from tileexplore.sim.thread.scheduler import Starter, block_turns
+from tileexplore.sim.thread.state import Gang, Run, Wait
 
 _AWAKE = 4  # blocks, beyond which no more are started: enough to interleave, and little to hold
 

@@ -6,14 +6,14 @@ import numpy as np
 
 from tileexplore.ir.core import Op
 from tileexplore.lang.source.caller import call_site
-from tileexplore.sim.clocks import Array, History
+from tileexplore.sim.checked.clocks import Array, History
+from tileexplore.sim.checked.faults import Party
+from tileexplore.sim.checked.global_memory import Symmetric
+from tileexplore.sim.checked.shadow import READS, WRITES
 from tileexplore.sim.concurrent.causality import Actor, Moment
 from tileexplore.sim.concurrent.ledger import Clash, Sight, Visit
 from tileexplore.sim.concurrent.machine import Gpu
 from tileexplore.sim.concurrent.races import race
-from tileexplore.sim.faults import Party
-from tileexplore.sim.global_memory import Symmetric
-from tileexplore.sim.shadow import READS, WRITES
 
 
 class _HostActor(Actor):

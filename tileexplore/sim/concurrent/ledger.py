@@ -7,11 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tileexplore.sim.clocks import Array, Knowledge
-from tileexplore.sim.concurrent.causality import Actor, Moment
-from tileexplore.sim.concurrent.flags import Flag
-from tileexplore.sim.global_memory import Allocation
-from tileexplore.sim.shadow import (
+from tileexplore.sim.checked.clocks import Array, Knowledge
+from tileexplore.sim.checked.global_memory import Allocation
+from tileexplore.sim.checked.shadow import (
     AGENT_BITS,
     AGENT_MASK,
     POLLS,
@@ -22,6 +20,8 @@ from tileexplore.sim.shadow import (
     equal_pairs,
     split,
 )
+from tileexplore.sim.concurrent.causality import Actor, Moment
+from tileexplore.sim.concurrent.flags import Flag
 
 # Every access also conflicts with the cell's last write.
 _CONFLICTS = {READS: (UPDATES,), UPDATES: (READS,), POLLS: (), WRITES: (READS, UPDATES, POLLS)}

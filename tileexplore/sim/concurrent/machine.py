@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tileexplore.errors import ArgumentError
-from tileexplore.sim.clocks import Array
+from tileexplore.sim.checked.clocks import Array
 from tileexplore.sim.concurrent.causality import Horizon, Progress, advanced
 from tileexplore.sim.concurrent.delivery import Outbox
 

@@ -7,14 +7,14 @@ from functools import partial
 
 import numpy as np
 
-from tileexplore.sim.clocks import TMA, Array
+from tileexplore.sim.checked.clocks import TMA, Array
+from tileexplore.sim.checked.global_memory import Allocation, GlobalMemory
+from tileexplore.sim.checked.memory import UNITS
+from tileexplore.sim.checked.shadow import READS, UPDATES, WRITES, Access, Shadow
 from tileexplore.sim.concurrent.causality import Actor, Moment
 from tileexplore.sim.concurrent.delivery import Parcel
 from tileexplore.sim.concurrent.ledger import Clash, Sight, Visit
 from tileexplore.sim.concurrent.races import missing_proxy_fence, race
-from tileexplore.sim.global_memory import Allocation, GlobalMemory
-from tileexplore.sim.memory import UNITS
-from tileexplore.sim.shadow import READS, UPDATES, WRITES, Access, Shadow
 
 
 class ActorMemory:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from tileexplore.ir.core import Op
 from tileexplore.ir.ops.mesh import SCOPES
+from tileexplore.sim.checked.faults import Fault, Kind, Party
+from tileexplore.sim.checked.shadow import POLLS, READS
 from tileexplore.sim.concurrent.causality import BLOCK, GPU, SYSTEM, Actor, Moment
 from tileexplore.sim.concurrent.flags import Observation, Signal, Version, scope_of
 from tileexplore.sim.concurrent.ledger import Clash, Ledger, Visit
-from tileexplore.sim.faults import Fault, Kind, Party
-from tileexplore.sim.shadow import POLLS, READS
 
 
 class Event(NamedTuple):

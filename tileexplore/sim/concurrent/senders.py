@@ -10,10 +10,10 @@ from itertools import chain, islice
 import numpy as np
 
 from tileexplore.ir.core import Op
-from tileexplore.sim.clocks import Array
+from tileexplore.sim.checked.clocks import Array
+from tileexplore.sim.checked.faults import Fault
 from tileexplore.sim.concurrent.flags import Flag
 from tileexplore.sim.concurrent.grid import Grid, Resident
-from tileexplore.sim.faults import Fault
 
 _REHEARSED_TURNS = 1000  # of one block
 _REHEARSED_STARTS = 256  # blocks of one launch that had found no room

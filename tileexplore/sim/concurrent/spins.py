@@ -11,9 +11,9 @@ import numpy as np
 from tileexplore.ir.core import Op, Value
 from tileexplore.ir.ops import OPS
 from tileexplore.sim.concurrent.flags import any_changed
-from tileexplore.sim.control import Body, repeat
-from tileexplore.sim.intrinsics.atomics import actor_of
-from tileexplore.sim.state import Gang, Results, Wait
+from tileexplore.sim.thread.control import Body, repeat
+from tileexplore.sim.thread.intrinsics.atomics import actor_of
+from tileexplore.sim.thread.state import Gang, Results, Wait
 
 
 def polls_flags(op: Op) -> bool:

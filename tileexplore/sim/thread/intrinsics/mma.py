@@ -6,9 +6,9 @@ import numpy as np
 
 from tileexplore.ir.core import Op
 from tileexplore.ir.ops.graph import TF32_BITS
-from tileexplore.sim.clocks import Array
-from tileexplore.sim.intrinsics.table import meaning
-from tileexplore.sim.state import Gang
+from tileexplore.sim.checked.clocks import Array
+from tileexplore.sim.thread.intrinsics.table import meaning
+from tileexplore.sim.thread.state import Gang
 
 
 def factors(cells: Array) -> Array:

@@ -15,10 +15,10 @@ from tileexplore.dtypes import DType
 from tileexplore.ir.core import Op
 from tileexplore.ir.elementwise import cast, evaluate
 from tileexplore.ir.text import filled
-from tileexplore.sim.clocks import Array
-from tileexplore.sim.intrinsics.table import meaning
-from tileexplore.sim.memory import SHARED_BASE
-from tileexplore.sim.state import Gang
+from tileexplore.sim.checked.clocks import Array
+from tileexplore.sim.checked.memory import SHARED_BASE
+from tileexplore.sim.thread.intrinsics.table import meaning
+from tileexplore.sim.thread.state import Gang
 
 # Where Python's operator on NumPy values is `evaluate` exactly, and many times quicker on scalars.
 _OPERATORS: dict[str, Callable[..., Any]] = {

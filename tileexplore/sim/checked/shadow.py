@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tileexplore.sim.clocks import WARP, WGMMA, Array
+from tileexplore.sim.checked.clocks import WARP, WGMMA, Array
 
 if TYPE_CHECKING:
-    from tileexplore.sim.state import Gang
+    from tileexplore.sim.thread.state import Gang
 
 AGENT_BITS = 32
 AGENT_MASK = (1 << AGENT_BITS) - 1

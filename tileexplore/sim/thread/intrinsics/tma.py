@@ -9,13 +9,13 @@ import numpy as np
 
 from tileexplore.ir.core import Op
 from tileexplore.ir.host import TensorMap
-from tileexplore.sim.clocks import BULK, NEVER, TMA, Array
-from tileexplore.sim.faults import Fault
-from tileexplore.sim.intrinsics import mbarriers
-from tileexplore.sim.intrinsics.table import meaning
-from tileexplore.sim.intrinsics.transfers import read_clipped
-from tileexplore.sim.memory import SHARED_BASE
-from tileexplore.sim.state import Block, Gang
+from tileexplore.sim.checked.clocks import BULK, NEVER, TMA, Array
+from tileexplore.sim.checked.faults import Fault
+from tileexplore.sim.checked.memory import SHARED_BASE
+from tileexplore.sim.thread.intrinsics import mbarriers
+from tileexplore.sim.thread.intrinsics.table import meaning
+from tileexplore.sim.thread.intrinsics.transfers import read_clipped
+from tileexplore.sim.thread.state import Block, Gang
 
 
 def swizzled(addresses: Array, span: int) -> Array:

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from tileexplore.ir.core import Op
-from tileexplore.sim.clocks import FENCED, MAX_MBARRIERS, NEVER, TMA, Array
-from tileexplore.sim.faults import Fault, Kind, Party
-from tileexplore.sim.intrinsics import clusters
-from tileexplore.sim.intrinsics.table import meaning
-from tileexplore.sim.memory import SHARED_BASE
-from tileexplore.sim.state import Gang, Member, Steps, Wait
+from tileexplore.sim.checked.clocks import FENCED, MAX_MBARRIERS, NEVER, TMA, Array
+from tileexplore.sim.checked.faults import Fault, Kind, Party
+from tileexplore.sim.checked.memory import SHARED_BASE
+from tileexplore.sim.thread.intrinsics import clusters
+from tileexplore.sim.thread.intrinsics.table import meaning
+from tileexplore.sim.thread.state import Gang, Member, Steps, Wait
 
 MAX_COUNT = 2**20 - 1  # of arrivals, and of bytes
 

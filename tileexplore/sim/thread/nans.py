@@ -9,8 +9,8 @@ import numpy as np
 
 from tileexplore.ir.core import Op
 from tileexplore.ir.elementwise import ELEMENTWISE
-from tileexplore.sim.intrinsics.wgmma import Fenced
-from tileexplore.sim.state import Gang
+from tileexplore.sim.thread.intrinsics.wgmma import Fenced
+from tileexplore.sim.thread.state import Gang
 
 
 def check_for_nan(gang: Gang, op: Op, operands: Sequence[Any], result: Any) -> None:

@@ -15,17 +15,17 @@ import numpy as np
 
 from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op, Value
-from tileexplore.sim.clocks import BULK, COPY, THREAD, Array, Clocks, History, Knowledge
-from tileexplore.sim.faults import Fault, Kind, Party, numbered
-from tileexplore.sim.global_memory import GlobalMemory
-from tileexplore.sim.memory import SHARED_BASE, SharedMemory
-from tileexplore.sim.shadow import Access
+from tileexplore.sim.checked.clocks import BULK, COPY, THREAD, Array, Clocks, History, Knowledge
+from tileexplore.sim.checked.faults import Fault, Kind, Party, numbered
+from tileexplore.sim.checked.global_memory import GlobalMemory
+from tileexplore.sim.checked.memory import SHARED_BASE, SharedMemory
+from tileexplore.sim.checked.shadow import Access
 
 if TYPE_CHECKING:
     from tileexplore.sim.concurrent.flags import Poll
     from tileexplore.sim.concurrent.memory import ActorMemory
-    from tileexplore.sim.intrinsics.barriers import Meeting
-    from tileexplore.sim.intrinsics.mbarriers import MBarrier
+    from tileexplore.sim.thread.intrinsics.barriers import Meeting
+    from tileexplore.sim.thread.intrinsics.mbarriers import MBarrier
 
 
 class SharedAccess(NamedTuple):

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tileexplore.sim.clocks import Array
+from tileexplore.sim.checked.clocks import Array
 
 CHUNK = 16  # the widest access
 _SMALL_SPAN = 2**20

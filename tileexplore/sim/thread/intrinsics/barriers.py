@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from tileexplore.ir.core import Op
-from tileexplore.sim.clocks import COPY, FENCED, FENCED_COPY, FENCED_GLOBAL, Array
-from tileexplore.sim.faults import Fault, numbered
-from tileexplore.sim.intrinsics.atomics import fence_global_proxy
-from tileexplore.sim.intrinsics.table import meaning
-from tileexplore.sim.state import Block, Gang, Steps, Wait
+from tileexplore.sim.checked.clocks import COPY, FENCED, FENCED_COPY, FENCED_GLOBAL, Array
+from tileexplore.sim.checked.faults import Fault, numbered
+from tileexplore.sim.thread.intrinsics.atomics import fence_global_proxy
+from tileexplore.sim.thread.intrinsics.table import meaning
+from tileexplore.sim.thread.state import Block, Gang, Steps, Wait
 
 BARRIER_IDS = 16
 

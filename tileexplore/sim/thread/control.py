@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tileexplore.ir.core import Op
-from tileexplore.sim.clocks import Array
-from tileexplore.sim.intrinsics.wgmma import touch
-from tileexplore.sim.state import Gang, Results
+from tileexplore.sim.checked.clocks import Array
+from tileexplore.sim.thread.intrinsics.wgmma import touch
+from tileexplore.sim.thread.state import Gang, Results
 
 
 class Body(NamedTuple):

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from tileexplore.ir.core import Op
-from tileexplore.sim.clocks import BULK, COPY, THREAD, WARP, Array
+from tileexplore.sim.checked.clocks import BULK, COPY, THREAD, WARP, Array
+from tileexplore.sim.checked.global_memory import GlobalMemory
+from tileexplore.sim.checked.memory import UNITS, Memory
+from tileexplore.sim.checked.shadow import Access
 from tileexplore.sim.concurrent.memory import ActorMemory
-from tileexplore.sim.global_memory import GlobalMemory
-from tileexplore.sim.intrinsics.clusters import ClusterMemory
-from tileexplore.sim.intrinsics.table import meaning
-from tileexplore.sim.memory import UNITS, Memory
-from tileexplore.sim.shadow import Access
-from tileexplore.sim.state import Gang
+from tileexplore.sim.thread.intrinsics.clusters import ClusterMemory
+from tileexplore.sim.thread.intrinsics.table import meaning
+from tileexplore.sim.thread.state import Gang
 
 EVERY = slice(None)
 _TRUE = np.True_

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from tileexplore.ir.elementwise import combine_at
-from tileexplore.sim.clocks import Array
-from tileexplore.sim.faults import Fault, Kind, Party
-from tileexplore.sim.shadow import READS, UPDATES, WRITES, Access, Conflict, Shadow
+from tileexplore.sim.checked.clocks import Array
+from tileexplore.sim.checked.faults import Fault, Kind, Party
+from tileexplore.sim.checked.shadow import READS, UPDATES, WRITES, Access, Conflict, Shadow
 
 SHARED_BASE = 1024  # the driver keeps the first KiB
 POISON = 0xFF  # NaN in every float type

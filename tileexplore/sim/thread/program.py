@@ -13,12 +13,12 @@ from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.ir.ops import OPS
 from tileexplore.ir.types import ArrayType, HandleType
 from tileexplore.sim.concurrent.spins import polls_flags, spin_loop
-from tileexplore.sim.control import CONTROL, Body
-from tileexplore.sim.intrinsics import MEANINGS
-from tileexplore.sim.intrinsics.registers import elementwise
-from tileexplore.sim.intrinsics.wgmma import Fenced, touch
-from tileexplore.sim.nans import check_for_nan
-from tileexplore.sim.state import Gang, Steps
+from tileexplore.sim.thread.control import CONTROL, Body
+from tileexplore.sim.thread.intrinsics import MEANINGS
+from tileexplore.sim.thread.intrinsics.registers import elementwise
+from tileexplore.sim.thread.intrinsics.wgmma import Fenced, touch
+from tileexplore.sim.thread.nans import check_for_nan
+from tileexplore.sim.thread.state import Gang, Steps
 
 Step = Callable[[Gang], Any]  # gives None, or Steps if it may have to wait
 

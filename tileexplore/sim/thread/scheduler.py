@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from random import Random
 from typing import Any
 
-from tileexplore.sim.faults import Fault, numbered
-from tileexplore.sim.gangs import Shape
-from tileexplore.sim.intrinsics import barriers, clusters, tma, wgmma
-from tileexplore.sim.program import Program
-from tileexplore.sim.state import PAUSE, Block, Gang, Results, Run, Wait
+from tileexplore.sim.checked.faults import Fault, numbered
+from tileexplore.sim.thread.batches import Shape
+from tileexplore.sim.thread.intrinsics import barriers, clusters, tma, wgmma
+from tileexplore.sim.thread.program import Program
+from tileexplore.sim.thread.state import PAUSE, Block, Gang, Results, Run, Wait
 
 _TURNS_AFTER_UNINITIALIZED = 2000  # how long to look for the write that a read came too early for
 

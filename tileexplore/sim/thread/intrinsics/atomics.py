@@ -10,14 +10,14 @@ import numpy as np
 
 from tileexplore.ir.core import Op
 from tileexplore.ir.ops.mesh import ACQUIRES, COMBINES, RELEASES
-from tileexplore.sim.clocks import Array
+from tileexplore.sim.checked.clocks import Array
+from tileexplore.sim.checked.shadow import POLLS, UPDATES
 from tileexplore.sim.concurrent.causality import SYSTEM, Actor, Moment, Release
 from tileexplore.sim.concurrent.flags import Observation, Poll, Signal, Version, scope_of
 from tileexplore.sim.concurrent.ledger import Ledger
 from tileexplore.sim.concurrent.memory import ActorMemory
-from tileexplore.sim.intrinsics.table import meaning
-from tileexplore.sim.shadow import POLLS, UPDATES
-from tileexplore.sim.state import PAUSE, Gang, Results, Wait
+from tileexplore.sim.thread.intrinsics.table import meaning
+from tileexplore.sim.thread.state import PAUSE, Gang, Results, Wait
 
 
 def _memory(gang: Gang) -> ActorMemory:

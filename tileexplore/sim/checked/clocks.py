@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tileexplore.ir.core import Op
-from tileexplore.sim.faults import Party
+from tileexplore.sim.checked.faults import Party
 
 Array = np.ndarray[Any, Any]
 

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from tileexplore.ir.core import Op, Value
-from tileexplore.sim.clocks import WGMMA, Array
-from tileexplore.sim.faults import Fault, numbered
-from tileexplore.sim.intrinsics.barriers import warpgroup
-from tileexplore.sim.intrinsics.mma import a_matrix, accumulator_registers, factors
-from tileexplore.sim.intrinsics.table import meaning
-from tileexplore.sim.intrinsics.tma import swizzled
-from tileexplore.sim.state import Block, Gang, Wait
+from tileexplore.sim.checked.clocks import WGMMA, Array
+from tileexplore.sim.checked.faults import Fault, numbered
+from tileexplore.sim.thread.intrinsics.barriers import warpgroup
+from tileexplore.sim.thread.intrinsics.mma import a_matrix, accumulator_registers, factors
+from tileexplore.sim.thread.intrinsics.table import meaning
+from tileexplore.sim.thread.intrinsics.tma import swizzled
+from tileexplore.sim.thread.state import Block, Gang, Wait
 
 _SWIZZLE_BYTES = (0, 128, 64, 32)  # by bits 62 and 63 of a descriptor
 

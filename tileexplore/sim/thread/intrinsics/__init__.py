@@ -1,6 +1,6 @@
 """What each op of Thread IR does to a gang, from the PTX manual. One hardware topic a file."""
 
-from tileexplore.sim.intrinsics import (
+from tileexplore.sim.thread.intrinsics import (
     atomics,
     barriers,
     clusters,
@@ -11,7 +11,7 @@ from tileexplore.sim.intrinsics import (
     transfers,
     wgmma,
 )
-from tileexplore.sim.intrinsics.table import MEANINGS
+from tileexplore.sim.thread.intrinsics.table import MEANINGS
 
 __all__ = [
     "MEANINGS",

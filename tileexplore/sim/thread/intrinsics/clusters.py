@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from tileexplore.ir.core import Op
-from tileexplore.sim.clocks import Array
-from tileexplore.sim.faults import Fault
-from tileexplore.sim.intrinsics.table import meaning
-from tileexplore.sim.memory import UNITS
-from tileexplore.sim.shadow import Access
-from tileexplore.sim.state import Block, Gang, Member
+from tileexplore.sim.checked.clocks import Array
+from tileexplore.sim.checked.faults import Fault
+from tileexplore.sim.checked.memory import UNITS
+from tileexplore.sim.checked.shadow import Access
+from tileexplore.sim.thread.intrinsics.table import meaning
+from tileexplore.sim.thread.state import Block, Gang, Member
 
 WINDOW = 2**24  # addresses for each block. The first window is a thread's own block, as on the chip.
 

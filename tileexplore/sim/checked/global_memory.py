@@ -14,11 +14,11 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from tileexplore.ir.host import Placement
-from tileexplore.sim.clocks import Array
-from tileexplore.sim.faults import Fault
-from tileexplore.sim.memory import UNITS, Memory
-from tileexplore.sim.packing import Packing, distinct, is_thin
-from tileexplore.sim.shadow import POLLS, READS, Access, Shadow
+from tileexplore.sim.checked.clocks import Array
+from tileexplore.sim.checked.faults import Fault
+from tileexplore.sim.checked.memory import UNITS, Memory
+from tileexplore.sim.checked.packing import Packing, distinct, is_thin
+from tileexplore.sim.checked.shadow import POLLS, READS, Access, Shadow
 
 if TYPE_CHECKING:
     from tileexplore.sim.concurrent.ledger import Ledger
