@@ -15,7 +15,8 @@ import pytest
 from tests.bench.samples import results, timed
 from tileexplore import cli, course
 from tileexplore.console import say
-from tileexplore.runtime import doctor, driver
+from tileexplore.runtime.cuda import driver
+from tileexplore.runtime.reports import doctor
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import as_strided
 
 import tileexplore as te
 from tileexplore.ir.host import launches
-from tileexplore.runtime.tensors import describe
+from tileexplore.runtime.arguments.tensors import describe
 
 gemm = te.kernels.gemm
 SMALL = {"BM": 64, "BN": 64, "BK": 32}

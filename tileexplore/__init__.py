@@ -35,8 +35,8 @@ if TYPE_CHECKING:
         TileError,
     )
     from tileexplore.lang import *  # noqa: F403
+    from tileexplore.runtime.arguments.spec import spec  # noqa: F401
     from tileexplore.runtime.kernel import kernel  # noqa: F401
-    from tileexplore.runtime.spec import spec  # noqa: F401
     from tileexplore.runtime.torch_ops import torch_op  # noqa: F401
 
 __version__ = "0.1.0"

@@ -296,7 +296,7 @@ def _declare_doctor(commands: Any) -> None:
 
 
 def _doctor(args: argparse.Namespace) -> int:
-    from tileexplore.runtime.doctor import examine
+    from tileexplore.runtime.reports.doctor import examine
 
     failed = False
     for name, status, text in examine():

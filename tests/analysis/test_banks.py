@@ -6,7 +6,7 @@ import tileexplore as te
 from tests.analysis.kernels import CASES
 from tests.analysis.reading import thorough_but
 from tileexplore.bench.nsight import predict
-from tileexplore.runtime.arguments import bind
+from tileexplore.runtime.arguments.binding import bind
 from tileexplore.sim.simulator import simulate
 
 KINDS = {"ld": "load", "ldmatrix": "load", "st": "store", "stmatrix": "store", "red": "atomic", "cp": "copy"}

@@ -6,7 +6,7 @@ import pytest
 import tileexplore as te
 from tests.analysis.barriers_kernels import BY_HAND, own_cells
 from tests.passes.data import whole
-from tileexplore.runtime.fixes import apply_fix
+from tileexplore.runtime.reports.fixes import apply_fix
 
 HEAD = """\
 def k(X, Y):

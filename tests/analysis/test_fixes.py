@@ -9,7 +9,7 @@ from tests.analysis.kernels import CASES
 from tests.analysis.reading import findings, thorough_but
 from tileexplore.analysis.checks import proposals
 from tileexplore.diagnostics import Fix, SourceEdit
-from tileexplore.runtime.fixes import apply_fix, with_fixes
+from tileexplore.runtime.reports.fixes import apply_fix, with_fixes
 
 X = np.arange(32 * 32, dtype=np.float32).reshape(32, 32)
 TEXT = """

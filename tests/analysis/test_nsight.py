@@ -11,8 +11,8 @@ import tileexplore as te
 from tests.analysis.kernels import CASES
 from tileexplore.bench import nsight, nsight_child
 from tileexplore.codegen.cuda.listing import sass_lines
-from tileexplore.runtime.arguments import bind
-from tileexplore.runtime.tensors import describe
+from tileexplore.runtime.arguments.binding import bind
+from tileexplore.runtime.arguments.tensors import describe
 
 RECORD = json.loads((Path(__file__).parents[1] / "data" / "h100_nsight.json").read_text())
 # Some 16-byte cp.async cost more than a store does, by a rule that is not known: see docs/diagnostics.md.

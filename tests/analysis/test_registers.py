@@ -9,7 +9,7 @@ from tests.analysis.registers_fitting import FITTING, attend, matrix, transpose
 from tests.analysis.registers_held_out import HELD_OUT
 from tileexplore import distributed as dist
 from tileexplore.runtime import compiled as compiled_module
-from tileexplore.runtime.fixes import apply_fix
+from tileexplore.runtime.reports.fixes import apply_fix
 
 HALF, SINGLE = matrix(te.bfloat16), matrix(te.float32)
 QUICK = (te.kernels.add, te.kernels.gemv, te.kernels.gemm_batched)  # to compile

@@ -12,12 +12,12 @@ import torch
 import tileexplore as te
 from tests.bench.kernels import add_ones, arrays, by_label, double, move_rows, prefix_total, row_totals
 from tests.conftest import has_gpu
-from tileexplore.bench import winners
-from tileexplore.bench.choices import Checked, Choice, ScalarGuard
 from tileexplore.bench.results import Point, Problem, Results
 from tileexplore.bench.sweep import Sweep
+from tileexplore.bench.tuning import winners
+from tileexplore.bench.tuning.choices import Checked, Choice, ScalarGuard
 from tileexplore.ir.printer import to_text
-from tileexplore.runtime.worker import Worker
+from tileexplore.runtime.process.worker import Worker
 
 DEVICE = "cuda" if has_gpu() else "cpu"
 WINNER_1 = Path(__file__).parents[1] / "data" / "winner_v1.json"
@@ -154,7 +154,9 @@ def test_a_winner_of_version_1_opens_whole_and_is_written_the_same(tmp_path):
 
 def test_a_winner_of_version_1_is_used_with_no_sweep_while_its_code_is_the_same(tmp_path, monkeypatch):
     record, path = json.loads(WINNER_1.read_text()), tmp_path / "winner.json"
-    monkeypatch.setattr("tileexplore.bench.autotune.timing_device", lambda call: SimpleNamespace(name="GPU"))
+    monkeypatch.setattr(
+        "tileexplore.bench.tuning.autotune.timing_device", lambda call: SimpleNamespace(name="GPU")
+    )
     monkeypatch.setattr(winners, "path_of", lambda *key: path)
     monkeypatch.setattr(Sweep, "run", lambda self: pytest.fail("it tunes"))
     space = [{"BLOCK": 16}, record["settings"], {"BLOCK": 128}]
@@ -232,7 +234,9 @@ def test_a_space_of_one_is_checked():
 
 
 def test_a_stored_winner_is_checked_on_this_shape(tmp_path, monkeypatch):
-    monkeypatch.setattr("tileexplore.bench.autotune.timing_device", lambda call: SimpleNamespace(name="GPU"))
+    monkeypatch.setattr(
+        "tileexplore.bench.tuning.autotune.timing_device", lambda call: SimpleNamespace(name="GPU")
+    )
     monkeypatch.setattr(winners, "path_of", lambda *key: tmp_path / "winner.json")
     compiled = te.kernel(row_totals).compile(te.spec((3, 200), te.float32), te.spec(3, te.float32), STEP=128)
     record = json.loads(WINNER_1.read_text()) | {
@@ -244,7 +248,7 @@ def test_a_stored_winner_is_checked_on_this_shape(tmp_path, monkeypatch):
 
 
 def test_each_integer_scalar_is_checked_and_a_counter_gets_the_defaults(monkeypatch):
-    monkeypatch.setattr("tileexplore.bench.autotune._MOST_SCALAR_CHECKS", 2)
+    monkeypatch.setattr("tileexplore.bench.tuning.autotune._MOST_SCALAR_CHECKS", 2)
     tuned = autotune(prefix_total, space={"STEP": [8, 128]})
     x, y = on_device(np.ones(512, np.float32)), on_device(np.zeros(1, np.float32))
     for count in (512, 512, 504, 512, 504):

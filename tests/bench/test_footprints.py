@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import tileexplore as te
-from tileexplore.bench.footprints import find_race
-from tileexplore.bench.snapshot import Snapshot
+from tileexplore.bench.checking.footprints import find_race
+from tileexplore.bench.worker.snapshot import Snapshot
 
 
 def race_of(kernel, *args, **keywords):

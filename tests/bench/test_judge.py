@@ -6,7 +6,7 @@ import pytest
 import tileexplore as te
 from tests.bench.kernels import arrays, double, move_rows, row_totals
 from tests.bench.test_sweep import sweep_of
-from tileexplore.runtime.shipping import ship
+from tileexplore.runtime.process.shipping import ship
 
 
 def statuses(kernel, args, space, **method):

@@ -14,15 +14,16 @@ import tileexplore as te
 from tests.bench.kernels import add_ones, arrays, by_label, double
 from tests.conftest import has_gpu
 from tileexplore import dtypes
-from tileexplore.bench import progress, recorded, run, session
+from tileexplore.bench import progress, recorded, run
 from tileexplore.bench.baselines import LibraryBaseline
 from tileexplore.bench.cases import Method, caller, configurations, make_case
 from tileexplore.bench.compiling import Compilers, assess, build
-from tileexplore.bench.rig import Rig
-from tileexplore.bench.snapshot import Snapshot
 from tileexplore.bench.sweep import Sweep
+from tileexplore.bench.worker import session
+from tileexplore.bench.worker.rig import Rig
+from tileexplore.bench.worker.snapshot import Snapshot
 from tileexplore.ir.core import Constant, Op
-from tileexplore.runtime.shipping import ship
+from tileexplore.runtime.process.shipping import ship
 
 SQUARES = [te.spec((4096, 4096), te.bfloat16)] * 3
 

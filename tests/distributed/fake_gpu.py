@@ -18,7 +18,8 @@ from cuda.bindings import driver as bindings
 from torch.distributed import _symmetric_memory as symmetric
 
 from tileexplore.distributed import peer_memory, processes
-from tileexplore.runtime import driver, repeats
+from tileexplore.runtime import repeats
+from tileexplore.runtime.cuda import driver
 
 POOL_OFFSET = 512  # times the rank: where torch's pool is made to start a tensor in its allocation
 

@@ -21,8 +21,8 @@ import tileexplore as te
 from tests.distributed import checks, fake_gpu
 from tests.distributed.checks import add_wholes, refusal, shift
 from tileexplore.runtime.compiled import CompiledKernel
-from tileexplore.runtime.host import compile_host
-from tileexplore.runtime.program import Program
+from tileexplore.runtime.cuda.host import compile_host
+from tileexplore.runtime.cuda.program import Program
 
 dist = te.distributed
 

@@ -11,7 +11,8 @@ from tests.fuzz.mutations import SCALE, damaged_documents, damaged_texts, surviv
 from tests.ir.test_parser import TEXT
 from tests.layout.test_text import PARSERS
 from tileexplore import layout as L
-from tileexplore.bench import suite, winners
+from tileexplore.bench import suite
+from tileexplore.bench.tuning import winners
 from tileexplore.ir.parser import parse
 from tileexplore.ir.printer import to_text
 from tileexplore.ir.verifier import verify

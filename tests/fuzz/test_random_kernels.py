@@ -9,7 +9,7 @@ import tileexplore as te
 from tests.fuzz.generator import INPUTS, generate
 from tests.passes.running import thorough
 from tileexplore.ir.verifier import verify
-from tileexplore.runtime.program import Program
+from tileexplore.runtime.cuda.program import Program
 from tileexplore.sim.simulator import simulate
 
 CHOSEN = os.environ.get("TILEEXPLORE_FUZZ")

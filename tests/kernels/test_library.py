@@ -6,7 +6,7 @@ import tileexplore as te
 from tests.passes.running import thorough
 from tileexplore.ir.host import launches
 from tileexplore.kernels.registry import LIBRARY
-from tileexplore.runtime.tensors import describe
+from tileexplore.runtime.arguments.tensors import describe
 
 ROW_KERNELS = ["softmax", "rmsnorm", "layernorm", "add_rmsnorm", "cast_fp8", "cumsum", "topk"]
 # Ragged against every tile. Rows of 100 are not 16-byte aligned, which takes a compilation of its own.

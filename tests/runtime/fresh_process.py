@@ -11,7 +11,7 @@ import pytest
 
 import tileexplore as te
 from tileexplore import cli
-from tileexplore.runtime import driver
+from tileexplore.runtime.cuda import driver
 
 IS_STAND_IN = "GPUS" in os.environ
 SQUARE = [te.spec((1024, 1024), te.float16)] * 3

@@ -11,8 +11,8 @@ from tests.runtime.test_kernel import arrays, scale_function
 from tileexplore.analysis import diagnose
 from tileexplore.diagnostics import Diagnostic
 from tileexplore.runtime import compiled as compiled_module
-from tileexplore.runtime import driver
-from tileexplore.runtime.listing import Listing
+from tileexplore.runtime.cuda import driver
+from tileexplore.runtime.reports.listing import Listing
 
 MARKS = {
     "graph": "tile.grid",

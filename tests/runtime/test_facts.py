@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import tileexplore as te
 from tileexplore.ir.types import Facts
-from tileexplore.runtime.facts import alias_numbers, facts_of, overlaps_itself, repeats_offsets
-from tileexplore.runtime.tensors import describe
+from tileexplore.runtime.arguments.facts import alias_numbers, facts_of, overlaps_itself, repeats_offsets
+from tileexplore.runtime.arguments.tensors import describe
 
 
 def aligned(*shape, dtype=np.float16):

@@ -7,9 +7,9 @@ import torch
 import tileexplore as te
 from tests.runtime.test_kernel import arrays, scale_function
 from tests.runtime.test_tensors import OnlyDLPack
-from tileexplore.runtime import driver
 from tileexplore.runtime import kernel as kernel_module
-from tileexplore.runtime.program import Program
+from tileexplore.runtime.cuda import driver
+from tileexplore.runtime.cuda.program import Program
 
 pytestmark = pytest.mark.gpu
 

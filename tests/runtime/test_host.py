@@ -11,7 +11,7 @@ from tileexplore.ir.core import Constant, Op, Region, Value
 from tileexplore.ir.elementwise import ELEMENTWISE, evaluate
 from tileexplore.ir.host import Placement, TensorMap, launches
 from tileexplore.ir.types import ScalarType
-from tileexplore.runtime.host import compile_host
+from tileexplore.runtime.cuda.host import compile_host
 
 
 def generated(module, arguments):

@@ -9,8 +9,8 @@ import torch
 
 import tileexplore as te
 from tests.runtime.test_tensors import OnlyDLPack
-from tileexplore.runtime import driver
-from tileexplore.runtime.shipping import ship
+from tileexplore.runtime.cuda import driver
+from tileexplore.runtime.process.shipping import ship
 
 
 def scale_function(X, Y, factor=2, *, BLOCK=64, OFFSET=0):

@@ -1,7 +1,7 @@
 import pytest
 
 from tileexplore.ir.core import Op, Region
-from tileexplore.runtime.limits import register_handover_problem
+from tileexplore.runtime.cuda.limits import register_handover_problem
 
 
 @pytest.mark.parametrize(

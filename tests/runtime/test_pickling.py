@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import tileexplore as te
-from tileexplore.runtime.spawn import child_environment
+from tileexplore.runtime.process.spawn import child_environment
 
 TEXT = "def fill(Y, *, VALUE=1):\n    for i in te.grid(Y.shape[0]):\n        Y[i] = VALUE"
 

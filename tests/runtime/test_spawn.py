@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tileexplore.runtime import spawn
+from tileexplore.runtime.process import spawn
 
 SLEEP = [sys.executable, "-S", "-c", "import time; print(flush=True); time.sleep(20); print('survived')"]
 PARENT = [sys.executable, "-S", "-c", f"import subprocess; subprocess.run({SLEEP!r})"]

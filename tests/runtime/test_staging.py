@@ -9,10 +9,10 @@ import pytest
 from numpy.lib.stride_tricks import as_strided
 
 import tileexplore as te
-from tileexplore.runtime.facts import alias_numbers, facts_of
-from tileexplore.runtime.packing import pack
-from tileexplore.runtime.staging import host_copies, on_device, on_host
-from tileexplore.runtime.tensors import describe
+from tileexplore.runtime.arguments.facts import alias_numbers, facts_of
+from tileexplore.runtime.arguments.packing import pack
+from tileexplore.runtime.arguments.tensors import describe
+from tileexplore.runtime.cuda.staging import host_copies, on_device, on_host
 
 
 class HostDevice:

@@ -6,7 +6,7 @@ import torch
 
 import tileexplore as te
 from tileexplore import dtypes
-from tileexplore.runtime.tensors import describe
+from tileexplore.runtime.arguments.tensors import describe
 
 
 class OnlyDLPack:

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from tileexplore.runtime.worker import Stopped, Worker, WorkerError
+from tileexplore.runtime.process.worker import Stopped, Worker, WorkerError
 
 
 @pytest.fixture
@@ -64,7 +64,7 @@ def is_running(pid):
 def test_it_dies_with_its_parent_even_in_a_call_that_holds_the_interpreter():
     script = """if True:
         import os, threading
-        from tileexplore.runtime.worker import Worker
+        from tileexplore.runtime.process.worker import Worker
         worker = Worker()
         pid = worker.call(os.getpid, limit=60)
         threading.Timer(0.3, print, [pid], {"flush": True}).start()

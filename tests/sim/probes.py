@@ -140,6 +140,6 @@ def outcome(name, run):
 
 
 def on_gpu(module, arguments):
-    from tileexplore.runtime.program import Program
+    from tileexplore.runtime.cuda.program import Program
 
     Program(module).run(arguments)

@@ -11,7 +11,7 @@ import numpy as np
 from tests.sim.probes import PROBES, on_gpu, outcome
 from tileexplore.codegen.cuda import nvrtc
 from tileexplore.errors import TileError
-from tileexplore.runtime import driver
+from tileexplore.runtime.cuda import driver
 from tileexplore.sim.simulator import simulate
 
 FORMAT_VERSION = 1

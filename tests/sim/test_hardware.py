@@ -7,7 +7,7 @@ import pytest
 
 from tests.sim.probes import PROBES, on_gpu, outcome
 from tests.sim.record_h100 import FORMAT_VERSION
-from tileexplore.runtime import driver
+from tileexplore.runtime.cuda import driver
 from tileexplore.sim.simulator import simulate
 
 RECORD = Path(__file__).parents[1] / "data" / "h100_intrinsics.npz"

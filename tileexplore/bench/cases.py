@@ -10,26 +10,26 @@ from numbers import Integral, Real
 from typing import Any
 
 from tileexplore.bench.baselines import LibraryBaseline
-from tileexplore.bench.checks import usual_tolerance
+from tileexplore.bench.checking.checks import usual_tolerance
+from tileexplore.bench.checking.trials import Trials, plan_trials
 from tileexplore.bench.results import Problem
-from tileexplore.bench.rig import Outputs
-from tileexplore.bench.snapshot import Snapshot
 from tileexplore.bench.timing import check_method
-from tileexplore.bench.trials import Trials, plan_trials
+from tileexplore.bench.worker.rig import Outputs
+from tileexplore.bench.worker.snapshot import Snapshot
 from tileexplore.errors import ArgumentError, CompileError
 from tileexplore.kernels.registry import LIBRARY, Entry
 from tileexplore.passes.options import Options
-from tileexplore.runtime import driver
-from tileexplore.runtime.arguments import Call, check_keywords, plain, run_time_parameters
+from tileexplore.runtime.arguments.binding import Call, check_keywords, plain, run_time_parameters
+from tileexplore.runtime.arguments.disjoint import check_disjoint
+from tileexplore.runtime.arguments.facts import alias_numbers
+from tileexplore.runtime.arguments.spec import Spec
+from tileexplore.runtime.arguments.tensors import Tensor
 from tileexplore.runtime.backends import choose_target
 from tileexplore.runtime.compiled import CompiledKernel
-from tileexplore.runtime.disjoint import check_disjoint
-from tileexplore.runtime.facts import alias_numbers
+from tileexplore.runtime.cuda import driver
 from tileexplore.runtime.kernel import Kernel
 from tileexplore.runtime.keys import value_key
-from tileexplore.runtime.shipping import Shipped
-from tileexplore.runtime.spec import Spec
-from tileexplore.runtime.tensors import Tensor
+from tileexplore.runtime.process.shipping import Shipped
 
 Settings = dict[str, Any]
 Caller = Callable[[Settings], Call]  # the user's call, with these settings added

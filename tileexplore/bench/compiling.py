@@ -21,7 +21,7 @@ from tileexplore.ir.text import check_assertion
 from tileexplore.passes.manager import Lowering
 from tileexplore.runtime.cache import cached_binary
 from tileexplore.runtime.compiled import CompiledKernel
-from tileexplore.runtime.worker import START_LIMIT, Worker
+from tileexplore.runtime.process.worker import START_LIMIT, Worker
 
 _BLOCK_FACTS = ("threads", "shared_bytes", "stages", "cluster")
 _MOST_PROCESSES = 16

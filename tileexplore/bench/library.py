@@ -16,8 +16,8 @@ from tileexplore.bench.timing import Timing, time_interleaved, torch_on_gpu
 from tileexplore.dtypes import as_dtype
 from tileexplore.errors import ArgumentError, CompileError
 from tileexplore.kernels.entry import Entry
+from tileexplore.runtime.arguments.spec import Spec
 from tileexplore.runtime.compiled import CompiledKernel
-from tileexplore.runtime.spec import Spec
 
 DTYPES = ("bfloat16", "float16", "float32")
 

@@ -21,13 +21,14 @@ from tileexplore.analysis.diagnose import Analysis
 from tileexplore.bench.nsight_child import Job, pack
 from tileexplore.codegen.cuda.listing import sass_lines
 from tileexplore.errors import ArgumentError, DeviceError, Location
-from tileexplore.runtime import driver, spawn
-from tileexplore.runtime.arguments import Call, bind
+from tileexplore.runtime.arguments.binding import Call, bind
+from tileexplore.runtime.arguments.disjoint import check_disjoint
+from tileexplore.runtime.arguments.tensors import Tensor
 from tileexplore.runtime.callsite import pointing_at_caller
 from tileexplore.runtime.compiled import CompiledKernel
-from tileexplore.runtime.disjoint import check_disjoint
-from tileexplore.runtime.staging import on_host
-from tileexplore.runtime.tensors import Tensor
+from tileexplore.runtime.cuda import driver
+from tileexplore.runtime.cuda.staging import on_host
+from tileexplore.runtime.process import spawn
 
 TIME_LIMIT = 120.0  # seconds
 _KINDS = {"LDS": "load", "LDSM": "load", "STS": "store", "STSM": "store", "ATOMS": "atomic", "LDGSTS": "copy"}

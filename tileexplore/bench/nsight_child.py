@@ -15,10 +15,10 @@ import numpy as np
 from tileexplore.codegen.cuda.nvrtc import Binary
 from tileexplore.codegen.cuda.printer import CudaSource
 from tileexplore.ir.core import Op
-from tileexplore.runtime import driver
-from tileexplore.runtime.facts import memory_groups
-from tileexplore.runtime.program import Program
-from tileexplore.runtime.tensors import Tensor
+from tileexplore.runtime.arguments.facts import memory_groups
+from tileexplore.runtime.arguments.tensors import Tensor
+from tileexplore.runtime.cuda import driver
+from tileexplore.runtime.cuda.program import Program
 
 _ALIGNMENT = 256
 

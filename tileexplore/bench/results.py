@@ -19,8 +19,8 @@ import tileexplore
 from tileexplore.bench.timing import Timing
 from tileexplore.errors import ArgumentError, DeviceError
 from tileexplore.files import check_output, write_whole
-from tileexplore.runtime import driver
 from tileexplore.runtime.callsite import pointing_at_caller
+from tileexplore.runtime.cuda import driver
 
 # "dropped": the compiler or the kernel's assert says that it cannot run. "unchecked": it has a predicted
 # time, and may be wrong. "skipped": the budget ran out, or the sweep was stopped, before it was tried.

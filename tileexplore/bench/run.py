@@ -14,14 +14,14 @@ from tileexplore.analysis.time.useful_flops import useful_flops
 from tileexplore.bench import recorded
 from tileexplore.bench.baselines import LibraryBaseline
 from tileexplore.bench.cases import Case
+from tileexplore.bench.checking.judge import Judge, Verdict, failure, unchecked
 from tileexplore.bench.compiling import Assessment, Build, Compilers, assess, build, refusal
-from tileexplore.bench.judge import Judge, Verdict, failure, unchecked
 from tileexplore.bench.results import NOT_CHECKED, Point
-from tileexplore.bench.rig import Rig
-from tileexplore.bench.session import Session
+from tileexplore.bench.worker.rig import Rig
+from tileexplore.bench.worker.session import Session
 from tileexplore.runtime.compiled import CompiledKernel
-from tileexplore.runtime.worker import Stopped, Worker, WorkerError
-from tileexplore.runtime.worker_child import explained
+from tileexplore.runtime.process.worker import Stopped, Worker, WorkerError
+from tileexplore.runtime.process.worker_child import explained
 
 if TYPE_CHECKING:
     from tileexplore.bench.sweep import Sweep

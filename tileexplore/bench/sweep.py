@@ -15,10 +15,10 @@ from tileexplore.bench.baselines import LibraryBaseline
 from tileexplore.bench.cases import Case, Method
 from tileexplore.bench.compiling import Compilers
 from tileexplore.bench.results import Results, versions
-from tileexplore.bench.rig import measure_ceilings
 from tileexplore.bench.run import Run
-from tileexplore.bench.session import shared_worker
-from tileexplore.runtime.worker import START_LIMIT, Stopped, WorkerError
+from tileexplore.bench.worker.rig import measure_ceilings
+from tileexplore.bench.worker.session import shared_worker
+from tileexplore.runtime.process.worker import START_LIMIT, Stopped, WorkerError
 
 
 class Progress(NamedTuple):

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from tileexplore.errors import ArgumentError, DeviceError
-from tileexplore.runtime import driver
-from tileexplore.runtime.tensors import torch_stream_finder
+from tileexplore.runtime.arguments.tensors import torch_stream_finder
+from tileexplore.runtime.cuda import driver
 
 CACHES = ("cold", "warm")
 _FEWEST_ROUNDS = 3

@@ -15,7 +15,12 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from tileexplore.errors import ArgumentError
-from tileexplore.runtime.worker_child import end_with_parent, explained, users_traceback, write_message
+from tileexplore.runtime.process.worker_child import (
+    end_with_parent,
+    explained,
+    users_traceback,
+    write_message,
+)
 
 
 class Failure(NamedTuple):

@@ -13,7 +13,7 @@ from tileexplore.distributed.arrays import as_bits
 from tileexplore.distributed.sharding import team_of, teams, window
 from tileexplore.dtypes import as_dtype
 from tileexplore.lang.meshes import MeshAxes
-from tileexplore.runtime.meshes import Sharding
+from tileexplore.runtime.arguments.meshes import Sharding
 
 PATIENCE = timedelta(minutes=10)  # for the other ranks to reach a collective step
 

@@ -15,11 +15,11 @@ from tileexplore.dtypes import DType
 from tileexplore.errors import ArgumentError
 from tileexplore.ir.host import Collective
 from tileexplore.lang.meshes import Hidden, MeshAxes, barrier_cells
-from tileexplore.runtime.arguments import Call
+from tileexplore.runtime.arguments.binding import Call
+from tileexplore.runtime.arguments.meshes import Part, Sharding, count_ranks, whole_shape
+from tileexplore.runtime.arguments.tensors import Tensor, describe
 from tileexplore.runtime.compiled import CompiledKernel
-from tileexplore.runtime.meshes import Part, Sharding, count_ranks, whole_shape
-from tileexplore.runtime.program import Plan
-from tileexplore.runtime.tensors import Tensor, describe
+from tileexplore.runtime.cuda.program import Plan
 
 Shape = tuple[int, ...]
 ALIGNMENT = 256  # of every mesh tensor, so that all ranks compile the same code

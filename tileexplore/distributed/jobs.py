@@ -18,11 +18,11 @@ from tileexplore.distributed.sharding import as_axes, is_whole_number
 from tileexplore.errors import ArgumentError, DeviceError, TileError
 from tileexplore.lang.meshes import MeshAxes
 from tileexplore.lang.source.caller import in_cells
-from tileexplore.runtime import driver
+from tileexplore.runtime.arguments.meshes import count_ranks
 from tileexplore.runtime.callsite import pointing_at_caller
+from tileexplore.runtime.cuda import driver
 from tileexplore.runtime.kernel import Kernel
-from tileexplore.runtime.meshes import count_ranks
-from tileexplore.runtime.shipping import Shipped, ship
+from tileexplore.runtime.process.shipping import Shipped, ship
 
 _DELIVERIES = ("early", "late", "mixed")
 

@@ -19,9 +19,9 @@ from tileexplore.distributed.sharding import (
 from tileexplore.dtypes import DType, as_dtype
 from tileexplore.errors import ArgumentError
 from tileexplore.lang.meshes import MeshAxes
+from tileexplore.runtime.arguments.meshes import OnMesh, Part, Sharding, count_ranks, mesh_text, whole_shape
+from tileexplore.runtime.arguments.spec import Spec, spec
 from tileexplore.runtime.callsite import pointing_at_caller
-from tileexplore.runtime.meshes import OnMesh, Part, Sharding, count_ranks, mesh_text, whole_shape
-from tileexplore.runtime.spec import Spec, spec
 
 
 class Mesh:

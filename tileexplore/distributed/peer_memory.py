@@ -15,7 +15,7 @@ import torch.distributed as c10d
 
 from tileexplore.distributed.engine import ALIGNMENT
 from tileexplore.errors import DeviceError
-from tileexplore.runtime import driver
+from tileexplore.runtime.cuda import driver
 
 # The driver exports whole blocks of this size, so a smaller allocation would share its neighbours too.
 CHUNK = 2**21

@@ -24,11 +24,11 @@ from tileexplore.errors import ArgumentError, DeviceError
 from tileexplore.ir.core import Op
 from tileexplore.ir.host import Collective
 from tileexplore.lang.meshes import MeshAxes
-from tileexplore.runtime import driver
+from tileexplore.runtime.arguments.meshes import Sharding, count_ranks, mesh_text
+from tileexplore.runtime.arguments.tensors import as_arrays, torch_stream_finder
 from tileexplore.runtime.compiled import CompiledKernel
-from tileexplore.runtime.meshes import Sharding, count_ranks, mesh_text
-from tileexplore.runtime.program import Plan
-from tileexplore.runtime.tensors import as_arrays, torch_stream_finder
+from tileexplore.runtime.cuda import driver
+from tileexplore.runtime.cuda.program import Plan
 from tileexplore.sim.simulator import simulate
 
 _TORCHRUN = ("RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")

@@ -13,9 +13,9 @@ import numpy as np
 
 from tileexplore.errors import ArgumentError
 from tileexplore.lang.meshes import MeshAxes
-from tileexplore.runtime import spec as specs
+from tileexplore.runtime.arguments import spec as specs
+from tileexplore.runtime.arguments.meshes import Part, Sharding, count_ranks, mesh_text
 from tileexplore.runtime.callsite import pointing_at_caller
-from tileexplore.runtime.meshes import Part, Sharding, count_ranks, mesh_text
 
 MAX_RANKS = 1024
 _NAMES = ("x", "y", "z")

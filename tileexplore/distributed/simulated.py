@@ -23,10 +23,10 @@ from tileexplore.errors import ArgumentError, TileError
 from tileexplore.ir.host import Collective
 from tileexplore.lang.meshes import MeshAxes
 from tileexplore.lang.source.caller import call_site
+from tileexplore.runtime.arguments.meshes import Sharding
+from tileexplore.runtime.arguments.tensors import Tensor
 from tileexplore.runtime.compiled import CompiledKernel
-from tileexplore.runtime.meshes import Sharding
-from tileexplore.runtime.tensors import Tensor
-from tileexplore.runtime.worker_child import users_traceback
+from tileexplore.runtime.process.worker_child import users_traceback
 from tileexplore.sim.world import World
 
 _UNWINDING = 5.0  # seconds to wait for ranks that have been told to stop

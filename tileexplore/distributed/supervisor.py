@@ -18,7 +18,7 @@ from typing import IO, Any
 
 from tileexplore.distributed.failures import JobError, LostContact, overdue
 from tileexplore.errors import DeviceError
-from tileexplore.runtime import spawn
+from tileexplore.runtime.process import spawn
 
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 _POLL = 0.05

@@ -13,8 +13,8 @@ import numpy as np
 from tileexplore import dtypes
 from tileexplore.dtypes import DType, as_dtype
 from tileexplore.errors import ArgumentError
+from tileexplore.runtime.arguments.spec import Spec, spec
 from tileexplore.runtime.kernel import Kernel
-from tileexplore.runtime.spec import Spec, spec
 
 _SUMMATION_ERROR = 1e-4  # allowed for float32 sums taken in another order, as a share of the largest result
 

@@ -12,7 +12,7 @@ from tileexplore.hardware.occupancy import round_up
 from tileexplore.hardware.target import KIB, Target
 from tileexplore.kernels.waves import RATES, STEP_BYTES, Case, Rates, predicted_time
 from tileexplore.passes.options import OPTION_NAMES
-from tileexplore.runtime.spec import Spec
+from tileexplore.runtime.arguments.spec import Spec
 
 Keywords = dict[str, Any]
 EXTRAS = {"swap", "cluster", "split"}

@@ -11,13 +11,13 @@ from tileexplore.errors import ArgumentError
 from tileexplore.hardware.target import Target
 from tileexplore.hardware.targets import DEFAULT_TARGET, TARGETS
 from tileexplore.ir.ops.mesh import synchronises
-from tileexplore.runtime import driver
-from tileexplore.runtime.arguments import Call
+from tileexplore.runtime.arguments.binding import Call
+from tileexplore.runtime.arguments.disjoint import check_disjoint
+from tileexplore.runtime.arguments.tensors import as_arrays
 from tileexplore.runtime.compiled import CompiledKernel
-from tileexplore.runtime.disjoint import check_disjoint
-from tileexplore.runtime.program import Plan
-from tileexplore.runtime.staging import copies_on_host, on_host
-from tileexplore.runtime.tensors import as_arrays
+from tileexplore.runtime.cuda import driver
+from tileexplore.runtime.cuda.program import Plan
+from tileexplore.runtime.cuda.staging import copies_on_host, on_host
 
 
 def choose_target(call: Call) -> Target:

@@ -28,22 +28,22 @@ from tileexplore.ir.ops.table import STAGES as IR_STAGES
 from tileexplore.ir.printer import to_text
 from tileexplore.lang.frontend.graph import Graph, build_graph
 from tileexplore.passes.manager import Lowering
-from tileexplore.runtime.arguments import Call, Example
+from tileexplore.runtime.arguments.binding import Call, Example
+from tileexplore.runtime.arguments.meshes import with_hidden
 from tileexplore.runtime.cache import cached_binary
 from tileexplore.runtime.callsite import pointing_at_caller
-from tileexplore.runtime.driver import Device
-from tileexplore.runtime.fixes import with_fixes
+from tileexplore.runtime.cuda.driver import Device
+from tileexplore.runtime.cuda.limits import register_handover_problem
+from tileexplore.runtime.cuda.program import Program
 from tileexplore.runtime.keys import remember
-from tileexplore.runtime.limits import register_handover_problem
-from tileexplore.runtime.listing import Listing
-from tileexplore.runtime.meshes import with_hidden
 from tileexplore.runtime.pickling import by_value
-from tileexplore.runtime.program import Program
-from tileexplore.runtime.resources import Resources
+from tileexplore.runtime.reports.fixes import with_fixes
+from tileexplore.runtime.reports.listing import Listing
+from tileexplore.runtime.reports.resources import Resources
 
 if TYPE_CHECKING:
     from tileexplore.runtime.kernel import Kernel
-    from tileexplore.runtime.stages import StageCheck
+    from tileexplore.runtime.reports.stages import StageCheck
 
 STAGES = (*IR_STAGES, *(name for codegen in CODEGENS for name in codegen.listings))
 _KEPT_ANALYSES = 4
@@ -92,7 +92,7 @@ class CompiledKernel:
 
         `find_nan`, `seed` and `blocks` go to the simulator. With `blocks`, only the simulator runs.
         """
-        from tileexplore.runtime.stages import check_stages
+        from tileexplore.runtime.reports.stages import check_stages
 
         with pointing_at_caller():
             return check_stages(*self.kernel.resolve(self, args, named), find_nan, seed, blocks)

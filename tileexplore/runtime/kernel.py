@@ -15,18 +15,19 @@ from tileexplore.errors import ArgumentError
 from tileexplore.ir.types import TensorType
 from tileexplore.lang.frontend.graph import Graph, Parameter, build_graph
 from tileexplore.lang.source.definition import KernelSource, capture
-from tileexplore.runtime import backends, driver
-from tileexplore.runtime.arguments import Call, bind, check_keywords, run_time_parameters
+from tileexplore.runtime import backends
+from tileexplore.runtime.arguments.binding import Call, bind, check_keywords, run_time_parameters
+from tileexplore.runtime.arguments.meshes import mesh_text
+from tileexplore.runtime.arguments.spec import Spec
+from tileexplore.runtime.arguments.tensors import Tensor
 from tileexplore.runtime.callsite import pointing_at_caller
 from tileexplore.runtime.compiled import CompiledKernel, check_stage
+from tileexplore.runtime.cuda import driver
+from tileexplore.runtime.cuda.program import Plan
 from tileexplore.runtime.keys import remember, value_key
-from tileexplore.runtime.listing import Listing
-from tileexplore.runtime.meshes import mesh_text
 from tileexplore.runtime.pickling import reduce_kernel
-from tileexplore.runtime.program import Plan
 from tileexplore.runtime.repeats import Likeness, Repeat, likeness
-from tileexplore.runtime.spec import Spec
-from tileexplore.runtime.tensors import Tensor
+from tileexplore.runtime.reports.listing import Listing
 
 MAX_COMPILATIONS = 512
 MAX_REPEATS = 2048
@@ -277,7 +278,7 @@ def _autotune(function: Any = None, /, **settings: Any) -> Any:
     It also takes reference, check, tolerance, time_limit, cache and verbose, and defaults for options.
     """
     # Tuning lies above this package, and most programs never load it.
-    return importlib.import_module("tileexplore.bench.autotune").autotune(function, **settings)
+    return importlib.import_module("tileexplore.bench.tuning.autotune").autotune(function, **settings)
 
 
 kernel.autotune = _autotune  # type: ignore[attr-defined]

@@ -29,7 +29,7 @@ def reduce_kernel(kernel: Kernel) -> tuple[Any, ...]:
 
 def by_value(source: KernelSource, make: Callable[..., Any], *arguments: Any) -> tuple[Any, ...]:
     """What `__reduce__` gives for `make(*arguments)`, which may hold closures and functions from cells."""
-    from tileexplore.runtime.shipping import ship
+    from tileexplore.runtime.process.shipping import ship
 
     return _unpacked, (ship(functools.partial(make, *arguments), f"the kernel {source.name}"),)
 

@@ -16,13 +16,13 @@ from typing import Any
 import numpy as np
 
 from tileexplore.runtime import autograd
-from tileexplore.runtime.arguments import Call
+from tileexplore.runtime.arguments.binding import Call
+from tileexplore.runtime.arguments.meshes import OnMesh
+from tileexplore.runtime.arguments.tensors import Tensor, torch_stream_finder
 from tileexplore.runtime.callsite import pointing_at_caller
 from tileexplore.runtime.compiled import CompiledKernel
+from tileexplore.runtime.cuda.program import Plan
 from tileexplore.runtime.keys import value_key
-from tileexplore.runtime.meshes import OnMesh
-from tileexplore.runtime.program import Plan
-from tileexplore.runtime.tensors import Tensor, torch_stream_finder
 
 _INT64_LOW, _INT64_HIGH = -(2**63), 2**63 - 1
 # What makes calls alike; each argument's address or value; and the arguments, less their meshes.

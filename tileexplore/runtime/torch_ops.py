@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from tileexplore.errors import ArgumentError, TileError
 from tileexplore.runtime import autograd
-from tileexplore.runtime.arguments import run_time_parameters
+from tileexplore.runtime.arguments.binding import run_time_parameters
 from tileexplore.runtime.callsite import pointing_at_caller
 from tileexplore.runtime.kernel import Kernel
 from tileexplore.runtime.keys import value_key

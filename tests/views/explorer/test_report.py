@@ -15,8 +15,8 @@ from tileexplore.kernels.registry import LIBRARY
 from tileexplore.passes.shared import insert_barriers as barriers
 from tileexplore.passes.shared.swizzle import bank_instruction
 from tileexplore.runtime import compiled
-from tileexplore.views.explorer.manual_page import manual_data
 from tileexplore.views.explorer.report import Depth
+from tileexplore.views.explorer.tabs.manual_page import manual_data
 from tileexplore.views.view import to_json
 
 

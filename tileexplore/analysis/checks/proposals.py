@@ -1,4 +1,4 @@
-"""Ways to write a candidate fix. It may be wrong: runtime/fixes.py compiles each before offering it."""
+"""Ways to write a candidate fix. It may be wrong: runtime/reports/fixes.py compiles each before offering it."""
 
 from __future__ import annotations
 

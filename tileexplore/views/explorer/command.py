@@ -17,8 +17,8 @@ from typing import Any
 from tileexplore.errors import ArgumentError, TileError
 from tileexplore.files import as_path, check_output
 from tileexplore.kernels.registry import find_entry
+from tileexplore.runtime.arguments.spec import spec
 from tileexplore.runtime.kernel import Kernel
-from tileexplore.runtime.spec import spec
 from tileexplore.views.checks import checked_integer
 from tileexplore.views.explorer import export
 from tileexplore.views.explorer.explorer import explore

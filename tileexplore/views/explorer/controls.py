@@ -14,7 +14,7 @@ from tileexplore.dtypes import DType
 from tileexplore.errors import ArgumentError
 from tileexplore.hardware.targets import TARGETS
 from tileexplore.ir.core import Op
-from tileexplore.runtime.arguments import plain
+from tileexplore.runtime.arguments.binding import plain
 from tileexplore.runtime.keys import value_key
 
 MOST_VALUES = 1024

@@ -13,7 +13,7 @@ from typing import Any
 
 from tileexplore.errors import ArgumentError
 from tileexplore.ir.core import Op
-from tileexplore.runtime.arguments import check_keywords, plain, run_time_parameters
+from tileexplore.runtime.arguments.binding import check_keywords, plain, run_time_parameters
 from tileexplore.runtime.callsite import pointing_at_caller
 from tileexplore.runtime.compiled import CompiledKernel
 from tileexplore.runtime.kernel import Kernel

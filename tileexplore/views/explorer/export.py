@@ -9,9 +9,9 @@ from typing import Any
 
 from tileexplore.diagnostics import Diagnostic
 from tileexplore.errors import Location
-from tileexplore.views.explorer.banks import ways
 from tileexplore.views.explorer.controls import as_code
 from tileexplore.views.explorer.report import Report
+from tileexplore.views.explorer.tabs.banks import ways
 from tileexplore.views.view import Data
 
 FORMAT, VERSION = "tileexplore report", 1

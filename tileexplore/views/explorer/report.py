@@ -28,11 +28,20 @@ from tileexplore.diagnostics import Diagnostic, Fix
 from tileexplore.errors import CompileError, Location, TileError
 from tileexplore.ir.core import Value
 from tileexplore.runtime.compiled import STAGES, CompiledKernel
-from tileexplore.views.explorer import banks, benchmark, fusion, listings, resources, summary, tiles, widths
-from tileexplore.views.explorer.launches import reached, unreached_locations
-from tileexplore.views.explorer.manual_page import manual_data
-from tileexplore.views.explorer.pipeline import pipeline_data
 from tileexplore.views.explorer.places import Places
+from tileexplore.views.explorer.tabs import (
+    banks,
+    benchmark,
+    fusion,
+    listings,
+    resources,
+    summary,
+    tiles,
+    widths,
+)
+from tileexplore.views.explorer.tabs.launches import reached, unreached_locations
+from tileexplore.views.explorer.tabs.manual_page import manual_data
+from tileexplore.views.explorer.tabs.pipeline import pipeline_data
 from tileexplore.views.view import Data
 
 if TYPE_CHECKING:

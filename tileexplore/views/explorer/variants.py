@@ -9,7 +9,7 @@ from typing import Any
 
 from tileexplore.hardware.targets import find_target
 from tileexplore.passes.options import OPTION_NAMES, Options
-from tileexplore.runtime.arguments import Call, run_time_parameters
+from tileexplore.runtime.arguments.binding import Call, run_time_parameters
 from tileexplore.runtime.backends import choose_target
 from tileexplore.runtime.compiled import CompiledKernel
 from tileexplore.runtime.kernel import Kernel

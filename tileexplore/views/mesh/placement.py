@@ -14,7 +14,7 @@ import numpy as np
 from tileexplore.analysis.mesh.trace import Trace
 from tileexplore.distributed.sharding import coordinates
 from tileexplore.lang.meshes import MeshAxes, Sharding
-from tileexplore.runtime.meshes import count_ranks, whole_shape
+from tileexplore.runtime.arguments.meshes import count_ranks, whole_shape
 from tileexplore.views.picture import counted, shape_text
 from tileexplore.views.view import Data
 

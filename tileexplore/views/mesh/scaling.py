@@ -13,9 +13,9 @@ from tileexplore.errors import ArgumentError, TileError
 from tileexplore.hardware.links import Links
 from tileexplore.lang.frontend.graph import build_graph
 from tileexplore.lang.meshes import Hidden, MeshAxes
-from tileexplore.runtime.arguments import Call
+from tileexplore.runtime.arguments.binding import Call
+from tileexplore.runtime.arguments.meshes import count_ranks, mesh_text
 from tileexplore.runtime.compiled import CompiledKernel
-from tileexplore.runtime.meshes import count_ranks, mesh_text
 from tileexplore.views.mesh.timeline import micro
 from tileexplore.views.picture import shape_text
 from tileexplore.views.view import Data

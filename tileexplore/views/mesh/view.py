@@ -12,10 +12,10 @@ from tileexplore.distributed.mesh import MeshTensor
 from tileexplore.errors import ArgumentError
 from tileexplore.hardware.links import Link, Links, find_links
 from tileexplore.ir.types import TensorType
+from tileexplore.runtime.arguments.meshes import count_ranks, mesh_text
+from tileexplore.runtime.arguments.spec import Spec
 from tileexplore.runtime.callsite import pointing_at_caller
 from tileexplore.runtime.compiled import CompiledKernel
-from tileexplore.runtime.meshes import count_ranks, mesh_text
-from tileexplore.runtime.spec import Spec
 from tileexplore.views.mesh.placement import access_maps, tensor_data
 from tileexplore.views.mesh.scaling import axes_of, figures, scaling_data, trace_of
 from tileexplore.views.mesh.timeline import deadlock_data, source_data, timeline_data

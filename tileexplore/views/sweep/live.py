@@ -18,11 +18,11 @@ from tileexplore.bench.progress import progress_bar
 from tileexplore.bench.results import Point, Results
 from tileexplore.bench.sweep import Sweep
 from tileexplore.errors import ArgumentError
-from tileexplore.runtime.arguments import plain
+from tileexplore.runtime.arguments.binding import plain
 from tileexplore.runtime.callsite import pointing_at_caller
 from tileexplore.runtime.kernel import Kernel
-from tileexplore.runtime.shipping import ship
-from tileexplore.runtime.worker_child import explained
+from tileexplore.runtime.process.shipping import ship
+from tileexplore.runtime.process.worker_child import explained
 from tileexplore.views.explorer import explore
 from tileexplore.views.sweep.plots import ResultsView, load_matplotlib, points_by_id
 from tileexplore.views.view import Data

@@ -1,0 +1,146 @@
+"""Tries a diagnostic's candidate fixes by compiling with each, and keeps those that help."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, overload
+
+from tileexplore.analysis.checks.edits import edited_source
+from tileexplore.diagnostics import Diagnostic, Fix
+from tileexplore.errors import TileError
+from tileexplore.hardware.occupancy import register_limit
+
+if TYPE_CHECKING:
+    from tileexplore.runtime.arguments.binding import Example
+    from tileexplore.runtime.compiled import CompiledKernel
+
+MOST_FIXES = 3
+
+
+def apply_fix(compiled: CompiledKernel, fix: Fix) -> CompiledKernel:
+    """The compilation with this fix. After a source edit its `kernel` is a new one: no file is touched."""
+    if fix.edit is None:
+        return compiled.variant(fix.changes)
+    source = edited_source(compiled.graph.sources, fix.edit)
+    return compiled.variant(fix.changes, compiled.kernel.with_source(source))
+
+
+def with_fixes(
+    compiled: CompiledKernel, example: Example, diagnostics: Sequence[Diagnostic], from_ptxas: bool = False
+) -> list[Diagnostic]:
+    """A fix for one of ptxas's findings is judged by running ptxas again."""
+    return [
+        replace(each, fixes=VerifiedFixes(compiled, example, each, from_ptxas)) if each.candidates else each
+        for each in diagnostics
+    ]
+
+
+class VerifiedFixes(Sequence[Fix]):
+    """A list that is worked out when it is first looked at."""
+
+    def __init__(
+        self, compiled: CompiledKernel, example: Example, diagnostic: Diagnostic, from_ptxas: bool
+    ) -> None:
+        self._compiled, self._example = compiled, example
+        self._diagnostic, self._from_ptxas = diagnostic, from_ptxas
+
+    @cached_property
+    def _fixes(self) -> list[Fix]:
+        """Those that clear it come first. Of several with the same outcome, the first proposed is kept."""
+        found: dict[object, tuple[float, Fix]] = {}
+        for candidate in self._diagnostic.candidates:
+            if sum(left == 0 for left, _ in found.values()) == MOST_FIXES:
+                break
+            if tried := self._try(candidate):
+                fix = tried[1]
+                found.setdefault((fix.gain, fix.cost, tuple(fix.changes), fix.edit is None), tried)
+        return [fix for _, fix in sorted(found.values(), key=lambda tried: tried[0])][:MOST_FIXES]
+
+    def _findings(self, compiled: CompiledKernel) -> list[Diagnostic]:
+        found = compiled.static_diagnostics(self._example)
+        return [*found, *compiled.finish().ptxas_diagnostics()] if self._from_ptxas else found
+
+    def _try(self, fix: Fix) -> tuple[float, Fix] | None:
+        """What is left of the diagnostic's excess, and the fix with its gain and cost."""
+        old, target = self._compiled, self._diagnostic
+        try:
+            new = apply_fix(old, fix)
+            before, after = self._findings(old), self._findings(new)
+        except TileError:
+            return None
+        if _count(after, "error") - _count(before, "error"):
+            return None
+        line = fix.edit.moved(target.loc) if fix.edit and target.loc else target.line
+        left = _excess((each for each in after if (each.line, each.tile) == (line, target.tile)), target.code)
+        remains = _excess(after, target.code)
+        if left >= target.excess or remains >= _excess(before, target.code):
+            return None
+        if remains and target.code in ("shared-memory", "threads"):  # it still cannot run
+            return None
+        gains = ["lessens it" if left else "clears it"]
+        if target.code == "bank-conflict":
+            was, now = (sum(r.wavefronts for r in c.analysis_for(self._example).banks) for c in (old, new))
+            if now >= was > 0:  # narrower accesses have eaten the gain
+                return None
+            gains.append(f"the kernel's shared wavefronts go from {was:,} to {now:,} (predicted)")
+        costs = [*self._costs(new), *(f"adds a {code} warning" for code in _count(after) - _count(before))]
+        added = new.resources.shared_bytes - old.resources.shared_bytes
+        return left, replace(
+            fix,
+            gain=", and ".join(gains),
+            cost=", ".join(filter(None, [*costs, fix.cost])),
+            shared_bytes=added,
+        )
+
+    def _costs(self, new: CompiledKernel) -> Iterator[str]:
+        added = new.resources.shared_bytes - self._compiled.resources.shared_bytes
+        more = "more" if added > 0 else "fewer"
+        yield f"{abs(added):,} {more} bytes of shared memory" if added else "no more shared memory"
+        was, now = map(_predicted_blocks, (self._compiled, new))
+        yield f"blocks per SM stay at {now}" if was == now else f"blocks per SM go from {was} to {now}"
+
+    @overload
+    def __getitem__(self, index: int) -> Fix: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Fix]: ...
+    def __getitem__(self, index: int | slice) -> Fix | list[Fix]:
+        return self._fixes[index]
+
+    def __len__(self) -> int:
+        return len(self._fixes)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and self._fixes == list(other)
+
+    def __add__(self, other: Iterable[Fix]) -> list[Fix]:
+        return [*self, *other]
+
+    def __radd__(self, other: Iterable[Fix]) -> list[Fix]:
+        return [*other, *self]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (self._fixes,)
+
+    def __repr__(self) -> str:
+        return repr(self._fixes)
+
+
+def _excess(diagnostics: Iterable[Diagnostic], code: str) -> float:
+    return sum(each.excess for each in diagnostics if each.code == code)
+
+
+def _count(diagnostics: Iterable[Diagnostic], severity: str = "warning") -> Counter[str]:
+    return Counter(each.code for each in diagnostics if each.severity == severity)
+
+
+def _predicted_blocks(compiled: CompiledKernel) -> int:
+    """From the estimate of registers, so that it never waits for ptxas."""
+    analysis, registers = compiled.analysis, compiled.resources.registers_estimate
+    capped = (
+        (function, registers and min(registers, register_limit(compiled.target, function.attrs["threads"])))
+        for function in analysis.functions
+    )
+    return min((analysis.occupancy(*each).blocks for each in capped), default=0)

@@ -1,0 +1,118 @@
+"""The Registers and Memory views."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict
+
+from tileexplore.analysis.diagnose import Analysis
+from tileexplore.analysis.memory.sectors import SECTOR_BYTES, SectorReport
+from tileexplore.analysis.memory.shared_map import SharedMap
+from tileexplore.analysis.registers.report import RolePressure
+from tileexplore.ir.core import Value
+from tileexplore.views.explorer.places import Places
+from tileexplore.views.explorer.tabs.tiles import Tile, tile_id
+from tileexplore.views.picture import shape_text
+from tileexplore.views.view import Data
+
+
+def registers_data(analysis: Analysis, tiles: dict[Value, Tile], places: Places) -> Data:
+    return {
+        "functions": [
+            {
+                "name": report.function,
+                "estimate": report.estimate,
+                "trades": report.trades,
+                "roles": [_role(role, tiles, places) for role in report.roles],
+            }
+            for report in analysis.registers
+        ]
+    }
+
+
+def _role(role: RolePressure, tiles: dict[Value, Tile], places: Places) -> Data:
+    return {
+        "name": role.role,
+        "warps": role.warps,
+        "limit": role.limit,
+        "why": role.limit_reason,
+        "peak": role.peak,
+        "peakStep": role.peak_step,
+        "steps": [{"op": op.name, "places": places.of(op.loc)} for op in role.ops],
+        "ranges": [
+            {
+                "name": each.name,
+                "type": f"{shape_text(each.shape)} {each.dtype}" if each.values else "",
+                "tiles": list(
+                    dict.fromkeys(tile_id(tiles[value]) for value in each.values if value in tiles)
+                ),
+                "places": places.of(each.loc),
+                "held": each.held,
+            }
+            for each in sorted(role.ranges, key=lambda each: (not each.values, -each.registers))
+        ],
+    }
+
+
+def occupancy_data(analysis: Analysis, registers: Mapping[str, int]) -> list[Data]:
+    """`registers` has a thread's count for each function."""
+    return [
+        {
+            "name": (name := function.attrs["name"]),
+            "registers": registers[name],
+            "threads": function.attrs["threads"],
+            "shared": function.attrs["shared_bytes"],
+            **asdict(analysis.occupancy(function, registers[name])),
+        }
+        for function in analysis.functions
+    ]
+
+
+def memory_data(analysis: Analysis, tiles: dict[Value, Tile], places: Places) -> Data:
+    return {
+        "sectorBytes": SECTOR_BYTES,
+        "accesses": [_global_access(report, places) for report in analysis.sectors],
+        "maps": [_shared_map(found, tiles, places) for found in analysis.shared_maps],
+    }
+
+
+def _global_access(report: SectorReport, places: Places) -> Data:
+    worst = report.worst
+    return {
+        "places": places.of(report.loc),
+        "name": report.tile,
+        "kind": report.kind,
+        "instruction": report.instruction,
+        "bytes": report.lane_bytes,
+        "sectors": report.sectors,
+        "ideal": report.ideal,
+        "worst": worst
+        and {
+            "warp": worst.warp,
+            "sectors": worst.sectors,
+            "ideal": worst.ideal,
+            "lanes": [[lane.lane, lane.address, *lane.cell] for lane in worst.lanes],
+        },
+    }
+
+
+def _shared_map(found: SharedMap, tiles: dict[Value, Tile], places: Places) -> Data:
+    return {
+        "name": found.function,
+        "bytes": found.bytes,
+        "limit": found.limit,
+        "steps": len(found.steps),
+        "buffers": [
+            {
+                "name": buffer.tile or buffer.name,
+                "tile": tile_id(tiles[buffer.op.result]) if buffer.op.result in tiles else None,
+                "places": places.of(buffer.loc),
+                "type": f"{shape_text(buffer.shape)} {buffer.dtype}",
+                **{
+                    field: getattr(buffer, field)
+                    for field in ("role", "offset", "bytes", "padding", "stages", "first", "last")
+                },
+            }
+            for buffer in found.buffers
+        ],
+    }

@@ -1,0 +1,113 @@
+"""What is always on screen: the resource strip, the findings and their fixes."""
+
+from __future__ import annotations
+
+import hashlib
+import textwrap
+from collections.abc import Iterable
+
+from tileexplore.analysis.diagnose import Analysis
+from tileexplore.analysis.memory.banks import BankReport
+from tileexplore.diagnostics import SEVERITIES, Diagnostic, Fix
+from tileexplore.runtime.compiled import CompiledKernel
+from tileexplore.views.explorer.places import Places
+from tileexplore.views.explorer.tabs.banks import access_id, ways
+from tileexplore.views.explorer.tabs.resources import occupancy_data
+from tileexplore.views.view import Data
+
+# The view that explains each kind of finding. The IR explains the rest.
+_TABS = {
+    "bank-conflict": "Banks",
+    "register-pressure": "Registers",
+    "shared-memory": "Memory",
+    "threads": "Memory",
+    "coalescing": "Memory",
+    "vectorization": "Memory",
+    "pipeline": "Pipeline",
+    "fusion": "Fusion",
+}
+
+
+def finding_id(found: Diagnostic) -> str:
+    return hashlib.sha256(str(found).encode(errors="replace")).hexdigest()[:10]
+
+
+def findings_data(diagnostics: Iterable[Diagnostic], banks: list[BankReport], places: Places) -> list[Data]:
+    def access(found: Diagnostic) -> str | None:
+        here = (r for r in banks if r.tile == found.tile and places.of(r.loc)[:1] == places.of(found.loc)[:1])
+        worst = max(here, key=ways, default=None)
+        return access_id(worst, places) if worst and found.code == "bank-conflict" else None
+
+    return [
+        {
+            "id": finding_id(found),
+            "code": found.code,
+            "severity": found.severity,
+            "message": found.message,
+            "help": found.help_command,
+            "tile": found.tile,
+            "line": found.line,
+            "places": places.of(found.loc),
+            "tab": _TABS.get(found.code, "IR"),
+            "access": access(found),
+            "fixable": bool(found.candidates),
+        }
+        for found in sorted(diagnostics, key=lambda found: SEVERITIES.index(found.severity))
+    ]
+
+
+def fix_data(fix: Fix, labels: dict[str, str]) -> Data:
+    edit = None
+    if fix.edit:
+        lines = textwrap.dedent("\n".join([*fix.edit.old, *fix.edit.new])).split("\n")
+        edit = {"line": fix.edit.line, "old": lines[: len(fix.edit.old)], "new": lines[len(fix.edit.old) :]}
+    return {
+        "description": fix.description,
+        "gain": fix.gain,
+        "cost": fix.cost,
+        "changes": labels,
+        "edit": edit,
+    }
+
+
+def measures(compiled: CompiledKernel, analysis: Analysis, with_ptxas: bool) -> Data:
+    """The strip's figures, and the counts that they come from. Of several launches the worst is shown."""
+    counts = {report.function: report.estimate for report in analysis.registers}
+    spills: dict[str, int] = {}
+    for name in counts if with_ptxas else ():
+        report = compiled.binary.reports[compiled.cuda_source.entry_names[name]]
+        counts[name], spills[name] = report.registers, report.spill_bytes
+    occupancy = occupancy_data(analysis, counts)
+    shared, threads = (max((each[key] for each in occupancy), default=0) for key in ("shared", "threads"))
+    blocks = min((each["blocks"] for each in occupancy), default=0)
+    spilled = max(spills.values(), default=0) if with_ptxas else None
+    is_short = bool(spilled) if with_ptxas else any(report.spills for report in analysis.registers)
+    worst = max(map(ways, analysis.banks), default=1)
+    is_too_big = shared > compiled.target.shared_bytes_per_block
+    origin = "ptxas" if with_ptxas else "predicted"
+    return {
+        "figures": [
+            _figure("registers", max(counts.values(), default=0), origin, "Registers", is_short),
+            _figure("spills", spilled, "ptxas", "Registers", bool(spilled), _size_text(spilled)),
+            _figure("shared", shared, "compiler", "Memory", is_too_big, _size_text(shared)),
+            _figure("threads", threads, "compiler", "Memory", False),
+            _figure("blocks/SM", blocks, "predicted", "Memory", bool(occupancy) and not blocks),
+            _figure(
+                "conflicts", worst, "predicted", "Banks", worst > 1, f"{worst}-way" if worst > 1 else "none"
+            ),
+        ],
+        "launches": [len(analysis.functions), len(compiled.functions)],
+        "occupancy": occupancy,
+        "spills": spills if with_ptxas else None,
+    }
+
+
+def _figure(name: str, value: int | None, origin: str, tab: str, is_bad: bool, text: str = "") -> Data:
+    text = text or f"{value:,}"
+    return {"name": name, "value": value, "text": text, "origin": origin, "tab": tab, "bad": is_bad}
+
+
+def _size_text(size: int | None) -> str:
+    if size is None:
+        return "–"
+    return f"{size} B" if size < 1024 else f"{size / 1024:.1f}".removesuffix(".0") + " KiB"
