@@ -307,7 +307,7 @@ import os
 import tileexplore as te
 from tileexplore.runtime import cache
 
-cache.compile_cuda = lambda *args: print("missed", flush=True) or os._exit(0)
+cache.write = lambda *args: print("missed", flush=True) or os._exit(0)
 for dtype in (te.float16, te.bfloat16):
     te.kernels.gemm.compile(*[te.spec((256, 256), dtype)] * 3, **{options}).binary
     print("hit", flush=True)

@@ -47,7 +47,7 @@ _EXPORTS = {
     "float16 bfloat16 float32 float64 float8_e4m3fn float8_e5m2",
     "errors": "TileError CompileError ArgumentError SimulationError DeviceError",
     "runtime.kernel": "kernel",
-    "runtime.spec": "spec",
+    "runtime.arguments.spec": "spec",
     "runtime.torch_ops": "torch_op",
     "views.show": "show",
     "views.explorer": "explore",

@@ -7,7 +7,7 @@ import pytest
 
 import tileexplore as te
 from tileexplore import distributed as dist
-from tileexplore.analysis.mesh import engine as mesh_engine
+from tileexplore.analysis.mesh import engine
 from tileexplore.analysis.mesh.model import predict
 from tileexplore.analysis.time import cost
 from tileexplore.analysis.time.work import count_work
@@ -172,7 +172,7 @@ def test_gangs_change_no_byte_and_little_time(name, monkeypatch):
         tensors = [((*s[:-1], s[-1] * scale) if t is HALF else s, t, shared) for s, t, shared in tensors]
     arguments, real = specs(tensors, 3), {"rates": cost.RATES, "links": "nvlink"}
     exact = run(getattr(dist.kernels, name), *arguments, **real)
-    monkeypatch.setattr(mesh_engine, "_LARGE", 0)
+    monkeypatch.setattr(engine, "_LARGE", 0)
     ganged = run(getattr(dist.kernels, name), *arguments, **real)
     assert exact.largest_gang == 1 < ganged.largest_gang and not ganged.stuck
     for kinds in (("put", "load", "store"), ("signal",)):
@@ -331,6 +331,6 @@ def test_what_a_call_refuses_the_model_refuses(monkeypatch):
     tensors, _ = library_cases(3)["all_gather"]
     with pytest.raises(ArgumentError, match=r"Y must have the shape \(3, 8\)"):
         run(dist.kernels.all_gather, te.spec(8, HALF), *specs(tensors[1:], 3))
-    monkeypatch.setattr(mesh_engine, "MOST_STEPS", 50)
+    monkeypatch.setattr(engine, "MOST_STEPS", 50)
     with pytest.raises(ArgumentError, match="follows up to 50 tiles"):
         run(shift, *vectors(2, 30 * 1024))

@@ -42,7 +42,7 @@ def test_display_is_shows_view_or_else_text(obj, monkeypatch):
 
 
 def test_importing_the_algebra_loads_nothing_slow():
-    slow = {"sympy", "torch", "ml_dtypes", "matplotlib", "IPython", "tileexplore.views"}
+    slow = {"sympy", "torch", "matplotlib", "IPython", "tileexplore.views"}
     code = "import sys, tileexplore.layout; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True

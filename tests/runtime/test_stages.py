@@ -8,7 +8,7 @@ import torch
 
 import tileexplore as te
 from tileexplore.ir.core import Constant, Region
-from tileexplore.passes import manager as pipeline
+from tileexplore.passes import manager
 
 
 def difference(X, Y, Z):
@@ -48,8 +48,8 @@ def break_pass(monkeypatch, name, change):
     def broken(run):
         return lambda module, context: rewritten(run(module, context), change)
 
-    passes = [each._replace(run=broken(each.run)) if each.name == name else each for each in pipeline.PASSES]
-    monkeypatch.setattr(pipeline, "PASSES", tuple(passes))
+    passes = [each._replace(run=broken(each.run)) if each.name == name else each for each in manager.PASSES]
+    monkeypatch.setattr(manager, "PASSES", tuple(passes))
 
 
 def swap_operands(op):

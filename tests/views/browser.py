@@ -24,7 +24,7 @@ FLAGS += [
     "SpareRendererForSitePerProcess,InitialWebUI,PreloadTopChromeWebUI,"
     "WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup"
 ]
-PATIENCE = 300_000  # milliseconds. Only a failure waits this long, and a busy machine can take minutes
+PATIENCE = 90_000  # milliseconds. Only a failure waits this long
 # A pattern, since a function would bring each of JupyterLab's requests to Python.
 OUTSIDE = re.compile(r"^https?://(?!127\.0\.0\.1(:\d+)?/)")
 

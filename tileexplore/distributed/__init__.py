@@ -29,9 +29,9 @@ _EXPORTS = {
     "distributed.mesh": "Mesh MeshTensor",
     "distributed.sharding": "spec",
     "distributed.failures": "JobError",
-    "lang.remote": "rank ranks peer whole",
-    "lang.transfers": "put get",
-    "lang.signals": "signal wait read atomic fence quiet grid_barrier barrier",
+    "lang.ops.remote": "rank ranks peer whole",
+    "lang.ops.transfers": "put get",
+    "lang.ops.signals": "signal wait read atomic fence quiet grid_barrier barrier",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 

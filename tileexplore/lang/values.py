@@ -23,7 +23,7 @@ from tileexplore.lang.context import MAX_TILE_ELEMENTS, builder
 def _method(module: str, name: str, *leading: Any, swapped: bool = False) -> Callable[..., Any]:
     """A method that a language function carries out. Those import this file, so it is found late."""
 
-    find = functools.cache(lambda: getattr(import_module(f"tileexplore.lang.{module}"), name))
+    find = functools.cache(lambda: getattr(import_module(f"tileexplore.lang.ops.{module}"), name))
 
     def method(*args: Any, **kwargs: Any) -> Any:
         return find()(*leading, *(args[::-1] if swapped else args), **kwargs)

@@ -361,4 +361,4 @@ def test_a_large_window_falls_back_with_a_note(loops, launches, note):
 def test_a_kernel_with_nothing_to_fuse_passes_through_unchanged():
     steps = moments.compile(floats(6, 80), floats(6), floats(6), CENTRED=True).lowering.steps("schedule")
     functions = {step.name: step.module.region.ops[0] for step in steps}
-    assert functions["fuse"] is functions["isolate"]
+    assert functions["fuse-loops"] is functions["isolate-grids"]

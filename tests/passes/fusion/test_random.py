@@ -32,7 +32,7 @@ def test_the_reference_agrees_with_fusion_on_and_off():
         program = Program(seed)
         arguments = program.arguments()
         lowering = program.kernel.compile(*arguments, fuse=bool(seed % 3) or None).lowering
-        (module,) = (step.module for step in lowering.steps("schedule") if step.name == "fuse")
+        (module,) = (step.module for step in lowering.steps("schedule") if step.name == "fuse-loops")
         verify(module)
         interpret(module, arguments)
         assert_agree(program, arguments, unfused_results(program))

@@ -102,7 +102,7 @@ def test_side_by_side_and_the_diff_of_a_pass(view, expect):
     expect(view.get_by_role("group", name="Graph listing")).to_contain_text("tile.dot")
     expect(view.get_by_role("group", name="SASS listing")).to_contain_text("HMMA")
     view.get_by_label("view", exact=True).select_option("passes")
-    view.get_by_role("button", name="barriers").click()
+    view.get_by_role("button", name="insert-barriers").click()
     expect(view.locator(".te-line.te-added").first).to_contain_text("tile.barrier")
     expect(view.locator(".te-line.te-removed")).to_have_count(0)
 

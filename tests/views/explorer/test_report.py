@@ -12,7 +12,7 @@ from tileexplore import manual
 from tileexplore.bench import nsight
 from tileexplore.errors import DeviceError
 from tileexplore.kernels.registry import LIBRARY
-from tileexplore.passes.shared import insert_barriers as barriers
+from tileexplore.passes.shared import insert_barriers
 from tileexplore.passes.shared.swizzle import bank_instruction
 from tileexplore.runtime import compiled
 from tileexplore.views.explorer.report import Depth
@@ -103,7 +103,7 @@ def test_every_pass_is_described_and_the_last_gives_thread_ir():
     explorer = small_gemm(target="sm_90")
     passes = report_of(explorer).part("passes")["passes"]
     helps = {each["name"]: each["help"] for each in passes}
-    assert all(helps.values()) and barriers.__doc__.startswith(helps["barriers"])
+    assert all(helps.values()) and insert_barriers.__doc__.startswith(helps["insert-barriers"])
     last = [each["listing"] for each in passes if each["listing"]][-1]
     assert last["lines"] == explorer.compiled.inspect_ir("thread").splitlines()
 

@@ -127,5 +127,5 @@ def _header(name: str) -> str:
 
 def include_directory() -> Path:
     """csrc/ is inside the package in a wheel, and beside it in a checkout."""
-    package = Path(__file__).resolve().parent.parent
+    package = Path(__file__).resolve().parents[2]
     return package / "csrc" if (package / "csrc").is_dir() else package.parent / "csrc"
