@@ -28,11 +28,11 @@ test-oldest:
 	$(OLDEST)/bin/pip install --quiet --no-compile --constraint $(OLDEST)/constraints.txt \
 		--editable ".[cuda12,torch]" hypothesis pytest
 	TILEEXPLORE_THOROUGH=1 $(OLDEST_PYTEST) tests/test_colab.py
-	$(OLDEST_PYTEST) -k "not ($(NEEDS_NEWER))" tests/test_cli.py tests/test_extension.py tests/lang/test_source.py \
-		tests/lang/test_arithmetic.py tests/layout/test_transforms.py tests/runtime tests/kernels/test_library.py \
-		tests/cuda/test_listing.py tests/views/test_figures.py tests/views/sweep tests/views/explorer/test_explorer.py
+	$(OLDEST_PYTEST) -k "not ($(NEEDS_NEWER))" tests/test_cli.py tests/test_extension.py tests/lang/source/test_source.py \
+		tests/lang/ops/test_arithmetic.py tests/layout/descriptors/test_transforms.py tests/runtime tests/kernels/test_library.py \
+		tests/codegen/cuda/test_listing.py tests/views/test_figures.py tests/views/sweep tests/views/explorer/test_explorer.py
 	$(OLDEST)/bin/pip uninstall --quiet --yes nvidia-cuda-nvrtc
-	$(OLDEST_PYTEST) tests/cuda
+	$(OLDEST_PYTEST) tests/codegen/cuda
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

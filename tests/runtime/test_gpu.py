@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import tileexplore as te
+from tests.runtime.arguments.test_tensors import OnlyDLPack
 from tests.runtime.test_kernel import arrays, scale_function
-from tests.runtime.test_tensors import OnlyDLPack
 from tileexplore.runtime import kernel as kernel_module
 from tileexplore.runtime.cuda import driver
 from tileexplore.runtime.cuda.program import Program

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import tileexplore as te
-from tests.runtime.test_tensors import OnlyDLPack
+from tests.runtime.arguments.test_tensors import OnlyDLPack
 from tileexplore.runtime.cuda import driver
 from tileexplore.runtime.process.shipping import ship
 

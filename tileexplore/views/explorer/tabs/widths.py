@@ -13,7 +13,8 @@ from tileexplore.views.view import Data
 def widths_data(compiled: CompiledKernel, places: Places, unreached: set[Location | None]) -> Data:
     steps = {step.name: step.module for step in compiled.lowering.steps("schedule")}
     before, after = (
-        [op for op in steps[name].walk() if "width" in op.attrs] for name in ("vector-widths", "decouple-casts")
+        [op for op in steps[name].walk() if "width" in op.attrs]
+        for name in ("vector-widths", "decouple-casts")
     )
     rows: list[Data] = []
     for old, new in zip(before, after, strict=True):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tileexplore as te
-from tests.cuda import edges
+from tests.codegen.cuda import edges
 from tileexplore import dtypes as dt
 from tileexplore.ir.elementwise import ELEMENTWISE
 

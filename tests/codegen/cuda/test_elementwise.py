@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.cuda import edges
-from tests.cuda.on_cpu import CpuModule
-from tests.cuda.programs import TRUE, Program, module_of
+from tests.codegen.cuda import edges
+from tests.codegen.cuda.on_cpu import CpuModule
+from tests.codegen.cuda.programs import TRUE, Program, module_of
 from tileexplore import dtypes as dt
 from tileexplore.codegen.cuda.nvrtc import compile_cuda
 from tileexplore.codegen.cuda.printer import to_cuda

@@ -5,7 +5,7 @@ import pytest
 
 import tileexplore as te
 from tests.distributed.checks import add_wholes, shift
-from tests.runtime.test_host import generated
+from tests.runtime.cuda.test_host import generated
 from tileexplore.ir.host import Collective, Placement, launches
 
 dist = te.distributed

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tileexplore as te
-from tests.cuda.edges import rounding_cases
+from tests.codegen.cuda.edges import rounding_cases
 from tests.passes.running import run_mostly_on_sm_90  # noqa: F401
 
 

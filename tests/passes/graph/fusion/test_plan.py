@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from tests.passes.fusion.exhaustive import cheapest, random_problem
+from tests.passes.graph.fusion.exhaustive import cheapest, random_problem
 from tests.passes.running import thorough
 from tileexplore.passes.graph.fusion.plan import Action, Cost, groups, plan, unfused
 from tileexplore.passes.graph.fusion.problem import Node, Problem, Resident

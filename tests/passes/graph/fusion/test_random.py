@@ -5,8 +5,8 @@ import os
 import numpy as np
 import pytest
 
-from tests.passes.fusion.exhaustive import cheapest
-from tests.passes.fusion.programs import Program
+from tests.passes.graph.fusion.exhaustive import cheapest
+from tests.passes.graph.fusion.programs import Program
 from tileexplore.ir.verifier import verify
 from tileexplore.passes.context import Context
 from tileexplore.passes.graph.fusion.fuse import fuse

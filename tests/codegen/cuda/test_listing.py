@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tests.cuda.programs import Program, warp_gemm, warpgroup_gemm
+from tests.codegen.cuda.programs import Program, warp_gemm, warpgroup_gemm
 from tileexplore import dtypes as dt
 from tileexplore.codegen.cuda.listing import ptx_lines, sass_lines
 from tileexplore.codegen.cuda.nvrtc import Binary, compile_cuda

@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 import pytest
 
-from tests.cuda.on_cpu import CpuModule
-from tests.cuda.programs import Program, module_of
+from tests.codegen.cuda.on_cpu import CpuModule
+from tests.codegen.cuda.programs import Program, module_of
 from tileexplore import dtypes as dt
 from tileexplore.ir.core import Constant, Value
 from tileexplore.ir.elementwise import evaluate

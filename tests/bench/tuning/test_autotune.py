@@ -20,7 +20,7 @@ from tileexplore.ir.printer import to_text
 from tileexplore.runtime.process.worker import Worker
 
 DEVICE = "cuda" if has_gpu() else "cpu"
-WINNER_1 = Path(__file__).parents[1] / "data" / "winner_v1.json"
+WINNER_1 = Path(__file__).parents[2] / "data" / "winner_v1.json"
 PATIENCE = 600
 autotune = partial(te.kernel.autotune, budget=None, time_limit=PATIENCE)  # so that no load changes a result
 

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from tests.cuda.programs import Program, module_of, warp_gemm, warpgroup_gemm
+from tests.codegen.cuda.programs import Program, module_of, warp_gemm, warpgroup_gemm
 from tileexplore import dtypes as dt
 from tileexplore.codegen.cuda.nvrtc import compile_cuda
 from tileexplore.codegen.cuda.printer import to_cuda

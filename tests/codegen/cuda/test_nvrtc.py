@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.cuda.programs import TRUE, Program, i32, warp_gemm, warpgroup_gemm
+from tests.codegen.cuda.programs import TRUE, Program, i32, warp_gemm, warpgroup_gemm
 from tests.passes.running import thorough
 from tileexplore import dtypes as dt
 from tileexplore.codegen.cuda.listing import sass_lines
