@@ -11,10 +11,11 @@ from tileexplore.views.view import Data, View
 
 
 class Picture(View):
-    """`kind` names both the module in static/ and the function in figures.py that draw `data`."""
+    """`kind` names both the module under static/ and the function in figures.py that draw `data`."""
 
     def __init__(self, kind: str, data: Data) -> None:
-        super().__init__(STATIC / f"{kind}.js", {**data, "kind": kind}, f"{data['title']}: {data['detail']}")
+        (module,) = STATIC.rglob(f"{kind}.js")
+        super().__init__(module, {**data, "kind": kind}, f"{data['title']}: {data['detail']}")
 
     def figure(self) -> Any:
         from tileexplore.views import figures

@@ -2,8 +2,8 @@
 
 import { h, fill, title } from "./dom.js";
 import { toolbar, slider } from "./controls.js";
-import { draw as accesses } from "./accesses.js";
-import { draw as curve } from "./curve.js";
+import { draw as accesses } from "./steppers/accesses.js";
+import { draw as curve } from "./steppers/curve.js";
 import { draw as descriptor } from "./descriptor.js";
 import { draw as distribution } from "./distribution.js";
 

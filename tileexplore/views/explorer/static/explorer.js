@@ -6,23 +6,23 @@
 
 import { h, fill } from "../../static/dom.js";
 import { tuple } from "../../static/numbers.js";
-import { button, copyButton, empty, problem, lineOf } from "./parts.js";
-import { colored } from "./code.js";
+import { button, copyButton, empty, problem, lineOf } from "./parts/parts.js";
+import { colored } from "./parts/code.js";
 import { liveReports } from "./reports.js";
 import { storedControls } from "./settings.js";
 import { strip, sourceView, findingCard, tally } from "./overview.js";
-import { irTab } from "./ir.js";
-import { layoutsTab } from "./layouts.js";
-import { banksTab } from "./banks.js";
-import { registersTab } from "./registers.js";
-import { memoryTab } from "./memory.js";
-import { pipelineTab } from "./pipeline.js";
-import { fusionTab } from "./fusion.js";
-import { widthsTab } from "./widths.js";
+import { irTab } from "./tabs/ir.js";
+import { layoutsTab } from "./tabs/layouts.js";
+import { banksTab } from "./tabs/banks.js";
+import { registersTab } from "./tabs/registers.js";
+import { memoryTab } from "./tabs/memory.js";
+import { pipelineTab } from "./tabs/pipeline.js";
+import { fusionTab } from "./tabs/fusion.js";
+import { widthsTab } from "./tabs/widths.js";
 import { fixesView, editView } from "./fixes.js";
 import { manualView } from "./manual.js";
-import { benchmarkTab } from "./benchmark.js";
-import { compareTab } from "./compare.js";
+import { benchmarkTab } from "./tabs/benchmark.js";
+import { compareTab } from "./tabs/compare.js";
 
 const TABS = {
   IR: irTab,

@@ -1,7 +1,7 @@
 // What can be done about a finding. Each fix has been compiled, and found to help.
 
 import { h, fill } from "../../static/dom.js";
-import { button, copyButton } from "./parts.js";
+import { button, copyButton } from "./parts/parts.js";
 
 // A fix that only the user can make, since it is in their source.
 export function editView({ line, old, new: lines }, onClose) {

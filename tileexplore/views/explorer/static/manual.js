@@ -1,7 +1,7 @@
 // A finding's page of the manual, opened in place. See manual_page.py.
 
 import { h } from "../../static/dom.js";
-import { button, table, whenReady } from "./parts.js";
+import { button, table, whenReady } from "./parts/parts.js";
 
 const inline = (text) =>
   text

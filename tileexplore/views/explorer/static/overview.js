@@ -2,8 +2,8 @@
 
 import { h, fill } from "../../static/dom.js";
 import { count } from "../../static/numbers.js";
-import { code } from "./code.js";
-import { pressable, lineOf, lineNumber } from "./parts.js";
+import { code } from "./parts/code.js";
+import { pressable, lineOf, lineNumber } from "./parts/parts.js";
 
 const MARKS = { error: "✖", warning: "▲", note: "●" };
 const ORIGINS = {

@@ -2,7 +2,7 @@
 
 import { h, fill } from "../../static/dom.js";
 import { slider, toolbar } from "../../static/controls.js";
-import { menu } from "./parts.js";
+import { menu } from "./parts/parts.js";
 import { storedReport } from "./reports.js";
 
 // Calls `onMove(report or null)` now and at each move. `el.set(changes)` moves controls, and adds any that is missing.

@@ -1,4 +1,4 @@
-"""The data behind the Fusion tab, which static/fusion.js draws."""
+"""The data behind the Fusion tab, which static/tabs/fusion.js draws."""
 
 from __future__ import annotations
 

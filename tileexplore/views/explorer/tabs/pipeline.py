@@ -1,4 +1,4 @@
-"""The data behind the Pipeline tab, which static/pipeline.js draws."""
+"""The data behind the Pipeline tab, which static/tabs/pipeline.js draws."""
 
 from __future__ import annotations
 

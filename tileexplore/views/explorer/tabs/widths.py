@@ -1,4 +1,4 @@
-"""The data behind the Widths tab, which static/widths.js draws."""
+"""The data behind the Widths tab, which static/tabs/widths.js draws."""
 
 from __future__ import annotations
 

@@ -2,7 +2,7 @@
 
 import { h, fill } from "../../static/dom.js";
 import { choice, readout, toolbar } from "../../static/controls.js";
-import { button, empty, menu, table } from "../../explorer/static/parts.js";
+import { button, empty, menu, table } from "../../explorer/static/parts/parts.js";
 
 const REACH = 18; // pixels from a point within which the pointer picks it
 

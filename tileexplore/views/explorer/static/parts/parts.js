@@ -1,6 +1,6 @@
 // Small pieces that every tab uses.
 
-import { h, fill } from "../../static/dom.js";
+import { h, fill } from "../../../static/dom.js";
 
 export const button = (text, onclick, more = {}) =>
   h("button.te-button", { type: "button", onclick, ...more }, text);

@@ -1,7 +1,7 @@
 // The Widths tab: how many elements each global access and cast takes at once, before and after cast decoupling.
 
-import { h, caption } from "../../static/dom.js";
-import { empty, lineOf, table, whenReady } from "./parts.js";
+import { h, caption } from "../../../static/dom.js";
+import { empty, lineOf, table, whenReady } from "../parts/parts.js";
 
 export function widthsTab(root, app) {
   let rows;

@@ -1,9 +1,9 @@
 // The Layouts tab: every tile, why it got its layout, and the picture of the chosen one.
 
-import { h } from "../../static/dom.js";
-import { drawDistribution } from "../../static/distribution.js";
-import { drawDescriptor } from "../../static/descriptor.js";
-import { table, chosen, empty, whenReady, lineOf } from "./parts.js";
+import { h } from "../../../static/dom.js";
+import { drawDistribution } from "../../../static/distribution.js";
+import { drawDescriptor } from "../../../static/descriptor.js";
+import { table, chosen, empty, whenReady, lineOf } from "../parts/parts.js";
 
 export function layoutsTab(root, app) {
   let follow = () => {};

@@ -1,9 +1,9 @@
 // Back, play and forward buttons with a slider.
 
-import { h } from "./dom.js";
-import { css, INK } from "./colors.js";
-import { fontSize } from "./cells.js";
-import { slider } from "./controls.js";
+import { h } from "../dom.js";
+import { css, INK } from "../colors.js";
+import { fontSize } from "../cells.js";
+import { slider } from "../controls.js";
 
 export function stepper(noun, length, onChange) {
   let [step, timer] = [0, null];

@@ -1,6 +1,6 @@
 // Lines of source, IR, CUDA, PTX or SASS: coloured, and tied to the selected source line.
 
-import { h, fill } from "../../static/dom.js";
+import { h, fill } from "../../../static/dom.js";
 import { lineOf, lineNumber } from "./parts.js";
 
 export const ROW = 17; // pixels, as in code.css

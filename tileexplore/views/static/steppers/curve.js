@@ -1,10 +1,10 @@
 // The accesses of a space-filling curve, in order.
 
-import { h, fill, title, caption } from "./dom.js";
-import { range, product, digits, flat, tuple } from "./numbers.js";
-import { toolbar, legend, key, scale, readout } from "./controls.js";
-import { grid } from "./grid.js";
-import { plane } from "./plane.js";
+import { h, fill, title, caption } from "../dom.js";
+import { range, product, digits, flat, tuple } from "../numbers.js";
+import { toolbar, legend, key, scale, readout } from "../controls.js";
+import { grid } from "../grid.js";
+import { plane } from "../plane.js";
 import { stepper, trail, centre } from "./stepper.js";
 
 export function draw(root, data) {

@@ -1,9 +1,9 @@
 // The Fusion tab: for each run of adjacent loops, its dependences, the chosen groups, their costs, and why pairs stay apart.
 
-import { h, svg, caption } from "../../static/dom.js";
-import { count } from "../../static/numbers.js";
-import { legend, key } from "../../static/controls.js";
-import { empty, whenReady, pressable, table, size, whole } from "./parts.js";
+import { h, svg, caption } from "../../../static/dom.js";
+import { count } from "../../../static/numbers.js";
+import { legend, key } from "../../../static/controls.js";
+import { empty, whenReady, pressable, table, size, whole } from "../parts/parts.js";
 
 const ROW = 34; // pixels, as in fusion.css
 // Of several dependences between two loops, the one that is first here gives the arc its colour.

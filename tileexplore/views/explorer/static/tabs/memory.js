@@ -1,9 +1,9 @@
 // The Memory tab: how global accesses coalesce, the map of shared memory, and what limits occupancy.
 
-import { h, fill, caption } from "../../static/dom.js";
-import { count, tuple } from "../../static/numbers.js";
-import { legend, key } from "../../static/controls.js";
-import { table, chosen, whenReady, pressable, lineOf, whole, size } from "./parts.js";
+import { h, fill, caption } from "../../../static/dom.js";
+import { count, tuple } from "../../../static/numbers.js";
+import { legend, key } from "../../../static/controls.js";
+import { table, chosen, whenReady, pressable, lineOf, whole, size } from "../parts/parts.js";
 
 const WARP = 32;
 const ROLES = {

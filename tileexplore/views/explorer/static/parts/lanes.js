@@ -1,8 +1,8 @@
 // Two pictures of one warp's shared-memory instruction: its lanes on the banks, and in the buffer.
 
-import { h } from "../../static/dom.js";
-import { range } from "../../static/numbers.js";
-import { grid } from "../../static/grid.js";
+import { h } from "../../../static/dom.js";
+import { range } from "../../../static/numbers.js";
+import { grid } from "../../../static/grid.js";
 import { pressable } from "./parts.js";
 
 const BANKS = 32;

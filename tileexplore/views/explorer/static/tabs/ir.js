@@ -1,11 +1,11 @@
 // The IR tab: one stage, any two side by side, or what a pass changed.
 
-import { h, fill } from "../../static/dom.js";
-import { choice, toolbar, legend, key } from "../../static/controls.js";
-import { count } from "../../static/numbers.js";
-import { code, rowsOf, ROW } from "./code.js";
-import { diff } from "./diff.js";
-import { button, menu, whenReady, lineOf } from "./parts.js";
+import { h, fill } from "../../../static/dom.js";
+import { choice, toolbar, legend, key } from "../../../static/controls.js";
+import { count } from "../../../static/numbers.js";
+import { code, rowsOf, ROW } from "../parts/code.js";
+import { diff } from "../parts/diff.js";
+import { button, menu, whenReady, lineOf } from "../parts/parts.js";
 
 export const STAGES = ["Graph", "Schedule", "Tile", "Thread", "CUDA", "PTX", "SASS"];
 export const listingOf = (report, stage) => report.get(`listing/${stage.toLowerCase()}`);

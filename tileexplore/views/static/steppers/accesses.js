@@ -1,12 +1,12 @@
 // The accesses of a window, or the calls of a sweep, in order: across the tile on the left, and within one
 // thread on the right. A window lies on its tensor, and can be moved.
 
-import { h, fill, title, caption } from "./dom.js";
-import { range, clamp, expand, position, tuple, product, digits } from "./numbers.js";
-import { toolbar, slider, legend, key, scale, readout } from "./controls.js";
-import { grid } from "./grid.js";
-import { plane } from "./plane.js";
-import { ownership } from "./ownership.js";
+import { h, fill, title, caption } from "../dom.js";
+import { range, clamp, expand, position, tuple, product, digits } from "../numbers.js";
+import { toolbar, slider, legend, key, scale, readout } from "../controls.js";
+import { grid } from "../grid.js";
+import { plane } from "../plane.js";
+import { ownership } from "../ownership.js";
 import { stepper, trail, centre } from "./stepper.js";
 
 // What a tensor has at an index, or null beyond the part that was sent.

@@ -1,9 +1,9 @@
 // The Registers tab: what a thread holds after each step of the program, against its limit.
 
-import { h, svg, caption } from "../../static/dom.js";
-import { count } from "../../static/numbers.js";
-import { readout } from "../../static/controls.js";
-import { table, empty, whenReady, lineOf, lineNumber } from "./parts.js";
+import { h, svg, caption } from "../../../static/dom.js";
+import { count } from "../../../static/numbers.js";
+import { readout } from "../../../static/controls.js";
+import { table, empty, whenReady, lineOf, lineNumber } from "../parts/parts.js";
 
 const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [860, 210, 34, 96, 10, 24];
 const colorOf = (each, k) => (each.tiles.length || each.type ? `var(--te-c${k % 7})` : "var(--te-c7)");

@@ -1,12 +1,12 @@
 // The Banks tab: one warp's instruction on the 32 banks, phase by phase, with the cells and the SASS behind it.
 
-import { h, fill, caption } from "../../static/dom.js";
-import { range, tuple, count } from "../../static/numbers.js";
-import { toolbar, slider, legend, key, readout } from "../../static/controls.js";
-import { code, rowsOf } from "./code.js";
-import { bankPicture, cellPicture } from "./lanes.js";
+import { h, fill, caption } from "../../../static/dom.js";
+import { range, tuple, count } from "../../../static/numbers.js";
+import { toolbar, slider, legend, key, readout } from "../../../static/controls.js";
+import { code, rowsOf } from "../parts/code.js";
+import { bankPicture, cellPicture } from "../parts/lanes.js";
 import { listingOf, waitingFor } from "./ir.js";
-import { button, table, chosen, empty, whenReady, lineOf, whole } from "./parts.js";
+import { button, table, chosen, empty, whenReady, lineOf, whole } from "../parts/parts.js";
 
 const WARP = 32;
 

@@ -1,8 +1,8 @@
 // The Benchmark tab: the time of the configuration on show, and a trail of those that have been seen here.
 
-import { h, fill, caption } from "../../static/dom.js";
-import { key, legend } from "../../static/controls.js";
-import { button, problem, table, whenReady } from "./parts.js";
+import { h, fill, caption } from "../../../static/dom.js";
+import { key, legend } from "../../../static/controls.js";
+import { button, problem, table, whenReady } from "../parts/parts.js";
 
 const SOURCES = { measured: "var(--te-blue)", recorded: "var(--te-green)", predicted: "var(--te-muted)" };
 const REST = 400; // milliseconds without a move, before the GPU is asked

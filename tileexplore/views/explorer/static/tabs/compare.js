@@ -1,11 +1,11 @@
 // The Compare tab: the pinned configuration beside the one on show.
 
-import { h, fill, caption } from "../../static/dom.js";
-import { choice } from "../../static/controls.js";
-import { code, rowsOf } from "./code.js";
-import { diff } from "./diff.js";
+import { h, fill, caption } from "../../../static/dom.js";
+import { choice } from "../../../static/controls.js";
+import { code, rowsOf } from "../parts/code.js";
+import { diff } from "../parts/diff.js";
 import { STAGES, listingOf, waitingFor, diffLegend } from "./ir.js";
-import { table, empty, whenReady } from "./parts.js";
+import { table, empty, whenReady } from "../parts/parts.js";
 
 function differences(pinned, now) {
   const names = Object.keys(now.settings).filter((name) => now.settings[name] !== pinned.settings[name]);

@@ -1,10 +1,10 @@
 // The Pipeline tab: a predicted timeline of one block, what keeps its tensor cores idle, and what would help.
 
-import { h, caption } from "../../static/dom.js";
-import { count } from "../../static/numbers.js";
-import { choice, legend, readout, toolbar } from "../../static/controls.js";
-import { button, empty, whenReady, lineOf, size, whole } from "./parts.js";
-import { timeline, isWait, lookOf } from "./timeline.js";
+import { h, caption } from "../../../static/dom.js";
+import { count } from "../../../static/numbers.js";
+import { choice, legend, readout, toolbar } from "../../../static/controls.js";
+import { button, empty, whenReady, lineOf, size, whole } from "../parts/parts.js";
+import { timeline, isWait, lookOf } from "../parts/timeline.js";
 
 const KINDS = {
   load: "load, filling a slot",

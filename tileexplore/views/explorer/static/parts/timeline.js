@@ -1,7 +1,7 @@
 // Lanes of bars over a window of time, with an overview of the whole beneath. See pipeline.py for the data.
 
-import { h, svg, fill } from "../../static/dom.js";
-import { clamp } from "../../static/numbers.js";
+import { h, svg, fill } from "../../../static/dom.js";
+import { clamp } from "../../../static/numbers.js";
 import { whole } from "./parts.js";
 
 const [LEFT, RIGHT, TOP, LETTER, SHORTEST] = [124, 4, 18, 6.1, 200];
