@@ -5,7 +5,7 @@ INSTALLED := .venv/installed
 # Bytecode is written as modules are first used. Compiling all of torch and Jupyter up front takes minutes.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test test-oldest lint docs notebooks install
+.PHONY: lab test test-all test-oldest lint docs notebooks install
 
 # Containers often have only root. The server still listens on loopback alone, and asks for a token.
 lab: $(INSTALLED)
@@ -15,6 +15,10 @@ lab: $(INSTALLED)
 test: lint docs
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadscope --no-loadscope-reorder \
 		--nbval --nbval-current-env
+
+# With the long tail of like cases that are marked `thorough`.
+test-all: export TILEEXPLORE_THOROUGH = 1
+test-all: test
 
 # Every dependency at its lower bound, with NVRTC 13 and then 12. torch 2.6 makes it a 5 GB environment.
 OLDEST ?= build/oldest

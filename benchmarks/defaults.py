@@ -21,7 +21,7 @@ from typing import NamedTuple
 import numpy as np
 
 import tileexplore as te
-from tests.kernels.attention_variants import expected_attention
+from support.attention import expected_attention
 from tileexplore.codegen.cuda.nvrtc import compile_cuda
 from tileexplore.kernels.tiles import gemm_choices
 

@@ -1,4 +1,4 @@
-"""How long a slider move takes, and a simulated GEMM: `python benchmarks/explorer.py [--browser]`.
+"""How long a slider move takes, and a simulated GEMM: `python -m benchmarks.explorer [--browser]`.
 
 Each move goes to a configuration that has not been compiled before, and the disk cache starts empty.
 Times are in milliseconds. "CPU" is this process's own time, which other load disturbs less than the clock.
@@ -9,7 +9,6 @@ import itertools
 import os
 import platform
 import statistics
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -82,8 +81,7 @@ def simulation(target):
 def in_jupyterlab(folder):
     from playwright.sync_api import sync_playwright
 
-    sys.path.insert(0, str(Path(__file__).parents[1]))
-    from tests.views.browser import FLAGS, Lab, find_chromium, guarded_page
+    from support.browser import FLAGS, Lab, find_chromium, guarded_page
 
     cell = "import tileexplore as te\nte.explore(te.kernels.gemm, BN=range(32, 129, 16), target={!r})"
     lab = Lab(folder)

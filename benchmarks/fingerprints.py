@@ -3,7 +3,7 @@
     python -m benchmarks.fingerprints > before.txt      # then make the change
     python -m benchmarks.fingerprints | diff before.txt -
 
-Words after the command keep only the cases whose label has one of them. `--texts DIRECTORY` saves the texts too.
+Words after the command keep the cases whose label has one of them. `--texts DIRECTORY` saves the texts too.
 """
 
 import argparse
@@ -12,8 +12,8 @@ import re
 from pathlib import Path
 
 import tileexplore as te
-from tests.distributed import problems
-from tests.fuzz.generator import generate
+from support import problems
+from support.fuzz.generator import generate
 from tileexplore.kernels.registry import LIBRARY
 
 TARGETS = ("sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120")

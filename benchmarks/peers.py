@@ -17,7 +17,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import gelu, scaled_dot_product_attention
 
 import tileexplore as te
-from tests.kernels.attention_variants import windowed_attention
+from support.attention import windowed_attention
 from tileexplore.bench.timing import time_interleaved
 
 

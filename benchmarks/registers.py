@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 import tileexplore as te
-from tests.analysis.registers_fitting import FITTING
-from tests.analysis.registers_fitting_more import MORE_FITTING
-from tests.analysis.registers_held_out import HELD_OUT
+from support.registers.fitting import FITTING
+from support.registers.held_out import HELD_OUT
+from support.registers.more_fitting import MORE_FITTING
 from tileexplore.analysis.registers.model import FIRM, WANTED, Demand, allocation
 from tileexplore.analysis.registers.report import register_report
 from tileexplore.codegen.cuda.nvrtc import version

@@ -13,17 +13,15 @@ import tempfile
 import time
 from dataclasses import fields, replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 
 import tileexplore as te
+from support.costs import case_for, counted, rank_correlation
 from tileexplore.analysis.time.cost import RATES, Rates, seconds
-from tileexplore.analysis.time.work import Work
 from tileexplore.bench import recorded
 from tileexplore.bench.baselines import LibraryBaseline
-from tileexplore.bench.cases import Method, caller, configurations, make_case
-from tileexplore.bench.compiling import assess
+from tileexplore.bench.cases import Method
 from tileexplore.bench.sweep import Sweep
 from tileexplore.kernels.registry import LIBRARY
 
@@ -63,12 +61,6 @@ METHOD = (
     "of up to 10 runs (50 for the fastest) between CUDA events, interleaved with the baseline, L2 flushed. "
     "A row is a configuration's identity, its microseconds and its settings."
 )
-
-
-def case_for(name, shape, space, check=True):
-    entry = LIBRARY[name]
-    space = configurations(entry.kernel, space)
-    return make_case(entry.kernel, caller(entry.kernel, entry.specs(shape), {}, space), space, check)
 
 
 def record(path=recorded.PATH, *places):
@@ -111,29 +103,6 @@ def record(path=recorded.PATH, *places):
 
 def _micro(point):
     return round(point.measured * 1e6, 2)
-
-
-def counted(problem, step=1):
-    """The work and the recorded seconds of a problem's configurations, as today's compiler lowers them."""
-    rows = problem["rows"][::step]
-    case = case_for(problem["kernel"], problem["shape"], [settings for *_, settings in rows], check=False)
-    found = [assess(candidate.compiled.lowering, case.arguments) for candidate in case.candidates]
-    kept = [
-        (each.works[0], row[1] / 1e6) for each, row in zip(found, rows, strict=True) if len(each.works) == 1
-    ]
-    columns = {f.name: np.array([getattr(work, f.name) for work, _ in kept], float) for f in fields(Work)}
-    return SimpleNamespace(**columns), np.array([time for _, time in kept])
-
-
-def ranks(values):
-    """Ties share their mean rank."""
-    ordered = np.sort(values)
-    return (np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")) / 2
-
-
-def rank_correlation(a, b):
-    """Spearman's."""
-    return np.corrcoef(ranks(a), ranks(b))[0, 1]
 
 
 def fitted(data, pull=0.03):

@@ -77,7 +77,7 @@ def test_the_wheel_holds_what_the_package_reads_and_no_more(built):
     held = {path.relative_to(site / "tileexplore").as_posix() for path in site.glob("tileexplore/**/*.*")}
     assert held == names(ROOT / "tileexplore", "**/*") | beside
     assert {path.name.partition("-")[0] for path in site.iterdir()} == {"tileexplore"}
-    assert names(source, "tests/**/*") == names(ROOT, "tests/**/*")
+    assert names(source, "tests/**/*", "support/**/*") == names(ROOT, "tests/**/*", "support/**/*")
     assert (source / "Makefile").exists()
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import tileexplore as te
-from benchmarks import scaling
+from support.growth import GROWTH, compile_fully, dots, grids, loads_and_stores, shared_buffers
 from tests.lang.running import graph
 from tileexplore import files
 from tileexplore.bench import cases
@@ -184,24 +184,24 @@ def test_barriers_in_a_deep_nest_of_loops():
 
 def calls(text):
     profile = cProfile.Profile()
-    profile.runcall(scaling.compile_fully, text)
+    profile.runcall(compile_fully, text)
     return sum(entry.callcount for entry in profile.getstats())
 
 
 @pytest.mark.parametrize(
     "growth",
     [
-        scaling.loads_and_stores,
-        scaling.grids,
-        pytest.param(scaling.shared_buffers, marks=pytest.mark.thorough),
-        pytest.param(scaling.dots, marks=pytest.mark.thorough),
+        loads_and_stores,
+        grids,
+        pytest.param(shared_buffers, marks=pytest.mark.thorough),
+        pytest.param(dots, marks=pytest.mark.thorough),
     ],
     ids=lambda growth: growth.__name__,
 )
 def test_work_grows_in_line_with_size(growth):
     """Counts are exact, so a parabola through three small sizes shows a square term that is still tiny."""
-    scaling.compile_fully(growth(5) + "# fills the caches")
+    compile_fully(growth(5) + "# fills the caches")
     a, b, c = (calls(growth(n)) for n in (1, 3, 5))
-    steps = (10 * scaling.GROWTH[growth] - 1) / 2
+    steps = (10 * GROWTH[growth] - 1) / 2
     linear, square = a + (b - a) * steps, (a - 2 * b + c) * steps * (steps - 1) / 2
     assert square < 0.5 * linear

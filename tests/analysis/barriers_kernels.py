@@ -3,7 +3,7 @@
 import numpy as np
 
 import tileexplore as te
-from tests.analysis import registers_fitting as plain
+from support.registers import fitting as plain
 from tests.analysis.kernels import gemm
 from tests.passes.data import whole
 

@@ -6,17 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tileexplore as te
-
-
-@te.kernel
-def gemm(A, B, C, *, BM=64, BN=64, BK=64):
-    for i, j in te.grid(te.cdiv(C.shape[0], BM), te.cdiv(C.shape[1], BN)):
-        acc = te.zeros((BM, BN), te.float32)
-        for k in range(te.cdiv(A.shape[1], BK)):
-            a = te.load(A, (i * BM, k * BK), (BM, BK))
-            b = te.load(B, (k * BK, j * BN), (BK, BN))
-            acc = te.dot(a, b, acc)
-        te.store(C, (i * BM, j * BN), acc)
+from support.registers.fitting import gemm
 
 
 @te.kernel

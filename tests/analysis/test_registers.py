@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import tileexplore as te
+from support.registers.fitting import FITTING, attend, matrix, transpose
+from support.registers.held_out import HELD_OUT
 from tests.analysis import kernels
-from tests.analysis.registers_fitting import FITTING, attend, matrix, transpose
-from tests.analysis.registers_held_out import HELD_OUT
 from tileexplore import distributed as dist
 from tileexplore.runtime import compiled as compiled_module
 from tileexplore.runtime.reports.fixes import apply_fix

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tileexplore as te
-from tests.distributed.problems import (
+from support.problems import (
     COLLECTIVES,
     PRODUCTS,
     SQUARE,

@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 import pytest
 
 from docs.site import api
-from tests.views.browser import ROOT, guarded_page
+from support.browser import ROOT, guarded_page
 from tileexplore.ir.ops import OPS
 from tileexplore.manual import SITE
 

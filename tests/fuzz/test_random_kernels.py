@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tileexplore as te
-from tests.fuzz.generator import INPUTS, generate
+from support.fuzz.generator import INPUTS, generate
 from tests.passes.running import thorough
 from tileexplore.ir.verifier import verify
 from tileexplore.runtime.cuda.program import Program

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tileexplore as te
-from tests.distributed.problems import COLLECTIVES, PRODUCTS, SQUARE, small_options
+from support.problems import COLLECTIVES, PRODUCTS, SQUARE, small_options
 
 dist = te.distributed
 SHAPES = {  # on one rank

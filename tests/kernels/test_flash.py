@@ -3,8 +3,8 @@ import pytest
 from ml_dtypes import bfloat16
 
 import tileexplore as te
+from support.attention import expected_attention, windowed_attention
 from tests.kernels import exact
-from tests.kernels.attention_variants import expected_attention, windowed_attention
 from tests.passes.data import names_in
 from tests.passes.running import cases, thorough
 

@@ -5,7 +5,7 @@ import functools
 
 import pytest
 
-from tests.views.browser import FLAGS, PATIENCE, find_chromium, guarded_page
+from support.browser import FLAGS, PATIENCE, find_chromium, guarded_page
 
 
 @pytest.fixture(scope="module")

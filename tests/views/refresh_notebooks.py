@@ -15,7 +15,7 @@ import nbformat
 from nbclient import NotebookClient
 from nbclient.exceptions import CellControlSignal, DeadKernelError
 
-from tests.views.browser import ROOT
+from support.browser import ROOT
 
 # A live explorer's HTML holds one configuration. The stored one is a saved page, whose controls work.
 EXPLORERS_AS_PAGES = """

@@ -7,7 +7,7 @@ import urllib.request
 
 import pytest
 
-from tests.views.browser import ROOT, Lab, cell_color, grid, guarded_page, run_cell
+from support.browser import ROOT, Lab, cell_color, grid, guarded_page, run_cell
 from tests.views.uses import USES, status, use_descriptor
 
 pytestmark = pytest.mark.browser

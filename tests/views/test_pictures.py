@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import tileexplore as te
+from support.browser import click_cell, hover_cell
 from tests.views import samples
-from tests.views.browser import click_cell, hover_cell
 from tests.views.sweep.samples import HOSTILE, made_up
 from tests.views.uses import USES, status
 from tileexplore import layout as tl

@@ -1,7 +1,7 @@
 """What a reader does in each picture, whether it is in a saved page or live."""
 
+from support.browser import cell_color, cell_position, click_cell, grid, hover_cell
 from tests.views import samples
-from tests.views.browser import cell_color, cell_position, click_cell, grid, hover_cell
 
 
 def status(root):

@@ -1,7 +1,7 @@
 import pytest
 
 import tileexplore as te
-from benchmarks.tuning import counted, rank_correlation
+from support.costs import counted, rank_correlation
 from tileexplore.analysis.time.cost import RATES, predict, seconds
 from tileexplore.analysis.time.work import count_work
 from tileexplore.bench import recorded

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.views.browser import ROOT
+from support.browser import ROOT
 from tests.views.explorer import kernels
 from tileexplore.cli import main
 from tileexplore.views.explorer.export import as_text

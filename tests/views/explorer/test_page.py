@@ -6,7 +6,7 @@ import runpy
 import pytest
 
 import tileexplore as te
-from tests.views.browser import click_cell
+from support.browser import click_cell
 from tests.views.explorer.kernels import columns, doubled, scale, small_gemm, to_float8
 from tileexplore.views.bundle import bundle
 

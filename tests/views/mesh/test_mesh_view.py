@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tileexplore as te
-from tests.views.browser import click_cell, hover_cell
+from support.browser import click_cell, hover_cell
 from tileexplore import distributed as dist
 from tileexplore.errors import ArgumentError
 

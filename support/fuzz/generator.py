@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tests.fuzz import numpy_language
+from support.fuzz import numpy_language
 
 DTYPES = ["float16", "bfloat16", "float32", "float64", "float8_e4m3fn", "int8", "int16", "int32", "int64"]
 DOT_DTYPES = ["float16", "bfloat16", "float16", "bfloat16", "float32"]

@@ -1,6 +1,6 @@
 """The library's kernels, which only ever test the register estimate: do not tune it on them."""
 
-from tests.analysis.registers_fitting import Case
+from support.registers.fitting import Case
 from tileexplore.kernels.registry import LIBRARY
 
 _SAME_AS_FITTED = ("gemm", "transpose")

@@ -3,7 +3,7 @@
 import math
 
 import tileexplore as te
-from tests.analysis.registers_fitting import cases, matrix, vector
+from support.registers.fitting import cases, matrix, vector
 
 
 @te.kernel

@@ -1,4 +1,4 @@
-"""Chromium and JupyterLab for tests. tests/views/conftest.py makes fixtures of these."""
+"""Chromium and JupyterLab for tests and benchmarks. tests/views/conftest.py makes fixtures of these."""
 
 import contextlib
 import json
@@ -10,7 +10,7 @@ import sys
 import time
 from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 FLAGS += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 FLAGS += ["--disable-gpu", "--disable-software-rasterizer"]
