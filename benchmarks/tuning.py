@@ -18,7 +18,8 @@ import numpy as np
 
 import tileexplore as te
 from support.costs import case_for, counted, rank_correlation
-from tileexplore.analysis.time.cost import RATES, Rates, seconds
+from tileexplore.analysis.time.cost import seconds
+from tileexplore.analysis.time.rates import RATES, Rates
 from tileexplore.bench import recorded
 from tileexplore.bench.baselines import LibraryBaseline
 from tileexplore.bench.cases import Method

@@ -20,7 +20,7 @@ from tileexplore.ir.query.order import inputs_first
 from tileexplore.ir.query.ranges import full_range
 from tileexplore.linear.digits import OFFSET
 
-SLOT_STEPS = ("ring.acquire", "ring.wait")  # each moves on to the next slot; a commit may have none
+STAGE_STEPS = ("ring.acquire", "ring.wait")  # each moves on to the next slot; a commit may have none
 _FEWEST_TURNS = 4
 _FULLY_SAMPLED_DEPTH = 2  # loops inside this many others get the fewest turns
 _OPS_PER_TURN = 1000  # past this budget, as in a deep nest, one turn stands for each loop
@@ -48,7 +48,7 @@ def compute(op: Op, args: Sequence[Any]) -> Any:
     return evaluate(op.name, list(map(_array, args, op.args)), dtype).item()
 
 
-def turn_count(start: int, stop: int, step: int) -> int:
+def trip_count(start: int, stop: int, step: int) -> int:
     return max(-((start - stop) // step), 0) if step else 0
 
 
@@ -80,17 +80,17 @@ def locate(number: int, extents: Sequence[int], order: str | int) -> list[int]:
 class Walker:
     """Subclasses `observe` the ops. Up to `blocks` of each launch and `turns` of each loop are run."""
 
-    def __init__(self, module: Op, blocks: int, turns: int) -> None:
+    def __init__(self, module: Op, blocks: int, iterations: int) -> None:
         *functions, self.host = module.region.ops
         self.functions = {function.attrs["name"]: function for function in functions}
         self.defined_by = definitions(functions)
-        self.most_blocks, self.most_turns = blocks, turns
+        self.most_blocks, self.most_iterations = blocks, iterations
         self.values: dict[Value, Any] = {}
         self.weight = 1.0  # how many executions the present one stands for
         self.certain = True  # no unknown condition leads here
         self.exact = True  # nothing has been left out or guessed so far
         self.launches = 0.0
-        self.ops_left = blocks * turns * _OPS_PER_TURN
+        self.ops_left = blocks * iterations * _OPS_PER_TURN
         self.block = self.blocks = self.depth = 0
         self.ring_steps: dict[tuple[Value, str], int] = {}
 
@@ -100,11 +100,13 @@ class Walker:
     def observe_arithmetic(self, op: Op) -> None:
         """Sees each elementwise op on tiles."""
 
-    def choose_turns(self, count: int) -> list[tuple[int, float]]:
+    def choose_iterations(self, count: int) -> list[tuple[int, float]]:
         if self.ops_left < 0:
             return sample(count, 1)
         is_deep = self.depth >= _FULLY_SAMPLED_DEPTH
-        return sample(count, max(self.most_turns // 4, _FEWEST_TURNS) if is_deep else self.most_turns)
+        return sample(
+            count, max(self.most_iterations // 4, _FEWEST_TURNS) if is_deep else self.most_iterations
+        )
 
     def start(self, arguments: Sequence[Any]) -> None:
         """`arguments` are Placements and NumPy scalars."""
@@ -113,7 +115,7 @@ class Walker:
     def __getitem__(self, value: Value) -> Any:
         return value.value if type(value) is Constant else self.values.get(value)
 
-    def cells(self, value: Value, known: dict[Value, Any] | None = None) -> Any:
+    def elements(self, value: Value, known: dict[Value, Any] | None = None) -> Any:
         """A tile of indices, worked out only when asked for."""
         known = {} if known is None else known
 
@@ -172,7 +174,7 @@ class Walker:
                 offset = buffer.layout.unswizzled().apply({0: self[index] or 0}, OFFSET)
                 return [self[buffer] + offset * buffer.dtype.itemsize]
             case "tile.item":
-                tile = self.cells(op.args[0])
+                tile = self.elements(op.args[0])
                 return None if tile is None else [tile.item()]
         self.observe(op)
         for region in op.regions:
@@ -193,7 +195,7 @@ class Walker:
                 number, *extents = (self[arg] for arg in op.args)
                 return locate(number, extents, op.attrs["order"])
             case "ring.new":
-                self.ring_steps.update({(op.result, step): 0 for step in SLOT_STEPS})
+                self.ring_steps.update({(op.result, step): 0 for step in STAGE_STEPS})
             case "ring.acquire" | "ring.wait":
                 ring = op.args[0]
                 self.ring_steps[ring, op.name] += 1
@@ -224,8 +226,8 @@ class Walker:
             with self._weighted(1, certain=False, depth=1):
                 self.run(op.region, [None] * len(op.region.params))
             return None
-        count, expected = turn_count(start, stop, step), 0
-        for turn, weight in self.choose_turns(count):
+        count, expected = trip_count(start, stop, step), 0
+        for turn, weight in self.choose_iterations(count):
             if turn != expected:
                 carried = [None] * len(carried)
             with self._weighted(weight, depth=int("persistent" not in op.attrs)):
@@ -235,7 +237,7 @@ class Walker:
     def _repeat(self, op: Op) -> list[Any] | None:
         test, body = op.regions
         carried = [self[arg] for arg in op.args]
-        for _ in self.choose_turns(MAX_BLOCKS):
+        for _ in self.choose_iterations(MAX_BLOCKS):
             (again,) = self.run(test, carried)
             if again is None:
                 break

@@ -10,6 +10,8 @@ from tileexplore import distributed as dist
 from tileexplore.analysis.mesh import engine
 from tileexplore.analysis.mesh.model import predict
 from tileexplore.analysis.time import cost
+from tileexplore.analysis.time.rates import RATES as FITTED
+from tileexplore.analysis.time.rates import Rates
 from tileexplore.analysis.time.work import count_work
 from tileexplore.distributed.kernels.parts import product
 from tileexplore.errors import ArgumentError
@@ -21,8 +23,8 @@ US, HALF, SINGLE = 1e-6, te.float16, te.float32
 LINKS = {"bandwidth": 4e9, "latency": US, "network_bandwidth": 1e9, "network_latency": 10 * US}
 KEPT = ("norm", "share", "flops_per_cycle")
 FREE = replace(
-    cost.RATES,
-    **{f.name: 1e30 if "_per_" in f.name else 0 for f in fields(cost.Rates) if not f.name.endswith(KEPT)},
+    FITTED,
+    **{f.name: 1e30 if "_per_" in f.name else 0 for f in fields(Rates) if not f.name.endswith(KEPT)},
 )
 PRODUCT_FLOPS = 2 * 64**3 / 1700  # for each cycle, so that a 64-cubed product takes 1 µs
 RATES = replace(FREE, launch_seconds=5 * US, wgmma_flops_per_cycle=PRODUCT_FLOPS, wave_norm=1e4)
@@ -125,7 +127,7 @@ def test_a_kernel_that_meets_nobody_takes_what_the_cost_model_says():
             te.store(C, (i * 128, j * 128), product(A, A, i * 128, j * 128, te.zeros((128, 128)), 64))
 
     arguments = *[te.spec((4096, 4096), HALF)] * 2, flags(2)
-    trace = run(local, *arguments, rates=cost.RATES)
+    trace = run(local, *arguments, rates=FITTED)
     assert trace.seconds == pytest.approx(cost.predict(count_work(local.latest.analysis)), rel=0.15)
     assert trace.hidden is None
 
@@ -170,11 +172,11 @@ def test_gangs_change_no_byte_and_little_time(name, monkeypatch):
     tensors, _ = library_cases(3, m=600, n=1096)[name]
     if scale:
         tensors = [((*s[:-1], s[-1] * scale) if t is HALF else s, t, shared) for s, t, shared in tensors]
-    arguments, real = specs(tensors, 3), {"rates": cost.RATES, "links": "nvlink"}
+    arguments, real = specs(tensors, 3), {"rates": FITTED, "links": "nvlink"}
     exact = run(getattr(dist.kernels, name), *arguments, **real)
     monkeypatch.setattr(engine, "_LARGE", 0)
     ganged = run(getattr(dist.kernels, name), *arguments, **real)
-    assert exact.largest_gang == 1 < ganged.largest_gang and not ganged.stuck
+    assert exact.largest_batch == 1 < ganged.largest_batch and not ganged.stuck
     for kinds in (("put", "load", "store"), ("signal",)):
         assert (exact.traffic(kinds) == ganged.traffic(kinds)).all()
     for site in (site for site in exact.sites if site.number in exact.windows):
@@ -260,7 +262,7 @@ def test_collectives_between_launches(sharding, adds, size, pairs, time):
 
 def test_a_deadlock_says_who_waits_for_whom():
     trace = run(shift, *vectors(4), WAIT_FIRST=True)
-    assert [(s.rank, s.awaited, s.cell[2], s.holds) for s in trace.stuck] == [
+    assert [(s.rank, s.awaited, s.flag[2], s.holds) for s in trace.stuck] == [
         (rank, {(rank - 1) % 4}, (0,), 0) for rank in range(4)
     ]
     assert not trace.traffic().any()

@@ -2,7 +2,8 @@ import pytest
 
 import tileexplore as te
 from support.costs import counted, rank_correlation
-from tileexplore.analysis.time.cost import RATES, predict, seconds
+from tileexplore.analysis.time.cost import predict, seconds
+from tileexplore.analysis.time.rates import RATES
 from tileexplore.analysis.time.work import count_work
 from tileexplore.bench import recorded
 
@@ -15,7 +16,7 @@ def works(kernel, *shapes, **settings):
 def test_the_work_of_a_gemm_is_what_arithmetic_gives():
     m, n, k = 2048, 1024, 512
     (work,) = works(te.kernels.gemm, (m, k), (k, n), (m, n), BM=128, BN=128, BK=64, stages=3, cluster=1)
-    assert (work.tiles, work.turns, work.stages, work.launches) == (16 * 8, 16 * 8 * 8, 3, 1)
+    assert (work.tiles, work.iterations, work.stages, work.launches) == (16 * 8, 16 * 8 * 8, 3, 1)
     assert work.wgmma_flops == work.product_flops == 2 * m * n * k
     assert work.loaded_bytes == 2 * k * (128 + 128) * work.tiles == 128 * work.copied_rows
     assert (work.input_bytes, work.output_bytes) == (2 * k * (m + n), 2 * m * n)

@@ -7,7 +7,7 @@ import pytest
 
 import tileexplore as te
 from tests.analysis.kernels import CASES, gemm
-from tileexplore.analysis.time.cost import RATES
+from tileexplore.analysis.time.rates import RATES
 from tileexplore.analysis.time.timeline.clock import Clock, SharedUnit
 from tileexplore.analysis.time.timeline.idle import busy_share, busy_spans, idle_causes
 from tileexplore.analysis.time.timeline.model import block_timelines

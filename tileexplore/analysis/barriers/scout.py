@@ -14,7 +14,7 @@ from functools import cache
 from math import lcm
 from typing import Any, NamedTuple
 
-from tileexplore.analysis.walker import compute, turn_count
+from tileexplore.analysis.walker import compute, trip_count
 from tileexplore.ir.core import Constant, Op, Region, Value, definitions
 from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.ir.query.memory import WINDOW_OPS
@@ -118,7 +118,7 @@ class Scout:
     def iterations(self, loop: Op, args: Sequence[Any], values: Known, edge: int) -> Iterator[Iteration]:
         """With at least `edge` at each end. A `while` loop may end before they do."""
         is_counted = loop.name == "scf.for"
-        count = turn_count(*args[:3]) if is_counted else MOST_ITERATIONS
+        count = trip_count(*args[:3]) if is_counted else MOST_ITERATIONS
         starts, signatures = self._look_ahead(loop, args, values, count)
         tracked = [k for k in range(-len(loop.results), 0) if loop.regions[-1].params[k] in self.needed]
         is_exact = all(carried[k] is not None for carried in starts for k in tracked)
@@ -177,7 +177,7 @@ class Scout:
             signature.append(bool(args[0]))
             return self._run(op.regions[0 if args[0] else 1], (), known, signature)
         elif op.name == "scf.for" and None not in args[:3] and self.needed.isdisjoint(op.region.params):
-            signature += (turn_count(*args[:3]) > few for few in range(_FEW))
+            signature += (trip_count(*args[:3]) > few for few in range(_FEW))
         elif op.name == "host.launch":
             self._run(self.functions[op.attrs["function"]].region, args[1:], {}, signature)
         elif op.regions or shared_indices(op):

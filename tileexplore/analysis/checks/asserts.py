@@ -14,7 +14,7 @@ from tileexplore.ir.text import filled
 
 class _Host(Walker):
     def __init__(self, module: Op) -> None:
-        super().__init__(module, blocks=1, turns=8)
+        super().__init__(module, blocks=1, iterations=8)
         self.failed: list[tuple[Op, list[Any]]] = []
 
     def execute(self, op: Op) -> Any:

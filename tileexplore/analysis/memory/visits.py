@@ -52,7 +52,7 @@ class Visits(Walker):
             self.executions[op] += self.weight
             if len(self.indexed[op]) < _INDEXED_SAMPLES:
                 known: dict[Any, Any] = {}
-                *indices, mask = (self.cells(tile, known) for tile in op.args[1:-1])
+                *indices, mask = (self.elements(tile, known) for tile in op.args[1:-1])
                 self.indexed[op].append(IndexedVisit(tuple(indices), mask, self[op.args[0]]))
 
 

@@ -13,8 +13,9 @@ from math import ceil, prod
 from typing import Any
 
 from tileexplore.analysis.diagnose import Analysis
-from tileexplore.analysis.time.cost import Rates, seconds
-from tileexplore.analysis.time.work import WARP_SIZE, Work, product_work
+from tileexplore.analysis.time.cost import seconds
+from tileexplore.analysis.time.rates import WARP_SIZE, Rates
+from tileexplore.analysis.time.work import Work, product_work
 from tileexplore.ir.core import Op
 from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.ir.ops import OPS, read_from, written_to
@@ -47,7 +48,11 @@ def stretch_seconds(ops: Sequence[Op], grid: Op, running: int, per_sm: int, rate
     for op in ops:
         for field, amount in _of_op(op, grid.attrs["warps"]):
             totals[field] += amount
-    for once in ("round_trips", "turns", "self_fed_turns"):  # loads that are side by side wait together
+    for once in (
+        "round_trips",
+        "iterations",
+        "self_fed_iterations",
+    ):  # loads that are side by side wait together
         totals[once] = min(totals[once], 1)
     totals["round_trips"] += totals.pop("waits", 0)
     rates = replace(rates, launch_seconds=0)
@@ -92,7 +97,7 @@ def _of_op(op: Op, warps: int) -> Iterator[tuple[str, float]]:
         if info.reads is None:
             yield "output_bytes", size
         elif "copy" in op.attrs:
-            yield "turns" if op.attrs.get("producer") else "self_fed_turns", 1
+            yield "iterations" if op.attrs.get("producer") else "self_fed_iterations", 1
         else:
             yield from (("input_bytes", size), ("round_trips", 1))
 

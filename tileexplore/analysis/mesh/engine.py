@@ -20,7 +20,7 @@ from tileexplore.analysis.mesh.cost import blocks_per_sm, is_staged, stretch_sec
 from tileexplore.analysis.mesh.program import END, Program
 from tileexplore.analysis.mesh.sites import Site, Sites
 from tileexplore.analysis.mesh.trace import COMPUTING, Launch, Trace
-from tileexplore.analysis.time.cost import Rates
+from tileexplore.analysis.time.rates import Rates
 from tileexplore.analysis.walker import locate
 from tileexplore.errors import ArgumentError
 from tileexplore.hardware.links import Links
@@ -173,7 +173,7 @@ class Engine:
             self.spend(MOST_STEPS + 1)
         if gang == 1:
             return prices, running, [(1, n, *locate(n, extents, grid.attrs["order"])) for n in range(tiles)]
-        self.trace.largest_gang = max(self.trace.largest_gang, gang)
+        self.trace.largest_batch = max(self.trace.largest_batch, gang)
         numbers = [np.arange(first, min(first + gang, run)) for first in range(0, run, gang)]
         shares = [np.unravel_index(each, extents[len(steered) :]) for each in numbers]
         gangs = [(len(share[0]), 0, *outer, *share) for outer in np.ndindex(*steered) for share in shares]

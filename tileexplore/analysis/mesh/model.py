@@ -23,7 +23,7 @@ from tileexplore.analysis.mesh.flags import Cell, Key, Waiter, limits_of
 from tileexplore.analysis.mesh.program import UNKNOWN
 from tileexplore.analysis.mesh.sites import Site
 from tileexplore.analysis.mesh.trace import COMPUTING, SENDING, WAITING, Arrow, Stuck, Trace
-from tileexplore.analysis.time.cost import RATES, Rates
+from tileexplore.analysis.time.rates import RATES, Rates
 from tileexplore.errors import ArgumentError
 from tileexplore.hardware.links import Links
 from tileexplore.ir.ops.mesh import RELEASES

@@ -48,7 +48,7 @@ class Stuck:
     since: float
     blocks: int
     awaited: set[int]  # the ranks that would end the wait, if they got that far
-    cell: tuple[int, int, tuple[int, ...]] | None = None  # a flag's rank, tensor and index
+    flag: tuple[int, int, tuple[int, ...]] | None = None  # a flag's rank, tensor and index
     wanted: int | None = None
     holds: int | None = None
 
@@ -68,7 +68,7 @@ class Trace:
     windows: dict[int, list[Any]] = field(default_factory=lambda: defaultdict(list))
     stuck: list[Stuck] = field(default_factory=list)
     guesses: dict[Op, str] = field(default_factory=dict)
-    largest_gang: int = 1
+    largest_batch: int = 1
     alone: float = 0.0  # the slowest rank's time if transfers were free and nothing made it wait
 
     def traffic(self, kinds: tuple[str, ...] = DATA_KINDS) -> np.ndarray:
@@ -83,7 +83,7 @@ class Trace:
         """A row for each window that a site touches: the holder, the asker, its start, and its stop."""
         records = self.windows.get(site.number, [])
         rows = [(holder, asker, *origins) for holder, asker, origins in records]
-        if self.largest_gang == 1:
+        if self.largest_batch == 1:
             table = np.array(rows, np.int64).reshape(-1, 2 + len(site.origins))
         else:
             table = _spread(rows, 2 + len(site.origins))

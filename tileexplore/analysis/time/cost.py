@@ -3,93 +3,25 @@
 An SM runs its tiles in waves of as many blocks as it holds. A wave takes as long as its busiest unit is
 busy, or as long as one block takes alone with all its waits, whichever is longer. The whole chip is also
 held to the rates of L2 and of DRAM. Each "longer" is a p-norm, since units never overlap perfectly.
-benchmarks/tuning.py fits the rates to recorded times.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from tileexplore.analysis.time.work import WAVEFRONT_BYTES, Work
-from tileexplore.hardware.occupancy import PARTITIONS
-from tileexplore.hardware.targets import DEFAULT_TARGET
-
-MODEL_DEVICE = DEFAULT_TARGET.example
-MODEL_SMS = DEFAULT_TARGET.sms
-SCHEDULERS = PARTITIONS
-_L2_BYTES, _HERTZ = 50e6, 1.7e9
-
-
-@dataclass(frozen=True)
-class Rates:
-    """In cycles of one SM, unless the name says otherwise. The defaults are where the fit starts."""
-
-    launch_seconds: float = 5e-6
-    dram_bytes_per_second: float = 3e12
-    l2_bytes_per_second: float = 7e12
-    cached_share: float = 0.5  # of L2, that inputs can count on between waves
-    bytes_per_cycle: float = 64  # between L2 and one SM
-    copied_row: float = 1
-    l2_rows_per_second: float = 8e10
-    wgmma_flops_per_cycle: float = 4096
-    mma_flops_per_cycle: float = 2600
-    wavefront: float = 1
-    operand_wavefront: float = 1
-    instruction: float = 1  # of one scheduler, as are the next three
-    special_instruction: float = 8
-    global_instruction: float = 8
-    spilled_register: float = 30
-    dependence: float = 2  # by how much a scheduler's only warp is slowed by its own results
-    latency: float = 900
-    held_slots: float = 1.5  # turns for which compute keeps a slot from being filled
-    turn: float = 30
-    self_fed_turn: float = 150
-    barrier: float = 30
-    drain: float = 80
-    stored_byte: float = 0.03  # that a block waits, with its other work stopped
-    block: float = 1000
-    persistent_tile: float = 300
-    block_start: float = 60  # the least time between two blocks' starts
-    unit_norm: float = 4
-    wave_norm: float = 3
-    chip_norm: float = 4
-
-
-RATES = Rates(
-    launch_seconds=6.33e-06,
-    dram_bytes_per_second=2.97e12,
-    l2_bytes_per_second=1.74e13,
-    cached_share=0.515,
-    bytes_per_cycle=111,
-    copied_row=1.31,
-    l2_rows_per_second=1.52e11,
-    wgmma_flops_per_cycle=4.95e03,
-    mma_flops_per_cycle=2.66e03,
-    wavefront=0.866,
-    operand_wavefront=1.1,
-    instruction=0.166,
-    special_instruction=6.11,
-    global_instruction=9.64,
-    spilled_register=90.1,
-    dependence=3.3,
-    latency=541,
-    held_slots=2.62,
-    turn=39.3,
-    self_fed_turn=152,
-    barrier=27.3,
-    drain=49.3,
-    stored_byte=0.0234,
-    block=1e03,
-    persistent_tile=213,
-    block_start=117,
-    unit_norm=11,
-    wave_norm=3.75,
-    chip_norm=2.84,
+from tileexplore.analysis.time.rates import (
+    HERTZ,
+    L2_BYTES,
+    MODEL_SMS,
+    RATES,
+    SCHEDULERS,
+    WAVEFRONT_BYTES,
+    Rates,
 )
+from tileexplore.analysis.time.work import Work
 
 
 def predict(works: Sequence[Work], rates: Rates = RATES) -> float:
@@ -103,7 +35,7 @@ def seconds(work: Any, rates: Rates) -> Any:
     tiles = np.ceil(work.tiles / work.launches / MODEL_SMS)  # of the busiest SM
     waves, rest = np.divmod(tiles, work.blocks_per_sm)
     full, last = (_longer(rates.wave_norm, blocks * busy, alone) for blocks in (work.blocks_per_sm, rest))
-    on_sms = work.launches * (waves * full + (rest > 0) * last) / _HERTZ
+    on_sms = work.launches * (waves * full + (rest > 0) * last) / HERTZ
     in_l2 = (work.loaded_bytes + work.stored_bytes) / rates.l2_bytes_per_second
     in_l2 = _longer(rates.chip_norm, in_l2, work.copied_rows / rates.l2_rows_per_second)
     in_dram = _dram_bytes(work, rates) / rates.dram_bytes_per_second
@@ -136,13 +68,13 @@ def _tile_cycles(work: Any, rates: Rates) -> tuple[Any, Any]:
     compute = (
         _longer(rates.unit_norm, tensor * np.maximum(SCHEDULERS / work.warps, 1), shared, special)
         + issued * np.maximum(1 / SCHEDULERS, rates.dependence / work.warps)
-        + work.turns * rates.turn
-        + work.self_fed_turns * rates.self_fed_turn
+        + work.iterations * rates.iteration
+        + work.self_fed_iterations * rates.self_fed_iteration
         + work.barriers * rates.barrier
         + work.drains * rates.drain
     )
-    turns = work.turns + work.self_fed_turns
-    held = np.minimum(rates.held_slots, work.stages) * compute
+    turns = work.iterations + work.self_fed_iterations
+    held = np.minimum(rates.held_stages, work.stages) * compute
     refill = (turns > 0) * (turns * rates.latency + feed + held) / work.stages
     alone = (
         _longer(rates.unit_norm, compute, refill, feed)
@@ -158,5 +90,5 @@ def _dram_bytes(work: Any, rates: Rates) -> Any:
     wave = np.minimum(work.blocks_per_sm * MODEL_SMS, work.tiles)
     rows = np.clip(wave / np.maximum(work.grid_columns, 1), work.wave_rows, wave)
     by_waves = work.loaded_bytes * (1 / rows + rows / wave) / 2
-    missed = np.clip(1 - rates.cached_share * _L2_BYTES / np.maximum(work.input_bytes, 1), 0, 1)
+    missed = np.clip(1 - rates.cached_share * L2_BYTES / np.maximum(work.input_bytes, 1), 0, 1)
     return work.input_bytes + missed * np.maximum(by_waves - work.input_bytes, 0) + work.output_bytes

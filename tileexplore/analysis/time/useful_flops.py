@@ -58,7 +58,7 @@ class _Counter(Walker):
         self.defined_by, self.used_by = definitions([self.host]), users([self.host])
         self.products = self.others = 0.0
 
-    def choose_turns(self, count: int) -> list[tuple[int, float]]:
+    def choose_iterations(self, count: int) -> list[tuple[int, float]]:
         if self.ops_left < 0:
             return [(count // 2, float(count))][:count]
         return _spread(count, _FEWEST if self.depth else _ITERATIONS)
@@ -118,7 +118,7 @@ class _Counter(Walker):
         """What is left by a choice, on indices alone, between data and a constant."""
         condition, *choices = op.args
         data = [choice for choice in choices if isinstance(self[choice], _Live)]
-        if len(data) != 1 or (holds := self.cells(condition)) is None:
+        if len(data) != 1 or (holds := self.elements(condition)) is None:
             return None
         mask, chosen = self.mask(data[0]), holds if data[0] is choices[0] else ~holds
         self.products -= self.weight * self._worth(data[0]) * np.count_nonzero(mask & ~chosen)
@@ -149,10 +149,10 @@ class _Counter(Walker):
         known: dict[Value, Any] = {}
         tensor, *indices, enabled, _ = op.args
         mask = np.ones(op.result.shape, bool)
-        if (given := self.cells(enabled, known)) is not None:
+        if (given := self.elements(enabled, known)) is not None:
             mask &= given
         for index, length in zip(indices, self[tensor].shape, strict=True):
-            if (places := self.cells(index, known)) is not None:
+            if (places := self.elements(index, known)) is not None:
                 mask &= (places >= 0) & (places < length)
         return mask
 

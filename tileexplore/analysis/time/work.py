@@ -10,15 +10,14 @@ from typing import Any
 
 from tileexplore.analysis.diagnose import Analysis
 from tileexplore.analysis.memory.sectors import SECTOR_BYTES
+from tileexplore.analysis.time.rates import WARP_SIZE
 from tileexplore.analysis.walker import Walker
-from tileexplore.hardware.targets import DEFAULT_TARGET
 from tileexplore.ir.core import Op, Region
 from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.ir.query.memory import VECTOR_BYTES, WINDOW_OPS, tile_bytes
 from tileexplore.linear.digits import REG
 from tileexplore.passes.schedule.matrix import mma_of
 
-WARP_SIZE, WAVEFRONT_BYTES = DEFAULT_TARGET.lanes, DEFAULT_TARGET.banks.row_bytes  # of the modelled chip
 _BLOCKS, _TURNS = 8, 4  # that stand for the rest
 _ACCESSES = (*WINDOW_OPS, "tile.gather", "tile.scatter")
 _SHUFFLES = 10  # instructions for each cell that is combined across lanes
@@ -39,7 +38,7 @@ class Work:
     wgmma_flops: float = 0
     mma_flops: float = 0
     fma_flops: float = 0
-    cell_flops: float = 0  # elementwise, and in reductions
+    element_flops: float = 0  # elementwise, and in reductions
     instructions: float = 0
     special_instructions: float = 0  # exp, sqrt, division and the like
     global_instructions: float = 0
@@ -49,8 +48,8 @@ class Work:
     barriers: float = 0
     drains: float = 0  # waits for the tensor cores to finish all they have
     round_trips: float = 0  # waits for plain loads from global memory
-    turns: float = 0  # of rings that a producer warp fills
-    self_fed_turns: float = 0
+    iterations: float = 0  # of rings that a producer warp fills
+    self_fed_iterations: float = 0
     stages: int = 1
     copied_rows: float = 0  # that TMA loads: each is as wide as its buffer's swizzle
     loaded_bytes: float = 0  # in whole sectors
@@ -138,10 +137,10 @@ def work_of_op(op: Op, warps: int, analysis: Analysis) -> Iterator[tuple[str, fl
         is_special = op.name.startswith("math.") or op.name in ("arith.div", "arith.pow")
         yield "special_instructions" if is_special else "instructions", registers * warps
         if tiles and op.result.dtype.is_float and op.name != "arith.cast":
-            yield "cell_flops", prod(op.result.shape)
+            yield "element_flops", prod(op.result.shape)
     elif op.name.endswith((".reduce", ".scan")):
         yield "instructions", (registers + _SHUFFLES * op.result.layout.size(REG)) * warps
-        yield "cell_flops", prod(op.args[0].shape)
+        yield "element_flops", prod(op.args[0].shape)
     elif op.name in _ACCESSES:
         field = "global_instructions" if op.args[0].is_global else "instructions"
         yield field, registers / op.attrs.get("vector", 1) * warps
@@ -155,7 +154,10 @@ def work_of_op(op: Op, warps: int, analysis: Analysis) -> Iterator[tuple[str, fl
     elif op.name == "tile.mma_wait":
         yield "drains", not op.attrs["pending"]
     elif op.name == "ring.wait":
-        yield "turns" if analysis.defined_by[op.args[0]].attrs.get("producer") else "self_fed_turns", 1
+        yield (
+            "iterations" if analysis.defined_by[op.args[0]].attrs.get("producer") else "self_fed_iterations",
+            1,
+        )
 
 
 def product_work(op: Op, warps: int, a_is_shared: bool) -> Iterator[tuple[str, float]]:

@@ -130,9 +130,9 @@ def deadlock_data(trace: Trace, names: Sequence[str]) -> list[Data]:
 
 def _stuck_text(group: Sequence[Stuck], site: Site, names: Sequence[str]) -> str:
     first, line = group[0], f" on line {site.op.loc.line}" if site.op.loc else ""
-    if first.cell is None:
+    if first.flag is None:
         return f"waits in the {_name(site, names)}{line}"
-    holder, tensor, index = first.cell
+    holder, tensor, index = first.flag
     cell = f"{names[tensor]}{list(index)}" + ("" if holder == first.rank else f" of rank {holder}")
     goal = f"{_SIGNS[site.op.attrs['compare']]} {first.wanted}" if site.kind == "wait" else "to change"
     more = f", and for {counted(len(group) - 1, 'other flag')}" if group[1:] else ""

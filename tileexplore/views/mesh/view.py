@@ -7,7 +7,7 @@ from typing import Any
 
 from tileexplore.analysis.mesh.sites import FLAG_OPS
 from tileexplore.analysis.mesh.trace import Trace
-from tileexplore.analysis.time.cost import MODEL_DEVICE, RATES
+from tileexplore.analysis.time.rates import MODEL_DEVICE, RATES
 from tileexplore.distributed.mesh import MeshTensor
 from tileexplore.errors import ArgumentError
 from tileexplore.hardware.links import Link, Links, find_links
@@ -129,8 +129,8 @@ def _notes(compiled: CompiledKernel, trace: Trace, links: Links) -> list[str]:
         notes.append(
             f"The model has no rates for {compiled.target.name}: only the SMs and residency are its own."
         )
-    if trace.largest_gang > 1:
+    if trace.largest_batch > 1:
         notes.append(
-            f"Tiles that are alike are timed in gangs of up to {trace.largest_gang}. Bytes are exact."
+            f"Tiles that are alike are timed in gangs of up to {trace.largest_batch}. Bytes are exact."
         )
     return notes

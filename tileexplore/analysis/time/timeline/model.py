@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tileexplore.analysis.diagnose import Analysis
-from tileexplore.analysis.time.cost import RATES, Rates
+from tileexplore.analysis.time.rates import RATES, Rates
 from tileexplore.analysis.time.timeline.clock import Clock, Event, Process, SharedUnit
 from tileexplore.analysis.time.timeline.rings import Timeline
 from tileexplore.analysis.time.timeline.steps import Step, Steps
@@ -108,7 +108,7 @@ class _Block:
         locs, now = tuple(loc for loc, _ in step.locs.most_common() if loc), self.clock.now
         self.bars.append(Bar(lane, kind, label, now if start is None else start, now, step.tile, None, locs))
         if step.ring or kind == "mma":
-            self.bars[-1].turn = step.turn
+            self.bars[-1].turn = step.iteration
         return self.bars[-1]
 
     def copy(self, step: Step) -> _Signal:
@@ -177,7 +177,7 @@ class _Role:
                 used = block.schedulers.use(step.cycles / block.groups)
                 yield from self.busy(used, "work", ", ".join(step.words) or "arithmetic", step)
             case "wgmma":
-                yield from self.busy(clock.after(rates.turn), "issue", "wgmma", step)
+                yield from self.busy(clock.after(rates.iteration), "issue", "wgmma", step)
                 self.products.append(_Signal())
                 clock.spawn(self.multiply(step, *self.products[::-1][:2]))
                 for earlier in self.products[-2:-1]:
@@ -192,7 +192,7 @@ class _Role:
                     yield clock.after(rates.drain * is_drained)
             case "tma.load" | "tma.store" | "tile.cp_async" if self.leads:
                 if step.name != "tile.cp_async":
-                    yield from self.busy(clock.after(rates.turn), "issue", "TMA", step)
+                    yield from self.busy(clock.after(rates.iteration), "issue", "TMA", step)
                 outside = self.stores if step.name == "tma.store" else self.copies
                 (self.fill(step.ring, "commit").copies if step.ring else outside).append(block.copy(step))
             case "tma.store_wait":
@@ -253,7 +253,9 @@ class _Role:
             case "commit" if self.leads:
                 self.clock.spawn(block.land(self.fill(op, action)))
                 if ring.copy == "tma" and not op.attrs.get("producer"):
-                    yield from self.busy(self.clock.after(self.rates.self_fed_turn), "issue", "TMA", step)
+                    yield from self.busy(
+                        self.clock.after(self.rates.self_fed_iteration), "issue", "TMA", step
+                    )
             case "wait":
                 fill = self.fill(op, action)
                 yield from self.wait(fill.full, "full", step, name)

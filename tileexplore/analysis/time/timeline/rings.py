@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tileexplore.analysis.subject import Subject
-from tileexplore.analysis.walker import SLOT_STEPS, Walker
+from tileexplore.analysis.walker import STAGE_STEPS, Walker
 from tileexplore.errors import Location
 from tileexplore.ir.core import Op, Value, walk
 
@@ -48,8 +48,8 @@ class _RingSteps(Walker):
         self.finished: set[Value] = set()
         self.start(subject.arguments)
 
-    def choose_turns(self, count: int) -> list[tuple[int, float]]:
-        return [(turn, 1.0) for turn in range(min(count, self.most_turns))]
+    def choose_iterations(self, count: int) -> list[tuple[int, float]]:
+        return [(turn, 1.0) for turn in range(min(count, self.most_iterations))]
 
     def execute(self, op: Op) -> Sequence[Any] | None:
         if op.regions and self.depth and not self._needs_more(op):
@@ -59,9 +59,9 @@ class _RingSteps(Walker):
     def _needs_more(self, op: Op) -> bool:
         """Nested loops would take long, and their later turns are not shown."""
         return op.name == "scf.if" or any(
-            self.ring_steps.get((step.args[0], step.name), 0) < self.most_turns
+            self.ring_steps.get((step.args[0], step.name), 0) < self.most_iterations
             for step in op.walk()
-            if step.name in SLOT_STEPS
+            if step.name in STAGE_STEPS
         )
 
     def observe(self, op: Op) -> None:
@@ -97,7 +97,7 @@ def timelines(subject: Subject) -> list[Timeline]:
     found = []
     for function, ring in rings:
         ops, attrs = list(walk(function.region.ops)), ring.attrs
-        indices = {op.result for op in ops if op.name in SLOT_STEPS and ring.result in op.args}
+        indices = {op.result for op in ops if op.name in STAGE_STEPS and ring.result in op.args}
         slots = {op.result for op in ops if op.name == "tile.slot" and op.args[1] in indices}
         touching = [op for op in ops if not slots.isdisjoint(op.args)]
         fills = [op for op in touching if op.name in ("tma.load", "tile.cp_async")]

@@ -10,9 +10,9 @@ from functools import cache
 from typing import Any
 
 from tileexplore.analysis.diagnose import Analysis
-from tileexplore.analysis.time.cost import MODEL_SMS, SCHEDULERS, Rates
-from tileexplore.analysis.time.work import WARP_SIZE, WAVEFRONT_BYTES, work_of_op
-from tileexplore.analysis.walker import SLOT_STEPS, Walker, turn_count
+from tileexplore.analysis.time.rates import MODEL_SMS, SCHEDULERS, WARP_SIZE, WAVEFRONT_BYTES, Rates
+from tileexplore.analysis.time.work import work_of_op
+from tileexplore.analysis.walker import STAGE_STEPS, Walker, trip_count
 from tileexplore.errors import Location
 from tileexplore.ir.core import Op
 from tileexplore.ir.elementwise import ELEMENTWISE
@@ -21,8 +21,8 @@ from tileexplore.ir.query.memory import tile_bytes
 from tileexplore.linear.digits import REG
 from tileexplore.passes.schedule.matrix import is_async
 
-MOST_TURNS = 64  # half from each end of a loop, so that the deepest ring still fills and empties
-ASSUMED_TURNS = 8  # of a loop whose length depends on data
+MOST_ITERATIONS = 64  # half from each end of a loop, so that the deepest ring still fills and empties
+ASSUMED_ITERATIONS = 8  # of a loop whose length depends on data
 _OUTER_TURNS, _DEEPEST = 2, 3
 _COPIES = ("tma.load", "tma.store", "tile.cp_async")
 _AS_THEY_ARE = ("tile.mma_wait", "tile.take_turn", "tile.pass_turn", "tile.barrier", "tile.wait")
@@ -38,7 +38,7 @@ class Step:
     locs: Counter[Location | None]  # with the cycles spent at each
     cycles: float = 0  # that its unit takes for the whole block, with nothing else to do
     words: list[str] = field(default_factory=list)  # the instructions, or the tile that is copied or made
-    turn: int | None = None  # that its slot is for, counted from the tile's first
+    iteration: int | None = None  # that its slot is for, counted from the tile's first
     ring: Op | None = None
     pending: int = 0
     shared_cycles: float = 0  # of reading shared memory
@@ -46,7 +46,7 @@ class Step:
 
 class Steps(Walker):
     def __init__(self, analysis: Analysis, function: Op, rates: Rates) -> None:
-        super().__init__(analysis.module, 1, ASSUMED_TURNS)
+        super().__init__(analysis.module, 1, ASSUMED_ITERATIONS)
         self.analysis, self.function, self.rates = analysis, function, rates
         self.compute: list[Step] = []
         self.producer: list[Step] = []
@@ -95,13 +95,13 @@ class Steps(Walker):
         start, stop, step = (self[arg] for arg in op.args[:3])
         if None in (start, stop, step):
             self.is_guessed, start, step = True, start or 0, step or 1
-            stop = start + ASSUMED_TURNS * step
+            stop = start + ASSUMED_ITERATIONS * step
             self.values.update(zip(op.args, (start, stop, step), strict=False))
-        count = turn_count(start, stop, step)
+        count = trip_count(start, stop, step)
         turns: Sequence[int] = range(count)
         if "persistent" in op.attrs:
             turns = turns[:_OUTER_TURNS]
-        elif count > (most := self._most_turns(op)):
+        elif count > (most := self._most_iterations(op)):
             turns = [*turns[: (most + 1) // 2], *turns[count - most // 2 :]]
             self.longest_cut = max(self.longest_cut, count)
         carried = [self[arg] for arg in op.args[3:]]
@@ -112,12 +112,12 @@ class Steps(Walker):
                 carried = self.run(op.region, [start + turn * step, *carried])
         return carried
 
-    def _most_turns(self, loop: Op) -> int:
+    def _most_iterations(self, loop: Op) -> int:
         """A loop with ring steps gets the same in both roles, though the producer's holds less."""
         inner = [op for op in loop.walk() if op.name == "scf.for" and op is not loop]
         if any(map(_steps_a_ring, inner)) if _steps_a_ring(loop) else inner or self.depth > 1:
             return _OUTER_TURNS if self.depth < _DEEPEST else 1
-        return MOST_TURNS
+        return MOST_ITERATIONS
 
     def _begin_tile(self, number: int) -> None:
         self._tile = number
@@ -131,7 +131,7 @@ class Steps(Walker):
     def observe(self, op: Op) -> None:
         if op.name.startswith("ring."):
             ring = self.defined_by[op.args[0]] if op.args else op
-            if op.name in SLOT_STEPS:
+            if op.name in STAGE_STEPS:
                 self._latest[op.name] = self._taken[ring, op.name]
                 self._taken[ring, op.name] += 1
             self._add(op.name, op, ring=ring)

@@ -7,10 +7,10 @@ from typing import Any
 
 from tileexplore.analysis.diagnose import Analysis
 from tileexplore.analysis.memory.shared_map import limit_diagnostics
-from tileexplore.analysis.time.cost import MODEL_DEVICE, RATES
+from tileexplore.analysis.time.rates import MODEL_DEVICE, RATES
 from tileexplore.analysis.time.timeline.idle import Idle, busy_share, idle_causes
 from tileexplore.analysis.time.timeline.model import WAITS, Bar, BlockTimeline, Lane, block_timelines
-from tileexplore.analysis.time.timeline.steps import ASSUMED_TURNS, MOST_TURNS
+from tileexplore.analysis.time.timeline.steps import ASSUMED_ITERATIONS, MOST_ITERATIONS
 from tileexplore.errors import TileError
 from tileexplore.runtime.compiled import CompiledKernel
 from tileexplore.views.explorer.places import Places
@@ -197,6 +197,9 @@ def _notes(timeline: BlockTimeline) -> Iterator[str]:
     if timeline.blocks_per_sm > 1:
         yield f"An SM holds {timeline.blocks_per_sm} such blocks, which fill each other's gaps."
     if timeline.longest_cut:
-        yield f"A loop of {timeline.longest_cut:,} turns is cut to {MOST_TURNS} or fewer, from its two ends."
+        yield (
+            f"A loop of {timeline.longest_cut:,} iterations is cut to {MOST_ITERATIONS} or fewer, "
+            "from its two ends."
+        )
     if timeline.is_guessed:
-        yield f"Where data decides, a branch is taken and a loop has {ASSUMED_TURNS} turns."
+        yield f"Where data decides, a branch is taken and a loop has {ASSUMED_ITERATIONS} turns."
