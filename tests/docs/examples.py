@@ -23,13 +23,10 @@ _GEMM = _ARRAYS + "gemm = te.kernels.gemm\n"
 GIVEN = {
     "barriers.md": _ARRAYS + "kernel, x, y = te.kernels.transpose, a, c",
     "clusters.md": _GEMM,
-    "diagnostics.md": _GEMM,
     "explorer.md": _GEMM,
     "fusion.md": _ARRAYS,
-    "library.md": _ARRAYS + "x, w, y = a, b[0], c",
     "registers.md": _ARRAYS + "x, y = a, c",
     "running.md": _ARRAYS,
-    "scheduling.md": _ARRAYS,
     "simulator.md": _GEMM,
 }
 # Blocks that hold one of these are excerpts, need a GPU, or would take longer than all the rest.
