@@ -14,7 +14,7 @@ from tileexplore import dtypes
 from tileexplore.dtypes import DType
 from tileexplore.errors import ArgumentError
 from tileexplore.ir.host import Collective
-from tileexplore.lang.meshes import Hidden, MeshAxes, barrier_cells
+from tileexplore.lang.meshes import Hidden, MeshAxes, barrier_length
 from tileexplore.runtime.arguments.binding import Call
 from tileexplore.runtime.arguments.meshes import Part, Sharding, count_ranks, whole_shape
 from tileexplore.runtime.arguments.tensors import Tensor, describe
@@ -90,7 +90,7 @@ class Engine(ABC):
 
     def start(self) -> None:
         """Not at the first kernel with a barrier, since that need not run on every rank."""
-        cells, peers = self.symmetric((barrier_cells(self.size),), dtypes.uint64, None)
+        cells, peers = self.symmetric((barrier_length(self.size),), dtypes.uint64, None)
         self._barriers = cells, Part(self.axes, None, True, self, peers)
 
     def close(self) -> None:

@@ -1,4 +1,12 @@
-"""The kernel language, and the front end that turns it into Graph IR."""
+"""The kernel language, and the front end that turns it into Graph IR.
+
+ops/       the functions that kernels call, such as `te.load`; `values` and `promotion` have their types
+source/    finds a function's text, in a file or a notebook
+frontend/  walks that text, and builds IR through `context`
+guards/    tracks what a compilation read from outside the kernel
+
+It imports `ir` and the layers below that, and no pass.
+"""
 
 from tileexplore.lang.ops.arithmetic import (
     abs,

@@ -54,7 +54,7 @@ _FUNCTIONS = _by_name(
 )
 _OF_TENSORS = _by_name(
     {
-        "stride strides data_ptr": "te.load and te.store take an origin in cells, and apply the strides",
+        "stride strides data_ptr": "te.load and te.store take an origin in elements, and apply the strides",
         "reshape view flatten": "do that to the array before the call, or to a tile after te.load",
         "numel": "use size",
     }

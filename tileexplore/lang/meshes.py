@@ -19,7 +19,7 @@ _ALIGNMENT = 16
 class Hidden(NamedTuple):
     """A parameter that the user does not pass.
 
-    "rank" is an int64. "barriers" is the mesh's own symmetric uint64 vector of `barrier_cells` cells, which
+    "rank" is an int64. "barriers" is the mesh's own symmetric uint64 vector, `barrier_length` long, which
     starts at zero and is never cleared. "whole" is a dense, row-major, aligned buffer with the dtype and
     whole shape of the sharded argument at `position`; its contents need not last between calls.
     """
@@ -28,7 +28,7 @@ class Hidden(NamedTuple):
     position: int | None = None
 
 
-def barrier_cells(ranks: int) -> int:
+def barrier_length(ranks: int) -> int:
     """The grid's counter, this rank's count of barriers, and one for each peer's arrivals."""
     return 2 + ranks
 

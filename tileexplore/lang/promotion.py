@@ -183,6 +183,6 @@ def as_condition(thing: Any) -> Any:
     if thing.size > 1:
         raise CompileError(
             f"a condition must be a scalar, got {describe(thing)}; "
-            "use te.where or & | ~ cell by cell, or te.any or te.all"
+            "use te.where or & | ~ for each element, or te.any or te.all"
         )
     return Tile(builder().cast(reshaped(thing.value, ()), dtypes.bool), weak=True)

@@ -38,7 +38,7 @@ def _operator(name: str, swapped: bool = False) -> Any:
 class RunTime:
     """Something whose contents are known only when the kernel runs."""
 
-    _PRIVATE = frozenset({"value", "weak", "base", "fixed", "axes", "descriptor", "own", "side", "whole"})
+    _PRIVATE = frozenset({"value", "weak", "base", "fixed", "axes", "descriptor", "own", "extent", "whole"})
 
     __add__, __radd__ = _operator("add"), _operator("add", True)
     __sub__, __rsub__ = _operator("sub"), _operator("sub", True)
@@ -135,7 +135,7 @@ class Tensor(RunTime):
         rank = len(base.shape if descriptor is None else descriptor.get_lengths())
         return Tensor(base, (None,) * rank, tuple(range(rank)), descriptor)
 
-    def side(self, axis: int) -> Any:
+    def extent(self, axis: int) -> Any:
         """The length of an axis of the whole."""
         if self.descriptor is not None:
             return int(self.descriptor.get_lengths()[axis])
@@ -145,7 +145,7 @@ class Tensor(RunTime):
 
     @property
     def shape(self) -> tuple[Any, ...]:
-        return tuple(map(self.side, self.axes))
+        return tuple(map(self.extent, self.axes))
 
     @property
     def dtype(self) -> DType:
@@ -204,18 +204,18 @@ def is_int(thing: Any) -> bool:
 
 
 def as_shape(shape: Any) -> tuple[int, ...]:
-    sides = as_tuple(shape)
-    if not all(map(is_int, sides)):
-        hint = "; divide with //" if any(isinstance(side, float) for side in sides) else ""
-        if is_run_time(sides):
+    extents = as_tuple(shape)
+    if not all(map(is_int, extents)):
+        hint = "; divide with //" if any(isinstance(extent, float) for extent in extents) else ""
+        if is_run_time(extents):
             hint = "; pass it as a keyword-only parameter"
         raise CompileError(f"a tile's shape must be compile-time integers, got {describe(shape)}{hint}")
-    sides = tuple(map(int, sides))
-    if any(side < 1 for side in sides):
-        raise CompileError(f"each side of a tile must be at least 1, got {sides}")
-    if prod(sides) > MAX_TILE_ELEMENTS:
-        raise CompileError(f"a tile can have {MAX_TILE_ELEMENTS} elements at most, got {shape_text(sides)}")
-    return sides
+    extents = tuple(map(int, extents))
+    if any(extent < 1 for extent in extents):
+        raise CompileError(f"each extent of a tile must be at least 1, got {extents}")
+    if prod(extents) > MAX_TILE_ELEMENTS:
+        raise CompileError(f"a tile can have {MAX_TILE_ELEMENTS} elements at most, got {shape_text(extents)}")
+    return extents
 
 
 def as_axis(axis: Any, rank: int) -> int:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import replace
 
-from tileexplore.ir.core import Op, Region, Value
+from tileexplore.ir.core import Op, Region, Value, walk
 from tileexplore.ir.ops import OPS
 
 _CONTROL = ("scf.for", "scf.if", "scf.while")
@@ -20,6 +20,8 @@ def prune(ops: Sequence[Op], is_root: Callable[[Op], bool] = has_effect) -> list
     needs: dict[Value | Op, list[Value | Op]] = {}
     roots: list[Value | Op] = []
     _link(ops, None, needs, roots, is_root)
+    for value, group in value_flows(ops).items():
+        needs.setdefault(value, []).extend(group)
     live = set(roots)
     while roots:
         for needed in needs.get(roots.pop(), ()):
@@ -27,6 +29,13 @@ def prune(ops: Sequence[Op], is_root: Callable[[Op], bool] = has_effect) -> list
                 live.add(needed)
                 roots.append(needed)
     return _keep(ops, live)
+
+
+def controls(op: Op) -> Sequence[Value]:
+    """The values that decide whether and how often an op's regions run."""
+    if op.name == "scf.while":
+        return op.regions[0].yielded
+    return op.operands("start", "stop", "step") if op.name == "scf.for" else op.args
 
 
 def carried_groups(op: Op) -> list[tuple[Value, ...]]:
@@ -40,6 +49,37 @@ def carried_groups(op: Op) -> list[tuple[Value, ...]]:
     return list(zip(*columns, strict=True))
 
 
+def value_flows(ops: Iterable[Op]) -> dict[Value, Sequence[Value]]:
+    """The group of each result and each carried parameter, at any depth."""
+    flows: dict[Value, Sequence[Value]] = {}
+    for op in walk(ops):
+        if op.name in _CONTROL:
+            for place, group in enumerate(carried_groups(op), -len(op.results)):
+                params = (region.params[place] for region in op.regions if region.params)
+                flows.update(dict.fromkeys((op.results[place], *params), group))
+    return flows
+
+
+def without_dead_results(op: Op, live: Container[object]) -> Op:
+    """A control op that carries only its live results."""
+    flags = [result in live for result in op.results]
+    if all(flags):
+        return op
+
+    def select(values: Sequence[Value]) -> tuple[Value, ...]:
+        kept = [True] * (len(values) - len(flags)) + flags  # the carried values come last
+        return tuple(value for value, flag in zip(values, kept, strict=True) if flag)
+
+    def thinned(region: Region) -> Region:
+        ops, is_test = region.ops, op.name == "scf.while" and region is op.regions[0]
+        if not is_test:
+            ops = (*region.body, replace(ops[-1], args=select(region.yielded))) if any(flags) else region.body
+        return Region(region.params and select(region.params), ops)
+
+    args = op.args if op.name == "scf.if" else select(op.args)
+    return replace(op, args=args, results=select(op.results), regions=tuple(map(thinned, op.regions)))
+
+
 def _link(
     ops: Iterable[Op],
     parent: Op | None,
@@ -51,17 +91,7 @@ def _link(
         needs[op] = [parent] if parent else []
         for result in op.results:
             needs[result] = [op]
-        if op.name in _CONTROL:
-            needs[op] += {"scf.for": op.args[:3], "scf.if": op.args, "scf.while": op.regions[0].yielded}[
-                op.name
-            ]
-            params = {param for region in op.regions for param in region.params}
-            for position, group in enumerate(carried_groups(op)):
-                own = [group[0], *(r.params[position - len(op.results)] for r in op.regions if params)]
-                for value in own:
-                    needs[value] = [op, *group]
-        else:
-            needs[op] += op.args
+        needs[op] += controls(op)
         if is_root(op):
             roots.append(op)
         for region in op.regions:
@@ -76,20 +106,8 @@ def _keep(ops: Iterable[Op], live: set[Value | Op]) -> list[Op]:
         if not op.regions:
             kept.append(op)
             continue
-        flags = [result in live for result in op.results]
-        regions = []
-        for region in op.regions:
-            is_test = op.name == "scf.while" and region is op.regions[0]
-            yielded = region.yielded if is_test else _select(region.yielded, flags)
-            ending = [replace(region.ops[-1], args=yielded)] if yielded else []
-            params = _select(region.params, flags) if region.params else ()
-            regions.append(Region(params, (*_keep(region.body, live), *ending)))
-        args = op.args if op.name == "scf.if" else _select(op.args, flags)
-        kept.append(Op(op.name, args, _select(op.results, flags), op.attrs, tuple(regions), op.loc))
+        regions = tuple(
+            Region(r.params, (*_keep(r.body, live), *(r.ops[-1:] if r.yielded else ()))) for r in op.regions
+        )
+        kept.append(without_dead_results(replace(op, regions=regions), live))
     return kept
-
-
-def _select(values: Sequence[Value], flags: Sequence[bool]) -> tuple[Value, ...]:
-    """Filters the last values by the flags, and keeps those before them."""
-    fixed = len(values) - len(flags)
-    return (*values[:fixed], *(value for value, flag in zip(values[fixed:], flags, strict=True) if flag))

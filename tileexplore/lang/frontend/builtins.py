@@ -42,7 +42,7 @@ def _logical(name: str, items: Any) -> Any:
 
 
 def _length(thing: Any) -> Any:
-    return thing.side(thing.axes[0]) if isinstance(thing, Tensor) and thing.axes else len(thing)
+    return thing.extent(thing.axes[0]) if isinstance(thing, Tensor) and thing.axes else len(thing)
 
 
 def _example(thing: Any) -> Any:

@@ -18,7 +18,8 @@ from tileexplore.errors import CompileError, Location, TileError
 from tileexplore.lang import hints
 from tileexplore.lang.context import MAX_INLINE_DEPTH, MAX_STEPS, GraphBuilder, NeedsInlining, check_call
 from tileexplore.lang.frontend.builtins import ON_RUN_TIME_VALUES
-from tileexplore.lang.frontend.expressions import Expressions, Generated, unrolled
+from tileexplore.lang.frontend.expressions import Expressions, Generated
+from tileexplore.lang.frontend.operators import unrolled
 from tileexplore.lang.frontend.statements import Frame
 from tileexplore.lang.frontend.variables import MISSING, HoldsScope, Scope, assigned_names
 from tileexplore.lang.guards.purity import is_library
@@ -160,7 +161,7 @@ class Inliner:
         if type(function) in (BuiltinFunctionType, type):
             return self.call_python(function, args, kwargs)
         if not callable(function):
-            hint = "; for a tensor's side, write T.shape[axis]" if is_run_time(function) and args else ""
+            hint = "; for a tensor's extent, write T.shape[axis]" if is_run_time(function) and args else ""
             raise CompileError(f"{describe(function)} cannot be called{hint}")
         if isinstance(source := getattr(function, "source", None), KernelSource):  # another kernel
             source = capture(source.function) if source.is_stale else source

@@ -15,7 +15,7 @@ from tileexplore.ir.core import Constant, Op, Region, Value
 from tileexplore.ir.types import I64
 from tileexplore.lang.context import builder
 from tileexplore.lang.frontend.joins import ANYTHING, Conflict, detached, extract, fill, join, kinds, type_of
-from tileexplore.lang.frontend.variables import MISSING, Scope, Slot, Snapshot, Undefined
+from tileexplore.lang.frontend.variables import MISSING, Binding, Scope, Snapshot, Undefined
 from tileexplore.lang.promotion import convert, find_kind
 from tileexplore.lang.values import Tile
 
@@ -27,10 +27,10 @@ RESULT = "$result"
 
 _MAX_SPECULATED = 8  # ops
 
-Patterns = dict[Slot, Any]
+Patterns = dict[Binding, Any]
 
 
-def _changes(snapshot: Snapshot, where: str) -> dict[Slot, Any]:
+def _changes(snapshot: Snapshot, where: str) -> dict[Binding, Any]:
     if snapshot.is_resized():
         raise CompileError(f"a list, dict or set cannot change its size inside {where}; loop over a tuple")
     return dict(snapshot.changes())
@@ -39,20 +39,22 @@ def _changes(snapshot: Snapshot, where: str) -> dict[Slot, Any]:
 def _fresh(patterns: Patterns) -> list[Value]:
     """New IR values for the patterns' holes, named after their variables."""
     return [
-        Value(type_of(kind), slot.key.lstrip("$") if isinstance(slot.key, str) else "")
-        for slot, pattern in patterns.items()
+        Value(type_of(kind), binding.key.lstrip("$") if isinstance(binding.key, str) else "")
+        for binding, pattern in patterns.items()
         for kind in kinds(pattern)
     ]
 
 
 def _bind(patterns: Patterns, values: Iterable[Value]) -> None:
     remaining = iter(values)
-    for slot, pattern in patterns.items():
-        slot.set(fill(pattern, remaining))
+    for binding, pattern in patterns.items():
+        binding.set(fill(pattern, remaining))
 
 
-def _hand_over(patterns: Patterns, read: Callable[[Slot], Any]) -> list[Value]:
-    return [v for slot, pattern in patterns.items() if kinds(pattern) for v in extract(pattern, read(slot))]
+def _hand_over(patterns: Patterns, read: Callable[[Binding], Any]) -> list[Value]:
+    return [
+        v for binding, pattern in patterns.items() if kinds(pattern) for v in extract(pattern, read(binding))
+    ]
 
 
 def _region(params: Sequence[Value], ops: list[Op], yielded: Sequence[Value]) -> Region:
@@ -67,7 +69,7 @@ def _line() -> str:
 
 class _Path(NamedTuple):
     ops: list[Op]
-    changes: dict[Slot, Any]
+    changes: dict[Binding, Any]
     has_left: bool
     has_returned: bool
 
@@ -81,36 +83,40 @@ def branch(condition: Tile, arms: Sequence[Callable[[], None]], scope: Scope, ro
             arm()
         flags = scope.values[SKIP] is True, scope.values[DONE] is True
         changes = _changes(snapshot, f"a branch of {where}")
-        owners = {slot.owner for slot in changes}  # about to be restored, under any value that holds them
-        paths.append(_Path(ops, {slot: detached(value, owners) for slot, value in changes.items()}, *flags))
+        owners = {
+            binding.owner for binding in changes
+        }  # about to be restored, under any value that holds them
+        paths.append(
+            _Path(ops, {binding: detached(value, owners) for binding, value in changes.items()}, *flags)
+        )
         snapshot.restore()
         build.loc = loc
 
-    def read(path: _Path, slot: Slot) -> Any:
-        value = path.changes.get(slot, snapshot.before(slot))
-        if slot.container is scope.values and not slot.key.startswith("$"):
+    def read(path: _Path, binding: Binding) -> Any:
+        value = path.changes.get(binding, snapshot.before(binding))
+        if binding.container is scope.values and not binding.key.startswith("$"):
             is_unset = value is MISSING or (isinstance(value, Undefined) and not value.is_conflict)
             if path.has_returned or (path.has_left and is_unset):
                 return ANYTHING
         return value
 
     patterns: Patterns = {}
-    for slot in paths[0].changes | paths[1].changes:
-        a, b = (read(path, slot) for path in paths)
+    for binding in paths[0].changes | paths[1].changes:
+        a, b = (read(path, binding) for path in paths)
         if undefined := [x for x in (a, b) if isinstance(x, Undefined) and x.is_conflict]:
-            patterns[slot] = undefined[0]
+            patterns[binding] = undefined[0]
         elif any(x is MISSING or isinstance(x, Undefined) for x in (a, b)):
-            patterns[slot] = Undefined(f"is set on only one path of {where}; give it a value before")
+            patterns[binding] = Undefined(f"is set on only one path of {where}; give it a value before")
         else:
             try:
-                patterns[slot] = join(a, b)
+                patterns[binding] = join(a, b)
             except Conflict as conflict:
                 reason = f"is {conflict.first} on one path of {where}, but {conflict.second} on the other"
-                patterns[slot] = Undefined(reason, is_conflict=True)
+                patterns[binding] = Undefined(reason, is_conflict=True)
     yields = []
     for path in paths:
         with build.nested() as conversions:
-            yields.append(_hand_over(patterns, lambda slot, path=path: read(path, slot)))  # type: ignore[misc]
+            yields.append(_hand_over(patterns, lambda binding, path=path: read(path, binding)))  # type: ignore[misc]
         path.ops.extend(conversions)
     _bind(patterns, _emit_if(condition.value, [path.ops for path in paths], yields, _fresh(patterns)))
 
@@ -144,15 +150,17 @@ def _emit_if(
 class _Loop:
     """Finds what a loop carries. `assigned` are the variables that its text assigns to."""
 
-    def __init__(self, roots: Iterable[Any], assigned: Iterable[Slot], is_grid: bool = False) -> None:
+    def __init__(self, roots: Iterable[Any], assigned: Iterable[Binding], is_grid: bool = False) -> None:
         self.build, self.roots, self.is_grid = builder(), list(roots), is_grid
         self.loc, self.where = self.build.loc, f"the {'grid ' * is_grid}loop at {_line()}"
         self.start = Snapshot(self.roots)
-        self.locals: set[Slot] = set()
-        numbers = {} if is_grid else {slot: kind for slot in assigned if (kind := find_kind(slot.get()))}
+        self.locals: set[Binding] = set()
+        numbers = (
+            {} if is_grid else {binding: kind for binding in assigned if (kind := find_kind(binding.get()))}
+        )
         # Run-time values are carried from the first attempt on, which is then usually the only one.
         self.patterns: Patterns = {s: kind for s, kind in numbers.items() if isinstance(s.get(), Tile)}
-        self.constants = {slot: kind for slot, kind in numbers.items() if slot not in self.patterns}
+        self.constants = {binding: kind for binding, kind in numbers.items() if binding not in self.patterns}
 
     def enter(self) -> list[Value]:
         self.start.restore()
@@ -177,18 +185,18 @@ class _Loop:
                 self.build.loc = self.loc
                 _changes(entry, self.where)
                 if not self.widen():
-                    yielded = _hand_over(self.patterns, Slot.get)
+                    yielded = _hand_over(self.patterns, Binding.get)
                     return _region([*indices, *params], ops, yielded)
 
     def widen(self) -> bool:
         """Takes in what the body changed, and says whether it must be compiled again."""
         is_stale = False
-        for slot, after in self.start.changes():
-            before = self.patterns.get(slot, self.start.before(slot))
+        for binding, after in self.start.changes():
+            before = self.patterns.get(binding, self.start.before(binding))
             if before is MISSING or isinstance(before, Undefined):
-                self.locals.add(slot)
+                self.locals.add(binding)
             elif (pattern := self.joined(before, after)) is not before:
-                self.patterns[slot], is_stale = pattern, True
+                self.patterns[binding], is_stale = pattern, True
         return is_stale
 
     def joined(self, before: Any, after: Any) -> Any:
@@ -207,16 +215,16 @@ class _Loop:
     def leave(self, name: str, args: Sequence[Value], regions: Sequence[Region]) -> None:
         self.start.restore()
         self.build.loc = self.loc
-        initial, results = _hand_over(self.patterns, Slot.get), _fresh(self.patterns)
+        initial, results = _hand_over(self.patterns, Binding.get), _fresh(self.patterns)
         self.build.append(Op(name, (*args, *initial), tuple(results), {}, tuple(regions), self.loc))
         _bind(self.patterns, results)
         advice = "store it in a tensor to use it later" if self.is_grid else "give it a value before the loop"
-        for slot in self.locals - set(self.patterns):
-            slot.set(Undefined(f"is set only inside {self.where}; {advice}"))
+        for binding in self.locals - set(self.patterns):
+            binding.set(Undefined(f"is set only inside {self.where}; {advice}"))
 
 
 def for_loop(
-    bounds: Sequence[Value], run: Callable[[Any], None], roots: Iterable[Any], assigned: list[Slot]
+    bounds: Sequence[Value], run: Callable[[Any], None], roots: Iterable[Any], assigned: list[Binding]
 ) -> None:
     loop, index = _Loop(roots, assigned), Value(I64)
     loop.leave("scf.for", bounds, [loop.body([index], lambda: run(Tile(index, weak=True)))])
@@ -229,7 +237,7 @@ def grid_loop(extents: Sequence[Value], run: Callable[[Any], None], roots: Itera
 
 
 def while_loop(
-    test: Callable[[], Any], run: Callable[[], None], roots: Iterable[Any], assigned: list[Slot]
+    test: Callable[[], Any], run: Callable[[], None], roots: Iterable[Any], assigned: list[Binding]
 ) -> None:
     loop = _Loop(roots, assigned)
     body = loop.body([], run)

@@ -5,20 +5,17 @@ from __future__ import annotations
 import ast
 import builtins
 import functools
-import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from tileexplore.dtypes import DType
 from tileexplore.errors import CompileError, Location, TileError
 from tileexplore.lang import context, hints
-from tileexplore.lang.context import MAX_UNROLL
 from tileexplore.lang.frontend import control
+from tileexplore.lang.frontend.operators import OPERATORS, comparison, unrolled
 from tileexplore.lang.frontend.variables import MISSING, Scope, Undefined
 from tileexplore.lang.guards.reach import ATOMS_AND_TILES
-from tileexplore.lang.ops.arithmetic import apply
 from tileexplore.lang.ops.printing import joined
 from tileexplore.lang.promotion import as_condition
 from tileexplore.lang.source.definition import KernelSource
@@ -27,35 +24,6 @@ from tileexplore.lang.values import RunTime, Tensor, Tile, describe, is_run_time
 if TYPE_CHECKING:
     from tileexplore.lang.frontend.calls import Inliner
 
-OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.MatMult: operator.matmul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.Pow: operator.pow,
-    ast.LShift: operator.lshift,
-    ast.RShift: operator.rshift,
-    ast.BitAnd: operator.and_,
-    ast.BitOr: operator.or_,
-    ast.BitXor: operator.xor,
-    ast.UAdd: operator.pos,
-    ast.USub: operator.neg,
-    ast.Invert: operator.invert,
-    ast.Not: lambda x: apply("not", as_condition(x)),
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-    ast.Is: operator.is_,
-    ast.IsNot: operator.is_not,
-    ast.In: lambda x, items: _contains(items, x),
-    ast.NotIn: lambda x, items: apply("not", _contains(items, x)),
-}
 _SPELLINGS = {
     "Delete": "del",
     "ClassDef": "class",
@@ -63,22 +31,6 @@ _SPELLINGS = {
     "YieldFrom": "yield from",
     "TryStar": "try",
 }
-
-
-def _contains(items: Any, x: Any) -> Any:
-    if not is_run_time([x, items]):
-        return x in items
-    found = False
-    for item in unrolled(items):
-        found = apply("or", found, as_condition(_compare("Eq", x, item)))
-    return found
-
-
-def unrolled(items: Iterable[Any]) -> list[Any]:
-    taken = list(islice(items, MAX_UNROLL + 1))
-    if len(taken) > MAX_UNROLL:
-        raise CompileError(f"at most {MAX_UNROLL} items can be unrolled; loop with range, which stays a loop")
-    return taken
 
 
 class Generated(list[Any]):
@@ -316,14 +268,14 @@ class Expressions:
 
     def visit_Compare(self, node: ast.Compare) -> Any:
         try:
-            return self.compare_in_turn(node)
+            return self.compare_chain(node)
         except CompileError as error:
             if not any(map(_is_bitwise, node.comparators[:-1])):
                 raise
             advice = "& and | bind before comparisons, so write (a > 0) & (b > 0)"
             raise CompileError(f"{error.message.partition('; ')[0]}; {advice}", error.loc) from None
 
-    def compare_in_turn(self, node: ast.Compare) -> Any:
+    def compare_chain(self, node: ast.Compare) -> Any:
         operands = [self.visit(node.left)]
 
         def compare(place: int) -> Any:
@@ -332,7 +284,7 @@ class Expressions:
             op = type(node.ops[place])
             if op in (ast.Is, ast.IsNot):
                 return OPERATORS[op](*operands[place:])
-            return self.guards.apply(_compare, op.__name__, *operands[place:])
+            return self.guards.apply(comparison, op.__name__, *operands[place:])
 
         return self.short_circuit(node, [lambda p=p: compare(p) for p in range(len(node.ops))])
 
@@ -391,14 +343,3 @@ class Expressions:
 
 def _is_bitwise(node: ast.expr) -> bool:
     return isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitAnd | ast.BitOr)
-
-
-def _compare(op: str, left: Any, right: Any) -> Any:
-    """Sequences of run-time values compare item by item, as in A.shape == B.shape."""
-    is_sequences = isinstance(left, tuple | list) and type(left) is type(right)
-    if is_sequences and op in ("Eq", "NotEq") and is_run_time([left, right]):
-        equal = len(left) == len(right)
-        for a, b in zip(left, right, strict=True) if equal else ():
-            equal = apply("and", equal, as_condition(_compare("Eq", a, b)))
-        return equal if op == "Eq" else apply("not", equal)
-    return OPERATORS[getattr(ast, op)](left, right)

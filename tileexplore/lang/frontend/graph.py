@@ -10,12 +10,13 @@ from typing import Any
 from tileexplore.errors import ArgumentError, CompileError
 from tileexplore.ir.core import Op, Region, Value, free_values, walk
 from tileexplore.ir.ops import read_from, written_to
+from tileexplore.ir.query.prune import controls
 from tileexplore.ir.types import ScalarType, TensorType
 from tileexplore.ir.verifier import verify
 from tileexplore.lang.context import compiling
 from tileexplore.lang.frontend.calls import Inliner
 from tileexplore.lang.frontend.narrowing import with_range_checks
-from tileexplore.lang.frontend.pruning import controls, device_values, prune, reads_one_number
+from tileexplore.lang.frontend.pruning import device_values, prune, reads_one_number
 from tileexplore.lang.meshes import Hidden, MeshAxes, MeshState, Sharding
 from tileexplore.lang.ops.disjoint import Disjoint, disjoint_pairs
 from tileexplore.lang.source.definition import KernelSource, capture
@@ -117,7 +118,7 @@ def _privileges(params: Sequence[Value], ops: Sequence[Op], wholes: Sequence[Any
     uses: dict[Value, set[str]] = defaultdict(set)
     for op in walk(ops):
         if op.name == "mesh.peer":
-            uses[op.result] = uses[op.args[0]]
+            uses[op.result] = uses[op.operand("tensor")]
         if source := read_from(op):
             uses[source].add("read")
         if target := written_to(op):

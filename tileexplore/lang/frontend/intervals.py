@@ -140,7 +140,8 @@ class Intervals(Builder):
 
     def _count(self, op: Op) -> End:
         """Bounds a `range`'s index, and gives the most iterations."""
-        start, stop, step = self[op.args[0]], self[op.args[1]], getattr(op.args[2], "value", None)
+        start, stop = self[op.operand("start")], self[op.operand("stop")]
+        step = getattr(op.operand("step"), "value", None)
         if step is None:
             low, high = self._span(*start, *stop)
         elif step > 0:
@@ -167,7 +168,7 @@ class Intervals(Builder):
             low, high = after.pop(op.results[k], (_ZERO, _ZERO))
             steps = self._end("min", low, _ZERO), self._end("max", high, _ZERO)
             low, high = (_ZERO if step == _ZERO else self._end("mul", step, count) for step in steps)
-            cases = self._shifted(self._union(self.cases(op.args[k]), after), (low, high))
+            cases = self._shifted(self._union(self.cases(op.operands("initial")[k]), after), (low, high))
             self._cases[op.results[k]] = cases if after.keys().isdisjoint(op.results) else {None: _UNBOUNDED}
         if places:
             visit({k: self._cases[op.results[k]] for k in places})

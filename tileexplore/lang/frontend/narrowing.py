@@ -17,9 +17,10 @@ from tileexplore.errors import CompileError
 from tileexplore.ir.builder import Builder, index
 from tileexplore.ir.core import Constant, Op, Region, Value, free_values, walk
 from tileexplore.ir.elementwise import ELEMENTWISE
+from tileexplore.ir.query.prune import controls, value_flows, without_dead_results
 from tileexplore.ir.rewriter import clone
 from tileexplore.lang.frontend.intervals import End, Intervals
-from tileexplore.lang.frontend.pruning import controls, device_values, value_flows, without_dead_results
+from tileexplore.lang.frontend.pruning import device_values
 from tileexplore.lang.promotion import limits
 
 

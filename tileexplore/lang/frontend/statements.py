@@ -12,10 +12,11 @@ from tileexplore.errors import CompileError
 from tileexplore.ir.core import Constant
 from tileexplore.lang.frontend import control
 from tileexplore.lang.frontend.control import DONE, RESULT, SKIP, STOP
-from tileexplore.lang.frontend.expressions import OPERATORS, Expressions, defined
+from tileexplore.lang.frontend.expressions import Expressions, defined
 from tileexplore.lang.frontend.forecast import least_work
 from tileexplore.lang.frontend.joins import ANYTHING
-from tileexplore.lang.frontend.variables import Slot, Snapshot, assigned_names
+from tileexplore.lang.frontend.operators import OPERATORS
+from tileexplore.lang.frontend.variables import Binding, Snapshot, assigned_names
 from tileexplore.lang.ops.arithmetic import apply
 from tileexplore.lang.ops.loops import Grid, Range
 from tileexplore.lang.ops.printing import require
@@ -239,9 +240,9 @@ class Frame(Expressions):
         if node.orelse:
             self.choose(node, stopped, lambda: None, lambda: self.block(node.orelse))
 
-    def assigned(self, node: ast.For | ast.While) -> list[Slot]:
+    def assigned(self, node: ast.For | ast.While) -> list[Binding]:
         values = self.locals.values
-        return [Slot(id(values), name, values) for name in sorted(assigned_names(node))]
+        return [Binding(id(values), name, values) for name in sorted(assigned_names(node))]
 
     def visit_For(self, node: ast.For) -> None:
         items, roots = self.visit(node.iter), self.inliner.roots()

@@ -68,7 +68,7 @@ def assigned_names(node: ast.AST) -> frozenset[str]:
 
 
 @dataclass(frozen=True)
-class Slot:
+class Binding:
     """A place that holds a value: a variable, or an item of a list or dict."""
 
     owner: int  # the container's id
@@ -113,8 +113,8 @@ class Snapshot:
                 if holders := {kind for kind in set(map(type, parts)) if issubclass(kind, _HOLDERS)}:
                     pending += [part for part in parts if type(part) in holders]
 
-    def before(self, slot: Slot) -> Any:
-        return Slot(slot.owner, slot.key, self.copies[slot.owner][1]).get()
+    def before(self, binding: Binding) -> Any:
+        return Binding(binding.owner, binding.key, self.copies[binding.owner][1]).get()
 
     def is_resized(self) -> bool:
         """Whether some list, dict or set has gained or lost items."""
@@ -124,12 +124,14 @@ class Snapshot:
             if owner not in self.scopes
         )
 
-    def changes(self) -> Iterator[tuple[Slot, Any]]:
+    def changes(self) -> Iterator[tuple[Binding, Any]]:
         for owner, (now, old) in self.copies.items():
             if isinstance(now, list) and not _is_unchanged(now, old):
-                yield from ((Slot(owner, i, now), x) for i, x in enumerate(now) if x is not old[i])
+                yield from ((Binding(owner, i, now), x) for i, x in enumerate(now) if x is not old[i])
             elif isinstance(now, dict):
-                yield from ((Slot(owner, k, now), x) for k, x in now.items() if x is not old.get(k, MISSING))
+                yield from (
+                    (Binding(owner, k, now), x) for k, x in now.items() if x is not old.get(k, MISSING)
+                )
 
     def restore(self) -> None:
         for now, old in self.copies.values():

@@ -10,12 +10,8 @@ Every operation on compile-time values comes through here, and `reach` finds the
 from __future__ import annotations
 
 import functools
-import gc
-import io
-import keyword
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import redirect_stderr, redirect_stdout
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, NamedTuple, NoReturn
 
@@ -23,44 +19,24 @@ import numpy as np
 
 from tileexplore.errors import CompileError, Location
 from tileexplore.lang.context import GraphBuilder, NeedsInlining
-from tileexplore.lang.frontend.variables import MISSING, HoldsScope
 from tileexplore.lang.guards import purity
+from tileexplore.lang.guards.current import Watch, straight_line_test
+from tileexplore.lang.guards.objects import is_immutable, is_stored, made_by_kernel
 from tileexplore.lang.guards.places import (
     CONTAINERS,
     METHODS,
-    PLAIN,
     Place,
     entry,
     field,
     frozen,
     is_same,
     items,
-    own,
 )
-from tileexplore.lang.guards.reach import ATOMS_AND_TILES, SLOTS, Reach, definition, lookup, user_classes
-from tileexplore.lang.values import RunTime
+from tileexplore.lang.guards.reach import ATOMS_AND_TILES, Reach, definition, lookup, user_classes
+from tileexplore.lang.guards.replays import Replay, muted, replay_key, shared_parts
 
 _SNAPPED = (list, dict, set)  # run-time loops and branches see for themselves what changes in these
-_UNCHANGING = (RunTime, HoldsScope, np.generic, np.dtype)
-_MOST_UNPACKED = 64
 _PASS_IT = "compute it before the call, and pass it as an argument"
-
-
-class _Watch(NamedTuple):
-    place: Place
-    value: Any
-    loc: Location | None
-
-
-class _Replay(NamedTuple):
-    run: Callable[[], Any]
-    shared: dict[int, Any]  # the result's parts that are the same object each time
-    result: Any  # frozen
-    loc: Location | None
-
-    def holds(self) -> bool:
-        found = self.run()
-        return found is self.result or is_same(frozen(found, self.shared), self.result)
 
 
 class _Call(NamedTuple):
@@ -76,15 +52,6 @@ class _Call(NamedTuple):
     draws: Any = None
 
 
-def is_immutable(thing: Any) -> bool:
-    kind = type(thing)
-    if kind is tuple:
-        return ATOMS_AND_TILES.issuperset(map(type, thing)) or all(map(is_immutable, thing))
-    if kind is slice:
-        return is_immutable((thing.start, thing.stop, thing.step))
-    return kind in ATOMS_AND_TILES or isinstance(thing, _UNCHANGING)
-
-
 class Guards:
     def __init__(self, builder: GraphBuilder) -> None:
         self.builder = builder
@@ -92,8 +59,8 @@ class Guards:
         self.unused: Location | None = None  # of the call whose result the kernel drops
         self._outside: dict[int, Any] = {}
         self._births: dict[int, tuple[Any, int]] = {}  # each object that the kernel made, and at what depth
-        self._watches: dict[Any, _Watch] = {}
-        self._replays: dict[Any, _Replay] = {}
+        self._watches: dict[Any, Watch] = {}
+        self._replays: dict[Any, Replay] = {}
         self._familiar: dict[int, Reach] = {}  # by function, so that an unrolled loop walks it once
         self._names: dict[tuple[FunctionType, str], Any] = {}
         self._read: dict[Any, Place] = {}
@@ -105,7 +72,7 @@ class Guards:
         lost += [r.loc for r in self._replays.values() if self._changed and not r.holds()]
         if lost:
             raise CompileError(f"what is read here changes while the kernel compiles; {_PASS_IT}", lost[0])
-        return _written_out(self._watches.values(), self._replays.values())
+        return straight_line_test(self._watches.values(), self._replays.values())
 
     def is_outside(self, thing: Any) -> bool:
         return id(thing) in self._outside
@@ -124,7 +91,7 @@ class Guards:
                 if isinstance(part, tuple | frozenset):
                     pending += items(part) if is_new else ()
                 elif is_unwatched:
-                    self._watches[place.key] = _Watch(place, contents := items(part), self.builder.loc)
+                    self._watches[place.key] = Watch(place, contents := items(part), self.builder.loc)
                     pending += contents
             elif is_new and isinstance(part, functools.partial):
                 pending += part.func, part.args, part.keywords
@@ -145,7 +112,7 @@ class Guards:
     def _watch(self, place: Place) -> Any:
         self._note(place)
         if (watch := self._watches.get(place.key)) is None:
-            watch = self._watches[place.key] = _Watch(place, place.read(), self.builder.loc)
+            watch = self._watches[place.key] = Watch(place, place.read(), self.builder.loc)
         return watch.value
 
     def _refuse_change(self, place: Place) -> NoReturn:
@@ -180,8 +147,8 @@ class Guards:
             return getattr(owner, name, *default)
         if kind is ModuleType and name in vars(owner):
             return self.adopt(self._watch(Place(entry, vars(owner), name)))
-        if not _is_stored(owner, name):
-            return self.call(_getter(name, *default), [owner], attributes=[name])
+        if not is_stored(owner, name):
+            return self.call(functools.partial(_get, name, default), [owner], attributes=[name])
         is_outside = self.is_outside(owner) or issubclass(kind, type)
         places = lookup(owner, name)
         if is_outside and user_classes(kind) and any(place.owner is not owner for place in places):
@@ -239,8 +206,8 @@ class Guards:
         call = _Call(run, roots, whole, reads, self.builder.count, self.builder.loc is not self.unused)
         if reads.opening:  # the kernel may change its own lists before the replay
             again = functools.partial(function, *map(self._copy, args), **self._copy(dict(kwargs)))
-            key, draws = _key(roots, kwargs, attributes), frozen(purity.random_states())
-            return call._replace(again=_muted(again) if reads.prints else again, key=key, draws=draws)
+            key, draws = replay_key(roots, kwargs, attributes), frozen(purity.random_states())
+            return call._replace(again=muted(again) if reads.prints else again, key=key, draws=draws)
         if is_plain and call.is_used and not logs and id(function) in whole.outside:
             self._familiar[id(function)] = whole
         return call
@@ -276,7 +243,7 @@ class Guards:
                     "kernel's own values; read what it needs in a statement of its own"
                 )
             shared = self._settle(call.again, result, whole, outer)
-            replay = _Replay(call.again, shared, frozen(result, shared), self.builder.loc)
+            replay = Replay(call.again, shared, frozen(result, shared), self.builder.loc)
             self._replays.setdefault(call.key, replay)
             outer = []
         elif is_used and (caches := [place for place in outer if place.key in reads.places]):
@@ -328,7 +295,7 @@ class Guards:
                 )
 
     def _register(self, roots: Sequence[Any]) -> None:
-        made = _made(roots, self._outside)
+        made = made_by_kernel(roots, self._outside)
         for key, thing in made.items():
             base = thing.base if isinstance(thing, np.ndarray) else None  # a view is as old as its array
             _, depth = self._births.get(id(base), (None, self.builder.depth))
@@ -342,7 +309,7 @@ class Guards:
         second = again()
         if unsettled := _changes(reach, before):
             self._refuse_change(unsettled[0])
-        shared = {id(part): part for part in _shared(result, second)}
+        shared = {id(part): part for part in shared_parts(result, second)}
         if not is_same(frozen(result, shared), frozen(second, shared)):
             raise CompileError(
                 "this gives a different result each time, or one that cannot be compared, such as an open "
@@ -357,48 +324,6 @@ class Guards:
         return shared
 
 
-def _is_stored(owner: Any, name: str) -> bool:
-    """Whether the attribute is there, and reading it runs no code."""
-    kind = owner if isinstance(owner, type) else type(owner)
-    if any("__getattribute__" in vars(each) for each in user_classes(type(owner))):
-        return False
-    home = next((each for each in kind.__mro__ if name in vars(each)), None)
-    if home is None:
-        return kind is not owner and name in getattr(owner, "__dict__", ())
-    found = vars(home)[name]
-    if isinstance(found, SLOTS):
-        return not purity.is_library(home) and name != "__dict__" and hasattr(owner, name)
-    if type(found).__name__ in ("_tuplegetter", "method_descriptor"):
-        return True
-    return isinstance(found, FunctionType | classmethod | staticmethod) or not hasattr(type(found), "__get__")
-
-
-def _made(roots: Iterable[Any], outside: Mapping[int, Any]) -> dict[int, Any]:
-    """The objects within these that the kernel has made."""
-    found: dict[int, Any] = {}
-    pending = list(roots)
-    while pending:
-        thing = pending.pop()
-        if id(thing) in found or id(thing) in outside or type(thing) in ATOMS_AND_TILES:
-            continue
-        if isinstance(thing, (*_UNCHANGING, type, ModuleType)) or purity.is_inert(type(thing)):
-            continue
-        found[id(thing)] = thing
-        if isinstance(thing, FunctionType):
-            is_users = not purity.is_library(thing)
-            pending += (thing.__closure__, thing.__defaults__, *vars(thing).values()) * is_users
-        elif isinstance(thing, CONTAINERS):
-            pending += items(thing)
-        elif all(purity.is_pure(kind) for kind in type(thing).__mro__ if purity.is_library(kind)):
-            attributes = getattr(thing, "__dict__", {})
-            pending += [*attributes.values(), *(x for x in gc.get_referents(thing) if x is not attributes)]
-    return found
-
-
-def _getter(name: str, *default: Any) -> Callable[[Any], Any]:
-    return functools.partial(_get, name, default)
-
-
 def _get(name: str, default: tuple[Any, ...], owner: Any) -> Any:
     return getattr(owner, name, *default)
 
@@ -409,77 +334,3 @@ def _contents(reach: Reach) -> dict[Any, Any]:
 
 def _changes(reach: Reach, before: Mapping[Any, Any]) -> list[Place]:
     return [reach.places[key] for key, now in _contents(reach).items() if not is_same(now, before[key])]
-
-
-def _shared(first: Any, second: Any) -> Iterable[Any]:
-    """The parts of two results that are one object, which therefore lives on outside the kernel."""
-    if first is second:
-        yield from [] if isinstance(first, PLAIN) else [first]
-    elif type(first) is type(second) and isinstance(first, tuple | list | dict):
-        for pair in zip(items(first), items(second), strict=False):
-            yield from _shared(*pair)
-
-
-def _key(roots: Sequence[Any], *names: Iterable[str]) -> Any:
-    """Alike for replays that would do the same."""
-
-    def key(thing: Any) -> Any:
-        if isinstance(thing, BuiltinFunctionType):
-            return thing
-        return (type(thing), thing) if type(thing) in (int, str) else _Same(thing)
-
-    return *map(key, roots), *map(tuple, names)
-
-
-class _Same:
-    """An object as a key, whatever its own equality."""
-
-    def __init__(self, thing: Any) -> None:
-        self.thing = thing
-
-    def __hash__(self) -> int:
-        return id(self.thing)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Same) and other.thing is self.thing
-
-
-def _muted(function: Callable[[], Any]) -> Any:
-    def run() -> Any:
-        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
-            return function()
-
-    return run
-
-
-def _written_out(watches: Iterable[_Watch], replays: Iterable[_Replay]) -> Callable[[], bool]:
-    """The test as straight-line code, since it runs at every launch."""
-    objects: dict[str, Any] = {"is_same": is_same}
-
-    def hold(thing: Any) -> str:
-        objects[name := f"k{len(objects)}"] = thing
-        return name
-
-    lines = []
-    for (reader, owner, name), value, _ in watches:
-        at, is_there = hold(owner), value is not MISSING
-        if reader is items and type(owner) in (list, dict) and len(value) <= _MOST_UNPACKED:
-            pairs = [(f"item{k}", item) for k, item in enumerate(value)]
-            source = f"*{at}, *{at}.values()" if type(owner) is dict else at
-            lines.append(f"[{', '.join(found for found, _ in pairs)}] = {source}")
-        elif reader is entry or reader is own:
-            table = at if reader is entry else f"{at}.__dict__"
-            if not is_there:
-                lines.append(f"if {hold(name)} in {table}: return False")
-            pairs = [(f"{table}[{hold(name)}]", value)] * is_there
-        elif reader is field and is_there and name.isidentifier() and not keyword.iskeyword(name):
-            pairs = [(f"{at}.{name}", value)]
-        else:
-            pairs = [(f"{hold(reader)}({at}, {hold(name)})", value)]
-        for found, expected in ((found, hold(item)) for found, item in pairs):
-            lines.append(f"if (x := {found}) is not {expected} and not is_same(x, {expected}): return False")
-    lines += [f"if not {hold(replay.holds)}(): return False" for replay in replays]
-    body = "".join(f"    {line}\n" for line in lines)
-    # If a read fails now, compiling again reports it at the user's line.
-    exec(f"def is_current():\n  try:\n{body}    return True\n  except Exception:\n    return False", objects)
-    return objects["is_current"]

@@ -195,13 +195,13 @@ def where(condition: Any, x: Any, y: Any) -> Any:
 
 @language
 def maximum(x: Any, y: Any) -> Any:
-    """The larger of `x` and `y`, cell by cell; NaN if either is."""
+    """The larger of `x` and `y`, elementwise; NaN if either is."""
     return apply("max", x, y)
 
 
 @language
 def minimum(x: Any, y: Any) -> Any:
-    """The smaller of `x` and `y`, cell by cell; NaN if either is."""
+    """The smaller of `x` and `y`, elementwise; NaN if either is."""
     return apply("min", x, y)
 
 
@@ -220,7 +220,7 @@ def fma(a: Any, b: Any, c: Any) -> Any:
 
 @language
 def sigmoid(x: Any) -> Any:
-    """`1 / (1 + exp(-x))`, cell by cell. 16-bit and 8-bit floats are rounded once, at the end."""
+    """`1 / (1 + exp(-x))`, elementwise. 16-bit and 8-bit floats are rounded once, at the end."""
     kind = kind_of(x)
     dtype = kind.dtype if kind.dtype.is_float else _adapt("exp", kind.dtype, kind.weak)[1]
     wide = wrap(convert(x, dtypes.float32 if dtype.is_narrow_float else dtype), kind.weak)
@@ -230,7 +230,7 @@ def sigmoid(x: Any) -> Any:
 
 @language
 def isnan(x: Any) -> Any:
-    """Whether each cell is NaN."""
+    """Whether each element is NaN."""
     return apply("ne", x, x)
 
 
@@ -241,13 +241,13 @@ def _magnitude(x: Any) -> Any:
 
 @language
 def isinf(x: Any) -> Any:
-    """Whether each cell is an infinity."""
+    """Whether each element is an infinity."""
     return apply("eq", _magnitude(x), math.inf)
 
 
 @language
 def isfinite(x: Any) -> Any:
-    """Whether each cell is neither an infinity nor NaN."""
+    """Whether each element is neither an infinity nor NaN."""
     return apply("lt", _magnitude(x), math.inf)
 
 
@@ -256,7 +256,7 @@ def _unary(name: str) -> Callable[[Any], Any]:
         return apply(name, a)
 
     function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"Cell by cell, of a tile or a scalar: {ELEMENTWISE[_FULL_NAMES[name]].help}."
+    function.__doc__ = f"Elementwise, of a tile or a scalar: {ELEMENTWISE[_FULL_NAMES[name]].help}."
     return language(function)
 
 

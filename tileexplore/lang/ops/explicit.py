@@ -26,7 +26,7 @@ def shared(shape: Any, dtype: Any, swizzle: str = "auto", pad: int = 0, layout: 
     """A tensor in the block's shared memory, for `te.load` and `te.store`. It starts undefined.
 
     `swizzle` is "auto", "xor" or "none", and `pad` adds elements to each row. Or give `layout`, a
-    te.layout descriptor from coordinates to offsets, to place every cell yourself.
+    te.layout descriptor from coordinates to offsets, to place every element yourself.
     """
     type = TensorType(as_shape(shape), as_dtype(dtype), "shared")
     if not type.shape:
@@ -41,7 +41,7 @@ def shared(shape: Any, dtype: Any, swizzle: str = "auto", pad: int = 0, layout: 
         from tileexplore.layout.descriptors.descriptors import TensorDescriptor
 
         if pad or swizzle == "xor":
-            raise CompileError("a layout places every cell, so it takes no pad or swizzle")
+            raise CompileError("a layout places every element, so it takes no pad or swizzle")
         if not isinstance(layout, TensorDescriptor):
             raise CompileError(f"layout must be a te.layout tensor descriptor, got {describe(layout)}")
         if (lengths := tuple(layout.get_lengths())) != type.shape:
@@ -54,7 +54,7 @@ def shared(shape: Any, dtype: Any, swizzle: str = "auto", pad: int = 0, layout: 
 def copy_async(buffer: Any, tensor: Any, origin: Any) -> None:
     """Starts to copy the window of `tensor` at `origin` into a shared tensor `S`, or into `S[i]`.
 
-    Cells outside `tensor` become 0. Call `te.wait()` before reading the copy.
+    Elements outside `tensor` become 0. Call `te.wait()` before reading the copy.
     """
     buffer, tensor = as_tensor(buffer, "te.copy_async"), as_tensor(tensor, "te.copy_async")
     if buffer.base.space != "shared" or tensor.base.space == "shared":
@@ -69,15 +69,15 @@ def copy_async(buffer: Any, tensor: Any, origin: Any) -> None:
     leading = buffer.fixed[: len(buffer.fixed) - buffer.ndim]
     if any(index is None for index in leading):
         raise CompileError("te.copy_async can index only the first axes of a shared tensor, as in S[i]")
-    start, slot = full_origin(tensor, origin), buffer.base
+    start, stage = full_origin(tensor, origin), buffer.base
     axes = tuple(source for _, source in sorted(zip(buffer.axes, tensor.axes, strict=True)))
     with ExitStack() as conditions:
         for index in leading:
-            inside = (index >= 0) & (index < slot.shape[0])
+            inside = (index >= 0) & (index < stage.shape[0])
             conditions.enter_context(builder().when(convert(inside, dtypes.bool)))
-            type = replace(slot.tensor, shape=slot.shape[1:])
-            slot = builder().value("tile.slot", type, slot, convert(index, dtypes.int64))
-        builder().effect("tile.cp_async", slot, tensor.base, *start, axes=axes)
+            type = replace(stage.tensor, shape=stage.shape[1:])
+            stage = builder().value("tile.slot", type, stage, convert(index, dtypes.int64))
+        builder().effect("tile.cp_async", stage, tensor.base, *start, axes=axes)
 
 
 @language

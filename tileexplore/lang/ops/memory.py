@@ -31,7 +31,7 @@ def _count_axes(count: int) -> str:
 
 def check_rank(tensor: Tensor, count: int, what: str) -> None:
     if count != tensor.ndim:
-        hint = "; give a side of 1 to each other axis, or index it first, as in T[b, h]"
+        hint = "; give an extent of 1 to each other axis, or index it first, as in T[b, h]"
         is_short = count < tensor.ndim and what in ("the shape", "the tile")
         raise CompileError(
             f"{describe(tensor)} has {_count_axes(tensor.ndim)}, but {what} has {count}{hint * is_short}"
@@ -52,14 +52,14 @@ def full_origin(tensor: Tensor, origin: Any) -> list[Value]:
 def _window_indices(tensor: Tensor, origin: list[Value], shape: tuple[int, ...]) -> list[Any]:
     """Index tiles that broadcast to the window."""
     indices = [wrap(index, weak=True) for index in origin]
-    for place, side in enumerate(shape):
-        steps = reshape(arange(side), [side if other == place else 1 for other in range(len(shape))])
+    for place, extent in enumerate(shape):
+        steps = reshape(arange(extent), [extent if other == place else 1 for other in range(len(shape))])
         indices[tensor.axes[place]] += steps
     return indices
 
 
-def _cell(tensor: Tensor, origin: list[Value]) -> list[Value]:
-    """The origin of one cell in the buffer itself."""
+def _element(tensor: Tensor, origin: list[Value]) -> list[Value]:
+    """The origin of one element in the buffer itself."""
     if tensor.descriptor is None:
         return origin
     offset, valid = tensor.descriptor.offset_and_validity(_window_indices(tensor, origin, ()))
@@ -86,7 +86,9 @@ def _read(tensor: Tensor, origin: list[Value], shape: tuple[int, ...], fill: Any
     filler = convert_fill(fill, tensor.dtype)
     if not shape:
         type = ScalarType(tensor.dtype)
-        return Tile(builder().value("tile.load", type, tensor.base, *_cell(tensor, origin), filler, axes=()))
+        return Tile(
+            builder().value("tile.load", type, tensor.base, *_element(tensor, origin), filler, axes=())
+        )
     if tensor.descriptor is not None:
         return _gather(tensor, _window_indices(tensor, origin, shape), True, shape, filler)
     tile = TensorType(shape, tensor.dtype)
@@ -103,7 +105,7 @@ def _write(what: str, tensor: Any, origin: Any, tile: Any, **combine: str) -> No
     start, name = full_origin(tensor, origin), "tile.atomic" if combine else "tile.store"
     value = convert(tile, tensor.dtype)
     if not shape:
-        builder().effect(name, tensor.base, *_cell(tensor, start), value, axes=(), **combine)
+        builder().effect(name, tensor.base, *_element(tensor, start), value, axes=(), **combine)
         return
     check_rank(tensor, len(shape), "the tile")
     if tensor.descriptor is None:
@@ -115,9 +117,9 @@ def _write(what: str, tensor: Any, origin: Any, tile: Any, **combine: str) -> No
 
 @language
 def load(tensor: Any, origin: Any, shape: Any, fill: Any = 0) -> Any:
-    """The tile of this `shape` whose first cell is `tensor[origin]`.
+    """The tile of this `shape` whose first element is `tensor[origin]`.
 
-    Cells outside the tensor, on either side, read `fill`. In a dtype with no infinity, -inf and inf
+    Elements outside the tensor, on either side, read `fill`. In a dtype with no infinity, -inf and inf
     stand for its lowest and highest values.
     """
     tensor, shape = as_tensor(tensor, "te.load"), as_shape(shape)
@@ -129,25 +131,25 @@ def load(tensor: Any, origin: Any, shape: Any, fill: Any = 0) -> Any:
 
 @language
 def store(tensor: Any, origin: Any, tile: Any) -> None:
-    """Writes a tile or one scalar at `origin`, cast to the tensor's dtype. Cells outside are dropped."""
+    """Writes a tile or one scalar at `origin`, cast to the tensor's dtype. Elements outside are dropped."""
     _write("te.store", tensor, origin, tile)
 
 
 @language
 def atomic_add(tensor: Any, origin: Any, tile: Any) -> None:
-    """As `te.store`, but each cell is added atomically."""
+    """As `te.store`, but each element is added atomically."""
     _write("te.atomic_add", tensor, origin, tile, combine="add")
 
 
 @language
 def atomic_min(tensor: Any, origin: Any, tile: Any) -> None:
-    """As `te.store`, but each cell atomically keeps the smaller value."""
+    """As `te.store`, but each element atomically keeps the smaller value."""
     _write("te.atomic_min", tensor, origin, tile, combine="min")
 
 
 @language
 def atomic_max(tensor: Any, origin: Any, tile: Any) -> None:
-    """As `te.store`, but each cell atomically keeps the larger value."""
+    """As `te.store`, but each element atomically keeps the larger value."""
     _write("te.atomic_max", tensor, origin, tile, combine="max")
 
 
@@ -164,15 +166,15 @@ def _indexed(what: str, tensor: Any, indices: Any, *others: Any) -> tuple[list[A
         raise CompileError(f"{what} needs a bool mask, got {describe(others[0])}")
     shape = broadcast_shape(*(kind_of(operand).shape for operand in (*indices, *others)))
     if not shape:
-        raise CompileError(f"{what} needs a tile of indices, got only scalars; write T[i] for one cell")
+        raise CompileError(f"{what} needs a tile of indices, got only scalars; write T[i] for one element")
     return [wrap(convert(index, dtypes.int64)) for index in _with_fixed(tensor, indices)], shape
 
 
 @language
 def gather(tensor: Any, indices: Any, mask: Any = None, fill: Any = 0) -> Any:
-    """The cells that `indices` name: one integer tile or scalar for each axis, broadcast together.
+    """The elements that `indices` name: one integer tile or scalar for each axis, broadcast together.
 
-    Cells outside the tensor, and those where `mask` is false, read `fill`.
+    Elements outside the tensor, and those where `mask` is false, read `fill`.
     """
     mask = True if mask is None else mask
     indices, shape = _indexed("te.gather", tensor, indices, mask)
@@ -181,9 +183,9 @@ def gather(tensor: Any, indices: Any, mask: Any = None, fill: Any = 0) -> Any:
 
 @language
 def scatter(tensor: Any, indices: Any, tile: Any, mask: Any = None, combine: str | None = None) -> None:
-    """Writes `tile` to the cells that `indices` name, except outside the tensor or where `mask` is false.
+    """Writes `tile` to the elements that `indices` name, except outside the tensor or where `mask` is false.
 
-    Of several writes to one cell any may win, unless `combine` ("add", "min" or "max") makes them atomic.
+    Of several writes to one element any may win, unless `combine` ("add", "min" or "max") makes them atomic.
     """
     mask = True if mask is None else mask
     indices, shape = _indexed("te.scatter", tensor, indices, mask, tile)
@@ -211,12 +213,12 @@ def _sub_tensor(tensor: Tensor, key: Any) -> Tensor:
         if not is_colon(item):
             fixed[axis] = wrap(as_index(item, "a tensor's index"), weak=True)
         if is_int(item):
-            side = tensor.side(axis)
-            if is_int(side) and not -side <= item < side:
+            extent = tensor.extent(axis)
+            if is_int(extent) and not -extent <= item < extent:
                 raise CompileError(
-                    f"index {item} is outside axis {axis} of {describe(tensor)}, of length {side}"
+                    f"index {item} is outside axis {axis} of {describe(tensor)}, of length {extent}"
                 )
-            fixed[axis] += side if item < 0 else 0
+            fixed[axis] += extent if item < 0 else 0
     return replace(tensor, fixed=tuple(fixed), axes=tuple(a for a in tensor.axes if fixed[a] is None))
 
 
@@ -234,6 +236,8 @@ def write_item(tensor: Tensor, key: Any, value: Any) -> None:
         )
     if isinstance(value, Tile) and value.shape:
         if value.size > 1:
-            raise CompileError(f"one cell takes a scalar, got {describe(value)}; write a tile with te.store")
+            raise CompileError(
+                f"one element takes a scalar, got {describe(value)}; write a tile with te.store"
+            )
         value = reshape(value, ())
     _write("assignment", part, (), value)

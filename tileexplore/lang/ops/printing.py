@@ -11,7 +11,7 @@ from tileexplore.ir.types import TensorType
 from tileexplore.lang.context import builder, language
 from tileexplore.lang.values import Tensor, Tile, describe, is_run_time, wrap
 
-CELLS_A_LINE = 16
+ELEMENTS_PER_LINE = 16
 MOST_NUMBERS = 32  # that one printf takes on a GPU
 
 
@@ -65,7 +65,7 @@ def require(condition: Tile, message: Any) -> None:
 
 @language
 def print(*items: Any) -> None:
-    """Prints a line each time it runs. One item may be a tile: it gets a line for each 16 cells of a row."""
+    """Prints a line each time it runs. One item may be a tile: its rows take 16 elements to a line."""
     if tensors := [item for item in items if isinstance(item, Tensor)]:
         raise CompileError(f"te.print cannot show {describe(tensors[0])}; read a tile from it with te.load")
     pieces = _separated(items, " ")
@@ -84,12 +84,12 @@ def _print_tile(before: list[Any], tile: Tile, after: list[Any]) -> None:
     attrs: dict[str, Any] = {"swizzle": "auto", "role": "print", "contiguous": tile.ndim - 1}
     buffer = builder().value("tile.shared.alloc", type, called="printed", **attrs)
     builder().effect("tile.store", buffer, *[0] * tile.ndim, tile.value, axes=axes)
-    cells, width = Tensor.whole(buffer), tile.shape[-1]
-    whole = width - width % CELLS_A_LINE
+    elements, width = Tensor.whole(buffer), tile.shape[-1]
+    whole = width - width % ELEMENTS_PER_LINE
 
     def line(row: list[Any], start: Any, count: int) -> None:
         label = ["[", *_separated([*row, start], ", "), ":", start + count, "] "]
-        numbers = [cells[(*row, start + column)] for column in range(count)]
+        numbers = [elements[(*row, start + column)] for column in range(count)]
         _emit("tile.print", [*before, *label, *_separated(numbers, " "), *after])
 
     def rows(row: list[Any]) -> None:
@@ -97,7 +97,9 @@ def _print_tile(before: list[Any], tile: Tile, after: list[Any]) -> None:
             builder().loop((0, tile.shape[len(row)], 1), (), lambda i: rows([*row, wrap(i, True)]))
             return
         if whole:
-            builder().loop((0, whole, CELLS_A_LINE), (), lambda j: line(row, wrap(j, True), CELLS_A_LINE))
+            builder().loop(
+                (0, whole, ELEMENTS_PER_LINE), (), lambda j: line(row, wrap(j, True), ELEMENTS_PER_LINE)
+            )
         if whole < width:
             line(row, whole, width - whole)
 

@@ -54,12 +54,12 @@ def _extreme(x: Any, combine: str, axis: Any, keepdims: bool) -> Any:
 def _position(x: Any, combine: str, axis: Any, keepdims: bool) -> Any:
     x = as_tile(x, f"te.arg{combine}'s x")
     axes = _axes(x, axis if axis is None else as_axis(axis, x.ndim))
-    sides = [side if a in axes else 1 for a, side in enumerate(x.shape)]
+    extents = [extent if a in axes else 1 for a, extent in enumerate(x.shape)]
     found = apply("eq", x, _extreme(x, combine, axis, True))
     if x.dtype.is_float:
         found = found | isnan(x)
-    count = math.prod(sides)
-    return _extreme(where(found, reshape(arange(count), sides), count), "min", axis, keepdims)
+    count = math.prod(extents)
+    return _extreme(where(found, reshape(arange(count), extents), count), "min", axis, keepdims)
 
 
 def _scan(x: Tile, combine: str, dtype: DType, axis: Any) -> Tile:
@@ -96,37 +96,37 @@ def mean(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
 
 @language
 def max(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
-    """The largest cell along an axis, several, or all; NaN if any is."""
+    """The largest element along an axis, several, or all; NaN if any is."""
     return _extreme(x, "max", axis, keepdims)
 
 
 @language
 def min(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
-    """The smallest cell along an axis, several, or all; NaN if any is."""
+    """The smallest element along an axis, several, or all; NaN if any is."""
     return _extreme(x, "min", axis, keepdims)
 
 
 @language
 def any(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
-    """Whether some cell is true, along an axis, several, or all."""
+    """Whether some element is true, along an axis, several, or all."""
     return fold(as_tile(x, "te.any's x"), "or", dtypes.bool, axis, keepdims)
 
 
 @language
 def all(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
-    """Whether every cell is true, along an axis, several, or all."""
+    """Whether every element is true, along an axis, several, or all."""
     return fold(as_tile(x, "te.all's x"), "and", dtypes.bool, axis, keepdims)
 
 
 @language
 def argmax(x: Any, axis: int | None = None, keepdims: bool = False) -> Any:
-    """The index of the first largest cell along an axis, or in the flattened tile."""
+    """The index of the first largest element along an axis, or in the flattened tile."""
     return _position(x, "max", axis, keepdims)
 
 
 @language
 def argmin(x: Any, axis: int | None = None, keepdims: bool = False) -> Any:
-    """The index of the first smallest cell along an axis, or in the flattened tile."""
+    """The index of the first smallest element along an axis, or in the flattened tile."""
     return _position(x, "min", axis, keepdims)
 
 
@@ -144,11 +144,11 @@ def cumprod(x: Any, axis: int | None = None) -> Any:
 
 @language
 def cummax(x: Any, axis: int | None = None) -> Any:
-    """The largest cell so far along an axis, or in the flattened tile; NaN from the first NaN on."""
+    """The largest element so far along an axis, or in the flattened tile; NaN from the first NaN on."""
     return _running_extreme(x, "max", axis)
 
 
 @language
 def cummin(x: Any, axis: int | None = None) -> Any:
-    """The smallest cell so far along an axis, or in the flattened tile; NaN from the first NaN on."""
+    """The smallest element so far along an axis, or in the flattened tile; NaN from the first NaN on."""
     return _running_extreme(x, "min", axis)

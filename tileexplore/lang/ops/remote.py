@@ -93,7 +93,7 @@ def on_rank(tensor: Any, rank: Any, what: str) -> Tensor:
 def peer(tensor: Any, rank: Any) -> Any:
     """A rank's copy of a symmetric tensor, for `te.load`, `te.store`, `te.atomic_add` and the rest.
 
-    `rank` is a number, or a tuple of coordinates. Outside the mesh there are no cells: a load reads its
+    `rank` is a number, or a tuple of coordinates. Outside the mesh there are no elements: a load reads its
     fill, and a store is dropped.
     """
     return on_rank(tensor, rank, "te.distributed.peer")

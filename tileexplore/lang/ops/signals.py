@@ -30,8 +30,8 @@ def _flags(flags: Any, rank: Any, what: str) -> Tensor:
     return as_tensor(flags, what) if rank is None else on_rank(flags, rank, what)
 
 
-def _cell(flags: Tensor, index: Any, *numbers: Any) -> list[Value]:
-    """The operands of an op on one cell."""
+def _element(flags: Tensor, index: Any, *numbers: Any) -> list[Value]:
+    """The operands of an op on one element."""
     if flags.base.space == "shared" or flags.descriptor is not None:
         raise CompileError(f"flags must be a plain tensor argument, got {describe(flags)}")
     if not flags.dtype.is_integer or flags.dtype.itemsize < 4:
@@ -56,7 +56,7 @@ def send(
     **warp: int,
 ) -> None:
     attrs = {"combine": one_of("combine", combine, ("add", "set")), **_ordering(order, _WRITING, scope)}
-    builder().effect("sync.signal", *_cell(flags, index, value), **attrs, **warp)
+    builder().effect("sync.signal", *_element(flags, index, value), **attrs, **warp)
 
 
 @distributed
@@ -99,14 +99,16 @@ def wait(
         "compare": COMPARISONS[one_of("compare", compare, COMPARISONS)],
         **_ordering(order, _READING, scope),
     }
-    return Tile(builder().value("sync.wait", ScalarType(flags.dtype), *_cell(flags, index, value), **attrs))
+    return Tile(
+        builder().value("sync.wait", ScalarType(flags.dtype), *_element(flags, index, value), **attrs)
+    )
 
 
 @distributed
 def read(flags: Any, index: Any, *, rank: Any = None, order: str = "acquire", scope: str = "system") -> Any:
     """`flags[index]` as it is now, while others may be changing it: a `wait` that does not wait."""
     flags, attrs = _flags(flags, rank, "te.distributed.read"), _ordering(order, _READING, scope)
-    return Tile(builder().value("sync.read", ScalarType(flags.dtype), *_cell(flags, index), **attrs))
+    return Tile(builder().value("sync.read", ScalarType(flags.dtype), *_element(flags, index), **attrs))
 
 
 @distributed
@@ -123,14 +125,14 @@ def atomic(
 ) -> Any:
     """Combines `flags[index]` with `value` atomically, and gives what it held before.
 
-    `combine` is "add", "min", "max", "and", "or", "xor", "set", or "cas", which sets the cell only if it
+    `combine` is "add", "min", "max", "and", "or", "xor", "set", or "cas", which sets the element only if it
     holds `expected`. `order` is "acq_rel", "acquire", "release" or "relaxed".
     """
     flags = _flags(flags, rank, "te.distributed.atomic")
     if (one_of("combine", combine, COMBINES) == "cas") != (expected is not None):
         raise CompileError('"cas" needs `expected`, and no other `combine` takes it')
     attrs = {"combine": combine, **_ordering(order, ("acq_rel", "acquire", *_WRITING), scope)}
-    operands = _cell(flags, index, value, 0 if expected is None else expected)
+    operands = _element(flags, index, value, 0 if expected is None else expected)
     return Tile(builder().value("sync.atomic", ScalarType(flags.dtype), *operands, **attrs))
 
 

@@ -27,29 +27,29 @@ from tileexplore.lang.values import Tile, as_axis, as_shape, describe, is_int, i
 _BITS = {1: dtypes.uint8, 2: dtypes.uint16, 4: dtypes.uint32, 8: dtypes.uint64}
 
 
-def _with_side(shape: tuple[int, ...], axis: int, *sides: int) -> tuple[int, ...]:
-    return (*shape[:axis], *sides, *shape[axis + 1 :])
+def _with_extent(shape: tuple[int, ...], axis: int, *extents: int) -> tuple[int, ...]:
+    return (*shape[:axis], *extents, *shape[axis + 1 :])
 
 
 def _along(tile: Any, axis: int, rank: int) -> Any:
-    return reshape(tile, _with_side((1,) * rank, axis, -1))
+    return reshape(tile, _with_extent((1,) * rank, axis, -1))
 
 
 def _take(x: Value, index: Value, axis: int, length: int, step: int) -> Tile:
-    type = TensorType(_with_side(x.shape, axis, length), x.dtype)
+    type = TensorType(_with_extent(x.shape, axis, length), x.dtype)
     return Tile(builder().value("tile.take", type, x, index, axis=axis, step=step))
 
 
 def _one(x: Tile, index: Any, axis: int) -> Tile:
-    """One place along an axis. It is a reduction of the bits, so only that place's cells leave a thread."""
-    side = x.shape[axis]
+    """One place along an axis. It reduces the bits, so only that place's elements leave a thread."""
+    extent = x.shape[axis]
     if is_int(index):
-        if not -side <= index < side:
+        if not -extent <= index < extent:
             raise CompileError(f"index {index} is outside axis {axis} of {describe(x)}")
-        if side == 1:
+        if extent == 1:
             return x
-        index = int(index) % side
-    chosen = apply("eq", _along(arange(side), axis, x.ndim), wrap(as_index(index, "a tile's index")))
+        index = int(index) % extent
+    chosen = apply("eq", _along(arange(extent), axis, x.ndim), wrap(as_index(index, "a tile's index")))
     if x.dtype is dtypes.bool:
         return fold(x & chosen, "or", x.dtype, axis, True)
     bits = view(x, _BITS[x.dtype.itemsize])
@@ -74,7 +74,9 @@ def _slice(x: Tile, item: slice, axis: int) -> Tile:
 
 def _check_indices(indices: Tile) -> None:
     if not indices.dtype.is_integer:
-        raise CompileError(f"indices must be integers, got {describe(indices)}; to mask cells, use te.where")
+        raise CompileError(
+            f"indices must be integers, got {describe(indices)}; to mask elements, use te.where"
+        )
 
 
 def index_tile(x: Tile, key: Any) -> Any:
@@ -83,7 +85,7 @@ def index_tile(x: Tile, key: Any) -> Any:
     if tiles and sum(item is not None and not isinstance(item, slice) for item in items) > 1:
         raise CompileError(
             "an index tile goes with slices only; index one axis at a time, as in x[i][:, j]. "
-            "For one cell of each row, use te.shuffle(x, columns[:, None])"
+            "For one element of each row, use te.shuffle(x, columns[:, None])"
         )
     for place in tiles:
         _check_indices(items[place])
@@ -109,7 +111,7 @@ def index_tile(x: Tile, key: Any) -> Any:
 
 @language
 def shuffle(x: Any, indices: Any, axis: int = -1) -> Any:
-    """The cells of `x` at `indices` along an axis, as in np.take_along_axis. The other axes broadcast.
+    """The elements of `x` at `indices` along an axis, as in np.take_along_axis. The other axes broadcast.
 
     An index outside the axis, on either side, gives 0.
     """
@@ -121,11 +123,11 @@ def shuffle(x: Any, indices: Any, axis: int = -1) -> Any:
             f"te.shuffle needs indices with the axes of {describe(x)}, got {describe(indices)}"
         )
     others, length = (
-        broadcast_shape(*(_with_side(t.shape, axis, 1) for t in (x, indices))),
+        broadcast_shape(*(_with_extent(t.shape, axis, 1) for t in (x, indices))),
         indices.shape[axis],
     )
-    source = expanded(x.value, as_shape(_with_side(others, axis, x.shape[axis])))
-    places = expanded(convert(indices, dtypes.int64), as_shape(_with_side(others, axis, length)))
+    source = expanded(x.value, as_shape(_with_extent(others, axis, x.shape[axis])))
+    places = expanded(convert(indices, dtypes.int64), as_shape(_with_extent(others, axis, length)))
     return _take(source, places, axis, length, 0)
 
 
@@ -152,13 +154,13 @@ def _shapes(parts: list[Tile]) -> str:
 
 @language
 def concatenate(tiles: Any, axis: int = 0) -> Any:
-    """Tiles end to end along an axis. Their other sides must be equal."""
+    """Tiles end to end along an axis. Their other extents must be equal."""
     parts = _parts(tiles, "te.concatenate")
     axis, dtype = as_axis(axis, parts[0].ndim), promote(*map(kind_of, parts))
-    if len({(part.ndim, _with_side(part.shape, axis)) for part in parts}) > 1:
+    if len({(part.ndim, _with_extent(part.shape, axis)) for part in parts}) > 1:
         shapes = _shapes(parts)
         raise CompileError(f"te.concatenate needs shapes that differ only along axis {axis}, got {shapes}")
-    shape = as_shape(_with_side(parts[0].shape, axis, sum(part.shape[axis] for part in parts)))
+    shape = as_shape(_with_extent(parts[0].shape, axis, sum(part.shape[axis] for part in parts)))
     values = [convert(part, dtype) for part in parts]
     if len(values) == 1:
         return parts[0]

@@ -17,7 +17,7 @@ from tileexplore.lang.ops.tiles import as_tile
 from tileexplore.lang.promotion import convert, kind_of, limits
 from tileexplore.lang.values import Tile, describe, is_run_time
 
-_LEAST_TOTAL = 1e-30  # a row with any finite cell totals 1 or more
+_LEAST_TOTAL = 1e-30  # a row with any finite element totals 1 or more
 
 
 class SoftmaxStep(NamedTuple):
@@ -60,7 +60,7 @@ def softmax_online(x: Any, top: Any = -math.inf, total: Any = 0.0, axis: int = -
         result = acc / total
 
     `top` is the maximum so far and `weights` is exp(scale * (x - top)). `total` sums all weights so far, and
-    `rescale` brings earlier ones to the new `top`. These three keep the axis, with a side of 1.
+    `rescale` brings earlier ones to the new `top`. These three keep the axis, with an extent of 1.
     `top` stays finite and `total` above 0, so a row that is all -inf gives zeros. The first step discards
     the initial `total`: starting it at 1 gives zeros for a row with no tiles too.
     With a `scale` of 0 or less, -inf still has no weight, and `top` is the maximum of sign(scale) * x.

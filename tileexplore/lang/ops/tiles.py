@@ -25,7 +25,7 @@ def as_tile(thing: Any, what: str) -> Tile:
 
 @language
 def full(shape: Any, value: Any, dtype: Any = None) -> Any:
-    """A tile with `value` in every cell. A Python float gives float32 unless `dtype` says otherwise.
+    """A tile with `value` in every element. A Python float gives float32 unless `dtype` says otherwise.
 
     In a dtype with no infinity, -inf and inf stand for its lowest and highest values.
     """
@@ -64,7 +64,7 @@ def arange(start: int, stop: Any = None, step: int = 1, dtype: Any = dtypes.int6
             "with n a keyword-only parameter"
         )
     if not (numbers := range(*bounds) if step else range(0)):
-        raise CompileError(f"te.arange{bounds} is empty, but a tile needs at least one cell")
+        raise CompileError(f"te.arange{bounds} is empty, but a tile needs at least one element")
     shape, dtype = as_shape(len(numbers)), as_dtype(dtype)
     if not dtype.is_float and not (fits(numbers[0], dtype) and fits(numbers[-1], dtype)):
         raise CompileError(f"te.arange from {numbers[0]} to {numbers[-1]} does not fit {dtype}")
@@ -76,14 +76,19 @@ def arange(start: int, stop: Any = None, step: int = 1, dtype: Any = dtypes.int6
 
 @language
 def reshape(x: Any, shape: Any) -> Any:
-    """The elements of `x`, in row-major order, in a new shape. One side may be -1."""
-    kind, sides = kind_of(x), as_tuple(shape)
+    """The elements of `x`, in row-major order, in a new shape. One extent may be -1."""
+    kind, extents = kind_of(x), as_tuple(shape)
     size = prod(kind.shape)
-    if all(map(is_int, sides)) and sides.count(-1) == 1 and prod(sides) < 0 and size % prod(sides) == 0:
-        sides = tuple(size // -prod(sides) if side == -1 else side for side in sides)
-    if (all(map(is_int, sides)) and prod(sides) != size) or prod(as_shape(sides)) != size:
-        raise CompileError(f"cannot reshape {describe(x)}, which has {size} elements, to {sides}")
-    return wrap(reshaped(convert(x, kind.dtype), as_shape(sides)))
+    if (
+        all(map(is_int, extents))
+        and extents.count(-1) == 1
+        and prod(extents) < 0
+        and size % prod(extents) == 0
+    ):
+        extents = tuple(size // -prod(extents) if extent == -1 else extent for extent in extents)
+    if (all(map(is_int, extents)) and prod(extents) != size) or prod(as_shape(extents)) != size:
+        raise CompileError(f"cannot reshape {describe(x)}, which has {size} elements, to {extents}")
+    return wrap(reshaped(convert(x, kind.dtype), as_shape(extents)))
 
 
 @language
@@ -103,7 +108,7 @@ def transpose(x: Any, order: Any = None) -> Any:
 
 @language
 def broadcast_to(x: Any, shape: Any) -> Any:
-    """`x` repeated along new leading axes and along its sides of 1."""
+    """`x` repeated along new leading axes and along its extents of 1."""
     kind, shape = kind_of(x), as_shape(shape)
     pairs = zip(kind.shape[::-1], shape[::-1], strict=False)
     if len(kind.shape) > len(shape) or any(old not in (1, new) for old, new in pairs):

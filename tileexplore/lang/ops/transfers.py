@@ -57,8 +57,8 @@ def put(
 
     The whole block does it, or with `scope="warp"` one warp. After a blocking put the source may be
     reused; after another, only once a `fence`, `quiet` or `signal` has followed. `signal=(flags, index)`
-    then signals that cell on the same rank, with `value` and `combine`, and the data arrives first.
-    Cells that lie outside either tensor are left out.
+    then signals that element on the same rank, with `value` and `combine`, and the data arrives first.
+    Elements that lie outside either tensor are left out.
     """
     what = "te.distributed.put"
     to, at = (on_rank(target, rank, what), target_origin), (as_tensor(source, what), source_origin)

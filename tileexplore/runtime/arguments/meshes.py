@@ -11,7 +11,7 @@ import numpy as np
 from tileexplore.errors import ArgumentError
 from tileexplore.ir.host import Placement
 from tileexplore.lang.frontend.graph import Parameter
-from tileexplore.lang.meshes import Hidden, MeshAxes, Sharding, barrier_cells
+from tileexplore.lang.meshes import Hidden, MeshAxes, Sharding, barrier_length
 
 
 class Member(Protocol):
@@ -87,7 +87,7 @@ def with_hidden(
         if kind == "rank":
             found.append(np.int64(0))
         elif position is None:
-            found.append(Placement(0, (barrier_cells(count_ranks(axes)),), (1,)))
+            found.append(Placement(0, (barrier_length(count_ranks(axes)),), (1,)))
         else:
             shape = whole_shape(example[position].shape, axes, parameters[position].sharding)
             strides = (prod(shape[axis + 1 :]) if side != 1 else 0 for axis, side in enumerate(shape))
