@@ -23,9 +23,9 @@ from tileexplore.sim.concurrent.grid import Grid
 from tileexplore.sim.concurrent.ledger import Ledger
 from tileexplore.sim.concurrent.machine import Gpu, Machine, Task, lateness
 from tileexplore.sim.concurrent.memory import ActorMemory
-from tileexplore.sim.thread.batches import gang_shape, synchronises
+from tileexplore.sim.thread.batches import batch_shape, synchronises
 from tileexplore.sim.thread.intrinsics.tma import tensor_map_problem
-from tileexplore.sim.thread.scheduler import Starter, block_turns
+from tileexplore.sim.thread.scheduler import Starter, run_block
 from tileexplore.sim.thread.state import Run, SharedAccess
 
 MAX_CLUSTER = 8  # blocks, on every chip that has clusters
@@ -67,9 +67,10 @@ class Call:
         self.memory = GlobalMemory(tensors, gpu.rank, symmetric)
         placed = [self.memory.placement(value) if isinstance(value, Argument) else value for value in values]
         for op in (op for op in self.host.walk() if op.name == "host.peers"):
-            if not placed[self.host.region.params.index(op.args[0])].peers:
+            tensor = op.operand("tensor")
+            if not placed[self.host.region.params.index(tensor)].peers:
                 problem = "must be a symmetric tensor of a running mesh, got an ordinary array"
-                raise ArgumentError(f"{op.args[0].name or 'the argument'} {problem}", op.loc)
+                raise ArgumentError(f"{tensor.name or 'the argument'} {problem}", op.loc)
         self._registers: dict[Op, int] = {}  # taken for each function whose blocks must all be resident
         self.planned = self._plan(placed)
         kernels = [item for item in self.planned if isinstance(item, Launch)]
@@ -142,25 +143,25 @@ class Call:
         depth = 1 + max(op.attrs.get("pending", 0) for op in function.walk())
         watching = options.find_nan, options.observe
         run = Run(function, self.target, launch.blocks, memory, history, depth, self._late, *watching)
-        shape = gang_shape(function, options.lockstep)
+        shape = batch_shape(function, options.lockstep)
         starter = Starter(run, shape, launch.arguments)
-        batches = [ids[start : start + shape.blocks] for start in range(0, len(ids), shape.blocks)]
+        groups = [ids[start : start + shape.blocks] for start in range(0, len(ids), shape.blocks)]
         context = f"in call {gpu.calls}, of `{self.host.attrs['name']}`" if gpu.label is not None else ""
         is_concurrent = synchronises(function)
         memory.begin_launch(Ledger if is_concurrent else None)
         if is_concurrent:
             run.used = {arg for op in function.walk() for arg in op.args}
             capacity = self._capacity(function)
-            yield from Grid(gpu, run, memory, starter, batches, capacity, self.random, context).steps(advance)
+            yield from Grid(gpu, run, memory, starter, groups, capacity, self.random, context).steps(advance)
             return
         if memory.is_symmetric:
             run.memory = ActorMemory(memory, Actor(gpu, history, context))
-        for batch in batches:
-            block, tasks = starter.start(run, batch)
-            for _ in block_turns(block, tasks, self.random):
+        for group in groups:
+            block, tasks = starter.start(run, group)
+            for _ in run_block(block, tasks, self.random):
                 advance(0)
             block.release()
-            advance(len(batch))
+            advance(len(group))
         gpu.end_launch(gpu.horizon)
 
     def _late(self) -> bool:
@@ -186,8 +187,8 @@ def _arguments(host: Op, arguments: Sequence[Any]) -> list[Any]:
             )
         if any(
             stride % array.itemsize
-            for side, stride in zip(array.shape, array.strides, strict=True)
-            if side > 1
+            for extent, stride in zip(array.shape, array.strides, strict=True)
+            if extent > 1
         ):
             raise ArgumentError(f"{name} needs strides of whole elements, got {array.strides} bytes")
         values[position] = Argument(

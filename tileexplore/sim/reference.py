@@ -24,7 +24,7 @@ def interpret(module: Op, arguments: Sequence[Any]) -> None:
     """`arguments` are arrays, which are written in place, and scalars."""
     (function,) = module.region.ops
     with np.errstate(all="ignore"):
-        _Tiles().call(function, arguments)
+        TileInterpreter().call(function, arguments)
 
 
 def _poison(shape: tuple[int, ...], dtype: DType) -> Any:
@@ -36,16 +36,16 @@ def _poison(shape: tuple[int, ...], dtype: DType) -> Any:
 def _overlap(
     tensor: Any, origin: Sequence[Any], shape: tuple[int, ...], axes: Sequence[int]
 ) -> tuple[Any, Any]:
-    """The cells that a window and its tensor share: a view of the tensor, and slices of the tile."""
-    sides = dict(zip(axes, shape, strict=True))
+    """The elements that a window and its tensor share: a view of the tensor, and slices of the tile."""
+    extents = dict(zip(axes, shape, strict=True))
     outer, inner = [], []
     for axis, (start, length) in enumerate(zip(map(int, origin), tensor.shape, strict=True)):
-        low, high = max(start, 0), min(start + sides.get(axis, 1), length)
+        low, high = max(start, 0), min(start + extents.get(axis, 1), length)
         if low >= high:
             return None, None
         outer.append(slice(low, high))
         inner.append(slice(low - start, high - start))
-    dropped = [axis for axis in range(tensor.ndim) if axis not in sides]
+    dropped = [axis for axis in range(tensor.ndim) if axis not in extents]
     view = tensor[(*outer, ...)].transpose([*dropped, *axes])[(*(0 for _ in dropped), ...)]
     return view, (*(inner[axis] for axis in axes), ...)
 
@@ -64,24 +64,26 @@ def _store(op: Op, tensor: Any, origin: Sequence[Any], tile: Any) -> None:
         return
     if "combine" in op.attrs:
         places = tuple(np.indices(view[None].shape).reshape(view.ndim + 1, -1))
-        combine_at(op.attrs["combine"], view[None], places, tile[part].ravel(), op.args[0].is_global)
+        combine_at(
+            op.attrs["combine"], view[None], places, tile[part].ravel(), op.operand("tensor").is_global
+        )
     else:
         view[...] = tile[part]
 
 
-def _cells(tensor: Any, indices: Sequence[Any], mask: Any) -> tuple[Any, Any]:
-    """Which cells of a gather or scatter are live, and their indices."""
+def _live_elements(tensor: Any, indices: Sequence[Any], mask: Any) -> tuple[Any, Any]:
+    """Which elements of a gather or scatter are live, and their indices."""
     for index, length in zip(indices, tensor.shape, strict=True):
         mask = mask & (index >= 0) & (index < length)
     return mask, tuple(index[mask] for index in indices)
 
 
 def _scatter(op: Op, tensor: Any, indices: Sequence[Any], mask: Any, tile: Any) -> None:
-    live, cells = _cells(tensor, indices, mask)
+    live, elements = _live_elements(tensor, indices, mask)
     if "combine" in op.attrs:
-        combine_at(op.attrs["combine"], tensor, cells, tile[live], op.args[0].is_global)
+        combine_at(op.attrs["combine"], tensor, elements, tile[live], op.operand("tensor").is_global)
     else:
-        tensor[cells] = tile[live]
+        tensor[elements] = tile[live]
 
 
 def _take(op: Op, tile: Any, index: Any) -> Any:
@@ -97,7 +99,9 @@ def _fold(op: Op, method: str, tile: Any, **options: Any) -> Any:
     return getattr(ufunc, method)(tile.astype(wide), op.attrs["axis"], wide, **options).astype(dtype.dtype)
 
 
-class _Tiles(Interpreter):
+class TileInterpreter(Interpreter):
+    """Runs the tiles of each grid one after another."""
+
     def execute(self, op: Op, args: list[Any]) -> Sequence[Any]:
         if op.name in ("tile.grid", "sched.tile"):
             for indices in itertools.product(*(range(int(extent)) for extent in args)):
@@ -132,11 +136,13 @@ def _compute(op: Op, args: list[Any]) -> Any:
         case "tile.concat":
             return np.concatenate(args, op.attrs["axis"])
         case "tile.load":
-            return _load(args[0], args[1:-1], shape, op.attrs["axes"], args[-1])
+            tensor, *origin, fill = args
+            return _load(tensor, origin, shape, op.attrs["axes"], fill)
         case "tile.gather":
-            live, cells = _cells(args[0], args[1:-2], args[-2])
-            tile = np.full(shape, args[-1], dtype.dtype)
-            tile[live] = args[0][cells]
+            tensor, *indices, mask, fill = args
+            live, elements = _live_elements(tensor, indices, mask)
+            tile = np.full(shape, fill, dtype.dtype)
+            tile[live] = tensor[elements]
             return tile
         case "tile.dot":
             a, b, acc = (arg.astype(dtype.dtype, copy=False) for arg in args)
@@ -150,20 +156,24 @@ def _compute(op: Op, args: list[Any]) -> Any:
         case "tile.shared.alloc":
             return _poison(shape, dtype)
         case "tile.slot":
-            if not 0 <= args[1] < len(args[0]):
-                raise SimulationError(f"slot {args[1]} is outside a buffer of {len(args[0])}", op.loc)
-            return args[0][int(args[1]), ...]
+            buffer, stage = args
+            if not 0 <= stage < len(buffer):
+                raise SimulationError(f"stage {stage} is outside a buffer of {len(buffer)}", op.loc)
+            return buffer[int(stage), ...]
     raise _unknown(op)
 
 
 def _perform(op: Op, args: list[Any]) -> None:
     match op.name:
         case "tile.store" | "tile.atomic":
-            _store(op, args[0], args[1:-1], args[-1])
+            tensor, *origin, tile = args
+            _store(op, tensor, origin, tile)
         case "tile.scatter":
-            _scatter(op, args[0], args[1:-2], args[-2], args[-1])
+            tensor, *indices, mask, tile = args
+            _scatter(op, tensor, indices, mask, tile)
         case "tile.cp_async":
-            args[0][...] = _load(args[1], args[2:], args[0].shape, op.attrs["axes"], 0)
+            buffer, tensor, *origin = args
+            buffer[...] = _load(tensor, origin, buffer.shape, op.attrs["axes"], 0)
         case "tile.print":
             say(filled(op, args))
         case "tile.assert":

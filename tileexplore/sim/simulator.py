@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
+from tileexplore import console
 from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op
 from tileexplore.ir.host import Collective
@@ -50,35 +50,9 @@ def simulate(
         if not machine.run([launch]):
             raise deadlock(machine.gpus)
 
-    bar = _Progress(sum(map(len, call.chosen)), progress)
+    total = sum(map(len, call.chosen))
     try:
-        call.run(perform, collective, bar.advance)
+        with console.progress("Simulating", total, PROGRESS_DELAY, progress, unit="block") as advance:
+            call.run(perform, collective, advance)
     except Fault as fault:
         raise fault.with_traceback(None) from None  # the simulator's own frames would only bury the report
-    finally:
-        bar.close()
-
-
-class _Progress:
-    """A tqdm bar that is not even imported unless the run turns out to be long."""
-
-    def __init__(self, total: int, wanted: bool) -> None:
-        self.total = total
-        self.done = 0
-        self.due = time.monotonic() + PROGRESS_DELAY if wanted else float("inf")
-        self.bar: Any = None
-
-    def advance(self, blocks: int = 0) -> None:
-        self.done += blocks
-        if self.bar is not None:
-            self.bar.update(blocks)
-        elif time.monotonic() >= self.due:
-            from tqdm.auto import tqdm
-
-            self.bar = tqdm(
-                desc="Simulating", total=self.total, initial=self.done, unit="block", leave=False, miniters=0
-            )
-
-    def close(self) -> None:
-        if self.bar is not None:
-            self.bar.close()

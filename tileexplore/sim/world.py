@@ -101,7 +101,7 @@ class World:
         self._options = Options(**options)
         self._hosts: list[_Host] = []
         self._symmetric: list[Symmetric] = []
-        self._meeting: dict[int, tuple[object, Any, Location | None]] = {}
+        self._sync_point: dict[int, tuple[object, Any, Location | None]] = {}
         self._is_broken = False
 
     @property
@@ -150,16 +150,16 @@ class World:
 
         It orders all earlier work before all later work; with `teams`, only among the ranks of each.
         """
-        host, meeting = self._host(rank), self._meeting
-        meeting[rank] = what, value, call_site()
-        if len(meeting) == self.ranks and all(each[0] == what for each in meeting.values()):
-            self._meeting = {}
+        host, point = self._host(rank), self._sync_point
+        point[rank] = what, value, call_site()
+        if len(point) == self.ranks and all(each[0] == what for each in point.values()):
+            self._sync_point = {}
             if teams is None or len(teams) == 1:
                 self._order_everything()
             else:
                 self._order_within(teams)
-        host.perform(iter([lambda: self._meeting is not meeting]))
-        return [meeting[each][1] for each in range(self.ranks)]
+        host.perform(iter([lambda: self._sync_point is not point]))
+        return [point[each][1] for each in range(self.ranks)]
 
     def simulate(
         self,
@@ -209,5 +209,5 @@ class World:
     def _waiting_hosts(self) -> list[Party]:
         return [
             Party(None, 0, f"waits for all ranks to meet for {what}", "host", loc, rank)
-            for rank, (what, _, loc) in sorted(self._meeting.items())
+            for rank, (what, _, loc) in sorted(self._sync_point.items())
         ]

@@ -75,7 +75,7 @@ def test_rules(build, kind, phrase):
         ({"strides": (24,)}, "strides"),
         ({"strides": (-128,)}, "strides"),
         ({"strides": (2**40,)}, "strides"),
-        ({"box": (64, 257)}, "box sides"),
+        ({"box": (64, 257)}, "box extents"),
         ({"box": (128, 8)}, "swizzle"),
         ({"swizzle": 16}, "swizzle"),
         ({"sizes": (64,) * 6}, "axes"),

@@ -5,7 +5,7 @@ from tests.sim.programs import Kernel, plain
 from tileexplore.ir.core import Op, Value
 from tileexplore.ir.expr import Expr
 from tileexplore.ir.types import I32
-from tileexplore.sim.thread.batches import Shape, gang_shape
+from tileexplore.sim.thread.batches import Shape, batch_shape
 
 pytestmark = pytest.mark.parametrize("lockstep", [True, False])
 
@@ -64,6 +64,6 @@ def test_warps_meet_at_one_barrier_from_two_branches(lockstep):
     with k.only(role > 0):
         k.store("tile", k.tid % 32 * 4, k.tid)
         k.sync()
-    assert gang_shape(k.module().region.ops[1]) == Shape(1, by_warp=True)
+    assert batch_shape(k.module().region.ops[1]) == Shape(1, by_warp=True)
     k.run(lockstep=lockstep)
     np.testing.assert_array_equal(k.arrays["out"], np.arange(32, 64))

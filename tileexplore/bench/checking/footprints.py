@@ -20,14 +20,14 @@ from tileexplore.errors import TileError
 from tileexplore.ir.core import Constant, Op, Region, Value
 from tileexplore.runtime.arguments.facts import memory_groups
 from tileexplore.runtime.arguments.tensors import Tensor
-from tileexplore.sim.reference import _Tiles
+from tileexplore.sim.reference import TileInterpreter
 
 Tile = tuple[int, tuple[int, ...]]  # the number of a launch, and an index of its grid
 MOST_TILES, _MOST_OPS = 4096, 400_000  # that a search for races looks at
 _VERBS = {"read": "reads", "write": "writes"}
 
 
-class TileRunner(_Tiles):
+class TileRunner(TileInterpreter):
     """The reference interpreter, for a choice of tiles."""
 
     def __init__(self) -> None:

@@ -13,8 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from tileexplore.ir.core import Op
-from tileexplore.sim.checked.faults import Party
+from tileexplore.sim.checked.faults import Party, PlainSite, Site
 
 Array = np.ndarray[Any, Any]
 
@@ -40,7 +39,7 @@ class History:
         self.warp_size = warp_size
         self.rank = rank
         self.now = 0
-        self.ops: list[Op] = [Op("")]
+        self.sites: list[Site] = [PlainSite("")]
         self.issuers: dict[int, int] = {}  # the thread behind each TMA load
         self._starts: list[int] = []
         self._blocks: list[Sequence[int]] = []
@@ -51,23 +50,25 @@ class History:
         self._blocks.append(blocks)
         return self.now + 1
 
-    def tick(self, op: Op) -> int:
-        self.ops.append(op)
+    def tick(self, site: Site) -> int:
+        self.sites.append(site)
         self.now += 1
         return self.now
 
     def party(self, time: int, agent: int, action: str) -> Party:
-        blocks, op = self._blocks[bisect_right(self._starts, time) - 1], self.ops[time]
+        blocks, site = self._blocks[bisect_right(self._starts, time) - 1], self.sites[time]
         block, thread = divmod(self.issuers.get(time, agent % (len(blocks) * self.threads)), self.threads)
-        return Party(int(blocks[block]), thread, action, op.name, op.loc, self.rank, warp_size=self.warp_size)
+        where = int(blocks[block]), thread
+        return Party(*where, action, site.name, site.loc, self.rank, warp_size=self.warp_size)
 
 
 class Clocks:
-    """What each thread knows of its own agents, with no need to synchronise."""
+    """For blocks that start together: what each thread knows of its own agents, without synchronising."""
 
-    def __init__(self, history: History, threads: int) -> None:
+    def __init__(self, history: History, blocks: Sequence[int]) -> None:
         self.history = history
-        self.threads = threads
+        self.start = history.begin(blocks)  # an earlier access is by another block
+        self.threads = threads = history.threads * len(blocks)
         self.flat = np.zeros(TMA * threads + MAX_MBARRIERS, np.int32)
         self.own = self.by_role(self.flat)
         self.own[THREAD] = np.iinfo(np.int32).max
@@ -92,13 +93,14 @@ _TO_FENCED = {
 
 
 class Knowledge:
-    """The vectors of a gang's lanes. Lanes that know the same share a row, and most often all do."""
+    """The vectors of `width` lanes, from thread `first` on. Lanes that know the same share a row."""
 
-    def __init__(self, clocks: Clocks, threads: Array) -> None:
+    def __init__(self, clocks: Clocks, first: int, width: int) -> None:
         self.clocks = clocks
-        self.threads = threads
+        self.first = first
+        self.threads = np.arange(first, first + width)
         self.table = clocks.blank()[None]
-        self.rows = np.zeros(len(threads), np.intp)
+        self.rows = np.zeros(width, np.intp)
 
     def _vectors(self, lanes: Array) -> Array:
         if len(self.table) == 1:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 from tileexplore.errors import Location, SimulationError
 
@@ -30,6 +30,24 @@ Kind = Literal[
     "launch",
     "nan",
 ]
+
+
+class Site(Protocol):
+    """An instruction of the program, which is the same object each time it runs. An `Op` is one."""
+
+    @property
+    def name(self) -> str:
+        """What reports call it, such as "st.shared"."""
+
+    @property
+    def loc(self) -> Location | None: ...
+
+
+class PlainSite(NamedTuple):
+    """A site with no op behind it."""
+
+    name: str
+    loc: Location | None = None
 
 
 @dataclass(frozen=True)
@@ -109,7 +127,7 @@ class Waiter(NamedTuple):
     compare: str
     expected: int
     value: int
-    signalled: tuple[Sender, ...]  # who has signalled the cell so far
+    signalled: tuple[Sender, ...]  # who has signalled it so far
     awaited: tuple[Sender, ...]  # who still would, or normally does
 
 

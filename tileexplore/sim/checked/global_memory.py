@@ -125,7 +125,7 @@ class Allocation(Memory):
             if not (held := self.packing.holds(offsets)).all():
                 entry = int(held.argmin())
                 name, address, phrase = self._named(int(offsets[entry]))
-                party = access.gang.block.history.party(access.time, int(access.agents[entry]), "is here")
+                party = access.party(entry, "is here")
                 facts: dict[str, Any] = {"space": self.space, "buffer": name, "address": address}
                 raise Fault(f"out of bounds: {phrase}", "bounds", [party], **facts)
             access.addresses = self.base + self.packing.packed(offsets)
@@ -142,7 +142,7 @@ class Allocation(Memory):
         twin.hold(symmetric.copies[rank])
         return twin
 
-    def check_cells(self, access: Access, action: str) -> None:
+    def check_elements(self, access: Access, action: str) -> None:
         if access.low < self.start:
             raise self.refusal("bounds", "out of bounds:", access, int(access.addresses.argmin()), action)
         if (entry := _first_outside(self.readable, access)) is not None:
@@ -153,21 +153,21 @@ class Allocation(Memory):
             self.changed = True
 
     def describe(self, offset: int) -> tuple[str | None, int, str]:
-        name, address, phrase = self.cell(offset)
-        is_cell = any(argument.index_at(self._real(offset)) is not None for argument in self.arguments)
-        return name, address, f"{phrase} (byte {address} of the argument)" if is_cell else phrase
+        name, address, phrase = self.element_at(offset)
+        is_element = any(argument.index_at(self._real(offset)) is not None for argument in self.arguments)
+        return name, address, f"{phrase} (byte {address} of the argument)" if is_element else phrase
 
     def _real(self, offset: int) -> int:
         return self.packing.real(offset) if self.packing else offset
 
-    def cell(self, offset: int) -> tuple[str | None, int, str]:
+    def element_at(self, offset: int) -> tuple[str | None, int, str]:
         return self._named(self._real(offset))
 
     def _named(self, offset: int) -> tuple[str | None, int, str]:
         for argument in self.arguments:
             if (index := argument.index_at(offset)) is not None:
-                cell, address = ", ".join(map(str, index)) or "()", offset - argument.offset
-                return argument.name, address, f"{argument.name}[{cell}]{self.label}"
+                element, address = ", ".join(map(str, index)) or "()", offset - argument.offset
+                return argument.name, address, f"{argument.name}[{element}]{self.label}"
         argument = min(self.arguments, key=lambda argument: abs(offset - argument.offset))
         array, address = argument.array, offset - argument.offset
         shape = f"{array.dtype}, shape {array.shape}, strides {array.strides} bytes"

@@ -47,7 +47,7 @@ class Memory:
         """The buffer's name, the address as users count it, and a phrase for both."""
         raise NotImplementedError
 
-    def check_cells(self, access: Access, action: str) -> None:
+    def check_elements(self, access: Access, action: str) -> None:
         """A hook for memory that has holes, or parts that are read-only."""
 
     def unwritten(self, access: Access, entry: int, offset: int) -> None:
@@ -95,7 +95,7 @@ class Memory:
                 f"misaligned: an access of {access.size} bytes needs a multiple of {access.size}, but is at"
             )
             raise self.refusal("alignment", problem, access, entry, action)
-        self.check_cells(access, action)
+        self.check_elements(access, action)
 
     def fault(
         self, kind: Kind, problem: str, offset: int, parties: Sequence[Party], advice: str = ""
@@ -106,11 +106,11 @@ class Memory:
 
     def refusal(self, kind: Kind, problem: str, access: Access, entry: int, action: str) -> Fault:
         action = f"{action} {access.size} byte{'s' * (access.size > 1)}"
-        party = access.gang.block.history.party(access.time, int(access.agents[entry]), action)
+        party = access.party(entry, action)
         return self.fault(kind, problem, int(access.addresses[entry]), [party])
 
     def _race(self, access: Access, action: str, conflict: Conflict) -> Fault:
-        history = access.gang.block.history
+        history = access.clocks.history
         first = history.party(conflict.earlier_time, conflict.earlier_agent, conflict.earlier_action)
         second = history.party(access.time, conflict.agent, action)
         if conflict.unfenced:
@@ -124,7 +124,7 @@ class Memory:
         if first.block != second.block and self.space == "shared":
             advice = "Nothing orders these two blocks of a cluster: one must arrive where the other waits."
         elif first.block != second.block:
-            advice = "Blocks run in any order, so they may share a cell only to read it, or by atomics."
+            advice = "Blocks run in any order, so they may share an element only to read it, or by atomics."
         elif conflict.earlier_time == access.time:
             advice = "They write different values at once, so either may be left."
         else:
@@ -150,6 +150,6 @@ class SharedMemory(Memory):
 
     def unwritten(self, access: Access, entry: int, offset: int) -> None:
         if self.uninitialized is None:
-            party = access.gang.block.history.party(access.time, int(access.agents[entry]), "reads")
+            party = access.party(entry, "reads")
             problem = "uninitialized read: nothing has written"
             self.uninitialized = self.fault("uninitialized", problem, offset, [party])

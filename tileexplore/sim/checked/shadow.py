@@ -1,7 +1,7 @@
 """Finds races in one stretch of memory.
 
-Each cell keeps a stamp, (time, agent), of its last write. Reads and atomics can pile up without
-order, so they go in logs, which are searched only when a cell in them is next changed.
+Memory is cut into granules, each of which keeps a stamp, (time, agent), of its last write. Reads and atomics
+can pile up without order, so they go in logs, which are searched only when a granule in them next changes.
 """
 
 from __future__ import annotations
@@ -9,14 +9,11 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tileexplore.sim.checked.clocks import WARP, WGMMA, Array
-
-if TYPE_CHECKING:
-    from tileexplore.sim.thread.state import Gang
+from tileexplore.sim.checked.clocks import THREAD, WARP, WGMMA, Array, Clocks, Knowledge
+from tileexplore.sim.checked.faults import Party, Site
 
 AGENT_BITS = 32
 AGENT_MASK = (1 << AGENT_BITS) - 1
@@ -27,7 +24,7 @@ READS, WRITES, UPDATES, POLLS = "reads", "writes", "atomically updates", "atomic
 class Access:
     """The entries of one instruction: `size` aligned bytes at each address, on behalf of each lane."""
 
-    gang: Gang
+    knowledge: Knowledge  # of the lanes
     time: int
     role: int
     addresses: Array
@@ -37,6 +34,23 @@ class Access:
     low: int = 0  # bounds on the addresses, set by the memory
     high: int = 0
     proxy: str | None = None  # if TMA or wgmma makes it, the space that a proxy fence must cover
+
+    @staticmethod
+    def issue(
+        site: Site, knowledge: Knowledge, lanes: Array, addresses: Array, size: int, role: int = THREAD
+    ) -> Access:
+        """The launch's next instruction. `lanes` has the lane behind each address."""
+        clocks = knowledge.clocks
+        agents = lanes + (role * clocks.threads + knowledge.first)
+        time = clocks.history.tick(site)
+        return Access(knowledge, time, role, addresses.astype(np.int64, copy=False), size, lanes, agents)
+
+    @property
+    def clocks(self) -> Clocks:
+        return self.knowledge.clocks
+
+    def party(self, entry: int, action: str) -> Party:
+        return self.clocks.history.party(self.time, int(self.agents[entry]), action)
 
     @property
     def orders(self) -> tuple[str | None, ...]:
@@ -51,7 +65,7 @@ class Access:
     def follows(self, entries: Array, times: Array | int, agents: Array) -> Array:
         """For each of these entries, whether it happens after an earlier access of the same block."""
         whole_warp = self.role in (WARP, WGMMA)
-        return self.gang.knowledge.knows(self.lanes[entries], times, agents, whole_warp)
+        return self.knowledge.knows(self.lanes[entries], times, agents, whole_warp)
 
 
 class Conflict(Exception):
@@ -67,12 +81,12 @@ class Conflict(Exception):
 
 @dataclass(slots=True)
 class Footprint:
-    """An access as shadow cells: `each` consecutive ones for every entry."""
+    """An access as granules: `each` consecutive ones for every entry."""
 
     access: Access
-    cells: Array
+    granules: Array
     each: int
-    granule: int
+    granule_size: int  # in bytes
 
     @property
     def stamps(self) -> Array:
@@ -81,12 +95,12 @@ class Footprint:
 
     def conflict(self, index: int, stamp: int, action: str, unfenced: bool = False) -> Conflict:
         agent = self.access.agents[index // self.each]
-        return Conflict(self.cells[index] * self.granule, agent, stamp, action, unfenced)
+        return Conflict(self.granules[index] * self.granule_size, agent, stamp, action, unfenced)
 
 
-def cells_of(addresses: Array, size: int, granule: int) -> Array:
-    cells = addresses >> (granule.bit_length() - 1)
-    return cells if size == granule else (cells[:, None] + np.arange(size // granule)).ravel()
+def granules_of(addresses: Array, size: int, granule_size: int) -> Array:
+    granules = addresses >> (granule_size.bit_length() - 1)
+    return granules if size == granule_size else (granules[:, None] + np.arange(size // granule_size)).ravel()
 
 
 def equal_pairs(left: Array, right: Array, wanted: Array | bool = True) -> tuple[Array, Array]:
@@ -99,40 +113,40 @@ def equal_pairs(left: Array, right: Array, wanted: Array | bool = True) -> tuple
     return indices, order[np.arange(len(indices)) + (starts + counts - counts.cumsum())[indices]]
 
 
-def _footprint(access: Access, granule: int) -> Footprint:
-    cells = cells_of(access.addresses, access.size, granule)
-    return Footprint(access, cells, access.size // granule, granule)
+def _footprint(access: Access, granule_size: int) -> Footprint:
+    granules = granules_of(access.addresses, access.size, granule_size)
+    return Footprint(access, granules, access.size // granule_size, granule_size)
 
 
 class Log:
-    """Accesses of one sort since each cell's last write. Of earlier blocks, only the first is kept."""
+    """Accesses of one sort since each granule's last write. Of earlier blocks, only the first is kept."""
 
     def __init__(self, action: str) -> None:
         self.action = action
         self.first: Array | None = None
         self.accesses: list[Access] = []
 
-    def add(self, new: Footprint, cell_count: int) -> None:
+    def add(self, new: Footprint, granule_count: int) -> None:
         if self.first is None:
-            self.first = np.zeros(cell_count, np.int64)
-        if self.accesses and self.accesses[-1].gang.block is not new.access.gang.block:
+            self.first = np.zeros(granule_count, np.int64)
+        if self.accesses and self.accesses[-1].clocks is not new.access.clocks:
             self.accesses.clear()
         self.accesses.append(new.access)
-        old = self.first[new.cells]
-        self.first[new.cells] = np.where(old, old, new.stamps)
+        old = self.first[new.granules]
+        self.first[new.granules] = np.where(old, old, new.stamps)
 
-    def clear(self, cells: Array) -> None:
+    def clear(self, granules: Array) -> None:
         if self.first is not None:
-            self.first[cells] = 0
+            self.first[granules] = 0
 
     def check(self, new: Footprint) -> None:
-        if self.first is None or not (first := self.first[new.cells]).any():
+        if self.first is None or not (first := self.first[new.granules]).any():
             return
         oldest = int(first.min(where=first > 0, initial=np.iinfo(np.int64).max))
-        if oldest >> AGENT_BITS < new.access.gang.block.start:
+        if oldest >> AGENT_BITS < new.access.clocks.start:
             raise new.conflict(int((first == oldest).argmax()), oldest, self.action)
-        access, clocks = new.access, new.access.gang.block.clocks
-        common = access.gang.knowledge.common(access.lanes)
+        access, clocks = new.access, new.access.clocks
+        common = access.knowledge.common(access.lanes)
         for old in self.near(access, oldest >> AGENT_BITS):
             for proxy in access.orders:
                 if old.time > common[clocks.fenced(old.agents, proxy)].min():
@@ -148,19 +162,19 @@ class Log:
                 yield old
 
     def meet(self, new: Footprint, old: Access) -> tuple[Array, Array]:
-        """Every pair that shares a cell, as an index into `new.cells` and an agent of `old`."""
+        """Every pair that shares a granule, as an index into `new.granules` and an agent of `old`."""
         assert self.first is not None
-        earlier = _footprint(old, new.granule)
-        since = self.first[new.cells] >> AGENT_BITS
-        mine, theirs = equal_pairs(new.cells, earlier.cells, (since > 0) & (since <= old.time))
+        earlier = _footprint(old, new.granule_size)
+        since = self.first[new.granules] >> AGENT_BITS
+        mine, theirs = equal_pairs(new.granules, earlier.granules, (since > 0) & (since <= old.time))
         return mine, old.agents[theirs // earlier.each]
 
 
 class Shadow:
-    """Cells start at 16 bytes, and split when a narrower access comes."""
+    """Granules start at 16 bytes, and split when a narrower access comes."""
 
     def __init__(self, size: int) -> None:
-        self.granule = 16
+        self.granule_size = 16
         self.written = np.zeros(-(-size // 16), np.int64)
         self.reads = Log(READS)
         self.atomics = Log(UPDATES)
@@ -168,17 +182,17 @@ class Shadow:
         self.replicas = Log(WRITES)  # other threads that wrote the same value, by the same instruction
 
     def _cover(self, access: Access) -> Footprint:
-        if (parts := self.granule // access.size) > 1:
-            self.granule = access.size
+        if (parts := self.granule_size // access.size) > 1:
+            self.granule_size = access.size
             self.written = split(self.written, parts)
             for log in (self.reads, self.atomics, self.polls, self.replicas):
                 log.first = None if log.first is None else split(log.first, parts)
-        return _footprint(access, self.granule)
+        return _footprint(access, self.granule_size)
 
     def read(self, access: Access, action: str = READS) -> tuple[int, int] | None:
-        """Gives the entry and address of a cell that nothing has written, if there is one."""
+        """Gives the entry and address of a granule that nothing has written, if there is one."""
         new = self._cover(access)
-        stamps = self.written[new.cells]
+        stamps = self.written[new.granules]
         self._check_last_writes(new, stamps)
         if action == POLLS:
             self.polls.add(new, len(self.written))
@@ -188,12 +202,12 @@ class Shadow:
             mine.add(new, len(self.written))
         if stamps.all():
             return None
-        return int(stamps.argmin()) // new.each, int(new.cells[stamps.argmin()]) * self.granule
+        return int(stamps.argmin()) // new.each, int(new.granules[stamps.argmin()]) * self.granule_size
 
     def write(self, access: Access, units: Array, data: Array) -> None:
         """Stores `data` in `units`, which is the memory cut into pieces of the access's size."""
         new, places = self._cover(access), access.addresses // access.size
-        stamps = self.written[new.cells]
+        stamps = self.written[new.granules]
         if access.proxy:
             self._check_last_writes(new, stamps)
         elif len(late := self._unordered(new, stamps)):
@@ -204,10 +218,10 @@ class Shadow:
             new, places, data = self._cover(access.only(~repeats)), places[~repeats], data[~repeats]
         for log in (self.reads, self.atomics, self.polls, self.replicas):
             log.check(new)
-            log.clear(new.cells)
+            log.clear(new.granules)
         units[places] = data
-        self.written[new.cells] = stamps = new.stamps
-        if (lost := self.written[new.cells] != stamps).any():
+        self.written[new.granules] = stamps = new.stamps
+        if (lost := self.written[new.granules] != stamps).any():
             self._check_duplicates(new, lost[:: new.each], _same(units[places], data))
 
     def _check_last_writes(self, new: Footprint, stamps: Array) -> None:
@@ -218,40 +232,40 @@ class Shadow:
             raise new.conflict(index, stamps[index], WRITES, unfenced=not len(unordered))
 
     def _unordered(self, new: Footprint, stamps: Array, proxy: str | None = None) -> Array:
-        """Indices of the cells whose last write does not happen before this access."""
-        access, block = new.access, new.access.gang.block
+        """Indices of the granules whose last write does not happen before this access."""
+        access, clocks = new.access, new.access.clocks
         if not stamps.any():
             return stamps[:0]
         times, agents = stamps >> AGENT_BITS, stamps & AGENT_MASK
-        if times.min() < block.start and (foreign := (times > 0) & (times < block.start)).any():
+        if times.min() < clocks.start and (foreign := (times > 0) & (times < clocks.start)).any():
             raise new.conflict(int(foreign.argmax()), stamps[foreign.argmax()], WRITES)
-        agents = block.clocks.fenced(agents, proxy)
-        (late,) = (times > access.gang.knowledge.common(access.lanes)[agents]).nonzero()
+        agents = clocks.fenced(agents, proxy)
+        (late,) = (times > access.knowledge.common(access.lanes)[agents]).nonzero()
         return late[~access.follows(late // new.each, times[late], agents[late])] if len(late) else late
 
     def _without_replica(self, new: Footprint, late: Array) -> Array:
         """A reader needs to follow only one of the threads that wrote the same value."""
-        access, excused = new.access, np.zeros(len(new.cells), bool)
-        for old in self.replicas.near(access, access.gang.block.start):
+        access, excused = new.access, np.zeros(len(new.granules), bool)
+        for old in self.replicas.near(access, access.clocks.start):
             indices, agents = self.replicas.meet(new, old)
-            agents = access.gang.block.clocks.fenced(agents, access.proxy)
+            agents = access.clocks.fenced(agents, access.proxy)
             excused[indices[access.follows(indices // new.each, old.time, agents)]] = True
         return late[~excused[late]]
 
     def _repeats(self, new: Footprint, late: Array, stamps: Array, unchanged: Array) -> Array:
-        """Entries that repeat what another thread of the block wrote. Any other late cell is a race."""
-        access, block, entries = new.access, new.access.gang.block, late // new.each
-        times, agents, ops = stamps[late] >> AGENT_BITS, stamps[late] & AGENT_MASK, block.history.ops
-        same_op = [time for time in np.unique(times) if ops[time] is ops[access.time]]
-        benign = unchanged[entries] & np.isin(times, same_op) & _replicated(access, entries, agents)
+        """Entries that repeat what another thread of the block wrote. Any other late granule is a race."""
+        access, sites, entries = new.access, new.access.clocks.history.sites, late // new.each
+        times, agents = stamps[late] >> AGENT_BITS, stamps[late] & AGENT_MASK
+        same_site = [time for time in np.unique(times) if sites[time] is sites[access.time]]
+        benign = unchanged[entries] & np.isin(times, same_site) & _replicated(access, entries, agents)
         if not benign.all():
             raise new.conflict(late[benign.argmin()], stamps[late[benign.argmin()]], WRITES)
         return np.bincount(entries, minlength=len(unchanged)) > 0
 
     def _check_duplicates(self, new: Footprint, lost: Array, kept: Array) -> None:
-        """Several threads have written one cell at once, and all but one have lost."""
+        """Several threads have written one granule at once, and all but one have lost."""
         (entries,) = lost.nonzero()
-        winners = self.written[new.cells[entries * new.each]]
+        winners = self.written[new.granules[entries * new.each]]
         benign = kept[entries] & _replicated(new.access, entries, winners & AGENT_MASK)
         if not benign.all():
             raise new.conflict(entries[benign.argmin()] * new.each, winners[benign.argmin()], WRITES)
@@ -260,7 +274,7 @@ class Shadow:
 
 def _replicated(access: Access, entries: Array, agents: Array) -> Array:
     """Whether each agent is the same role of another thread in the entry's own block."""
-    threads, mine = access.gang.block.history.threads, access.agents[entries]
+    threads, mine = access.clocks.history.threads, access.agents[entries]
     return (access.role < WGMMA) & (agents != mine) & (agents // threads == mine // threads)
 
 
@@ -268,6 +282,6 @@ def _same(left: Array, right: Array) -> Array:
     return (left.view(np.uint8) == right.view(np.uint8)).reshape(len(left), -1).all(axis=1)
 
 
-def split(cells: Array, parts: int) -> Array:
+def split(granules: Array, parts: int) -> Array:
     # Fresh zeros cost nothing until they are touched, which matters when one block of a huge run is replayed.
-    return cells.repeat(parts) if cells.any() else np.zeros(len(cells) * parts, cells.dtype)
+    return granules.repeat(parts) if granules.any() else np.zeros(len(granules) * parts, granules.dtype)

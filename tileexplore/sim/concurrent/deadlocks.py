@@ -10,24 +10,24 @@ from tileexplore.ir.ops.mesh import COMPARISONS
 from tileexplore.sim.checked.faults import Deadlock, Party, Sender, Waiter, numbered
 from tileexplore.sim.concurrent.flags import Flag, Poll
 from tileexplore.sim.concurrent.machine import Gpu
-from tileexplore.sim.concurrent.senders import rehearse, usual_senders
+from tileexplore.sim.concurrent.senders import dry_run, usual_senders
 
 _SYMBOLS = {name: symbol for symbol, name in COMPARISONS.items()}
 _MOST_SENDERS = 64  # of each waiter, that are followed in search of a cycle
 
 
 def deadlock(gpus: Sequence[Gpu], hosts: Sequence[Party] = (), finished: Sequence[int] = ()) -> Deadlock:
-    """`hosts` are those in a meeting. This runs the stuck blocks on, so they are no use afterwards."""
+    """`hosts` are those at a synchronisation point. This runs the stuck blocks on, which spoils them."""
     grids = [gpu.grid for gpu in gpus if gpu.grid]
     unstarted = {g.gpu.label: sorted(n for ids in g.unstarted for n in ids) for g in grids if g.unstarted}
     stuck = [
-        (replace(gang.party(poll.op, "", poll.lane), context=grid.context), poll)
+        (replace(batch.party(poll.op, "", poll.lane), context=grid.context), poll)
         for grid in grids
         for resident in sorted(grid.asleep, key=lambda resident: resident.block.ids[0])
-        for gang, wait in resident.waits.items()
+        for batch, wait in resident.waits.items()
         for poll in wait.polls
     ]
-    future = rehearse(grids)
+    future = dry_run(grids)
     waiting: dict[Flag, set[tuple[int, int]]] = {}
     for party, poll in stuck:
         waiting.setdefault(poll.flag, set()).add((party.rank or 0, party.block or 0))
@@ -37,7 +37,7 @@ def deadlock(gpus: Sequence[Gpu], hosts: Sequence[Party] = (), finished: Sequenc
             party.rank,
             party.block or 0,
             poll.buffer,
-            poll.cell,
+            poll.element,
             _SYMBOLS[poll.condition[0]],
             poll.value,
             poll.flag.value,
@@ -157,7 +157,7 @@ def _story(waiter: Waiter, poll: Poll) -> str:
 
 
 def _condensed(stuck: Sequence[tuple[Party, Poll]], waiters: Sequence[Waiter]) -> list[Party]:
-    """One party for the blocks of a rank that wait at one op, for cells of the same value."""
+    """One party for the blocks of a rank that wait at one op, for elements of the same value."""
     alike: dict[object, list[tuple[Party, Poll, Waiter]]] = {}
     for (party, poll), waiter in zip(stuck, waiters, strict=True):
         ranks = frozenset(sender.rank for sender in waiter.awaited[:_MOST_SENDERS])
@@ -167,9 +167,11 @@ def _condensed(stuck: Sequence[tuple[Party, Poll]], waiters: Sequence[Waiter]) -
         story = _story(waiter, poll)
         if blocks := [other.block for _, _, other in others if other.block != waiter.block]:
             elsewhere = any(other.cell != waiter.cell for _, _, other in others)
-            story += f" (so too {_blocks(blocks)}{', at other cells' * elsewhere})"
-        elif cells := list(dict.fromkeys(other.cell for _, _, other in others if other.cell != waiter.cell)):
-            story += f" (so too for {', '.join(cells[:3])}{' and more' * (len(cells) > 3)})"
+            story += f" (so too {_blocks(blocks)}{', at other elements' * elsewhere})"
+        elif elements := list(
+            dict.fromkeys(other.cell for _, _, other in others if other.cell != waiter.cell)
+        ):
+            story += f" (so too for {', '.join(elements[:3])}{' and more' * (len(elements) > 3)})"
         parties.append(replace(party, action=story))
     places = list(dict.fromkeys(party.loc for party in parties))
     return sorted(parties, key=lambda party: places.index(party.loc))

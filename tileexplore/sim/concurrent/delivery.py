@@ -9,32 +9,32 @@ from tileexplore.sim.concurrent.causality import Moment
 from tileexplore.sim.concurrent.ledger import Ledger, Visit
 
 
-class Parcel(NamedTuple):
+class RemoteWrite(NamedTuple):
     ledger: Ledger
     visit: Visit
     land: Callable[[], object]
 
 
 class Outbox:
-    """One rank's parcels. No two overlap, so they may land in any order."""
+    """One rank's writes. No two overlap, so they may land in any order."""
 
     def __init__(self, late: Callable[[], bool]) -> None:
         self.late = late
-        self.parcels: list[Parcel] = []
+        self.writes: list[RemoteWrite] = []
 
-    def send(self, parcel: Parcel) -> None:
+    def send(self, write: RemoteWrite) -> None:
         if self.late():
-            self.parcels.append(parcel)
+            self.writes.append(write)
         else:
-            parcel.land()
+            write.land()
 
-    def land(self, due: Callable[[Parcel], object]) -> None:
-        parcels, self.parcels = self.parcels, []
-        for parcel in parcels:
-            if due(parcel):
-                parcel.land()
+    def land(self, due: Callable[[RemoteWrite], object]) -> None:
+        writes, self.writes = self.writes, []
+        for write in writes:
+            if due(write):
+                write.land()
             else:
-                self.parcels.append(parcel)
+                self.writes.append(write)
 
     def land_within(self, ledger: Ledger, low: int, high: int) -> None:
         """A rank's accesses to one place keep their order."""
@@ -44,8 +44,8 @@ class Outbox:
         """For a fence or a release of system scope."""
         alone = moment.horizon is moment.actor.start
 
-        def is_covered(parcel: Parcel) -> object:
-            actor, time, agents = parcel.visit.actor, parcel.visit.time, parcel.visit.agents
+        def is_covered(write: RemoteWrite) -> object:
+            actor, time, agents = write.visit.actor, write.visit.time, write.visit.agents
             return (actor is moment.actor or not alone) and moment.follows(actor, time, agents).any()
 
         self.land(is_covered)

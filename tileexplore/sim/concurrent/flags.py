@@ -1,6 +1,6 @@
-"""Cells that atomics use, and what their values carry, by the memory model of the PTX manual.
+"""Flags, the elements that atomics use, and what their values carry, by the memory model of the PTX manual.
 
-A release pattern is a release on the cell, or such a release or a fence and then an atomic write by the same
+A release pattern is a release on the flag, or such a release or a fence and then an atomic write by the same
 thread. An acquire pattern mirrors it. One synchronises with the other if the read sees the write, or a
 chain of updates that starts from it, and every scope involved holds both threads.
 """
@@ -69,7 +69,7 @@ class Observation:
     op: Op
     flag: Flag
     version: Version
-    cell: str  # as the reader names it
+    element: str  # as the reader names it
     acquires: list[tuple[int, int]] = field(default_factory=list)  # the scope and time of each
 
     def acquire(self, scope: int, knowledge: Knowledge, lane: int) -> None:
@@ -86,10 +86,10 @@ class Observation:
 
 
 class Flag:
-    def __init__(self, ledger: Ledger, offset: int, cell: Array) -> None:
+    def __init__(self, ledger: Ledger, offset: int, element: Array) -> None:
         self.ledger = ledger
         self.offset = offset
-        self.cell = cell  # a view of its bytes
+        self.element = element  # a view of its bytes
         self._latest = Version(self.value, {})
         self.senders: dict[tuple[int, int], int] = {}  # how many signals have come from each rank and block
         # How to wake each block, by what it waits for: most often all wait for the same.
@@ -97,7 +97,7 @@ class Flag:
 
     @property
     def value(self) -> int:
-        return self.cell.item()
+        return self.element.item()
 
     @property
     def latest(self) -> Version:
@@ -134,7 +134,7 @@ class Flag:
         for release in signal.releases:
             for domain in ((actor,), (actor.gpu,), (actor.gpu, None))[min(release.scope, scope)]:
                 message[domain] = join(release.horizon, message.get(domain))
-        self.cell[0] = value
+        self.element[0] = value
         self._latest = Version(value, message, signal, previous)
         sender = actor.gpu.rank, actor.block or 0
         self.senders[sender] = self.senders.get(sender, 0) + 1
@@ -152,13 +152,13 @@ def _within(domain: object, actor: Actor, scope: int) -> bool:
 
 
 class Poll(NamedTuple):
-    """A cell that a gang is waiting on, in an atomic.wait or round a loop."""
+    """An element that a warp batch is waiting on, in an atomic.wait or round a loop."""
 
     op: Op
     lane: int
     flag: Flag
     buffer: str | None
-    cell: str
+    element: str
     compare: str | None  # None in a loop, which waits for any change
     value: int  # compared with; in a loop, the value last seen
 

@@ -12,8 +12,8 @@ from tileexplore.sim.checked.global_memory import GlobalMemory
 from tileexplore.sim.concurrent.causality import Actor, join
 from tileexplore.sim.concurrent.machine import Gpu, Task
 from tileexplore.sim.concurrent.memory import ActorMemory
-from tileexplore.sim.thread.scheduler import Starter, block_turns
-from tileexplore.sim.thread.state import Gang, Run, Wait
+from tileexplore.sim.thread.scheduler import Starter, run_block
+from tileexplore.sim.thread.state import Run, Wait, WarpBatch
 
 _AWAKE = 4  # blocks, beyond which no more are started: enough to interleave, and little to hold
 
@@ -26,8 +26,8 @@ class Resident:
         self.actor = Actor(grid.gpu, history, grid.context, ids[0])
         run = replace(grid.run, history=history, memory=ActorMemory(grid.memory, self.actor))
         self.block, tasks = grid.starter.start(run, ids)
-        self.turns = block_turns(self.block, tasks, grid.random)
-        self.waits: Mapping[Gang, Wait] = {}  # while it sleeps
+        self.turns = run_block(self.block, tasks, grid.random)
+        self.waits: Mapping[WarpBatch, Wait] = {}  # while it sleeps
 
 
 class Grid:
@@ -37,17 +37,17 @@ class Grid:
         run: Run,
         memory: GlobalMemory,
         starter: Starter,
-        batches: Sequence[Sequence[int]],
+        groups: Sequence[Sequence[int]],
         capacity: int,
         random: Random,
         context: str,
     ) -> None:
         self.gpu, self.run, self.memory, self.starter = gpu, run, memory, starter
-        self.capacity = capacity  # in batches: blocks, or clusters
+        self.capacity = capacity  # in groups: blocks, or clusters
         self.random = random
         self.context = context
-        self.left_out = run.block_count - sum(map(len, batches))
-        self.unstarted = random.sample(batches, len(batches))
+        self.left_out = run.block_count - sum(map(len, groups))
+        self.unstarted = random.sample(groups, len(groups))
         self.awake: list[Resident] = []
         self.asleep: dict[Resident, None] = {}
         self.learnt = gpu.horizon
@@ -57,7 +57,7 @@ class Grid:
         while self.unstarted or self.awake or self.asleep:
             yield lambda: self.awake or self._has_room()
             advance(self._turn())
-        yield lambda: not self.gpu.outbox.parcels
+        yield lambda: not self.gpu.outbox.writes
         self.gpu.grid = None
         self.gpu.end_launch(self.learnt)
 
@@ -82,7 +82,7 @@ class Grid:
             return len(resident.block.ids)
         return 0
 
-    def _sleep(self, resident: Resident, waits: Mapping[Gang, Wait]) -> None:
+    def _sleep(self, resident: Resident, waits: Mapping[WarpBatch, Wait]) -> None:
         resident.waits, self.asleep[resident] = waits, None
         for wait in waits.values():
             for poll in wait.polls:

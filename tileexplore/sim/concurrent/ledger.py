@@ -16,14 +16,14 @@ from tileexplore.sim.checked.shadow import (
     READS,
     UPDATES,
     WRITES,
-    cells_of,
     equal_pairs,
+    granules_of,
     split,
 )
 from tileexplore.sim.concurrent.causality import Actor, Moment
 from tileexplore.sim.concurrent.flags import Flag
 
-# Every access also conflicts with the cell's last write.
+# Every access also conflicts with the granule's last write.
 _CONFLICTS = {READS: (UPDATES,), UPDATES: (READS,), POLLS: (), WRITES: (READS, UPDATES, POLLS)}
 
 
@@ -55,7 +55,7 @@ class Sight:
         self.common, self.knowledge, self.lanes = common, knowledge, lanes
 
     def check(self, earlier: Visit, agents: Array, entries: Array, offsets: Array) -> None:
-        """The three arrays list pairs of accesses to one cell."""
+        """The three arrays list pairs of accesses to one granule."""
         known = self.common.follows(earlier.actor, earlier.time, agents)
         if known.all() or not len(agents):
             return
@@ -71,7 +71,7 @@ class Sight:
 
 
 class Ledger:
-    """Cells start at 16 bytes, and split when a narrower access comes. Visits count from 1."""
+    """Granules start at 16 bytes, and split when a narrower access comes. Visits count from 1."""
 
     def __init__(self, size: int, rank: int) -> None:
         self.size = size
@@ -83,65 +83,67 @@ class Ledger:
 
     def clear(self) -> None:
         """For when all that has happened is before all that will."""
-        self.granule = 16
+        self.granule_size = 16
         self.visits: list[Visit] = []
         self.written = np.zeros(-(-self.size // 16), np.int64)  # the visit and agent of each last write
-        self.first: dict[str, Array] = {}  # each cell's first visit of a sort since then
+        self.first: dict[str, Array] = {}  # each granule's first visit of a sort since then
         for flag in self.flags.values():
             flag.forget()
 
-    def flag(self, offset: int, cell: Array) -> Flag:
-        if (flag := self.flags.get(offset)) is None or flag.cell.dtype != cell.dtype:
-            flag = self.flags[offset] = Flag(self, offset, cell)
+    def flag(self, offset: int, element: Array) -> Flag:
+        if (flag := self.flags.get(offset)) is None or flag.element.dtype != element.dtype:
+            flag = self.flags[offset] = Flag(self, offset, element)
         return flag
 
-    def _cells(self, visit: Visit) -> Array:
-        if (parts := self.granule // visit.size) > 1:
-            self.granule = visit.size
+    def _granules(self, visit: Visit) -> Array:
+        if (parts := self.granule_size // visit.size) > 1:
+            self.granule_size = visit.size
             self.written = split(self.written, parts)
             self.first = {action: split(first, parts) for action, first in self.first.items()}
-        return cells_of(visit.addresses, visit.size, self.granule)
+        return granules_of(visit.addresses, visit.size, self.granule_size)
 
     def check(self, new: Visit, sight: Sight, own_too: bool = False) -> None:
-        cells = self._cells(new)
-        each, skipped = new.size // self.granule, None if own_too else new.actor
-        if (stamps := self.written[cells]).any():
+        granules = self._granules(new)
+        each, skipped = new.size // self.granule_size, None if own_too else new.actor
+        if (stamps := self.written[granules]).any():
             numbers = stamps >> AGENT_BITS
             for number in (numbers[0],) if (numbers == numbers[0]).all() else np.unique(numbers):
                 if number and (old := self.visits[number - 1]).actor is not skipped:
                     (mine,) = (numbers == number).nonzero()
-                    sight.check(old, stamps[mine] & AGENT_MASK, mine // each, cells[mine] * self.granule)
-        for old in self._logged(new, cells):
+                    sight.check(
+                        old, stamps[mine] & AGENT_MASK, mine // each, granules[mine] * self.granule_size
+                    )
+        for old in self._logged(new, granules):
             if old.actor is not skipped and not sight.common.follows(old.actor, old.time, old.agents).all():
                 flag = self.flags.get(old.low) if old.action == UPDATES else None
                 if flag and flag.was_seen(old.actor, old.time, sight.common):
                     continue
-                mine, theirs = equal_pairs(cells, cells_of(old.addresses, old.size, self.granule))
-                agents = old.agents[theirs // (old.size // self.granule)]
-                sight.check(old, agents, mine // each, cells[mine] * self.granule)
+                mine, theirs = equal_pairs(granules, granules_of(old.addresses, old.size, self.granule_size))
+                agents = old.agents[theirs // (old.size // self.granule_size)]
+                sight.check(old, agents, mine // each, granules[mine] * self.granule_size)
 
-    def _logged(self, new: Visit, cells: Array) -> Iterator[Visit]:
+    def _logged(self, new: Visit, granules: Array) -> Iterator[Visit]:
         for action in _CONFLICTS[new.action]:
-            if action in self.first and (first := self.first[action][cells]).any():
+            if action in self.first and (first := self.first[action][granules]).any():
                 for old in self.visits[first[first > 0].min() - 1 :]:
                     if old.action == action and old.low < new.high and new.low < old.high:
                         yield old
 
     def record(self, new: Visit) -> None:
-        cells = self._cells(new)
+        granules = self._granules(new)
         self.visits.append(new)
         if new.action != WRITES:
             if new.action not in self.first:
                 self.first[new.action] = np.zeros(len(self.written), np.int32)
-            old = self.first[new.action][cells]
-            self.first[new.action][cells] = np.where(old, old, len(self.visits))
+            old = self.first[new.action][granules]
+            self.first[new.action][granules] = np.where(old, old, len(self.visits))
             return
         stamps = new.agents + (len(self.visits) << AGENT_BITS)
-        self.written[cells] = stamps.repeat(new.size // self.granule)
+        self.written[granules] = stamps.repeat(new.size // self.granule_size)
         for first in self.first.values():
-            first[cells] = 0
+            first[granules] = 0
         for offset, flag in self.flags.items():
-            if new.low <= offset < new.high and offset // self.granule in cells:
+            if new.low <= offset < new.high and offset // self.granule_size in granules:
                 flag.forget()
 
     def touching(self, offset: int) -> Iterator[tuple[Visit, int]]:

@@ -43,7 +43,7 @@ class Gpu:
         self.observations: list[Observation] = []
         self.grid: Grid | None = None
         # After a deadlock, blocks run on with no effect, and list here what they would have signalled.
-        self.rehearsal: list[tuple[Flag, int, Op]] | None = None
+        self.dry_run: list[tuple[Flag, int, Op]] | None = None
 
     def end_launch(self, learnt: Horizon) -> None:
         self.horizon = advanced(learnt, self.rank, Progress(self.horizon[self.rank].launch + 1))
@@ -82,8 +82,8 @@ class Machine:
         return True
 
     def _land_one(self) -> bool:
-        if senders := [gpu.outbox.parcels for gpu in self.gpus if gpu.outbox.parcels]:
-            parcels = self.random.choice(senders)
+        if senders := [gpu.outbox.writes for gpu in self.gpus if gpu.outbox.writes]:
+            writes = self.random.choice(senders)
             with np.errstate(all="ignore"):
-                parcels.pop(self.random.randrange(len(parcels))).land()
+                writes.pop(self.random.randrange(len(writes))).land()
         return bool(senders)

@@ -32,7 +32,7 @@ class Link(NamedTuple):
     observation: Observation
 
 
-def race(ledger: Ledger, visit: Visit, clash: Clash, buffer: str | None, address: int, cell: str) -> Fault:
+def race(ledger: Ledger, visit: Visit, clash: Clash, buffer: str | None, address: int, element: str) -> Fault:
     earlier = Event(clash.earlier.actor, clash.earlier.time, clash.agent)
     first, second = _parties(visit, clash)
 
@@ -42,11 +42,11 @@ def race(ledger: Ledger, visit: Visit, clash: Clash, buffer: str | None, address
 
     if chain := _chain(earlier, clash.moment):
         problem, advice, parties = _weakest(earlier, chain, clash.moment)
-        return fault("fence", f"missing fence for {cell}: {problem}", advice, *parties)
+        return fault("fence", f"missing fence for {element}: {problem}", advice, *parties)
     reads = [each.action in (READS, POLLS) for each in (clash.earlier, visit)]
     if not any(reads):
         advice = "Nothing orders the two, so either may be left. One must signal, and the other wait."
-        return fault("race", f"race on {cell}: two writes with no signal between them", advice)
+        return fault("race", f"race on {element}: two writes with no signal between them", advice)
     reader, writer = (first, second) if reads[0] else (second, first)
     if _is_reused(ledger, clash, *((clash.earlier, visit) if reads[0] else (visit, clash.earlier))):
         advice = (
@@ -55,17 +55,17 @@ def race(ledger: Ledger, visit: Visit, clash: Clash, buffer: str | None, address
             f"{_who(writer, reader)} wait for that before it writes again. If the read is meant to see the "
             "new value, it needs another wait."
         )
-        return fault("race", f"race on {cell}: overwritten before it has been read", advice)
+        return fault("race", f"race on {element}: overwritten before it has been read", advice)
     advice = (
         f"Nothing orders the two, so the read may come first. {_who(writer, reader).capitalize()} must "
         f"signal after it writes, and {_who(reader, writer)} wait for that signal before it reads."
     )
-    return fault("race", f"race on {cell}: read before its signal", advice)
+    return fault("race", f"race on {element}: read before its signal", advice)
 
 
-def missing_proxy_fence(visit: Visit, clash: Clash, buffer: str | None, address: int, cell: str) -> Fault:
+def missing_proxy_fence(visit: Visit, clash: Clash, buffer: str | None, address: int, element: str) -> Fault:
     advice = "For TMA to see the write, a global fence.proxy.async must follow the acquire or the barrier."
-    message, parties = f"missing proxy fence for {cell}", _parties(visit, clash)
+    message, parties = f"missing proxy fence for {element}", _parties(visit, clash)
     return Fault(
         message, "proxy-fence", parties, space="global", buffer=buffer, address=address, advice=advice
     )
@@ -82,10 +82,10 @@ def _who(party: Party, other: Party) -> str:
 
 
 def _is_reused(ledger: Ledger, clash: Clash, read: Visit, write: Visit) -> bool:
-    """Whether the reader has been handed an earlier write that the same line made to the cell."""
-    line = write.actor.history.ops[write.time].loc
+    """Whether the reader has been handed an earlier write that the same line made to the element."""
+    line = write.actor.history.sites[write.time].loc
     for old, agent in ledger.touching(clash.offset):
-        is_alike = old.action == write.action and old.actor.history.ops[old.time].loc == line
+        is_alike = old.action == write.action and old.actor.history.sites[old.time].loc == line
         if old is write or not is_alike or old.actor is read.actor or old.actor.gpu is not write.actor.gpu:
             continue
         if read is clash.earlier:  # it was checked against all the writes before it
@@ -167,7 +167,7 @@ def _verdict(before: Event, link: Link, after: Moment) -> tuple[str, str, list[P
         else:
             advice.append(f'Give the {end} order="{verb}", or put a fence with {scope} just {place} it.')
     parties = [
-        sender.party(signal.time, signal.thread, f"signals {seen.cell} ({_manner(signal.op)})"),
+        sender.party(signal.time, signal.thread, f"signals {seen.element} ({_manner(signal.op)})"),
         seen.actor.party(seen.time, seen.thread, f"sees that signal ({_manner(seen.op)})"),
     ]
     return ", and ".join(problems), " ".join(advice), parties

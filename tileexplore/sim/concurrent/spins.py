@@ -13,7 +13,7 @@ from tileexplore.ir.ops import OPS
 from tileexplore.sim.concurrent.flags import any_changed
 from tileexplore.sim.thread.control import Body, repeat
 from tileexplore.sim.thread.intrinsics.atomics import actor_of
-from tileexplore.sim.thread.state import Gang, Results, Wait
+from tileexplore.sim.thread.state import Results, Wait, WarpBatch
 
 
 def polls_flags(op: Op) -> bool:
@@ -21,7 +21,7 @@ def polls_flags(op: Op) -> bool:
 
 
 def _deciding(loop: Op) -> list[int]:
-    """The places of the carried values that can affect what the loop does. A count of its trips cannot."""
+    """The places of the carried values that can affect what the loop does. An iteration count cannot."""
     test, body = loop.regions
     inner = [op for op in loop.walk() if op is not loop]
     needed: set[Value] = set(test.yielded)
@@ -41,31 +41,33 @@ def _deciding(loop: Op) -> list[int]:
     return places
 
 
-def spin_loop(loop: Op) -> Callable[[Gang, Op, Sequence[Body], Sequence[Any]], Results]:
+def spin_loop(loop: Op) -> Callable[[WarpBatch, Op, Sequence[Body], Sequence[Any]], Results]:
     return partial(_spin, _deciding(loop))
 
 
-def _spin(places: list[int], gang: Gang, op: Op, bodies: Sequence[Body], operands: Sequence[Any]) -> Results:
-    actor, (test, body) = actor_of(gang), bodies
+def _spin(
+    places: list[int], batch: WarpBatch, op: Op, bodies: Sequence[Body], operands: Sequence[Any]
+) -> Results:
+    actor, (test, body) = actor_of(batch), bodies
     states: set[int] = set()
-    since = trip = len(gang.polls)
+    since = latest = len(batch.polls)
 
     def watched_test(carried: Sequence[Any]) -> Results:
-        nonlocal since, trip
-        if seen := tuple((id(poll.flag), poll.value) for poll in gang.polls[trip:]):
+        nonlocal since, latest
+        if seen := tuple((id(poll.flag), poll.value) for poll in batch.polls[latest:]):
             values = tuple(np.asarray(carried[place]).tobytes() for place in places)
-            shared = gang.home.shared.data.tobytes()
-            state = hash((seen, values, shared, gang.lanes.tobytes(), actor.changes))
+            shared = batch.home.shared.data.tobytes()
+            state = hash((seen, values, shared, batch.lanes.tobytes(), actor.changes))
             if state in states:
-                polls = tuple({(poll.flag, poll.value): poll for poll in gang.polls[since:]}.values())
-                yield Wait(op, lambda: any_changed(polls) or actor.gpu.rehearsal is not None, str, polls)
-                if actor.gpu.rehearsal is not None:
+                polls = tuple({(poll.flag, poll.value): poll for poll in batch.polls[since:]}.values())
+                yield Wait(op, lambda: any_changed(polls) or actor.gpu.dry_run is not None, str, polls)
+                if actor.gpu.dry_run is not None:
                     return [np.False_]
                 states.clear()
-                since = len(gang.polls)
+                since = len(batch.polls)
             else:
                 states.add(state)
-        trip = len(gang.polls)
-        return (yield from test.run(gang, carried))
+        latest = len(batch.polls)
+        return (yield from test.run(batch, carried))
 
-    return repeat(gang, op, operands, watched_test, lambda values: body.run(gang, values))
+    return repeat(batch, op, operands, watched_test, lambda values: body.run(batch, values))

@@ -1,7 +1,7 @@
-"""How many threads of a function can step together.
+"""How many warps of a function can step together, as one warp batch.
 
 Races are found by happens-before and not by luck, so running warps in lockstep hides none. It is
-only wrong where one warp must wait while another goes on, and then each warp is its own gang.
+only wrong where one warp must wait while another goes on, and then each warp is its own batch.
 """
 
 from __future__ import annotations
@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tileexplore.ir.core import Op, Value
+from tileexplore.ir.core import Op
+from tileexplore.ir.query.prune import controls, value_flows
 
 _NEEDS_WARPS = ("mbarrier.", "wgmma.", "cp.bulk.", "setmaxnreg", "cluster.")
 _NEEDS_A_BLOCK = ("bar.", "ld.shared", "st.shared", "red.shared", "ldmatrix", "stmatrix", "cp.async")
@@ -23,7 +24,7 @@ _MAX_REGISTERS = 2**16
 
 class Shape(NamedTuple):
     blocks: int  # that run as one
-    by_warp: bool  # a gang for each warp, or else one for all
+    by_warp: bool  # a batch for each warp, or else one for all
 
 
 def synchronises(function: Op) -> bool:
@@ -31,7 +32,7 @@ def synchronises(function: Op) -> bool:
     return any(op.name == "fence" or op.name.startswith("atomic.") for op in function.walk())
 
 
-def gang_shape(function: Op, lockstep: bool = True) -> Shape:
+def batch_shape(function: Op, lockstep: bool = True) -> Shape:
     if function.attrs.get("cluster") or not lockstep:
         return Shape(function.attrs.get("cluster") or 1, by_warp=True)
     ops, threads = list(function.walk()), function.attrs["threads"]
@@ -60,34 +61,14 @@ def _signals_while_waiting(ops: Sequence[Op]) -> bool:
     return False
 
 
-def _controls(op: Op) -> Sequence[Value]:
-    """The values that decide which of an op's regions run, and how often."""
-    return op.regions[0].yielded if op.name == "scf.while" else op.args[: 3 if op.name == "scf.for" else 1]
-
-
 def _barrier_may_diverge(ops: Sequence[Op]) -> bool:
     varying = {value for op in ops if op.name in _DIFFERS_BY_THREAD + _ATOMIC_READS for value in op.results}
-    count = -1
+    flows, count = value_flows(ops[:1]), -1
     while count != len(varying):
         count = len(varying)
         for op in ops[1:]:
-            if not varying.isdisjoint(_controls(op) if op.regions else op.args):
+            if not varying.isdisjoint(controls(op)):
                 varying.update(op.results, *(region.params for region in op.regions))
-            elif op.regions:
-                varying.update(_carried_variation(op, varying))
-    divergent = (op for op in ops[1:] if op.regions and not varying.isdisjoint(_controls(op)))
+        varying.update([value for value, group in flows.items() if not varying.isdisjoint(group)])
+    divergent = (op for op in ops[1:] if op.regions and not varying.isdisjoint(controls(op)))
     return any(inner.name == "bar.sync" for op in divergent for inner in op.walk())
-
-
-def _carried_variation(op: Op, varying: set[Value]) -> list[Value]:
-    """The results and region parameters that a varying value is handed to."""
-    count = len(op.results)
-    if not count:
-        return []
-    sources = [region.yielded for region in (op.regions if op.name == "scf.if" else op.regions[-1:])]
-    targets = [op.results]
-    if op.name != "scf.if":
-        sources.append(op.args[-count:])
-        targets.extend(region.params[-count:] for region in op.regions)
-    places = [place for place in range(count) if any(values[place] in varying for values in sources)]
-    return [values[place] for place in places for values in targets]

@@ -18,14 +18,14 @@ from tileexplore.sim.thread.intrinsics import MEANINGS
 from tileexplore.sim.thread.intrinsics.registers import elementwise
 from tileexplore.sim.thread.intrinsics.wgmma import Fenced, touch
 from tileexplore.sim.thread.nans import check_for_nan
-from tileexplore.sim.thread.state import Gang, Steps
+from tileexplore.sim.thread.state import Steps, WarpBatch
 
-Step = Callable[[Gang], Any]  # gives None, or Steps if it may have to wait
+Step = Callable[[WarpBatch], Any]  # gives None, or Steps if it may have to wait
 
 
 class Program:
-    """Each value has a slot in `Gang.values`. Those that are the same in every block and on every trip
-    round a loop are computed by the prologue, once for each gang of a launch.
+    """Each value has a slot in `WarpBatch.values`. Those that are the same in every block and in every
+    iteration of a loop are computed by the prologue, once for each batch of a launch.
     """
 
     def __init__(self, function: Op, find_nan: bool) -> None:
@@ -37,13 +37,13 @@ class Program:
         self.prologue: list[Step] = []
         self.body = self._body(function.region)
 
-    def initial_values(self, gang: Gang, arguments: Sequence[Any]) -> list[Any]:
-        gang.values = list(self.template)
+    def initial_values(self, batch: WarpBatch, arguments: Sequence[Any]) -> list[Any]:
+        batch.values = list(self.template)
         for slot, argument in zip(self.body.params, arguments, strict=True):
-            gang.values[slot] = argument
+            batch.values[slot] = argument
         for step in self.prologue:
-            step(gang)
-        return gang.values
+            step(batch)
+        return batch.values
 
     def _slots(self, values: Sequence[Value]) -> list[int]:
         for value in values:
@@ -75,7 +75,7 @@ class Program:
         if op.name in CONTROL:
             control = spin_loop(op) if polls_flags(op) else CONTROL[op.name]
             bodies = [self._body(region) for region in op.regions]
-            return _waiting(lambda gang, op, *values: control(gang, op, bodies, values), op, args, results)
+            return _waiting(lambda batch, op, *values: control(batch, op, bodies, values), op, args, results)
         watch_nan = self.find_nan and _gives_float(op)
         watch_wgmma = (
             self.has_wgmma
@@ -86,7 +86,7 @@ class Program:
             function = elementwise(op)
             if len(args) == 2 and not watch_nan and not watch_wgmma:
                 return _binary(function, *args, *results)
-            meaning: Callable[..., Any] = lambda gang, op, *values: function(*values)  # noqa: E731
+            meaning: Callable[..., Any] = lambda batch, op, *values: function(*values)  # noqa: E731
         elif inspect.isgeneratorfunction(meaning := MEANINGS[op.name]):
             return _waiting(meaning, op, args, results)
         meaning = _watching_nan(meaning) if watch_nan else meaning
@@ -102,17 +102,17 @@ def _gives_float(op: Op) -> bool:
 
 
 def _binary(function: Callable[..., Any], left: int, right: int, result: int) -> Step:
-    def step(gang: Gang) -> None:
-        values = gang.values
+    def step(batch: WarpBatch) -> None:
+        values = batch.values
         values[result] = function(values[left], values[right])
 
     return step
 
 
 def _plain(meaning: Callable[..., Any], op: Op, args: list[int], results: list[int]) -> Step:
-    def step(gang: Gang) -> None:
-        values = gang.values
-        result = meaning(gang, op, *[values[slot] for slot in args])
+    def step(batch: WarpBatch) -> None:
+        values = batch.values
+        result = meaning(batch, op, *[values[slot] for slot in args])
         for slot in results:
             values[slot] = result
 
@@ -120,9 +120,9 @@ def _plain(meaning: Callable[..., Any], op: Op, args: list[int], results: list[i
 
 
 def _waiting(meaning: Callable[..., Any], op: Op, args: list[int], results: list[int]) -> Step:
-    def step(gang: Gang) -> Steps:
-        values = gang.values
-        given = yield from meaning(gang, op, *[values[slot] for slot in args])
+    def step(batch: WarpBatch) -> Steps:
+        values = batch.values
+        given = yield from meaning(batch, op, *[values[slot] for slot in args])
         for slot, result in zip(results, given or (), strict=True):
             values[slot] = result
 
@@ -130,18 +130,18 @@ def _waiting(meaning: Callable[..., Any], op: Op, args: list[int], results: list
 
 
 def _watching_nan(meaning: Callable[..., Any]) -> Callable[..., Any]:
-    def watched(gang: Gang, op: Op, *values: Any) -> Any:
-        result = meaning(gang, op, *values)
-        check_for_nan(gang, op, values, result)
+    def watched(batch: WarpBatch, op: Op, *values: Any) -> Any:
+        result = meaning(batch, op, *values)
+        check_for_nan(batch, op, values, result)
         return result
 
     return watched
 
 
 def _watching_wgmma(meaning: Callable[..., Any]) -> Callable[..., Any]:
-    def watched(gang: Gang, op: Op, *values: Any) -> Any:
-        plain = [touch(gang, op, arg, value) for arg, value in zip(op.args, values, strict=True)]
-        result = meaning(gang, op, *plain)
+    def watched(batch: WarpBatch, op: Op, *values: Any) -> Any:
+        plain = [touch(batch, op, arg, value) for arg, value in zip(op.args, values, strict=True)]
+        result = meaning(batch, op, *plain)
         # These only rename registers, so a wgmma.fence still holds.
         renames = op.name in ("thread.view", "thread.concat") and not op.result.is_scalar
         return Fenced(result) if renames and all(type(value) is Fenced for value in values) else result

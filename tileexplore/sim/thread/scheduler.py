@@ -1,4 +1,4 @@
-"""Runs one block's gangs in a seeded order, and says why if they cannot finish."""
+"""Runs one block's warp batches in a seeded order, and says why if they cannot finish."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from tileexplore.sim.checked.faults import Fault, numbered
 from tileexplore.sim.thread.batches import Shape
 from tileexplore.sim.thread.intrinsics import barriers, clusters, tma, wgmma
 from tileexplore.sim.thread.program import Program
-from tileexplore.sim.thread.state import PAUSE, Block, Gang, Results, Run, Wait
+from tileexplore.sim.thread.state import PAUSE, Block, Results, Run, Wait, WarpBatch
 
 _TURNS_AFTER_UNINITIALIZED = 2000  # how long to look for the write that a read came too early for
 
 
-Turns = Iterator[Mapping[Gang, Wait] | None]
+Turns = Iterator[Mapping[WarpBatch, Wait] | None]
 
 
 class Starter:
@@ -27,21 +27,21 @@ class Starter:
         self.arguments = arguments
         self.initial: dict[tuple[int, int], list[Any]] = {}
 
-    def start(self, run: Run, ids: Sequence[int]) -> tuple[Block, dict[Gang, Results]]:
+    def start(self, run: Run, ids: Sequence[int]) -> tuple[Block, dict[WarpBatch, Results]]:
         block = Block(run, ids)
         width = run.target.lanes if self.by_warp else block.clocks.threads
         for first in range(0, block.clocks.threads, width):
-            gang = Gang(block, first, width)
+            batch = WarpBatch(block, first, width)
             if (first, width) not in self.initial:
-                self.initial[first, width] = self.program.initial_values(gang, self.arguments)
-            gang.values = list(self.initial[first, width])
-            block.gangs.append(gang)
-            gang.home.gangs.append(gang)
-        return block, {gang: self.program.body.run(gang) for gang in block.gangs}
+                self.initial[first, width] = self.program.initial_values(batch, self.arguments)
+            batch.values = list(self.initial[first, width])
+            block.batches.append(batch)
+            batch.home.batches.append(batch)
+        return block, {batch: self.program.body.run(batch) for batch in block.batches}
 
 
-def block_turns(block: Block, tasks: Mapping[Gang, Results], random: Random) -> Turns:
-    """Pauses before each atomic and now and then, and gives the gangs' waits if only a flag can end them."""
+def run_block(block: Block, tasks: Mapping[WarpBatch, Results], random: Random) -> Turns:
+    """Pauses before each atomic and now and then, and gives the warps' waits if only a flag can end them."""
     try:
         yield from _interleave(block, tasks, random)
         barriers.check_registers(block)
@@ -56,22 +56,22 @@ def block_turns(block: Block, tasks: Mapping[Gang, Results], random: Random) -> 
         raise block.uninitialized
 
 
-def _interleave(block: Block, tasks: Mapping[Gang, Results], random: Random) -> Turns:
-    waits: dict[Gang, Wait | None] = dict.fromkeys(tasks)
+def _interleave(block: Block, tasks: Mapping[WarpBatch, Results], random: Random) -> Turns:
+    waits: dict[WarpBatch, Wait | None] = dict.fromkeys(tasks)
     turns, patience = 0, _TURNS_AFTER_UNINITIALIZED
     while waits and patience:
-        if ready := [gang for gang, wait in waits.items() if wait is None or wait.ready()]:
-            gang = random.choice(ready)
+        if ready := [batch for batch, wait in waits.items() if wait is None or wait.ready()]:
+            batch = random.choice(ready)
             try:
-                waits[gang] = next(tasks[gang])
+                waits[batch] = next(tasks[batch])
             except StopIteration:
-                del waits[gang]
-            if waits.get(gang) is PAUSE:
+                del waits[batch]
+            if waits.get(batch) is PAUSE:
                 yield None
         elif loading := [barrier for barrier in block.mbarriers if barrier.loads]:
             random.choice(loading).land()
         else:
-            stuck = {gang: wait for gang, wait in waits.items() if wait}
+            stuck = {batch: wait for batch, wait in waits.items() if wait}
             if block.uninitialized is not None or not any(wait.polls for wait in stuck.values()):
                 raise _deadlock(block, stuck)
             yield stuck
@@ -80,17 +80,17 @@ def _interleave(block: Block, tasks: Mapping[Gang, Results], random: Random) -> 
             yield None
 
 
-def _deadlock(block: Block, waits: Mapping[Gang, Wait]) -> Fault:
-    alike: dict[tuple[object, int, str], list[Gang]] = {}
-    for gang, wait in waits.items():
-        alike.setdefault((wait.op, gang.home.rank, wait.describe()), []).append(gang)
+def _deadlock(block: Block, waits: Mapping[WarpBatch, Wait]) -> Fault:
+    alike: dict[tuple[object, int, str], list[WarpBatch]] = {}
+    for batch, wait in waits.items():
+        alike.setdefault((wait.op, batch.home.rank, wait.describe()), []).append(batch)
     parties = []
     for (_, _, action), (first, *others) in alike.items():
-        company = f" (so too {numbered('warp', [gang.warp for gang in others])})" if others else ""
+        company = f" (so too {numbered('warp', [batch.warp for batch in others])})" if others else ""
         parties.append(first.party(waits[first].op, action + company))
     is_cluster, finished = len(block.members) > 1, []
     for member in block.members:
-        if warps := [gang.warp for gang in member.gangs if gang not in waits]:
+        if warps := [batch.warp for batch in member.batches if batch not in waits]:
             finished.append(numbered("warp", warps) + f" of block {block.ids[member.rank]}" * is_cluster)
     advice = f"Already finished: {'; '.join(finished)}." if finished else ""
     if all(wait.op.name == "bar.sync" for wait in waits.values()):

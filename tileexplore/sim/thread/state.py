@@ -1,6 +1,6 @@
-"""The state of a running block, and of the gangs of lanes that run it.
+"""The state of a running block, and of the warps that run it.
 
-A gang is whole warps that step together, with each value held for all its lanes at once:
+A warp batch is whole warps that step together, with each value held for all its lanes at once:
 a scalar is a NumPy scalar if all lanes agree and has shape (lanes,) otherwise; an array of n
 registers has shape (n, 1) or (n, lanes).
 """
@@ -24,7 +24,7 @@ from tileexplore.sim.checked.shadow import Access
 if TYPE_CHECKING:
     from tileexplore.sim.concurrent.flags import Poll
     from tileexplore.sim.concurrent.memory import ActorMemory
-    from tileexplore.sim.thread.intrinsics.barriers import Meeting
+    from tileexplore.sim.thread.intrinsics.barriers import Barrier
     from tileexplore.sim.thread.intrinsics.mbarriers import MBarrier
 
 
@@ -62,8 +62,8 @@ class Member:
     def __init__(self, function: Op, rank: int) -> None:
         self.rank = rank
         self.shared = SharedMemory(function.attrs["shared_bytes"], function.attrs["buffers"])
-        self.gangs: list[Gang] = []
-        self.meetings: dict[int, Meeting] = {}
+        self.batches: list[WarpBatch] = []
+        self.barriers: dict[int, Barrier] = {}
         self.mbarriers: dict[int, MBarrier] = {}
         self.visits: dict[int, int] = {}  # when each thread of another block last touched `shared`
 
@@ -79,12 +79,11 @@ class Block:
         self.run = run
         self.ids = ids
         self.history = run.history
-        self.start = run.history.begin(ids)
         self.threads: int = attrs["threads"]
-        self.clocks = Clocks(run.history, self.threads * len(ids))
+        self.clocks = Clocks(run.history, ids)
         self.members = [Member(run.function, rank) for rank in range(attrs.get("cluster") or 1)]
-        self.gangs: list[Gang] = []
-        self.meeting: Meeting | None = None  # at the cluster's barrier
+        self.batches: list[WarpBatch] = []
+        self.cluster_barrier: Barrier | None = None
         self.last_stores: dict[int, int] = {}  # the time of each thread's latest TMA store
 
     @property
@@ -100,17 +99,17 @@ class Block:
 
     def release(self) -> None:
         """Drops a finished block's arrays now: they are in cycles, which Python is slow to collect."""
-        for gang in self.gangs:
-            gang.values = []
-        self.gangs.clear()
+        for batch in self.batches:
+            batch.values = []
+        self.batches.clear()
         for member in self.members:
-            member.gangs.clear()
+            member.batches.clear()
             member.mbarriers.clear()
             member.shared.shadow = None
 
 
 class Wait(NamedTuple):
-    """What a gang hands the scheduler when it cannot go on."""
+    """What a warp batch hands the scheduler when it cannot go on."""
 
     op: Op
     ready: Callable[[], bool]
@@ -120,11 +119,11 @@ class Wait(NamedTuple):
 
 PAUSE = Wait(Op(""), lambda: True, str)  # offers other blocks a turn
 
-Steps = Iterator[Wait | None]  # None only offers the other gangs a turn
+Steps = Iterator[Wait | None]  # None only offers the other batches a turn
 Results = Generator[Wait | None, None, Sequence[Any]]
 
 
-class Gang:
+class WarpBatch:
     def __init__(self, block: Block, first: int, width: int) -> None:
         self.block = block
         self.first = first
@@ -133,11 +132,11 @@ class Gang:
         self.warp_size = block.run.target.lanes
         self.warp = first % block.threads // self.warp_size  # its first, counted within its own block
         self.all_lanes = np.arange(width)
-        self.threads = self.all_lanes + first
         self.values: list[Any] = []
         self.active: Array | None = None  # None: every lane
         self.lanes = self.all_lanes  # the active ones
-        self.knowledge = Knowledge(block.clocks, self.threads)
+        self.knowledge = Knowledge(block.clocks, first, width)
+        self.threads = self.knowledge.threads
         # The times of each lane's latest commits, newest first.
         self.groups = {role: np.zeros((block.run.group_depth, width), np.int32) for role in (COPY, BULK)}
         self.wgmma_commits: list[int] = []
@@ -173,9 +172,7 @@ class Gang:
         return [(key, np.array(lanes)) for key, lanes in groups.items()]
 
     def access(self, op: Op, addresses: Array, size: int, lanes: Array, role: int = THREAD) -> Access:
-        agents = lanes + (role * self.block.clocks.threads + self.first)
-        time = self.block.history.tick(op)
-        return Access(self, time, role, addresses.astype(np.int64, copy=False), size, lanes, agents)
+        return Access.issue(op, self.knowledge, lanes, addresses, size, role)
 
     def party(self, op: Op, action: str, lane: int | None = None) -> Party:
         block, thread = divmod(self.first + int(self.lanes[0] if lane is None else lane), self.block.threads)

@@ -1,4 +1,7 @@
-"""What each op of Thread IR does to a gang, from the PTX manual. One hardware topic a file."""
+"""What each op of Thread IR does to a warp batch, from the PTX manual. One hardware topic a file.
+
+Importing them fills `MEANINGS`. They import `sim.thread.state` and the memories, and never the scheduler.
+"""
 
 from tileexplore.sim.thread.intrinsics import (
     atomics,

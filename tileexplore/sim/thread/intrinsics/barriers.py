@@ -11,18 +11,18 @@ from tileexplore.sim.checked.clocks import COPY, FENCED, FENCED_COPY, FENCED_GLO
 from tileexplore.sim.checked.faults import Fault, numbered
 from tileexplore.sim.thread.intrinsics.atomics import fence_global_proxy
 from tileexplore.sim.thread.intrinsics.table import meaning
-from tileexplore.sim.thread.state import Block, Gang, Steps, Wait
+from tileexplore.sim.thread.state import Block, Steps, Wait, WarpBatch
 
 BARRIER_IDS = 16
 
 
 @dataclass
-class Meeting:
+class Barrier:
     """The warps that have come to one barrier so far."""
 
     expected: int
     vector: Array
-    first: tuple[Gang, Op]
+    first: tuple[WarpBatch, Op]
     arrived: int = 0  # threads
 
     @property
@@ -30,87 +30,89 @@ class Meeting:
         return self.arrived >= self.expected
 
 
-def _arrive(gang: Gang, op: Op) -> Meeting:
-    block, number, expected = gang.block, op.attrs["id"], op.attrs["threads"]
-    gang.need_whole_warps(op)
-    if not 0 <= number < BARRIER_IDS or expected % gang.warp_size or not 0 < expected <= block.threads:
+def _arrive(batch: WarpBatch, op: Op) -> Barrier:
+    block, number, expected = batch.block, op.attrs["id"], op.attrs["threads"]
+    batch.need_whole_warps(op)
+    if not 0 <= number < BARRIER_IDS or expected % batch.warp_size or not 0 < expected <= block.threads:
         limits = f"an id under {BARRIER_IDS} and whole warps, up to the block's {block.threads} threads"
-        raise gang.fault("launch", f"a barrier needs {limits}, got id {number} and {expected} threads", op)
-    vector = gang.knowledge.release(gang.lanes)
-    meeting = gang.home.meetings.setdefault(number, Meeting(expected, vector, (gang, op)))
-    if meeting.expected != expected:
-        other, other_op = meeting.first
+        raise batch.fault("launch", f"a barrier needs {limits}, got id {number} and {expected} threads", op)
+    vector = batch.knowledge.release(batch.lanes)
+    barrier = batch.home.barriers.setdefault(number, Barrier(expected, vector, (batch, op)))
+    if barrier.expected != expected:
+        other, other_op = barrier.first
         parties = [
-            other.party(other_op, f"expects {meeting.expected}"),
-            gang.party(op, f"expects {expected}"),
+            other.party(other_op, f"expects {barrier.expected}"),
+            batch.party(op, f"expects {expected}"),
         ]
         message = f"divergent barrier: warps disagree on how many threads meet at barrier {number}"
         raise Fault(message, "divergence", parties)
-    np.maximum(meeting.vector, vector, out=meeting.vector)
-    meeting.arrived += gang.width
-    if meeting.is_complete:
-        del gang.home.meetings[number]
-    return meeting
+    np.maximum(barrier.vector, vector, out=barrier.vector)
+    barrier.arrived += batch.width
+    if barrier.is_complete:
+        del batch.home.barriers[number]
+    return barrier
 
 
 @meaning("bar.arrive")
-def arrive(gang: Gang, op: Op) -> None:
-    _arrive(gang, op)
+def arrive(batch: WarpBatch, op: Op) -> None:
+    _arrive(batch, op)
 
 
 @meaning("bar.sync")
-def barrier(gang: Gang, op: Op) -> Steps:
-    meeting, number, expected = _arrive(gang, op), op.attrs["id"], op.attrs["threads"]
+def sync(batch: WarpBatch, op: Op) -> Steps:
+    barrier, number, expected = _arrive(batch, op), op.attrs["id"], op.attrs["threads"]
     yield Wait(
         op,
-        lambda: meeting.is_complete,
-        lambda: f"waits at barrier {number}, which has {meeting.arrived} of its {expected} threads",
+        lambda: barrier.is_complete,
+        lambda: f"waits at barrier {number}, which has {barrier.arrived} of its {expected} threads",
     )
-    gang.knowledge.become(gang.lanes, meeting.vector)
+    batch.knowledge.become(batch.lanes, barrier.vector)
 
 
 @meaning("cluster.sync")
-def cluster_barrier(gang: Gang, op: Op) -> Steps:
-    block, vector = gang.block, gang.knowledge.release(gang.lanes)
-    gang.need_whole_warps(op)
-    meeting = block.meeting = block.meeting or Meeting(block.clocks.threads, vector, (gang, op))
-    np.maximum(meeting.vector, vector, out=meeting.vector)
-    meeting.arrived += gang.width
-    if meeting.is_complete:
-        block.meeting = None
+def cluster_sync(batch: WarpBatch, op: Op) -> Steps:
+    block, vector = batch.block, batch.knowledge.release(batch.lanes)
+    batch.need_whole_warps(op)
+    barrier = block.cluster_barrier = block.cluster_barrier or Barrier(
+        block.clocks.threads, vector, (batch, op)
+    )
+    np.maximum(barrier.vector, vector, out=barrier.vector)
+    barrier.arrived += batch.width
+    if barrier.is_complete:
+        block.cluster_barrier = None
     yield Wait(
         op,
-        lambda: meeting.is_complete,
-        lambda: f"waits for the cluster: {meeting.arrived} of {meeting.expected} threads have come",
+        lambda: barrier.is_complete,
+        lambda: f"waits for the cluster: {barrier.arrived} of {barrier.expected} threads have come",
     )
-    gang.knowledge.become(gang.lanes, meeting.vector)
+    batch.knowledge.become(batch.lanes, barrier.vector)
 
 
 @meaning("bar.warp.sync")
-def warp_barrier(gang: Gang, op: Op) -> None:
-    gang.need_whole_warps(op)
-    for lanes in gang.lanes.reshape(-1, gang.warp_size):
-        gang.knowledge.become(lanes, gang.knowledge.release(lanes))
+def warp_barrier(batch: WarpBatch, op: Op) -> None:
+    batch.need_whole_warps(op)
+    for lanes in batch.lanes.reshape(-1, batch.warp_size):
+        batch.knowledge.become(lanes, batch.knowledge.release(lanes))
 
 
 @meaning("fence.proxy.async")
-def proxy_fence(gang: Gang, op: Op) -> None:
-    own, threads = gang.block.clocks.own, gang.threads[gang.lanes]
+def proxy_fence(batch: WarpBatch, op: Op) -> None:
+    own, threads = batch.block.clocks.own, batch.threads[batch.lanes]
     if op.attrs.get("space") == "global":
-        own[FENCED_GLOBAL, threads] = gang.block.history.now
-        fence_global_proxy(gang, op)
+        own[FENCED_GLOBAL, threads] = batch.block.history.now
+        fence_global_proxy(batch, op)
         return
-    own[FENCED, threads] = gang.block.history.now
+    own[FENCED, threads] = batch.block.history.now
     own[FENCED_COPY, threads] = own[COPY, threads]
 
 
-def warpgroup(gang: Gang, op: Op) -> list[Gang]:
-    """The four warps that run an op together. Functions with such ops have a gang for each warp."""
-    gang.need_whole_warps(op)
-    first = gang.warp // 4 * 4
-    if len(warps := gang.home.gangs[first : first + 4]) < 4:
+def warpgroup(batch: WarpBatch, op: Op) -> list[WarpBatch]:
+    """The four warps that run an op together. Functions with such ops have a batch for each warp."""
+    batch.need_whole_warps(op)
+    first = batch.warp // 4 * 4
+    if len(warps := batch.home.batches[first : first + 4]) < 4:
         message = f"{op.name} needs a whole warpgroup of 4 warps, but this one has {len(warps)}"
-        raise gang.fault("divergence", message, op)
+        raise batch.fault("divergence", message, op)
     return warps
 
 
@@ -121,21 +123,21 @@ def _registers_at_entry(block: Block) -> int:
 
 
 @meaning("setmaxnreg")
-def set_registers(gang: Gang, op: Op) -> Steps:
-    block, count, grow = gang.block, op.attrs["count"], op.attrs["grow"]
-    warpgroup(gang, op)
+def set_registers(batch: WarpBatch, op: Op) -> Steps:
+    block, count, grow = batch.block, op.attrs["count"], op.attrs["grow"]
+    warpgroup(batch, op)
     if count % 8 or not 24 <= count <= 256:
-        raise gang.fault("registers", f"setmaxnreg needs a multiple of 8 from 24 to 256, got {count}", op)
+        raise batch.fault("registers", f"setmaxnreg needs a multiple of 8 from 24 to 256, got {count}", op)
     entry = _registers_at_entry(block)
     # ptxas may start a thread with fewer registers than `entry`, so a first request to grow is always one.
-    current = gang.register_counts[-1] if gang.register_counts else min(entry, count) if grow else entry
+    current = batch.register_counts[-1] if batch.register_counts else min(entry, count) if grow else entry
     if count < current if grow else count > current:
         message = f"setmaxnreg cannot {'grow' if grow else 'shrink'} {current} registers to {count}"
-        raise gang.fault("registers", message, op)
+        raise batch.fault("registers", message, op)
 
     def total() -> int:
-        others = (each.register_counts for each in gang.home.gangs if each is not gang)
-        return gang.warp_size * (count + sum(counts[-1] if counts else entry for counts in others))
+        others = (each.register_counts for each in batch.home.batches if each is not batch)
+        return batch.warp_size * (count + sum(counts[-1] if counts else entry for counts in others))
 
     pool = entry * block.threads
     yield Wait(
@@ -143,14 +145,14 @@ def set_registers(gang: Gang, op: Op) -> Steps:
         lambda: total() <= pool,
         lambda: f"waits for {count} registers a thread: the block would hold {total()}, and has {pool}",
     )
-    gang.register_counts.append(count)
-    gang.register_op = op
+    batch.register_counts.append(count)
+    batch.register_op = op
 
 
 def check_registers(block: Block) -> None:
-    for gang in block.gangs:
-        if gang.register_op is not None:
-            warps = warpgroup(gang, gang.register_op)
-            if odd := [each.warp for each in warps if each.register_counts != gang.register_counts]:
+    for batch in block.batches:
+        if batch.register_op is not None:
+            warps = warpgroup(batch, batch.register_op)
+            if odd := [each.warp for each in warps if each.register_counts != batch.register_counts]:
                 message = f"a whole warpgroup must run the same setmaxnreg, unlike {numbered('warp', odd)}"
-                raise gang.fault("divergence", message, gang.register_op)
+                raise batch.fault("divergence", message, batch.register_op)

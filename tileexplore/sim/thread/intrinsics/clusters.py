@@ -13,44 +13,44 @@ from tileexplore.sim.checked.faults import Fault
 from tileexplore.sim.checked.memory import UNITS
 from tileexplore.sim.checked.shadow import Access
 from tileexplore.sim.thread.intrinsics.table import meaning
-from tileexplore.sim.thread.state import Block, Gang, Member
+from tileexplore.sim.thread.state import Block, Member, WarpBatch
 
 WINDOW = 2**24  # addresses for each block. The first window is a thread's own block, as on the chip.
 
 
 @meaning("cluster.map")
-def mapped(gang: Gang, op: Op, address: Any, rank: Any) -> Any:
+def mapped(batch: WarpBatch, op: Op, address: Any, rank: Any) -> Any:
     return (address % WINDOW + (rank + 1) * WINDOW).astype(op.result.dtype.dtype)
 
 
-def unmapped(gang: Gang, op: Op, address: int, lane: int) -> tuple[Member, int]:
+def unmapped(batch: WarpBatch, op: Op, address: int, lane: int) -> tuple[Member, int]:
     """Whose shared memory a cluster-wide address is in, and where."""
-    window, members = address // WINDOW, gang.block.members
+    window, members = address // WINDOW, batch.block.members
     if not 0 <= window <= len(members):
         message = f"out of bounds: the cluster has {len(members)} blocks, and none of rank {window - 1}"
-        raise gang.fault("bounds", message, op, lane, space="shared")
-    return members[window - 1] if window else gang.home, address % WINDOW
+        raise batch.fault("bounds", message, op, lane, space="shared")
+    return members[window - 1] if window else batch.home, address % WINDOW
 
 
-def visit(gang: Gang, owner: Member, lanes: Array) -> None:
+def visit(batch: WarpBatch, owner: Member, lanes: Array) -> None:
     """Records that these lanes have just touched a block's shared memory."""
-    if owner is not gang.home:
-        owner.visits.update(dict.fromkeys(gang.threads[lanes].tolist(), gang.block.history.now))
+    if owner is not batch.home:
+        owner.visits.update(dict.fromkeys(batch.threads[lanes].tolist(), batch.block.history.now))
 
 
 class ClusterMemory:
-    """The shared memory of all the blocks, as one op of one gang sees it."""
+    """The shared memory of all the blocks, as one op of one batch sees it."""
 
-    def __init__(self, gang: Gang, op: Op) -> None:
-        self.gang, self.op = gang, op
+    def __init__(self, batch: WarpBatch, op: Op) -> None:
+        self.batch, self.op = batch, op
 
     def _parts(self, access: Access) -> Iterator[tuple[Member, Access, Array]]:
         windows = access.addresses // WINDOW
         for window in np.unique(windows).tolist():
             part = access.only(entries := windows == window)
-            owner, _ = unmapped(self.gang, self.op, window * WINDOW, part.lanes[0])
+            owner, _ = unmapped(self.batch, self.op, window * WINDOW, part.lanes[0])
             part.addresses %= WINDOW
-            visit(self.gang, owner, part.lanes)
+            visit(self.batch, owner, part.lanes)
             yield owner, part, entries
 
     def read(self, access: Access) -> Array:
@@ -67,7 +67,7 @@ class ClusterMemory:
 def check_exits(block: Block) -> None:
     """Each visit must happen before some thread of the visited block ends, however the turns fell."""
     for member in (member for member in block.members if member.visits):
-        known = np.max([gang.knowledge.table.max(axis=0) for gang in member.gangs], axis=0)
+        known = np.max([batch.knowledge.table.max(axis=0) for batch in member.batches], axis=0)
         for thread, time in member.visits.items():
             if time > known[thread]:
                 owner = block.ids[member.rank]

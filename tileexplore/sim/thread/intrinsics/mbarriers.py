@@ -14,15 +14,15 @@ from tileexplore.sim.checked.faults import Fault, Kind, Party
 from tileexplore.sim.checked.memory import SHARED_BASE
 from tileexplore.sim.thread.intrinsics import clusters
 from tileexplore.sim.thread.intrinsics.table import meaning
-from tileexplore.sim.thread.state import Gang, Member, Steps, Wait
+from tileexplore.sim.thread.state import Member, Steps, Wait, WarpBatch
 
 MAX_COUNT = 2**20 - 1  # of arrivals, and of bytes
 
 
 class MBarrier:
-    def __init__(self, gang: Gang, address: int, count: int, agent: int, maker: int, made: int) -> None:
-        self.block = block = gang.block
-        self.shared = gang.home.shared
+    def __init__(self, batch: WarpBatch, address: int, count: int, agent: int, maker: int, made: int) -> None:
+        self.block = block = batch.block
+        self.shared = batch.home.shared
         self.offset = address - SHARED_BASE
         self.count = count
         self.agent = agent  # of the TMA loads that report here
@@ -62,73 +62,77 @@ class MBarrier:
         place = self.shared.describe(self.offset)[2]
         return f"waits for phase {self.phase} of the mbarrier at {place}, which has {state}"
 
-    def check_made(self, gang: Gang, op: Op, lanes: Array, by_tma: bool = False) -> None:
+    def check_made(self, batch: WarpBatch, op: Op, lanes: Array, by_tma: bool = False) -> None:
         """These lanes are about to use the barrier, so its mbarrier.init must happen before."""
-        self.uses[gang.threads[lanes]] = self.block.history.tick(op)
+        self.uses[batch.threads[lanes]] = self.block.history.tick(op)
         fenced = FENCED * self.block.clocks.threads + self.maker
         for agent in (self.maker, fenced) if by_tma else (self.maker,):
-            if self.made <= gang.knowledge.common(lanes)[agent]:
+            if self.made <= batch.knowledge.common(lanes)[agent]:
                 continue
-            if not (known := gang.knowledge.knows(lanes, self.made, np.full(len(lanes), agent))).all():
+            if not (known := batch.knowledge.knows(lanes, self.made, np.full(len(lanes), agent))).all():
                 maker = self.block.history.party(self.made, self.maker, "initializes it")
-                user = gang.party(op, "uses it", lanes[known.argmin()])
+                user = batch.party(op, "uses it", lanes[known.argmin()])
                 if agent == fenced:
                     advice = "TMA sees an mbarrier only if fence.proxy.async follows its mbarrier.init."
                     raise self.fault("proxy-fence", "missing proxy fence for", maker, user, advice=advice)
                 raise self.fault("race", "race on", maker, user, advice="No barrier orders the two.")
 
 
-def find(gang: Gang, op: Op, owner: Member, address: int, lanes: Array, by_tma: bool = False) -> MBarrier:
+def find(
+    batch: WarpBatch, op: Op, owner: Member, address: int, lanes: Array, by_tma: bool = False
+) -> MBarrier:
     if (barrier := owner.mbarriers.get(address)) is None:
-        party = gang.party(op, "uses it", lanes[0])
+        party = batch.party(op, "uses it", lanes[0])
         advice = "One thread must run mbarrier.init, and a barrier must come between that and any use."
         problem = "no mbarrier has been initialized at"
         raise owner.shared.fault("mbarrier", problem, address - SHARED_BASE, [party], advice)
-    barrier.check_made(gang, op, lanes, by_tma)
+    barrier.check_made(batch, op, lanes, by_tma)
     return barrier
 
 
 @meaning("mbarrier.init")
-def initialize(gang: Gang, op: Op, addresses: Any) -> None:
-    block, count = gang.block, op.attrs["count"]
+def initialize(batch: WarpBatch, op: Op, addresses: Any) -> None:
+    block, count = batch.block, op.attrs["count"]
     if not 0 < count <= MAX_COUNT:
-        raise gang.fault("mbarrier", f"an mbarrier counts 1 to {MAX_COUNT} arrivals, not {count}", op)
-    for (address,), lanes in gang.by_value(addresses):
-        if old := gang.home.mbarriers.get(address):
-            _check_idle(gang, op, old, lanes[0])
+        raise batch.fault("mbarrier", f"an mbarrier counts 1 to {MAX_COUNT} arrivals, not {count}", op)
+    for (address,), lanes in batch.by_value(addresses):
+        if old := batch.home.mbarriers.get(address):
+            _check_idle(batch, op, old, lanes[0])
             agent, time = old.agent, block.history.tick(op)
         elif len(block.mbarriers) == MAX_MBARRIERS:
-            raise gang.fault("mbarrier", f"the simulator follows at most {MAX_MBARRIERS} mbarriers", op)
+            raise batch.fault("mbarrier", f"the simulator follows at most {MAX_MBARRIERS} mbarriers", op)
         else:
-            access = gang.access(op, np.array([address]), 8, lanes[:1], NEVER)
-            gang.home.shared.write(access, np.zeros(1, np.uint64))
+            access = batch.access(op, np.array([address]), 8, lanes[:1], NEVER)
+            batch.home.shared.write(access, np.zeros(1, np.uint64))
             agent, time = TMA * block.clocks.threads + len(block.mbarriers), access.time
-        gang.home.mbarriers[address] = MBarrier(gang, address, count, agent, gang.first + int(lanes[0]), time)
+        batch.home.mbarriers[address] = MBarrier(
+            batch, address, count, agent, batch.first + int(lanes[0]), time
+        )
 
 
-def _check_idle(gang: Gang, op: Op, old: MBarrier, lane: int) -> None:
+def _check_idle(batch: WarpBatch, op: Op, old: MBarrier, lane: int) -> None:
     """Everything that was done to a barrier must happen before it is initialized again."""
     times = np.append(old.uses, [old.made, old.last_load])
     agents = np.append(np.arange(len(old.uses)), [old.maker, old.agent])
-    if not (known := gang.knowledge.knows(np.full(len(times), lane), times, agents)).all():
-        user = gang.block.history.party(int(times[known.argmin()]), int(agents[known.argmin()]), "uses it")
-        raise old.fault("race", "race on", user, gang.party(op, "initializes it again", lane))
+    if not (known := batch.knowledge.knows(np.full(len(times), lane), times, agents)).all():
+        user = batch.block.history.party(int(times[known.argmin()]), int(agents[known.argmin()]), "uses it")
+        raise old.fault("race", "race on", user, batch.party(op, "initializes it again", lane))
 
 
 @meaning("mbarrier.arrive", "cluster.arrive")
-def arrive(gang: Gang, op: Op, addresses: Any) -> None:
-    for (address,), lanes in gang.by_value(addresses):
-        owner = gang.home
+def arrive(batch: WarpBatch, op: Op, addresses: Any) -> None:
+    for (address,), lanes in batch.by_value(addresses):
+        owner = batch.home
         if op.name == "cluster.arrive":
-            owner, address = clusters.unmapped(gang, op, address, lanes[0])
-        barrier = find(gang, op, owner, address, lanes)
-        clusters.visit(gang, owner, lanes)
+            owner, address = clusters.unmapped(batch, op, address, lanes[0])
+        barrier = find(batch, op, owner, address, lanes)
+        clusters.visit(batch, owner, lanes)
         if barrier.seen_phase < barrier.phase:
             problem = f"an arrival comes before any thread has waited for phase {barrier.phase - 1} of"
             advice = (
                 "A waiter sees only the parity, so it can miss a phase. Is a wait missing, or the count low?"
             )
-            raise barrier.fault("mbarrier", problem, gang.party(op, "arrives", lanes[0]), advice=advice)
+            raise barrier.fault("mbarrier", problem, batch.party(op, "arrives", lanes[0]), advice=advice)
         barrier.arrivals += len(lanes)
         barrier.bytes += len(lanes) * (op.attrs.get("bytes") or 0)
         if barrier.arrivals > barrier.count or barrier.bytes > MAX_COUNT:
@@ -137,17 +141,17 @@ def arrive(gang: Gang, op: Op, addresses: Any) -> None:
                 if barrier.arrivals > barrier.count
                 else f"{barrier.bytes} expected bytes, where {MAX_COUNT} is the limit, at"
             )
-            raise barrier.fault("mbarrier", problem, gang.party(op, "arrives", lanes[-1]))
-        np.maximum(barrier.gathered, gang.knowledge.release(lanes), out=barrier.gathered)
+            raise barrier.fault("mbarrier", problem, batch.party(op, "arrives", lanes[-1]))
+        np.maximum(barrier.gathered, batch.knowledge.release(lanes), out=barrier.gathered)
         barrier.settle()
 
 
 @meaning("mbarrier.wait")
-def wait(gang: Gang, op: Op, addresses: Any, parities: Any) -> Steps:
-    for (address, parity), lanes in gang.by_value(addresses, parities):
+def wait(batch: WarpBatch, op: Op, addresses: Any, parities: Any) -> Steps:
+    for (address, parity), lanes in batch.by_value(addresses, parities):
         if parity not in (0, 1):
-            raise gang.fault("mbarrier", f"a parity is 0 or 1, not {parity}", op, lanes[0])
-        barrier = find(gang, op, gang.home, address, lanes)
+            raise batch.fault("mbarrier", f"a parity is 0 or 1, not {parity}", op, lanes[0])
+        barrier = find(batch, op, batch.home, address, lanes)
         yield Wait(op, partial(barrier.has_left, parity), barrier.describe)
         barrier.seen_phase, barrier.seen_load = barrier.phase, int(barrier.published[barrier.agent])
-        gang.knowledge.acquire(lanes, barrier.published)
+        batch.knowledge.acquire(lanes, barrier.published)

@@ -8,14 +8,14 @@ from tileexplore.ir.core import Op
 from tileexplore.ir.ops.graph import TF32_BITS
 from tileexplore.sim.checked.clocks import Array
 from tileexplore.sim.thread.intrinsics.table import meaning
-from tileexplore.sim.thread.state import Gang
+from tileexplore.sim.thread.state import WarpBatch
 
 
-def factors(cells: Array) -> Array:
+def factors(elements: Array) -> Array:
     """Operands as the tensor cores read them, in a dtype that can sum their products."""
-    if cells.dtype == np.float32:
-        return (cells.view(np.uint32) & np.uint32(TF32_BITS)).view(np.float32)
-    return cells.astype(np.int32 if cells.dtype.kind in "iu" else np.float32)
+    if elements.dtype == np.float32:
+        return (elements.view(np.uint32) & np.uint32(TF32_BITS)).view(np.float32)
+    return elements.astype(np.int32 if elements.dtype.kind in "iu" else np.float32)
 
 
 def a_matrix(registers: Array) -> Array:
@@ -43,7 +43,7 @@ def accumulator_registers(matrix: Array) -> Array:
 
 
 @meaning("mma.sync")
-def multiply(gang: Gang, op: Op, a: Array, b: Array, acc: Array) -> Array:
-    gang.need_whole_warps(op)
-    product = a_matrix(gang.spread(a, len(a))) @ b_matrix(gang.spread(b, len(b)))
+def multiply(batch: WarpBatch, op: Op, a: Array, b: Array, acc: Array) -> Array:
+    batch.need_whole_warps(op)
+    product = a_matrix(batch.spread(a, len(a))) @ b_matrix(batch.spread(b, len(b)))
     return (accumulator_registers(product) + acc).astype(acc.dtype, copy=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-# Takes the gang, the op and the operands' values, and gives the result, if any.
+# Takes the warp batch, the op and the operands' values, and gives the result, if any.
 # One that may have to wait is a generator, and gives a list of all its results.
 MEANINGS: dict[str, Callable[..., Any]] = {}
 

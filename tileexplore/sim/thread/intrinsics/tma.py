@@ -15,7 +15,7 @@ from tileexplore.sim.checked.memory import SHARED_BASE
 from tileexplore.sim.thread.intrinsics import mbarriers
 from tileexplore.sim.thread.intrinsics.table import meaning
 from tileexplore.sim.thread.intrinsics.transfers import read_clipped
-from tileexplore.sim.thread.state import Block, Gang
+from tileexplore.sim.thread.state import Block, WarpBatch
 
 
 def swizzled(addresses: Array, span: int) -> Array:
@@ -28,7 +28,7 @@ def tensor_map_problem(tensor: TensorMap) -> str | None:
     inner = tensor.box[0] * tensor.dtype.itemsize if tensor.box else 0
     rules = [
         (1 <= len(tensor.sizes) <= 5, f"it needs 1 to 5 axes, got {len(tensor.sizes)}"),
-        (len(tensor.box) == len(tensor.sizes), f"its box needs a side for each axis, got {tensor.box}"),
+        (len(tensor.box) == len(tensor.sizes), f"its box needs an extent for each axis, got {tensor.box}"),
         (
             tensor.address % 16 == 0,
             f"its address must be a multiple of 16, but is {tensor.address % 16} past one",
@@ -38,63 +38,63 @@ def tensor_map_problem(tensor: TensorMap) -> str | None:
             all(stride % 16 == 0 and 0 <= stride < 2**40 for stride in tensor.strides),
             f"strides must be multiples of 16 bytes, from 0 to under 2**40, got {tensor.strides}",
         ),
-        (all(0 < side <= 256 for side in tensor.box), f"box sides must be 1 to 256, got {tensor.box}"),
-        (inner % 16 == 0, f"the box's inner side must be a multiple of 16 bytes, got {inner}"),
+        (all(0 < extent <= 256 for extent in tensor.box), f"box extents must be 1 to 256, got {tensor.box}"),
+        (inner % 16 == 0, f"the box's inner extent must be a multiple of 16 bytes, got {inner}"),
         (tensor.swizzle in (0, 32, 64, 128), f"the swizzle must be 0, 32, 64 or 128, got {tensor.swizzle}"),
         (
             tensor.swizzle in (0, inner),
-            f"the box's inner side must fit the {tensor.swizzle}-byte swizzle, and the simulator models only "
-            f"one that fills it, got {inner} bytes",
+            f"the box's inner extent must fit the {tensor.swizzle}-byte swizzle, and the simulator models "
+            f"only one that fills it, got {inner} bytes",
         ),
     ]
     return next((problem for holds, problem in rules if not holds), None)
 
 
 def _chunks(
-    gang: Gang, op: Op, lane: int, start: int, tensor: TensorMap, corner: list[int]
+    batch: WarpBatch, op: Op, lane: int, start: int, tensor: TensorMap, corner: list[int]
 ) -> tuple[Array, Array, Array]:
     """For each chunk of a box: its shared and global addresses, and how many bytes are in the tensor."""
     itemsize = tensor.dtype.itemsize
     if len(corner) != len(tensor.sizes):
-        raise gang.fault("tensor-map", f"the map has {len(tensor.sizes)} axes, not {len(corner)}", op, lane)
+        raise batch.fault("tensor-map", f"the map has {len(tensor.sizes)} axes, not {len(corner)}", op, lane)
     if start % 128:
-        problem, party = "misaligned: TMA needs a multiple of 128, but got", gang.party(op, "is here", lane)
-        raise gang.home.shared.fault("alignment", problem, start - SHARED_BASE, [party])
+        problem, party = "misaligned: TMA needs a multiple of 128, but got", batch.party(op, "is here", lane)
+        raise batch.home.shared.fault("alignment", problem, start - SHARED_BASE, [party])
     if corner[0] * itemsize % 16:
         message = f"misaligned: a TMA box must start at a multiple of 16 bytes, not {corner[0]} x {itemsize}"
-        raise gang.fault("alignment", message, op, lane, space="global")
+        raise batch.fault("alignment", message, op, lane, space="global")
     offsets = corner[0] * itemsize + np.arange(0, tensor.box[0] * itemsize, 16)
     valid = np.clip(tensor.sizes[0] * itemsize - offsets, 0, 16) * (offsets >= 0)
-    for first, side, size, stride in zip(
+    for first, extent, size, stride in zip(
         corner[1:], tensor.box[1:], tensor.sizes[1:], tensor.strides, strict=True
     ):
-        index = np.arange(first, first + side)[:, None]
+        index = np.arange(first, first + extent)[:, None]
         offsets, valid = (index * stride + offsets).ravel(), (((index >= 0) & (index < size)) * valid).ravel()
     return swizzled(start + 16 * np.arange(len(valid)), tensor.swizzle), tensor.address + offsets, valid
 
 
 @meaning("cp.bulk.load")
-def load(gang: Gang, op: Op, target: Any, tensor: TensorMap, barriers: Any, *coordinates: Any) -> None:
-    block, blocks = gang.block, op.attrs.get("multicast") or 0
+def load(batch: WarpBatch, op: Op, target: Any, tensor: TensorMap, barriers: Any, *coordinates: Any) -> None:
+    block, blocks = batch.block, op.attrs.get("multicast") or 0
     if blocks > len(block.members):
-        raise gang.fault(
+        raise batch.fault(
             "bounds", f"a multicast to {blocks} blocks, in a cluster of {len(block.members)}", op
         )
-    for lane in gang.lanes.tolist():
-        corner = [gang.at(coordinate, lane) for coordinate in coordinates]
-        shared, remote, valid = _chunks(gang, op, lane, gang.at(target, lane), tensor, corner)
-        lanes, address, data = np.full(len(valid), lane), gang.at(barriers, lane), None
-        for owner in block.members[:blocks] if blocks else [gang.home]:
-            barrier = mbarriers.find(gang, op, owner, address, lanes[:1], by_tma=True)
-            read, write = gang.access(op, remote, 16, lanes, TMA), gang.access(op, shared, 16, lanes, TMA)
+    for lane in batch.lanes.tolist():
+        corner = [batch.at(coordinate, lane) for coordinate in coordinates]
+        shared, remote, valid = _chunks(batch, op, lane, batch.at(target, lane), tensor, corner)
+        lanes, address, data = np.full(len(valid), lane), batch.at(barriers, lane), None
+        for owner in block.members[:blocks] if blocks else [batch.home]:
+            barrier = mbarriers.find(batch, op, owner, address, lanes[:1], by_tma=True)
+            read, write = batch.access(op, remote, 16, lanes, TMA), batch.access(op, shared, 16, lanes, TMA)
             write.proxy = "shared"
             for access in (read, write):
                 access.agents[:] = barrier.agent
-                block.history.issuers[access.time] = gang.first + lane
-            data = read_clipped(read, valid) if data is None else data
+                block.history.issuers[access.time] = batch.first + lane
+            data = read_clipped(batch, read, valid) if data is None else data
             if block.run.find_nan and tensor.dtype.is_float and np.isnan(data.view(tensor.dtype.dtype)).any():
                 message = f"the first NaN is loaded by TMA, in the box at {corner[::-1]}"
-                raise gang.fault("nan", message, op, lane)
+                raise batch.fault("nan", message, op, lane)
             owner.shared.write(write, data)
             barrier.last_load = write.time
             barrier.loads.append((write.time, prod(tensor.box) * tensor.dtype.itemsize))
@@ -103,25 +103,25 @@ def load(gang: Gang, op: Op, target: Any, tensor: TensorMap, barriers: Any, *coo
 
 
 @meaning("cp.bulk.store")
-def store(gang: Gang, op: Op, source: Any, tensor: TensorMap, *coordinates: Any) -> None:
-    for lane in gang.lanes.tolist():
-        corner = [gang.at(coordinate, lane) for coordinate in coordinates]
+def store(batch: WarpBatch, op: Op, source: Any, tensor: TensorMap, *coordinates: Any) -> None:
+    for lane in batch.lanes.tolist():
+        corner = [batch.at(coordinate, lane) for coordinate in coordinates]
         if min(corner, default=0) < 0:
             message = f"a TMA store cannot start at a negative coordinate, got {corner[::-1]}"
-            raise gang.fault("bounds", message, op, lane, space="global")
-        shared, remote, valid = _chunks(gang, op, lane, gang.at(source, lane), tensor, corner)
+            raise batch.fault("bounds", message, op, lane, space="global")
+        shared, remote, valid = _chunks(batch, op, lane, batch.at(source, lane), tensor, corner)
         lanes = np.full(len(valid), lane)
-        read = gang.access(op, shared, 16, lanes, BULK)
+        read = batch.access(op, shared, 16, lanes, BULK)
         read.proxy = "shared"
-        data, inside = gang.home.shared.read(read), valid > 0
-        gang.block.last_stores[gang.first + lane] = read.time
+        data, inside = batch.home.shared.read(read), valid > 0
+        batch.block.last_stores[batch.first + lane] = read.time
         if not inside.any():
             continue
         # Unlike a load, a store does not clip the chunk in which a row ends.
-        write = gang.access(op, remote[inside], 16, lanes[inside], NEVER)
+        write = batch.access(op, remote[inside], 16, lanes[inside], NEVER)
         write.proxy = "global"
         try:
-            gang.block.run.memory.write(write, data[inside])
+            batch.block.run.memory.write(write, data[inside])
         except Fault as fault:
             if fault.kind == "bounds":
                 fault.advice = (
@@ -144,5 +144,5 @@ def check_finished(block: Block) -> None:
 
 
 @meaning("prefetch.tensormap")
-def prefetch(gang: Gang, op: Op, tensor_map: object) -> None:
+def prefetch(batch: WarpBatch, op: Op, tensor_map: object) -> None:
     """Caches are not modelled."""

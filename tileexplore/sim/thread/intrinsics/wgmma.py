@@ -16,7 +16,7 @@ from tileexplore.sim.thread.intrinsics.barriers import warpgroup
 from tileexplore.sim.thread.intrinsics.mma import a_matrix, accumulator_registers, factors
 from tileexplore.sim.thread.intrinsics.table import meaning
 from tileexplore.sim.thread.intrinsics.tma import swizzled
-from tileexplore.sim.thread.state import Block, Gang, Wait
+from tileexplore.sim.thread.state import Block, Wait, WarpBatch
 
 _SWIZZLE_BYTES = (0, 128, 64, 32)  # by bits 62 and 63 of a descriptor
 
@@ -29,14 +29,14 @@ class Fenced:
     issued: int = 0
 
 
-def touch(gang: Gang, op: Op, operand: Value, value: Any) -> Any:
+def touch(batch: WarpBatch, op: Op, operand: Value, value: Any) -> Any:
     """The plain registers of an operand that an ordinary op uses."""
     if type(value) is not Fenced:
         return value
     if value.issued:
         parties = [
-            gang.block.history.party(value.issued, gang.first, "starts to write them"),
-            gang.party(op, "uses them"),
+            batch.block.history.party(value.issued, batch.first, "starts to write them"),
+            batch.party(op, "uses them"),
         ]
         message = (
             f"{f'`{operand.name}`' if operand.name else 'an accumulator'} is used while a wgmma writes it"
@@ -66,93 +66,93 @@ def _chunks(descriptor: int, first: int, count: int, transposed: bool) -> Array:
     return swizzled(start + offsets, span)
 
 
-def _operand(gang: Gang, op: Op, descriptors: Any, first: int, count: int, transposed: bool) -> Array:
+def _operand(batch: WarpBatch, op: Op, descriptors: Any, first: int, count: int, transposed: bool) -> Array:
     """`count` rows of 32 bytes, from shared memory."""
     if descriptors.ndim and (descriptors != descriptors[0]).any():
-        raise gang.fault("wgmma", "the lanes of a warp must give wgmma the same descriptor", op)
-    descriptor = gang.at(descriptors, 0) % 2**64
+        raise batch.fault("wgmma", "the lanes of a warp must give wgmma the same descriptor", op)
+    descriptor = batch.at(descriptors, 0) % 2**64
     if descriptor >> 49 & 7:
-        raise gang.fault("wgmma", "the simulator does not model a descriptor's base offset", op)
+        raise batch.fault("wgmma", "the simulator does not model a descriptor's base offset", op)
     chunks = _chunks(descriptor, first, count, transposed).ravel()
-    access = gang.access(op, chunks, 16, np.zeros(len(chunks), np.intp), WGMMA)
+    access = batch.access(op, chunks, 16, np.zeros(len(chunks), np.intp), WGMMA)
     access.proxy = "shared"
-    cells = factors(gang.home.shared.read(access).view(op.attrs["dtype"].dtype))
-    return cells.reshape(16, count).T if transposed else cells.reshape(count, -1)
+    elements = factors(batch.home.shared.read(access).view(op.attrs["dtype"].dtype))
+    return elements.reshape(16, count).T if transposed else elements.reshape(count, -1)
 
 
-def _fenced(gang: Gang, op: Op, value: Any, what: str) -> Fenced:
+def _fenced(batch: WarpBatch, op: Op, value: Any, what: str) -> Fenced:
     if type(value) is not Fenced:
-        raise gang.fault("wgmma", f"wgmma uses {what} that no wgmma.fence has followed the writing of", op)
+        raise batch.fault("wgmma", f"wgmma uses {what} that no wgmma.fence has followed the writing of", op)
     return value
 
 
 @meaning("wgmma.mma")
-def multiply(gang: Gang, op: Op, a: Any, b: Any, acc: Any) -> Fenced:
+def multiply(batch: WarpBatch, op: Op, a: Any, b: Any, acc: Any) -> Fenced:
     attrs, n, offset = op.attrs, op.attrs["n"], op.attrs["offset"]
-    warpgroup(gang, op)
+    warpgroup(batch, op)
     size = attrs["dtype"].itemsize
     if n % 8 or not 8 <= n <= 256 or size > 4:
         message = (
             f"wgmma needs elements of up to 4 bytes and n of 8, 16, ... 256, got {attrs['dtype']} and {n}"
         )
-        raise gang.fault("wgmma", message, op)
+        raise batch.fault("wgmma", message, op)
     if size != 2 and (attrs["transpose_a"] or attrs["transpose_b"]):
         message = f"wgmma can transpose only 16-bit operands, got {attrs['dtype']}"
-        raise gang.fault("wgmma", message, op)
+        raise batch.fault("wgmma", message, op)
     if not 0 <= offset <= op.result.length - n // 2:
         message = f"wgmma writes {n // 2} registers from {offset}, but the array has {op.result.length}"
-        raise gang.fault("wgmma", message, op)
-    total = gang.spread(_fenced(gang, op, acc, "an accumulator").registers, op.result.length).copy()
-    if op.args[0].is_scalar:
-        left = _operand(gang, op, a, gang.warp % 4 * 16, 16, attrs["transpose_a"])
+        raise batch.fault("wgmma", message, op)
+    total = batch.spread(_fenced(batch, op, acc, "an accumulator").registers, op.result.length).copy()
+    if op.operand("a").is_scalar:
+        left = _operand(batch, op, a, batch.warp % 4 * 16, 16, attrs["transpose_a"])
     elif attrs["transpose_a"]:
-        raise gang.fault("wgmma", "wgmma cannot transpose an operand in registers", op)
+        raise batch.fault("wgmma", "wgmma cannot transpose an operand in registers", op)
     else:
         left = a_matrix(
-            gang.spread(touch(gang, op, op.args[0], _fenced(gang, op, a, "registers")), 16 // size)
+            batch.spread(touch(batch, op, op.operand("a"), _fenced(batch, op, a, "registers")), 16 // size)
         )[0]
-    right = _operand(gang, op, b, 0, n, attrs["transpose_b"])
+    right = _operand(batch, op, b, 0, n, attrs["transpose_b"])
     part = total[offset : offset + n // 2]
     part[...] = (0 if attrs.get("overwrite") else part) + accumulator_registers((left @ right.T)[None])
-    gang.wgmma_issued = gang.block.history.now
-    return Fenced(total, gang.wgmma_issued)
+    batch.wgmma_issued = batch.block.history.now
+    return Fenced(total, batch.wgmma_issued)
 
 
 @meaning("wgmma.fence")
-def fence(gang: Gang, op: Op, *arrays: Any) -> Generator[None, None, list[Fenced]]:
-    warpgroup(gang, op)
+def fence(batch: WarpBatch, op: Op, *arrays: Any) -> Generator[None, None, list[Fenced]]:
+    warpgroup(batch, op)
     yield None
     return [array if type(array) is Fenced else Fenced(array) for array in arrays]
 
 
 @meaning("wgmma.commit")
-def commit(gang: Gang, op: Op) -> None:
-    warpgroup(gang, op)
-    gang.wgmma_commits.append(gang.block.history.now)
+def commit(batch: WarpBatch, op: Op) -> None:
+    warpgroup(batch, op)
+    batch.wgmma_commits.append(batch.block.history.now)
 
 
 @meaning("wgmma.wait")
-def wait(gang: Gang, op: Op, *arrays: Any) -> Generator[Wait, None, list[Any]]:
-    warps, groups = warpgroup(gang, op), len(gang.wgmma_commits) - op.attrs["pending"]
+def wait(batch: WarpBatch, op: Op, *arrays: Any) -> Generator[Wait, None, list[Any]]:
+    warps, groups = warpgroup(batch, op), len(batch.wgmma_commits) - op.attrs["pending"]
 
     def behind() -> list[int]:
         return [warp.warp for warp in warps if len(warp.wgmma_commits) < groups]
 
     if groups > 0:
         yield Wait(op, lambda: not behind(), lambda: f"waits for the wgmma of {numbered('warp', behind())}")
-        vector = gang.block.clocks.blank()
+        vector = batch.block.clocks.blank()
         for warp in warps:
-            vector[WGMMA * gang.block.clocks.threads + warp.first] = warp.wgmma_commits[groups - 1]
-        gang.knowledge.acquire(gang.lanes, vector)
-        gang.wgmma_finished = max(gang.wgmma_finished, gang.wgmma_commits[groups - 1])
+            vector[WGMMA * batch.block.clocks.threads + warp.first] = warp.wgmma_commits[groups - 1]
+        batch.knowledge.acquire(batch.lanes, vector)
+        batch.wgmma_finished = max(batch.wgmma_finished, batch.wgmma_commits[groups - 1])
     return [
-        Fenced(array.registers) if type(array) is Fenced and array.issued <= gang.wgmma_finished else array
+        Fenced(array.registers) if type(array) is Fenced and array.issued <= batch.wgmma_finished else array
         for array in arrays
     ]
 
 
 def check_finished(block: Block) -> None:
-    for gang in block.gangs:
-        if gang.wgmma_issued > gang.wgmma_finished:
-            party = block.history.party(gang.wgmma_issued, gang.first, "starts it")
+    for batch in block.batches:
+        if batch.wgmma_issued > batch.wgmma_finished:
+            party = block.history.party(batch.wgmma_issued, batch.first, "starts it")
             raise Fault("the block ends during a wgmma that nothing waits for", "unfinished", [party])
