@@ -115,7 +115,7 @@ def refuse_grid(launch: Op, blocks: int) -> None:
 
 
 def tensor_map(op: Op, tensor: Placement) -> TensorMap:
-    axes, dtype = op.attrs["axes"], op.args[0].dtype
+    axes, dtype = op.attrs["axes"], op.operand("tensor").dtype
     sizes = tuple(tensor.shape[axis] for axis in axes)
     # An axis of one cell can have any stride, but the driver checks it all the same.
     strides = tuple(tensor.strides[a] * dtype.itemsize if tensor.shape[a] > 1 else 16 for a in axes[1:])

@@ -124,16 +124,27 @@ class _Narrower(Rewriter):
         return replace(op, name="arith.quot", args=(wide, b))
 
     def counts_in_32_bits(self, loop: Op) -> bool:
-        stop, step = self.ranges[loop.args[1]], self.ranges[loop.args[2]]
+        stop, step = self.ranges[loop.operand("stop")], self.ranges[loop.operand("step")]
         overshoot = Range(stop.low + min(step.low, 0), stop.high + max(step.high, 0))
-        return _is_wide(loop.args[0]) and self.fits(*loop.args[:3]) and is_small(overshoot)
+        return (
+            _is_wide(loop.operand("start"))
+            and self.fits(*loop.operands("start", "stop", "step"))
+            and is_small(overshoot)
+        )
 
     def narrow_loop(self, loop: Op) -> None:
         index, *carried = loop.region.params
-        bounds, short = [self.short(bound) for bound in loop.args[:3]], self.shorten(index)
+        bounds, short = (
+            [self.short(bound) for bound in loop.operands("start", "stop", "step")],
+            self.shorten(index),
+        )
         with self.nested() as body:
             self.widen((index,))
             self.visit_all(loop.region.ops)
         self.append(
-            replace(loop, args=(*bounds, *loop.args[3:]), regions=(Region((short, *carried), tuple(body)),))
+            replace(
+                loop,
+                args=(*bounds, *loop.operands("initial")),
+                regions=(Region((short, *carried), tuple(body)),),
+            )
         )

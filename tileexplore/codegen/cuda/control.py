@@ -14,7 +14,7 @@ from tileexplore.ir.core import Constant, Op, Value
 @prints("scf.for")
 def _for(w: Writer, op: Op) -> None:
     index, *carried = op.region.params
-    for initial, param, result in zip(op.args[3:], carried, op.results, strict=True):
+    for initial, param, result in zip(op.operands("initial"), carried, op.results, strict=True):
         w.variables[result] = w.update(op, initial, param)
     w.read_only.add(index)
     with w.names.scope():
@@ -26,8 +26,10 @@ def _for(w: Writer, op: Op) -> None:
 
 def _loop_head(w: Writer, op: Op, index: Value) -> str:
     declared, name = w.declaration(index, "turn"), w.element(index)
-    start, stop, step = (true_value(w.element(bound), index.dtype) for bound in op.args[:3])
-    if step.constant is None or not _cannot_overflow(*op.args[1:3]):
+    start, stop, step = (
+        true_value(w.element(bound), index.dtype) for bound in op.operands("start", "stop", "step")
+    )
+    if step.constant is None or not _cannot_overflow(*op.operands("stop", "step")):
         return f"for ({declared} : te::range<{type_name(index.dtype)}>({start}, {stop}, {step}))"
     test = binary(name, "<" if step.constant > 0 else ">", stop, BOOL)
     return f"for ({declared} = {start}; {test}; {f'++{name}' if step.constant == 1 else f'{name} += {step}'})"
@@ -67,7 +69,7 @@ def _if(w: Writer, op: Op) -> None:
             w.variables[result] = w.variables[kept]
         else:
             w.declare(result)
-    with w.block(f"if ({w.element(op.args[0])})"):
+    with w.block(f"if ({w.element(op.operand('condition'))})"):
         w.ops(then)
         w.assign(op.results, then.yielded)
     unchanged = [w.variables.get(value) for value in otherwise.yielded] == [

@@ -20,17 +20,19 @@ def _ordering(op: Op) -> str:
 def _load(w: Writer, op: Op) -> None:
     declared = w.declaration(op.result, "seen")
     seen, type = w.variables[op.result], declared.split()[0]
-    load = statement(f"flag_load<{type}>", f"{_ordering(op)}()", w.element(op.args[0]))
+    load = statement(f"flag_load<{type}>", f"{_ordering(op)}()", w.element(op.operand("address")))
     w.line(f"{declared} = {load};")
     if op.name == "atomic.wait":
         w.line(
-            f"while (!({seen} {_OPERATORS[op.attrs['compare']]} ({w.typed(op.args[1])}))) {seen} = {load};"
+            f"while (!({seen} {_OPERATORS[op.attrs['compare']]} ({w.typed(op.operand('value'))}))) {seen} = {load};"
         )
 
 
 @prints("atomic.store")
 def _store(w: Writer, op: Op) -> None:
-    w.line(f"{statement('flag_store', f'{_ordering(op)}()', w.element(op.args[0]), w.typed(op.args[1]))};")
+    w.line(
+        f"{statement('flag_store', f'{_ordering(op)}()', w.element(op.operand('address')), w.typed(op.operand('value')))};"
+    )
 
 
 @prints("atomic.update")

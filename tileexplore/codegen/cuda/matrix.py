@@ -17,9 +17,9 @@ _PTX_TYPES = {"f32": "tf32", "i8": "s8"}
 @prints("mma.sync")
 def _mma(w: Writer, op: Op) -> None:
     rows, columns = op.attrs["tiles"]
-    depth = DEPTH_BYTES // op.args[0].dtype.itemsize
-    a, b = w.runs(op.args[0], depth // 2), w.runs(op.args[1], depth // 4)
-    acc = w.update(op, op.args[2], op.result)
+    depth = DEPTH_BYTES // op.operand("a").dtype.itemsize
+    a, b = w.runs(op.operand("a"), depth // 2), w.runs(op.operand("b"), depth // 4)
+    acc = w.update(op, op.operand("acc"), op.result)
 
     def product(row: Code, column: Code) -> str:
         return statement(

@@ -100,7 +100,7 @@ def _copy_async(w: Writer, op: Op) -> None:
 
 @prints("ldmatrix", "stmatrix")
 def _matrices(w: Writer, op: Op) -> None:
-    address, data = op.args[0], (op.results or op.args)[-1]
+    address, data = op.operand("address"), (op.results or op.args)[-1]
     if op.results:
         w.declare(data)
     runs = w.runs(data, data.length // address.length)

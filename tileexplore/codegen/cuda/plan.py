@@ -30,7 +30,7 @@ def rounds_in_pairs(op: Op) -> bool:
     """Whether this cast can use the instruction that rounds two floats at once."""
     return (
         op.name == "arith.cast"
-        and op.args[0].dtype is dtypes.float32
+        and op.operand("a").dtype is dtypes.float32
         and op.result.dtype in (dtypes.float16, dtypes.bfloat16)
         and op.result.length % 2 == 0
     )
@@ -148,7 +148,7 @@ class Plan:
         return live
 
     def _read_by_every_turn(self, loop: Op) -> set[Value]:
-        read = set(self.reads(loop.args[1:3] if loop.name == "scf.for" else ()))
+        read = set(self.reads(loop.operands("stop", "step") if loop.name == "scf.for" else ()))
         defined: set[Value] = set()
         for region in loop.regions:
             defined.update(region.params)
@@ -160,12 +160,14 @@ class Plan:
 
 def _continues(last: Op, step: Op) -> bool:
     is_alike = {**last.attrs, "overwrite": False} == {"overwrite": False, **step.attrs}
-    return is_alike and step.args[2] is last.result and step.args[0].type == last.args[0].type
+    return (
+        is_alike and step.operand("acc") is last.result and step.operand("a").type == last.operand("a").type
+    )
 
 
 def _can_absorb(user: Op, op: Op) -> bool:
     """Whether `op` can be spelt out inside its one user, and still run once and keep its Python line."""
-    if user.name == "scf.for" and op.result in user.args[1:3]:
+    if user.name == "scf.for" and op.result in user.operands("stop", "step"):
         return False
     if op.result.dtype.is_float and user.name != "scf.yield" and not same_line(op.loc, user.loc):
         return False

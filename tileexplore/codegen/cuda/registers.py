@@ -40,11 +40,11 @@ def _identity(w: Writer, op: Op) -> None:
 def _pure(w: Writer, op: Op) -> None:
     result = op.result
     if rounds_in_pairs(op):
-        source = w.variables.get(op.args[0])
+        source = w.variables.get(op.operand("a"))
         name = w.declare(result, f"{source.rstrip('_')}_{result.dtype.short}" if source else "rounded")
 
         def pair(index: Code) -> str:
-            first, second = (w.element(op.args[0], at) for at in (index, plus(index, 1)))
+            first, second = (w.element(op.operand("a"), at) for at in (index, plus(index, 1)))
             return f"te::round_pair(&{name}[{index}], {first}, {second})"
 
         w.unrolled(result.length, pair, step=2)
@@ -84,7 +84,7 @@ def _reduce(w: Writer, op: Op) -> None:
 
     def term(row: Code, column: Code) -> Code:
         if (view := w.plan.inlined.get(array)) and view.name == "thread.view":
-            return w.element(view.args[0], strided_cell(row, run, column, **view.attrs))
+            return w.element(view.operand("array"), strided_cell(row, run, column, **view.attrs))
         return w.element(array, cell(row, run, column))
 
     def step(row: Code, column: Code) -> str:
@@ -104,7 +104,7 @@ def _scan(w: Writer, op: Op) -> None:
         previous, own = w.element(result, plus(at, -1)), w.element(result, at)
         return f"{own} = {_combined(op, previous, own)}"
 
-    w.update(op, op.args[0], result)
+    w.update(op, op.operand("array"), result)
     w.unrolled_grid(result.length // run, run, step, first_column=1)
 
 
@@ -141,7 +141,7 @@ def _counter(w: Writer, op: Op) -> None:
 
 @prints("counter.next")
 def _count(w: Writer, op: Op) -> None:
-    w.define(op.result, lambda _: f"{w.variables[op.args[0]]}++", "count")
+    w.define(op.result, lambda _: f"{w.variables[op.operand('counter')]}++", "count")
 
 
 @prints("shfl.sync")

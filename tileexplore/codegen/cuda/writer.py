@@ -118,12 +118,12 @@ class Writer:
         """One register of a pure op's result, from its operands."""
         dtype = op.result.dtype
         if op.name == "thread.splat":
-            return self.element(op.args[0])
+            return self.element(op.operand("value"))
         if op.name in ("thread.iota", "thread.view"):
             index = ZERO if op.result.length == 1 else index
             place = strided(index, op.attrs["shape"], op.attrs["strides"], op.attrs["offset"])
             if op.args:
-                return self.element(op.args[0], place)
+                return self.element(op.operand("array"), place)
             stays_small = dtype is dtypes.int64 and place.dtype is dtypes.int32
             return place if stays_small else expression("cast", [place], place.dtype, dtype)
         operands = [self.element(arg, index) for arg in op.args]
@@ -183,10 +183,10 @@ class Writer:
     def runs(self, value: Value, length: int) -> Callable[[Code], str]:
         """Gives a pointer to each run of `length` registers. Scattered ones are first copied together."""
         offset, view = 0, self.plan.inlined.get(value)
-        if view and view.name == "thread.view" and view.args[0] in self.variables:
+        if view and view.name == "thread.view" and view.operand("array") in self.variables:
             in_order = merged(view.attrs["shape"], view.attrs["strides"]) == [(value.length, 1)]
             if in_order and view.attrs["offset"] * value.dtype.itemsize % 4 == 0:
-                offset, value = view.attrs["offset"], view.args[0]
+                offset, value = view.attrs["offset"], view.operand("array")
         stored = value if value in self.variables else self.copy(value)
         return lambda run: f"&{self.element(stored, plus(times(run, length), offset))}"
 

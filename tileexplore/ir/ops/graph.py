@@ -54,17 +54,17 @@ def _indexed_rule(op: Op) -> str | None:
 
 
 def _broadcast_rule(op: Op) -> str | None:
-    old, new = op.args[0].shape, op.result.shape
+    old, new = op.operand("tile").shape, op.result.shape
     fits = len(old) == len(new) and all(a in (1, b) for a, b in zip(old, new, strict=True))
     return None if fits else "only sides of 1 can grow, and the rank stays"
 
 
 def _reshape_rule(op: Op) -> str | None:
-    return None if prod(op.args[0].shape) == prod(op.result.shape) else "the element count must stay"
+    return None if prod(op.operand("tile").shape) == prod(op.result.shape) else "the element count must stay"
 
 
 def _transpose_rule(op: Op) -> str | None:
-    old, order = op.args[0].shape, op.attrs["order"]
+    old, order = op.operand("tile").shape, op.attrs["order"]
     fits = sorted(order) == list(range(len(old))) and op.result.shape == tuple(old[axis] for axis in order)
     return None if fits else "result axis i must be operand axis order[i]"
 
@@ -80,7 +80,7 @@ def move_rule(op: Op) -> str | None:
         )
     return (
         None
-        if op.args[1].shape in ((), result.shape)
+        if op.operand("index").shape in ((), result.shape)
         else "the index must be a scalar or of the result's shape"
     )
 
@@ -95,12 +95,14 @@ def dot_rule(op: Op) -> str | None:
 
 
 def reduce_rule(op: Op) -> str | None:
-    kept = tuple(1 if axis == op.attrs["axis"] else side for axis, side in enumerate(op.args[0].shape))
+    kept = tuple(
+        1 if axis == op.attrs["axis"] else side for axis, side in enumerate(op.operand("tile").shape)
+    )
     return None if op.result.shape == kept else f"the result must have shape {kept}"
 
 
 def same_shape_rule(op: Op) -> str | None:
-    old, new = op.args[0], op.result
+    old, new = op.operand("tile"), op.result
     return None if (old.shape, old.dtype) == (new.shape, new.dtype) else "shape and dtype must stay"
 
 

@@ -17,9 +17,11 @@ def _same_types(*groups: Sequence[Value]) -> bool:
 
 
 def _for_rule(op: Op) -> str | None:
-    if not op.region.params or not _same_types(*([v] for v in (*op.args[:3], op.region.params[0]))):
+    if not op.region.params or not _same_types(
+        *([v] for v in (*op.operands("start", "stop", "step"), op.region.params[0]))
+    ):
         return "start, stop, step and the index need one type"
-    if not _same_types(op.args[3:], op.region.params[1:], op.region.yielded, op.results):
+    if not _same_types(op.operands("initial"), op.region.params[1:], op.region.yielded, op.results):
         return "initial, carried, yielded and result values need the same types"
     return None
 
@@ -44,9 +46,9 @@ def _elementwise_rule(op: Op) -> str | None:
         return "operands that are not scalars need the result's shape and layout"
     if not shaped and not result.is_scalar:
         return "scalar operands give a scalar"
-    if op.name == "arith.select" and op.args[0].dtype is not dtypes.bool:
+    if op.name == "arith.select" and op.operand("condition").dtype is not dtypes.bool:
         return "the condition must be bool"
-    dtype, *others = (arg.dtype for arg in (op.args[1:] if op.name == "arith.select" else op.args))
+    dtype, *others = (arg.dtype for arg in (op.operands("a", "b") if op.name == "arith.select" else op.args))
     if any(other is not dtype for other in others) or dtype.kind not in info.kinds.split():
         return f"operands need one dtype, of kind {info.kinds}"
     if op.name == "arith.bitcast":

@@ -15,7 +15,7 @@ from tileexplore.ir.ops.table import OpInfo, legal_in
 
 
 def _vector_rule(op: Op) -> str | None:
-    address, mask, data = op.args[0], op.args[1], (op.results or op.args)[-1]
+    address, mask, data = op.args[0], op.operand("mask"), (op.results or op.args)[-1]
     if not mask.is_scalar and mask.length != address.length:
         return "it needs one mask for each address"
     expected = address.length * op.attrs.get("vector", 1)
@@ -23,7 +23,7 @@ def _vector_rule(op: Op) -> str | None:
 
 
 def _matrices_rule(op: Op) -> str | None:
-    data, expected = (op.results or op.args)[-1], op.args[0].length * op.attrs["count"] * 4
+    data, expected = (op.results or op.args)[-1], op.operand("address").length * op.attrs["count"] * 4
     return None if data.length * data.dtype.itemsize == expected else f"it moves {expected} bytes a thread"
 
 
@@ -32,7 +32,7 @@ def _strided_rule(op: Op) -> str | None:
     if len(shape) != len(strides) or prod(shape) != op.result.length:
         return "shape must match the strides and the result's length"
     last = op.attrs["offset"] + sum((side - 1) * stride for side, stride in zip(shape, strides, strict=True))
-    return "it reads past the array" if op.args and last >= op.args[0].length else None
+    return "it reads past the array" if op.args and last >= op.operand("array").length else None
 
 
 def _mma_rule(op: Op) -> str | None:

@@ -35,8 +35,12 @@ class Window(NamedTuple):
 def window_of(op: Op) -> Window:
     axes = op.attrs["axes"]
     if op.name in WINDOW_OPS:
-        return Window(op.args[0], op.args[1:-1], axes, op.result if op.results else op.args[-1])
-    return Window(op.args[1], op.args[-len(op.args[1].shape) :], axes, op.args[0])
+        return Window(
+            op.operand("tensor"), op.operands("origin"), axes, op.result if op.results else op.operand("tile")
+        )
+    return Window(
+        op.operand("tensor"), op.args[-len(op.operand("tensor").shape) :], axes, op.operand("buffer")
+    )
 
 
 def copy_windows(op: Op) -> tuple[Window, Window]:
@@ -102,7 +106,7 @@ def after_collectives(written: set[Value | int], sharded: Sequence[Sharded]) -> 
 def root_buffer(buffer: Value, defined_by: Mapping[Value, Op]) -> Value:
     """The allocation behind a slot or view."""
     while (op := defined_by[buffer]).name != "tile.shared.alloc":
-        buffer = op.args[0]
+        buffer = op.operand("buffer")
     return buffer
 
 

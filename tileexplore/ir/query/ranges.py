@@ -166,7 +166,7 @@ class Ranges:
             return
         match op.name:
             case "tile.dim":
-                self.assume(op.result, side_range(op.args[0], op.attrs["axis"]))
+                self.assume(op.result, side_range(op.operand("tensor"), op.attrs["axis"]))
             case "tile.arange":
                 self.assume(op.result, Range(0, op.result.shape[0] - 1))
             case "tile.block_id":
@@ -174,17 +174,20 @@ class Ranges:
             case "tile.block_count":
                 self.assume(op.result, Range(1, MAX_BLOCKS))
             case "tile.locate":
-                self._set_indices(op.results, op.args[1:])
+                self._set_indices(op.results, op.operands("extents"))
             case "tile.grid" | "sched.tile":
                 self._set_indices(op.region.params, op.args)
                 self._visit_region(op.region)
             case "ring.new":
                 self._stages[op.result] = op.attrs["stages"]
             case "ring.acquire" | "ring.wait":
-                self.assume(op.result, Range(0, self._stages[op.args[0]] - 1))
+                self.assume(op.result, Range(0, self._stages[op.operand("ring")] - 1))
             case "scf.for":
-                self.assume(op.region.params[0], self._loop_index(*(self[arg] for arg in op.args[:3])))
-                self._visit_loop(op, op.args[3:])
+                self.assume(
+                    op.region.params[0],
+                    self._loop_index(*(self[arg] for arg in op.operands("start", "stop", "step"))),
+                )
+                self._visit_loop(op, op.operands("initial"))
             case "scf.while":
                 self._visit_loop(op, op.args)
             case _:

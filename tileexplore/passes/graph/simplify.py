@@ -82,8 +82,10 @@ class _SumFolder(Rewriter):
         dot = self.defined_by.get(value)
         if dot is None or dot.name != "tile.dot" or len(self.users[value]) > 1 or dot not in self.siblings:
             return None
-        start = self.defined_by.get(dot.args[2])
-        from_zero = start and start.name == "tile.splat" and start.args[0] == Constant(0, value.dtype)
+        start = self.defined_by.get(dot.operand("acc"))
+        from_zero = (
+            start and start.name == "tile.splat" and start.operand("value") == Constant(0, value.dtype)
+        )
         # A "fast" dot would round the other term to its own few bits.
         return dot if from_zero and dot.attrs.get("precision") != "fast" else None
 
@@ -93,7 +95,7 @@ class _SumFolder(Rewriter):
             source = self.defined_by.get(other)
             is_whole = other.is_tile and not (source and source.name in ("tile.broadcast", "tile.load"))
             if is_whole and (dot := self.bare_dot(product)):
-                self.append(replace(dot, args=(*dot.args[:2], other), results=op.results))
+                self.append(replace(dot, args=(*dot.operands("a", "b"), other), results=op.results))
                 return
         self.keep(op)
 

@@ -107,15 +107,17 @@ class _Coalescer(Rewriter):
         buffers = [op for op in self.all_ops if op.name == "tile.shared.alloc"]
         free = context.target.shared_bytes_per_block - BUFFER_ALIGNMENT
         defined_by = definitions([function])
-        tma_rings = {root_buffer(op.args[0], defined_by) for op in self.all_ops if op.name == "tma.load"}
+        tma_rings = {
+            root_buffer(op.operand("buffer"), defined_by) for op in self.all_ops if op.name == "tma.load"
+        }
         lasting = [op for op in buffers if op.attrs.get("user") or op.result in tma_rings]
         self.room = free - sum(tile_bytes(op.result) for op in lasting)  # for a buffer that is soon done with
         self.room_beside_all = free - sum(tile_bytes(op.result) for op in buffers)
-        stores = [op for op in self.all_ops if op.name == "tile.store" and op.args[0].is_global]
+        stores = [op for op in self.all_ops if op.name == "tile.store" and op.operand("tensor").is_global]
         self.awaiting_tma = {op for op in stores if op.attrs["axes"] and self.suits_tma(op, window_of(op))}
 
     def visit(self, op: Op) -> None:
-        if op.name in WINDOW_OPS and op.args[0].is_global:
+        if op.name in WINDOW_OPS and op.operand("tensor").is_global:
             window = window_of(op)
             axis = window.contiguous_axis
             if axis is not None and window.tile.layout not in self.pinned and self.improve(op, window, axis):
@@ -148,7 +150,7 @@ class _Coalescer(Rewriter):
             self.append(Op("tile.convert", (better.tile,), (tile,), loc=op.loc))
         else:
             self.append(Op("tile.convert", (tile,), (better.tile,), loc=op.loc))
-            self.append(replace(op, args=(*op.args[:-1], better.tile)))
+            self.append(replace(op, args=(*op.operands("tensor", "origin"), better.tile)))
         return True
 
     def suits_tma(self, op: Op, window: Window) -> bool:

@@ -31,8 +31,10 @@ class _Expander(Rewriter):
         self.swizzle = swizzle
 
     def visit(self, op: Op) -> None:
-        if op.name == "tile.convert" and not same_threads(op.args[0].layout, op.result.layout):
-            load_into(self, op.result, to_shared(self, op.args[0], swizzle=self.swizzle, role="conversion"))
+        if op.name == "tile.convert" and not same_threads(op.operand("tile").layout, op.result.layout):
+            load_into(
+                self, op.result, to_shared(self, op.operand("tile"), swizzle=self.swizzle, role="conversion")
+            )
         else:
             self.keep(op)
 

@@ -32,7 +32,9 @@ class _Expander(Rewriter):
     def __init__(self, function: Op, context: Context) -> None:
         super().__init__()
         self.context = context
-        self.zeros = {op.result for op in function.walk() if op.name == "tile.splat" and _is_zero(op.args[0])}
+        self.zeros = {
+            op.result for op in function.walk() if op.name == "tile.splat" and _is_zero(op.operand("value"))
+        }
 
     def visit(self, op: Op) -> None:
         if op.name != "tile.dot":

@@ -58,7 +58,7 @@ class _Expander(Rewriter):
         self.append(Op(name, args, op.results, attrs, (), op.loc))
 
     def reduce(self, op: Op) -> None:
-        tile, axis = op.args[0], op.attrs["axis"]
+        tile, axis = op.operand("tile"), op.attrs["axis"]
         across = [digit for digit in tile.layout.of(WARP) if digit.target == axis]
         if not across:
             self.finish(op, "warp.reduce", tile, **op.attrs)
@@ -71,7 +71,7 @@ class _Expander(Rewriter):
 
     def scan(self, op: Op) -> None:
         """Scans each run that lies in one warp, then adds the total of the runs before it."""
-        tile, axis, combine = op.args[0], op.attrs["axis"], op.attrs["combine"]
+        tile, axis, combine = op.operand("tile"), op.attrs["axis"], op.attrs["combine"]
         along = [digit for digit in tile.layout.digits if digit.target == axis]
         run = min((digit.stride for digit in along if digit.source == WARP), default=None)
         if run is None:

@@ -34,7 +34,7 @@ def expand_moves(function: Op, context: Context) -> Op:
 
 def moved_tiles(op: Op) -> tuple[Value, ...]:
     """The operands whose cells end up in the result."""
-    return op.args if op.name == "tile.concat" else op.args[:1]
+    return op.args if op.name == "tile.concat" else op.operands("tile")
 
 
 def proposals(op: Op, known: Callable[[Value], Layout | None]) -> Iterator[tuple[Value, Layout | None]]:
@@ -52,10 +52,10 @@ def proposals(op: Op, known: Callable[[Value], Layout | None]) -> Iterator[tuple
 
 def is_regular_slice(op: Op) -> bool:
     """Whether it is one of several equal parts, side by side or interleaved."""
-    if op.name != "tile.take" or not isinstance(start := op.args[1], Constant):
+    if op.name != "tile.take" or not isinstance(start := op.operand("index"), Constant):
         return False
     whole, part, step = (
-        op.args[0].shape[op.attrs["axis"]],
+        op.operand("tile").shape[op.attrs["axis"]],
         op.result.shape[op.attrs["axis"]],
         op.attrs["step"],
     )
@@ -112,7 +112,7 @@ def register_sources(op: Op) -> list[int] | None:
     axis, result, tiles = op.attrs["axis"], op.result, moved_tiles(op)
     scale, origin = np.ones(len(result.shape), int), np.zeros(len(result.shape), int)
     if op.name == "tile.take":
-        if not isinstance(start := op.args[1], Constant):
+        if not isinstance(start := op.operand("index"), Constant):
             return None
         scale[axis], origin[axis] = op.attrs["step"], start.value
     threads = _thread_cells(result)
@@ -132,7 +132,7 @@ def register_sources(op: Op) -> list[int] | None:
 
 
 def _stays_in_warps(op: Op) -> bool:
-    axis, old, new = op.attrs["axis"], op.args[0].layout, op.result.layout
+    axis, old, new = op.attrs["axis"], op.operand("tile").layout, op.result.layout
     choices = old.size(REG) // project(old, axis).size(REG)
     return (
         all(digit.target != axis for digit in old.of(WARP))

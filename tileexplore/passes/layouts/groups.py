@@ -39,9 +39,9 @@ def _meetings(op: Op) -> list[tuple[Value, ...]]:
     if op.name in ELEMENTWISE or op.name in _CELL_BY_CELL:
         return [(*op.results, *op.args)]
     if op.name == "tile.take":
-        return [(op.result, op.args[1])]
+        return [(op.result, op.operand("index"))]
     if op.name == "tile.dot":
-        return [(op.result, op.args[2])]
+        return [(op.result, op.operand("acc"))]
     return carried_groups(op) if op.regions else []
 
 
@@ -56,6 +56,10 @@ def find_cheap(ops: Sequence[Op]) -> set[Value]:
             regroups = op.name == "tile.reshape" and sides[0] != sides[1]
             if not regroups and all(arg in cheap or arg.is_scalar for arg in op.args):
                 cheap.add(op.result)
-        elif op.name == "tile.load" and op.args[0].space == "shared" and only_feeds_dots(op.result, used_by):
+        elif (
+            op.name == "tile.load"
+            and op.operand("tensor").space == "shared"
+            and only_feeds_dots(op.result, used_by)
+        ):
             cheap.add(op.result)
     return cheap

@@ -65,7 +65,7 @@ class _Applier(Rewriter):
         if op in self.plan.anchors:
             return [self.plan.anchors[op].layout]
         if op.name == "tile.reduce":
-            return [result_layout(op, self.home(op.args[0]))]
+            return [result_layout(op, self.home(op.operand("tile")))]
         return [self.home(op.result)]
 
     def operand_wishes(self, op: Op, layout: Layout | None) -> list[Wish]:
@@ -77,7 +77,7 @@ class _Applier(Rewriter):
             return [*moved, *(layout if arg.is_tile else None for arg in op.args[len(moved) :])]
         if op.name in SHAPE_OPS:
             assert layout is not None
-            return [operand_layout(op, layout) or self.home(op.args[0])]
+            return [operand_layout(op, layout) or self.home(op.operand("tile"))]
         if op.regions or op.name == "scf.yield":
             results = self.yields_for.get(op, op.results)
             carried = [self.home(result) if result.is_tile else None for result in results]

@@ -30,7 +30,7 @@ class Choice(NamedTuple):
 
 def operand_layout(op: Op, result: Layout) -> Layout | None:
     """The layout from which a broadcast, reshape or transpose reaches `result` with no cell moving."""
-    old, new = op.args[0].shape, op.result.shape
+    old, new = op.operand("tile").shape, op.result.shape
     if op.name == "tile.transpose":
         return result.renamed(dict(enumerate(op.attrs["order"])))
     if op.name == "tile.reshape":
@@ -45,7 +45,7 @@ def result_layout(op: Op, operand: Layout) -> Layout | None:
     if op.name == "tile.transpose":
         return operand.renamed({old: new for new, old in enumerate(op.attrs["order"])})
     if op.name == "tile.reshape":
-        return reshaped(operand, op.args[0].shape, op.result.shape)
+        return reshaped(operand, op.operand("tile").shape, op.result.shape)
     return project(operand, op.attrs["axis"]) if op.name == "tile.reduce" else None
 
 
@@ -68,7 +68,7 @@ class LayoutPlan:
                 self._accesses.setdefault(self._leader(window.tile), {})[op] = window
         self._indices = {self._leader(op.args[1]) for op in self.ops if op.name in _INDEXED}
         links = [op for op in self.ops if op.name in (*SHAPE_OPS, "tile.reduce", "tile.pin")]
-        self._links = [op for op in links if op.args[0] not in self.cheap]
+        self._links = [op for op in links if op.operand("tile") not in self.cheap]
         self._links += [op for op in self.ops if op.name in MOVE_OPS]
         for op, choice in self.anchors.items():
             self._choices.setdefault(self._leader(op.result), choice)
@@ -77,13 +77,13 @@ class LayoutPlan:
             value for op in self.ops for value in op.results if value.is_tile and value not in self.cheap
         ]
         sizes = {tile: prod(tile.shape) for tile in tiles}
-        reshaped_from = {op.result: op.args[0] for op in self._links if op.name == "tile.reshape"}
+        reshaped_from = {op.result: op.operand("tile") for op in self._links if op.name == "tile.reshape"}
         for op in self.ops:  # a part that fills the block goes before the whole, so that no cell of it moves
             if op.name == "tile.concat" and sizes.get(op.args[0], 0) >= self.warps * self.lanes:
                 part = reshaped_from.get(op.args[0], op.args[0])  # a stack's part has the accesses
                 sizes[part] = sizes[op.result] + 1
             elif is_regular_slice(op) and sizes[op.result] >= self.warps * self.lanes:
-                sizes[op.result] = prod(op.args[0].shape) + 1
+                sizes[op.result] = prod(op.operand("tile").shape) + 1
         for tile in sorted(tiles, key=lambda tile: -sizes[tile]):
             if (leader := self._leader(tile)) not in self._choices:
                 self._choices[leader] = self.default(tile)
@@ -117,7 +117,7 @@ class LayoutPlan:
         for op in self.ops:
             if op.name == "tile.dot" or not products.isdisjoint(free_values([op])):
                 products.update(op.results)
-        chained = any(dot.args[0] in products for dot in dots)
+        chained = any(dot.operand("a") in products for dot in dots)
         for dot in dots:
             layout = matrix.accumulator_layout(dot, self.warps, self.lanes, chained)
             yield (
@@ -146,7 +146,7 @@ class LayoutPlan:
     def _spread_over(self, op: Op) -> bool:
         if op.name in MOVE_OPS:
             return self._spread_over_move(op)
-        operand, result = self._leader(op.args[0]), self._leader(op.result)
+        operand, result = self._leader(op.operand("tile")), self._leader(op.result)
         if (operand in self._choices) == (result in self._choices):
             return False
         if operand in self._choices:

@@ -61,7 +61,10 @@ class _Expander(Rewriter):
         if op.name == "sched.tile":
             changing = changing_storage(op)
             by_tma = (load for load in op.walk() if load.attrs.get("copy") == "tma")
-            self.grid, self.feeds_tma = op, any(storage(load.args[0]) in changing for load in by_tma)
+            self.grid, self.feeds_tma = (
+                op,
+                any(storage(load.operand("tensor")) in changing for load in by_tma),
+            )
         if op.name in ("sync.signal", "sync.atomic", "sync.fence", "sync.barrier") and "warp" not in op.attrs:
             self.meet()
         if op.name == "sync.barrier":

@@ -142,7 +142,7 @@ class _Guard(Rewriter):
             with self.when(self.is_real):
                 self.append(op)
         else:
-            type, fill = op.result.type, op.args[-1]
+            type, fill = op.result.type, op.operand("fill")
             real = self.region((), lambda: [self.value(op.name, type, *op.args, **op.attrs)])
             spare = self.region(
                 (), lambda: [fill if op.result.is_scalar else self.value("tile.splat", type, fill)]

@@ -84,7 +84,7 @@ def _rounds(part: Value) -> int:
 
 
 def _why_not_split(loop: Op, before: tuple[Op, ...]) -> str | None:
-    step, used_by = loop.args[2], users(loop.region.ops)
+    step, used_by = loop.operand("step"), users(loop.region.ops)
     if not isinstance(step, Constant) or step.value == 0:
         return "the loop's step is not a constant"
     if not is_removable(loop):
@@ -109,7 +109,7 @@ def _only_accumulates(value: Value, yielded: Value, loop: Op, used_by: Mapping[V
             if not _only_accumulates(inner.params[1 + at], inner.yielded[at], user, used_by):
                 break
             value = user.results[at]
-        elif user.name == "arith.add" or (user.name == "tile.dot" and user.args[2] is value):
+        elif user.name == "arith.add" or (user.name == "tile.dot" and user.operand("acc") is value):
             value = user.result
         else:
             break
@@ -123,18 +123,18 @@ def share_of_loop(builder: Builder, grid: Op, rank: Value) -> None:
     builder.ops.extend(ops[: ops.index(loop)])
     is_first = builder.arith("eq", rank, 0, called="is_first")
     initial = []
-    for tile in loop.args[3:]:
+    for tile in loop.operands("initial"):
         source, zero = defined_by[tile], Constant(0, tile.dtype)
-        is_zero = source.name == "tile.splat" and source.args[0] == zero
+        is_zero = source.name == "tile.splat" and source.operand("value") == zero
         initial.append(tile if is_zero else builder.arith("select", is_first, tile, zero))
-    builder.append(replace(loop, args=(*_own_turns(builder, loop, rank), loop.args[2], *initial)))
+    builder.append(replace(loop, args=(*_own_turns(builder, loop, rank), loop.operand("step"), *initial)))
     with builder.when(is_first):
         builder.ops.extend(ops[ops.index(loop) + 1 :])
 
 
 def _own_turns(builder: Builder, loop: Op, rank: Value) -> list[Value]:
     """The start and stop of this rank's run of turns. The runs' lengths differ by one at most."""
-    start, stop, step = (builder.cast(bound, int64) for bound in loop.args[:3])
+    start, stop, step = (builder.cast(bound, int64) for bound in loop.operands("start", "stop", "step"))
     assert isinstance(step, Constant)
     span = builder.arith("sub", *((stop, start) if step.value > 0 else (start, stop)))
     turns = builder.arith("cdiv", builder.arith("max", span, 0), abs(step.value), called="turns")
@@ -144,7 +144,7 @@ def _own_turns(builder: Builder, loop: Op, rank: Value) -> list[Value]:
         return builder.arith("add", start, builder.arith("mul", done, step))
 
     end = builder.arith("min" if step.value > 0 else "max", boundary(builder.arith("add", rank, 1)), stop)
-    return [builder.cast(bound, loop.args[0].dtype) for bound in (boundary(rank), end)]
+    return [builder.cast(bound, loop.operand("start").dtype) for bound in (boundary(rank), end)]
 
 
 def sum_parts(function: Op, context: Context) -> Op:

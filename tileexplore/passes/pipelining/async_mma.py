@@ -31,8 +31,8 @@ class _Planner:
 
     def ring_of(self, operand: Value) -> Op | None:
         slot = self.defined_by.get(operand)
-        wait = self.defined_by.get(slot.args[1]) if slot and slot.name == "tile.slot" else None
-        ring = self.defined_by[wait.args[0]] if wait and wait.name == "ring.wait" else None
+        wait = self.defined_by.get(slot.operand("index")) if slot and slot.name == "tile.slot" else None
+        ring = self.defined_by[wait.operand("ring")] if wait and wait.name == "ring.wait" else None
         return ring if ring and ring.attrs["copy"] == "tma" else None
 
     def plan(self, loop: Op) -> LoopPlan | None:
@@ -40,14 +40,14 @@ class _Planner:
         waits = [op for op in loop.walk() if op.name == "tile.mma_wait"]
         if not waits or not constant_step(loop):
             return None
-        released = {op.args[0] for op in body.ops if op.name == "ring.release"}
+        released = {op.operand("ring") for op in body.ops if op.name == "ring.release"}
         positions, rings = set(), set()
         for wait in waits:
-            mma = self.defined_by[wait.args[0]]
+            mma = self.defined_by[wait.operand("acc")]
             if wait not in body.ops or (position := self.carried_position(loop, mma)) is None:
                 return None
             positions.add(position)
-            for ring in map(self.ring_of, mma.args[:2]):
+            for ring in map(self.ring_of, mma.operands("a", "b")):
                 if ring is None or (ring.result in released and ring.attrs["stages"] < 2):
                     return None
                 rings.add(ring.result)
@@ -66,7 +66,7 @@ class _Planner:
         for position, value in enumerate(loop.region.params[1:]):
             passes_through = False
             while (user := self.only_user(value)) and user.name in ("tile.mma", "tile.mma_wait"):
-                passes_through |= user is mma and mma.args[2] is value
+                passes_through |= user is mma and mma.operand("acc") is value
                 value = user.result
             if passes_through and user and loop.region.yielded[position] is value:
                 return position

@@ -111,7 +111,7 @@ class _RingMaker(Rewriter):
 
     def buffer(self, load: Op, stages: int) -> Value:
         type = TensorType((stages, *load.result.shape), load.result.dtype, "shared")
-        buffer = Value(type, f"{load.result.name or load.args[0].name}_slots")
+        buffer = Value(type, f"{load.result.name or load.operand('tensor').name}_slots")
         contiguous = window_of(load).contiguous_axis
         assert contiguous is not None
         attrs = {"swizzle": self.swizzle, "role": "ring", "contiguous": contiguous + 1}

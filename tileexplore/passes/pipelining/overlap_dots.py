@@ -52,14 +52,14 @@ class _Planner:
     def cut(self, loop: Op, wait_first: Op, wait_second: Op) -> list[Step] | str:
         """The steps, or why there are none."""
         body = list(loop.region.body)
-        second = self.defined_by[wait_second.args[0]]
+        second = self.defined_by[wait_second.operand("acc")]
         if wait_first not in body or not constant_step(loop):
             return "a dot is under a branch, or the loop's step is not a constant"
         if self.used_by[wait_second.result] != [loop.region.ops[-1]] or not loop.region.yielded:
             return "the second dot's result is used before the next iteration"
-        slot = self.defined_by[second.args[1]]
-        wait = self.defined_by[slot.args[1]] if slot.name == "tile.slot" else None
-        rings = [self.defined_by[op.args[0]] for op in body if op.name.startswith("ring.")]
+        slot = self.defined_by[second.operand("b")]
+        wait = self.defined_by[slot.operand("index")] if slot.name == "tile.slot" else None
+        rings = [self.defined_by[op.operand("ring")] for op in body if op.name.startswith("ring.")]
         if wait is None or wait not in body or not all(ring.attrs["producer"] for ring in rings):
             return "their operands do not all come from a producer warp"
         if self.used_by[wait.result] != [slot] or self.used_by[slot.result] != [second]:
@@ -78,7 +78,7 @@ class _Planner:
         ] = []  # those that need the second dot's last result, and the one that makes its operand
         early: list[Op] = []
         for op in [*body[:split], *rest]:
-            is_operand = second.args[0] in op.results and self.used_by[second.args[0]] == [second]
+            is_operand = second.operand("a") in op.results and self.used_by[second.operand("a")] == [second]
             is_late = is_operand or not after.isdisjoint(free_values([op]))
             if is_late and op.name == "tile.mma":
                 return "the first dot needs the second's result"

@@ -25,25 +25,25 @@ def is_async(op: Op) -> bool:
 
 
 def dot_sizes(dot: Op) -> tuple[int, int, int]:
-    (m, k), (_, n) = dot.args[0].shape, dot.args[1].shape
+    (m, k), (_, n) = dot.operand("a").shape, dot.operand("b").shape
     return m, n, k
 
 
 def input_dtype(dot: Op) -> DType:
     """What the instruction multiplies."""
-    dtype, mma = dot.args[0].dtype, mma_of(dot)
+    dtype, mma = dot.operand("a").dtype, mma_of(dot)
     return mma.widened.get(dtype, dtype) if mma else dtype
 
 
 def sums_apart(dot: Op) -> bool:
     """Where the instruction sums in few bits, the dot's own sum is then added in float32."""
     mma = mma_of(dot)
-    return mma is not None and dot.args[0].dtype in mma.coarse and dot.attrs.get("precision") != "fast"
+    return mma is not None and dot.operand("a").dtype in mma.coarse and dot.attrs.get("precision") != "fast"
 
 
 def why_no_tensor_cores(dot: Op, target: Target) -> str | None:
     """By the target's last instruction, which asks the least."""
-    (m, n, k), dtype = dot_sizes(dot), dot.args[0].dtype
+    (m, n, k), dtype = dot_sizes(dot), dot.operand("a").dtype
     if not target.mma:
         return f"{target.name} has no tensor cores that we use"
     mma = target.mma[-1]

@@ -88,7 +88,7 @@ class _Scheduler(Rewriter):
                 "schedule", "there is no producer warp: it would have no TMA load to issue", grid
             )
 
-        windows = [window_of(op) for op in ops if op.name in WINDOW_OPS and op.args[0].is_global]
+        windows = [window_of(op) for op in ops if op.name in WINDOW_OPS and op.operand("tensor").is_global]
         tiles = [result.shape for op in ops for result in op.results if result.is_tile]
         return {
             "block": max(map(matrix.dot_sizes, dots), key=prod) if dots else max(tiles, key=prod, default=()),
@@ -136,7 +136,7 @@ class _Scheduler(Rewriter):
 
     def obstacle(self, mma: Mma, dot: Op, warps: int) -> str | None:
         why = matrix.why_not(mma, dot, warps)
-        sources = [self.defined_by.get(operand) for operand in dot.args[:2]]
+        sources = [self.defined_by.get(operand) for operand in dot.operands("a", "b")]
         loads = {
             operand: window_of(op) for operand, op in enumerate(sources) if op and op.name == "tile.load"
         }
@@ -156,7 +156,7 @@ class _Scheduler(Rewriter):
         fixed = [
             op.result for op in ops if op.name == "tile.shared.alloc" or (op in staged and op not in ahead)
         ]
-        stores = sum(op.name == "tile.store" and op.args[-1].is_tile for op in ops)
+        stores = sum(op.name == "tile.store" and op.operand("tile").is_tile for op in ops)
         room = self.context.target.shared_bytes_per_block - BUFFER_ALIGNMENT - sum(map(tile_bytes, fixed))
         slot = sum(tile_bytes(load.result) for load in ahead)
         with_one_strip, with_two = (

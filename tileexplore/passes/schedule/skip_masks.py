@@ -47,7 +47,7 @@ class _Guard(Rewriter):
             return
         if self.in_loop and (op.name == "tile.dot" or not self.products.isdisjoint(op.args)):
             self.products.update(op.results)
-        if op.name == "arith.select" and op.args[0].is_tile and op.result in self.products:
+        if op.name == "arith.select" and op.operand("condition").is_tile and op.result in self.products:
             try:
                 self.guard(op)
                 return
@@ -56,13 +56,13 @@ class _Guard(Rewriter):
         self.keep(op)
 
     def guard(self, op: Op) -> None:
-        keeps_first = op.args[1] in self.products
+        keeps_first = op.operand("a") in self.products
         kept = op.args[1 if keeps_first else 2]
         if kept.type != op.result.type:
             raise _NotAffine
         self.terms = 0
-        unmasked = self.everywhere(op.args[0], keeps_first)
-        masking, copies = clone([*self.tile_code(op.args[0]), op], self.replaced)
+        unmasked = self.everywhere(op.operand("condition"), keeps_first)
+        masking, copies = clone([*self.tile_code(op.operand("condition")), op], self.replaced)
         yields = (Op("scf.yield", (value,), loc=op.loc) for value in (self.new(kept), copies[op.result]))
         regions = (Region((), (next(yields),)), Region((), (*masking, next(yields))))
         self.append(Op("scf.if", (unmasked,), op.results, {}, regions, op.loc))

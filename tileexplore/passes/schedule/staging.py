@@ -59,7 +59,9 @@ def why_no_tma(window: Window, ranges: Ranges) -> str | None:
 
 
 def only_feeds_dots(value: Value, used_by: Mapping[Value, list[Op]]) -> bool:
-    return all(user.name == "tile.dot" and user.args[2] is not value for user in used_by.get(value, ()))
+    return all(
+        user.name == "tile.dot" and user.operand("acc") is not value for user in used_by.get(value, ())
+    )
 
 
 def index_slice(loop: Op, values: Sequence[Value]) -> list[Op] | None:
@@ -84,11 +86,13 @@ def plan_staging(
     peers = {op.result for op in grid.walk() if op.name == "mesh.peer"}
     loads = [found for found in _global_loads(grid.region.ops, ()) if only_feeds_dots(found.result, used_by)]
     # A producer would run past the waits that make such a tensor ready.
-    handed_over = {found.load for found in loads if storage(found.load.args[0]) in changing - stored}
+    handed_over = {
+        found.load for found in loads if storage(found.load.operand("tensor")) in changing - stored
+    }
     can_issue_all = cache(lambda: _producer_can_issue({found.load for found in loads}, grid, changing))
     plans = {}
     for load, around, following in loads:
-        tensor, dots = load.args[0], used_by.get(load.result, ())
+        tensor, dots = load.operand("tensor"), used_by.get(load.result, ())
         tma = (
             context.target.has("tma") and tensor not in peers and all(dot in on_tensor_cores for dot in dots)
         )
@@ -112,7 +116,7 @@ def plan_staging(
 
 
 def _name(load: Op) -> str:
-    return load.result.name or f"the tile of {load.args[0].name}"
+    return load.result.name or f"the tile of {load.operand('tensor').name}"
 
 
 class _Found(NamedTuple):
@@ -127,7 +131,7 @@ class _Found(NamedTuple):
 
 def _global_loads(ops: Sequence[Op], around: tuple[Op, ...]) -> Iterator[_Found]:
     for position, op in enumerate(ops):
-        if op.name == "tile.load" and op.args[0].is_global and op.result.is_tile:
+        if op.name == "tile.load" and op.operand("tensor").is_global and op.result.is_tile:
             yield _Found(op, around, ops[position + 1 :])
         for region in op.regions:
             yield from _global_loads(region.ops, (*around, op))
@@ -139,7 +143,7 @@ def _synchronises_before_use(load: Op, following: Sequence[Op]) -> bool:
 
 
 def _choose_copy(load: Op, obstacle: str | None, tma: bool, ranges: Ranges, context: Context) -> str | None:
-    window, fill = window_of(load), load.args[-1]
+    window, fill = window_of(load), load.operand("fill")
     vector = global_vector(window, ranges, context.options.vector)
     width = vector * window.tensor.dtype.itemsize
     asked = f"vector={context.options.vector} was asked for"
@@ -165,7 +169,9 @@ def _choose_copy(load: Op, obstacle: str | None, tma: bool, ranges: Ranges, cont
 def _why_no_prefetch(load: Op, parent: Op, is_handed_over: bool) -> str | None:
     if is_handed_over and synchronises(parent):
         return "its loop also puts, signals or waits. Do that in an outer loop"
-    is_counted = parent.name == "scf.for" and isinstance(step := parent.args[2], Constant) and step.value != 0
+    is_counted = (
+        parent.name == "scf.for" and isinstance(step := parent.operand("step"), Constant) and step.value != 0
+    )
     if is_counted and index_slice(parent, load.args) is not None:
         return None
     return "it is under a branch, or its origin depends on more than the loop's index"

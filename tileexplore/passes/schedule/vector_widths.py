@@ -44,12 +44,17 @@ def _loops(function: Op, context: Context) -> Iterator[dict[Op, int]]:
     accesses: dict[tuple[Value, int | None], dict[Op, int]] = {}
     casts: dict[Value, dict[Op, int]] = {}
     for op in walk([function]):
-        if op.name in WINDOW_OPS and op.args[0].is_global and op.attrs["axes"] and "copy" not in op.attrs:
+        if (
+            op.name in WINDOW_OPS
+            and op.operand("tensor").is_global
+            and op.attrs["axes"]
+            and "copy" not in op.attrs
+        ):
             window = window_of(op)
             limit = 1 if op.name == "tile.atomic" else global_vector(window, ranges, context.options.vector)
             accesses.setdefault((groups.leader(window.tile), window.contiguous_axis), {})[op] = limit
         elif op.name == "arith.cast" and op.result.is_tile and op.result not in groups.cheap:
-            wider = max(op.args[0].dtype.itemsize, op.result.dtype.itemsize)
+            wider = max(op.operand("a").dtype.itemsize, op.result.dtype.itemsize)
             casts.setdefault(groups.leader(op.result), {})[op] = VECTOR_BYTES // wider
     for (leader, _), limits in accesses.items():
         yield limits | casts.get(leader, {})

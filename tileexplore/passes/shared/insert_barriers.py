@@ -71,7 +71,7 @@ class Part(NamedTuple):
 
     def after_iteration(self, loop: Op) -> Part:
         is_index = loop.name == "scf.for" and self.base is loop.region.params[0] and not self.modulus
-        if is_index and isinstance(step := loop.args[2], Constant):
+        if is_index and isinstance(step := loop.operand("step"), Constant):
             return self._replace(step=step.value)
         return Part(self.buffer) if self.base else self
 
@@ -107,9 +107,9 @@ class _Inserter:
         ops = list(walk(function.region.ops))
         fills = [op for op in ops if op.name == "tma.load"]
         self.tma_rings: dict[Value | int, Value] = {
-            root_buffer(op.args[0], self.defined_by): op.args[2] for op in fills
+            root_buffer(op.operand("buffer"), self.defined_by): op.operand("ring") for op in fills
         }
-        self.stored_by_tma = {storage(op.args[1]) for op in ops if op.name == "tma.store"}
+        self.stored_by_tma = {storage(op.operand("tensor")) for op in ops if op.name == "tma.store"}
         self.skipped = set(self.tma_rings)
         if function.attrs["sync"] == "manual":
             self.skipped |= {op.result for op in ops if op.attrs.get("user")}
@@ -134,7 +134,7 @@ class _Inserter:
         """Those that go before the op, and before its barrier. A release has its own order."""
         shared = has_barrier and not self.read_by_hardware.isdisjoint(state.unfenced)
         if op.name == "ring.release":
-            shared = any(self.tma_rings.get(place) is op.args[0] for place in state.unfenced)
+            shared = any(self.tma_rings.get(place) is op.operand("ring") for place in state.unfenced)
         fences = [Op("tile.proxy_fence", loc=op.loc)] * shared
         # After a cluster's sum, the store is another block's.
         if op.name in ("tma.store", "cluster.sum") and not self.stored_by_tma.isdisjoint(state.unfenced):
@@ -177,8 +177,8 @@ class _Inserter:
         """Of the buffer that a load, store or copy takes first."""
         target, source = op.args[0], self.defined_by[op.args[0]]
         buffer = root_buffer(target, self.defined_by)
-        if source.name == "tile.slot" and source.args[0] is buffer:
-            index = source.args[1]
+        if source.name == "tile.slot" and source.operand("buffer") is buffer:
+            index = source.operand("index")
         elif target is buffer and op.name in WINDOW_OPS and 0 not in op.attrs["axes"]:
             index = op.args[1]
         else:
@@ -191,8 +191,8 @@ class _Inserter:
 
     def split(self, value: Value, name: str) -> tuple[Value, int]:
         op = self.defined_by.get(value)
-        if op and op.name == name and isinstance(constant := op.args[1], Constant):
-            return op.args[0], constant.value
+        if op and op.name == name and isinstance(constant := op.operand("b"), Constant):
+            return op.operand("a"), constant.value
         return value, 0
 
     def needs_wait(self, op: Op, state: State) -> bool:
@@ -245,7 +245,9 @@ class _Inserter:
         if op.name == "tile.cp_async":
             reads = {touch for touch in touches if touch.kind == "read"}
             started = {self.part(op)} if self.buffers(op.args) else set()
-            sources = {storage(op.args[1])} & self.changing if started and "ring" not in op.attrs else ()
+            sources = (
+                {storage(op.operand("tensor"))} & self.changing if started and "ring" not in op.attrs else ()
+            )
             return state | State(frozenset(reads), frozenset(started), sources=frozenset(sources))
         if op.name == "tma.store_wait":  # the other threads learn of it at a barrier
             touches = {Touch(buffer, "read") for buffer in self.buffers(op.args)}
@@ -261,7 +263,9 @@ class _Inserter:
 
     def ring_buffers(self, wait: Op) -> list[Value]:
         slots = (
-            op for op in self.defined_by.values() if op.name == "tile.slot" and op.args[1] is wait.result
+            op
+            for op in self.defined_by.values()
+            if op.name == "tile.slot" and op.operand("index") is wait.result
         )
         return self.buffers(slot.result for slot in slots)
 

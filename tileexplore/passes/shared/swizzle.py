@@ -54,7 +54,7 @@ class _Chooser(Rewriter):
         if op.name == "tile.shared.alloc":
             layout, why = self.choose(op)
         elif op.name == "tile.slot":
-            whole = self.new(op.args[0])
+            whole = self.new(op.operand("buffer"))
             layout, why = self.slot_of(whole, op), self.context.reasons[whole]
         else:
             self.keep(op)

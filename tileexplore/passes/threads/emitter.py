@@ -147,7 +147,7 @@ class Emitter(Rewriter):
         with self.when(condition):
             yield
         if 0 < count < len(self.ops) and all(
-            op.name == "scf.if" and op.args[0] is condition for op in self.ops[-2:]
+            op.name == "scf.if" and op.operand("condition") is condition for op in self.ops[-2:]
         ):
             before, after = self.ops[-2:]
             joined = Region((), before.regions[0].ops + after.regions[0].ops)

@@ -36,15 +36,20 @@ class _Merger(Rewriter):
         self.defined_by = definitions([function])
 
     def visit(self, op: Op) -> None:
-        is_cast = op.name == "arith.cast" and op.args[0].dtype is dtypes.float32
+        is_cast = op.name == "arith.cast" and op.operand("a").dtype is dtypes.float32
         if is_cast and op.result.dtype in _FP8:
             largest = float(ml_dtypes.finfo(op.result.dtype.dtype).max)
-            raised = self.operand(op.args[0], "arith.min", largest)
+            raised = self.operand(op.operand("a"), "arith.min", largest)
             if raised and (source := self.operand(raised, "arith.max", -largest)):
                 op = replace(op, name="cvt.satfinite", args=(source,))
         self.keep(op)
 
     def operand(self, value: Value, name: str, limit: float) -> Value | None:
         op = self.defined_by.get(value)
-        matches = op and op.name == name and isinstance(op.args[1], Constant) and op.args[1].value == limit
-        return op.args[0] if op and matches else None
+        matches = (
+            op
+            and op.name == name
+            and isinstance(op.operand("b"), Constant)
+            and op.operand("b").value == limit
+        )
+        return op.operand("a") if op and matches else None

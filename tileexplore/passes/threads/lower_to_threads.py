@@ -42,7 +42,7 @@ class _Launcher(Rewriter):
             self.keep(op)
             return
         function = self.functions[op.attrs["function"]]
-        out = Emitter(function, self.target, self, op.args[1:])
+        out = Emitter(function, self.target, self, op.operands("arguments"))
         out.rule_for(function)(out, function)
         body = prune(out.ops)
         used = set(free_values(body))
@@ -57,7 +57,7 @@ class _Launcher(Rewriter):
                 function.loc,
             )
         )
-        self.append(replace(op, args=(op.args[0], *arguments.values())))
+        self.append(replace(op, args=(op.operand("blocks"), *arguments.values())))
 
 
 def _attributes(function: Op) -> dict[str, object]:

@@ -26,18 +26,20 @@ def allocation(out: Emitter, op: Op) -> Value:
 
 @lowers("tile.slot")
 def slot(out: Emitter, op: Op) -> Value:
-    buffer, (address, index) = op.args[0], out.args(op)
+    buffer, (address, index) = op.operand("buffer"), out.args(op)
     offset = out.apply(buffer.layout.unswizzled(), {0: out.cast(index, dtypes.int32)}, OFFSET)
     return out.arith("add", address, out.arith("mul", offset, buffer.dtype.itemsize))
 
 
 @lowers("tile.dim")
 def dim(out: Emitter, op: Op) -> Value:
-    return out.cast(out.size_of(op.args[0], op.attrs["axis"]), op.result.dtype)
+    return out.cast(out.size_of(op.operand("tensor"), op.attrs["axis"]), op.result.dtype)
 
 
 def _combining(op: Op) -> dict[str, Any]:
-    return {"combine": op.attrs["combine"]} | ({"scope": "system"} if op.args[0].space == "mesh" else {})
+    return {"combine": op.attrs["combine"]} | (
+        {"scope": "system"} if op.operand("tensor").space == "mesh" else {}
+    )
 
 
 @lowers("tile.load", "tile.store", "tile.atomic")

@@ -14,8 +14,8 @@ from tileexplore.passes.threads.emitter import TRUE, Emitter, Peer, i32, lowers
 
 @lowers("mesh.peer")
 def peer(out: Emitter, op: Op) -> None:
-    own, rank = op.args[0], out.new(op.args[1])
-    known, ranks = out.ranges[op.args[1]], op.attrs["ranks"]
+    own, rank = op.operand("tensor"), out.new(op.operand("rank"))
+    known, ranks = out.ranges[op.operand("rank")], op.attrs["ranks"]
     exists = TRUE if known.within(0, ranks - 1) else _inside(out, [rank], [Constant(ranks, rank.dtype)])
     entry = out.arith("add", out.peer_table(own), out.arith("mul", rank, 8))
     distance = out.value("ld.global", I64, entry, exists, 0, called="distance", vector=1)
@@ -85,7 +85,7 @@ def _window_cells(out: Emitter, window: Window, cells: dict[int, Value], count: 
 
 @lowers("sync.signal", "sync.wait", "sync.read", "sync.atomic")
 def flag(out: Emitter, op: Op) -> Value | None:
-    flags, rank = op.args[0], len(op.args[0].shape)
+    flags, rank = op.operand("flags"), len(op.operand("flags").shape)
     indices, numbers = out.args(op)[1 : 1 + rank], out.args(op)[1 + rank :]
     address, inside = _locate(out, flags, indices)
     attrs = {key: value for key, value in op.attrs.items() if key != "warp"}

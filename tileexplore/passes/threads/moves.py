@@ -27,7 +27,7 @@ def _places(out: Emitter, op: Op) -> tuple[Value, Value]:
     """Where along the axis each register's cell comes from (0 if outside the operand), and whether inside."""
     axis, layout, length = op.attrs["axis"], op.result.layout, thread_type(op.result).length  # type: ignore[union-attr]
     steps = out.arith("mul", cells_along(out, layout, axis), op.attrs["step"])
-    place = out.arith("add", out.new(op.args[1]), out.cast(steps, dtypes.int64))
+    place = out.arith("add", out.new(op.operand("index")), out.cast(steps, dtypes.int64))
     inside = out.all_of([out.arith("ge", place, 0), out.arith("lt", place, op.args[0].shape[axis])])
     return as_array(out, out.arith("select", inside, out.cast(place, dtypes.int32), i32(0)), length), inside
 
@@ -35,7 +35,7 @@ def _places(out: Emitter, op: Op) -> tuple[Value, Value]:
 @lowers("warp.shuffle")
 def among_lanes(out: Emitter, op: Op) -> Value:
     """For each register, the lane that has its cell sends all that it holds along the axis."""
-    tile, axis, zero = op.args[0], op.attrs["axis"], Constant(0, op.result.dtype)
+    tile, axis, zero = op.operand("tile"), op.attrs["axis"], Constant(0, op.result.dtype)
     (places, inside), bits = _places(out, op), list(lane_bits(tile.layout, axis))
     held, others = register_cells(tile), np.arange(len(tile.shape)) != axis
     own = out.arith("and", out.lane, out.lanes - 1 - sum(bit for bit, _ in bits))
@@ -61,7 +61,7 @@ def among_lanes(out: Emitter, op: Op) -> Value:
 
 @lowers("block.shuffle")
 def from_shared(out: Emitter, op: Op) -> Value:
-    buffer, result = op.args[0], op.result
+    buffer, result = op.operand("buffer"), op.result
     places, inside = _places(out, op)
     cells = {axis: cells_along(out, result.layout, axis) for axis in range(len(result.shape))}
     offsets = out.apply(buffer.layout, cells | {op.attrs["axis"]: places}, OFFSET)

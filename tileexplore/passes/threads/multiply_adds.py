@@ -14,7 +14,7 @@ from tileexplore.passes.threads.registers import pick, register_cells
 @lowers("tile.dot")
 def multiply_adds(out: Emitter, op: Op) -> Value:
     """Each thread holds all of k, fastest, for its own rows of a and columns of b."""
-    depth, layout, total = op.args[0].shape[1], op.result.layout, out.new(op.args[2])
+    depth, layout, total = op.operand("a").shape[1], op.result.layout, out.new(op.operand("acc"))
     operands, firsts = [out.cast(value, op.result.dtype) for value in out.args(op)[:2]], []
     if op.attrs.get("precision") == "tf32":
         words = (
@@ -22,7 +22,7 @@ def multiply_adds(out: Emitter, op: Op) -> Value:
             for value in operands
         )
         operands = [out.arith("bitcast", word, dtype=dtypes.float32) for word in words]
-    for axis, operand in enumerate(op.args[:2]):
+    for axis, operand in enumerate(op.operands("a", "b")):
         held = list(register_cells(operand.layout, axis)[::depth])
         firsts.append(np.array([held.index(cell) * depth for cell in register_cells(layout, axis)]))
     for k in range(depth):

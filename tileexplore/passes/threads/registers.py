@@ -124,4 +124,4 @@ def reorder(out: Emitter, op: Op) -> Value:
 
 @lowers("tile.item")
 def item(out: Emitter, op: Op) -> Value:
-    return register(out, out.new(op.args[0]), 0)
+    return register(out, out.new(op.operand("tile")), 0)

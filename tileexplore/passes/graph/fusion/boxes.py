@@ -90,7 +90,7 @@ class Formulas:
     def box(self, op: Op) -> Box:
         """Of a gather or scatter, it is one cell, whose origin ranges over the whole index tile."""
         self.level_of(op)
-        tensor, rank = op.args[0], len(op.args[0].shape)
+        tensor, rank = op.operand("tensor"), len(op.operand("tensor").shape)
         sides = (
             dict(zip(op.attrs["axes"], window_of(op).tile.shape, strict=True))
             if op.name in WINDOW_OPS
@@ -136,7 +136,7 @@ class Formulas:
 
     def _computed(self, op: Op) -> Formula | None:
         if op.name == "tile.dim":
-            return self._unknown((op.args[0], op.attrs["axis"]), op.result, frozenset())
+            return self._unknown((op.operand("tensor"), op.attrs["axis"]), op.result, frozenset())
         if op.name == "tile.arange":
             return self._unknown(op.result, op.result, frozenset())
         if op.name in _SAME_CELLS:

@@ -61,8 +61,8 @@ class Dependences:
     ) -> Iterator[Access]:
         own = self.window.nests[nest]
         for op in ops:
-            if op.name in ACCESS_OPS and op.args[0].is_global:
-                box, tile = self.formulas.box(op), op.result if op.results else op.args[-1]
+            if op.name in ACCESS_OPS and op.operand("tensor").is_global:
+                box, tile = self.formulas.box(op), op.result if op.results else op.operand("tile")
                 depths = (level - self.outer for level in box.levels)
                 home = max((depth for depth in depths if 0 < depth <= len(own.loops)), default=0)
                 is_certain = op is own.op or (bool(own.loops) and op in own.op.region.ops)

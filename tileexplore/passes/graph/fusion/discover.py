@@ -79,7 +79,7 @@ class Window:
 def loops_of(op: Op) -> tuple[Loop, ...]:
     if op.name == "tile.grid":
         return tuple(Loop(index(0), extent, index(1)) for extent in op.args)
-    return (Loop(*op.args[:3]),) if op.name == "scf.for" else ()
+    return (Loop(*op.operands("start", "stop", "step")),) if op.name == "scf.for" else ()
 
 
 def regions_at(ops: Sequence[Op], level: int, in_grid: bool = False) -> Iterator[tuple[Region, bool]]:

@@ -62,14 +62,14 @@ class _Forwarder(Rewriter):
             self.in_fused = was_in_fused
         elif not self.in_fused:
             self.keep(op)
-        elif op.name == "tile.load" and op.args[0].is_global:
+        elif op.name == "tile.load" and op.operand("tensor").is_global:
             self.load(op)
         else:
             self.keep(op)
             if not OPS[op.name].removable:
                 self.forget(op)
-            if op.name == "tile.store" and op.args[0].is_global:
-                stored = _OnHand(op, self.new(op.args[-1]), op.attrs["axes"], None)
+            if op.name == "tile.store" and op.operand("tensor").is_global:
+                stored = _OnHand(op, self.new(op.operand("tile")), op.attrs["axes"], None)
                 self.on_hand[self.formulas.box(op)] = stored
 
     def forget(self, op: Op) -> None:
@@ -88,7 +88,7 @@ class _Forwarder(Rewriter):
         return op.name == "tile.load" and only_feeds_dots(op.result, self.used_by)
 
     def load(self, op: Op) -> None:
-        box, axes, fill = self.formulas.box(op), op.attrs["axes"], self.new(op.args[-1])
+        box, axes, fill = self.formulas.box(op), op.attrs["axes"], self.new(op.operand("fill"))
         held = self.on_hand.get(box)
         if held is None or not self.can_stand_in(held, op, fill):
             self.keep(op)

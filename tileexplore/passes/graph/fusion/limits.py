@@ -164,7 +164,7 @@ class Limits:
         if isinstance(value, Constant):
             return str(value.value)
         if op and op.name == "tile.dim":
-            return f"{op.args[0].name}.shape[{op.attrs['axis']}]"
+            return f"{op.operand('tensor').name}.shape[{op.attrs['axis']}]"
         if not (op and op.name in ELEMENTWISE and depth):
             return value.name or "..."
         operands = [self.text(arg, depth - 1) for arg in op.args]

@@ -85,7 +85,8 @@ def report(record: Record) -> Report:
     """Loops that the IR holds more than once, in the branches of a condition, are reported once."""
     windows = dict.fromkeys(map(_window, record.decisions))
     reused = dict.fromkeys(
-        Reused(load.args[0].name, load.loc, source.loc, not source.results) for load, source in record.reuses
+        Reused(load.operand("tensor").name, load.loc, source.loc, not source.results)
+        for load, source in record.reuses
     )
     return Report(tuple(windows), tuple(reused))
 

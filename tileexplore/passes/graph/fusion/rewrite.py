@@ -120,7 +120,10 @@ def _range_shell(members: Sequence[Nest]) -> Op:
     if yielded := tuple(value for body in bodies for value in body.yielded):
         ops.append(Op("scf.yield", yielded, loc=first.loc))
     params = (index, *(param for op in loops for param in op.region.params[1:]))
-    args = (*first.args[:3], *(initial for op in loops for initial in op.args[3:]))
+    args = (
+        *first.operands("start", "stop", "step"),
+        *(initial for op in loops for initial in op.operands("initial")),
+    )
     results = tuple(result for op in loops for result in op.results)
     return Op("scf.for", args, results, _lines(members), (Region(params, tuple(ops)),), first.loc)
 

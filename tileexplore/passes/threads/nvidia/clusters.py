@@ -49,14 +49,18 @@ def set_up_sums(out: Emitter, sums: list[Op]) -> None:
 @lowers("cluster.sum", family="nvidia")
 def cluster_sum(out: Emitter, op: Op) -> Value:
     """As many registers at a time as the scratch holds."""
-    part, room = out.new(op.args[1]), op.args[0].shape[0] // (out.warps * out.lanes)
+    part, room = out.new(op.operand("part")), op.operand("scratch").shape[0] // (out.warps * out.lanes)
     runs = np.split(np.arange(part.length), range(room, part.length, room))
     totals = [_sum_registers(out, op, pick(out, part, run)) for run in runs]
     return totals[0] if len(totals) == 1 else out.value("thread.concat", part.type, *totals)
 
 
 def _sum_registers(out: Emitter, op: Op, part: Value) -> Value:
-    scratch, blocks, (barriers, counter) = out.new(op.args[0]), op.attrs["blocks"], out.state[op.result]
+    scratch, blocks, (barriers, counter) = (
+        out.new(op.operand("scratch")),
+        op.attrs["blocks"],
+        out.state[op.result],
+    )
     dtype, rank = part.dtype, rank_in(out, blocks)
 
     def meet() -> None:

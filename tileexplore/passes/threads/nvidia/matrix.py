@@ -34,21 +34,21 @@ def mma(out: Emitter, op: Op) -> Value:
 def _wgmma(out: Emitter, op: Op) -> Value:
     a, b, acc = out.args(op)
     down, across = (tiles_along(WGMMA, op.result.layout, axis) for axis in (0, 1))
-    size = op.args[0].dtype.itemsize
-    steps, n = op.args[0].shape[1] * size // WGMMA.depth_bytes, across.extent * WGMMA.columns
+    size = op.operand("a").dtype.itemsize
+    steps, n = op.operand("a").shape[1] * size // WGMMA.depth_bytes, across.extent * WGMMA.columns
     fragments = []
-    if op.args[0].is_tile:
+    if op.operand("a").is_tile:
         fragments = [
             pick(out, a, slots) for slots in np.arange(a.length).reshape(-1, _A_FRAGMENT_BYTES // size)
         ]
     describe_a, transpose_a = (
-        (None, False) if fragments else _descriptors(out, op.args[0], op.result.layout, 0)
+        (None, False) if fragments else _descriptors(out, op.operand("a"), op.result.layout, 0)
     )
-    describe_b, transpose_b = _descriptors(out, op.args[1], op.result.layout, 1)
+    describe_b, transpose_b = _descriptors(out, op.operand("b"), op.result.layout, 1)
     # ptxas wants each instruction to fit in the registers that a thread starts with.
     pieces = 2 if n // 2 + SPARE_REGISTERS > register_limit(out.target, out.threads) and n % 128 == 0 else 1
     n //= pieces
-    attrs = {"n": n, "dtype": op.args[0].dtype, "transpose_a": transpose_a, "transpose_b": transpose_b}
+    attrs = {"n": n, "dtype": op.operand("a").dtype, "transpose_a": transpose_a, "transpose_b": transpose_b}
 
     if op.attrs.get("fresh"):
         acc = out.value("thread.undefined", acc.type, called=op.result.name)

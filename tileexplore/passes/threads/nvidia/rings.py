@@ -76,7 +76,7 @@ def new_ring(out: Emitter, op: Op) -> None:
 
 @lowers("ring.acquire", family="nvidia")
 def acquire(out: Emitter, op: Op) -> Value:
-    ring: Ring = out.state[op.args[0]]
+    ring: Ring = out.state[op.operand("ring")]
     slot, parity = ring.turn(out, op.name)
     if ring.barriers:
         with out.only(out.leader):
@@ -88,7 +88,7 @@ def acquire(out: Emitter, op: Op) -> Value:
 @lowers("ring.drain", family="nvidia")
 def drain(out: Emitter, op: Op) -> None:
     """Waits as one more lap of fills would."""
-    ring: Ring = out.state[op.args[0]]
+    ring: Ring = out.state[op.operand("ring")]
 
     def await_free(_: Value) -> None:
         slot, parity = ring.turn(out, "ring.acquire")
@@ -99,13 +99,13 @@ def drain(out: Emitter, op: Op) -> None:
 
 @lowers("ring.commit", family="nvidia")
 def commit(out: Emitter, op: Op) -> None:
-    if not out.state[op.args[0]].barriers:
+    if not out.state[op.operand("ring")].barriers:
         out.effect("cp.async.commit")
 
 
 @lowers("ring.wait", family="nvidia")
 def wait(out: Emitter, op: Op) -> Value:
-    ring: Ring = out.state[op.args[0]]
+    ring: Ring = out.state[op.operand("ring")]
     slot, parity = ring.turn(out, op.name)
     if ring.barriers:
         out.effect("mbarrier.wait", ring.barrier(out, slot), parity)
@@ -117,7 +117,7 @@ def wait(out: Emitter, op: Op) -> Value:
 @lowers("ring.release", family="nvidia")
 def release(out: Emitter, op: Op) -> None:
     """A cp.async ring needs nothing here: a block barrier comes before its next fill."""
-    ring: Ring = out.state[op.args[0]]
+    ring: Ring = out.state[op.operand("ring")]
     if ring.blocks > 1:
         slot, _ = ring.turn(out, op.name)
         arrive_everywhere(out, ring.first(out, free=True), _offset(out, slot), ring.blocks)
@@ -168,7 +168,7 @@ def _coordinate(out: Emitter, origin: Value) -> Value:
 @lowers("tma.load", family="nvidia")
 def load(out: Emitter, op: Op) -> None:
     with out.only(out.leader):
-        barrier = out.state[op.args[2]].barrier(out, out.new(op.args[3]))
+        barrier = out.state[op.operand("ring")].barrier(out, out.new(op.operand("slot")))
         attrs = {"multicast": op.attrs["multicast"]} if "multicast" in op.attrs else {}
         for address, tensor_map, coordinates in _boxes(out, op):
             out.effect("cp.bulk.load", address, tensor_map, barrier, *coordinates, **attrs)
