@@ -117,6 +117,6 @@ def refuse_grid(launch: Op, blocks: int) -> None:
 def tensor_map(op: Op, tensor: Placement) -> TensorMap:
     axes, dtype = op.attrs["axes"], op.operand("tensor").dtype
     sizes = tuple(tensor.shape[axis] for axis in axes)
-    # An axis of one cell can have any stride, but the driver checks it all the same.
+    # An axis of one element can have any stride, but the driver checks it all the same.
     strides = tuple(tensor.strides[a] * dtype.itemsize if tensor.shape[a] > 1 else 16 for a in axes[1:])
     return TensorMap(tensor.address, dtype, sizes, strides, op.attrs["box"], op.attrs["swizzle"])

@@ -10,6 +10,7 @@ import numpy as np
 
 from tileexplore.ir.core import Constant, Op, Region, Value
 from tileexplore.ir.elementwise import ELEMENTWISE, evaluate
+from tileexplore.ir.ops import OPS
 
 
 class Interpreter(ABC):
@@ -40,6 +41,8 @@ class Interpreter(ABC):
     def _step(self, op: Op, args: list[Any]) -> Sequence[Any]:
         if op.name in ELEMENTWISE:
             return [np.asarray(evaluate(op.name, args, op.result.dtype))]
+        if computes := OPS[op.name].computes:
+            return [np.asarray(computes(op, *args))]
         match op.name:
             case "scf.if":
                 return self.run(op.regions[0 if args[0] else 1], ())

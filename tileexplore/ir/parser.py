@@ -254,7 +254,7 @@ class _Parser:
         if self.accept("("):
             self.expect(")")
         elif self.next.kind == "shape":
-            shape = tuple(-1 if side == "?" else int(side) for side in self.take().text.split("x"))
+            shape = tuple(-1 if extent == "?" else int(extent) for extent in self.take().text.split("x"))
         else:
             shape = (self.integer(),)
         self.expect(",")

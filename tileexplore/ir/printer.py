@@ -43,7 +43,7 @@ def to_text(op: Op) -> str:
 
 
 def shape_text(shape: tuple[int, ...]) -> str:
-    return "x".join("?" if side < 0 else str(side) for side in shape) or "()"
+    return "x".join("?" if extent < 0 else str(extent) for extent in shape) or "()"
 
 
 def _identifier(name: str) -> str:

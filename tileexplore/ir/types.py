@@ -11,7 +11,7 @@ from tileexplore.linear.digits import Layout
 
 Space = Literal["reg", "shared", "global", "mesh"]
 
-# Bounds on every side of a tensor argument. Index arithmetic that stays small is done in 32 bits.
+# Bounds on every extent of a tensor argument. Index arithmetic that stays small is done in 32 bits.
 USUAL_SIDE_LIMIT = 2**30
 HUGE_SIDE_LIMIT = 2**40
 
@@ -24,7 +24,7 @@ class Facts:
     align: int = 1  # bytes, up to 16, that divide the address and every other axis's stride
     multiple: int = 1  # bytes, up to 16, that divide the length of the contiguous axis
     forward: bool = False  # it is not empty, and every stride is positive and under 2**40 bytes
-    huge: bool = False  # a side exceeds USUAL_SIDE_LIMIT
+    huge: bool = False  # an extent exceeds USUAL_SIDE_LIMIT
     alias: int | None = None  # arguments that overlap a written one share a number
 
 
@@ -35,7 +35,7 @@ class ScalarType:
 
 @dataclass(frozen=True, slots=True)
 class TensorType:
-    """A tile in registers or shared memory, or a tensor argument, whose sides are all -1 (unknown)."""
+    """A tile in registers or shared memory, or a tensor argument, whose extents are all -1 (unknown)."""
 
     shape: tuple[int, ...]
     dtype: DType

@@ -15,35 +15,40 @@ from tileexplore.ir.verifier import verify
 from tileexplore.passes.context import Context
 from tileexplore.passes.graph.fusion.fuse import fuse
 from tileexplore.passes.graph.fusion.report import Report, report
-from tileexplore.passes.graph.isolate_grids import isolate
+from tileexplore.passes.graph.isolate_grids import isolate_grids
 from tileexplore.passes.graph.simplify import simplify
 from tileexplore.passes.layouts.coalesce import coalesce
 from tileexplore.passes.layouts.expand_conversions import expand_conversions
 from tileexplore.passes.layouts.expand_dots import expand_dots
-from tileexplore.passes.layouts.expand_reductions import expand_collectives
-from tileexplore.passes.layouts.expand_shuffles import expand_moves
+from tileexplore.passes.layouts.expand_reductions import expand_reductions
+from tileexplore.passes.layouts.expand_shuffles import expand_shuffles
 from tileexplore.passes.layouts.infer_layouts import infer_layouts
-from tileexplore.passes.multiblock.expand_sync import expand_handshakes
-from tileexplore.passes.multiblock.multicast import drain_rings, plan_clusters
-from tileexplore.passes.multiblock.place_collectives import place_collectives, plan_transfers
-from tileexplore.passes.multiblock.split_k import place_sum_barriers, plan_split, sum_parts
-from tileexplore.passes.narrow_integers import narrow
+from tileexplore.passes.multiblock.cluster_barriers import cluster_barriers
+from tileexplore.passes.multiblock.drain_pipeline import drain_pipeline
+from tileexplore.passes.multiblock.expand_sync import expand_sync
+from tileexplore.passes.multiblock.multicast import multicast
+from tileexplore.passes.multiblock.place_collectives import place_collectives
+from tileexplore.passes.multiblock.plan_transfers import plan_transfers
+from tileexplore.passes.multiblock.split_k import split_k
+from tileexplore.passes.multiblock.split_k_reduce import split_k_reduce
+from tileexplore.passes.narrow_integers import narrow_integers
 from tileexplore.passes.options import Options
 from tileexplore.passes.outline import outline
-from tileexplore.passes.pipelining.async_mma import overlap_mma
-from tileexplore.passes.pipelining.multibuffer import make_rings
-from tileexplore.passes.pipelining.overlap_dots import stagger_dots
+from tileexplore.passes.pipelining.async_mma import async_mma
+from tileexplore.passes.pipelining.multibuffer import multibuffer
+from tileexplore.passes.pipelining.overlap_dots import overlap_dots
 from tileexplore.passes.pipelining.prefetch import prefetch
-from tileexplore.passes.pipelining.warp_specialize import split_roles
+from tileexplore.passes.pipelining.warp_specialize import warp_specialize
+from tileexplore.passes.schedule.decouple_casts import decouple_casts
 from tileexplore.passes.schedule.schedule import schedule
-from tileexplore.passes.schedule.skip_masks import guard_masks
-from tileexplore.passes.schedule.vector_widths import decouple_casts, plan_widths
-from tileexplore.passes.shared.allocate_shared import allocate
+from tileexplore.passes.schedule.skip_masks import skip_masks
+from tileexplore.passes.schedule.vector_widths import vector_widths
+from tileexplore.passes.shared.allocate_shared import allocate_shared
 from tileexplore.passes.shared.insert_barriers import insert_barriers
 from tileexplore.passes.shared.plan_accesses import plan_accesses
 from tileexplore.passes.shared.swizzle import choose_swizzles
-from tileexplore.passes.threads.fuse_saturate import merge_saturation
-from tileexplore.passes.threads.hoist_invariants import hoist
+from tileexplore.passes.threads.fuse_saturate import fuse_saturate
+from tileexplore.passes.threads.hoist_invariants import hoist_invariants
 from tileexplore.passes.threads.lower_to_threads import lower_to_threads
 
 
@@ -63,40 +68,40 @@ class Pass(NamedTuple):
 
 PASSES = (
     Pass("graph", "simplify", simplify),
-    Pass("schedule", "isolate-grids", isolate),
+    Pass("schedule", "isolate-grids", isolate_grids),
     Pass("schedule", "place-collectives", place_collectives),
     Pass("schedule", "fuse-loops", fuse),
     Pass("schedule", "schedule", schedule),
-    Pass("schedule", "skip-masks", guard_masks),
-    Pass("schedule", "vector-widths", plan_widths),
+    Pass("schedule", "skip-masks", skip_masks),
+    Pass("schedule", "vector-widths", vector_widths),
     Pass("schedule", "decouple-casts", decouple_casts),
-    Pass("schedule", "split-k", plan_split),
-    Pass("schedule", "multicast", plan_clusters),
+    Pass("schedule", "split-k", split_k),
+    Pass("schedule", "multicast", multicast),
     Pass("schedule", "plan-transfers", plan_transfers),
-    Pass("tile", "expand-sync", expand_handshakes),
+    Pass("tile", "expand-sync", expand_sync),
     Pass("tile", "outline", outline, on="tile.module"),
-    Pass("tile", "multibuffer", make_rings),
+    Pass("tile", "multibuffer", multibuffer),
     Pass("tile", "prefetch", prefetch),
-    Pass("tile", "warp-specialize", split_roles),
-    Pass("tile", "drain-pipeline", drain_rings),
+    Pass("tile", "warp-specialize", warp_specialize),
+    Pass("tile", "drain-pipeline", drain_pipeline),
     Pass("tile", "infer-layouts", infer_layouts),
-    Pass("tile", "split-k-reduce", sum_parts),
+    Pass("tile", "split-k-reduce", split_k_reduce),
     Pass("tile", "expand-dots", expand_dots),
-    Pass("tile", "async-mma", overlap_mma),
-    Pass("tile", "overlap-dots", stagger_dots),
-    Pass("tile", "expand-reductions", expand_collectives),
-    Pass("tile", "expand-shuffles", expand_moves),
+    Pass("tile", "async-mma", async_mma),
+    Pass("tile", "overlap-dots", overlap_dots),
+    Pass("tile", "expand-reductions", expand_reductions),
+    Pass("tile", "expand-shuffles", expand_shuffles),
     Pass("tile", "coalesce", coalesce),
     Pass("tile", "expand-conversions", expand_conversions),
     Pass("tile", "swizzle", choose_swizzles),
     Pass("tile", "plan-accesses", plan_accesses),
-    Pass("tile", "allocate-shared", allocate),
-    Pass("tile", "cluster-barriers", place_sum_barriers),
+    Pass("tile", "allocate-shared", allocate_shared),
+    Pass("tile", "cluster-barriers", cluster_barriers),
     Pass("tile", "insert-barriers", insert_barriers),
-    Pass("tile", "narrow-integers", narrow),
+    Pass("tile", "narrow-integers", narrow_integers),
     Pass("thread", "lower-to-threads", lower_to_threads, on="tile.module"),
-    Pass("thread", "fuse-saturate", merge_saturation, on="thread.func"),
-    Pass("thread", "hoist-invariants", hoist, on="thread.func"),
+    Pass("thread", "fuse-saturate", fuse_saturate, on="thread.func"),
+    Pass("thread", "hoist-invariants", hoist_invariants, on="thread.func"),
 )
 # Steps count from the front end's, which is 0.
 _STEPS = {each.name: number for number, each in enumerate(PASSES, 1)}

@@ -41,7 +41,7 @@ _TAKE_ANY_INDEX = (
 _PLAIN_DIVISION = {"arith.floordiv": "arith.quot", "arith.mod": "arith.rem"}
 
 
-def narrow(function: Op, context: Context) -> Op:
+def narrow_integers(function: Op, context: Context) -> Op:
     (function,) = prune([_Narrower(function, context).run(function)])
     return function
 

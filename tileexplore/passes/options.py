@@ -41,7 +41,7 @@ _ACCEPTED: dict[str, tuple[str, Callable[[Any], bool]]] = {
 @dataclass(frozen=True)
 class Options:
     warps: int | None = None  # that compute; a producer comes on top
-    stages: int | None = None  # slots in each ring of loads
+    stages: int | None = None  # of each ring of loads
     vector: int | None = None  # the most elements in one global access
     swizzle: str = "auto"
     order: str | int | None = None  # in which blocks take the grid's tiles

@@ -4,7 +4,7 @@
                                             tile.func @gemm { %i, %j = tile.locate %block, %m, %n ... }
 
 A persistent function loops over tile numbers, in steps of the number of blocks. With clusters, it is
-they that are numbered, and `clusters` or `split` says what each of their blocks does.
+they that are numbered, and `multicast` or `split_k` says what each of their blocks does.
 """
 
 from __future__ import annotations
@@ -41,7 +41,7 @@ def outline(module: Op, context: Context) -> Op:
 
 
 def is_tile_loop(op: Op) -> bool:
-    """Whether this is a persistent function's loop, whose turns are independent tiles."""
+    """Whether this is a persistent function's loop, whose iterations are independent tiles."""
     return op.name == "scf.for" and "persistent" in op.attrs
 
 

@@ -3,8 +3,9 @@
 import pytest
 
 from tests.passes.text import assert_rewrites
-from tileexplore.passes.multiblock.expand_sync import expand_handshakes
-from tileexplore.passes.multiblock.place_collectives import place_collectives, plan_transfers
+from tileexplore.passes.multiblock.expand_sync import expand_sync
+from tileexplore.passes.multiblock.place_collectives import place_collectives
+from tileexplore.passes.multiblock.plan_transfers import plan_transfers
 
 READ = """tile.grid 4 (%i: I64) {
   %x = tile.load %W, %i, 0.0:f32 {axes=[]} : F32
@@ -80,7 +81,7 @@ def test_a_block_meets_before_its_signals_and_after_its_wait():
     store = "tile.store %X, %i, 1.0:f32 {axes=[]}\n"
     before = store + SIGNAL + SIGNAL + WAIT + SIGNAL + loop(SIGNAL + store)
     after = store + BARRIER + SIGNAL + SIGNAL + WAIT + BARRIER + SIGNAL + loop(BARRIER + SIGNAL + store)
-    assert_rewrites(expand_handshakes, "%X: GLOBAL, %F: FLAGS", grid(before), grid(after))
+    assert_rewrites(expand_sync, "%X: GLOBAL, %F: FLAGS", grid(before), grid(after))
 
 
 def test_every_thread_learns_what_a_wait_saw():
@@ -91,4 +92,4 @@ def test_every_thread_learns_what_a_wait_saw():
         tile.barrier {inserted=true}
         %seen = tile.load %seen_shared, 0, 0:i32 {axes=[]} : I32
     """.replace("CELL", "tile.tensor<1, i32, space=shared>")
-    assert_rewrites(expand_handshakes, "%F: FLAGS", grid(WAIT + use), grid(after + use))
+    assert_rewrites(expand_sync, "%F: FLAGS", grid(WAIT + use), grid(after + use))

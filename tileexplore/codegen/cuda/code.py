@@ -121,7 +121,7 @@ def times(index: Code, factor: int) -> Code:
     return index if factor == 1 else binary(index, "*", number(factor), index.dtype)
 
 
-def cell(row: Code, width: int, column: Code) -> Code:
+def element(row: Code, width: int, column: Code) -> Code:
     start = times(row, width)
     if column.constant is not None:
         return plus(start, int(column.constant))
@@ -132,15 +132,15 @@ def strided(index: Code, shape: Sequence[int], strides: Sequence[int], offset: i
     """offset + sum(digit * stride), over the row-major digits of an index into `shape`."""
     digits = merged(shape, strides)
     if index.constant is not None:
-        places = np.unravel_index(int(index.constant), [side for side, _ in digits] or [1])
+        places = np.unravel_index(int(index.constant), [extent for extent, _ in digits] or [1])
         return number(offset + sum(int(p) * stride for p, (_, stride) in zip(places, digits, strict=False)))
-    reach = abs(offset) + sum((side - 1) * abs(stride) for side, stride in digits)
+    reach = abs(offset) + sum((extent - 1) * abs(stride) for extent, stride in digits)
     dtype = dtypes.int32 if reach < 2**31 else dtypes.int64
     terms, inner = [], math.prod(shape)
-    for position, (side, stride) in enumerate(digits):
-        inner //= side
+    for position, (extent, stride) in enumerate(digits):
+        inner //= extent
         term = binary(index, "/", number(inner), dtypes.int32) if inner > 1 else index
-        term = binary(term, "%", number(side), dtypes.int32) if position else term
+        term = binary(term, "%", number(extent), dtypes.int32) if position else term
         if stride:
             factor = converted(number(stride), dtype)
             terms.append(binary(term, "*", factor, dtype) if stride != 1 else converted(term, dtype))
@@ -150,23 +150,23 @@ def strided(index: Code, shape: Sequence[int], strides: Sequence[int], offset: i
     return total
 
 
-def strided_cell(
+def strided_element(
     row: Code, width: int, column: Code, shape: Sequence[int], strides: Sequence[int], offset: int
 ) -> Code:
     """`strided` of a `cell`, with the row's digits and the column's kept apart where they can be."""
     for cut in range(len(shape) + 1):
         if math.prod(shape[cut:]) == width:
             start = strided(row, shape[:cut], strides[:cut], offset)
-            return cell(start, 1, strided(column, shape[cut:], strides[cut:]))
-    return strided(cell(row, width, column), shape, strides, offset)
+            return element(start, 1, strided(column, shape[cut:], strides[cut:]))
+    return strided(element(row, width, column), shape, strides, offset)
 
 
 def merged(shape: Sequence[int], strides: Sequence[int]) -> list[tuple[int, int]]:
-    """(side, stride) pairs, with neighbours that count as one joined."""
+    """(extent, stride) pairs, with neighbours that count as one joined."""
     digits: list[tuple[int, int]] = []
-    for side, stride in zip(shape, strides, strict=True):
-        if digits and digits[-1][1] == side * stride:
-            digits[-1] = (digits[-1][0] * side, stride)
-        elif side > 1:
-            digits.append((side, stride))
+    for extent, stride in zip(shape, strides, strict=True):
+        if digits and digits[-1][1] == extent * stride:
+            digits[-1] = (digits[-1][0] * extent, stride)
+        elif extent > 1:
+            digits.append((extent, stride))
     return digits

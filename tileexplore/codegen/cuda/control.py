@@ -1,4 +1,4 @@
-"""Prints loops and branches. A carried value has one variable, which each turn updates."""
+"""Prints loops and branches. A carried value has one variable, which each iteration updates."""
 
 from __future__ import annotations
 

@@ -23,16 +23,14 @@ def _load(w: Writer, op: Op) -> None:
     load = statement(f"flag_load<{type}>", f"{_ordering(op)}()", w.element(op.operand("address")))
     w.line(f"{declared} = {load};")
     if op.name == "atomic.wait":
-        w.line(
-            f"while (!({seen} {_OPERATORS[op.attrs['compare']]} ({w.typed(op.operand('value'))}))) {seen} = {load};"
-        )
+        compare, value = _OPERATORS[op.attrs["compare"]], w.typed(op.operand("value"))
+        w.line(f"while (!({seen} {compare} ({value}))) {seen} = {load};")
 
 
 @prints("atomic.store")
 def _store(w: Writer, op: Op) -> None:
-    w.line(
-        f"{statement('flag_store', f'{_ordering(op)}()', w.element(op.operand('address')), w.typed(op.operand('value')))};"
-    )
+    address, value = w.element(op.operand("address")), w.typed(op.operand("value"))
+    w.line(statement("flag_store", f"{_ordering(op)}()", address, value) + ";")
 
 
 @prints("atomic.update")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 
-from tileexplore.codegen.cuda.code import Code, cell, times, type_name
+from tileexplore.codegen.cuda.code import Code, element, times, type_name
 from tileexplore.codegen.cuda.memory import statement
 from tileexplore.codegen.cuda.writer import ZERO, Writer, prints
 from tileexplore.dtypes import DType
@@ -23,7 +23,7 @@ def _mma(w: Writer, op: Op) -> None:
 
     def product(row: Code, column: Code) -> str:
         return statement(
-            f"mma_m16n8k{depth}", f"&{acc}[{times(cell(row, columns, column), 4)}]", a(row), b(column)
+            f"mma_m16n8k{depth}", f"&{acc}[{times(element(row, columns, column), 4)}]", a(row), b(column)
         )
 
     w.unrolled_grid(rows, columns, product)

@@ -139,7 +139,7 @@ class Plan:
             if op.name == "scf.if":
                 needed.update(*(self._live_before(branch, live) for branch in op.regions))
             elif op.regions:
-                live |= self._read_by_every_turn(op)
+                live |= self._read_by_every_iteration(op)
                 for inner in op.regions:
                     is_test = op.name == "scf.while" and inner is op.regions[0]
                     self._live_before(inner, live | set(inner.params) if is_test else live)
@@ -147,7 +147,7 @@ class Plan:
             live |= needed
         return live
 
-    def _read_by_every_turn(self, loop: Op) -> set[Value]:
+    def _read_by_every_iteration(self, loop: Op) -> set[Value]:
         read = set(self.reads(loop.operands("stop", "step") if loop.name == "scf.for" else ()))
         defined: set[Value] = set()
         for region in loop.regions:

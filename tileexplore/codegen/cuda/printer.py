@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import re
 
-from tileexplore.codegen.cuda import control, flags, matrix, memory, printing, registers
+from tileexplore.codegen.cuda import control, flags, matrix, memory, printing, registers  # noqa: F401
 from tileexplore.codegen.cuda.names import Names
 from tileexplore.codegen.cuda.source import CudaSource as CudaSource
 from tileexplore.codegen.cuda.source import Line, assemble, comment

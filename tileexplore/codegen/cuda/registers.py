@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tileexplore.codegen.cuda.code import Code, call, cell, number, plus, strided_cell, type_name
+from tileexplore.codegen.cuda.code import Code, call, element, number, plus, strided_element, type_name
 from tileexplore.codegen.cuda.elementwise import expression
 from tileexplore.codegen.cuda.plan import rounds_in_pairs
 from tileexplore.codegen.cuda.writer import Writer, prints
@@ -84,8 +84,8 @@ def _reduce(w: Writer, op: Op) -> None:
 
     def term(row: Code, column: Code) -> Code:
         if (view := w.plan.inlined.get(array)) and view.name == "thread.view":
-            return w.element(view.operand("array"), strided_cell(row, run, column, **view.attrs))
-        return w.element(array, cell(row, run, column))
+            return w.element(view.operand("array"), strided_element(row, run, column, **view.attrs))
+        return w.element(array, element(row, run, column))
 
     def step(row: Code, column: Code) -> str:
         total = w.element(result, row)
@@ -100,7 +100,7 @@ def _scan(w: Writer, op: Op) -> None:
     result, run = op.result, op.attrs["run"]
 
     def step(row: Code, column: Code) -> str:
-        at = cell(row, run, column)
+        at = element(row, run, column)
         previous, own = w.element(result, plus(at, -1)), w.element(result, at)
         return f"{own} = {_combined(op, previous, own)}"
 

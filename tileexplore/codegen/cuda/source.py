@@ -1,7 +1,7 @@
 """CUDA text, the headers that it includes, and its ties to Python lines.
 
 A `#line` directive names the Python *function*, and for a helper its call site too: `relu@gemm:9`. File
-names stay out of the text, since those of cells and temporary files change while the code does not.
+names stay out of the text, since those of elements and temporary files change while the code does not.
 """
 
 from __future__ import annotations
@@ -48,7 +48,7 @@ class CudaSource:
         for line, loc in zip(self.text.splitlines(), self.locations, strict=True):
             if (found := _ARRAY.fullmatch(line)) and int(found[1]) > MAX_THREAD_CELLS:
                 raise CompileError(
-                    f"machine code can hold {MAX_THREAD_CELLS} cells of a tile in a thread at most, but this "
+                    f"machine code can hold {MAX_THREAD_CELLS} of a tile's elements in a thread, but this "
                     f"tile needs {found[1]}: use smaller tiles or more warps",
                     loc,
                 )

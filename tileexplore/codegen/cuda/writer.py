@@ -23,6 +23,7 @@ from tileexplore.codegen.cuda.plan import Plan
 from tileexplore.codegen.cuda.source import Line
 from tileexplore.errors import CompileError, Location
 from tileexplore.ir.core import Constant, Op, Region, Value
+from tileexplore.ir.ops import operand_dtype
 
 Printer = Callable[["Writer", Op], None]
 PRINTERS: dict[str, Printer] = {}
@@ -127,7 +128,7 @@ class Writer:
             stays_small = dtype is dtypes.int64 and place.dtype is dtypes.int32
             return place if stays_small else expression("cast", [place], place.dtype, dtype)
         operands = [self.element(arg, index) for arg in op.args]
-        return expression(op.name, operands, op.args[-1].dtype, dtype, op.result not in self.plan.addresses)
+        return expression(op.name, operands, operand_dtype(op), dtype, op.result not in self.plan.addresses)
 
     def declare(self, value: Value, fallback: str = "") -> str:
         """A new variable for the value, with nothing in it yet."""

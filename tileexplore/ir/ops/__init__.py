@@ -1,7 +1,11 @@
-"""The op table. Each file lists the ops that first appear in one stage."""
+"""The op table: each op's operands, effects, stages and type rule. A file lists those new to one stage.
+
+It imports the IR's core and types, and no pass.
+"""
 
 from __future__ import annotations
 
+from tileexplore.dtypes import DType
 from tileexplore.ir.core import OPERAND_PLACES, Op, Value
 from tileexplore.ir.ops import graph, mesh, structure, thread, tile
 from tileexplore.ir.ops.table import OpInfo
@@ -28,3 +32,8 @@ def read_from(op: Op) -> Value | None:
 
 def written_to(op: Op) -> Value | None:
     return op.operand(name) if (name := OPS[op.name].writes) else None
+
+
+def operand_dtype(op: Op) -> DType:
+    """What an elementwise op computes on. A select's condition does not count."""
+    return op.operand("a").dtype

@@ -13,7 +13,7 @@ from math import prod
 from tileexplore.ir.core import Op, Value
 from tileexplore.ir.ops.table import OpInfo, legal_in
 
-# The optional ones say how an access is made: see passes/schedule/staging.py and passes/shared/plan_accesses.py.
+# The optional ones say how an access is made: the `schedule` and `plan-accesses` passes set them.
 ACCESS_ATTRS = "axes copy? stages? producer? multicast? width? instruction? vector? addressing? purpose?"
 
 TF32_BITS = 0xFFFFE000  # of a float32, those that the tensor cores read
@@ -56,7 +56,7 @@ def _indexed_rule(op: Op) -> str | None:
 def _broadcast_rule(op: Op) -> str | None:
     old, new = op.operand("tile").shape, op.result.shape
     fits = len(old) == len(new) and all(a in (1, b) for a, b in zip(old, new, strict=True))
-    return None if fits else "only sides of 1 can grow, and the rank stays"
+    return None if fits else "only extents of 1 can grow, and the rank stays"
 
 
 def _reshape_rule(op: Op) -> str | None:
@@ -71,12 +71,18 @@ def _transpose_rule(op: Op) -> str | None:
 
 def move_rule(op: Op) -> str | None:
     axis, result = op.attrs["axis"], op.result
-    parts = op.args if op.name == "tile.concat" else op.args[:1]
+    parts = (
+        op.args
+        if op.name == "tile.concat"
+        else [op.operand("buffer" if op.name == "block.shuffle" else "tile")]
+    )
     if len({(v.dtype, v.shape[:axis], v.shape[axis + 1 :]) for v in (*parts, result)}) > 1:
-        return "the dtype and the other sides must stay"
+        return "the dtype and the other extents must stay"
     if op.name == "tile.concat":
         return (
-            None if sum(part.shape[axis] for part in parts) == result.shape[axis] else "the sides must add up"
+            None
+            if sum(part.shape[axis] for part in parts) == result.shape[axis]
+            else "the extents must add up"
         )
     return (
         None
@@ -96,7 +102,7 @@ def dot_rule(op: Op) -> str | None:
 
 def reduce_rule(op: Op) -> str | None:
     kept = tuple(
-        1 if axis == op.attrs["axis"] else side for axis, side in enumerate(op.operand("tile").shape)
+        1 if axis == op.attrs["axis"] else extent for axis, extent in enumerate(op.operand("tile").shape)
     )
     return None if op.result.shape == kept else f"the result must have shape {kept}"
 
@@ -124,9 +130,9 @@ _OPS = [
         "axis",
         stages="graph schedule tile thread",
     ),
-    OpInfo("tile.splat", "value:scalar", "tile:tile", "A tile with one value in every cell."),
+    OpInfo("tile.splat", "value:scalar", "tile:tile", "A tile with one value in every element."),
     OpInfo("tile.arange", "", "tile:tile", "0, 1, 2, ... along the one axis."),
-    OpInfo("tile.broadcast", "tile:tile", "result:tile", "Repeats along sides of 1.", rule=_broadcast_rule),
+    OpInfo("tile.broadcast", "tile:tile", "result:tile", "Repeats along extents of 1.", rule=_broadcast_rule),
     OpInfo(
         "tile.reshape", "tile:tile", "result:tile", "A new shape, in row-major order.", rule=_reshape_rule
     ),
@@ -135,7 +141,7 @@ _OPS = [
         "tile.take",
         "tile:tile index:value",
         "result:tile",
-        "Place i along the axis gets the cell at index + step * i, or 0 if that is outside.",
+        "Place i along the axis gets the element at index + step * i, or 0 if that is outside.",
         "axis step",
         rule=move_rule,
     ),
@@ -150,12 +156,12 @@ _OPS = [
         ordered=True,
         stages="graph schedule tile thread",
     ),
-    OpInfo("tile.item", "tile:tile", "value:scalar", "The one element of a tile whose sides are all 1."),
+    OpInfo("tile.item", "tile:tile", "value:scalar", "The one element of a tile whose extents are all 1."),
     OpInfo(
         "tile.load",
         "tensor:memory origin:int* fill:scalar",
         "tile:value",
-        "Reads a window. Cells outside the tensor read `fill`.",
+        "Reads a window. Elements outside the tensor read `fill`.",
         ACCESS_ATTRS,
         reads="tensor",
         rule=_load_rule,
@@ -164,7 +170,7 @@ _OPS = [
         "tile.store",
         "tensor:memory origin:int* tile:value",
         "",
-        "Writes a window. Cells outside the tensor are dropped.",
+        "Writes a window. Elements outside the tensor are dropped.",
         ACCESS_ATTRS,
         writes="tensor",
         rule=_store_rule,
@@ -173,7 +179,7 @@ _OPS = [
         "tile.atomic",
         "tensor:memory origin:int* tile:value",
         "",
-        "Combines a window with a tile, cell by cell and atomically. `combine` is add, min or max.",
+        "Combines a window with a tile, element by element and atomically. `combine` is add, min or max.",
         f"combine {ACCESS_ATTRS}",
         writes="tensor",
         rule=_store_rule,
@@ -182,18 +188,20 @@ _OPS = [
         "tile.gather",
         "tensor:global indices:tile* mask:tile fill:scalar",
         "tile:tile",
-        "Reads the cells that index tiles name. Those masked off or outside the tensor read `fill`.",
+        "Reads the elements that index tiles name. Those masked off or outside the tensor read `fill`.",
         reads="tensor",
         rule=_indexed_rule,
+        same_layout=True,
     ),
     OpInfo(
         "tile.scatter",
         "tensor:global indices:tile* mask:tile tile:tile",
         "",
-        "Writes the cells that index tiles name; atomically, if it has a `combine`.",
+        "Writes the elements that index tiles name; atomically, if it has a `combine`.",
         "combine?",
         writes="tensor",
         rule=_indexed_rule,
+        same_layout=True,
     ),
     OpInfo(
         "tile.dot",
@@ -207,7 +215,7 @@ _OPS = [
         "tile.reduce",
         "tile:tile",
         "result:tile",
-        "Combines along one axis, which keeps a side of 1. `combine` is add, mul, min, max, and or or.",
+        "Combines along one axis, which keeps an extent of 1. `combine` is add, mul, min, max, and or or.",
         "axis combine",
         rule=reduce_rule,
         stages="graph schedule",
@@ -216,10 +224,11 @@ _OPS = [
         "tile.scan",
         "tile:tile",
         "result:tile",
-        "Running totals along one axis, each including its own cell.",
+        "Running totals along one axis, each including its own element.",
         "axis combine",
         rule=same_shape_rule,
         stages="graph schedule",
+        same_layout=True,
     ),
     OpInfo(
         "tile.pin", "tile:tile", "result:tile", "Asks for a register layout.", "layout", rule=same_shape_rule
@@ -242,7 +251,7 @@ _OPS = [
         "tile.cp_async",
         "buffer:shared tensor:global origin:int*",
         "",
-        "Starts to copy a window of the buffer's shape into it. Cells outside the tensor become 0.",
+        "Starts to copy a window of the buffer's shape into it. Elements outside the tensor become 0.",
         f"{ACCESS_ATTRS} ring?",
         reads="tensor",
         writes="buffer",

@@ -30,7 +30,7 @@ COLLECTIVES = ("mesh.all_gather", "mesh.clear", "mesh.reduce_scatter", "mesh.all
 _ORDERING = "order scope purpose?"
 
 
-def _cell_rule(op: Op) -> str | None:
+def _element_rule(op: Op) -> str | None:
     flags, *rest = op.args
     values = [*rest[len(flags.shape) :], *op.results]
     expected = {"sync.read": 1, "sync.signal": 1, "sync.wait": 2, "sync.atomic": 3}[op.name]
@@ -44,7 +44,7 @@ def _copy_rule(op: Op) -> str | None:
     if len(origins) != len(target.shape) + len(source.shape):
         return "it needs the target's origin, then the source's"
     if not len(op.attrs["shape"]) == len(op.attrs["target_axes"]) == len(op.attrs["source_axes"]):
-        return "each side of the window needs an axis of both tensors"
+        return "each extent of the window needs an axis of both tensors"
     return None if target.dtype is source.dtype else "the tensors need one dtype"
 
 
@@ -53,14 +53,14 @@ BLOCK_OPS = [
         "mesh.peer",
         "tensor:mesh rank:int",
         "peer:mesh",
-        "One rank's copy of a symmetric tensor. It has no cells if that is not one of the `ranks`.",
+        "One rank's copy of a symmetric tensor. It has no elements if that is not one of the `ranks`.",
         "ranks",
     ),
     OpInfo(
         "mesh.copy",
         "target:global source:global origins:int*",
         "",
-        "A put or get of a window, by the block or by one warp. It skips cells outside either tensor. "
+        "A put or get of a window, by the block or by one warp. It skips elements outside either tensor. "
         "Unless it is `blocking`, it is complete only after a later fence, quiet or release.",
         "shape target_axes source_axes scope blocking vector? warp?",
         reads="source",
@@ -71,41 +71,41 @@ BLOCK_OPS = [
         "sync.signal",
         "flags:global index:int* value:int",
         "",
-        "Sets a cell, or adds to it, once for the block; or, with `warp`, for the warp of the put before it.",
+        "Sets a flag, or adds to it, once for the block; or, with `warp`, for the warp of the put before it.",
         f"combine warp? {_ORDERING}",
         writes="flags",
         ordered=True,
-        rule=_cell_rule,
+        rule=_element_rule,
     ),
     OpInfo(
         "sync.wait",
         "flags:global index:int* value:int",
         "seen:int",
-        "Holds the block until `cell compare value` is true.",
+        "Holds the block until `element compare value` is true.",
         f"compare {_ORDERING}",
         reads="flags",
         ordered=True,
-        rule=_cell_rule,
+        rule=_element_rule,
     ),
     OpInfo(
         "sync.read",
         "flags:global index:int*",
         "seen:int",
-        "Reads a cell that others may be changing, once for the block.",
+        "Reads an element that others may be changing, once for the block.",
         _ORDERING,
         reads="flags",
         ordered=True,
-        rule=_cell_rule,
+        rule=_element_rule,
     ),
     OpInfo(
         "sync.atomic",
         "flags:global index:int* value:int expected:int",
         "old:int",
-        "Combines a cell with a value, once for the block. Only `combine=cas` looks at `expected`.",
+        "Combines an element with a value, once for the block. Only `combine=cas` looks at `expected`.",
         f"combine {_ORDERING}",
         writes="flags",
         ordered=True,
-        rule=_cell_rule,
+        rule=_element_rule,
     ),
     OpInfo(
         "sync.fence",
@@ -170,17 +170,19 @@ THREAD_OPS = [
         "atomic.load",
         "address:int",
         "value:int",
-        "Reads a global cell.",
+        "Reads a global element.",
         _ORDERING,
         reads="address",
         ordered=True,
     ),
-    OpInfo("atomic.store", "address:int value:int", "", "Writes a global cell.", _ORDERING, writes="address"),
+    OpInfo(
+        "atomic.store", "address:int value:int", "", "Writes a global element.", _ORDERING, writes="address"
+    ),
     OpInfo(
         "atomic.update",
         "address:int value:int expected:int",
         "old:int",
-        "Combines a global cell with a value: set, add, min, max, and, or, xor, or cas, which sets it if "
+        "Combines a global element with a value: set, add, min, max, and, or, xor, or cas, which sets it if "
         "it holds `expected`.",
         f"combine {_ORDERING}",
         writes="address",
@@ -189,7 +191,7 @@ THREAD_OPS = [
         "atomic.wait",
         "address:int value:int",
         "seen:int",
-        "Repeats an atomic.load until `cell compare value` is true: eq, ne, gt, ge, lt or le.",
+        "Repeats an atomic.load until `element compare value` is true: eq, ne, gt, ge, lt or le.",
         f"compare {_ORDERING}",
         reads="address",
         ordered=True,

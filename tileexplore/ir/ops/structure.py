@@ -109,6 +109,7 @@ _OPS = [
             f"Elementwise: {info.help}.",
             "width?" if name == "arith.cast" else "",
             rule=_elementwise_rule,
+            same_layout=True,
         )
         for name, info in ELEMENTWISE.items()
     ),

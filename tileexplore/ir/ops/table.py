@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from tileexplore.ir.core import Op
 
@@ -31,6 +32,8 @@ class OpInfo:
     rule: Rule | None = None
     stages: str = ""  # those at whose end it may be left
     needs: str | None = None  # a feature of the target
+    computes: Callable[..., Any] | None = None  # its one result in NumPy, from the op and its operands
+    same_layout: bool = False  # its tiles have one shape, and each thread holds the same elements of all
 
     @cached_property
     def places(self) -> dict[str, int | slice]:

@@ -15,7 +15,8 @@ from tileexplore.ir.ops.table import OpInfo, legal_in
 
 
 def _vector_rule(op: Op) -> str | None:
-    address, mask, data = op.args[0], op.operand("mask"), (op.results or op.args)[-1]
+    address, mask, last = op.args
+    data = op.result if op.results else last
     if not mask.is_scalar and mask.length != address.length:
         return "it needs one mask for each address"
     expected = address.length * op.attrs.get("vector", 1)
@@ -31,7 +32,9 @@ def _strided_rule(op: Op) -> str | None:
     shape, strides = op.attrs["shape"], op.attrs["strides"]
     if len(shape) != len(strides) or prod(shape) != op.result.length:
         return "shape must match the strides and the result's length"
-    last = op.attrs["offset"] + sum((side - 1) * stride for side, stride in zip(shape, strides, strict=True))
+    last = op.attrs["offset"] + sum(
+        (extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)
+    )
     return "it reads past the array" if op.args and last >= op.operand("array").length else None
 
 
@@ -196,7 +199,7 @@ MEMORY_OPS = [
         "ldmatrix",
         "address:value",
         "data:array",
-        "`count` 8x8 matrices of 16-bit cells an address. Lanes 8i to 8i + 7 point at matrix i's rows.",
+        "`count` 8x8 matrices of 16-bit elements an address. Lanes 8i to 8i + 7 point at matrix i's rows.",
         "count transpose",
         reads="address",
         rule=_matrices_rule,

@@ -1,7 +1,7 @@
 """Ops that the Schedule and Tile stages add.
 
-A ring is a row of slots that loads fill and matrix instructions drain. Each of its four steps takes
-the slots in turn: acquire, commit, wait, release.
+A ring is a row of stages that loads fill and matrix instructions drain. Each of its four steps takes
+the stages in turn: acquire, commit, wait, release.
 """
 
 from __future__ import annotations
@@ -45,24 +45,24 @@ _OPS = [
         "ring.new",
         "",
         "ring:handle",
-        "A ring that `copy` (tma or cp.async) fills, with `bytes` a slot. Its mbarriers are at `offset`. "
-        "With `cluster`, a slot is free once that many blocks have released it.",
+        "A ring that `copy` (tma or cp.async) fills, with `bytes` a stage. Its mbarriers are at `offset`. "
+        "With `cluster`, a stage is free once that many blocks have released it.",
         "copy stages bytes producer? cluster? offset?",
         ordered=True,
     ),
-    OpInfo("ring.acquire", "ring:handle", "slot:int", "Waits for the next slot to be free.", ordered=True),
-    OpInfo("ring.commit", "ring:handle", "", "Ends the copies into a slot.", ordered=True),
+    OpInfo("ring.acquire", "ring:handle", "slot:int", "Waits for the next stage to be free.", ordered=True),
+    OpInfo("ring.commit", "ring:handle", "", "Ends the copies into a stage.", ordered=True),
     OpInfo(
         "ring.wait",
         "ring:handle",
         "slot:int",
-        "Waits for the next slot to be full. `pending` cp.async groups have been committed since its own.",
+        "Waits for the next stage to be full. `pending` cp.async groups have been committed since its own.",
         "pending?",
         ordered=True,
     ),
-    OpInfo("ring.release", "ring:handle", "", "Frees the oldest slot in use.", ordered=True),
+    OpInfo("ring.release", "ring:handle", "", "Frees the oldest stage in use.", ordered=True),
     OpInfo(
-        "ring.drain", "ring:handle", "", "Waits until every slot is free.", ordered=True, needs="clusters"
+        "ring.drain", "ring:handle", "", "Waits until every stage is free.", ordered=True, needs="clusters"
     ),
     OpInfo(
         "cluster.sum",
@@ -79,7 +79,7 @@ _OPS = [
         "tma.load",
         "buffer:shared tensor:global ring:handle slot:int origin:int*",
         "",
-        "Starts the copy engine on a window of the buffer's shape. The ring's slot is full when it ends. "
+        "Starts the copy engine on a window of the buffer's shape. The ring's stage is full when it ends. "
         "With `multicast`, each of that many blocks loads its share for them all.",
         "axes multicast?",
         reads="tensor",
@@ -115,10 +115,18 @@ _OPS = [
         ordered=True,
     ),
     OpInfo(
-        "tile.convert", "tile:tile", "result:tile", "The same cells in another layout.", rule=same_shape_rule
+        "tile.convert",
+        "tile:tile",
+        "result:tile",
+        "The same elements in another layout.",
+        rule=same_shape_rule,
     ),
     OpInfo(
-        "tile.slice", "tile:tile", "part:tile", "A run along one axis; no cell changes thread.", "axis start"
+        "tile.slice",
+        "tile:tile",
+        "part:tile",
+        "A run along one axis; no element changes thread.",
+        "axis start",
     ),
     OpInfo("tile.relabel", "tile:tile", "result:tile", "The same registers, taken as another shape."),
     OpInfo("tile.shared.view", "buffer:shared", "view:shared", "The same bytes, taken as another shape."),
@@ -149,7 +157,7 @@ _OPS = [
         "warp.reduce",
         "tile:tile",
         "partials:tile",
-        "Combines along an axis within each warp, which leaves one cell for each warp along it.",
+        "Combines along an axis within each warp, which leaves one element for each warp along it.",
         "axis combine",
     ),
     OpInfo(
@@ -163,7 +171,7 @@ _OPS = [
         "warp.shuffle",
         "tile:tile index:value",
         "result:tile",
-        "A tile.take in which no cell leaves its warp.",
+        "A tile.take in which no element leaves its warp.",
         "axis step",
         rule=move_rule,
     ),
@@ -180,7 +188,7 @@ _OPS = [
         "warp.scan",
         "tile:tile",
         "result:tile",
-        "Running totals along an axis that lies within a warp; `exclusive` ones leave their own cell out.",
+        "Running totals along an axis that lies within a warp; `exclusive` ones leave their own element out.",
         "axis combine exclusive?",
         rule=same_shape_rule,
     ),

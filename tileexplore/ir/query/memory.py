@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tileexplore.ir.core import Op, Value, walk
 from tileexplore.ir.ops import read_from, written_to
 from tileexplore.ir.ops.mesh import synchronises
-from tileexplore.ir.query.ranges import Ranges, power_of_two_in, side_range
+from tileexplore.ir.query.ranges import Ranges, extent_range, power_of_two_in
 from tileexplore.ir.types import Facts, TensorType
 
 VECTOR_BYTES = 16
@@ -27,7 +27,7 @@ class Window(NamedTuple):
 
     @property
     def contiguous_axis(self) -> int | None:
-        """The tile axis along which a global tensor's cells are neighbours."""
+        """The tile axis along which a global tensor's elements are neighbours."""
         axis = facts_of(self.tensor).contiguous
         return self.axes.index(axis) if axis is not None and axis in self.axes else None
 
@@ -38,9 +38,12 @@ def window_of(op: Op) -> Window:
         return Window(
             op.operand("tensor"), op.operands("origin"), axes, op.result if op.results else op.operand("tile")
         )
-    return Window(
-        op.operand("tensor"), op.args[-len(op.operand("tensor").shape) :], axes, op.operand("buffer")
-    )
+    return Window(op.operand("tensor"), op.operands("origin"), axes, op.operand("buffer"))
+
+
+def accessed(op: Op) -> Value:
+    """The tensor of a load or a store, or the buffer of a copy."""
+    return op.operand("tensor" if op.name in WINDOW_OPS else "buffer")
 
 
 def copy_windows(op: Op) -> tuple[Window, Window]:
@@ -104,7 +107,7 @@ def after_collectives(written: set[Value | int], sharded: Sequence[Sharded]) -> 
 
 
 def root_buffer(buffer: Value, defined_by: Mapping[Value, Op]) -> Value:
-    """The allocation behind a slot or view."""
+    """The allocation behind a stage or view."""
     while (op := defined_by[buffer]).name != "tile.shared.alloc":
         buffer = op.operand("buffer")
     return buffer
@@ -115,15 +118,15 @@ def vector_limits(window: Window, ranges: Ranges) -> dict[str, int]:
     name, facts, size = window.tensor.name, facts_of(window.tensor), window.tensor.dtype.itemsize
     if (axis := window.contiguous_axis) is None:
         return {f"{name} has no stride of 1 along this tile": 1}
-    start, side = ranges[window.origin[window.axes[axis]]], window.tile.shape[axis]
-    length = side_range(window.tensor, window.axes[axis])
+    start, extent = ranges[window.origin[window.axes[axis]]], window.tile.shape[axis]
+    length = extent_range(window.tensor, window.axes[axis])
     known = f"is only known to divide by {start.multiple}" if start.multiple > 1 else "may be odd"
     return {
         f"an access moves {VECTOR_BYTES} bytes at most": VECTOR_BYTES // size,
         f"{name}'s address or strides are only {facts.align}-byte aligned": max(facts.align // size, 1),
         f"{name}'s contiguous axis is only a multiple of {facts.multiple} bytes long": length.multiple,
         f"the origin on the contiguous axis {known}": start.multiple,
-        f"the tile is {side} long on the contiguous axis": power_of_two_in(side),
+        f"the tile is {extent} long on the contiguous axis": power_of_two_in(extent),
     }
 
 

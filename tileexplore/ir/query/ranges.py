@@ -1,4 +1,4 @@
-"""Bounds and alignment of integer values, for every cell of a tile and every turn of a loop.
+"""Bounds and alignment of integer values, for every element of a tile and every iteration of a loop.
 
 They let us drop masks, widen accesses, divide plainly and compute in 32 bits.
 """
@@ -75,7 +75,7 @@ def _modulo(a: Range, b: Range) -> Range | None:
 
 
 def _and(a: Range, b: Range) -> Range | None:
-    highs = [side.high for side in (a, b) if side.low >= 0]
+    highs = [each.high for each in (a, b) if each.low >= 0]
     return Range(0, min(highs), max(a.multiple, b.multiple)) if highs else None
 
 
@@ -124,7 +124,7 @@ def _is_whole(value: Value) -> bool:
     return not isinstance(value.type, HandleType) and not value.dtype.is_float
 
 
-def side_range(tensor: Value, axis: int) -> Range:
+def extent_range(tensor: Value, axis: int) -> Range:
     facts = tensor.tensor.facts
     assert facts is not None
     multiple = max(facts.multiple // tensor.dtype.itemsize, 1) if axis == facts.contiguous else 1
@@ -166,7 +166,7 @@ class Ranges:
             return
         match op.name:
             case "tile.dim":
-                self.assume(op.result, side_range(op.operand("tensor"), op.attrs["axis"]))
+                self.assume(op.result, extent_range(op.operand("tensor"), op.attrs["axis"]))
             case "tile.arange":
                 self.assume(op.result, Range(0, op.result.shape[0] - 1))
             case "tile.block_id":
@@ -233,5 +233,5 @@ def _weakened(guess: Range, seen: Range, dtype: DType) -> Range:
 
 
 def is_small(found: Range) -> bool:
-    """Whether int32 holds it with room to add a tile's side."""
+    """Whether int32 holds it with room to add a tile's extent."""
     return Range(found.low - 2**24, found.high + 2**24).fits(dtypes.int32)

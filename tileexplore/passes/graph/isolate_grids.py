@@ -33,7 +33,7 @@ Storage = set[Value | int]
 _HOST_OPS = ("tile.dim", "tile.assert")
 
 
-def isolate(function: Op, context: Context) -> Op:
+def isolate_grids(function: Op, context: Context) -> Op:
     return function.with_body(prune(_Isolator(function).region(function.region.ops)))
 
 
@@ -93,7 +93,7 @@ class _Isolator:
     def host_control(self, op: Op) -> Op:
         if not self.on_device.isdisjoint(op.args):
             raise CompileError("only scalars that the host can compute may be carried around a grid", op.loc)
-        if op.name != "scf.if":  # a later turn sees an earlier one's writes
+        if op.name != "scf.if":  # a later iteration sees an earlier one's writes
             self.record_writes(self.changed_after([op]))
         return replace(op, regions=tuple(Region(r.params, tuple(self.region(r.ops))) for r in op.regions))
 

@@ -9,6 +9,7 @@ No load moves, and none is merged with another.
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import permutations
 from typing import Any
 
 from tileexplore.ir.builder import fold
@@ -90,7 +91,7 @@ class _SumFolder(Rewriter):
         return dot if from_zero and dot.attrs.get("precision") != "fast" else None
 
     def visit(self, op: Op) -> None:
-        for other, product in (op.args, op.args[::-1]) if op.name == "arith.add" else ():
+        for other, product in permutations(op.args) if op.name == "arith.add" else ():
             # A bias or a loaded tile is better added afterwards: the dot need not wait for it.
             source = self.defined_by.get(other)
             is_whole = other.is_tile and not (source and source.name in ("tile.broadcast", "tile.load"))

@@ -4,7 +4,7 @@
                                          tma.store %staging, %C, %i, %j
 
 Without TMA the tile is converted to a coalesced layout instead. If shared memory has no room for the
-whole tile it goes in strips, and failing that straight from the registers. Pinned layouts are left alone.
+whole tile it goes in subtiles, and failing that straight from the registers. Pinned layouts are left alone.
 """
 
 from __future__ import annotations
@@ -37,11 +37,11 @@ from tileexplore.passes.schedule.staging import why_no_tma
 from tileexplore.passes.shared.allocate_shared import BUFFER_ALIGNMENT
 
 SECTOR_BYTES, LINE_BYTES = 32, 128
-LEAST_STRIP_BYTES = 128  # of a strip's rows in memory
-LEAST_STRIP_ROWS = 16  # when the tile's columns are rows in memory
+LEAST_SUBTILE_BYTES = 128  # of a subtile's rows in memory
+LEAST_SUBTILE_ROWS = 16  # when the tile's columns are rows in memory
 
 
-class _Strip(NamedTuple):
+class _Subtile(NamedTuple):
     start: int
     width: int
     buffer: int
@@ -68,7 +68,7 @@ def _by_lines(tile: Value, axis: int, vector: int, warps: int, lanes: int) -> La
     """For a tile that is turned: a warp takes one cache line of several rows. More lanes along one row would
     meet in the banks under any swizzle that keeps the other side's vectors whole."""
     line = LINE_BYTES // tile.dtype.itemsize
-    part = [line if other == axis else side for other, side in enumerate(tile.shape)]
+    part = [line if other == axis else extent for other, extent in enumerate(tile.shape)]
     if tile.shape[axis] % line or prod(part) < warps * lanes * vector:
         return _by_rows(tile, axis, vector, warps, lanes)
     digits = coalesced(part, axis, vector, warps, lanes).digits
@@ -76,7 +76,7 @@ def _by_lines(tile: Value, axis: int, vector: int, warps: int, lanes: int) -> La
     return Layout([*along, Digit(REG, tile.shape[axis] // line, axis, line), *across])
 
 
-def _strip_layout(tile: Value, width: int) -> Layout | None:
+def _subtile_layout(tile: Value, width: int) -> Layout | None:
     """That of a run of columns, if one register digit alone tells the runs apart."""
     if width == tile.shape[1]:
         return tile.layout
@@ -143,7 +143,7 @@ class _Coalescer(Rewriter):
         ):
             return False
         self.context.reasons[better.tile] = (
-            f"neighbouring lanes touch neighbouring cells of {window.tensor.name}"
+            f"neighbouring lanes touch neighbouring elements of {window.tensor.name}"
         )
         if op.results:
             self.append(replace(op, results=(better.tile,)))
@@ -176,50 +176,50 @@ class _Coalescer(Rewriter):
     def overlaps(value: Value, tensor: Value) -> bool:
         return value.is_global and storage(value) == storage(tensor)
 
-    def strips(self, tile: Value, axis: int) -> list[_Strip] | None:
-        """The widest strips of columns that fit. They take turns in two buffers if there is room."""
+    def subtiles(self, tile: Value, axis: int) -> list[_Subtile] | None:
+        """The widest subtiles of columns that fit. They take turns in two buffers if there is room."""
         columns, room = tile.shape[1], self.room_beside_all // len(self.awaiting_tma)
-        step = LEAST_STRIP_BYTES // tile.dtype.itemsize if axis == 1 else LEAST_STRIP_ROWS
+        step = LEAST_SUBTILE_BYTES // tile.dtype.itemsize if axis == 1 else LEAST_SUBTILE_ROWS
         widths = range(columns // step * step, 0, -step)
         ways = [(width, buffers) for buffers in (2, 1) for width in widths]
         # Whole is best, unless its rows would then have to go through TMA in narrow boxes.
         ways.insert(len(ways) if axis == 1 and columns % step else 0, (columns, 1))
         for width, buffers in ways:
-            strips = [
-                _Strip(start, width, turn % buffers)
+            subtiles = [
+                _Subtile(start, width, number % buffers)
                 if start + width <= columns
-                else _Strip(start, columns - start, buffers)
-                for turn, start in enumerate(range(0, columns, width))
+                else _Subtile(start, columns - start, buffers)
+                for number, start in enumerate(range(0, columns, width))
             ]
-            held = sum({strip.buffer: strip.width for strip in strips}.values())
+            held = sum({subtile.buffer: subtile.width for subtile in subtiles}.values())
             fits = tile_bytes(tile) * held // columns <= room
-            if fits and all(_strip_layout(tile, strip.width) for strip in strips):
-                return strips
+            if fits and all(_subtile_layout(tile, subtile.width) for subtile in subtiles):
+                return subtiles
         return None
 
     def store_by_tma(self, op: Op, window: Window, axis: int) -> bool:
-        if op not in self.awaiting_tma or not (strips := self.strips(window.tile, axis)):
+        if op not in self.awaiting_tma or not (subtiles := self.subtiles(window.tile, axis)):
             return False
         self.awaiting_tma.remove(op)  # those that are left share the room that is left
         tile, name = window.tile, window.tile.name or window.tensor.name
         types = {
-            strip.buffer: replace(
+            subtile.buffer: replace(
                 tile.tensor,
-                shape=(tile.shape[0], strip.width),
-                layout=_strip_layout(tile, strip.width),
+                shape=(tile.shape[0], subtile.width),
+                layout=_subtile_layout(tile, subtile.width),
             )
-            for strip in strips
+            for subtile in subtiles
         }
         attrs = {"swizzle": self.function.attrs["swizzle"], "role": "store", "contiguous": axis}
         buffers = {key: allocate_for(self, Value(type, name), **attrs) for key, type in types.items()}
         self.room_beside_all -= sum(map(tile_bytes, buffers.values()))
         self.room -= sum(map(tile_bytes, buffers.values()))
-        for turn, (start, _, key) in enumerate(strips):
+        for number, (start, _, key) in enumerate(subtiles):
             buffer, type, origin = buffers[key], types[key], list(window.origin)
-            part = tile if len(strips) == 1 else self.value("tile.slice", type, tile, axis=1, start=start)
+            part = tile if len(subtiles) == 1 else self.value("tile.slice", type, tile, axis=1, start=start)
             origin[window.axes[1]] = self.arith("add", origin[window.axes[1]], start)
             # The stores since this buffer's last, which may have been the previous tile's, can go on.
-            since = next(back for back in range(len(strips)) if strips[turn - 1 - back].buffer == key)
+            since = next(back for back in range(len(subtiles)) if subtiles[number - 1 - back].buffer == key)
             self.effect("tma.store_wait", buffer, pending=since)
             store_whole(self, buffer, part)
             self.effect("tma.store", buffer, window.tensor, *origin, axes=window.axes)

@@ -67,7 +67,7 @@ def load_into(builder: Builder, result: Value, buffer: Value, origin: list[Opera
 
 
 def row_major(shape: tuple[int, ...]) -> Layout:
-    return Layout(Digit(axis, side, OFFSET, prod(shape[axis + 1 :])) for axis, side in enumerate(shape))
+    return Layout(Digit(axis, extent, OFFSET, prod(shape[axis + 1 :])) for axis, extent in enumerate(shape))
 
 
 def reshape_through_shared(builder: Builder, tile: Value, result: Value) -> Value:

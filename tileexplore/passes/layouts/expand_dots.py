@@ -1,8 +1,10 @@
 """Cuts each dot into the steps of its instruction.
 
-wgmma       one tile.mma that reads shared memory, then a tile.mma_wait
-mma.sync    for each 32 bytes along k: load a's and b's fragments, then a tile.mma
-fma         a loop along k: load a few columns of a and rows of b, then a tile.dot in registers
+    %c = tile.dot %a, %b, %acc {instruction="wgmma"}    ->    %started = tile.mma %a, %b, %acc
+                                                              %c = tile.mma_wait %started {pending=0}
+
+For mma.sync, each 32 bytes along k load a's and b's fragments and take a tile.mma. For multiply-adds, a loop
+along k loads a few columns of a and rows of b, and takes a tile.dot in registers.
 """
 
 from __future__ import annotations
@@ -73,13 +75,15 @@ class _Expander(Rewriter):
         depth = a.shape[1]
         step = depth if a.is_tile or b.is_tile else next(d for d in FMA_DEPTHS if depth % d == 0)
 
-        def turn(start: Operand, total: Value) -> list[Value]:
+        def iteration(start: Operand, total: Value) -> list[Value]:
             parts = self.parts(dot, start, step)
             return [self.value("tile.dot", total.type, *parts, total, called=dot.result.name, **dot.attrs)]
 
-        return (turn(0, acc) if step == depth else self.loop((0, depth, step), [acc], turn, called="depth"))[
-            0
-        ]
+        return (
+            iteration(0, acc)
+            if step == depth
+            else self.loop((0, depth, step), [acc], iteration, called="depth")
+        )[0]
 
     def parts(self, dot: Op, start: Operand, depth: int) -> list[Value]:
         """Both operands from `start` along k, in the registers where the instruction wants them."""

@@ -1,10 +1,10 @@
 """Splits reductions and scans into a part within each warp and a part across the block.
 
-    %s = tile.reduce %x    ->    %partials = warp.reduce %x          one cell for each warp on the axis
+    %s = tile.reduce %x    ->    %partials = warp.reduce %x          one element for each warp on the axis
                                  %all = tile.convert %partials       every thread gets all of them
                                  %s = block.reduce %all
 
-Spare cells of a padded layout are first set to the value that changes nothing.
+Spare elements of a padded layout are first set to the value that changes nothing.
 """
 
 from __future__ import annotations
@@ -21,12 +21,12 @@ from tileexplore.passes.context import Context
 from tileexplore.passes.layouts.register_layouts import project
 
 
-def expand_collectives(function: Op, context: Context) -> Op:
+def expand_reductions(function: Op, context: Context) -> Op:
     return _Expander().run(function)
 
 
-def _with_side(shape: Sequence[int], axis: int, side: int) -> tuple[int, ...]:
-    return (*shape[:axis], side, *shape[axis + 1 :])
+def _with_extent(shape: Sequence[int], axis: int, extent: int) -> tuple[int, ...]:
+    return (*shape[:axis], extent, *shape[axis + 1 :])
 
 
 def _packed(layout: Layout, axis: int, kept: Iterable[Digit]) -> Layout:
@@ -63,7 +63,7 @@ class _Expander(Rewriter):
         if not across:
             self.finish(op, "warp.reduce", tile, **op.attrs)
             return
-        shape = _with_side(tile.shape, axis, prod(digit.extent for digit in across))
+        shape = _with_extent(tile.shape, axis, prod(digit.extent for digit in across))
         type = TensorType(shape, tile.dtype, "reg", _packed(tile.layout, axis, across))
         partials = self.value("warp.reduce", type, tile, called="partials", **op.attrs)
         everywhere = self.value("tile.convert", _in_every_thread(partials, axis), partials, called="partials")
@@ -77,16 +77,16 @@ class _Expander(Rewriter):
         if run is None:
             self.finish(op, "warp.scan", tile, **op.attrs)
             return
-        # The runs get a new last axis. Spare cells come after all real ones, so they harm no total.
+        # The runs get a new last axis. Spare elements come after all real ones, so they harm no total.
         last, count = len(tile.shape), tile.layout.span(axis) // run
         layout = Layout(
             d._replace(target=last, stride=d.stride // run) if d in along and d.stride >= run else d
             for d in tile.layout.digits
         )
-        type = TensorType((*_with_side(tile.shape, axis, run), count), tile.dtype, "reg", layout)
+        type = TensorType((*_with_extent(tile.shape, axis, run), count), tile.dtype, "reg", layout)
         runs = self.value("tile.relabel", type, tile, called="runs")
         within = self.value("warp.scan", type, runs, **op.attrs)
-        one_each = replace(type, shape=_with_side(type.shape, axis, 1), layout=project(layout, axis))
+        one_each = replace(type, shape=_with_extent(type.shape, axis, 1), layout=project(layout, axis))
         totals = self.value("warp.reduce", one_each, runs, called="totals", **op.attrs)
         totals = self.value("tile.convert", _in_every_thread(totals, last), totals, called="totals")
         before = self.value(

@@ -1,6 +1,6 @@
 """Slices, shuffles and concatenations, each by the cheapest road that its layouts allow.
 
-    %y = tile.take %x, %index    ->    stays, if no cell changes thread
+    %y = tile.take %x, %index    ->    stays, if no element changes thread
                                  ->    %y = warp.shuffle %x, %index        if none leaves its warp
                                  ->    tile.store %buffer, 0, 0, %x
                                        %y = block.shuffle %buffer, %index  (tile.load, for a plain slice)
@@ -28,17 +28,17 @@ MOVE_OPS = ("tile.take", "tile.concat")
 MOST_SHUFFLES = 64  # a thread; past this, shared memory takes fewer instructions
 
 
-def expand_moves(function: Op, context: Context) -> Op:
+def expand_shuffles(function: Op, context: Context) -> Op:
     return _Expander(function.attrs["swizzle"]).run(function)
 
 
 def moved_tiles(op: Op) -> tuple[Value, ...]:
-    """The operands whose cells end up in the result."""
+    """The operands whose elements end up in the result."""
     return op.args if op.name == "tile.concat" else op.operands("tile")
 
 
 def proposals(op: Op, known: Callable[[Value], Layout | None]) -> Iterator[tuple[Value, Layout | None]]:
-    """Layouts for the op's tiles under which few cells move, given those that are `known` so far."""
+    """Layouts for the op's tiles under which few elements move, given those that are `known` so far."""
     axis, result = op.attrs["axis"], op.result
     for tile in moved_tiles(op):
         old, new = tile.shape[axis], result.shape[axis]
@@ -63,7 +63,7 @@ def is_regular_slice(op: Op) -> bool:
 
 
 def _whole(layout: Layout, axis: int, part: int, whole: int, step: int) -> Layout | None:
-    """The layout under which each thread holds its own cells of every part."""
+    """The layout under which each thread holds its own elements of every part."""
     if layout.span(axis) != part:
         return None
     spread = [d._replace(stride=d.stride * step) if d.target == axis else d for d in layout.digits]
@@ -92,19 +92,19 @@ def _resized(layout: Layout, axis: int, old: int, new: int, step: int = 1) -> La
     return sliced(layout, axis, new)
 
 
-def _cells(tile: Value, **inputs: Any) -> Any:
+def _elements(tile: Value, **inputs: Any) -> Any:
     """For each combination of the inputs, a row of coordinates."""
     zero = sum(inputs.values()) * 0
     return np.stack([(zero + tile.layout.apply(inputs, a)).ravel() for a in range(len(tile.shape))], axis=1)
 
 
-def _thread_cells(tile: Value) -> Any:
+def _thread_elements(tile: Value) -> Any:
     warp, lane = np.ogrid[: tile.layout.size(WARP), : tile.layout.size(LANE)]
-    return _cells(tile, warp=warp, lane=lane)
+    return _elements(tile, warp=warp, lane=lane)
 
 
-def register_cells(tile: Value) -> Any:
-    return _cells(tile, reg=np.arange(tile.layout.size(REG)))
+def register_elements(tile: Value) -> Any:
+    return _elements(tile, reg=np.arange(tile.layout.size(REG)))
 
 
 def register_sources(op: Op) -> list[int] | None:
@@ -115,20 +115,20 @@ def register_sources(op: Op) -> list[int] | None:
         if not isinstance(start := op.operand("index"), Constant):
             return None
         scale[axis], origin[axis] = op.attrs["step"], start.value
-    threads = _thread_cells(result)
-    if not all(np.array_equal(_thread_cells(tile), threads * scale) for tile in tiles):
+    threads = _thread_elements(result)
+    if not all(np.array_equal(_thread_elements(tile), threads * scale) for tile in tiles):
         return None
     held: dict[tuple[int, ...], int] = {}
     offset = first = 0
     for tile in tiles:
         if tile is not tiles[-1] and tile.layout.span(axis) > tile.shape[axis]:
-            return None  # its spare cells would pass for the next part's
-        cells = register_cells(tile)
-        cells[:, axis] += offset
-        held.update({tuple(cell): first + slot for slot, cell in enumerate(cells.tolist())})
-        offset, first = offset + tile.shape[axis], first + len(cells)
-    wanted = list(map(tuple, (register_cells(result) * scale + origin).tolist()))
-    return [held[cell] for cell in wanted] if all(cell in held for cell in wanted) else None
+            return None  # its spare elements would pass for the next part's
+        elements = register_elements(tile)
+        elements[:, axis] += offset
+        held.update({tuple(element): first + position for position, element in enumerate(elements.tolist())})
+        offset, first = offset + tile.shape[axis], first + len(elements)
+    wanted = list(map(tuple, (register_elements(result) * scale + origin).tolist()))
+    return [held[element] for element in wanted] if all(element in held for element in wanted) else None
 
 
 def _stays_in_warps(op: Op) -> bool:

@@ -1,4 +1,4 @@
-"""Which tiles meet cell by cell, and so are best given one layout.
+"""Which tiles meet element by element, and so are best given one layout.
 
 Cheap tiles, made from indices and scalars alone, join no group: they are computed afresh in each
 layout that is wanted. So are tiles that go from the user's shared memory straight to a dot.
@@ -10,11 +10,11 @@ from collections.abc import Sequence
 
 from tileexplore.ir.core import Op, Value, users, walk
 from tileexplore.ir.elementwise import ELEMENTWISE
+from tileexplore.ir.ops import OPS
 from tileexplore.ir.query.prune import carried_groups
 from tileexplore.passes.schedule.staging import only_feeds_dots
 
 SHAPE_OPS = ("tile.broadcast", "tile.reshape", "tile.transpose")
-_CELL_BY_CELL = ("tile.scan", "tile.gather", "tile.scatter")
 
 
 class Groups:
@@ -22,7 +22,7 @@ class Groups:
         self.cheap = find_cheap(ops)
         self._leaders: dict[Value, Value] = {}
         for op in walk(ops):
-            for values in _meetings(op):
+            for values in _elementwise_operands(op):
                 tiles = [tile for tile in values if tile.is_tile and tile not in self.cheap]
                 for tile in tiles[1:]:
                     self._leaders[self.leader(tile)] = self.leader(tiles[0])
@@ -35,14 +35,18 @@ class Groups:
         return tile
 
 
-def _meetings(op: Op) -> list[tuple[Value, ...]]:
-    if op.name in ELEMENTWISE or op.name in _CELL_BY_CELL:
+def _elementwise_operands(op: Op) -> list[tuple[Value, ...]]:
+    if OPS[op.name].same_layout:
         return [(*op.results, *op.args)]
     if op.name == "tile.take":
         return [(op.result, op.operand("index"))]
     if op.name == "tile.dot":
         return [(op.result, op.operand("acc"))]
     return carried_groups(op) if op.regions else []
+
+
+def _long_axes(tile: Value) -> list[int]:
+    return [extent for extent in tile.shape if extent > 1]
 
 
 def find_cheap(ops: Sequence[Op]) -> set[Value]:
@@ -52,8 +56,7 @@ def find_cheap(ops: Sequence[Op]) -> set[Value]:
         if len(op.results) != 1 or not op.result.is_tile:
             continue
         if op.name in ELEMENTWISE or op.name in ("tile.splat", "tile.arange", *SHAPE_OPS):
-            sides = [[side for side in value.shape if side > 1] for value in (*op.args[:1], op.result)]
-            regroups = op.name == "tile.reshape" and sides[0] != sides[1]
+            regroups = op.name == "tile.reshape" and _long_axes(op.operand("tile")) != _long_axes(op.result)
             if not regroups and all(arg in cheap or arg.is_scalar for arg in op.args):
                 cheap.add(op.result)
         elif (

@@ -1,6 +1,6 @@
 """Chooses a layout for every register tile, and remembers why.
 
-Tiles that meet cell by cell form a group with one layout. Dots and the user's pins fix their groups;
+Tiles that meet element by element form a group with one layout. Dots and the user's pins fix their groups;
 layouts then spread both ways through transposes, reshapes, broadcasts and reductions; the largest group
 left is laid out for coalesced access, and spreading goes on.
 """
@@ -29,7 +29,7 @@ class Choice(NamedTuple):
 
 
 def operand_layout(op: Op, result: Layout) -> Layout | None:
-    """The layout from which a broadcast, reshape or transpose reaches `result` with no cell moving."""
+    """The layout from which a broadcast, reshape or transpose reaches `result` with no element moving."""
     old, new = op.operand("tile").shape, op.result.shape
     if op.name == "tile.transpose":
         return result.renamed(dict(enumerate(op.attrs["order"])))
@@ -66,7 +66,7 @@ class LayoutPlan:
         for op in (op for op in self.ops if op.name in WINDOW_OPS and "width" in op.attrs):
             if (window := window_of(op)).contiguous_axis is not None:
                 self._accesses.setdefault(self._leader(window.tile), {})[op] = window
-        self._indices = {self._leader(op.args[1]) for op in self.ops if op.name in _INDEXED}
+        self._indices = {self._leader(op.operand("mask")) for op in self.ops if op.name in _INDEXED}
         links = [op for op in self.ops if op.name in (*SHAPE_OPS, "tile.reduce", "tile.pin")]
         self._links = [op for op in links if op.operand("tile") not in self.cheap]
         self._links += [op for op in self.ops if op.name in MOVE_OPS]
@@ -78,9 +78,13 @@ class LayoutPlan:
         ]
         sizes = {tile: prod(tile.shape) for tile in tiles}
         reshaped_from = {op.result: op.operand("tile") for op in self._links if op.name == "tile.reshape"}
-        for op in self.ops:  # a part that fills the block goes before the whole, so that no cell of it moves
-            if op.name == "tile.concat" and sizes.get(op.args[0], 0) >= self.warps * self.lanes:
-                part = reshaped_from.get(op.args[0], op.args[0])  # a stack's part has the accesses
+        # A part that fills the block goes before the whole, so that no element of it moves.
+        for op in self.ops:
+            if (
+                op.name == "tile.concat"
+                and sizes.get(first := op.operands("parts")[0], 0) >= self.warps * self.lanes
+            ):
+                part = reshaped_from.get(first, first)  # a stack's part has the accesses
                 sizes[part] = sizes[op.result] + 1
             elif is_regular_slice(op) and sizes[op.result] >= self.warps * self.lanes:
                 sizes[op.result] = prod(op.operand("tile").shape) + 1
@@ -100,7 +104,7 @@ class LayoutPlan:
         if first := next(iter(own.values()), None):
             axis = first.contiguous_axis
             vector = max(op.attrs["width"] for op, window in own.items() if window.contiguous_axis == axis)
-            why = f"neighbouring lanes touch neighbouring cells of {first.tensor.name}"
+            why = f"neighbouring lanes touch neighbouring elements of {first.tensor.name}"
         elif self._leader(tile) in self._indices:
             vector = 1
         vector = min(vector, self.vector or vector)
@@ -138,7 +142,7 @@ class LayoutPlan:
         settled = len(self._choices)
         for tile, layout in proposals(op, known):
             if layout and not known(tile) and tile not in self.cheap:
-                self._choices[self._leader(tile)] = Choice(layout, f"few cells then move in {_place(op)}")
+                self._choices[self._leader(tile)] = Choice(layout, f"few elements then move in {_place(op)}")
                 if len(op.args) <= _FEW_PARTS:  # other links get a turn between parts, unless there are many
                     break
         return len(self._choices) > settled
@@ -157,5 +161,5 @@ class LayoutPlan:
             known = self._choices[result].layout
             unknown, layout = operand, known if op.name == "tile.pin" else operand_layout(op, known)
         if layout is not None:
-            self._choices[unknown] = Choice(layout, f"no cell then changes thread in {_place(op)}")
+            self._choices[unknown] = Choice(layout, f"no element then changes thread in {_place(op)}")
         return layout is not None

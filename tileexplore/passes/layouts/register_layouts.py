@@ -1,7 +1,7 @@
 """Making and changing layouts of register tiles.
 
-A layout may cover more cells than its tile has, since sides need not be powers of two. The spare
-cells hold rubbish, and are masked wherever they could be seen: memory, reductions and scans.
+A layout may cover more elements than its tile has, since extents need not be powers of two. The spare
+elements hold rubbish, and are masked wherever they could be seen: memory, reductions and scans.
 """
 
 from __future__ import annotations
@@ -61,7 +61,7 @@ def coalesced(
 
 
 def project(layout: Layout, axis: int) -> Layout:
-    """For a tile whose side along `axis` has shrunk to 1: threads along it now hold copies."""
+    """For a tile whose extent along `axis` has shrunk to 1: threads along it now hold copies."""
     kept = (d for d in layout.digits if d.target != axis or d.source != REG)
     return Layout(d._replace(target=None) if d.target == axis else d for d in kept)
 
@@ -76,17 +76,17 @@ def is_replicated(layout: Layout) -> bool:
 
 
 def is_padded(layout: Layout, shape: Sequence[int]) -> bool:
-    return any(layout.span(axis) > side for axis, side in enumerate(shape))
+    return any(layout.span(axis) > extent for axis, extent in enumerate(shape))
 
 
 def run_length(layout: Layout, axis: int) -> int:
-    """How many neighbouring cells along an axis one thread holds."""
+    """How many neighbouring elements along an axis one thread holds."""
     return next((d.extent for d in layout.of(REG) if d.target == axis and d.stride == 1), 1)
 
 
 def reshaped(layout: Layout, old: Sequence[int], new: Sequence[int]) -> Layout | None:
     """The layout under which a reshape moves nothing, if there is one."""
-    old_axes, new_axes = ([axis for axis, side in enumerate(shape) if side > 1] for shape in (old, new))
+    old_axes, new_axes = ([axis for axis, length in enumerate(shape) if length > 1] for shape in (old, new))
     if [old[axis] for axis in old_axes] == [new[axis] for axis in new_axes]:
         return layout.renamed(dict(zip(old_axes, new_axes, strict=True)))
     if is_padded(layout, old):
@@ -109,7 +109,7 @@ def reshaped(layout: Layout, old: Sequence[int], new: Sequence[int]) -> Layout |
 
 
 def sliced(layout: Layout, axis: int, length: int) -> Layout | None:
-    """The layout of each run of `length` cells along an axis, if only registers tell the runs apart."""
+    """The layout of each run of `length` elements along an axis, if only registers tell the runs apart."""
     digits = []
     for digit in layout.digits:
         if digit.target == axis and digit.stride * digit.extent > length:

@@ -3,9 +3,9 @@
                                         tile.barrier
     sync.signal %flags, ...             sync.signal %flags, ...         (from here on, by thread 0)
     %seen = sync.wait %flags, ...  ->   %own = sync.wait %flags, ...
-                                        tile.store %cell, 0, %own
+                                        tile.store %element, 0, %own
                                         tile.barrier
-                                        %seen = tile.load %cell, 0
+                                        %seen = tile.load %element, 0
 
 PTX's memory model carries an order through a block barrier, so thread 0 can release and acquire for all.
 """
@@ -25,14 +25,14 @@ from tileexplore.ir.query.memory import changing_storage, storage
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.ir.types import ScalarType, TensorType
 from tileexplore.passes.context import Context
-from tileexplore.passes.multiblock.place_collectives import is_one_tile
+from tileexplore.passes.multiblock.plan_transfers import is_one_tile
 
-_GRID_COUNTER, _BARRIER_COUNT, _FIRST_ARRIVAL = range(3)  # cells of the mesh's barrier state
+_GRID_COUNTER, _BARRIER_COUNT, _FIRST_ARRIVAL = range(3)  # elements of the mesh's barrier state
 _GENERATION = 2**32  # what one grid barrier adds to its counter, however many tiles there are
 _U64 = ScalarType(dtypes.uint64)
 
 
-def expand_handshakes(function: Op, context: Context) -> Op:
+def expand_sync(function: Op, context: Context) -> Op:
     return _Expander(function).run(function) if synchronises(function) else function
 
 
@@ -84,11 +84,13 @@ class _Expander(Rewriter):
         own, type = Value(op.result.type), TensorType((1,), op.result.dtype, "shared")
         self.append(replace(op, results=(own,)))
         called = f"{op.result.name or 'flag'}_shared"
-        cell = self.value("tile.shared.alloc", type, called=called, swizzle="none", role="flag", contiguous=0)
-        self.effect("tile.store", cell, 0, own, axes=())
+        element = self.value(
+            "tile.shared.alloc", type, called=called, swizzle="none", role="flag", contiguous=0
+        )
+        self.effect("tile.store", element, 0, own, axes=())
         self.has_met = False
         self.meet()
-        operands = (cell, index(0), Constant(0, own.dtype))
+        operands = (element, index(0), Constant(0, own.dtype))
         self.append(Op("tile.load", operands, op.results, {"axes": ()}, (), op.loc))
 
     def barrier(self, op: Op) -> None:
@@ -103,8 +105,8 @@ class _Expander(Rewriter):
     def product(self, values: Sequence[Value], name: str) -> Value:
         return reduce(lambda left, right: self.arith(name, left, right), values)
 
-    def add(self, state: Value, cell: int, amount: Operand, **ordering: str) -> Value:
-        operands = (state, cell, self.cast(amount, dtypes.uint64), Constant(0, dtypes.uint64))
+    def add(self, state: Value, element: int, amount: Operand, **ordering: str) -> Value:
+        operands = (state, element, self.cast(amount, dtypes.uint64), Constant(0, dtypes.uint64))
         return self.value("sync.atomic", _U64, *operands, called="before", combine="add", **ordering)
 
     def grid_barrier(self, state: Value, is_first: Value) -> None:
@@ -127,12 +129,12 @@ class _Expander(Rewriter):
 
         def tell(other: Value) -> None:
             theirs = self.value("mesh.peer", state.type, state, other, called=state.name, ranks=ranks)
-            cell = self.arith("add", rank, _FIRST_ARRIVAL)
-            self.effect("sync.signal", theirs, cell, count, combine="set", order="release", **how)
+            element = self.arith("add", rank, _FIRST_ARRIVAL)
+            self.effect("sync.signal", theirs, element, count, combine="set", order="release", **how)
 
         def hear(other: Value) -> None:
-            cell = self.arith("add", other, _FIRST_ARRIVAL)
-            self.value("sync.wait", _U64, state, cell, count, compare="ge", order="acquire", **how)
+            element = self.arith("add", other, _FIRST_ARRIVAL)
+            self.value("sync.wait", _U64, state, element, count, compare="ge", order="acquire", **how)
 
         for step in (tell, hear):
             self.loop((0, ranks, 1), (), step, called="other")

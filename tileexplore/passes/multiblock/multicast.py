@@ -4,18 +4,17 @@
       %b = tile.load %B, %k, %j                    %b = tile.load %B, %k, %j {multicast=2}
 
 The blocks take consecutive indices along one axis. Each loads its share of such a tile into them all,
-so a slot is free only when they have all released it. Where the extent does not divide, a spare block
+so a stage is free only when they have all released it. Where the extent does not divide, a spare block
 repeats the last index for the sake of its share, and keeps away from the memory that the grid writes.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from tileexplore.hardware.targets import names_with
 from tileexplore.ir.builder import Builder, index
-from tileexplore.ir.core import Op, Region, Value, free_values, walk
+from tileexplore.ir.core import Op, Value, free_values, walk
 from tileexplore.ir.ops.mesh import synchronises
 from tileexplore.ir.query.memory import read_storage, tile_bytes, window_of, written_storage
 from tileexplore.ir.query.prune import prune
@@ -24,7 +23,7 @@ from tileexplore.passes.context import Context
 from tileexplore.passes.schedule.staging import SWIZZLE_ROWS
 
 
-def plan_clusters(function: Op, context: Context) -> Op:
+def multicast(function: Op, context: Context) -> Op:
     size = context.options.cluster or 1
     return function if size == 1 else _Planner(size, context).run(function)
 
@@ -148,15 +147,3 @@ class _Guard(Rewriter):
                 (), lambda: [fill if op.result.is_scalar else self.value("tile.splat", type, fill)]
             )
             self.append(Op("scf.if", (self.is_real,), op.results, {}, (real, spare), op.loc))
-
-
-def drain_rings(function: Op, context: Context) -> Op:
-    """Other blocks release this one's slots, so its producer stays until they all have."""
-    drains = [Op("ring.drain", op.results, loc=op.loc) for op in function.region.ops if "cluster" in op.attrs]
-    if not drains:
-        return function
-    *common, roles = function.region.ops
-    compute, producer = roles.regions
-    return function.with_body(
-        [*common, replace(roles, regions=(compute, Region((), (*producer.ops, *drains))))]
-    )

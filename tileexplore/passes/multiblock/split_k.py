@@ -1,6 +1,6 @@
 """Split-K: the blocks of a cluster each run a part of one tile's accumulating loop.
 
-    %acc = scf.for 0, %n, 1, %start {split=2}          %part = scf.for (this rank's turns), (%start or 0)
+    %acc = scf.for 0, %n, 1, %start {split=2}          %part = scf.for (this rank's iterations), (%start or 0)
     the rest                                     ->    %acc = cluster.sum %scratch, %part
                                                        scf.if rank == 0 { the rest }
 
@@ -13,26 +13,20 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from tileexplore.dtypes import int64
-from tileexplore.hardware.occupancy import round_up
 from tileexplore.ir.builder import Builder
 from tileexplore.ir.core import Constant, Op, Value, definitions, users
 from tileexplore.ir.ops import is_removable
 from tileexplore.ir.ops.mesh import synchronises
 from tileexplore.ir.query.memory import tile_bytes, written_storage
 from tileexplore.ir.rewriter import Rewriter
-from tileexplore.ir.types import TensorType
-from tileexplore.linear.digits import REG
 from tileexplore.passes.context import Context
-from tileexplore.passes.layouts.expand_conversions import row_major
 from tileexplore.passes.multiblock.multicast import why_no_clusters
-from tileexplore.passes.shared.allocate_shared import MBARRIER_BYTES
 
-BARRIER_BYTES = 2 * MBARRIER_BYTES  # at which the blocks meet, in turn
 SPARE_SHARED_BYTES = 17 * 1024  # left for the epilogue
 MOST_SCRATCH_BYTES = 64 * 1024
 
 
-def plan_split(function: Op, context: Context) -> Op:
+def split_k(function: Op, context: Context) -> Op:
     parts = context.options.split or 1
     return function if parts == 1 else _Planner(parts, context).run(function)
 
@@ -66,19 +60,19 @@ class _Planner(Rewriter):
         fixed = [
             op for op in grid.walk() if op.name == "tile.shared.alloc" or (op in staged and op not in ahead)
         ]
-        scratch = sum(tile_bytes(part) // _rounds(part) for part in loop.results)
+        scratch = sum(tile_bytes(part) // scratch_rounds(part) for part in loop.results)
         room = self.context.target.shared_bytes_per_block - SPARE_SHARED_BYTES - scratch
         room -= sum(tile_bytes(op.result) for op in fixed)
-        slot = sum(tile_bytes(load.result) for load in ahead)
-        if room < slot:
+        stage = sum(tile_bytes(load.result) for load in ahead)
+        if room < stage:
             return f"shared memory has no room for {scratch} bytes of partial sums: try a smaller tile"
-        stages = self.context.options.stages or min(grid.attrs["stages"], room // max(slot, 1))
+        stages = self.context.options.stages or min(grid.attrs["stages"], room // max(stage, 1))
         self.decisions |= {load: {"stages": stages} for load in ahead}
         self.decisions |= {grid: {"cluster": self.parts, "stages": stages}, loop: {"split": self.parts}}
         return None
 
 
-def _rounds(part: Value) -> int:
+def scratch_rounds(part: Value) -> int:
     """A large tile goes through the scratch by halves, which leaves the rings some room."""
     return 2 if tile_bytes(part) > MOST_SCRATCH_BYTES else 1
 
@@ -127,57 +121,23 @@ def share_of_loop(builder: Builder, grid: Op, rank: Value) -> None:
         source, zero = defined_by[tile], Constant(0, tile.dtype)
         is_zero = source.name == "tile.splat" and source.operand("value") == zero
         initial.append(tile if is_zero else builder.arith("select", is_first, tile, zero))
-    builder.append(replace(loop, args=(*_own_turns(builder, loop, rank), loop.operand("step"), *initial)))
+    builder.append(
+        replace(loop, args=(*_own_iterations(builder, loop, rank), loop.operand("step"), *initial))
+    )
     with builder.when(is_first):
         builder.ops.extend(ops[ops.index(loop) + 1 :])
 
 
-def _own_turns(builder: Builder, loop: Op, rank: Value) -> list[Value]:
-    """The start and stop of this rank's run of turns. The runs' lengths differ by one at most."""
+def _own_iterations(builder: Builder, loop: Op, rank: Value) -> list[Value]:
+    """The start and stop of this rank's run of iterations. The runs' lengths differ by one at most."""
     start, stop, step = (builder.cast(bound, int64) for bound in loop.operands("start", "stop", "step"))
     assert isinstance(step, Constant)
     span = builder.arith("sub", *((stop, start) if step.value > 0 else (start, stop)))
-    turns = builder.arith("cdiv", builder.arith("max", span, 0), abs(step.value), called="turns")
+    iterations = builder.arith("cdiv", builder.arith("max", span, 0), abs(step.value), called="turns")
 
     def boundary(part: Value) -> Value:
-        done = builder.arith("floordiv", builder.arith("mul", turns, part), loop.attrs["split"])
+        done = builder.arith("floordiv", builder.arith("mul", iterations, part), loop.attrs["split"])
         return builder.arith("add", start, builder.arith("mul", done, step))
 
     end = builder.arith("min" if step.value > 0 else "max", boundary(builder.arith("add", rank, 1)), stop)
     return [builder.cast(bound, loop.operand("start").dtype) for bound in (boundary(rank), end)]
-
-
-def sum_parts(function: Op, context: Context) -> Op:
-    """Once layouts are known: each thread's registers go through the scratch just as they lie."""
-    return _Summer(function, context).run(function) if "cluster" in function.attrs else function
-
-
-class _Summer(Rewriter):
-    def __init__(self, function: Op, context: Context) -> None:
-        super().__init__()
-        self.threads, self.reasons = function.attrs["warps"] * context.target.lanes, context.reasons
-
-    def visit(self, op: Op) -> None:
-        self.keep(op)
-        for part in (part for part in op.results if "split" in op.attrs and part.is_tile):
-            shape = (-(-part.layout.size(REG) // _rounds(part)) * self.threads,)
-            attrs = {"swizzle": "none", "role": "sum", "layout": row_major(shape)}
-            type = TensorType(shape, part.dtype, "shared")
-            scratch = self.value("tile.shared.alloc", type, called=f"{part.name or 'tile'}_parts", **attrs)
-            total = self.value(
-                "cluster.sum", part.type, scratch, part, called=part.name, blocks=op.attrs["split"]
-            )
-            self.replaced[part], self.reasons[total] = total, self.reasons[part]
-
-
-def place_sum_barriers(function: Op, context: Context) -> Op:
-    """After all buffers, since other blocks may arrive at them at any time."""
-    if "cluster" not in function.attrs or not any(op.name == "cluster.sum" for op in function.walk()):
-        return function
-    offset = round_up(function.attrs["shared_bytes"], MBARRIER_BYTES)
-
-    class Placer(Rewriter):
-        def visit(self, op: Op) -> None:
-            self.keep(op.with_attrs(offset=offset) if op.name == "cluster.sum" else op)
-
-    return Placer().run(function).with_attrs(shared_bytes=offset + BARRIER_BYTES)

@@ -16,7 +16,7 @@ from tileexplore.passes.pipelining.expand import expand_loops
 from tileexplore.passes.pipelining.plan import LoopPlan, Step, constant_step
 
 
-def overlap_mma(function: Op, context: Context) -> Op:
+def async_mma(function: Op, context: Context) -> Op:
     return function if context.options.overlap is False else expand_loops(function, _Planner(function).plan)
 
 
@@ -30,8 +30,8 @@ class _Planner:
         self.defined_by = definitions([function])
 
     def ring_of(self, operand: Value) -> Op | None:
-        slot = self.defined_by.get(operand)
-        wait = self.defined_by.get(slot.operand("index")) if slot and slot.name == "tile.slot" else None
+        stage = self.defined_by.get(operand)
+        wait = self.defined_by.get(stage.operand("index")) if stage and stage.name == "tile.slot" else None
         ring = self.defined_by[wait.operand("ring")] if wait and wait.name == "ring.wait" else None
         return ring if ring and ring.attrs["copy"] == "tma" else None
 

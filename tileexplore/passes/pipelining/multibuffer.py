@@ -1,13 +1,13 @@
 """Sends staged loads through rings in shared memory. Loads that one op first needs share a ring.
 
     %a = tile.load %A, ... {copy="tma"}        %free = ring.acquire %ring
-    %c = tile.dot %a, ...                ->    tma.load (slot %free of %a_ring), %A, ...
+    %c = tile.dot %a, ...                ->    tma.load (stage %free of %a_ring), %A, ...
                                                ring.commit %ring
                                                %full = ring.wait %ring
-                                               %c = tile.dot (slot %full of %a_ring), ...
+                                               %c = tile.dot (stage %full of %a_ring), ...
                                                ring.release %ring
 
-Nothing overlaps yet: `prefetch` and `roles` move the first three steps ahead.
+Nothing overlaps yet: `prefetch` and `warp_specialize` move the first three steps ahead.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from tileexplore.passes.context import Context
 from tileexplore.passes.outline import is_tile_loop
 
 
-def make_rings(function: Op, context: Context) -> Op:
+def multibuffer(function: Op, context: Context) -> Op:
     maker = _RingMaker(function.attrs["swizzle"])
     body = maker.run(function).region.ops
     return function.with_body([*maker.for_whole_function, *maker.for_this_loop, *body])
@@ -94,18 +94,18 @@ class _RingMaker(Rewriter):
         for load, buffer in zip(loads, buffers, strict=True):
             self.loc = load.loc
             tensor, *origin, _ = self.args(load)
-            slot = self.slot(load, buffer, free, "")
+            stage = self.stage(load, buffer, free, "")
             if copy == "tma":
                 attrs = {key: load.attrs[key] for key in ("axes", "multicast") if key in load.attrs}
-                self.effect("tma.load", slot, tensor, ring, free, *origin, **attrs)
+                self.effect("tma.load", stage, tensor, ring, free, *origin, **attrs)
             else:
-                self.effect("tile.cp_async", slot, tensor, *origin, axes=load.attrs["axes"], ring=True)
+                self.effect("tile.cp_async", stage, tensor, *origin, axes=load.attrs["axes"], ring=True)
         self.loc = loads[0].loc
         self.effect("ring.commit", ring)
         full = self.value("ring.wait", I64, ring, called="full")
         for load, buffer in zip(loads, buffers, strict=True):
             self.loc = load.loc
-            self.replaced[load.result] = self.slot(load, buffer, full, load.result.name)
+            self.replaced[load.result] = self.stage(load, buffer, full, load.result.name)
         self.loc = outer_loc
         return ring
 
@@ -118,7 +118,7 @@ class _RingMaker(Rewriter):
         self.append(Op("tile.shared.alloc", (), (buffer,), attrs, (), load.loc))
         return buffer
 
-    def slot(self, load: Op, buffer: Value, index: Value, called: str) -> Value:
+    def stage(self, load: Op, buffer: Value, index: Value, called: str) -> Value:
         return self.value(
             "tile.slot", replace(load.result.tensor, space="shared"), buffer, index, called=called
         )

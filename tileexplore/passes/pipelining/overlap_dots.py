@@ -23,7 +23,7 @@ _PINGPONG = ("tile.take_turn", "tile.pass_turn")
 _TOUCHES_MEMORY = "the loop also writes memory, or reads shared memory"
 
 
-def stagger_dots(function: Op, context: Context) -> Op:
+def overlap_dots(function: Op, context: Context) -> Op:
     if context.options.overlap is False:
         return function
     return expand_loops(function, _Planner(function, context).plan)
@@ -57,15 +57,15 @@ class _Planner:
             return "a dot is under a branch, or the loop's step is not a constant"
         if self.used_by[wait_second.result] != [loop.region.ops[-1]] or not loop.region.yielded:
             return "the second dot's result is used before the next iteration"
-        slot = self.defined_by[second.operand("b")]
-        wait = self.defined_by[slot.operand("index")] if slot.name == "tile.slot" else None
+        stage = self.defined_by[second.operand("b")]
+        wait = self.defined_by[stage.operand("index")] if stage.name == "tile.slot" else None
         rings = [self.defined_by[op.operand("ring")] for op in body if op.name.startswith("ring.")]
         if wait is None or wait not in body or not all(ring.attrs["producer"] for ring in rings):
             return "their operands do not all come from a producer warp"
-        if self.used_by[wait.result] != [slot] or self.used_by[slot.result] != [second]:
+        if self.used_by[wait.result] != [stage] or self.used_by[stage.result] != [second]:
             return "something else reads the second dot's b"
         release = next(op for op in body if op.name == "ring.release" and op.args == wait.args)
-        start_second, end_second = [wait, slot, second], [wait_second, release]
+        start_second, end_second = [wait, stage, second], [wait_second, release]
         split = body.index(wait_first)
         rest = [op for op in body[split + 1 :] if op not in (*start_second, *end_second)]
         if not all(map(self.may_move, rest)):

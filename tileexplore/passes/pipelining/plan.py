@@ -1,4 +1,4 @@
-"""How one loop is software-pipelined, as data. A pass decides it, and `expand_loop` carries it out.
+"""How one loop is software-pipelined, as data. A pass decides it, and `expand` carries it out.
 
 A plan lists the loop's ops in their new order, each group with the iteration that it works on:
 

@@ -22,7 +22,7 @@ LEAST_REGISTERS = 24
 WORKING_REGISTERS = 56  # that a compute thread needs beside its accumulators
 
 
-def split_roles(function: Op, context: Context) -> Op:
+def warp_specialize(function: Op, context: Context) -> Op:
     ops = function.region.ops
     rings = {op.result for op in ops if op.name == "ring.new" and op.attrs["producer"]}
     if not rings:

@@ -41,9 +41,8 @@ def _tiles_are_alike(grid: Op) -> bool:
     """Whether each tile runs the same loops. If not, the hardware deals them out better than we can."""
     varying = set(grid.region.params)
     for op in walk(grid.region.ops):
-        if not varying.isdisjoint(
-            free_values([op]) if op.name == "scf.while" else op.args[:3] if op.regions else op.args
-        ):
+        steering = op.operands("start", "stop", "step") if op.name == "scf.for" else op.args
+        if not varying.isdisjoint(free_values([op]) if op.name == "scf.while" else steering):
             if op.regions and any(inner.name == "tile.dot" for inner in op.walk()):
                 return False
             varying.update(op.results)
@@ -80,8 +79,8 @@ class _Scheduler(Rewriter):
         stages = self.context.most_stages.get(self.grids.index(grid)) or self.stages(staged, ops)
         stages = options.stages or stages
         for load, staging in staged.items():
-            slots = stages if staging.runs_ahead else 1
-            self.decisions[load] = {"copy": staging.copy, "stages": slots, "producer": staging.producer}
+            own = stages if staging.runs_ahead else 1
+            self.decisions[load] = {"copy": staging.copy, "stages": own, "producer": staging.producer}
         specialize = any(staging.producer for staging in staged.values())
         if options.specialize and not specialize:
             self.context.note(
@@ -158,10 +157,10 @@ class _Scheduler(Rewriter):
         ]
         stores = sum(op.name == "tile.store" and op.operand("tile").is_tile for op in ops)
         room = self.context.target.shared_bytes_per_block - BUFFER_ALIGNMENT - sum(map(tile_bytes, fixed))
-        slot = sum(tile_bytes(load.result) for load in ahead)
-        with_one_strip, with_two = (
-            (room - max(stores, 1) * count * STORE_BUFFER_BYTES) // slot for count in (1, 2)
+        stage = sum(tile_bytes(load.result) for load in ahead)
+        with_one, with_two = (
+            (room - max(stores, 1) * count * STORE_BUFFER_BYTES) // stage for count in (1, 2)
         )
         if all(staging.copy != "tma" for staging in ahead.values()):
-            return max(1, min(3, with_one_strip))
-        return max(1, min(4, with_one_strip), min(8, with_two))
+            return max(1, min(3, with_one))
+        return max(1, min(4, with_one), min(8, with_two))

@@ -1,4 +1,4 @@
-"""Masks a dot's result only in the turns of a loop where the mask hides something.
+"""Masks a dot's result only in the iterations of a loop where the mask hides something.
 
     %s2 = arith.select (%column <= %row), %s, -inf
       ->  %s2 = scf.if (the last column <= the first row) { yield %s } { yield the select }
@@ -24,7 +24,7 @@ class _NotAffine(Exception):
     pass
 
 
-def guard_masks(function: Op, context: Context) -> Op:
+def skip_masks(function: Op, context: Context) -> Op:
     if not any(op.name == "tile.dot" for op in function.walk()):
         return function
     (function,) = prune([_Guard(function).run(function)])
@@ -81,7 +81,7 @@ class _Guard(Rewriter):
         return "move" if op.name in (*SHAPE_OPS, "tile.splat") else op.name.partition(".")[2], op.args
 
     def everywhere(self, mask: Value, wanted: bool) -> Value:
-        """A scalar that is true only if every cell of the mask is `wanted`."""
+        """A scalar that is true only if every element of the mask is `wanted`."""
         if mask.is_scalar:
             return self.new(mask) if wanted else self.arith("not", self.new(mask))
         name, args = self.source(mask)

@@ -2,7 +2,7 @@
 
     %a = tile.load %A, ... {axes=[0, 1]}   ->   ... {axes=[0, 1], copy="tma", stages=4, producer=true}
 
-`schedule` writes the decisions down, and `rings` carries them out.
+`schedule` writes the decisions down, and `multibuffer` carries them out.
 """
 
 from __future__ import annotations
@@ -41,7 +41,7 @@ SMALLEST_ASYNC_COPY = 4  # bytes
 class Staging:
     copy: str  # "tma" or "cp.async"
     producer: bool
-    runs_ahead: bool  # of the loop that uses it, so it needs several slots
+    runs_ahead: bool  # of the loop that uses it, so it needs several stages
 
 
 def why_no_tma(window: Window, ranges: Ranges) -> str | None:
@@ -65,7 +65,7 @@ def only_feeds_dots(value: Value, used_by: Mapping[Value, list[Op]]) -> bool:
 
 
 def index_slice(loop: Op, values: Sequence[Value]) -> list[Op] | None:
-    """The loop's ops that compute these values, if they can do so for any turn, ahead of time."""
+    """The loop's ops that compute these values, if they can do so for any iteration, ahead of time."""
     needed, wanted = [], set(values)
     for op in reversed(loop.region.body):
         if not wanted.isdisjoint(op.results):

@@ -1,15 +1,8 @@
-"""The vector-width planner, and cast decoupling.
+"""Gives the accesses of tiles that meet element by element the one vector width that they all allow.
 
-Tiles that meet cell by cell are one loop over each thread's cells. The planner gives that loop the one
-width that all its accesses and casts allow. Decoupling then splits it into copy-in, compute and
-copy-out, each at its own widest width; a thread holds as many neighbouring cells as the widest needs.
-
-    %x = tile.load %X ...            {width=4}            {width=4}      16 bytes of float32
-    %y = arith.cast %x         ->    {width=4}      ->    {width=4}
-    tile.store %Y, ..., %y           {width=4}            {width=16}     16 bytes of float8
-
-Each access already has registers of its own, and stays in its place in the program, so nothing can
-move past a store or out of its guard.
+%x = tile.load %X ...            {width=4}      16 bytes of float32
+%y = arith.cast %x         ->    {width=4}
+tile.store %Y, ..., %y           {width=4}      4 bytes of float8
 """
 
 from __future__ import annotations
@@ -24,21 +17,14 @@ from tileexplore.passes.context import Context
 from tileexplore.passes.layouts.groups import Groups
 
 
-def plan_widths(function: Op, context: Context) -> Op:
+def vector_widths(function: Op, context: Context) -> Op:
     widths: dict[Op, int] = {}
-    for limits in _loops(function, context):
+    for limits in width_limits(function, context):
         widths |= dict.fromkeys(limits, min(limits.values()))
-    return _Annotator(widths).run(function)
+    return WidthAnnotator(widths).run(function)
 
 
-def decouple_casts(function: Op, context: Context) -> Op:
-    if context.options.decouple is False:
-        return function
-    widths = {op: limit for limits in _loops(function, context) for op, limit in limits.items()}
-    return _Annotator(widths).run(function)
-
-
-def _loops(function: Op, context: Context) -> Iterator[dict[Op, int]]:
+def width_limits(function: Op, context: Context) -> Iterator[dict[Op, int]]:
     """For each group and contiguous axis: its global accesses and casts, with the width that each allows."""
     groups, ranges = Groups([function]), Ranges([function])
     accesses: dict[tuple[Value, int | None], dict[Op, int]] = {}
@@ -60,7 +46,7 @@ def _loops(function: Op, context: Context) -> Iterator[dict[Op, int]]:
         yield limits | casts.get(leader, {})
 
 
-class _Annotator(Rewriter):
+class WidthAnnotator(Rewriter):
     def __init__(self, widths: Mapping[Op, int]) -> None:
         super().__init__()
         self.widths = widths

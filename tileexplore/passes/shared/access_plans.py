@@ -1,4 +1,4 @@
-"""How one tile access becomes instructions: which, how wide, and which cell each lane points at."""
+"""How one tile access becomes instructions: which, how wide, and which element each lane points at."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ from tileexplore.linear.digits import LANE, OFFSET, REG, WARP, Digit, Layout
 from tileexplore.passes.context import Context
 from tileexplore.passes.layouts.register_layouts import coalesced, is_padded, is_replicated, run_length
 
-MATRIX_SIDE = 8
+MATRIX_EXTENT = 8
 
 
 class AccessPlan(NamedTuple):
     instruction: str  # as hardware.banks names it, or "cp.async.bN" or "red.bN"
     vector: int  # elements that a lane's address stands for
-    addressing: Layout  # (warp, lane, reg) to the first of those cells; reg counts instructions
+    addressing: Layout  # (warp, lane, reg) to the first of those elements; reg counts instructions
 
 
 def take(
@@ -58,7 +58,7 @@ def plan_global(op: Op, window: Window, ranges: Ranges, asked: int | None) -> Ac
 
 
 def contiguous_run(layout: Layout, itemsize: int) -> tuple[int | None, int]:
-    """The axis along which a buffer's cells are neighbours, and how many stay so in aligned groups."""
+    """The axis along which a buffer's elements are neighbours, and how many stay so in aligned groups."""
     unit = next((d for d in layout.digits if d.stride == 1 and layout.of(d.source)[0] is d), None)
     if unit is None or not isinstance(unit.source, int):
         return None, 1
@@ -78,8 +78,8 @@ def vector_axis(window: Window) -> int | None:
 
 def stays_inside(window: Window, ranges: Ranges) -> bool:
     """Whether a window on a shared buffer surely lies within it."""
-    sides = dict(zip(window.axes, window.tile.shape, strict=True))
-    limits = (size - sides.get(axis, 1) for axis, size in enumerate(window.tensor.shape))
+    extents = dict(zip(window.axes, window.tile.shape, strict=True))
+    limits = (size - extents.get(axis, 1) for axis, size in enumerate(window.tensor.shape))
     return all(ranges[start].within(0, limit) for start, limit in zip(window.origin, limits, strict=True))
 
 
@@ -89,8 +89,8 @@ def plan_shared(op: Op, window: Window, memory: Layout, ranges: Ranges, target: 
     if buffer_axis is None or buffer_axis not in window.axes or op.name == "tile.atomic":
         return vector_plan(verb_of(op), tile, tile.layout, None, 1)
     axis = window.axes.index(buffer_axis)
-    sides = (tile.shape[axis], window.tensor.shape[buffer_axis])
-    vector = min(vector, ranges[window.origin[buffer_axis]].multiple, *map(power_of_two_in, sides))
+    extents = (tile.shape[axis], window.tensor.shape[buffer_axis])
+    vector = min(vector, ranges[window.origin[buffer_axis]].multiple, *map(power_of_two_in, extents))
     needs_mask = is_padded(tile.layout, tile.shape) or not stays_inside(window, ranges)
     allowed = target.has(f"{verb_of(op)}matrix") and (
         op.name == "tile.load" or not is_replicated(tile.layout)
@@ -115,7 +115,7 @@ def _matrix_plan(verb: str, tile: Value, contiguous: int) -> AccessPlan | None:
     if axes is None or contiguous not in axes[: 2 if tile.dtype.itemsize == 2 else 1]:  # .trans is 16-bit
         return None
     registers = [digit for digit in layout.of(REG) if digit != _unit_digit(layout, axes[0])]
-    lanes, count = [Digit(LANE, MATRIX_SIDE, sum(axes) - contiguous, 1)], 1
+    lanes, count = [Digit(LANE, MATRIX_EXTENT, sum(axes) - contiguous, 1)], 1
     while count < 4 and (split := take(registers, 2)):
         lanes.append(split[0]._replace(source=LANE))
         registers, count = split[1], 2 * count
@@ -132,7 +132,7 @@ def plan_copy(window: Window, memory: Layout, ranges: Ranges, context: Context, 
     return vector_plan("cp.async", buffer, layout, axis, vector)
 
 
-def slot_layout(layout: Layout) -> Layout:
+def stage_layout(layout: Layout) -> Layout:
     """The layout of one index of a buffer's first axis."""
     rest = Layout((digit for digit in layout.digits if digit.source != 0), layout.swizzle)
     return rest.renamed({d.source: d.source - 1 for d in rest.digits if isinstance(d.source, int)})
@@ -141,16 +141,16 @@ def slot_layout(layout: Layout) -> Layout:
 def lane_cells(
     addressing: Layout, rank: int, warps: int | None = None, steps: int | None = None
 ) -> list[Any]:
-    """For each tile axis, the cell that each (warp, instruction, lane) points at; or the first few."""
+    """For each tile axis, the element that each (warp, instruction, lane) points at; or the first few."""
     counts = [min(addressing.size(axis), most or 2**30) for axis, most in ((WARP, warps), (REG, steps))]
     warp, reg, lane = np.ogrid[: counts[0], : counts[1], : addressing.size(LANE)]
     zero = np.zeros((*counts, addressing.size(LANE)), np.int64)
     return [zero + addressing.apply({WARP: warp, REG: reg, LANE: lane}, axis) for axis in range(rank)]
 
 
-def offsets(memory: Layout, origin: Sequence[int], axes: Sequence[int], cells: Sequence[Any]) -> Any:
-    """Where cells of a window lie in a buffer, in elements."""
+def offsets(memory: Layout, origin: Sequence[int], axes: Sequence[int], elements: Sequence[Any]) -> Any:
+    """Where elements of a window lie in a buffer, in elements."""
     coordinates: dict[int, Any] = dict(enumerate(origin))
-    for axis, cell in zip(axes, cells, strict=True):
-        coordinates[axis] = coordinates[axis] + cell
-    return cells[0] * 0 + memory.apply(coordinates, OFFSET)
+    for axis, element in zip(axes, elements, strict=True):
+        coordinates[axis] = coordinates[axis] + element
+    return elements[0] * 0 + memory.apply(coordinates, OFFSET)

@@ -59,7 +59,7 @@ def lifetimes(function: Op) -> dict[Value, Lifetime]:
     return found
 
 
-def allocate(function: Op, context: Context) -> Op:
+def allocate_shared(function: Op, context: Context) -> Op:
     defined_by, spans = definitions(function.region.ops), lifetimes(function)
     for_hardware = {
         root_buffer(arg, defined_by)
@@ -92,5 +92,5 @@ def allocate(function: Op, context: Context) -> Op:
 
 def shared_bytes(op: Op) -> int:
     if op.name == "ring.new":
-        return 2 * op.attrs["stages"] * MBARRIER_BYTES  # one says "full" and one "free", for each slot
+        return 2 * op.attrs["stages"] * MBARRIER_BYTES  # one says "full" and one "free", for each stage
     return buffer_elements(op.result.layout) * op.result.dtype.itemsize

@@ -27,6 +27,7 @@ from tileexplore.ir.core import Constant, Op, Region, Value, definitions, walk
 from tileexplore.ir.ops import read_from, written_to
 from tileexplore.ir.query.memory import (
     WINDOW_OPS,
+    accessed,
     changing_storage,
     root_buffer,
     storage,
@@ -45,7 +46,7 @@ _RELEASING = ("sync.signal", "sync.atomic", "sync.fence")
 class Touch(NamedTuple):
     place: Value | int  # a buffer, or the storage of an argument
     kind: str  # "read", "write", or how an atomic combines
-    owners: object = None  # equal for two accesses in which each cell belongs to the same one thread
+    owners: object = None  # equal for two accesses in which each element belongs to the same one thread
 
 
 class Part(NamedTuple):
@@ -175,12 +176,12 @@ class _Inserter:
 
     def part(self, op: Op) -> Part:
         """Of the buffer that a load, store or copy takes first."""
-        target, source = op.args[0], self.defined_by[op.args[0]]
+        target, source = accessed(op), self.defined_by[accessed(op)]
         buffer = root_buffer(target, self.defined_by)
         if source.name == "tile.slot" and source.operand("buffer") is buffer:
             index = source.operand("index")
         elif target is buffer and op.name in WINDOW_OPS and 0 not in op.attrs["axes"]:
-            index = op.args[1]
+            index = op.operands("origin")[0]
         else:
             return Part(buffer)
         index, modulus = self.split(index, "arith.mod")
@@ -197,7 +198,7 @@ class _Inserter:
 
     def needs_wait(self, op: Op, state: State) -> bool:
         """Whether the op uses the buffer of one of the user's copies in flight, or lets its source change."""
-        if op.name not in (*WINDOW_OPS, "tile.cp_async") or op.args[0].space != "shared":
+        if op.name not in (*WINDOW_OPS, "tile.cp_async") or accessed(op).space != "shared":
             if not state.sources or op.regions:
                 return False
             return op.name in _RELEASING or not state.sources.isdisjoint(written_storage([op]))
@@ -262,12 +263,12 @@ class _Inserter:
         return state | State(frozenset(touches), unfenced=frozenset(unfenced))
 
     def ring_buffers(self, wait: Op) -> list[Value]:
-        slots = (
+        stages = (
             op
             for op in self.defined_by.values()
             if op.name == "tile.slot" and op.operand("index") is wait.result
         )
-        return self.buffers(slot.result for slot in slots)
+        return self.buffers(stage.result for stage in stages)
 
     def _control(self, op: Op, state: State) -> tuple[Op, State]:
         if op.name == "tile.roles":
@@ -282,14 +283,14 @@ class _Inserter:
                 ops, end = self.run(region.ops, end)
                 regions.append(Region(region.params, tuple(ops)))
                 exits |= end if op.name == "scf.while" else State()
-            wider = state | _next_turn(end, op)
+            wider = state | _next_iteration(end, op)
             if wider == state:
                 return replace(op, regions=tuple(regions)), state | exits
             state = wider
 
 
-def _next_turn(state: State, loop: Op) -> State:
-    """Origins differ from turn to turn; and different tiles of a grid do not share global memory."""
+def _next_iteration(state: State, loop: Op) -> State:
+    """Origins differ between iterations, and different tiles of a grid do not share global memory."""
     kept = (t for t in state.touched if not is_tile_loop(loop) or getattr(t.place, "space", None) == "shared")
     copying = frozenset(part.after_iteration(loop) for part in state.copying)
     touched = (touch if touch.owners == _ATOMICALLY else touch._replace(owners=None) for touch in kept)
@@ -301,6 +302,6 @@ def _owners(op: Op) -> object:
         return _ATOMICALLY
     if op.name not in WINDOW_OPS or not (window := window_of(op)).axes or is_replicated(window.tile.layout):
         return None
-    if "matrix" in op.attrs["instruction"]:  # lanes move each other's cells
+    if "matrix" in op.attrs["instruction"]:  # lanes move each other's elements
         return None
     return window.tensor, tuple(window.origin), window.axes, window.tile.layout

@@ -1,6 +1,6 @@
 """Writes each access's plan into the IR, where lowering and the diagnostics both read it.
 
-    tile.load %a_slot, 0, 16 {axes=[0, 1]}
+    tile.load %a_stage, 0, 16 {axes=[0, 1]}
       ->  ... {axes=[0, 1], instruction="ldmatrix.x4", vector=8, addressing=#reg2}
 
 `access_plans.py` makes the plans, which `swizzle` also tries on each layout that it considers.

@@ -16,14 +16,14 @@ import numpy as np
 
 from tileexplore.errors import CompileError
 from tileexplore.ir.core import Op, Value, definitions, walk
-from tileexplore.ir.query.memory import VECTOR_BYTES, WINDOW_OPS, root_buffer, window_of
+from tileexplore.ir.query.memory import VECTOR_BYTES, WINDOW_OPS, accessed, root_buffer, window_of
 from tileexplore.ir.query.ranges import Ranges
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.linear.digits import REG, Layout
 from tileexplore.passes.context import Context
 from tileexplore.passes.schedule import matrix
 from tileexplore.passes.shared import buffer_layouts
-from tileexplore.passes.shared.access_plans import lane_cells, offsets, plan_copy, plan_shared, slot_layout
+from tileexplore.passes.shared.access_plans import lane_cells, offsets, plan_copy, plan_shared, stage_layout
 from tileexplore.passes.shared.buffer_layouts import Candidate, swizzle_period
 
 SAMPLED_INSTRUCTIONS = 4  # of the first warp's; the rest repeat their pattern
@@ -55,7 +55,7 @@ class _Chooser(Rewriter):
             layout, why = self.choose(op)
         elif op.name == "tile.slot":
             whole = self.new(op.operand("buffer"))
-            layout, why = self.slot_of(whole, op), self.context.reasons[whole]
+            layout, why = self.stage_of(whole, op), self.context.reasons[whole]
         else:
             self.keep(op)
             return
@@ -63,13 +63,13 @@ class _Chooser(Rewriter):
         self.context.reasons[result] = why
         self.append(replace(op, args=self.args(op), results=(result,)))
 
-    def slot_of(self, buffer: Value, op: Op) -> Layout:
+    def stage_of(self, buffer: Value, op: Op) -> Layout:
         steps, period = buffer.layout.of(0), swizzle_period(buffer.layout.swizzle)
         if any(step.stride % period for step in steps):
             raise CompileError(
                 f"{buffer.name}'s swizzle runs across its first axis, so copy it whole", op.loc
             )
-        return slot_layout(buffer.layout)
+        return stage_layout(buffer.layout)
 
     def choose(self, allocation: Op) -> tuple[Layout, str]:
         if (given := allocation.attrs.get("layout")) is not None:
@@ -98,13 +98,13 @@ class _Chooser(Rewriter):
     def candidates(self, allocation: Op) -> Iterator[Candidate]:
         buffer, mode, pad = allocation.result, self.mode(allocation), allocation.attrs.get("pad", 0)
         shape, size, uses = buffer.shape, buffer.dtype.itemsize, self.uses.get(buffer, [])
-        has_slots = len(shape) > 1 and any(op.name == "tile.slot" for op, _ in uses)
+        has_stages = len(shape) > 1 and any(op.name == "tile.slot" for op, _ in uses)
         row_bytes = self.target.banks.row_bytes
-        slot_step = row_bytes // size if has_slots else 0
+        stage_step = row_bytes // size if has_stages else 0
         axes = self.contiguous_axes(allocation)
         if any(op.name in ("tma.load", "tma.store", "tile.mma") for op, _ in uses):
             span = self.wgmma_span(buffer, axes[0])
-            *swizzled, plain = buffer_layouts.hardware_layouts(shape, size, axes[0], slot_step, span)
+            *swizzled, plain = buffer_layouts.hardware_layouts(shape, size, axes[0], stage_step, span)
             yield from (
                 [plain]
                 if mode == "none" or not swizzled
@@ -114,16 +114,16 @@ class _Chooser(Rewriter):
             )
             return
         if mode != "xor":
-            yield from (buffer_layouts.plain_layout(shape, axis, pad, slot_step) for axis in axes)
+            yield from (buffer_layouts.plain_layout(shape, axis, pad, stage_step) for axis in axes)
         if mode == "xor" or (mode == "auto" and not pad):
             for axis in axes:
-                yield from buffer_layouts.xor_layouts(shape, size, axis, pad, slot_step, row_bytes)
+                yield from buffer_layouts.xor_layouts(shape, size, axis, pad, stage_step, row_bytes)
         if mode == "auto" and not pad:
             for axis in axes:
-                yield from buffer_layouts.padded_layouts(shape, size, axis, slot_step)
+                yield from buffer_layouts.padded_layouts(shape, size, axis, stage_step)
 
     def contiguous_axes(self, allocation: Op) -> list[int]:
-        """Where cells might be neighbours: along a copy's contiguous axis, or the accesses' vectors."""
+        """Where elements might be neighbours: along a copy's contiguous axis, or the accesses' vectors."""
         last = len(allocation.result.shape) - 1
         if "contiguous" in allocation.attrs or allocation.attrs.get("user"):
             return [allocation.attrs.get("contiguous", last)]
@@ -160,16 +160,16 @@ class _Chooser(Rewriter):
         cost = ideal = 0
         for op, *alike in accesses:
             window, memory, size = window_of(op), layout, buffer.dtype.itemsize
-            for _ in range(len(buffer.shape) - len(op.args[0].shape)):
-                memory = slot_layout(memory)
+            for _ in range(len(buffer.shape) - len(accessed(op).shape)):
+                memory = stage_layout(memory)
             if op.name == "tile.cp_async":
                 plan = plan_copy(window, memory, self.ranges, self.context, self.warps)
                 origin, axes = [0] * len(window.axes), tuple(range(len(window.axes)))
             else:
                 plan = plan_shared(op, window, memory, self.ranges, self.target)
                 origin, axes = [max(self.ranges[start].low, 0) for start in window.origin], window.axes
-            cells = lane_cells(plan.addressing, len(axes), 1, SAMPLED_INSTRUCTIONS)
-            addresses = (offsets(memory, origin, axes, cells) * size).reshape(-1, self.target.lanes)
+            elements = lane_cells(plan.addressing, len(axes), 1, SAMPLED_INSTRUCTIONS)
+            addresses = (offsets(memory, origin, axes, elements) * size).reshape(-1, self.target.lanes)
             phases = self.target.banks.phase_costs(bank_instruction(plan.instruction), addresses)
             count = plan.addressing.size(REG) * (1 + len(alike))
             cost += count * (1 + int(phases.sum()) // len(addresses))

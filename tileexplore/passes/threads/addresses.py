@@ -13,9 +13,9 @@ from tileexplore.linear.digits import LANE, OFFSET, REG, WARP, Layout
 from tileexplore.passes.shared.access_plans import lane_cells, offsets
 from tileexplore.passes.shared.buffer_layouts import swizzle_period
 from tileexplore.passes.threads.emitter import Emitter, i32
-from tileexplore.passes.threads.registers import as_array, constants, real_cells, register_cells
+from tileexplore.passes.threads.registers import as_array, constants, real_elements, register_elements
 
-_SMALL_ORIGIN = (-(2**29), 2**31 - 2**24)  # a side less this, or this plus a tile's side, fits int32
+_SMALL_ORIGIN = (-(2**29), 2**31 - 2**24)  # an extent less this, or this plus a tile's extent, fits int32
 
 
 def _start(out: Emitter, window: Window, addressing: Layout, axis: int, dtype: dtypes.DType) -> Value:
@@ -23,14 +23,14 @@ def _start(out: Emitter, window: Window, addressing: Layout, axis: int, dtype: d
     start = out.cast(out.new(window.origin[axis]), dtype)
     if axis not in window.axes:
         return start
-    return out.arith("add", start, out.cast(out.first_cell(addressing, window.axes.index(axis)), dtype))
+    return out.arith("add", start, out.cast(out.first_element(addressing, window.axes.index(axis)), dtype))
 
 
 def _steps(out: Emitter, window: Window, addressing: Layout, axis: int, dtype: dtypes.DType) -> Value:
     """How far each instruction is from the thread's first, along an axis of the tensor."""
     if axis not in window.axes:
         return Constant(0, dtype)
-    return constants(out, register_cells(addressing, window.axes.index(axis)), dtype)
+    return constants(out, register_elements(addressing, window.axes.index(axis)), dtype)
 
 
 def _per_instruction(out: Emitter, address: Value, addressing: Layout) -> Value:
@@ -50,14 +50,14 @@ def global_addresses(out: Emitter, window: Window, addressing: Layout) -> Value:
 
 
 def inside_tensor(out: Emitter, window: Window, addressing: Layout) -> list[Value]:
-    """Conditions for each instruction's cells to lie in the tensor. A vector is in or out as a whole."""
+    """Conditions for each instruction's elements to lie in the tensor. A vector is in or out as a whole."""
     conditions = []
-    sides = dict(zip(window.axes, window.tile.shape, strict=True))
+    extents = dict(zip(window.axes, window.tile.shape, strict=True))
     for axis, size in enumerate(window.tensor.shape):
         origin = out.ranges[window.origin[axis]]
         limit = i32(size) if size >= 0 else out.size_of(window.tensor, axis)
         dtype = limit.dtype if origin.within(*_SMALL_ORIGIN) else dtypes.int64
-        below, above = origin.low < 0 or not origin.fits(dtype), origin.high + sides.get(axis, 1) > size
+        below, above = origin.low < 0 or not origin.fits(dtype), origin.high + extents.get(axis, 1) > size
         if not (below or above or size < 0):
             continue
         start, steps = (part(out, window, addressing, axis, dtype) for part in (_start, _steps))
@@ -69,7 +69,7 @@ def inside_tensor(out: Emitter, window: Window, addressing: Layout) -> list[Valu
 
 
 def one_copy(out: Emitter, layout: Layout) -> list[Value]:
-    """Conditions that choose one of the threads that hold the same cells."""
+    """Conditions that choose one of the threads that hold the same elements."""
     conditions = []
     for source, index in ((LANE, out.lane), (WARP, out.warp)):
         below = 1
@@ -81,7 +81,7 @@ def one_copy(out: Emitter, layout: Layout) -> list[Value]:
 
 
 def access_mask(out: Emitter, window: Window, addressing: Layout, writes: bool) -> Value:
-    conditions = [*inside_tensor(out, window, addressing), *real_cells(out, addressing, window.tile.shape)]
+    conditions = [*inside_tensor(out, window, addressing), *real_elements(out, addressing, window.tile.shape)]
     if writes:
         conditions += one_copy(out, addressing) if window.axes else [out.arith("eq", out.thread, 0)]
     return out.all_of(conditions)
@@ -107,11 +107,11 @@ def shared_addresses(out: Emitter, window: Window, addressing: Layout) -> Value:
         and (address := _split_address(out, base, window, fixed, addressing))
     ):
         return _per_instruction(out, address, addressing)
-    cells = {}
+    elements = {}
     for axis, start in enumerate(origin):
         parts = (part(out, window, addressing, axis, dtypes.int32) for part in (_start, _steps))
-        cells[axis] = _not_negative(out, start, out.arith("add", *parts))
-    address = out.arith("add", base, out.arith("mul", out.apply(memory, cells, OFFSET), size))
+        elements[axis] = _not_negative(out, start, out.arith("add", *parts))
+    address = out.arith("add", base, out.arith("mul", out.apply(memory, elements, OFFSET), size))
     return _per_instruction(out, address, addressing)
 
 
@@ -128,14 +128,14 @@ def _split_address(
     The last constant then goes into the instruction, and the swizzle is worked out once a thread.
     """
     memory, size, axes = window.tensor.layout, window.tensor.dtype.itemsize, window.axes
-    cells = lane_cells(addressing, len(axes))
-    exact = offsets(memory, origin, axes, cells)
-    of_thread = offsets(memory, [0] * len(origin), axes, [cell[:, :1] for cell in cells])
+    elements = lane_cells(addressing, len(axes))
+    exact = offsets(memory, origin, axes, elements)
+    of_thread = offsets(memory, [0] * len(origin), axes, [element[:, :1] for element in elements])
     of_step = exact[0, :, 0]
     flipped = of_step % 2 ** (memory.swizzle.base + memory.swizzle.bits) if memory.swizzle else of_step * 0
     if not np.array_equal(exact, (of_thread ^ flipped[:, None]) + (of_step - flipped)[:, None]):
         return None
-    first = {axis: out.first_cell(addressing, position) for position, axis in enumerate(axes)}
+    first = {axis: out.first_element(addressing, position) for position, axis in enumerate(axes)}
     own = out.arith("mul", out.apply(memory, first, OFFSET), size, called=f"{window.tensor.name}_offset")
     address = out.arith("add", base, out.arith("xor", own, constants(out, flipped * size)))
     return out.arith("add", address, constants(out, (of_step - flipped) * size))

@@ -13,7 +13,7 @@ from tileexplore.ir.query.ranges import full_range
 from tileexplore.ir.types import ArrayType
 from tileexplore.linear.digits import LANE, REG, Digit, Layout
 from tileexplore.passes.threads.emitter import Emitter, i32, lowers
-from tileexplore.passes.threads.registers import as_array, cells_along, pick, rearrange
+from tileexplore.passes.threads.registers import as_array, elements_along, pick, rearrange
 
 
 def identity(combine: str, dtype: DType) -> Constant:
@@ -41,7 +41,7 @@ def reduce(out: Emitter, op: Op) -> Value:
     (tile,), axis, combine = op.args, op.attrs["axis"], op.attrs["combine"]
     array, layout = out.new(tile), tile.layout
     if layout.span(axis) > tile.shape[axis]:
-        is_real = out.arith("lt", cells_along(out, layout, axis), tile.shape[axis])
+        is_real = out.arith("lt", elements_along(out, layout, axis), tile.shape[axis])
         array = out.arith("select", is_real, array, identity(combine, tile.dtype))
     count = op.result.layout.size(REG)
     if count < array.length:
@@ -72,9 +72,9 @@ def scan(out: Emitter, op: Op) -> Value:
         runs = rearrange(out, totals, Layout(digits), Layout(order))
         running = out.value("thread.scan", runs.type, runs, combine=combine, run=step.extent)
         padded = out.value("thread.concat", ArrayType(runs.length + 1, tile.dtype), nothing, running)
-        slots = np.arange(runs.length)
-        earlier.append((pick(out, padded, np.where(slots % step.extent, slots, 0)), order))
-        totals, digits = pick(out, running, slots[step.extent - 1 :: step.extent]), order[1:]
+        positions = np.arange(runs.length)
+        earlier.append((pick(out, padded, np.where(positions % step.extent, positions, 0)), order))
+        totals, digits = pick(out, running, positions[step.extent - 1 :: step.extent]), order[1:]
 
     # The slowest digit's totals come first, as they do along the axis.
     result: Value = nothing
@@ -89,6 +89,6 @@ def scan(out: Emitter, op: Op) -> Value:
 def _spread(out: Emitter, array: Value, held: list[Digit], layout: Layout) -> Value:
     """Repeats an array that has only some of a layout's register digits along the others."""
     strides = dict(zip(held, np.cumprod([1, *(digit.extent for digit in held)]), strict=False))
-    slots = Layout(Digit(REG, d.extent, 0, int(strides.get(d, 0))) for d in layout.of(REG))
+    positions = Layout(Digit(REG, d.extent, 0, int(strides.get(d, 0))) for d in layout.of(REG))
     numbers = np.arange(layout.size(REG))
-    return pick(out, array, numbers * 0 + slots.apply({REG: numbers}, 0))
+    return pick(out, array, numbers * 0 + positions.apply({REG: numbers}, 0))

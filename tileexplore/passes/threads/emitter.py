@@ -130,7 +130,7 @@ class Emitter(Rewriter):
             layout.apply({axis: self.expr(value) for axis, value in inputs.items()}, target), dtypes.int32
         )
 
-    def first_cell(self, layout: Layout, axis: int) -> Value:
+    def first_element(self, layout: Layout, axis: int) -> Value:
         """Where along an axis this thread's register 0 is."""
         return self.apply(layout, {LANE: self.lane, WARP: self.warp}, axis)
 

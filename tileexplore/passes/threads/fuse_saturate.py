@@ -22,7 +22,7 @@ from tileexplore.passes.context import Context
 _FP8 = (dtypes.float8_e4m3fn, dtypes.float8_e5m2)
 
 
-def merge_saturation(function: Op, context: Context) -> Op:
+def fuse_saturate(function: Op, context: Context) -> Op:
     if not any(
         value.dtype in _FP8 for op in function.walk() if op.name == "arith.cast" for value in op.results
     ):
@@ -39,17 +39,12 @@ class _Merger(Rewriter):
         is_cast = op.name == "arith.cast" and op.operand("a").dtype is dtypes.float32
         if is_cast and op.result.dtype in _FP8:
             largest = float(ml_dtypes.finfo(op.result.dtype.dtype).max)
-            raised = self.operand(op.operand("a"), "arith.min", largest)
-            if raised and (source := self.operand(raised, "arith.max", -largest)):
+            raised = self.clamped(op.operand("a"), "arith.min", largest)
+            if raised and (source := self.clamped(raised, "arith.max", -largest)):
                 op = replace(op, name="cvt.satfinite", args=(source,))
         self.keep(op)
 
-    def operand(self, value: Value, name: str, limit: float) -> Value | None:
+    def clamped(self, value: Value, name: str, limit: float) -> Value | None:
         op = self.defined_by.get(value)
-        matches = (
-            op
-            and op.name == name
-            and isinstance(op.operand("b"), Constant)
-            and op.operand("b").value == limit
-        )
+        matches = op and op.name == name and op.operand("b") == Constant(limit, value.dtype)
         return op.operand("a") if op and matches else None

@@ -1,4 +1,9 @@
-"""Merges repeated arithmetic, and moves scalars that a loop does not change out of it."""
+"""Merges repeated arithmetic, and moves scalars that a loop does not change out of it.
+
+scf.for (%k) {                         %row = arith.mul %i, 128
+  %row = arith.mul %i, 128     ->      scf.for (%k) {
+  %at = arith.add %row, %k               %at = arith.add %row, %k
+"""
 
 from __future__ import annotations
 
@@ -18,7 +23,7 @@ class _Scope:
     available: dict[Any, Value] = field(default_factory=dict)
 
 
-def hoist(function: Op, context: Context) -> Op:
+def hoist_invariants(function: Op, context: Context) -> Op:
     return _Hoister().run(function)
 
 

@@ -1,4 +1,10 @@
-"""Lowers each function, and has the host pass it addresses, sizes, strides and tensor maps."""
+"""Lowers each function to what one thread runs, and has the host pass it addresses, sizes and tensor maps.
+
+    %x = tile.load %X, %at              %address = arith.add %X, (this thread's offsets)
+      : tile.tensor<1024, f32>    ->    %x = ld.global %address, (inside X), 0 {vector=4} : 8 registers
+
+Each op has a rule in this folder, or in its target's family's.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +15,7 @@ from tileexplore.ir.core import Op, Region, free_values, walk
 from tileexplore.ir.query.prune import prune
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.passes.context import Context
-from tileexplore.passes.multiblock.split_k import BARRIER_BYTES
+from tileexplore.passes.multiblock.cluster_barriers import BARRIER_BYTES
 from tileexplore.passes.shared.allocate_shared import shared_bytes
 from tileexplore.passes.threads import (  # noqa: F401
     block,

@@ -16,7 +16,7 @@ from tileexplore.passes.threads.addresses import (
     shared_addresses,
 )
 from tileexplore.passes.threads.emitter import Emitter, lowers, thread_type
-from tileexplore.passes.threads.registers import real_cells, rearrange
+from tileexplore.passes.threads.registers import real_elements, rearrange
 
 
 @lowers("tile.shared.alloc")
@@ -25,7 +25,7 @@ def allocation(out: Emitter, op: Op) -> Value:
 
 
 @lowers("tile.slot")
-def slot(out: Emitter, op: Op) -> Value:
+def stage(out: Emitter, op: Op) -> Value:
     buffer, (address, index) = op.operand("buffer"), out.args(op)
     offset = out.apply(buffer.layout.unswizzled(), {0: out.cast(index, dtypes.int32)}, OFFSET)
     return out.arith("add", address, out.arith("mul", offset, buffer.dtype.itemsize))
@@ -75,7 +75,7 @@ def transfer(
 def indexed(out: Emitter, op: Op) -> Value | None:
     tensor, *indices, mask, last = op.args
     address = out.address_of(tensor)
-    conditions = [out.new(mask), *real_cells(out, mask.layout, mask.shape)]
+    conditions = [out.new(mask), *real_elements(out, mask.layout, mask.shape)]
     for axis, tile in enumerate(indices):
         index, size = out.cast(out.new(tile), dtypes.int64), out.cast(out.size_of(tensor, axis), dtypes.int64)
         conditions += [out.arith("ge", index, 0), out.arith("lt", index, size)]

@@ -30,7 +30,7 @@ def _inside(out: Emitter, indices: Sequence[Value], sizes: Sequence[Value]) -> V
 
 
 def _locate(out: Emitter, tensor: Value, indices: Sequence[Value]) -> tuple[Value, Value]:
-    """The address of a cell, and whether the tensor has it."""
+    """The address of an element, and whether the tensor has it."""
     address = out.address_of(tensor)
     for axis, index in sorted(enumerate(indices), key=lambda item: not item[1].is_scalar):
         address = out.arith("add", address, out.arith("mul", index, out.stride_of(tensor, axis)))
@@ -39,8 +39,8 @@ def _locate(out: Emitter, tensor: Value, indices: Sequence[Value]) -> tuple[Valu
 
 def _is_chosen_warp(out: Emitter, op: Op, remote: Value) -> Value:
     """Copies to different ranks go to different warps, so that they run side by side."""
-    turn = out.arith("add", out.peers[remote].rank, op.attrs["warp"])
-    return out.arith("eq", out.warp, out.cast(out.arith("mod", turn, out.warps), dtypes.int32))
+    chosen = out.arith("add", out.peers[remote].rank, op.attrs["warp"])
+    return out.arith("eq", out.warp, out.cast(out.arith("mod", chosen, out.warps), dtypes.int32))
 
 
 @lowers("mesh.copy")
@@ -52,16 +52,18 @@ def copy(out: Emitter, op: Op) -> None:
     worker, workers = (out.lane, out.lanes) if by_warp else (out.thread, out.warps * out.lanes)
     each = min(COPY_LOADS, -(-count // workers))
 
-    def turn(first: Value) -> None:
+    def iteration(first: Value) -> None:
         type = ArrayType(each, dtypes.int32)
         steps = out.value("thread.iota", type, shape=(each,), strides=(workers,), offset=0)
         number = rest = out.arith("add", out.arith("add", first, worker), steps, called="piece")
-        cells = {}
+        elements = {}
         for axis in sorted(range(len(shape)), key=lambda axis: (axis != fastest, -axis)):
-            cells[axis], rest = out.arith("rem", rest, shape[axis]), out.arith("quot", rest, shape[axis])
-        cells[fastest] = out.arith("mul", cells[fastest], vector)
+            elements[axis], rest = out.arith("rem", rest, shape[axis]), out.arith("quot", rest, shape[axis])
+        elements[fastest] = out.arith("mul", elements[fastest], vector)
         mine = TRUE if count % (each * workers) == 0 else out.arith("lt", number, count)
-        (to, fits), (at, exists) = (_window_cells(out, window, cells, each) for window in (target, source))
+        (to, fits), (at, exists) = (
+            _window_elements(out, window, elements, each) for window in (target, source)
+        )
         wanted, zero = out.all_of([mine, fits, exists]), Constant(0, source.tile.dtype)
         type = ArrayType(each * vector, zero.dtype)
         data = out.value("ld.global", type, at, wanted, zero, vector=vector)
@@ -69,13 +71,15 @@ def copy(out: Emitter, op: Op) -> None:
 
     remote = target.tensor if target.tensor in out.peers else source.tensor
     with out.when(_is_chosen_warp(out, op, remote) if by_warp else TRUE):
-        out.loop((i32(0), i32(count), i32(each * workers)), (), turn, called="first")
+        out.loop((i32(0), i32(count), i32(each * workers)), (), iteration, called="first")
 
 
-def _window_cells(out: Emitter, window: Window, cells: dict[int, Value], count: int) -> tuple[Value, Value]:
+def _window_elements(
+    out: Emitter, window: Window, elements: dict[int, Value], count: int
+) -> tuple[Value, Value]:
     indices = [out.new(start) for start in window.origin]
     for position, axis in enumerate(window.axes):
-        step, called = out.cast(cells[position], dtypes.int64), f"{window.tensor.name}_index{axis}"
+        step, called = out.cast(elements[position], dtypes.int64), f"{window.tensor.name}_index{axis}"
         indices[axis] = out.arith("add", indices[axis], step, called=called)
     address, inside = _locate(out, window.tensor, indices)
     if address.is_scalar:

@@ -8,10 +8,10 @@ from tileexplore import dtypes
 from tileexplore.ir.core import Constant, Op, Value
 from tileexplore.ir.types import ArrayType
 from tileexplore.linear.digits import OFFSET
-from tileexplore.passes.layouts.expand_shuffles import moved_tiles, register_cells, register_sources
+from tileexplore.passes.layouts.expand_shuffles import moved_tiles, register_elements, register_sources
 from tileexplore.passes.threads.collectives import lane_bits
 from tileexplore.passes.threads.emitter import Emitter, i32, lowers, thread_type
-from tileexplore.passes.threads.registers import as_array, cells_along, pick, real_cells, register
+from tileexplore.passes.threads.registers import as_array, elements_along, pick, real_elements, register
 
 
 @lowers("tile.take", "tile.concat")
@@ -24,34 +24,35 @@ def among_registers(out: Emitter, op: Op) -> Value:
 
 
 def _places(out: Emitter, op: Op) -> tuple[Value, Value]:
-    """Where along the axis each register's cell comes from (0 if outside the operand), and whether inside."""
+    """Where along the axis each register's element comes from, or 0; and whether that is in the operand."""
     axis, layout, length = op.attrs["axis"], op.result.layout, thread_type(op.result).length  # type: ignore[union-attr]
-    steps = out.arith("mul", cells_along(out, layout, axis), op.attrs["step"])
+    source, _ = op.args
+    steps = out.arith("mul", elements_along(out, layout, axis), op.attrs["step"])
     place = out.arith("add", out.new(op.operand("index")), out.cast(steps, dtypes.int64))
-    inside = out.all_of([out.arith("ge", place, 0), out.arith("lt", place, op.args[0].shape[axis])])
+    inside = out.all_of([out.arith("ge", place, 0), out.arith("lt", place, source.shape[axis])])
     return as_array(out, out.arith("select", inside, out.cast(place, dtypes.int32), i32(0)), length), inside
 
 
 @lowers("warp.shuffle")
 def among_lanes(out: Emitter, op: Op) -> Value:
-    """For each register, the lane that has its cell sends all that it holds along the axis."""
+    """For each register, the lane that has its element sends all that it holds along the axis."""
     tile, axis, zero = op.operand("tile"), op.attrs["axis"], Constant(0, op.result.dtype)
     (places, inside), bits = _places(out, op), list(lane_bits(tile.layout, axis))
-    held, others = register_cells(tile), np.arange(len(tile.shape)) != axis
+    held, others = register_elements(tile), np.arange(len(tile.shape)) != axis
     own = out.arith("and", out.lane, out.lanes - 1 - sum(bit for bit, _ in bits))
     results = []
-    for slot, cell in enumerate(register_cells(op.result)):
-        place = register(out, places, slot)
+    for number, element in enumerate(register_elements(op.result)):
+        place = register(out, places, number)
         lane, rest = out.expr(own), out.expr(place)
         for bit, stride in bits:
             digit = out.expr(place) // stride % 2
             lane, rest = lane + digit * bit, rest - digit * stride
-        slots = np.flatnonzero((held[:, others] == cell[others]).all(axis=1))
-        sent = pick(out, out.new(tile), slots)
+        numbers = np.flatnonzero((held[:, others] == element[others]).all(axis=1))
+        sent = pick(out, out.new(tile), numbers)
         if bits:
             sent = out.value("shfl.sync", sent.type, sent, lane.value, mode="index")
         found = register(out, sent, 0)
-        for position, along in enumerate(held[slots[1:], axis].tolist(), 1):
+        for position, along in enumerate(held[numbers[1:], axis].tolist(), 1):
             found = out.arith(
                 "select", out.arith("eq", rest.value, along), register(out, sent, position), found
             )
@@ -63,10 +64,10 @@ def among_lanes(out: Emitter, op: Op) -> Value:
 def from_shared(out: Emitter, op: Op) -> Value:
     buffer, result = op.operand("buffer"), op.result
     places, inside = _places(out, op)
-    cells = {axis: cells_along(out, result.layout, axis) for axis in range(len(result.shape))}
-    offsets = out.apply(buffer.layout, cells | {op.attrs["axis"]: places}, OFFSET)
+    elements = {axis: elements_along(out, result.layout, axis) for axis in range(len(result.shape))}
+    offsets = out.apply(buffer.layout, elements | {op.attrs["axis"]: places}, OFFSET)
     address = out.arith("add", out.new(buffer), out.arith("mul", offsets, buffer.dtype.itemsize))
-    mask = out.all_of([inside, *real_cells(out, result.layout, result.shape)])
+    mask = out.all_of([inside, *real_elements(out, result.layout, result.shape)])
     address, zero = as_array(out, address, places.length), Constant(0, result.dtype)
     return out.value("ld.shared", thread_type(result), address, mask, zero, vector=1)
 

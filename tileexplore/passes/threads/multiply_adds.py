@@ -8,7 +8,7 @@ from tileexplore import dtypes
 from tileexplore.ir.core import Op, Value
 from tileexplore.ir.ops.graph import TF32_BITS
 from tileexplore.passes.threads.emitter import Emitter, lowers
-from tileexplore.passes.threads.registers import pick, register_cells
+from tileexplore.passes.threads.registers import pick, register_elements
 
 
 @lowers("tile.dot")
@@ -23,8 +23,8 @@ def multiply_adds(out: Emitter, op: Op) -> Value:
         )
         operands = [out.arith("bitcast", word, dtype=dtypes.float32) for word in words]
     for axis, operand in enumerate(op.operands("a", "b")):
-        held = list(register_cells(operand.layout, axis)[::depth])
-        firsts.append(np.array([held.index(cell) * depth for cell in register_cells(layout, axis)]))
+        held = list(register_elements(operand.layout, axis)[::depth])
+        firsts.append(np.array([held.index(element) * depth for element in register_elements(layout, axis)]))
     for k in range(depth):
         factors = [pick(out, operand, first + k) for operand, first in zip(operands, firsts, strict=True)]
         total = out.arith("fma", *factors, total, called=op.result.name)

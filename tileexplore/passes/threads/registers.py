@@ -41,28 +41,28 @@ def constants(out: Emitter, table: Any, dtype: DType = dtypes.int32) -> Value:
     return out.value("thread.concat", type, *(Constant(int(number), dtype) for number in table))
 
 
-def pick(out: Emitter, array: Value, slots: Any) -> Value:
+def pick(out: Emitter, array: Value, positions: Any) -> Value:
     """The registers at these positions."""
-    if np.array_equal(slots, np.arange(array.length)):
+    if np.array_equal(positions, np.arange(array.length)):
         return array
-    type = ArrayType(len(slots), array.dtype)
-    if (pattern := strided(slots)) and min(pattern["strides"], default=0) >= 0:
+    type = ArrayType(len(positions), array.dtype)
+    if (pattern := strided(positions)) and min(pattern["strides"], default=0) >= 0:
         return out.value("thread.view", type, array, **pattern)
-    return out.value("thread.concat", type, *(register(out, array, int(slot)) for slot in slots))
+    return out.value("thread.concat", type, *(register(out, array, int(position)) for position in positions))
 
 
-def register(out: Emitter, array: Value, slot: int) -> Value:
-    return out.value("thread.view", ScalarType(array.dtype), array, shape=(), strides=(), offset=slot)
+def register(out: Emitter, array: Value, position: int) -> Value:
+    return out.value("thread.view", ScalarType(array.dtype), array, shape=(), strides=(), offset=position)
 
 
 def as_array(out: Emitter, value: Value, length: int) -> Value:
     return out.value("thread.splat", ArrayType(length, value.dtype), value) if value.is_scalar else value
 
 
-def register_cells(layout: Layout, axis: int) -> Any:
+def register_elements(layout: Layout, axis: int) -> Any:
     """How far along an axis each of a thread's registers is from its first."""
-    slots = np.arange(layout.size(REG))
-    return slots * 0 + layout.apply({REG: slots}, axis)
+    positions = np.arange(layout.size(REG))
+    return positions * 0 + layout.apply({REG: positions}, axis)
 
 
 def rearrange(
@@ -73,28 +73,30 @@ def rearrange(
     ignored: Collection[int] = (),
     shift: Mapping[int, int] | None = None,
 ) -> Value:
-    """For each register of `new`, the one of `old` at that cell plus `shift`, the `ignored` axes aside."""
+    """For each register of `new`, the one of `old` at that element plus `shift`, the `ignored` axes aside."""
     axes = {d.target for d in (*old.of(REG), *new.of(REG)) if isinstance(d.target, int)} - set(ignored)
     keys = [np.zeros(layout.size(REG), np.int64) for layout in (old, new)]
     for axis in axes:
-        side = old.span(axis) + new.span(axis)
-        keys[0] = keys[0] * side + register_cells(old, axis)
-        keys[1] = keys[1] * side + register_cells(new, axis) + (shift or {}).get(axis, 0)
+        extent = old.span(axis) + new.span(axis)
+        keys[0] = keys[0] * extent + register_elements(old, axis)
+        keys[1] = keys[1] * extent + register_elements(new, axis) + (shift or {}).get(axis, 0)
     order = np.argsort(keys[0])
-    slots = order[np.searchsorted(keys[0], keys[1], sorter=order)]
-    assert np.array_equal(keys[0][slots], keys[1]), f"{new} needs cells that {old} keeps in other threads"
-    return pick(out, array, slots)
+    positions = order[np.searchsorted(keys[0], keys[1], sorter=order)]
+    assert np.array_equal(keys[0][positions], keys[1]), (
+        f"{new} needs elements that {old} keeps in other threads"
+    )
+    return pick(out, array, positions)
 
 
-def cells_along(out: Emitter, layout: Layout, axis: int) -> Value:
-    """The position along an axis of each of this thread's cells."""
-    return out.arith("add", out.first_cell(layout, axis), constants(out, register_cells(layout, axis)))
+def elements_along(out: Emitter, layout: Layout, axis: int) -> Value:
+    """The position along an axis of each of this thread's elements."""
+    return out.arith("add", out.first_element(layout, axis), constants(out, register_elements(layout, axis)))
 
 
-def real_cells(out: Emitter, layout: Layout, shape: tuple[int, ...]) -> list[Value]:
-    """Conditions that leave out the spare cells of a padded layout."""
-    padded = (axis for axis, side in enumerate(shape) if layout.span(axis) > side)
-    return [out.arith("lt", cells_along(out, layout, axis), shape[axis]) for axis in padded]
+def real_elements(out: Emitter, layout: Layout, shape: tuple[int, ...]) -> list[Value]:
+    """Conditions that leave out the spare elements of a padded layout."""
+    padded = (axis for axis, extent in enumerate(shape) if layout.span(axis) > extent)
+    return [out.arith("lt", elements_along(out, layout, axis), shape[axis]) for axis in padded]
 
 
 @lowers("tile.splat")
@@ -105,19 +107,19 @@ def splat(out: Emitter, op: Op) -> Value:
 @lowers("tile.arange")
 def arange(out: Emitter, op: Op) -> Value:
     layout = op.result.layout
-    return as_array(out, out.cast(cells_along(out, layout, 0), op.result.dtype), layout.size(REG))
+    return as_array(out, out.cast(elements_along(out, layout, 0), op.result.dtype), layout.size(REG))
 
 
 @lowers("tile.transpose", "tile.reshape", "tile.relabel", "tile.pin", "tile.shared.view")
 def unchanged(out: Emitter, op: Op) -> Value:
-    """Their layouts were chosen so that each cell stays where it is."""
-    return out.new(op.args[0])
+    """Their layouts were chosen so that each element stays where it is."""
+    return out.new(*op.args)
 
 
 @lowers("tile.broadcast", "tile.convert", "tile.slice")
 def reorder(out: Emitter, op: Op) -> Value:
     (tile,) = op.args
-    grown = [axis for axis, side in enumerate(tile.shape) if side < op.result.shape[axis]]
+    grown = [axis for axis, extent in enumerate(tile.shape) if extent < op.result.shape[axis]]
     shift = {op.attrs["axis"]: op.attrs["start"]} if op.name == "tile.slice" else None
     return rearrange(out, out.new(tile), tile.layout, op.result.layout, grown, shift)
 

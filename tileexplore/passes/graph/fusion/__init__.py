@@ -1,1 +1,4 @@
-"""Tile loop fusion. `fuse.py` runs its four steps: discover, problem, plan and rewrite."""
+"""Tile loop fusion. `fuse.py` runs its four steps: discover, problem, plan and rewrite.
+
+It imports `ir` and `simplify`. docs/fusion.md explains the costs.
+"""

@@ -1,6 +1,6 @@
-"""The cells that an access touches, as formulas of the loops around it, and when two such boxes meet.
+"""The elements that an access touches, as formulas of the loops around it, and when two such boxes meet.
 
-    te.load(T, (128 * i + 1,), (128,))    ->    T[128 * turn(1) + 1, 128 cells]
+    te.load(T, (128 * i + 1,), (128,))    ->    T[128 * iteration(1) + 1, 128 elements]
 
 Loops are named by how deep they lie, so the formulas of sibling loops can be compared.
 """
@@ -15,12 +15,13 @@ from typing import NamedTuple
 from tileexplore import dtypes
 from tileexplore.ir.core import Constant, Op, Value, definitions
 from tileexplore.ir.elementwise import ELEMENTWISE
+from tileexplore.ir.ops import operand_dtype
 from tileexplore.ir.query.memory import WINDOW_OPS, storage, window_of
 from tileexplore.ir.query.ranges import Ranges
 from tileexplore.passes.graph.fusion.discover import Loop, loops_of
 
-_CELLS = -1  # stands among an unknown's levels when it differs from cell to cell of a tile
-_SAME_CELLS = ("tile.splat", "tile.broadcast", "tile.reshape", "tile.transpose")
+_ELEMENTS = -1  # stands among an unknown's levels when it differs from element to element of a tile
+_SAME_ELEMENTS = ("tile.splat", "tile.broadcast", "tile.reshape", "tile.transpose")
 # Within these, a formula over whole numbers cannot differ from int64 arithmetic by a wrap.
 _LARGEST_FACTOR = 2**32
 _LARGEST_DISTANCE = 2**62
@@ -28,7 +29,7 @@ _LARGEST_DISTANCE = 2**62
 
 @dataclass(frozen=True)
 class Unknown:
-    """Two with one name are equal whenever the loops at their `levels` are on the same turns."""
+    """Two with one name are equal whenever the loops at their `levels` are on the same iterations."""
 
     name: Hashable
     levels: frozenset[int] = field(compare=False)
@@ -57,7 +58,7 @@ class Formula(NamedTuple):
 class Box(NamedTuple):
     tensor: Value
     origin: tuple[Formula, ...]
-    sides: tuple[int, ...]  # one for each axis of the tensor
+    extents: tuple[int, ...]  # one for each axis of the tensor
 
     @property
     def levels(self) -> frozenset[int]:
@@ -88,16 +89,16 @@ class Formulas:
         return self._levels[op]
 
     def box(self, op: Op) -> Box:
-        """Of a gather or scatter, it is one cell, whose origin ranges over the whole index tile."""
+        """Of a gather or scatter, it is one element, whose origin ranges over the whole index tile."""
         self.level_of(op)
         tensor, rank = op.operand("tensor"), len(op.operand("tensor").shape)
-        sides = (
+        extents = (
             dict(zip(op.attrs["axes"], window_of(op).tile.shape, strict=True))
             if op.name in WINDOW_OPS
             else {}
         )
         origin = tuple(map(self._of, op.args[1 : 1 + rank]))
-        return Box(tensor, origin, tuple(sides.get(axis, 1) for axis in range(rank)))
+        return Box(tensor, origin, tuple(extents.get(axis, 1) for axis in range(rank)))
 
     def _of(self, value: Value) -> Formula:
         return Formula(constant=int(value.value)) if isinstance(value, Constant) else self._known[value]
@@ -122,7 +123,7 @@ class Formulas:
 
     def _unknown(self, name: Hashable, value: Value, levels: frozenset[int]) -> Formula:
         low, high, multiple = self.ranges[value]
-        levels = levels if value.is_scalar else levels | {_CELLS}
+        levels = levels if value.is_scalar else levels | {_ELEMENTS}
         return _alone(Unknown(name, levels, low, high // multiple * multiple))
 
     def _index(self, loop: Loop, index: Value, level: int) -> Formula:
@@ -139,10 +140,12 @@ class Formulas:
             return self._unknown((op.operand("tensor"), op.attrs["axis"]), op.result, frozenset())
         if op.name == "tile.arange":
             return self._unknown(op.result, op.result, frozenset())
-        if op.name in _SAME_CELLS:
-            # Moving cells parts them from their equals, so what differs by cell must not cancel.
-            source = self._of(op.args[0])
-            fixed = Formula(frozenset(t for t in source.terms if _CELLS not in t[0].levels), source.constant)
+        if op.name in _SAME_ELEMENTS:
+            # Moving elements parts them from their equals, so what differs by element must not cancel.
+            source = self._of(*op.args)
+            fixed = Formula(
+                frozenset(t for t in source.terms if _ELEMENTS not in t[0].levels), source.constant
+            )
             for unknown, factor in source.terms - fixed.terms:
                 moved = Unknown((op.result, unknown.name), unknown.levels, unknown.low, unknown.high)
                 fixed = fixed.plus(_alone(moved), factor)
@@ -153,7 +156,7 @@ class Formulas:
         if op.result.dtype is dtypes.int64 and (formula := _linear(op, operands)):
             return formula
         name = self._names.setdefault(
-            (op.name, op.result.type, op.args[-1].dtype, operands), len(self._names)
+            (op.name, op.result.type, operand_dtype(op), operands), len(self._names)
         )
         return self._unknown(name, op.result, frozenset[int]().union(*(each.levels for each in operands)))
 
@@ -182,9 +185,9 @@ def _linear(op: Op, operands: Sequence[Formula]) -> Formula | None:
 
 
 def equal_where_they_meet(a: Box, b: Box, equal: Iterable[int], asked: Sequence[int]) -> set[int] | None:
-    """The levels whose turns must be equal for a cell to be in both boxes. None if no cell ever is.
+    """The levels whose iterations must be equal for an element to be in both boxes, or None if none is.
 
-    The loops at the levels `equal` are known to be on the same turns; those `asked` are to be decided.
+    The loops at the levels `equal` are known to be on the same iterations; those `asked` are to be decided.
     """
     if storage(a.tensor) != storage(b.tensor):
         return None
@@ -192,10 +195,10 @@ def equal_where_they_meet(a: Box, b: Box, equal: Iterable[int], asked: Sequence[
     count = -1
     while a.tensor is b.tensor and count < len(proved):
         count = len(proved)
-        for first, second, side, other_side in zip(a.origin, b.origin, a.sides, b.sides, strict=True):
+        for first, second, extent, other_side in zip(a.origin, b.origin, a.extents, b.extents, strict=True):
             for level in (None, *(level for level in asked if level not in proved)):
                 factor, low, high = _distance(first, second, proved, level)
-                low, high = low - (other_side - 1), high + side - 1
+                low, high = low - (other_side - 1), high + extent - 1
                 if max(-low, high) >= _LARGEST_DISTANCE:
                     continue
                 # The boxes meet where factor * (difference in turns) + [low, high] holds 0.
@@ -210,7 +213,7 @@ def equal_where_they_meet(a: Box, b: Box, equal: Iterable[int], asked: Sequence[
 
 
 def _distance(a: Formula, b: Formula, equal: set[int], level: int | None) -> tuple[int, int, int]:
-    """How far both move with a turn at `level`, if equally far, and bounds on all the rest of a - b."""
+    """How far both move with an iteration at `level`, if equally far, and bounds on all the rest of a - b."""
     low = high = a.constant - b.constant
     others, moves = dict(b.terms), 0
     rest = []

@@ -99,8 +99,8 @@ class Decision:
             if len(group) > 1 and not self.forced:
                 depth = min(action.keep for action in group[1:])
                 shared = nests[group[0].nest].loops[:depth]
-                walked = [loop for a in group for loop in nests[a.nest].loops[depth:] if loop.turns != 1]
-                if walked and prod(loop.turns or 0 for loop in shared) < ENOUGH_BLOCKS:
+                walked = [loop for a in group for loop in nests[a.nest].loops[depth:] if loop.iterations != 1]
+                if walked and prod(loop.iterations or 0 for loop in shared) < ENOUGH_BLOCKS:
                     stops = dict.fromkeys(loop.stop for loop in walked)
                     yield Plenty(tuple(loop.stop for loop in shared), tuple(stops))
 

@@ -21,7 +21,7 @@ class Access:
     nest: int
     op: Op
     box: Box
-    bytes: int  # in one turn of the nest's loops
+    bytes: int  # in one iteration of the nest's loops
     home: int  # the deepest of the nest's loops that the box mentions; 0 if none
     is_certain: bool  # it is under no branch or further loop
     feeds_dots: bool
@@ -37,7 +37,7 @@ class Edge(NamedTuple):
     kind: str  # RAW, WAR or WAW through memory; "value" through registers; "order" around code by hand
     max_shared: int = 0  # the loops that both may share
     accesses: tuple[Access, ...] = ()  # the source's and the target's
-    weight: int = 0  # bytes of the store and the reload, in one turn
+    weight: int = 0  # bytes of the store and the reload, in one iteration
 
     @property
     def rho(self) -> int:
@@ -68,16 +68,16 @@ class Dependences:
                 is_certain = op is own.op or (bool(own.loops) and op in own.op.region.ops)
                 feeds_dots = bool(op.results) and only_feeds_dots(tile, used_by)
                 yield Access(nest, op, box, times * tile_bytes(tile), home, is_certain, feeds_dots)
-            turns = 1 if op is own.op else prod(loop.turns or 1 for loop in loops_of(op))
+            iterations = 1 if op is own.op else prod(loop.iterations or 1 for loop in loops_of(op))
             for region in op.regions:
-                yield from self._accesses(nest, region.ops, times * turns, used_by)
+                yield from self._accesses(nest, region.ops, times * iterations, used_by)
 
     def _shared_depth(self, a: Access, b: Access) -> int | None:
-        """None if they never touch one cell. Else the depth to which doing so implies equal indices."""
+        """None if they never touch one element. Else the depth to which doing so implies equal indices."""
         if storage(a.box.tensor) != storage(b.box.tensor):
             return None
         pairs = zip(self.window.nests[a.nest].loops, self.window.nests[b.nest].loops, strict=False)
-        once = tuple(first.turns == second.turns == 1 for first, second in pairs)
+        once = tuple(first.iterations == second.iterations == 1 for first, second in pairs)
         levels = range(self.outer + 1, self.outer + 1 + len(once))
         known = [*range(1, self.outer + 1), *compress(levels, once)]
         equal = equal_where_they_meet(a.box, b.box, known, levels)

@@ -32,7 +32,7 @@ class Loop(NamedTuple):
     step: Value
 
     @property
-    def turns(self) -> int | None:
+    def iterations(self) -> int | None:
         """None if only the run will tell."""
         bounds = [bound.value for bound in self if isinstance(bound, Constant)]
         if len(bounds) < len(self):

@@ -16,7 +16,7 @@ from tileexplore import dtypes
 from tileexplore.ir.core import Op, Region, Value, users, walk
 from tileexplore.ir.ops import OPS
 from tileexplore.ir.query.memory import storage, window_of, written_storage
-from tileexplore.ir.query.ranges import side_range
+from tileexplore.ir.query.ranges import extent_range
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.ir.types import I64, TensorType
 from tileexplore.passes.graph.fusion.boxes import Box, Formulas, equal_where_they_meet
@@ -31,7 +31,7 @@ class _OnHand(NamedTuple):
     source: Op  # the store or load that it came from
     tile: Value
     axes: tuple[int, ...]
-    fill: Value | None  # what its cells outside the tensor hold, if that is known
+    fill: Value | None  # what its elements outside the tensor hold, if that is known
 
 
 def forward(function: Op, reuses: list[Reuse]) -> Op:
@@ -47,7 +47,7 @@ class _Forwarder(Rewriter):
 
     def visit_region(self, region: Region) -> Region:
         outer = self.on_hand
-        # A dot's operand lives in a slot of a ring, which a loop further in must not hold.
+        # A dot's operand lives in a stage of a ring, which a loop further in must not hold.
         self.on_hand = {box: held for box, held in outer.items() if not self.is_staged(held.source)}
         visited = super().visit_region(region)
         self.on_hand = outer
@@ -73,7 +73,7 @@ class _Forwarder(Rewriter):
                 self.on_hand[self.formulas.box(op)] = stored
 
     def forget(self, op: Op) -> None:
-        """Drops the tiles whose cells the op may write."""
+        """Drops the tiles whose elements the op may write."""
         written, outer = written_storage([op]), range(1, self.formulas.level_of(op) + 1)
         for box in [box for box in self.on_hand if storage(box.tensor) in written]:
             writes = (inner for inner in walk([op]) if not inner.regions and written_storage([inner]))
@@ -95,7 +95,7 @@ class _Forwarder(Rewriter):
             self.on_hand[box] = _OnHand(op, op.result, axes, fill)
             return
         tile = self.arranged(held.tile, held.axes, op)
-        if held.fill != fill and box.sides:
+        if held.fill != fill and box.extents:
             tile = self.arith("select", self.inside(op), tile, fill, called=op.result.name)
         self.replaced[op.result] = tile
         self.on_hand[box] = _OnHand(held.source, tile, axes, fill)
@@ -110,7 +110,7 @@ class _Forwarder(Rewriter):
         return alike and (not staged or held.fill == fill)
 
     def arranged(self, tile: Value, axes: Sequence[int], load: Op) -> Value:
-        """The cells of a tile that runs along `axes`, in the order and shape that the load gives."""
+        """The elements of a tile that runs along `axes`, in the order and shape that the load gives."""
         wanted, type = load.attrs["axes"], load.result.type
         if tile.is_scalar:
             return tile if load.result.is_scalar else self.value("tile.splat", type, tile)
@@ -124,24 +124,24 @@ class _Forwarder(Rewriter):
         return tile if tile.shape == load.result.shape else self.value("tile.reshape", type, tile)
 
     def inside(self, load: Op) -> Value:
-        """Which cells of a load's window lie in the tensor."""
+        """Which elements of a load's window lie in the tensor."""
         tensor, origin, axes, tile = window_of(load)
         tests = []
         for axis, start in enumerate(origin):
-            cells, known = self.new(start), self.formulas.ranges[start]
+            elements, known = self.new(start), self.formulas.ranges[start]
             if axis in axes:
                 steps = self.value("tile.arange", TensorType((tile.shape[axes.index(axis)],), dtypes.int64))
                 # Where the tensor can end only between vectors, one test serves each vector.
-                if (run := min(known.multiple, side_range(tensor, axis).multiple)) > 1:
+                if (run := min(known.multiple, extent_range(tensor, axis).multiple)) > 1:
                     steps = self.arith("and", steps, -run)
-                cells = self.arith("add", steps, cells)
+                elements = self.arith("add", steps, elements)
             length = self.value("tile.dim", I64, tensor, axis=axis)
-            test = self.arith("lt", cells, length)
+            test = self.arith("lt", elements, length)
             if not known.within(0, _FAR_FROM_WRAPPING):
-                test = self.arith("and", self.arith("ge", cells, 0), test)
+                test = self.arith("and", self.arith("ge", elements, 0), test)
             if axis in axes and len(axes) > 1:
                 line = tuple(
-                    side if along == axis else 1 for along, side in zip(axes, tile.shape, strict=True)
+                    extent if along == axis else 1 for along, extent in zip(axes, tile.shape, strict=True)
                 )
                 test = self.value("tile.reshape", TensorType(line, dtypes.bool), test)
                 if line != tile.shape:

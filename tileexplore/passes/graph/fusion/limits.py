@@ -67,7 +67,7 @@ class Limits:
         )
 
     def _outline(self, value: Value, depth: int = _DEEPEST_FORMULA) -> Hashable | None:
-        """A formula of sides and scalar arguments, without which ones. None for anything else."""
+        """A formula of extents and scalar arguments, without which ones. None for anything else."""
         op = self.defined_by.get(value)
         if isinstance(value, Constant):
             return value
@@ -94,9 +94,9 @@ class Limits:
             return Limit(0, limit.reason)
         if self.has_dot[a] or self.has_dot[b]:
             return Limit(0, f"{limit.reason}, and a grid with a dot keeps all of its axes")
-        shared = [loop.turns for loop in first[: limit.depth]]
-        walked = [loop.turns for loops in (first, second) for loop in loops[limit.depth :]]
-        blocks = prod(ENOUGH_BLOCKS if turns is None else turns for turns in shared)
+        shared = [loop.iterations for loop in first[: limit.depth]]
+        walked = [loop.iterations for loops in (first, second) for loop in loops[limit.depth :]]
+        blocks = prod(ENOUGH_BLOCKS if iterations is None else iterations for iterations in shared)
         if blocks < ENOUGH_BLOCKS and set(walked) != {1} and not freedom.forced:
             starved = (
                 f"sharing only the axes before would leave the GPU {blocks} blocks, under {ENOUGH_BLOCKS}"
@@ -149,8 +149,8 @@ class Limits:
         if first is not second:
             return f"{first.name} and {second.name} overlap in memory in this call, and one is written"
         did, does = ("writes" if access.writes else "reads" for access in edge.accesses)
-        other = f"a tile elsewhere on axis {edge.max_shared}" if self.window.of_grids else "another turn"
-        return f"the second {does} cells of {first.name} that the first {did}, perhaps in {other}"
+        other = f"a tile elsewhere on axis {edge.max_shared}" if self.window.of_grids else "another iteration"
+        return f"the second {does} elements of {first.name} that the first {did}, perhaps in {other}"
 
     def loop_text(self, loop: Loop) -> str:
         if self.window.of_grids:

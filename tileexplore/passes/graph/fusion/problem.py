@@ -17,7 +17,9 @@ from tileexplore.passes.graph.fusion.limits import Freedom, Limit, Limits
 
 class Resident(NamedTuple):
     depth: int
-    bytes: int  # over all turns of the loops down to its depth; an extent that is not constant counts as 1
+    bytes: (
+        int  # over all iterations of the loops down to its depth; an extent that is not constant counts as 1
+    )
     is_written: bool  # a nest of the window stores it, so to fetch it is a write cut and not a shared read
 
 
@@ -56,8 +58,8 @@ def build_problem(limits: Limits, freedom: Freedom) -> tuple[Problem, dict[tuple
         form = None if write else (read.op.attrs.get("axes", read), read.feeds_dots)
         number = numbers.setdefault((write, read.box, form, depth, keys[read.nest][:depth]), len(numbers))
         if number == len(residents):
-            turns = prod(loop.turns or 1 for loop in nests[read.nest].loops[:depth])
-            residents.append(Resident(depth, size * turns, write is not None))
+            iterations = prod(loop.iterations or 1 for loop in nests[read.nest].loops[:depth])
+            residents.append(Resident(depth, size * iterations, write is not None))
             reads.append(read)
         needs[read.nest].add(number)
         return number
@@ -72,7 +74,7 @@ def build_problem(limits: Limits, freedom: Freedom) -> tuple[Problem, dict[tuple
     for nest, accesses in zip(nests, dependences.accesses, strict=True):
         for read in accesses:
             if not read.writes and read not in fed:
-                need(read, read.home or max(min(len(nest.loops), len(read.box.sides)), 1), read.bytes)
+                need(read, read.home or max(min(len(nest.loops), len(read.box.extents)), 1), read.bytes)
 
     def node(position: int) -> Node:
         writes = [access for access in dependences.accesses[position] if access.writes]

@@ -11,7 +11,7 @@ from tileexplore.passes.shared.access_plans import matrix_axes, vector_axis
 from tileexplore.passes.threads.addresses import global_addresses, inside_tensor, one_copy, shared_addresses
 from tileexplore.passes.threads.emitter import Emitter, i32, lowers
 from tileexplore.passes.threads.memory import access, transfer
-from tileexplore.passes.threads.registers import real_cells
+from tileexplore.passes.threads.registers import real_elements
 
 
 @lowers("tile.load", "tile.store", family="nvidia")
@@ -39,7 +39,7 @@ def copy_async(out: Emitter, op: Op) -> None:
     buffer = source.tile
     whole = Window(buffer, [i32(0)] * len(buffer.shape), tuple(range(len(buffer.shape))), buffer)
     to, at = shared_addresses(out, whole, addressing), global_addresses(out, source, addressing)
-    mine = out.all_of([*real_cells(out, addressing, buffer.shape), *one_copy(out, addressing)])
+    mine = out.all_of([*real_elements(out, addressing, buffer.shape), *one_copy(out, addressing)])
     inside, size = out.all_of(inside_tensor(out, source, addressing)), vector * buffer.dtype.itemsize
     if size >= SMALLEST_ASYNC_COPY:
         out.effect("cp.async", to, at, mine, out.arith("select", inside, i32(size), i32(0)), bytes=size)

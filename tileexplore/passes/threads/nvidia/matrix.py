@@ -39,7 +39,8 @@ def _wgmma(out: Emitter, op: Op) -> Value:
     fragments = []
     if op.operand("a").is_tile:
         fragments = [
-            pick(out, a, slots) for slots in np.arange(a.length).reshape(-1, _A_FRAGMENT_BYTES // size)
+            pick(out, a, positions)
+            for positions in np.arange(a.length).reshape(-1, _A_FRAGMENT_BYTES // size)
         ]
     describe_a, transpose_a = (
         (None, False) if fragments else _descriptors(out, op.operand("a"), op.result.layout, 0)

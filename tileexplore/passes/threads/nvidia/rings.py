@@ -1,7 +1,7 @@
 """Rules for rings and TMA.
 
-A TMA ring has two mbarriers a slot. "Full" completes when the issuing thread has arrived and the
-bytes have landed; "free" when each compute warp has arrived. The n-th use of a slot waits on phase n
+A TMA ring has two mbarriers a stage. "Full" completes when the issuing thread has arrived and the
+bytes have landed; "free" when each compute warp has arrived. The n-th use of a stage waits on phase n
 of "full", and the n-th fill on phase n - 1 of "free", which for the first fill counts as past.
 Where blocks multicast, "free" counts the warps of them all, and "full" the bytes of every block's share.
 """
@@ -28,24 +28,24 @@ class Ring(NamedTuple):
     bytes: int
     barriers: Value | None  # their address, for a TMA ring: all the "full" ones, then the "free" ones
     counters: dict[str, Value]  # how often each step has been taken
-    blocks: int  # that fill each other's slots
+    blocks: int  # that fill each other's stages
 
-    def turn(self, out: Emitter, step: str) -> tuple[Value, Value]:
-        """The slot that this step has come to, and the parity of its lap."""
+    def advance(self, out: Emitter, step: str) -> tuple[Value, Value]:
+        """The stage that this step has come to, and the parity of its lap."""
         count = out.value("counter.next", ScalarType(dtypes.uint32), self.counters[step], called="count")
-        slot, lap = out.arith("rem", count, self.stages), out.arith("quot", count, self.stages)
-        return out.cast(slot, dtypes.int32), out.cast(out.arith("and", lap, 1), dtypes.int32)
+        stage, lap = out.arith("rem", count, self.stages), out.arith("quot", count, self.stages)
+        return out.cast(stage, dtypes.int32), out.cast(out.arith("and", lap, 1), dtypes.int32)
 
-    def barrier(self, out: Emitter, slot: Value, free: bool = False) -> Value:
-        return out.arith("add", self.first(out, free), _offset(out, slot))
+    def barrier(self, out: Emitter, stage: Value, free: bool = False) -> Value:
+        return out.arith("add", self.first(out, free), _offset(out, stage))
 
     def first(self, out: Emitter, free: bool) -> Value:
         assert self.barriers is not None
         return out.arith("add", self.barriers, free * self.stages * MBARRIER_BYTES)
 
 
-def _offset(out: Emitter, slot: Value) -> Value:
-    return out.arith("mul", out.cast(slot, dtypes.int32), MBARRIER_BYTES)
+def _offset(out: Emitter, stage: Value) -> Value:
+    return out.arith("mul", out.cast(stage, dtypes.int32), MBARRIER_BYTES)
 
 
 @lowers("ring.new", family="nvidia")
@@ -63,9 +63,9 @@ def new_ring(out: Emitter, op: Op) -> None:
         op.attrs["stages"], op.attrs["bytes"], barriers, counters, op.attrs.get("cluster", 1)
     )
 
-    def initialise(slot: Value) -> None:
-        out.effect("mbarrier.init", ring.barrier(out, slot), count=1)
-        out.effect("mbarrier.init", ring.barrier(out, slot, free=True), count=out.warps * ring.blocks)
+    def initialise(stage: Value) -> None:
+        out.effect("mbarrier.init", ring.barrier(out, stage), count=1)
+        out.effect("mbarrier.init", ring.barrier(out, stage, free=True), count=out.warps * ring.blocks)
 
     if uses_tma:
         with out.only(out.leader):
@@ -77,12 +77,12 @@ def new_ring(out: Emitter, op: Op) -> None:
 @lowers("ring.acquire", family="nvidia")
 def acquire(out: Emitter, op: Op) -> Value:
     ring: Ring = out.state[op.operand("ring")]
-    slot, parity = ring.turn(out, op.name)
+    stage, parity = ring.advance(out, op.name)
     if ring.barriers:
         with out.only(out.leader):
-            out.effect("mbarrier.wait", ring.barrier(out, slot, free=True), out.arith("xor", parity, 1))
-            out.effect("mbarrier.arrive", ring.barrier(out, slot), bytes=ring.bytes)
-    return out.cast(slot, op.result.dtype)
+            out.effect("mbarrier.wait", ring.barrier(out, stage, free=True), out.arith("xor", parity, 1))
+            out.effect("mbarrier.arrive", ring.barrier(out, stage), bytes=ring.bytes)
+    return out.cast(stage, op.result.dtype)
 
 
 @lowers("ring.drain", family="nvidia")
@@ -91,8 +91,8 @@ def drain(out: Emitter, op: Op) -> None:
     ring: Ring = out.state[op.operand("ring")]
 
     def await_free(_: Value) -> None:
-        slot, parity = ring.turn(out, "ring.acquire")
-        out.effect("mbarrier.wait", ring.barrier(out, slot, free=True), out.arith("xor", parity, 1))
+        stage, parity = ring.advance(out, "ring.acquire")
+        out.effect("mbarrier.wait", ring.barrier(out, stage, free=True), out.arith("xor", parity, 1))
 
     out.loop((i32(0), i32(ring.stages), i32(1)), (), await_free, called="draining")
 
@@ -106,12 +106,12 @@ def commit(out: Emitter, op: Op) -> None:
 @lowers("ring.wait", family="nvidia")
 def wait(out: Emitter, op: Op) -> Value:
     ring: Ring = out.state[op.operand("ring")]
-    slot, parity = ring.turn(out, op.name)
+    stage, parity = ring.advance(out, op.name)
     if ring.barriers:
-        out.effect("mbarrier.wait", ring.barrier(out, slot), parity)
+        out.effect("mbarrier.wait", ring.barrier(out, stage), parity)
     else:
         out.effect("cp.async.wait", pending=op.attrs.get("pending", 0))
-    return out.cast(slot, op.result.dtype)
+    return out.cast(stage, op.result.dtype)
 
 
 @lowers("ring.release", family="nvidia")
@@ -119,10 +119,10 @@ def release(out: Emitter, op: Op) -> None:
     """A cp.async ring needs nothing here: a block barrier comes before its next fill."""
     ring: Ring = out.state[op.operand("ring")]
     if ring.blocks > 1:
-        slot, _ = ring.turn(out, op.name)
-        arrive_everywhere(out, ring.first(out, free=True), _offset(out, slot), ring.blocks)
+        stage, _ = ring.advance(out, op.name)
+        arrive_everywhere(out, ring.first(out, free=True), _offset(out, stage), ring.blocks)
     elif ring.barriers:
-        barrier = ring.barrier(out, ring.turn(out, op.name)[0], free=True)
+        barrier = ring.barrier(out, ring.advance(out, op.name)[0], free=True)
         out.effect("bar.warp.sync")
         with out.only(out.elected):
             out.effect("mbarrier.arrive", barrier)
@@ -135,10 +135,10 @@ def _boxes(out: Emitter, op: Op) -> Iterator[tuple[Value, Value, list[Value]]]:
     assert inner is not None
     outer, size, layout = 1 - inner, buffer.dtype.itemsize, buffer.layout
     width = layout.of(inner)[0].extent
-    blocks, sides = op.attrs.get("multicast", 1), list(buffer.shape)
-    cut = inner if sides[inner] % (width * blocks) == 0 else outer  # whole panels make fewer, larger boxes
-    sides[cut] //= blocks
-    height = next(h for h in range(TMA_MAX_BOX, 0, -SWIZZLE_ROWS) if sides[outer] % h == 0)
+    blocks, extents = op.attrs.get("multicast", 1), list(buffer.shape)
+    cut = inner if extents[inner] % (width * blocks) == 0 else outer  # whole panels make fewer, larger boxes
+    extents[cut] //= blocks
+    height = next(h for h in range(TMA_MAX_BOX, 0, -SWIZZLE_ROWS) if extents[outer] % h == 0)
     tiled = (window.axes[inner], window.axes[outer])
     axes = (*tiled, *(axis for axis in reversed(range(len(window.origin))) if axis not in tiled))
     box = (width, height) + (1,) * (len(axes) - 2)
@@ -147,12 +147,12 @@ def _boxes(out: Emitter, op: Op) -> Iterator[tuple[Value, Value, list[Value]]]:
     )
     start, corner = out.new(buffer), [_coordinate(out, window.origin[axis]) for axis in axes]
     if blocks > 1:
-        rank, share_bytes = rank_in(out, blocks), layout.apply({cut: sides[cut], 1 - cut: 0}, OFFSET) * size
+        rank, share_bytes = rank_in(out, blocks), layout.apply({cut: extents[cut], 1 - cut: 0}, OFFSET) * size
         start = out.arith("add", start, out.arith("mul", rank, share_bytes))
-        corner[cut == outer] = out.arith("add", corner[cut == outer], out.arith("mul", rank, sides[cut]))
+        corner[cut == outer] = out.arith("add", corner[cut == outer], out.arith("mul", rank, extents[cut]))
     first, second, *rest = corner
-    for column in range(0, sides[inner], width):
-        for row in range(0, sides[outer], height):
+    for column in range(0, extents[inner], width):
+        for row in range(0, extents[outer], height):
             address = out.arith("add", start, layout.apply({inner: column, outer: row}, OFFSET) * size)
             yield address, tensor_map, [out.arith("add", first, column), out.arith("add", second, row), *rest]
 
