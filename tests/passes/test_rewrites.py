@@ -1,5 +1,5 @@
 from tests.passes.text import assert_rewrites
-from tileexplore.passes.graph.isolate_grids import isolate
+from tileexplore.passes.graph.isolate_grids import isolate_grids
 from tileexplore.passes.graph.simplify import simplify
 from tileexplore.passes.narrow_integers import narrow
 from tileexplore.passes.shared.insert_barriers import insert_barriers
@@ -46,7 +46,7 @@ def test_isolate_repeats_a_load_inside_the_grid():
           tile.store %Y, %i, %bias {axes=[0]}
         }
     """
-    assert_rewrites(isolate, "%X: GLOBAL, %Y: GLOBAL", before, after)
+    assert_rewrites(isolate_grids, "%X: GLOBAL, %Y: GLOBAL", before, after)
 
 
 def test_narrow_leaves_what_might_not_fit():
