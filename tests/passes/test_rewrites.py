@@ -1,9 +1,9 @@
 from tests.passes.text import assert_rewrites
 from tileexplore.passes.graph.isolate_grids import isolate_grids
 from tileexplore.passes.graph.simplify import simplify
-from tileexplore.passes.narrow_integers import narrow
+from tileexplore.passes.narrow_integers import narrow_integers
 from tileexplore.passes.shared.insert_barriers import insert_barriers
-from tileexplore.passes.threads.hoist_invariants import hoist
+from tileexplore.passes.threads.hoist_invariants import hoist_invariants
 
 
 def test_simplify_merges_folds_and_drops():
@@ -67,7 +67,7 @@ def test_narrow_leaves_what_might_not_fit():
         tile.store %X, %big, 1.0:f32 {axes=[]}
         tile.store %X, %signed, 1.0:f32 {axes=[]}
     """
-    assert_rewrites(narrow, "%X: GLOBAL, %k: I64", before, after)
+    assert_rewrites(narrow_integers, "%X: GLOBAL, %k: I64", before, after)
 
 
 def test_barriers_follow_bytes_and_the_loops_back_edge():
@@ -103,4 +103,4 @@ def test_hoist_lifts_only_what_the_loop_leaves_alone():
           %moving = arith.add %fixed, %k : I64
         }
     """
-    assert_rewrites(hoist, "%n: I64", before, after)
+    assert_rewrites(hoist_invariants, "%n: I64", before, after)
