@@ -1,4 +1,4 @@
-"""Finds the manual's pages on this machine: in a checkout, or where the wheel has put them."""
+"""The manual's contents, and where its pages are: in a checkout, or where the wheel has put them."""
 
 from __future__ import annotations
 
@@ -12,6 +12,49 @@ from tileexplore.errors import ArgumentError
 _PACKAGE = Path(__file__).resolve().parent
 PAGES = _PACKAGE / "docs" if (_PACKAGE / "docs").is_dir() else _PACKAGE.parent / "docs"
 SITE = _PACKAGE.parent / "build" / "docs"  # where `make docs` writes
+
+# The order of the README, the site's sidebar and `tileexplore docs`. Names are relative to docs/.
+CONTENTS = {
+    "Tutorials": {
+        "install": "set up with pip or on Colab",
+        "first-kernel": "write, run, explore and fix a softmax",
+        "coming-from": "the names that you know, beside ours",
+        "../notebooks/README": "notebooks with exercises, from tiles to attention",
+        "concepts": "how the parts fit together, and a glossary",
+    },
+    "How-to guides": {
+        "explorer": "see layouts, IR, banks and registers, linked to your source",
+        "troubleshooting": "mend a kernel that does not compile, is wrong or is slow",
+        "benchmarking": "time a kernel, sweep its options, autotune it",
+        "registers": "predict a spill, and find the tile to blame",
+        "barriers": "place barriers by hand, and have them checked",
+        "simulator": "find races, deadlocks and the first NaN with no GPU",
+        "fusion": "fuse loops, and learn why two stay apart",
+        "clusters": "multicast loads, or split K among blocks",
+        "torch": "use torch.compile, autograd and CUDA graphs",
+        "layout-views": "draw a layout",
+        "distributed": "send, signal and wait between GPUs",
+        "distributed-running": "start a job on simulated ranks, processes or GPUs",
+        "distributed-views": "predict a job's traffic, overlap and scaling",
+    },
+    "Reference": {
+        "language": "what a kernel can say",
+        "running": "arguments, backends, targets, caches and commands",
+        "scheduling": "warps, stages and the rest; when TMA and wgmma apply",
+        "diagnostics": "each finding and its fixes",
+        "layouts": "descriptors and distributions; pasting CuTe, CK and Triton layouts",
+        "library": "ready-made kernels",
+        "performance": "GEMM and attention beside cuBLAS and cuDNN",
+        "limits": "how large a kernel or a file can be",
+        "api": "every public name",
+        "../CHANGELOG": "what to change when you upgrade",
+    },
+    "Internals": {
+        "architecture": "the packages, the IR and the passes",
+        "ir": "how to read the IR, and every op",
+        "extending": "add an op, a pass or a view",
+    },
+}
 
 
 def topics() -> dict[str, Path]:
@@ -54,15 +97,29 @@ def text(topic: str | None = None) -> str:
     """What `tileexplore docs [TOPIC]` prints: the page and its address, or the list of pages."""
     if topic is not None:
         return f"{source(topic).read_text(encoding='utf-8')}\n{url(topic)}"
-    names = {path: name for name, path in sorted(topics().items(), key=lambda item: -len(item[0]))}
-    lines = [f"{name:32}{_title(path)}" for path, name in sorted(names.items(), key=_folder_last)]
+    lines = []
+    for caption, names in CONTENTS.items():
+        lines.append(f"{caption}:")
+        for name, about in names.items():
+            if not name.startswith("../"):
+                lines.append(f"  {name:24}{about}")
+                lines += [f"    {_name(page)}" for page in subpages(source(name))]
+        lines.append("")
     front = SITE / "index.html"
-    return "\n".join([*lines, "", (front if front.is_file() else PAGES).as_uri()])
+    return "\n".join([*lines, (front if front.is_file() else PAGES).as_uri()])
 
 
-def _folder_last(item: tuple[Path, str]) -> tuple[int, Path]:
-    return len(item[0].parts), item[0]
+def subpages(page: Path) -> list[Path]:
+    """The pages in the folder of its name, in the order that it links to them."""
+    linked = re.findall(rf"\({page.stem}/([\w-]+\.md)", page.read_text(encoding="utf-8"))
+    found = page.with_suffix("").glob("*.md")
+    return sorted(found, key=lambda each: ([*linked, each.name].index(each.name), each.name))
 
 
-def _title(path: Path) -> str:
-    return path.read_text(encoding="utf-8").partition("\n")[0].lstrip("# ")
+def title(page: Path) -> str:
+    return page.read_text(encoding="utf-8").partition("\n")[0].lstrip("# ")
+
+
+def _name(subpage: Path) -> str:
+    folder = subpage.parent.name
+    return code_topic(subpage.stem) if folder == "diagnostics" else f"{folder}/{subpage.stem}"

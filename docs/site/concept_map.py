@@ -32,7 +32,7 @@ _BOXES = {
         0,
         "Reference results",
         "from NumPy, to check each stage",
-        "barriers.html#checking-stage-by-stage",
+        "troubleshooting.html#checking-stage-by-stage",
     ),
     "fusion": (2, 1, "Fusion report", "which loops joined, and why not", "fusion.html"),
     "diagnostics": (2, 2, "Diagnostics and fixes", "banks, sectors, registers, barriers", "diagnostics.html"),

@@ -17,18 +17,6 @@ BLOCK = re.compile(
     r"^```python\n(?P<code>(?:.*\n)*?)```\n(?:\n```text\n(?P<output>(?:.*\n)*?)```\n)?", re.MULTILINE
 )
 
-_ARRAYS = "import numpy as np\nimport tileexplore as te\na, b, c = np.ones((3, 128, 128), np.float16)\n"
-_GEMM = _ARRAYS + "gemm = te.kernels.gemm\n"
-# A page is run if its first block has an import, or if the names that it takes for granted are given here.
-GIVEN = {
-    "barriers.md": _ARRAYS + "kernel, x, y = te.kernels.transpose, a, c",
-    "clusters.md": _GEMM,
-    "explorer.md": _GEMM,
-    "fusion.md": _ARRAYS,
-    "registers.md": _ARRAYS + "x, y = a, c",
-    "running.md": _ARRAYS,
-    "simulator.md": _GEMM,
-}
 # Blocks that hold one of these are excerpts, need a GPU, or would take longer than all the rest.
 NOT_RUN = (
     "scores(j)",
@@ -41,9 +29,11 @@ NOT_RUN = (
 
 
 def pages():
+    """Those whose first block has an import."""
+
     def runs(page):
         blocks = _blocks(page)
-        return blocks and (name_of(page) in GIVEN or re.search(r"^import ", blocks[0]["code"], re.MULTILINE))
+        return blocks and re.search(r"^import ", blocks[0]["code"], re.MULTILINE)
 
     return list(filter(runs, [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]))
 
@@ -61,7 +51,6 @@ def name_of(page):
 def run(page):
     """Each block that is run, and what it printed. A page's blocks share their names."""
     space = {"__name__": "example"}
-    exec(GIVEN.get(name_of(page), ""), space)
     results = []
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for number, block in enumerate(_blocks(page)):

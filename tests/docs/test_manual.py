@@ -6,6 +6,7 @@ from urllib.request import url2pathname
 import pytest
 
 import tileexplore as te
+from docs.site import contents
 from tests.docs import examples
 from tileexplore import manual
 from tileexplore.diagnostics import Diagnostic
@@ -62,9 +63,14 @@ def test_a_diagnostics_html_explains_it_with_no_path_and_keeps_names_as_text():
 
 
 def test_the_list_of_pages_names_each_once():
-    names = [line.split()[0] for line in manual.text().splitlines()[:-2]]
-    assert sorted(map(manual.source, names)) == sorted(manual.PAGES.rglob("*.md"))
+    names = [line.split()[0] for line in manual.text().splitlines() if line.startswith(" ")]
+    assert sorted(map(manual.source, names)) == sorted(manual.PAGES.rglob("*.md")), "see manual.CONTENTS"
     assert {"language", "bank-conflict", "fusion", "diagnostics/fusion"} < set(names)
+
+
+def test_the_readme_ends_with_the_contents():
+    readme, tables = (examples.ROOT / "README.md").read_text(encoding="utf-8"), contents.readme_tables()
+    assert readme.endswith(tables), f"end README.md with:\n{tables}"
 
 
 @pytest.mark.parametrize(
