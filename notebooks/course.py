@@ -35,14 +35,14 @@ def expect(condition, problem, hint=None):
 
 
 def expect_close(name, actual, expected, tolerance=0, hint=None):
-    """Compares arrays, and names the first cell that differs. The tolerance is relative and absolute."""
+    """Compares arrays, and names the first element that differs. The tolerance is relative and absolute."""
     actual, expected = np.asarray(actual).astype(float), np.asarray(expected).astype(float)
     expect(actual.shape == expected.shape, f"{name} has shape {actual.shape}, not {expected.shape}.", hint)
     wrong = np.argwhere(~np.isclose(actual, expected, rtol=tolerance, atol=tolerance))
     if len(wrong):
         first = tuple(wrong[0])
-        cell = f"{name}{wrong[0].tolist()} is {actual[first]:.4g}, and should be {expected[first]:.4g}"
-        raise NotYet(f"{name} is wrong in {len(wrong):,} of {actual.size:,} cells. {cell}.", hint)
+        example = f"{name}{wrong[0].tolist()} is {actual[first]:.4g}, and should be {expected[first]:.4g}"
+        raise NotYet(f"{name} is wrong in {len(wrong):,} of {actual.size:,} elements. {example}.", hint)
 
 
 def expect_no_findings(compiled, hint=None):

@@ -8,7 +8,10 @@ from tests.course.lessons import printed, source
 MISTAKES = {
     "01_first_kernel": [("Bias, j * BN", "Bias, i * BM", "C[0, 6")],
     "02_tiles": [("range(W.shape[0])", "range(3)", "Y[3, ")],
-    "03_reductions": [("ROWS=4", "ROWS=1", "spans several warps"), (", fill=-math.inf", "", "5 of 10 cells")],
+    "03_reductions": [
+        ("ROWS=4", "ROWS=1", "spans several warps"),
+        (", fill=-math.inf", "", "5 of 10 elements"),
+    ],
     "04_fusion": [("i * 256 - 1", "i * 256 + 1", "Change is wrong")],
     "05_mixed_precision": [('"warps": 1', '"warps": 2', "st.b64"), ("512", "2048", "no longer 512")],
     "06_reading_the_ir": [("8, 3", "16, 3", "not move 16 bytes"), ("3 * 64", "64", "not take 4096 bytes")],
