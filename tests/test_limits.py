@@ -161,7 +161,7 @@ def test_a_vast_expression_gets_our_error():
 
 def test_a_tile_that_would_keep_nvrtc_for_minutes_is_refused():
     compiled = kernel("x = te.load(X, 0, 2**20)").compile(*np.ones((2, 4), np.float32), warps=4)
-    with pytest.raises(te.CompileError, match=r"1024 cells .* needs 8192") as caught:
+    with pytest.raises(te.CompileError, match=r"1024 of .* needs 8192") as caught:
         compiled.inspect_ir("ptx")
     assert "2**20" in caught.value.loc.text
 

@@ -40,7 +40,7 @@ def function(body):
         ("tile.store %A, 0, 0, %x {axes=[1, 1]}", "a different tensor axis"),
         ("tile.store %A, 0, 0, %x {axes=3}", "wrong form"),
         (f"%0 = tile.dot %x, %x, %x : {WIDE}", r"\(m, k\) and \(k, n\)"),
-        (f"%0 = tile.broadcast %x : {TALL}", "only sides of 1"),
+        (f"%0 = tile.broadcast %x : {TALL}", "only extents of 1"),
         ("%0 = tile.reshape %x : tile.tensor<7, f32, space=reg>", "element count"),
         (f"%0 = tile.transpose %x {{order=[0, 1]}} : {TALL}", "result axis"),
         (f'%0 = tile.reduce %x {{axis=0, combine="add"}} : {WIDE}', r"shape \(1, 4\)"),

@@ -78,7 +78,7 @@ def test_a_read_of_a_neighbouring_tile_keeps_grids_apart(run, shift):
     compiled = run(two_steps, x, t, y, SHIFT=shift)
     assert_same(y, np.pad(2 * x, 32)[32 + shift :][:100] + x)
     assert count(compiled, "sched.tile") == 2
-    assert "the second reads cells of T that the first writes" in reasons(compiled)
+    assert "the second reads elements of T that the first writes" in reasons(compiled)
 
 
 def test_arguments_that_overlap_keep_grids_apart_in_that_call_only(run):
