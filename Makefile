@@ -12,9 +12,10 @@ lab: $(INSTALLED)
 	$(BIN)/jupyter lab --config=jupyter_config.py --allow-root
 
 # tests/docs opens the site that `docs` builds.
-test: lint docs
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadscope --no-loadscope-reorder \
-		--nbval --nbval-current-env
+test: $(INSTALLED)
+	$(MAKE) --no-print-directory -j 2 lint docs
+	PYTHONPATH=tests/startup OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q \
+		-n 2 --dist loadscope --no-loadscope-reorder --nbval --nbval-current-env
 
 # With the long tail of like cases that are marked `thorough`.
 test-all: export TILEEXPLORE_THOROUGH = 1

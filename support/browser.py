@@ -118,7 +118,7 @@ class Lab:
         environment["JUPYTERLAB_SETTINGS_DIR"] = str(folder / "settings")
         command = [sys.executable, "-m", "jupyterlab", f"--config={ROOT / 'jupyter_config.py'}"]
         command += ["--no-browser", "--allow-root", "--port=0", f"--ServerApp.root_dir={self.folder}"]
-        command += ["--LabApp.expose_app_in_browser=True"]
+        command += ["--LabApp.expose_app_in_browser=True", "--LanguageServerManager.autodetect=False"]
         self.log = folder / "server.log"
         with self.log.open("w") as log:
             self.process = subprocess.Popen(command, env=environment, cwd=folder, stdout=log, stderr=log)

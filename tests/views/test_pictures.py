@@ -8,8 +8,10 @@ import pytest
 import tileexplore as te
 from support.browser import click_cell, hover_cell
 from tests.views import samples
+from tests.views.mesh.kernels import SINGLE, problem, spread
 from tests.views.sweep.samples import HOSTILE, made_up
 from tests.views.uses import USES, status
+from tileexplore import distributed as dist
 from tileexplore import layout as tl
 from tileexplore.linear.digits import Digit, Layout
 from tileexplore.views.bundle import STATIC
@@ -151,3 +153,31 @@ def test_a_saved_sweep_answers_offline_and_keeps_text_as_text(saved, expect):
     plot.press("Enter")
     expect(view.locator("code")).to_have_text("gemm(..., BN=64, stages=2)")
     assert view.locator("img").count() == 0
+
+
+def test_one_selection_links_the_parts_of_a_mesh(saved, expect):
+    shown = saved(te.show(spread.compile(*problem(4)), scaling=problem))
+    arrows, lines = shown.get_by_label("timeline").locator(".te-mesh-arrow"), shown.locator(".te-mesh-line")
+    expect(arrows).to_have_count(8)
+    click_cell(shown, "traffic", 3, 1)
+    expect(arrows).to_have_count(2)  # the data, and its signal
+    expect(shown.locator(".te-mesh-lit")).to_have_count(2)
+    expect(lines.first).to_contain_text("<img src=x>4.01 kB")
+    hover_cell(shown, "written by", 3, 0)
+    expect(shown).to_contain_text("Y[3, 0:1000] on rank 1 is written by rank 3")
+    shown.page.keyboard.press("Escape")
+    expect(arrows).to_have_count(8)
+    shown.get_by_label("timeline").focus()
+    for key in ("ArrowDown", "ArrowDown", "ArrowDown", "Enter"):
+        shown.page.keyboard.press(key)
+    expect(shown).to_contain_text("launching a grid of 2 tiles")
+    expect(shown).to_contain_text("Arrows into rank 2")
+    expect(shown.get_by_label("predicted scaling")).to_contain_text("<b>not</b> sixteen")
+
+    stuck = saved(te.show(spread.compile(*problem(3), COUNT=2)))
+    expect(stuck).to_contain_text("for F[0] >= 4, which holds 2. No rank would ever change that")
+    expect(stuck.locator(".te-mesh-stuck")).to_have_count(3)
+
+    parts = saved(te.show(dist.spec((8, 4), SINGLE, (2, 2), ("y", None)), title="<i>W</i>"))
+    hover_cell(parts, "parts", 1, 0)
+    expect(parts).to_contain_text("<i>W</i>[8:16, 0:4] is held by ranks 1, 3")

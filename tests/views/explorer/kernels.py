@@ -35,3 +35,13 @@ def small_gemm(**options):
     """Its tiles are small, so that NVRTC is quick."""
     settings = {"BM": 64, "BN": 64, "BK": 64, "warps": 4, "stages": 2}
     return te.explore(te.kernels.gemm, *[te.spec((256, 256), te.bfloat16)] * 3, **settings | options)
+
+
+@te.kernel
+def three_steps(X, T, U, Y):
+    for i in te.grid(te.cdiv(X.shape[0], 128)):
+        te.store(T, (i * 128,), te.load(X, (i * 128,), (128,)) * 2)
+    for i in te.grid(te.cdiv(U.shape[0], 128)):
+        te.store(U, (i * 128,), te.load(T, (i * 128,), (128,)) + 1)
+    for n in te.grid(te.cdiv(X.shape[0], 128)):
+        te.store(Y, (n * 128,), te.load(U, (n * 128 + 1,), (128,)))

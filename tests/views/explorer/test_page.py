@@ -3,11 +3,12 @@
 import re
 import runpy
 
+import numpy as np
 import pytest
 
 import tileexplore as te
 from support.browser import click_cell
-from tests.views.explorer.kernels import columns, doubled, scale, small_gemm, to_float8
+from tests.views.explorer.kernels import columns, doubled, scale, small_gemm, three_steps, to_float8
 from tileexplore.views.bundle import bundle
 
 pytestmark = pytest.mark.browser
@@ -272,3 +273,22 @@ def test_the_benchmark_tab_keeps_a_trail(view, expect):
     expect(trail).to_contain_text("target=sm_90")
     expect(trail).to_contain_text("target=sm_80")
     expect(trail).not_to_contain_text("measured")
+
+
+def test_the_fusion_tab_shows_groups_costs_and_reasons(page, expect, tmp_path):
+    path = tmp_path / "fusion.html"
+    te.explore(three_steps, *np.zeros((4, 256), np.float32), fuse=[None, False]).save(path)
+    page.goto(path.as_uri())
+    view = page.locator(".te-explorer")
+    view.get_by_role("tab", name="Fusion").click()
+    expect(view.get_by_role("group", name="fused").locator(".te-nest")).to_have_count(2)
+    expect(view.locator(".te-arc")).to_have_count(2)
+    expect(view.get_by_role("tabpanel")).to_contain_text("cdiv(X.shape[0], 128) == cdiv(U.shape[0], 128)")
+    write_cut = view.get_by_role("table", name="costs").locator("tr", has_text="write cut")
+    expect(write_cut.locator(".te-number")).to_have_text(["2 KiB", "1 KiB"])
+    expect(view.get_by_role("table", name="pairs that stay apart")).to_contain_text("reads elements of U")
+    expect(view.get_by_role("table", name="loads that are gone").locator(".te-name")).to_have_text("T")
+    view.get_by_role("group", name="alone").click()
+    expect(view.get_by_role("group", name="source").locator(".te-on")).to_contain_text("for n in")
+    view.get_by_label("fuse", exact=True).select_option("False")
+    expect(view.get_by_role("tabpanel")).to_contain_text("Fusion is off")

@@ -1,30 +1,12 @@
-"""`te.show` of tensors and kernels on a mesh: the data, then the page."""
+"""`te.show` of tensors and kernels on a mesh. test_pictures.py has the page."""
 
 import numpy as np
 import pytest
 
 import tileexplore as te
-from support.browser import click_cell, hover_cell
+from tests.views.mesh.kernels import SINGLE, problem, spread
 from tileexplore import distributed as dist
 from tileexplore.errors import ArgumentError
-
-SINGLE = te.float32
-
-
-@te.kernel
-def spread(X, Y, F, *, COUNT=1):
-    """Row `rank` of Y, on the next two ranks, becomes X."""
-    me = dist.rank()
-    assert dist.ranks() != 16, "<b>not</b> sixteen"
-    for step in te.grid(2):
-        dist.put(
-            Y, (me, 0), X, (0, 0), (2, 1024), (me + 1 + step) % dist.ranks(), signal=(F, 0)
-        )  # <img src=x>
-    dist.wait(F, 0, ">=", 2 * COUNT)
-
-
-def problem(mesh):
-    return te.spec((1, 1000), SINGLE), dist.spec((64, 1000), SINGLE, mesh), dist.spec(4, te.uint64, mesh)
 
 
 @pytest.fixture(scope="module")
@@ -113,31 +95,3 @@ def test_bad_options_are_refused(options, words):
 def test_a_spec_with_no_mesh_is_refused():
     with pytest.raises(ArgumentError, match=r"te\.distributed\.spec"):
         te.show(te.spec(4, SINGLE))
-
-
-def test_one_selection_links_the_parts(view, saved, expect):
-    shown = saved(view)
-    arrows, lines = shown.get_by_label("timeline").locator(".te-mesh-arrow"), shown.locator(".te-mesh-line")
-    expect(arrows).to_have_count(8)
-    click_cell(shown, "traffic", 3, 1)
-    expect(arrows).to_have_count(2)  # the data, and its signal
-    expect(shown.locator(".te-mesh-lit")).to_have_count(2)
-    expect(lines.first).to_contain_text("<img src=x>4.01 kB")
-    hover_cell(shown, "written by", 3, 0)
-    expect(shown).to_contain_text("Y[3, 0:1000] on rank 1 is written by rank 3")
-    shown.page.keyboard.press("Escape")
-    expect(arrows).to_have_count(8)
-    shown.get_by_label("timeline").focus()
-    for key in ("ArrowDown", "ArrowDown", "ArrowDown", "Enter"):
-        shown.page.keyboard.press(key)
-    expect(shown).to_contain_text("launching a grid of 2 tiles")
-    expect(shown).to_contain_text("Arrows into rank 2")
-    expect(shown.get_by_label("predicted scaling")).to_contain_text("<b>not</b> sixteen")
-
-    stuck = saved(te.show(spread.compile(*problem(3), COUNT=2)))
-    expect(stuck).to_contain_text("for F[0] >= 4, which holds 2. No rank would ever change that")
-    expect(stuck.locator(".te-mesh-stuck")).to_have_count(3)
-
-    parts = saved(te.show(dist.spec((8, 4), SINGLE, (2, 2), ("y", None)), title="<i>W</i>"))
-    hover_cell(parts, "parts", 1, 0)
-    expect(parts).to_contain_text("<i>W</i>[8:16, 0:4] is held by ranks 1, 3")
