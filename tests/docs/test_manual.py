@@ -84,6 +84,8 @@ def test_an_unknown_page_is_refused(topic, hint):
 def test_the_names_that_the_manual_uses_exist():
     for page in [examples.ROOT / "README.md", *manual.PAGES.rglob("*.md")]:
         for path in set(re.findall(r"(?<![\w.])te((?:\.\w+){1,2})", page.read_text(encoding="utf-8"))):
+            if (page.name, path) == ("extending.md", ".flip"):  # the op that it shows how to add
+                continue
             owner = te
             for name in path.split(".")[1:]:
                 assert hasattr(owner, name), f"{page.name} speaks of te{path}"
