@@ -10,6 +10,7 @@ from tileexplore.analysis.checks.asserts import assert_diagnostics
 from tileexplore.analysis.checks.bounds import bounds_diagnostics
 from tileexplore.analysis.checks.coalescing import coalescing_diagnostics, vector_diagnostics
 from tileexplore.analysis.checks.conflicts import conflict_diagnostics
+from tileexplore.analysis.memory.accesses import global_accesses, shared_accesses
 from tileexplore.analysis.memory.banks import BankReport, bank_reports
 from tileexplore.analysis.memory.sectors import SectorReport, sector_reports
 from tileexplore.analysis.memory.shared_map import SharedMap, limit_diagnostics, shared_maps
@@ -17,7 +18,7 @@ from tileexplore.analysis.occupancy import Occupancy, occupancy
 from tileexplore.analysis.registers.report import RegisterReport, register_report
 from tileexplore.analysis.registers.spills import spill_diagnostics
 from tileexplore.analysis.subject import Subject
-from tileexplore.analysis.time.timeline.rings import Timeline, timelines
+from tileexplore.analysis.time.timeline.rings import RingOrder, ring_orders
 from tileexplore.diagnostics import SEVERITIES, Diagnostic
 from tileexplore.ir.core import Op
 
@@ -27,19 +28,19 @@ class Analysis(Subject):
 
     @cached_property
     def banks(self) -> list[BankReport]:
-        return bank_reports(self)
+        return bank_reports(shared_accesses(self), self.target.banks)
 
     @cached_property
     def sectors(self) -> list[SectorReport]:
-        return sector_reports(self)
+        return sector_reports(global_accesses(self))
 
     @cached_property
     def shared_maps(self) -> list[SharedMap]:
         return shared_maps(self)
 
     @cached_property
-    def timelines(self) -> list[Timeline]:
-        return timelines(self)
+    def timelines(self) -> list[RingOrder]:
+        return ring_orders(self)
 
     @cached_property
     def registers(self) -> list[RegisterReport]:

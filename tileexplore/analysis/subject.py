@@ -9,21 +9,22 @@ from typing import Any
 import numpy as np
 
 from tileexplore.analysis.barriers.checker import Checker
-from tileexplore.analysis.memory.visits import Visit, Visits
+from tileexplore.analysis.memory.visits import Visit, Visits, shared_buffer
 from tileexplore.ir.core import Op, Value, definitions, users
 from tileexplore.ir.host import Placement
 from tileexplore.ir.query.memory import facts_of, root_buffer, window_of
 from tileexplore.ir.query.ranges import Ranges
 from tileexplore.lang.source.definition import KernelSource
 from tileexplore.passes.manager import Lowering
+from tileexplore.records import Site
 
-_EXAMPLE_SIDE = 4096
+_EXAMPLE_EXTENT = 4096
 
 
 class Subject:
-    """`arguments` are Placements and scalars; without them, tensors are dense, with sides of 4096.
+    """`arguments` are Placements and scalars; without them, tensors are dense, with extents of 4096.
 
-    `sources` and `constants` serve to propose fixes. Up to `blocks` of each launch, and `turns` of
+    `sources` and `constants` serve to propose fixes. Up to `blocks` of each launch, and `iterations` of
     each loop, stand for the rest. It raises CompileError if the passes do.
     """
 
@@ -34,7 +35,7 @@ class Subject:
         sources: Sequence[KernelSource] = (),
         constants: Mapping[str, Any] | None = None,
         blocks: int = 4,
-        turns: int = 8,
+        iterations: int = 8,
     ) -> None:
         self.lowering, self.options, self.target = lowering, lowering.options, lowering.target
         self.module = lowering.at("tile")
@@ -46,7 +47,8 @@ class Subject:
             np.asarray(argument, param.dtype.dtype) if param.is_scalar else argument
             for param, argument in zip(host.region.params, given, strict=True)
         ]
-        self._limits = blocks, turns
+        self._sited: dict[Site, Op] = {}
+        self._limits = blocks, iterations
 
     @cached_property
     def defined_by(self) -> dict[Value, Op]:
@@ -72,13 +74,27 @@ class Subject:
         """Each op with one of these names, after its function."""
         return ((function, op) for function in self.functions for op in function.walk() if op.name in names)
 
+    def site_of(self, function: Op, op: Op) -> Site:
+        """How records name an op."""
+        self._sited[site := Site(id(op), function.attrs["name"], op.loc)] = op
+        return site
+
+    def op_at(self, site: Site) -> Op:
+        return self._sited[site]
+
+    def buffer_at(self, site: Site) -> Value:
+        """Of a shared access."""
+        buffer = shared_buffer(self.op_at(site))
+        assert buffer
+        return buffer
+
     def visits_of(self, op: Op) -> Mapping[Visit, float]:
         """With how often each happens. An op that these arguments never reach gets one that is unknown."""
         if found := self.visits.windows.get(op):
             return found
-        window, is_shared = window_of(op), op.args[0].space == "shared"
+        window, buffer = window_of(op), shared_buffer(op)
         tensor = _example(window.tensor) if window.tensor.is_global else None
-        address = self.allocation(op.args[0]).attrs["offset"] if is_shared else 0
+        address = self.allocation(buffer).attrs["offset"] if buffer else 0
         return {Visit((None,) * len(window.origin), tensor, address, False): 0}
 
     def allocation(self, buffer: Value) -> Op:
@@ -91,7 +107,7 @@ class Subject:
         if allocation.attrs.get("user"):
             return name or None
         uses = self.used_by.get(allocation.result, ())
-        tile = next((op.args[-1] for op in uses if op.name == "tile.store"), None)
+        tile = next((op.operand("tile") for op in uses if op.name == "tile.store"), None)
         while tile is not None and not tile.name and tile in self.defined_by:
             tile = next((arg for arg in self.defined_by[tile].args if arg.is_tile), None)
         if tile is not None and tile.name:
@@ -105,5 +121,7 @@ def _example(param: Value) -> Any:
         return 1
     rank, facts = len(param.shape), facts_of(param)
     order = sorted(range(rank), key=lambda axis: (axis != facts.contiguous, -axis))
-    strides = tuple(_EXAMPLE_SIDE ** (order.index(axis) + (facts.contiguous is None)) for axis in range(rank))
-    return Placement(0, (_EXAMPLE_SIDE,) * rank, tuple(min(stride, 2**36) for stride in strides))
+    strides = tuple(
+        _EXAMPLE_EXTENT ** (order.index(axis) + (facts.contiguous is None)) for axis in range(rank)
+    )
+    return Placement(0, (_EXAMPLE_EXTENT,) * rank, tuple(min(stride, 2**36) for stride in strides))

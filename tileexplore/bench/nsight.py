@@ -151,7 +151,7 @@ def _job(compiled: CompiledKernel, call: Call) -> Job:
 
 def predict(compiled: CompiledKernel, call: Call) -> Analysis:
     values = [value.placement if isinstance(value, Tensor) else value for value in call.values]
-    return Analysis(compiled.lowering, values, blocks=_PREDICTED_BLOCKS, turns=_PREDICTED_TURNS)
+    return Analysis(compiled.lowering, values, blocks=_PREDICTED_BLOCKS, iterations=_PREDICTED_TURNS)
 
 
 def run_ncu(jobs: Sequence[Job], time_limit: float, keep: Path | None = None) -> str:

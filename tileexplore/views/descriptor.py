@@ -27,9 +27,9 @@ from tileexplore.linear.digits import OFFSET, Layout, axis_name
 from tileexplore.views import formulas
 from tileexplore.views.checks import checked_choice, checked_index, checked_integer, checked_shape
 from tileexplore.views.expressions import Expression
-from tileexplore.views.picture import counted, dimension_names, part_text, shape_text, value_texts
 from tileexplore.views.tables import encode, fitted
 from tileexplore.views.view import Data
+from tileexplore.views.words import counted, dimension_names, part_text, shape_text, value_texts
 
 MOST_ELEMENTS = 32_768
 MOST_WITH_VALUES = 16_384

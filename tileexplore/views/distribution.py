@@ -15,10 +15,10 @@ from tileexplore.errors import ArgumentError
 from tileexplore.linear.digits import LANE, REG, WARP, Layout
 from tileexplore.views import formulas
 from tileexplore.views.checks import checked_choice, checked_integer, checked_shape
-from tileexplore.views.picture import counted, dimension_names, shape_text
 from tileexplore.views.view import Data
+from tileexplore.views.words import counted, dimension_names, shape_text
 
-SIDE = 256  # of the part drawn at once
+LONGEST = 256  # extent of the part drawn at once
 COLORS = ["warp", "lane", "register", "vector"]
 P_TONES = ["orange", "blue", "purple"]  # lane first
 
@@ -61,7 +61,7 @@ def distribution_data(
         f"{counted(registers, 'element')} each",
         "shape": lengths,
         "names": dimension_names(len(lengths)),
-        "limit": SIDE,
+        "limit": LONGEST,
         "factors": [{**vars(f), "thread": _weight(f, owned), "register": _weight(f, ys)} for f in factors],
         "ps": [{"name": name, "length": prod(f.length for f in p)} for name, p in ps.items()],
         "ys": [f.length for f in ys],
@@ -80,7 +80,7 @@ def distribution_data(
 def holders(data: Data, index: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The lowest thread and register that hold each element, or -1. By default, for the part first drawn."""
     if index is None:
-        index = np.indices([1] * len(data["shape"][:-2]) + [min(n, SIDE) for n in data["shape"][-2:]])
+        index = np.indices([1] * len(data["shape"][:-2]) + [min(n, LONGEST) for n in data["shape"][-2:]])
     rest = index.copy()
     thread, register = np.zeros((2, *index.shape[1:]), np.int64)
     for f in sorted((f for f in data["factors"] if f["x"] is not None), key=lambda f: -f["stride"]):

@@ -15,15 +15,15 @@ from matplotlib.patches import Patch, Rectangle
 
 from tileexplore.views.bundle import STATIC
 from tileexplore.views.distribution import holders
-from tileexplore.views.picture import part_text
 from tileexplore.views.tables import decode
 from tileexplore.views.view import Data
+from tileexplore.views.words import part_text
 
 _THEME = (STATIC / "mount.css").read_text(encoding="utf-8")
 HUES = np.array([to_rgb(hue) for hue in re.findall(r"--te-c\d: (#\w+)", _THEME)])
 EMPTY, PADDING, BEYOND = -1, -2, -3
 GREYS = {EMPTY: to_rgb("#e7eaee"), PADDING: to_rgb("#5c6775"), BEYOND: to_rgb("#eedce8")}
-MOST_LABELLED = 32  # cells along a side
+MOST_LABELLED = 32  # cells along an axis
 
 
 class NotebookFigure(Figure):
@@ -75,7 +75,7 @@ def descriptor(data: Data) -> Figure:
         total, first = prod(lower["lengths"]), 0
         category = np.ravel_multi_index(bottom, lower["lengths"], mode="clip") if bottom else 0 * valid
 
-    # The lower side, from the row of the least place reached, and at most 256 a side.
+    # The lower space, from the row of the least place reached, and at most 256 along each axis.
     placed = valid.copy()
     for part, n in zip(bottom, lower["lengths"], strict=True):
         placed &= (part >= 0) & (part < n)
@@ -143,8 +143,8 @@ def accesses(data: Data) -> Figure:
             step_of[registers] = n
         if data["gathered"]:
             offsets = decode(tensor["offsets"], lengths)
-            for slot, offset in enumerate(data["gathered"]):
-                step[offsets == offset] = step_of[slot]
+            for position, offset in enumerate(data["gathered"]):
+                step[offsets == offset] = step_of[position]
             category = np.where(step >= 0, data["thread"] % total, EMPTY)
         else:
             thread, register = holders(spread, local)

@@ -15,10 +15,11 @@ from tileexplore.linear.digits import Layout
 from tileexplore.views.descriptor import descriptor_data
 from tileexplore.views.distribution import distribution_data, is_register_layout
 from tileexplore.views.panel import Panel
-from tileexplore.views.picture import Picture, counted, shape_text, value_texts
+from tileexplore.views.picture import Picture
 from tileexplore.views.show import view_of
 from tileexplore.views.steppers import chosen_thread, curve_data, sweep_data, window_data
 from tileexplore.views.view import Data, View
+from tileexplore.views.words import counted, shape_text, value_texts
 
 
 def _picture(kind: str, build: Callable[..., Data], obj: Any, /, **options: Any) -> Picture:

@@ -11,9 +11,10 @@ from typing import Any
 
 from tileexplore.errors import ArgumentError, TileError
 from tileexplore.views.bundle import STATIC
-from tileexplore.views.picture import Picture, counted
+from tileexplore.views.picture import Picture
 from tileexplore.views.show import show
 from tileexplore.views.view import Data, View, to_json
+from tileexplore.views.words import counted
 
 # The most settings, and bytes of them, that are worked out ahead for readers who have no Python.
 NOTEBOOK_CAP = (16, 200_000)

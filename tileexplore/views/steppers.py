@@ -23,13 +23,13 @@ from tileexplore.layout.tensors.windows import TileWindow
 from tileexplore.views.checks import checked_integer
 from tileexplore.views.descriptor import MOST_WITH_VALUES
 from tileexplore.views.distribution import distribution_data
-from tileexplore.views.picture import counted, dimension_names, part_text, shape_text, value_texts
 from tileexplore.views.tables import encode, fitted
 from tileexplore.views.view import Data
+from tileexplore.views.words import counted, dimension_names, part_text, shape_text, value_texts
 
 MOST_STEPS = 4096
 MOST_ELEMENTS = 65_536  # in the steps of one thread
-WIDEST = 512  # side of the tensor drawn under a large window
+WIDEST = 512  # extent of the tensor drawn under a large window
 
 
 def curve_data(curve: SpaceFillingCurve, *, title: str = "Curve") -> Data:

@@ -39,12 +39,12 @@ def _term(values: np.ndarray) -> Data:
     return {"steps": steps, "values": values.ravel().tolist()}
 
 
-def fitted(lengths: list[int], limit: int, side: int = 256) -> list[int]:
-    """The lengths of a part with at most `limit` elements and no dimension longer than `side`.
+def fitted(lengths: list[int], limit: int, longest: int = 256) -> list[int]:
+    """The lengths of a part with at most `limit` elements and no dimension longer than `longest`.
 
     A lone long dimension is spared that, since pictures fold it into rows.
     """
-    part = [min(n, side) for n in lengths] if sum(n > 1 for n in lengths) > 1 else list(lengths)
+    part = [min(n, longest) for n in lengths] if sum(n > 1 for n in lengths) > 1 else list(lengths)
     while prod(part) > limit:
         longest = part.index(max(part))
         part[longest] = 1 << (part[longest] - 1).bit_length() - 1

@@ -95,7 +95,9 @@ class View:
         if self._widget is None:
             from tileexplore.views.widget import ViewWidget
 
-            self._widget = ViewWidget(self._module, self.data, self._answer)
+            self._widget = ViewWidget(
+                self._module, to_json(self.data), lambda ask: to_json(self._answer(ask))
+            )
         return self._widget
 
     def html(self) -> str:

@@ -11,16 +11,16 @@ import traitlets
 
 from tileexplore.errors import TileError
 from tileexplore.views.bundle import STATIC, bundle
-from tileexplore.views.view import Data, to_json
 
 
 class ViewWidget(anywidget.AnyWidget):
     _esm = traitlets.Unicode().tag(sync=True)
     data = traitlets.Unicode().tag(sync=True)  # JSON text, exactly as saved pages hold it
 
-    def __init__(self, module: Path, data: Data, answer: Callable[[Any], Any]) -> None:
+    def __init__(self, module: Path, data: str, answer: Callable[[Any], str]) -> None:
+        """`data` and the answers are JSON."""
         script = bundle(module) + "\n" + (STATIC / "widget.js").read_text(encoding="utf-8")
-        super().__init__(_esm=script, data=to_json(data))
+        super().__init__(_esm=script, data=data)
         self._answer = answer
         self.on_msg(self._reply)
 
@@ -30,7 +30,7 @@ class ViewWidget(anywidget.AnyWidget):
 
     def _reply(self, _widget: Any, question: dict[str, Any], _buffers: Any) -> None:
         try:
-            reply = {"body": to_json(self._answer(question["body"]))}
+            reply = {"body": self._answer(question["body"])}
         except Exception as error:  # the browser is waiting, and a traceback here would reach nobody
             known = isinstance(error, TileError)
             reply = {"error": str(error) if known else f"{type(error).__name__}: {error}"}

@@ -9,7 +9,7 @@ import tileexplore as te
 from tests.analysis.kernels import CASES, gemm
 from tileexplore.analysis.time.rates import RATES
 from tileexplore.analysis.time.timeline.clock import Clock, SharedUnit
-from tileexplore.analysis.time.timeline.idle import busy_share, busy_spans, idle_causes
+from tileexplore.analysis.time.timeline.idle import busy_share, busy_stretches, idle_causes
 from tileexplore.analysis.time.timeline.model import block_timelines
 from tileexplore.analysis.walker import Walker
 from tileexplore.sim.simulator import simulate
@@ -110,7 +110,7 @@ def block(kernel, **options):
 
 
 def bars(found, kind, lane=None):
-    return [bar for bar in found.bars if bar.kind == kind and lane in (None, bar.lane.number)]
+    return [bar for bar in found.spans if bar.kind == kind and lane in (None, bar.track.number)]
 
 
 def together(some, others):
@@ -136,25 +136,25 @@ SCHEDULES = [
 @pytest.mark.parametrize(("kernel", "options"), SCHEDULES, ids=str)
 def test_no_slot_is_read_before_it_is_full_or_refilled_while_it_is_read(kernel, options, latency):
     (found,) = block_timelines(compiled_for(kernel, **options).analysis, replace(RATES, latency=latency))
-    uses = {(bar.label, bar.tile, bar.turn): bar for bar in bars(found, "in use")}
+    uses = {(bar.label, bar.tile, bar.iteration): bar for bar in bars(found, "in use")}
     for product in bars(found, "mma"):
         ring = {"acc": "a, b", "scores": "K", "out": "v"}[product.label]
-        use = uses[ring, product.tile, product.turn]
+        use = uses[ring, product.tile, product.iteration]
         assert use.start <= product.start and product.end <= use.end
     for load in bars(found, "load"):
         (use,) = (
             use
             for (ring, *when), use in uses.items()
-            if load.label.lower() in ring.lower() and when == [load.tile, load.turn]
+            if load.label.lower() in ring.lower() and when == [load.tile, load.iteration]
         )
         assert load.end + latency <= use.start + 1e-6
-        assert not together([load], [other for other in uses.values() if other.lane == use.lane])
-    for lane in {bar.lane for bar in found.bars}:
+        assert not together([load], [other for other in uses.values() if other.track == use.track])
+    for lane in {bar.track for bar in found.spans}:
         assert all(
-            a.end <= b.start + 1e-6 for a, b in pairwise(bar for bar in found.bars if bar.lane == lane)
+            a.end <= b.start + 1e-6 for a, b in pairwise(bar for bar in found.spans if bar.track == lane)
         )
     causes = {"wait full": "filling", "wait free": "in use", "wait wgmma": "mma", "wait store": "store"}
-    for wait in (bar for bar in found.bars if bar.kind in causes):
+    for wait in (bar for bar in found.spans if bar.kind in causes):
         assert (wait.cause.kind, wait.cause.end) == (causes[wait.kind], pytest.approx(wait.end))
     assert busy_share(found) + sum(idle.share for idle in idle_causes(found)) == pytest.approx(1)
     assert min(idle.share for idle in idle_causes(found)) > -1e-9
@@ -189,26 +189,26 @@ def test_pingpong_puts_one_warpgroups_softmax_under_the_others_products():
     def shares(found):
         """Of the first warpgroup's softmax: with the other's softmax, and with the tensor cores at work."""
         mine, other = ([bar for bar in bars(found, "work", k) if "exp2" in bar.label] for k in (0, 1))
-        busy = [SimpleNamespace(start=start, end=end) for start, end in busy_spans(found)]
+        busy = [SimpleNamespace(start=start, end=end) for start, end in busy_stretches(found)]
         return [together(mine, each) / together(mine, mine) for each in (other, busy)]
 
     on, off = block("attention"), block("attention", pingpong=False)
     (clashing, hidden), (in_step, partly_hidden) = shares(on), shares(off)
     assert clashing < 0.5 < 0.95 < in_step and hidden > partly_hidden + 0.2
     assert not bars(off, "wait turn")
-    assert {(bar.lane.number, bar.cause.lane.number) for bar in bars(on, "wait turn")} >= {(1, 0)}
+    assert {(bar.track.number, bar.cause.track.number) for bar in bars(on, "wait turn")} >= {(1, 0)}
 
 
 def test_a_producer_loads_the_next_tile_before_this_one_is_stored():
     def loads_early(found):
         stored = max(bar.end for bar in bars(found, "store") if bar.tile == 0)
-        return {bar.turn for bar in bars(found, "load") if bar.tile == 1 and bar.end < stored}
+        return {bar.iteration for bar in bars(found, "load") if bar.tile == 1 and bar.end < stored}
 
     assert loads_early(block("gemm")) == {0, 1, 2, 3}
     assert not loads_early(block("gemm", specialize=False, persistent=True))
-    assert {bar.lane.kind for bar in block("gemm", target="sm_80").bars} == {
+    assert {bar.track.kind for bar in block("gemm", target="sm_80").spans} == {
         "copy",
-        "slot",
+        "stage",
         "compute",
         "tensor",
     }

@@ -2,7 +2,7 @@ import pytest
 
 import tileexplore as te
 from tileexplore.analysis.time.useful_flops import useful_flops
-from tileexplore.views.explorer.tabs.benchmark import benchmark_data
+from tileexplore.views.explorer.native.benchmark import benchmark_data
 
 
 def flops_of(kernel, *shapes, **keywords):

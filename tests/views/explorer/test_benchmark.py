@@ -2,7 +2,7 @@ import pytest
 
 import tileexplore as te
 from tests.bench.kernels import arrays, double
-from tileexplore.views.explorer.tabs.benchmark import benchmark_data, timed_data
+from tileexplore.views.explorer.native.benchmark import benchmark_data, timed_data
 
 SQUARES = [te.spec((4096, 4096), te.bfloat16)] * 3
 
@@ -26,7 +26,7 @@ def test_a_configuration_is_timed_in_the_worker_and_a_hang_is_survived(monkeypat
     compiled = te.kernels.gemm.compile(*SQUARES, BM=128, BN=256)
     timed = timed_data(compiled, compiled.example, None)
     assert 0.5 < timed["seconds"] / timed["baselines"]["cuBLAS"] < 3 and "Measured on" in timed["method"]
-    monkeypatch.setattr("tileexplore.views.explorer.tabs.benchmark._TIME_LIMIT", 1)
+    monkeypatch.setattr("tileexplore.views.explorer.native.benchmark._TIME_LIMIT", 1)
     compiled = te.kernel(double).compile(*arrays(), FAULT="slow")
     with pytest.raises(te.TileError, match="overran its time limit"):
         timed_data(compiled, compiled.example, arrays())

@@ -52,7 +52,7 @@ def test_the_pipelines_advice_is_what_its_change_then_gives():
         te.kernels.gemm, *[te.spec((1024, 1024), te.float16)] * 3, stages=[1], target="sm_90"
     )
     (before,) = report_of(explorer).part("pipeline")["timelines"]
-    assert "wait for a slot of a, b to fill" in before["idle"][0]["text"]
+    assert "wait for a stage of a, b to fill" in before["idle"][0]["text"]
     assert before["advice"]["changes"] == {"stages": 2}
     explorer.set(stages=2)
     (after,) = report_of(explorer).part("pipeline")["timelines"]
@@ -121,11 +121,11 @@ def test_without_nvidia_tools_everything_static_still_works(monkeypatch):
 
 def test_measured_wavefronts_keep_their_line(monkeypatch):
     report = report_of(small_gemm(target="sm_80"))
-    access, given = report.analysis.banks[0], []
+    access, given = report.banks[0], []
     profile = nsight.Profile(
         "a stand-in", (), (nsight.LineCount(access.loc, access.kind, 7, access.wavefronts),)
     )
     monkeypatch.setattr(nsight, "measure", lambda *args: given.extend(args) or profile)
     (line,) = report.part("measured")["lines"]
     assert (line["places"], line["measured"]) == ([f"0:{access.loc.line}"], 7)
-    assert given[0] is report.compiled and len(given) == 4
+    assert given[0] is report.explorable.compiled() and len(given) == 4

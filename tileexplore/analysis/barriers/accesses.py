@@ -105,7 +105,10 @@ def _owners(addressing: Layout, shape: tuple[int, ...], axis: int | None, vector
     """For each cell of a tile, the thread whose address covers it."""
     lanes = lanes_of(addressing, shape, writes)
     warp, _, lane = np.nonzero(lanes.active)
-    threads, firsts = warp * addressing.size(LANE) + lane, tuple(cell[lanes.active] for cell in lanes.cells)
+    threads, firsts = (
+        warp * addressing.size(LANE) + lane,
+        tuple(cell[lanes.active] for cell in lanes.elements),
+    )
     owners = np.full(shape, MANY, np.int16)
     owners[firsts] = threads
     is_shared = owners[firsts] != threads

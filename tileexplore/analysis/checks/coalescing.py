@@ -51,7 +51,7 @@ def coalescing_diagnostics(subject: Subject, reports: Sequence[SectorReport]) ->
 
 def _widths(subject: Subject, report: SectorReport) -> list[Any]:
     """An access that is narrower than the others in its loop is coalesced once they are as narrow."""
-    own = report.ops[0].attrs.get("vector", 1)
+    own = subject.op_at(report.sites[0]).attrs.get("vector", 1)
     narrow = (
         [setting(vector=own)] if report.lane_bytes < VECTOR_BYTES and own != subject.options.vector else []
     )

@@ -25,7 +25,7 @@ def conflict_diagnostics(subject: Subject, reports: Sequence[BankReport]) -> Ite
             groups[line_key(report.loc), report.tile].append(report)
     for group in groups.values():
         report = max(group, key=_ratio)
-        allocation = subject.allocation(report.ops[0].args[0])
+        allocation = subject.allocation(subject.buffer_at(report.sites[0]))
         is_ours = not allocation.attrs.get("user") and allocation.attrs["swizzle"] == "auto"
         is_slight = _ratio(report) <= _UNAVOIDABLE_RATIO if is_ours else _ratio(report) < _WARNING_RATIO
         severity: Severity = "note" if is_slight else "warning"

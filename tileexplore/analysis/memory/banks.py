@@ -1,34 +1,25 @@
-"""Predicted wavefronts of every shared-memory access, from the address of each lane.
-
-TMA and wgmma reach shared memory without lanes, in layouts that do not conflict, so they have no entry.
-"""
+"""The wavefronts of every shared-memory access, from the address of each lane."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tileexplore.analysis.memory.lanes import KINDS, coordinates, inside, instruction_of, window_lanes
-from tileexplore.analysis.memory.visits import representative_origins
-from tileexplore.analysis.subject import Subject
 from tileexplore.errors import Location
 from tileexplore.hardware.banks import INACTIVE, INSTRUCTIONS, BankRule
-from tileexplore.hardware.target import Target
-from tileexplore.ir.core import Op
-from tileexplore.ir.query.memory import WINDOW_OPS
-from tileexplore.linear.digits import OFFSET
 from tileexplore.passes.shared.swizzle import bank_instruction
+from tileexplore.records import Access, Buffer, Site
 
 
 @dataclass(frozen=True)
 class BankLane:
     lane: int
     address: int  # in bytes, from the start of the block's shared memory
-    cell: tuple[int, ...]  # of the buffer (or of its slot): the first of the lane's vector
+    cell: tuple[int, ...]  # of the buffer (or of its stage): the first element of the lane's vector
     banks: tuple[int, ...]
     phase: int
     wavefront: int  # of its phase, from 0; lanes that read one word share theirs
@@ -62,10 +53,10 @@ class BankInstruction:
 
 
 class Pattern(NamedTuple):
-    """One execution of one op by a block. Arrays are by (warp, instruction, lane or phase)."""
+    """One execution of one site by a block. Arrays are by (warp, instruction, lane or phase)."""
 
     addresses: Any
-    cells: Sequence[Any]
+    elements: Sequence[Any]
     costs: Any
     wavefronts: int
     ideal: int
@@ -78,15 +69,14 @@ class BankReport:
     function: str
     loc: Location | None
     tile: str | None  # the user's name
-    buffer: str  # the IR's name
-    shape: tuple[int, ...]  # that the lanes' cells index
+    buffer: Buffer = field(repr=False)
     kind: str  # "load", "store", "atomic" or "copy"
     instruction: str
-    vector: int  # cells at each lane's address
+    vector: int  # elements at each lane's address
     wavefronts: int  # in all blocks
     ideal: int
     instructions: int
-    ops: tuple[Op, ...] = field(repr=False)  # the worst first
+    sites: tuple[Site, ...] = field(repr=False)  # the worst first
     pattern: Pattern = field(repr=False)  # the worst execution
     rule: BankRule = field(repr=False)
 
@@ -118,8 +108,8 @@ class BankReport:
             word, phase = address // rule.word, served[lane]
             queue = queues[phase, word % rule.count]
             banks = tuple((word + i) % rule.count for i in range(-(-self.lane_bytes // rule.word)))
-            cell = tuple(int(index[warp, step, lane]) for index in self.pattern.cells)
-            lanes.append(BankLane(lane, address, cell, banks, phase, queue[word], len(queue) > 1))
+            element = tuple(int(index[warp, step, lane]) for index in self.pattern.elements)
+            lanes.append(BankLane(lane, address, element, banks, phase, queue[word], len(queue) > 1))
         count = max(served[: INSTRUCTIONS[op].lanes]) + 1
         phases = tuple(self.pattern.costs[warp, step, :count].tolist())
         return BankInstruction(warp, step, tuple(lanes), phases)
@@ -135,64 +125,43 @@ def _costs(rule: BankRule, instruction: str, rows: Any) -> Any:
     return rule.phase_costs(instruction, rows[distinct])[np.searchsorted(distinct, alike)]
 
 
-def shared_pattern(op: Op, warps: int, target: Target, origin: Sequence[int], address: int) -> Pattern:
-    """`address` is the buffer's. A cp.async writes its whole buffer, wherever its source is."""
-    buffer, lanes = op.args[0], window_lanes(op, warps, target.lanes)
-    rank, instruction = len(buffer.shape), bank_instruction(instruction_of(op))
-    origin, axes = ([0] * rank, range(rank)) if op.name == "tile.cp_async" else (origin, op.attrs["axes"])
-    cells = coordinates(lanes, origin, axes)
-    gives_address = np.arange(target.lanes) < (INSTRUCTIONS[instruction].lanes or target.lanes)
-    active = lanes.active & inside(cells, buffer.shape) & gives_address
-    offsets = buffer.layout.apply(dict(enumerate(cells)), OFFSET)
-    addresses = np.where(active, address + offsets * buffer.dtype.itemsize, INACTIVE)
-    costs = _costs(target.banks, instruction, addresses.reshape(-1, target.lanes)).reshape(
-        *active.shape[:2], -1
-    )
-    return Pattern(addresses, cells, costs, int(costs.sum()), int(np.count_nonzero(costs)))
+def _pattern(access: Access, rule: BankRule) -> Pattern:
+    instruction, (warps, steps, lanes) = bank_instruction(access.instruction), access.addresses.shape
+    gives_address = np.arange(lanes) < (INSTRUCTIONS[instruction].lanes or lanes)
+    addresses = np.where(access.active & gives_address, access.addresses, INACTIVE)
+    costs = _costs(rule, instruction, addresses.reshape(-1, lanes)).reshape(warps, steps, -1)
+    return Pattern(addresses, access.elements, costs, int(costs.sum()), int(np.count_nonzero(costs)))
 
 
-def bank_reports(subject: Subject) -> list[BankReport]:
-    """In program order."""
-    groups: dict[tuple[Op, Location | None, Op, str], list[Op]] = defaultdict(list)
-    for function, op in subject.ops(*WINDOW_OPS, "tile.cp_async"):
-        if op.args[0].space == "shared":
-            groups[function, op.loc, subject.allocation(op.args[0]), instruction_of(op)].append(op)
-    return [_report(subject, function, ops) for (function, *_), ops in groups.items()]
+def bank_reports(accesses: Iterable[Access], rule: BankRule) -> list[BankReport]:
+    """In the order of the accesses. Those to global memory are passed over."""
+    groups: dict[object, list[Access]] = defaultdict(list)
+    for each in accesses:
+        if each.buffer.space == "shared":
+            groups[each.site.function, each.site.loc, each.buffer.id, each.instruction].append(each)
+    return [_report(group, rule) for group in groups.values()]
 
 
-def _report(subject: Subject, function: Op, ops: list[Op]) -> BankReport:
-    target, warps = subject.target, function.attrs["warps"]
-    patterns: dict[tuple[Op, tuple[int, ...], int], Pattern] = {}
-    counts: dict[object, float] = defaultdict(float)
-    for op in ops:
-        for visit, count in subject.visits_of(op).items():
-            is_copy = op.name == "tile.cp_async"
-            origins = [()] if is_copy else representative_origins(op, visit.origin, subject.ranges)
-            for origin in origins:
-                key = (op, origin, visit.address % target.banks.row_bytes)
-                if key not in patterns:
-                    patterns[key] = shared_pattern(op, warps, target, origin, visit.address)
-                counts[key] += count / len(origins)
+def _report(accesses: list[Access], rule: BankRule) -> BankReport:
+    patterns = {access: _pattern(access, rule) for access in accesses}
     totals = sum(
-        np.array([found.wavefronts, found.ideal, np.count_nonzero(found.costs.any(axis=2))]) * counts[key]
-        for key, found in patterns.items()
+        np.array([found.wavefronts, found.ideal, np.count_nonzero(found.costs.any(axis=2))]) * access.weight
+        for access, found in patterns.items()
     )
-    (op, *_), worst = max(patterns.items(), key=lambda p: (p[1].wavefronts - p[1].ideal, p[1].wavefronts))
-    buffer = op.args[0]
+    worst, pattern = max(patterns.items(), key=lambda p: (p[1].wavefronts - p[1].ideal, p[1].wavefronts))
     wavefronts, ideal, instructions = (round(total) for total in np.asarray(totals).tolist())
     return BankReport(
-        function=function.attrs["name"],
-        loc=op.loc,
-        tile=subject.tile_name(buffer),
-        buffer=subject.allocation(buffer).result.name,
-        shape=buffer.shape,
-        kind=KINDS[op.name],
-        instruction=instruction_of(op),
-        vector=op.attrs.get("vector", 1),
+        function=worst.site.function,
+        loc=worst.site.loc,
+        tile=worst.buffer.label,
+        buffer=worst.buffer,
+        kind=worst.kind,
+        instruction=worst.instruction,
+        vector=worst.lane_bytes // worst.buffer.itemsize,
         wavefronts=wavefronts,
         ideal=ideal,
         instructions=instructions,
-        ops=(op, *(other for other in ops if other is not op)),
-        pattern=worst,
-        rule=target.banks,
+        sites=tuple(dict.fromkeys(access.site for access in (worst, *accesses))),
+        pattern=pattern,
+        rule=rule,
     )

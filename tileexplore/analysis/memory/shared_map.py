@@ -23,8 +23,8 @@ class SharedBuffer:
     loc: Location | None
     offset: int
     bytes: int
-    padding: int  # bytes of those that hold no cell
-    stages: tuple[int, ...]  # the offset of each slot, if it has slots
+    padding: int  # bytes of those that hold no element
+    stages: tuple[int, ...]  # the offset of each pipeline stage, if it has any
     shape: tuple[int, ...]
     dtype: str
     layout: str  # which it has, and why
@@ -60,13 +60,13 @@ def shared_maps(subject: Subject) -> list[SharedMap]:
 def _buffer(subject: Subject, op: Op, span: Lifetime) -> SharedBuffer:
     value, offset = op.result, op.attrs["offset"]
     if op.name == "ring.new":
-        shape, why = (2, op.attrs["stages"]), 'a "full" and a "free" mbarrier for each slot'
+        shape, why = (2, op.attrs["stages"]), 'a "full" and a "free" mbarrier for each stage'
         size, name = 2 * shape[1] * MBARRIER_BYTES, f"{value.name}_barriers"
         return SharedBuffer(
             name, None, "barriers", op.loc, offset, size, 0, (), shape, "uint64", why, *span, op
         )
-    has_slots = any(user.name == "tile.slot" for user in subject.used_by.get(value, ()))
-    slots = range(value.shape[0] if has_slots else 0)
+    has_stages = any(user.name == "tile.slot" for user in subject.used_by.get(value, ()))
+    stages = range(value.shape[0] if has_stages else 0)
     return SharedBuffer(
         name=value.name,
         tile=subject.tile_name(value),
@@ -76,7 +76,7 @@ def _buffer(subject: Subject, op: Op, span: Lifetime) -> SharedBuffer:
         bytes=op.attrs["bytes"],
         padding=max(op.attrs["bytes"] - tile_bytes(value), 0),
         stages=tuple(
-            offset + value.layout.unswizzled().apply({0: i}, OFFSET) * value.dtype.itemsize for i in slots
+            offset + value.layout.unswizzled().apply({0: i}, OFFSET) * value.dtype.itemsize for i in stages
         ),
         shape=value.shape,
         dtype=value.dtype.name,
@@ -112,8 +112,10 @@ def _too_much_memory(subject: Subject, function: Op, found: SharedMap) -> Diagno
         f"{found.limit}: use smaller tiles or fewer stages ({parts})"
     )
     candidates = smaller_tiles(subject)
-    if slot := sum(b.bytes // len(b.stages) for b in found.buffers if b.role == "ring" and len(b.stages) > 1):
-        stages = function.attrs["stages"] + (found.limit - found.bytes) // slot
+    if stage_bytes := sum(
+        b.bytes // len(b.stages) for b in found.buffers if b.role == "ring" and len(b.stages) > 1
+    ):
+        stages = function.attrs["stages"] + (found.limit - found.bytes) // stage_bytes
         candidates.insert(0, setting(stages=max(stages, 1)))
     return Diagnostic(
         "shared-memory",

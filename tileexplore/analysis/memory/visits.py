@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, cast
 
 from tileexplore.analysis.walker import Walker
-from tileexplore.ir.core import Op
+from tileexplore.ir.core import Op, Value
 from tileexplore.ir.host import Placement
 from tileexplore.ir.query.memory import WINDOW_OPS, Window, window_of
 from tileexplore.ir.query.ranges import Ranges
@@ -30,9 +30,15 @@ class IndexedVisit(NamedTuple):
     tensor: Placement
 
 
+def shared_buffer(op: Op) -> Value | None:
+    """The shared side of a load, store, atomic or copy, if it has one."""
+    memory = op.operand("buffer" if op.name in COPY_OPS else "tensor")
+    return memory if memory.space == "shared" else None
+
+
 class Visits(Walker):
-    def __init__(self, module: Op, arguments: Sequence[Any], blocks: int, turns: int) -> None:
-        super().__init__(module, blocks, turns)
+    def __init__(self, module: Op, arguments: Sequence[Any], blocks: int, iterations: int) -> None:
+        super().__init__(module, blocks, iterations)
         self.windows: dict[Op, dict[Visit, float]] = defaultdict(lambda: defaultdict(float))
         self.indexed: dict[Op, list[IndexedVisit]] = defaultdict(list)
         self.executions: dict[Op, float] = defaultdict(float)  # by any block
@@ -44,7 +50,7 @@ class Visits(Walker):
             window = self._windows.get(op) or self._windows.setdefault(op, window_of(op))
             origin = tuple([self[start] for start in window.origin])
             tensor = self[window.tensor] if window.tensor.is_global else None
-            address = self[op.args[0]] if op.args[0].space == "shared" else 0
+            address = self[buffer] if (buffer := shared_buffer(op)) else 0
             self.windows[op][Visit(origin, tensor, address, self.certain)] += self.weight
             self.executions[op] += self.weight
             self.exact = self.exact and (tensor is not None or None not in origin)
@@ -52,8 +58,8 @@ class Visits(Walker):
             self.executions[op] += self.weight
             if len(self.indexed[op]) < _INDEXED_SAMPLES:
                 known: dict[Any, Any] = {}
-                *indices, mask = (self.elements(tile, known) for tile in op.args[1:-1])
-                self.indexed[op].append(IndexedVisit(tuple(indices), mask, self[op.args[0]]))
+                *indices, mask = (self.elements(tile, known) for tile in op.operands("indices", "mask"))
+                self.indexed[op].append(IndexedVisit(tuple(indices), mask, self[op.operand("tensor")]))
 
 
 def representative_origins(op: Op, origin: Sequence[int | None], ranges: Ranges) -> list[tuple[int, ...]]:

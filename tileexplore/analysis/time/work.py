@@ -180,7 +180,8 @@ def _traffic(analysis: Analysis, function: str) -> Iterator[tuple[str, float]]:
         if report.function == function:
             is_write, sectors = report.kind in ("store", "atomic", "scatter"), report.sectors
             if sectors is None:  # indices depend on data: each cell is taken to lie in a sector of its own
-                cells = (analysis.visits.executions[op] * prod(op.args[-2].shape) for op in report.ops)
+                ops = map(analysis.op_at, report.sites)
+                cells = (analysis.visits.executions[op] * prod(op.args[-2].shape) for op in ops)
                 sectors = round(sum(cells))
             yield "stored_bytes" if is_write else "loaded_bytes", sectors * SECTOR_BYTES
             touched[report.tile, is_write] += (report.ideal or sectors) * SECTOR_BYTES

@@ -1,5 +1,10 @@
-"""The kernel explorer. `report.py` builds plain data for one configuration, and static/ draws it."""
+"""The kernel explorer. `opening` takes the user's call, and `explorer` is the view, with its `controls`.
 
-from tileexplore.views.explorer.explorer import explore
+`variants` keeps a `report` for each configuration: parts of plain data, which `tabs/` makes and static/
+draws. `stored` and `export` write reports out. These know a kernel only as an `Explorable`, and import no IR.
+`native/` is the `Explorable` of our own kernels.
+"""
+
+from tileexplore.views.explorer.opening import explore
 
 __all__ = ["explore"]

@@ -14,6 +14,7 @@ from math import prod
 from types import FunctionType, ModuleType
 from typing import Any
 
+from tileexplore.analysis.explorable import Explorable, ExplorableKernel
 from tileexplore.errors import ArgumentError, TileError
 from tileexplore.files import as_path, check_output
 from tileexplore.kernels.registry import find_entry
@@ -21,8 +22,8 @@ from tileexplore.runtime.arguments.spec import spec
 from tileexplore.runtime.kernel import Kernel
 from tileexplore.views.checks import checked_integer
 from tileexplore.views.explorer import export
-from tileexplore.views.explorer.explorer import explore
-from tileexplore.views.picture import counted
+from tileexplore.views.explorer.opening import explore
+from tileexplore.views.words import counted
 
 
 def report(args: argparse.Namespace) -> int:
@@ -58,7 +59,7 @@ def report(args: argparse.Namespace) -> int:
     return 0
 
 
-def _subject(args: argparse.Namespace) -> tuple[Kernel, list[Any]]:
+def _subject(args: argparse.Namespace) -> tuple[Any, list[Any]]:
     given = [_argument(text) for text in args.argument]
     if _is_python(args.kernel):
         raise ArgumentError(f"expected file.py:name, but {args.kernel!r} names no kernel")
@@ -70,6 +71,8 @@ def _subject(args: argparse.Namespace) -> tuple[Kernel, list[Any]]:
     if args.shape or args.dtype:
         raise ArgumentError("--shape and --dtype are for library kernels: use --argument 1024x1024:float16")
     kernel = _load(*args.kernel.rsplit(":", 1))
+    if not isinstance(kernel, Kernel):
+        return kernel, given
     try:
         return kernel, given or ([] if kernel.latest else kernel.example_arguments())
     except ArgumentError:
@@ -94,7 +97,11 @@ def _is_python(file: str) -> bool:
     return file.lower().endswith((".py", ".pyw"))
 
 
-def _load(file: str, name: str) -> Kernel:
+def _is_kernel(value: Any) -> bool:
+    return isinstance(value, Kernel | Explorable | ExplorableKernel) and not isinstance(value, type)
+
+
+def _load(file: str, name: str) -> Any:
     """Runs the file as a module, so code under `if __name__ == "__main__"` does not run."""
     path = as_path(file).absolute()
     if not _is_python(file) or not path.is_file():
@@ -120,7 +127,7 @@ def _load(file: str, name: str) -> Kernel:
     kernel = getattr(module, name, None)
     if isinstance(kernel, FunctionType):
         return Kernel(kernel, {})
-    if not isinstance(kernel, Kernel):
-        known = [key for key, value in vars(module).items() if isinstance(value, Kernel)]
+    if not _is_kernel(kernel):
+        known = [key for key, value in vars(module).items() if _is_kernel(value)]
         raise ArgumentError(f"{file} has no kernel {name!r}. Its kernels are: {', '.join(known) or 'none'}")
     return kernel

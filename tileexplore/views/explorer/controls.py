@@ -10,15 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from tileexplore.analysis.explorable import Explorable
 from tileexplore.dtypes import DType
 from tileexplore.errors import ArgumentError
-from tileexplore.hardware.targets import TARGETS
-from tileexplore.ir.core import Op
 from tileexplore.runtime.arguments.binding import plain
 from tileexplore.runtime.keys import value_key
 
+Settings = dict[str, Any]  # every constant and option, and the target
 MOST_VALUES = 1024
-_SMALLEST_BLOCK = 16  # a smaller constant is seldom the side of a tile
 
 
 @dataclass
@@ -68,28 +67,18 @@ def listed(options: Mapping[str, Any]) -> list[Control]:
     return controls
 
 
-def usual(settings: Mapping[str, Any], constants: Mapping[str, Any], ops: Iterable[Op]) -> list[Control]:
-    """Controls for a call that lists none: those that can matter to a kernel with these Tile IR ops."""
-    choices: dict[str, list[Any]] = {}
-    for name, value in constants.items():
-        if isinstance(value, bool):
-            choices[name] = [False, True]
-        elif isinstance(value, int) and value >= _SMALLEST_BLOCK and value % 2 == 0:
-            choices[name] = [
-                n for n in (value // 4, value // 2, value, 2 * value) if n % 16 == 0 or n == value
-            ]
-    names = {op.name for op in ops}
-    options: dict[str, list[Any]] = {"warps": [None, 1, 2, 4, 8, 16]}
-    if names & {"ring.new", "tile.mma"} or not names:
-        options["stages"] = [None, 1, 2, 3, 4, 5, 6]
-    else:
-        options["vector"] = [None, 1, 2, 4, 8, 16]
-    if "tile.shared.alloc" in names:
-        options["swizzle"] = ["auto", "xor", "none"]
-    options["target"] = list(TARGETS)
-    choices |= {name: values for name, values in options.items() if name not in constants}
-    controls = [Control(name, values).include(settings[name]) for name, values in choices.items()]
+def offered(explorable: Explorable) -> list[Control]:
+    """For a call that lists none."""
+    choices, settings = explorable.choices(), explorable.settings
+    controls = [Control(name, list(values)).include(settings[name]) for name, values in choices.items()]
     return [control for control in controls if len(control.values) > 1]
+
+
+def check_setting(explorable: Explorable, name: str, values: Iterable[Any]) -> None:
+    for value in values:
+        explorable.check(name, value)
+    if name not in explorable.settings:
+        raise ArgumentError(f"{name} does not change what is compiled, so it cannot be a control")
 
 
 def as_code(value: Any) -> str:

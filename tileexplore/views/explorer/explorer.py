@@ -1,4 +1,4 @@
-"""`explore`, and the view that it returns."""
+"""The view that `explore` returns."""
 
 from __future__ import annotations
 
@@ -8,21 +8,15 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from math import prod
 from pathlib import Path
-from types import FunctionType
 from typing import Any
 
-from tileexplore.errors import ArgumentError
-from tileexplore.ir.core import Op
-from tileexplore.runtime.arguments.binding import check_keywords, plain, run_time_parameters
+from tileexplore.runtime.arguments.binding import plain
 from tileexplore.runtime.callsite import pointing_at_caller
-from tileexplore.runtime.compiled import CompiledKernel
-from tileexplore.runtime.kernel import Kernel
 from tileexplore.views.checks import checked_integer
 from tileexplore.views.explorer import export, stored
-from tileexplore.views.explorer.controls import Control, listed, same, usual
+from tileexplore.views.explorer.controls import Control, check_setting, same
 from tileexplore.views.explorer.report import Depth, Report
-from tileexplore.views.explorer.variants import Settings, Variants
-from tileexplore.views.show import view_of
+from tileexplore.views.explorer.variants import Variants
 from tileexplore.views.view import Data, View
 
 PAGE_LIMIT = 32  # configurations in a saved page, unless `save` is told otherwise
@@ -44,72 +38,6 @@ _WORKERS = {
 }
 
 
-def explore(kernel: Any, /, *args: Any, **options: Any) -> Explorer:
-    """The explorer of a kernel: its source, findings, IR, layouts, banks, registers, memory and pipeline.
-
-    It takes what a call takes. A tensor may be a `te.spec`, and all may be left out if the parameters are
-    annotated or the kernel has been called. A list or a range becomes a control, which starts at its
-    first value. With no list there are controls for the tile sizes and the usual options.
-
-        te.explore(gemm, a, b, c, BM=[64, 128], stages=range(2, 6), swizzle=["none", "xor"])
-    """
-    with pointing_at_caller():
-        controls = listed(options)
-        variants = _variants(kernel, args, options | {c.name: c.values[0] for c in controls})
-        for control in controls:
-            _check(variants, control.name, control.values)
-        if controls:
-            return Explorer(variants, controls)
-        # Nobody asked for these, so a page does not spend a run of NVIDIA's tools on each of their values.
-        controls = usual(variants.first, variants.constants, _tile_ops(variants))
-        return Explorer(variants, controls, Depth.PREDICTED)
-
-
-@view_of.register(CompiledKernel)
-def _show_compiled(compiled: CompiledKernel, /, **options: Any) -> View:
-    if options:
-        raise ArgumentError(
-            f"show takes no option for a compiled kernel: try te.explore, with {min(options)}"
-        )
-    return Explorer(Variants.of(compiled), [])
-
-
-view_of.register(Kernel, explore)
-
-
-def _variants(kernel: Any, args: tuple[Any, ...], keywords: Settings) -> Variants:
-    compiled = kernel if isinstance(kernel, CompiledKernel) else None
-    if compiled:
-        kernel, keywords = compiled.kernel, Variants.of(compiled).first | keywords
-    elif isinstance(kernel, FunctionType | str):
-        kernel = Kernel(kernel, {})
-    elif not isinstance(kernel, Kernel):
-        raise ArgumentError(f"explore takes a kernel, got {type(kernel).__name__}")
-    if not args and not any(p.name in keywords for p in run_time_parameters(kernel.source)):
-        try:
-            args = () if compiled else tuple(kernel.example_arguments())
-        except ArgumentError:
-            if not (compiled := kernel.latest):
-                raise
-        if compiled:
-            check_keywords(kernel.source, keywords)
-            return Variants.of(compiled).starting_at({name: plain(v) for name, v in keywords.items()})
-    return Variants(kernel, kernel.bind(args, keywords), args)
-
-
-def _check(variants: Variants, name: str, values: list[Any]) -> None:
-    check_keywords(variants.kernel.source, [name])
-    if name not in variants.first:
-        raise ArgumentError(f"{name} does not change what is compiled, so it cannot be a control")
-    for value in values:
-        variants.call({**variants.first, name: value})
-
-
-def _tile_ops(variants: Variants) -> list[Op]:
-    report = variants.report(variants.first)
-    return list(report.compiled.module("tile").walk()) if report.part("summary")["figures"] else []
-
-
 class Explorer(View):
     """It displays itself in a notebook. `set` moves its controls, `save` writes it as a page, and
     `print` gives its findings as text.
@@ -124,22 +52,22 @@ class Explorer(View):
         self._moves = 0
         self._bar: Any = None
         self._lock = threading.RLock()
-        name = variants.kernel.source.name
+        name = variants.explorable.name
         moving = f", over {', '.join(control.name for control in controls)}" if controls else ""
         super().__init__(_MODULE, {"name": name, "state": self._state()}, f"Explorer of {name}{moving}")
-        self._become_latest()
+        self._report.explorable.on_show()
 
     @property
-    def compiled(self) -> CompiledKernel:
+    def compiled(self) -> Any:
         """The compilation on show, which can be called."""
-        return self._report.compiled
+        return self._report.explorable.compiled()
 
     def set(self, **settings: Any) -> None:
         """Moves controls. A constant or an option that has none gets one."""
         settings = {name: plain(value) for name, value in settings.items()}
         with pointing_at_caller():
             for name, value in settings.items():
-                _check(self._variants, name, [value])
+                check_setting(self._variants.explorable, name, [value])
         with self._lock:
             before = self._report.settings
             for name, value in settings.items():
@@ -150,7 +78,7 @@ class Explorer(View):
                     self._controls.append(Control(name, [before[name]]).include(value))
             self._report = self._variants.report(before | settings)
             self._moves += 1
-            self._become_latest()
+            self._report.explorable.on_show()
             self._send({"state": self._state()})
             if self._bar:
                 self._bar.follow(self._controls, self._report.settings)
@@ -221,13 +149,8 @@ class Explorer(View):
         """What a move sends unasked, so that the usual view needs no second trip."""
         with self._lock:
             report = self._report
-            names = ["summary", "listing/tile", *(["machine"] if report.has("machine") else [])]
+            names = ["summary", *report.first_listings[-1:], *["machine"] * report.has("machine")]
             return {"move": self._moves, "key": report.key, "parts": {n: report.part(n) for n in names}}
-
-    def _become_latest(self) -> None:
-        if self._report.has_graph:
-            latest = self._variants.kernel.latest = self._report.compiled
-            latest.example = self._variants.example
 
     def widget(self) -> Any:
         """The controls and the views, as one ipywidgets box."""

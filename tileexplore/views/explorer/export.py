@@ -25,7 +25,6 @@ def record(report: Report) -> Data:
         {figure["name"]: figure["value"] for figure in (summary | part)["figures"]}
         for part in (summary, machine)
     )
-    analysis = report.analysis if before else None
     resources = before and {
         "registers_estimate": before["registers"],
         "registers": None if after["spills"] is None else after["registers"],
@@ -35,18 +34,18 @@ def record(report: Report) -> Data:
         "blocks_per_sm": after["blocks/SM"],
     }
     return {
-        "kernel": report.variants.kernel.source.name,
+        "kernel": report.explorable.name,
         "call": summary["call"],
         "settings": _plain(report.settings),
         "resources": resources or None,
         "findings": [_finding(found) for found in report.diagnostics()],
         "shared_accesses": [
             {**_access(each), "wavefronts": each.wavefronts, "ideal": each.ideal, "ways": ways(each)}
-            for each in (analysis.banks if analysis else ())
+            for each in (report.banks if before else ())
         ],
         "global_accesses": [
             {**_access(each), "sectors": each.sectors, "ideal": each.ideal}
-            for each in (analysis.sectors if analysis else ())
+            for each in (report.sectors if before else ())
         ],
     }
 
@@ -120,12 +119,12 @@ def _line_text(access: Data) -> str:
 
 def _table(rows: list[list[Any]]) -> list[str]:
     texts = [
-        ["?" if cell is None else f"{cell:,}" if isinstance(cell, int) else cell for cell in row]
+        ["?" if entry is None else f"{entry:,}" if isinstance(entry, int) else entry for entry in row]
         for row in rows
     ]
     widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
     aligns = [
-        ">" if any(isinstance(cell, int) for cell in column) else "<" for column in zip(*rows, strict=True)
+        ">" if any(isinstance(entry, int) for entry in column) else "<" for column in zip(*rows, strict=True)
     ]
     return [
         "".join(

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import ast
 import textwrap
 from collections.abc import Iterable
 from pathlib import PurePath
 
 from tileexplore.errors import Location
-from tileexplore.lang.source.definition import KernelSource
+from tileexplore.records import Source
 from tileexplore.views.view import Data
 
 
@@ -18,7 +17,7 @@ class Places:
     Lines are counted in the function's file or cell. What follows the colon is shown to the reader.
     """
 
-    def __init__(self, sources: Iterable[KernelSource]) -> None:
+    def __init__(self, sources: Iterable[Source]) -> None:
         self._sources = list({(source.file, source.first_line): source for source in sources}.values())
         self._places: dict[tuple[str, int], str] = {}
         for k, source in enumerate(self._sources):
@@ -36,21 +35,14 @@ class Places:
             {
                 "name": source.name,
                 "file": PurePath(source.file).name,
+                "language": source.language,
                 "places": [self._places[source.file, line] for line in _lines(source)],
-                "body": _first_statement(source) - source.first_line,
+                "body": source.body_line - source.first_line,
                 "lines": textwrap.dedent(source.text).removesuffix("\n").split("\n"),
             }
             for source in self._sources
         ]
 
 
-def _lines(source: KernelSource) -> range:
-    return range(source.first_line, source.first_line + source.text.count("\n"))
-
-
-def _first_statement(source: KernelSource) -> int:
-    """The line where the code starts, after any signature and docstring."""
-    node = source.node
-    if not isinstance(node, ast.FunctionDef):
-        return source.first_line
-    return node.body[min(ast.get_docstring(node) is not None, len(node.body) - 1)].lineno + source.offset
+def _lines(source: Source) -> range:
+    return range(source.first_line, source.first_line + source.text.removesuffix("\n").count("\n") + 1)

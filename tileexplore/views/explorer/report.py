@@ -1,17 +1,14 @@
 """Everything known of one configuration, as named parts of plain data, each made when first asked for.
 
-summary, machine             figures and findings, before and after ptxas
-fixes/<finding>              those that helped when they were compiled
-manual/<code>                a finding's page of the manual
-listing/<stage>, passes      the text of a stage, and after each pass
-layouts, picture/<n>         the tiles, and the picture of each
-banks, access/<n>            the shared accesses, and the lanes of each
-registers, memory, pipeline  the views of those names
-fusion                       the loops that were fused, and why others were not
-widths                       vector widths before and after cast decoupling
-profiler, measured           whether Nsight Compute can run, and what it counted
-benchmark, timed/<n>         the predicted and recorded times, and the nth timing on the GPU
-standalone                   one CUDA file
+summary, machine   figures and findings, before and after ptxas
+fixes/<finding>    those that helped when they were compiled
+manual/<code>      a finding's page of the manual
+listing/<stage>    the text of a stage
+banks, access/<n>  the shared accesses, and the lanes of each
+profiler           why their wavefronts cannot be measured, if they cannot
+memory, pipeline   the tabs of those names
+
+Those are made from what any `Explorable` gives. A subclass adds others: see native/report.py.
 """
 
 from __future__ import annotations
@@ -21,31 +18,23 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from tileexplore.analysis.checks.asserts import assert_diagnostics
-from tileexplore.analysis.diagnose import Analysis
-from tileexplore.bench import nsight
+from tileexplore.analysis.explorable import Explorable
+from tileexplore.analysis.memory.banks import BankReport
+from tileexplore.analysis.memory.sectors import SectorReport
 from tileexplore.diagnostics import Diagnostic, Fix
-from tileexplore.errors import CompileError, Location, TileError
-from tileexplore.ir.core import Value
-from tileexplore.runtime.compiled import STAGES, CompiledKernel
+from tileexplore.errors import ArgumentError, CompileError, TileError
+from tileexplore.views.explorer.controls import Settings
 from tileexplore.views.explorer.places import Places
-from tileexplore.views.explorer.tabs import (
-    banks,
-    benchmark,
-    fusion,
-    listings,
-    resources,
-    summary,
-    tiles,
-    widths,
-)
-from tileexplore.views.explorer.tabs.launches import reached, unreached_locations
+from tileexplore.views.explorer.tabs import summary
+from tileexplore.views.explorer.tabs.banks import access_data, banks_data
+from tileexplore.views.explorer.tabs.listings import listing_data
 from tileexplore.views.explorer.tabs.manual_page import manual_data
+from tileexplore.views.explorer.tabs.memory import memory_data
 from tileexplore.views.explorer.tabs.pipeline import pipeline_data
 from tileexplore.views.view import Data
 
 if TYPE_CHECKING:
-    from tileexplore.views.explorer.variants import Settings, Variants
+    from tileexplore.views.explorer.variants import Variants
 
 
 class Depth(enum.Enum):
@@ -67,41 +56,33 @@ def explanation(error: Exception) -> str:
 
 
 class Report:
-    def __init__(self, variants: Variants, settings: Settings) -> None:
-        self.variants, self.settings = variants, settings
+    def __init__(self, explorable: Explorable, variants: Variants, settings: Settings) -> None:
+        for name in explorable.parts:
+            if not hasattr(self, f"_make_{name}"):
+                raise ArgumentError(
+                    f"{explorable.name} lists the part {name!r}, which no report makes for it"
+                )
+        self.explorable, self.variants, self.settings = explorable, variants, settings
         self.key = variants.key(settings)
+        self.places = Places(explorable.sources())
+        self._stages = {stage.lower(): stage for stage in explorable.stages}
+        self._main_stage = explorable.main_stage or next(iter(explorable.stages), None)
         self._parts: dict[str, Data] = {}
         self._found: dict[str, Diagnostic] = {}  # by the id that a part has given it
-        self._outcome: CompiledKernel | Exception
-        try:
-            self._outcome = variants.compile(settings)
-            sources = self._outcome.graph.sources
-        except Exception as error:  # whatever stops one configuration, the others can still be explored
-            self._outcome, sources = error, ()
-        self.places = Places([variants.kernel.source, *sources])
-
-    @property
-    def compiled(self) -> CompiledKernel:
-        if isinstance(self._outcome, Exception):
-            raise self._outcome
-        return self._outcome
-
-    @property
-    def has_graph(self) -> bool:
-        return not isinstance(self._outcome, Exception)
-
-    def is_current(self) -> bool:
-        """Whether the globals that the kernel reads are as they were. A failure is worth another try."""
-        return self.has_graph and self.compiled.graph.is_current()
 
     @functools.cached_property
-    def analysis(self) -> Analysis:
-        """Of the launches that the arguments reach."""
-        return reached(self.compiled.analysis_for(self.variants.example))
+    def banks(self) -> Sequence[BankReport]:
+        return self.explorable.banks()
 
     @functools.cached_property
-    def tiles(self) -> dict[Value, tiles.Tile]:
-        return tiles.find_tiles(self.compiled, self.analysis.functions)
+    def sectors(self) -> Sequence[SectorReport]:
+        return self.explorable.sectors()
+
+    @property
+    def first_listings(self) -> list[str]:
+        """The parts for the stages up to the one that opens first."""
+        count = self.explorable.stages.index(self._main_stage) + 1 if self._main_stage else 0
+        return [f"listing/{stage}" for stage in self._stages][:count]
 
     def has(self, name: str) -> bool:
         return name in self._parts
@@ -109,7 +90,7 @@ class Report:
     def part(self, name: str) -> Data:
         """A part that cannot be made is `{"error": why}`."""
         if name not in self._parts:
-            kind, *arguments = name.split("/")
+            kind, *arguments = name.split("/", 1)
             make: Callable[..., Data] = getattr(self, f"_make_{kind}")
             try:
                 self._parts[name] = make(*arguments)
@@ -119,19 +100,25 @@ class Report:
 
     def part_names(self, depth: Depth) -> Iterator[str]:
         """Those that matter most come first, since a notebook's copy may not have room for all."""
-        yield from ("summary", "layouts", "banks", "registers", "memory", "fusion", "widths")
-        yield from (f"listing/{stage}" for stage in (STAGES if depth is Depth.MACHINE else STAGES[:3]))
-        yield from (f"access/{k}" for k in range(len(self.part("banks").get("accesses", ()))))
-        yield from (f"picture/{k}" for k in range(len(self.part("layouts").get("tiles", ()))))
-        yield "pipeline"
+
+        def offered(*names: str) -> list[str]:
+            return [name for name in names if name in self.explorable.parts]
+
+        yield from ("summary", *offered("layouts", "banks", "registers", "memory", "fusion", "widths"))
+        every_listing = (f"listing/{stage}" for stage in self._stages)
+        yield from every_listing if depth is Depth.MACHINE else self.first_listings
+        for name, items, each in (("banks", "accesses", "access"), ("layouts", "tiles", "picture")):
+            if offered(name):
+                yield from (f"{each}/{k}" for k in range(len(self.part(name).get(items, ()))))
+        yield from offered("pipeline")
         if depth is Depth.NOTEBOOK:
             return
         findings = self.part("summary")["findings"]
         if depth is Depth.MACHINE:
             findings = findings + self._final_findings()
-            yield from ("machine", "passes", "standalone", *["measured"] * self.has("measured"))
+            yield from ("machine", *offered("passes", "standalone"), *["measured"] * self.has("measured"))
             yield from (f"fixes/{finding['id']}" for finding in findings if finding["fixable"])
-        yield from ("benchmark", "profiler", *(f"manual/{finding['code']}" for finding in findings))
+        yield from (*offered("benchmark"), "profiler", *(f"manual/{each['code']}" for each in findings))
 
     def diagnostics(self) -> list[Diagnostic]:
         """Worst first. It waits for ptxas."""
@@ -145,38 +132,45 @@ class Report:
     def _final_findings(self) -> list[Data]:
         return (self.part("summary") | self.part("machine"))["findings"]
 
-    def _findings(self, found: Sequence[Diagnostic], is_lowered: bool = True) -> list[Data]:
+    def _findings(self, found: Sequence[Diagnostic], banks: Sequence[BankReport]) -> list[Data]:
         for each in found:
             self._found.setdefault(summary.finding_id(each), each)
-        return summary.findings_data(found, self.analysis.banks if is_lowered else [], self.places)
+        return summary.findings_data(found, banks, self.places)
 
-    def _unreached(self) -> set[Location | None]:
-        has_tile_ir = self.part("summary")["figures"]
-        return unreached_locations(self.analysis) if has_tile_ir else set()
+    def _measures(self, final: bool) -> Data:
+        return summary.measures(self.explorable.resources(final), self.banks, final)
+
+    def _tile_id(self, report: BankReport) -> str:
+        """What the selection holds for its buffer. The first word is shown."""
+        return f"{report.tile or report.buffer.name} shared"
 
     def _make_summary(self) -> Data:
+        explorable = self.explorable
         try:
-            measures = summary.measures(self.compiled, self.analysis, with_ptxas=False)
-            findings = self._findings(self.compiled.static_diagnostics(self.variants.example))
+            measures = self._measures(final=False)
+            findings = self._findings(explorable.diagnostics(final=False), self.banks)
         except Exception as error:
             failure = Diagnostic("configuration", "error", explanation(error), getattr(error, "loc", None))
-            measures, findings = {"figures": []}, self._findings([failure], is_lowered=False)
+            measures, findings = {"figures": []}, self._findings([failure], ())
         return {
             "settings": self.variants.labels(self.settings),
-            "call": self.variants.code(self.settings),
+            "call": explorable.call(),
             "sources": self.places.data(),
+            "parts": list(explorable.parts),
+            "stages": list(explorable.stages),
+            "mainStage": self._main_stage,
             "findings": findings,
             **measures,
         }
 
     def _make_machine(self) -> Data:
-        analysis = self.analysis
+        if not self.part("summary")["figures"]:
+            return {"error": self.part("summary")["findings"][0]["message"]}
         try:
-            self.compiled.binary  # noqa: B018
-            measures = summary.measures(self.compiled, analysis, with_ptxas=True)
+            measures = self._measures(final=True)
         except CompileError:  # which is among the findings
             measures = {}
-        return {"findings": self._findings(self.compiled.diagnostics_for(self.variants.example)), **measures}
+        return {"findings": self._findings(self.explorable.diagnostics(final=True), self.banks), **measures}
 
     def _make_fixes(self, finding: str) -> Data:
         return {
@@ -187,56 +181,25 @@ class Report:
         return manual_data(code)
 
     def _make_listing(self, stage: str) -> Data:
-        first = self.analysis.functions[:1] if self.part("summary")["figures"] else []
-        launch = first[0].attrs["name"] if first else None
-        return listings.stage_listing(self.compiled, self.places, stage, launch)
-
-    def _make_passes(self) -> Data:
-        return listings.pass_listings(self.compiled, self.places)
-
-    def _make_standalone(self) -> Data:
-        return {"name": f"{self.compiled.source.name}.cu", "text": self.compiled.cuda_source.standalone()}
-
-    def _make_layouts(self) -> Data:
-        return tiles.layouts_data(self.tiles, self.places)
-
-    def _make_picture(self, number: str) -> Data:
-        return tiles.picture_data(tiles.distinct(self.tiles)[int(number)])
+        return listing_data(self.explorable.listing(self._stages[stage]), self.places)
 
     def _make_banks(self) -> Data:
-        return banks.banks_data(self.analysis.banks, self.tiles, self.places)
+        return banks_data(self.banks, self._tile_id, self.places)
 
     def _make_access(self, number: str) -> Data:
-        return banks.access_data(self.analysis.banks[int(number)])
-
-    def _make_registers(self) -> Data:
-        return resources.registers_data(self.analysis, self.tiles, self.places)
-
-    def _make_memory(self) -> Data:
-        return resources.memory_data(self.analysis, self.tiles, self.places)
-
-    def _make_pipeline(self) -> Data:
-        for refusal in assert_diagnostics(self.analysis):  # a call that is refused has no timeline
-            return {"error": refusal.message}
-        return pipeline_data(self.compiled, self.analysis, self.places, self.variants.labels)
-
-    def _make_fusion(self) -> Data:
-        return fusion.fusion_data(self.compiled, self.places, self._unreached())
-
-    def _make_widths(self) -> Data:
-        return widths.widths_data(self.compiled, self.places, self._unreached())
-
-    def _make_benchmark(self) -> Data:
-        return benchmark.benchmark_data(self.compiled, self.analysis)
-
-    def _make_timed(self, attempt: str) -> Data:
-        return benchmark.timed_data(self.compiled, self.analysis.arguments, self.variants.arguments)
+        return access_data(self.banks[int(number)])
 
     def _make_profiler(self) -> Data:
-        why = nsight.why_unavailable()
-        if not why and self.variants.arguments is None:
-            why = "Wavefronts are predicted. To measure them, give te.explore the kernel's arguments."
-        return {"why": why}
+        return {"why": "Wavefronts are predicted, not measured."}
 
-    def _make_measured(self) -> Data:
-        return banks.measured_data(nsight.measure(self.compiled, *self.variants.arguments or ()), self.places)
+    def _make_memory(self) -> Data:
+        return memory_data(self.sectors, self.places)
+
+    def _make_pipeline(self) -> Data:
+        return pipeline_data(self.explorable.timelines(), self.places)
+
+
+@functools.singledispatch
+def report_of(explorable: Explorable, variants: Variants, settings: Settings) -> Report:
+    """A kind of kernel that has parts of its own registers its subclass of `Report` here."""
+    return Report(explorable, variants, settings)

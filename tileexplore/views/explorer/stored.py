@@ -11,9 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 from math import prod
 
 from tileexplore.console import is_watched
-from tileexplore.views.explorer.controls import Control
+from tileexplore.views.explorer.controls import Control, Settings
 from tileexplore.views.explorer.report import Depth, Report
-from tileexplore.views.explorer.variants import Settings, Variants
+from tileexplore.views.explorer.variants import Variants
 from tileexplore.views.view import Data, check_page_size, to_json
 
 NOTEBOOK_BYTES = 100_000  # of data in a notebook's copy, which leaves out any part that does not fit

@@ -7,8 +7,8 @@ from typing import Any
 
 import ipywidgets
 
-from tileexplore.views.explorer.controls import Control
-from tileexplore.views.explorer.variants import Settings, Variants
+from tileexplore.views.explorer.controls import Control, Settings
+from tileexplore.views.explorer.variants import Variants
 
 
 class ControlBar:

@@ -15,8 +15,8 @@ from tileexplore.analysis.mesh.trace import Trace
 from tileexplore.distributed.sharding import coordinates
 from tileexplore.lang.meshes import MeshAxes, Sharding
 from tileexplore.runtime.arguments.meshes import count_ranks, whole_shape
-from tileexplore.views.picture import counted, shape_text
 from tileexplore.views.view import Data
+from tileexplore.views.words import counted, shape_text
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_IN_A_VECTOR = 64, 32, 64
 
@@ -57,7 +57,7 @@ def _access_map(boxes: np.ndarray, shape: Sequence[int], ranks: int) -> Data:
     """For each rank's copy, `runs` of (group, how many cells). A group is the ranks that touch a cell."""
     starts, stops = np.hsplit(boxes[:, 2:], 2)
     edges = np.vstack([starts, np.where(stops == shape, 0, stops)])
-    exact = [int(step) or side for step, side in zip(np.gcd.reduce(edges), shape, strict=True)]
+    exact = [int(step) or extent for step, extent in zip(np.gcd.reduce(edges), shape, strict=True)]
     steps = np.array(exact)
     while (counts := -(-np.array(shape) // steps))[-1] > (_MOST_COLUMNS if shape[1:] else _MOST_IN_A_VECTOR):
         steps[-1] *= 2

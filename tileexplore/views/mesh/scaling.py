@@ -17,8 +17,8 @@ from tileexplore.runtime.arguments.binding import Call
 from tileexplore.runtime.arguments.meshes import count_ranks, mesh_text
 from tileexplore.runtime.compiled import CompiledKernel
 from tileexplore.views.mesh.timeline import micro
-from tileexplore.views.picture import shape_text
 from tileexplore.views.view import Data
+from tileexplore.views.words import shape_text
 
 MOST_RANKS = 256
 _DOUBLINGS = range(1, 7)  # 2 to 64 ranks

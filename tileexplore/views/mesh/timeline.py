@@ -12,8 +12,8 @@ from tileexplore.analysis.mesh.trace import COMPUTING, SENDING, WAITING, Stuck, 
 from tileexplore.errors import Location
 from tileexplore.ir.ops.mesh import COMPARISONS
 from tileexplore.lang.source.definition import KernelSource
-from tileexplore.views.picture import counted
 from tileexplore.views.view import Data
+from tileexplore.views.words import counted
 
 BINS = 400  # of time
 _ARROW_BINS = 24  # like arrows that end in one of these are drawn as one
@@ -64,9 +64,8 @@ def _statement(place: Location, sources: Sequence[KernelSource]) -> str:
 
 def _name(site: Site, names: Sequence[str]) -> str:
     if site.kind == "collective":
-        return (
-            f"{site.op.name.removeprefix('mesh.')} of {site.op.args[site.op.name == 'mesh.all_gather'].name}"
-        )
+        tensor = site.op.operand("whole" if site.op.name == "mesh.clear" else "shard")
+        return f"{site.op.name.removeprefix('mesh.')} of {tensor.name}"
     return f"{site.kind} {names[site.tensor]}" if site.tensor >= 0 else site.kind
 
 
@@ -133,7 +132,7 @@ def _stuck_text(group: Sequence[Stuck], site: Site, names: Sequence[str]) -> str
     if first.flag is None:
         return f"waits in the {_name(site, names)}{line}"
     holder, tensor, index = first.flag
-    cell = f"{names[tensor]}{list(index)}" + ("" if holder == first.rank else f" of rank {holder}")
+    flag = f"{names[tensor]}{list(index)}" + ("" if holder == first.rank else f" of rank {holder}")
     goal = f"{_SIGNS[site.op.attrs['compare']]} {first.wanted}" if site.kind == "wait" else "to change"
     more = f", and for {counted(len(group) - 1, 'other flag')}" if group[1:] else ""
-    return f"waits{line} for {cell} {goal}, which holds {first.holds}{more}"
+    return f"waits{line} for {flag} {goal}, which holds {first.holds}{more}"

@@ -19,9 +19,9 @@ from tileexplore.runtime.compiled import CompiledKernel
 from tileexplore.views.mesh.placement import access_maps, tensor_data
 from tileexplore.views.mesh.scaling import axes_of, figures, scaling_data, trace_of
 from tileexplore.views.mesh.timeline import deadlock_data, source_data, timeline_data
-from tileexplore.views.picture import counted
 from tileexplore.views.show import view_of
 from tileexplore.views.view import Data, View
+from tileexplore.views.words import counted
 
 _STATIC = Path(__file__).parent / "static"
 
@@ -131,6 +131,6 @@ def _notes(compiled: CompiledKernel, trace: Trace, links: Links) -> list[str]:
         )
     if trace.largest_batch > 1:
         notes.append(
-            f"Tiles that are alike are timed in gangs of up to {trace.largest_batch}. Bytes are exact."
+            f"Tiles that are alike are timed in batches of up to {trace.largest_batch}. Bytes are exact."
         )
     return notes

@@ -216,7 +216,7 @@ def heat_map(results: Results, problem: Problem, x: str, y: str) -> Plot:
         grid[cell] = speed.at(point, source) or np.nan
     top = np.nanmax(grid, initial=1e-9)
     low = min(np.nanmin(grid, initial=top), 0.9 * top)
-    edges = (np.arange(side + 1) - 0.5 for side in grid.shape[::-1])
+    edges = (np.arange(extent + 1) - 0.5 for extent in grid.shape[::-1])
     look: dict[str, Any] = {
         "cmap": colormaps["cividis"].resampled(16),
         "edgecolors": COLORS["bg"],

@@ -52,7 +52,7 @@ def sweep(
         te.sweep(gemm, a, b, c, BN=[128, 256], stages=range(2, 6), baselines={"cuBLAS": torch.matmul})
         te.sweep(gemm, sizes=[1024, 2048, 4096], BN=[128, 256])
 
-    It takes what `explore` takes, and writes no tensor. `sizes` gives lengths to the named sides of specs,
+    It takes what `explore` takes, and writes no tensor. `sizes` gives lengths to the named extents of specs,
     or goes to a function that is passed in place of the arguments. In a notebook it returns at once;
     elsewhere it waits. With no GPU the times are the cost model's. docs/benchmarking.md has the rest.
     """

@@ -1,4 +1,4 @@
-"""Predicts when each role, unit and ring slot of one block does what, with an SM to itself.
+"""Predicts when each role, unit and ring stage of one block does what, with an SM to itself.
 
 The order of steps and what each waits for come from Tile IR, and their lengths from the cost model's rates.
 Warpgroups share the tensor cores and the schedulers equally. Each has one wgmma running at a time. Copies
@@ -8,129 +8,94 @@ take the copy engine in order, and a load lands one latency later.
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from tileexplore.analysis.diagnose import Analysis
-from tileexplore.analysis.time.rates import RATES, Rates
+from tileexplore.analysis.time.rates import MODEL_DEVICE, RATES, Rates
 from tileexplore.analysis.time.timeline.clock import Clock, Event, Process, SharedUnit
-from tileexplore.analysis.time.timeline.rings import Timeline
-from tileexplore.analysis.time.timeline.steps import Step, Steps
+from tileexplore.analysis.time.timeline.rings import RingOrder
+from tileexplore.analysis.time.timeline.steps import ASSUMED_ITERATIONS, MOST_ITERATIONS, Step, Steps
 from tileexplore.errors import Location, TileError
 from tileexplore.hardware.nvidia.instructions import WARPGROUP
 from tileexplore.ir.core import Op
+from tileexplore.records import Span, Timeline, Track
 
 
-@dataclass(frozen=True)
-class Lane:
-    kind: str  # "producer", "copy", "slot", "compute" or "tensor"
-    number: int = 0  # of the slot or the warpgroup
-    ring: str = ""  # its name in the IR
-
-
-@dataclass(eq=False)
-class Bar:
-    """In cycles. A role's `kind` is issue, work, or what it waits for: see WAITS. A unit's is load, store,
-    mma or operands. A slot's is filling, full or in use. `cause` is the bar whose end ends a wait.
-    """
-
-    lane: Lane
-    kind: str
-    label: str
-    start: float
-    end: float
-    tile: int
-    turn: int | None
-    locs: tuple[Location, ...]
-    cause: Bar | None = None
-
-
-WAITS = {
-    "wait full": "a slot to fill",
-    "wait free": "a slot to be freed",
-    "wait wgmma": "wgmma to finish",
-    "wait turn": "the other warpgroup to pass the turn",
-    "wait store": "a TMA store to read its buffer",
-    "wait barrier": "the other warps at a barrier",
-    "wait load": "a load from global memory",
-    "wait blocks": "other blocks",
-}
-
-
-@dataclass(frozen=True)
-class BlockTimeline:
-    function: Op
-    rings: Sequence[Timeline]
-    groups: int  # lanes of compute warps
-    bars: Sequence[Bar]
-    cycles: float
+@dataclass(frozen=True, kw_only=True)
+class BlockTimeline(Timeline):
     blocks_per_sm: int
-    longest_cut: int
-    is_guessed: bool
+    longest_cut: int  # the iterations of the longest loop that was shortened
+    is_guessed: bool  # whether data decides a branch or a loop's length
 
 
 class _Signal(Event):
-    """An event that is the end of a bar."""
+    """An event that is the end of a span."""
 
-    bar: Bar | None = None
+    span: Span | None = None
 
-    def give(self, bar: Bar | None) -> None:
-        self.bar = bar
+    def give(self, span: Span | None) -> None:
+        self.span = span
         self.happen()
 
 
 @dataclass
 class _Fill:
-    """One use of one slot."""
+    """One use of one stage."""
 
     full: _Signal = field(default_factory=_Signal)
     free: _Signal = field(default_factory=_Signal)
     copies: list[_Signal] = field(default_factory=list)
-    bar: Bar | None = None  # of its present state
+    span: Span | None = None  # of its present state
     releases: int = 0
 
 
 class _Block:
     """What the roles share."""
 
-    def __init__(self, rings: Sequence[Timeline], groups: int, rates: Rates) -> None:
+    def __init__(self, rings: Sequence[RingOrder], groups: int, copies: Track, rates: Rates) -> None:
+        self.copies = copies
         self.rings, self.groups, self.rates = {ring.op: ring for ring in rings}, groups, rates
         self.clock = Clock()
         self.tensor_cores, self.schedulers = SharedUnit(self.clock), SharedUnit(self.clock)
-        self.bars: list[Bar] = []
+        self.spans: list[Span] = []
         self.fills: dict[tuple[Op, int, int], _Fill] = defaultdict(_Fill)  # by ring, making of it, and count
         self.signals: dict[object, _Signal] = defaultdict(_Signal)
         self.arrivals: Counter[int] = Counter()
         self.engine_free = 0.0
 
-    def bar(self, lane: Lane, kind: str, label: str, step: Step, start: float | None = None) -> Bar:
+    def span(self, track: Track, kind: str, label: str, step: Step, start: float | None = None) -> Span:
         """It ends now, until it is told otherwise."""
         locs, now = tuple(loc for loc, _ in step.locs.most_common() if loc), self.clock.now
-        self.bars.append(Bar(lane, kind, label, now if start is None else start, now, step.tile, None, locs))
+        self.spans.append(
+            Span(track, kind, label, now if start is None else start, now, step.tile, None, locs)
+        )
         if step.ring or kind == "mma":
-            self.bars[-1].turn = step.iteration
-        return self.bars[-1]
+            self.spans[-1].iteration = step.iteration
+        return self.spans[-1]
 
     def copy(self, step: Step) -> _Signal:
         is_store = step.name == "tma.store"
-        bar = self.bar(Lane("copy"), "store" if is_store else "load", step.words[0], step)
-        bar.start = max(self.clock.now, self.engine_free)
-        bar.end = self.engine_free = bar.start + step.cycles
+        span = self.span(self.copies, "store" if is_store else "load", step.words[0], step)
+        span.start = max(self.clock.now, self.engine_free)
+        span.end = self.engine_free = span.start + step.cycles
         done = _Signal()
-        delay = bar.end - self.clock.now + (0 if is_store else self.rates.latency)
-        self.clock.call_in(delay, lambda: done.give(bar if is_store else None))
+        delay = span.end - self.clock.now + (0 if is_store else self.rates.latency)
+        self.clock.call_in(delay, lambda: done.give(span if is_store else None))
         return done
 
     def change(self, fill: _Fill, state: str, locs: Sequence[Location | None]) -> None:
-        assert fill.bar
-        old = fill.bar
+        assert fill.span
+        old = fill.span
         old.end = now = self.clock.now
-        fill.bar = Bar(old.lane, state, old.label, now, now, old.tile, old.turn, tuple(filter(None, locs)))
-        self.bars.append(fill.bar)
+        fill.span = Span(
+            old.track, state, old.label, now, now, old.tile, old.iteration, tuple(filter(None, locs))
+        )
+        self.spans.append(fill.span)
 
     def land(self, fill: _Fill) -> Process:
         yield from fill.copies
-        if filling := fill.bar:  # or else nothing was copied: cp.async commits empty groups too
+        if filling := fill.span:  # or else nothing was copied: cp.async commits empty groups too
             self.change(fill, "full", filling.locs)
         fill.full.give(filling)
 
@@ -138,14 +103,14 @@ class _Block:
 class _Role:
     """The producer, or one warpgroup. The first warpgroup starts the copies that the producer does not."""
 
-    def __init__(self, block: _Block, lane: Lane) -> None:
-        self.block, self.lane, self.clock, self.rates = block, lane, block.clock, block.rates
-        self.leads = lane.number == 0
+    def __init__(self, block: _Block, track: Track) -> None:
+        self.block, self.track, self.clock, self.rates = block, track, block.clock, block.rates
+        self.leads = track.number == 0
         self.counts: Counter[object] = Counter()
         self.products: list[_Signal] = []
         self.stores: list[_Signal] = []
         self.copies: list[_Signal] = []  # outside any ring
-        self.latest: Bar | None = None
+        self.latest: Span | None = None
 
     def run(self, steps: Sequence[Step]) -> Process:
         yield self.clock.after(self.rates.block)
@@ -162,13 +127,13 @@ class _Role:
         start = self.clock.now
         yield event
         if self.clock.now > start:
-            self.latest = self.block.bar(self.lane, f"wait {what}", label, step, start)
-            self.latest.cause = event.bar if isinstance(event, _Signal) else None
+            self.latest = self.block.span(self.track, f"wait {what}", label, step, start)
+            self.latest.cause = event.span if isinstance(event, _Signal) else None
 
     def busy(self, event: Event, kind: str, label: str, step: Step) -> Process:
         start = self.clock.now
         yield event
-        self.latest = self.block.bar(self.lane, kind, label, step, start)
+        self.latest = self.block.span(self.track, kind, label, step, start)
 
     def step(self, step: Step) -> Process:
         block, clock, rates = self.block, self.clock, self.rates
@@ -212,22 +177,22 @@ class _Role:
                 yield from self.wait(block.signals[number], "barrier", step)
                 yield clock.after(rates.barrier)
             case "tile.take_turn":
-                if place := self.count("take") * block.groups + self.lane.number:
+                if place := self.count("take") * block.groups + self.track.number:
                     yield from self.wait(block.signals["turn", place], "turn", step)
             case "tile.pass_turn":
-                place = self.count("pass") * block.groups + self.lane.number
+                place = self.count("pass") * block.groups + self.track.number
                 block.signals["turn", place + 1].give(self.latest)
 
     def multiply(self, step: Step, done: _Signal, *earlier: _Signal) -> Process:
         yield from earlier
         block, start = self.block, self.clock.now
         yield block.tensor_cores.use(step.cycles / block.groups)
-        bar = block.bar(Lane("tensor", self.lane.number), "mma", step.words[0], step, start)
+        span = block.span(Track("tensor", self.track.number), "mma", step.words[0], step, start)
         if step.shared_cycles > step.cycles:  # they are starved of operands
             start = self.clock.now
             yield self.clock.after(step.shared_cycles - step.cycles)
-            bar = block.bar(bar.lane, "operands", step.words[0], step, start)
-        done.give(bar)
+            span = block.span(span.track, "operands", step.words[0], step, start)
+        done.give(span)
 
     def fill(self, ring: Op, counter: str, back: int = 0) -> _Fill:
         return self.block.fills[ring, self.counts[ring], self.counts[ring, counter] - back]
@@ -236,8 +201,8 @@ class _Role:
         assert step.ring
         block, op, ring = self.block, step.ring, self.block.rings[step.ring]
         name, action = ", ".join(ring.tiles), step.name.removeprefix("ring.")
-        if action == "commit" and ring.copy == "tma" and not self.fill(op, action).bar:
-            return  # with TMA, a turn that loads nothing takes no slot
+        if action == "commit" and ring.copy == "tma" and not self.fill(op, action).span:
+            return  # with TMA, an iteration that loads nothing takes no stage
         match action:
             case "new" if not op.attrs.get("producer"):
                 self.counts[op] += 1
@@ -247,9 +212,9 @@ class _Role:
                 number = self.counts[op, "commit"]
                 if number >= ring.stages and ring.copy == "tma":  # cp.async relies on the block's barriers
                     yield from self.wait(self.fill(op, "commit", ring.stages).free, "free", step, name)
-                bar = block.bar(Lane("slot", number % ring.stages, ring.ring), "filling", name, step)
-                bar.locs = tuple(filter(None, ring.fills))
-                self.fill(op, "commit").bar = bar
+                span = block.span(Track("stage", number % ring.stages, ring.name), "filling", name, step)
+                span.locs = tuple(filter(None, ring.fills))
+                self.fill(op, "commit").span = span
             case "commit" if self.leads:
                 self.clock.spawn(block.land(self.fill(op, action)))
                 if ring.copy == "tma" and not op.attrs.get("producer"):
@@ -259,15 +224,15 @@ class _Role:
             case "wait":
                 fill = self.fill(op, action)
                 yield from self.wait(fill.full, "full", step, name)
-                if fill.bar and fill.bar.kind == "full":
+                if fill.span and fill.span.kind == "full":
                     block.change(fill, "in use", ring.uses)
             case "release":
                 fill = self.fill(op, action)
                 fill.releases += 1
                 if fill.releases == block.groups:
-                    if fill.bar:
-                        fill.bar.end = self.clock.now
-                    fill.free.give(fill.bar)
+                    if fill.span:
+                        fill.span.end = self.clock.now
+                    fill.free.give(fill.span)
             case "drain" if self.counts[op, "commit"] and self.leads:
                 yield from self.wait(self.fill(op, "commit", 1).free, "free", step, name)
         self.counts[op, action] += 1
@@ -278,28 +243,48 @@ def block_timelines(analysis: Analysis, rates: Rates = RATES) -> list[BlockTimel
     functions = dict.fromkeys(function for function, _ in analysis.ops("ring.new", "tile.mma"))
     traced = (Steps(analysis, function, rates) for function in functions)
     found = [_simulate(steps, analysis, rates) for steps in traced if steps.compute]
-    return [timeline for timeline in found if timeline.bars]
+    return [timeline for timeline in found if timeline.spans]
 
 
 def _simulate(steps: Steps, analysis: Analysis, rates: Rates) -> BlockTimeline:
     function = steps.function
     rings = [ring for ring in analysis.timelines if ring.function == function.attrs["name"]]
     uses_wgmma = any(step.name == "wgmma" for step in steps.compute)
-    block = _Block(rings, function.attrs["warps"] // WARPGROUP if uses_wgmma else 1, rates)
-    roles = [_Role(block, Lane("compute", k)).run(steps.compute) for k in range(block.groups)]
-    if not block.clock.run([_Role(block, Lane("producer")).run(steps.producer), *roles]):
+    uses_tma = any(op.name.startswith("tma.") for op in function.walk())
+    copies = Track("copy", name="tma" if uses_tma else "cp.async")
+    block = _Block(rings, function.attrs["warps"] // WARPGROUP if uses_wgmma else 1, copies, rates)
+    roles = [_Role(block, Track("compute", k)).run(steps.compute) for k in range(block.groups)]
+    if not block.clock.run([_Role(block, Track("producer")).run(steps.producer), *roles]):
         raise TileError(f"no timeline can be drawn for {function.attrs['name']}: data decides its ring steps")
     for fill in block.fills.values():
-        if fill.bar and not fill.free.has_happened:
-            fill.bar.end = block.clock.now
-    bars = sorted((bar for bar in block.bars if bar.end > bar.start), key=lambda bar: bar.start)
+        if fill.span and not fill.free.has_happened:
+            fill.span.end = block.clock.now
+    spans = sorted((span for span in block.spans if span.end > span.start), key=lambda span: span.start)
     return BlockTimeline(
-        function,
-        rings,
-        block.groups,
-        bars,
-        block.clock.now,
-        steps.blocks_per_sm,
-        steps.longest_cut,
-        steps.is_guessed,
+        function=function.attrs["name"],
+        origin="predicted",
+        spans=spans,
+        cycles=block.clock.now,
+        warps=function.attrs["warps"],
+        groups=block.groups,
+        rings=rings,
+        notes=tuple(_notes(steps, 1 + max((span.tile for span in spans), default=0), rates)),
+        blocks_per_sm=steps.blocks_per_sm,
+        longest_cut=steps.longest_cut,
+        is_guessed=steps.is_guessed,
     )
+
+
+def _notes(steps: Steps, tiles: int, rates: Rates) -> Iterator[str]:
+    yield (
+        f"Predicted, not measured: {tiles} tile{'s' * (tiles > 1)} of the first block, alone on an SM, at "
+        f"the cost model's rates for an {MODEL_DEVICE}. A copy moves {rates.bytes_per_cycle:.0f} bytes a "
+        f"cycle at most, and lands {rates.latency:.0f} cycles later. Cache misses and stalls between "
+        "instructions are left out."
+    )
+    if steps.blocks_per_sm > 1:
+        yield f"An SM holds {steps.blocks_per_sm} such blocks, which fill each other's gaps."
+    if cut := steps.longest_cut:
+        yield f"A loop of {cut:,} iterations is cut to {MOST_ITERATIONS} or fewer, from its two ends."
+    if steps.is_guessed:
+        yield f"Where data decides, a branch is taken and a loop has {ASSUMED_ITERATIONS} iterations."

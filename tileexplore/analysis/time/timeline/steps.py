@@ -57,7 +57,12 @@ class Steps(Walker):
         self._taken: Counter[tuple[Op, str]] = Counter()
         self._cost = cache(lambda op: Counter(dict(work_of_op(op, function.attrs["warps"], analysis))))
         self._priced = cache(self._price)
-        self._ways = {op: r.wavefronts / r.ideal for r in analysis.banks if r.ideal for op in r.ops}
+        self._ways = {
+            analysis.op_at(site): r.wavefronts / r.ideal
+            for r in analysis.banks
+            if r.ideal
+            for site in r.sites
+        }
         self.blocks_per_sm = analysis.resident_blocks(function)
         self.ops_left = sys.maxsize  # every role must take the same turns, however much it does in each
         self.start(analysis.arguments)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
+
 from tileexplore.analysis.memory.banks import BankInstruction, BankReport
 from tileexplore.bench.nsight import Profile
-from tileexplore.ir.core import Value
 from tileexplore.views.explorer.places import Places
-from tileexplore.views.explorer.tabs.tiles import Tile, tile_id
 from tileexplore.views.view import Data
 
 _OPCODES = {"load": "LDS", "store": "STS", "atomic": "ATOMS", "copy": "LDGSTS"}  # how its SASS begins
@@ -14,21 +14,21 @@ _OPCODES = {"load": "LDS", "store": "STS", "atomic": "ATOMS", "copy": "LDGSTS"} 
 
 def access_id(report: BankReport, places: Places) -> str:
     """It stays the same from one configuration to the next."""
-    return " ".join([*places.of(report.loc), report.kind, report.tile or report.buffer])
+    return " ".join([*places.of(report.loc), report.kind, report.tile or report.buffer.name])
 
 
 def ways(report: BankReport) -> int:
     return int(report.pattern.costs.max(initial=1))
 
 
-def banks_data(reports: list[BankReport], tiles: dict[Value, Tile], places: Places) -> Data:
+def banks_data(reports: Iterable[BankReport], tile_id: Callable[[BankReport], str], places: Places) -> Data:
     return {
         "accesses": [
             {
                 "id": access_id(report, places),
                 "places": places.of(report.loc),
-                "name": report.tile or report.buffer,
-                "tile": tile_id(tiles[report.ops[0].args[0]]),
+                "name": report.tile or report.buffer.name,
+                "tile": tile_id(report),
                 "kind": report.kind,
                 "instruction": report.instruction,
                 "opcode": _OPCODES[report.kind],
@@ -42,9 +42,9 @@ def banks_data(reports: list[BankReport], tiles: dict[Value, Tile], places: Plac
 
 
 def access_data(report: BankReport) -> Data:
-    """Every instruction of the worst execution, as [pattern, address, *cell].
+    """Every instruction of the worst execution, as [pattern, address, *element].
 
-    A pattern's lanes are [lane, phase, wavefront, bank, address, *cell], the last two counted from the
+    A pattern's lanes are [lane, phase, wavefront, bank, address, *element], the last two counted from the
     instruction's own. Most instructions are shifted copies of a few.
     """
     patterns: dict[tuple[object, ...], int] = {}
@@ -64,11 +64,11 @@ def access_data(report: BankReport) -> Data:
 
     warps, steps = report.pattern.addresses.shape[:2]
     instructions = [[packed(report.at(warp, step)) for step in range(steps)] for warp in range(warps)]
-    worst, digits = report.worst, report.ops[0].args[0].layout.digits
+    worst = report.worst
     return {
-        "shape": report.shape,
+        "shape": report.buffer.shape if len(report.pattern.elements) else (),
         "vector": report.vector,
-        "along": next((digit.source for digit in digits if digit.stride == 1), len(report.shape) - 1),
+        "along": report.buffer.contiguous_axis,
         "bytes": report.lane_bytes,
         "worst": [worst.warp, worst.step],
         "instructions": instructions,

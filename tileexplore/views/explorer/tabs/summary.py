@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import hashlib
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from tileexplore.analysis.diagnose import Analysis
 from tileexplore.analysis.memory.banks import BankReport
 from tileexplore.diagnostics import SEVERITIES, Diagnostic, Fix
-from tileexplore.runtime.compiled import CompiledKernel
+from tileexplore.records import Launch
 from tileexplore.views.explorer.places import Places
 from tileexplore.views.explorer.tabs.banks import access_id, ways
-from tileexplore.views.explorer.tabs.resources import occupancy_data
+from tileexplore.views.explorer.tabs.memory import occupancy_data
 from tileexplore.views.view import Data
 
 # The view that explains each kind of finding. The IR explains the rest.
@@ -32,7 +31,9 @@ def finding_id(found: Diagnostic) -> str:
     return hashlib.sha256(str(found).encode(errors="replace")).hexdigest()[:10]
 
 
-def findings_data(diagnostics: Iterable[Diagnostic], banks: list[BankReport], places: Places) -> list[Data]:
+def findings_data(
+    diagnostics: Iterable[Diagnostic], banks: Sequence[BankReport], places: Places
+) -> list[Data]:
     def access(found: Diagnostic) -> str | None:
         here = (r for r in banks if r.tile == found.tile and places.of(r.loc)[:1] == places.of(found.loc)[:1])
         worst = max(here, key=ways, default=None)
@@ -70,24 +71,23 @@ def fix_data(fix: Fix, labels: dict[str, str]) -> Data:
     }
 
 
-def measures(compiled: CompiledKernel, analysis: Analysis, with_ptxas: bool) -> Data:
+def measures(launches: Sequence[Launch], banks: Sequence[BankReport], final: bool) -> Data:
     """The strip's figures, and the counts that they come from. Of several launches the worst is shown."""
-    counts = {report.function: report.estimate for report in analysis.registers}
-    spills: dict[str, int] = {}
-    for name in counts if with_ptxas else ():
-        report = compiled.binary.reports[compiled.cuda_source.entry_names[name]]
-        counts[name], spills[name] = report.registers, report.spill_bytes
-    occupancy = occupancy_data(analysis, counts)
+    occupancy = [occupancy_data(launch) for launch in launches]
     shared, threads = (max((each[key] for each in occupancy), default=0) for key in ("shared", "threads"))
     blocks = min((each["blocks"] for each in occupancy), default=0)
+    counts = [launch.registers for launch in launches if launch.registers is not None]
+    registers = max(counts, default=None if launches else 0)
+    spills = {launch.function: launch.spill_bytes for launch in launches if launch.spill_bytes is not None}
+    with_ptxas = final and len(spills) == len(launches)
     spilled = max(spills.values(), default=0) if with_ptxas else None
-    is_short = bool(spilled) if with_ptxas else any(report.spills for report in analysis.registers)
-    worst = max(map(ways, analysis.banks), default=1)
-    is_too_big = shared > compiled.target.shared_bytes_per_block
+    is_short = bool(spilled) if with_ptxas else any(launch.may_spill for launch in launches)
+    worst = max(map(ways, banks), default=1)
+    is_too_big = any(launch.shared_bytes > launch.target.shared_bytes_per_block for launch in launches)
     origin = "ptxas" if with_ptxas else "predicted"
     return {
         "figures": [
-            _figure("registers", max(counts.values(), default=0), origin, "Registers", is_short),
+            _figure("registers", registers, origin, "Registers", is_short),
             _figure("spills", spilled, "ptxas", "Registers", bool(spilled), _size_text(spilled)),
             _figure("shared", shared, "compiler", "Memory", is_too_big, _size_text(shared)),
             _figure("threads", threads, "compiler", "Memory", False),
@@ -96,14 +96,13 @@ def measures(compiled: CompiledKernel, analysis: Analysis, with_ptxas: bool) -> 
                 "conflicts", worst, "predicted", "Banks", worst > 1, f"{worst}-way" if worst > 1 else "none"
             ),
         ],
-        "launches": [len(analysis.functions), len(compiled.functions)],
         "occupancy": occupancy,
         "spills": spills if with_ptxas else None,
     }
 
 
 def _figure(name: str, value: int | None, origin: str, tab: str, is_bad: bool, text: str = "") -> Data:
-    text = text or f"{value:,}"
+    text = text or ("–" if value is None else f"{value:,}")
     return {"name": name, "value": value, "text": text, "origin": origin, "tab": tab, "bad": is_bad}
 
 

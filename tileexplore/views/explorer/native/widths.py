@@ -5,13 +5,13 @@ from __future__ import annotations
 from tileexplore.errors import Location
 from tileexplore.ir.core import Op
 from tileexplore.ir.query.memory import VECTOR_BYTES, window_of
-from tileexplore.runtime.compiled import CompiledKernel
+from tileexplore.passes.manager import Lowering
 from tileexplore.views.explorer.places import Places
 from tileexplore.views.view import Data
 
 
-def widths_data(compiled: CompiledKernel, places: Places, unreached: set[Location | None]) -> Data:
-    steps = {step.name: step.module for step in compiled.lowering.steps("schedule")}
+def widths_data(lowering: Lowering, places: Places, unreached: set[Location | None]) -> Data:
+    steps = {step.name: step.module for step in lowering.steps("schedule")}
     before, after = (
         [op for op in steps[name].walk() if "width" in op.attrs]
         for name in ("vector-widths", "decouple-casts")
@@ -25,12 +25,12 @@ def widths_data(compiled: CompiledKernel, places: Places, unreached: set[Locatio
         }
         if row not in rows and old.loc not in unreached:
             rows.append(row)
-    return {"on": compiled.options.decouple is not False, "widest": VECTOR_BYTES, "rows": rows}
+    return {"on": lowering.options.decouple is not False, "widest": VECTOR_BYTES, "rows": rows}
 
 
 def _describe(op: Op) -> Data:
     if op.name == "arith.cast":
-        old, new = op.args[0].dtype, op.result.dtype
+        old, new = op.operand("a").dtype, op.result.dtype
         return {
             "step": "cast",
             "what": f"{old.short} to {new.short}",

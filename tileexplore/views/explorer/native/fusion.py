@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from tileexplore.errors import Location
 from tileexplore.passes.graph.fusion.report import WindowReport, where
-from tileexplore.runtime.compiled import CompiledKernel
+from tileexplore.passes.manager import Lowering
 from tileexplore.views.explorer.places import Places
 from tileexplore.views.view import Data
 
 
-def fusion_data(compiled: CompiledKernel, places: Places, unreached: set[Location | None]) -> Data:
-    report = compiled.lowering.fusion
+def fusion_data(lowering: Lowering, places: Places, unreached: set[Location | None]) -> Data:
+    report = lowering.fusion
     return {
-        "off": compiled.options.fuse is False,
+        "off": lowering.options.fuse is False,
         "windows": [
             _window(window, places) for window in report.windows if window.nests[0].loc not in unreached
         ],

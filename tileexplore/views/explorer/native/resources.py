@@ -1,19 +1,15 @@
-"""The Registers and Memory views."""
+"""The Registers tab, and the Memory tab's maps of shared memory."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import asdict
-
 from tileexplore.analysis.diagnose import Analysis
-from tileexplore.analysis.memory.sectors import SECTOR_BYTES, SectorReport
 from tileexplore.analysis.memory.shared_map import SharedMap
 from tileexplore.analysis.registers.report import RolePressure
 from tileexplore.ir.core import Value
+from tileexplore.views.explorer.native.tiles import Tile, tile_id
 from tileexplore.views.explorer.places import Places
-from tileexplore.views.explorer.tabs.tiles import Tile, tile_id
-from tileexplore.views.picture import shape_text
 from tileexplore.views.view import Data
+from tileexplore.views.words import shape_text
 
 
 def registers_data(analysis: Analysis, tiles: dict[Value, Tile], places: Places) -> Data:
@@ -54,46 +50,8 @@ def _role(role: RolePressure, tiles: dict[Value, Tile], places: Places) -> Data:
     }
 
 
-def occupancy_data(analysis: Analysis, registers: Mapping[str, int]) -> list[Data]:
-    """`registers` has a thread's count for each function."""
-    return [
-        {
-            "name": (name := function.attrs["name"]),
-            "registers": registers[name],
-            "threads": function.attrs["threads"],
-            "shared": function.attrs["shared_bytes"],
-            **asdict(analysis.occupancy(function, registers[name])),
-        }
-        for function in analysis.functions
-    ]
-
-
-def memory_data(analysis: Analysis, tiles: dict[Value, Tile], places: Places) -> Data:
-    return {
-        "sectorBytes": SECTOR_BYTES,
-        "accesses": [_global_access(report, places) for report in analysis.sectors],
-        "maps": [_shared_map(found, tiles, places) for found in analysis.shared_maps],
-    }
-
-
-def _global_access(report: SectorReport, places: Places) -> Data:
-    worst = report.worst
-    return {
-        "places": places.of(report.loc),
-        "name": report.tile,
-        "kind": report.kind,
-        "instruction": report.instruction,
-        "bytes": report.lane_bytes,
-        "sectors": report.sectors,
-        "ideal": report.ideal,
-        "worst": worst
-        and {
-            "warp": worst.warp,
-            "sectors": worst.sectors,
-            "ideal": worst.ideal,
-            "lanes": [[lane.lane, lane.address, *lane.cell] for lane in worst.lanes],
-        },
-    }
+def shared_maps_data(analysis: Analysis, tiles: dict[Value, Tile], places: Places) -> list[Data]:
+    return [_shared_map(found, tiles, places) for found in analysis.shared_maps]
 
 
 def _shared_map(found: SharedMap, tiles: dict[Value, Tile], places: Places) -> Data:

@@ -11,19 +11,19 @@ from tileexplore.analysis.walker import Walker
 from tileexplore.errors import Location
 from tileexplore.ir.core import Op, walk
 
-_HOST_TURNS = 256
+_HOST_ITERATIONS = 256
 
 
 class _Launches(Walker):
     def __init__(self, analysis: Analysis) -> None:
-        super().__init__(analysis.module, 1, _HOST_TURNS)
+        super().__init__(analysis.module, 1, _HOST_ITERATIONS)
         self.names: set[str] = set()
         self.start(analysis.arguments)
 
     def execute(self, op: Op) -> Sequence[Any] | None:
         if op.name != "host.launch":
             return super().execute(op)
-        if self[op.args[0]] != 0:
+        if self[op.operand("blocks")] != 0:
             self.names.add(op.attrs["function"])
         return None
 

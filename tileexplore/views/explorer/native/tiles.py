@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from tileexplore.errors import Location
 from tileexplore.ir.core import Op, Value
-from tileexplore.runtime.compiled import CompiledKernel
 from tileexplore.views.descriptor import descriptor_data
 from tileexplore.views.distribution import distribution_data
 from tileexplore.views.explorer.places import Places
-from tileexplore.views.picture import shape_text
 from tileexplore.views.view import Data
+from tileexplore.views.words import shape_text
 
 
 class Tile(NamedTuple):
-    """Values that share a name, a type and a layout, such as an accumulator from turn to turn."""
+    """Values that share a name, a type and a layout, such as an accumulator in each iteration."""
 
     name: str
     value: Value
@@ -23,9 +23,8 @@ class Tile(NamedTuple):
     locs: list[Location]
 
 
-def find_tiles(compiled: CompiledKernel, functions: list[Op]) -> dict[Value, Tile]:
+def find_tiles(functions: list[Op], reasons: Mapping[Value, str]) -> dict[Value, Tile]:
     """The tile of each value that has a layout. One with no name takes that of what it is made from."""
-    reasons = compiled.lowering.reasons
     tiles: dict[Value, Tile] = {}
     alike: dict[object, Tile] = {}
     for op in (op for function in functions for op in function.walk()):

@@ -1,0 +1,260 @@
+"""A tile kernel and its arguments as an `Explorable`."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from types import FunctionType
+from typing import Any
+
+from tileexplore.analysis.checks.asserts import assert_diagnostics
+from tileexplore.analysis.diagnose import Analysis
+from tileexplore.analysis.explorable import Explorable
+from tileexplore.analysis.memory.banks import BankReport
+from tileexplore.analysis.memory.sectors import SectorReport
+from tileexplore.analysis.time.timeline.model import BlockTimeline, block_timelines
+from tileexplore.diagnostics import Diagnostic
+from tileexplore.errors import ArgumentError, CompileError
+from tileexplore.hardware.targets import TARGETS, find_target
+from tileexplore.ir.core import Op
+from tileexplore.ir.ops.table import STAGES as IR_STAGES
+from tileexplore.lang.source.definition import KernelSource
+from tileexplore.passes.options import OPTION_NAMES, Options
+from tileexplore.records import Code, Launch, Source
+from tileexplore.runtime.arguments.binding import Call, Example, check_keywords, plain, run_time_parameters
+from tileexplore.runtime.backends import choose_target
+from tileexplore.runtime.compiled import STAGES, CompiledKernel
+from tileexplore.runtime.kernel import Kernel
+from tileexplore.views.explorer.controls import Settings, as_code, same
+from tileexplore.views.explorer.explorer import Explorer
+from tileexplore.views.explorer.native.launches import reached
+from tileexplore.views.explorer.native.passes import module_code
+from tileexplore.views.explorer.variants import Variants
+from tileexplore.views.show import view_of
+
+_SMALLEST_BLOCK = 16  # a smaller constant is seldom the extent of a tile
+_TABS = ("layouts", "banks", "registers", "memory", "pipeline", "fusion", "widths", "benchmark")
+
+
+def tile_kernel(kernel: Any, args: tuple[Any, ...], keywords: Settings) -> TileKernel:
+    """Of a kernel, its function or text, or a compilation. It looks for arguments that are left out."""
+    compiled = kernel if isinstance(kernel, CompiledKernel) else None
+    if compiled:
+        kernel, keywords = compiled.kernel, _Binding.of(compiled).settings | keywords
+    elif isinstance(kernel, FunctionType | str):
+        kernel = Kernel(kernel, {})
+    elif not isinstance(kernel, Kernel):
+        raise ArgumentError(f"explore takes a kernel, got {type(kernel).__name__}")
+    if not args and not any(p.name in keywords for p in run_time_parameters(kernel.source)):
+        try:
+            args = () if compiled else tuple(kernel.example_arguments())
+        except ArgumentError:
+            if not (compiled := kernel.latest):
+                raise
+        if compiled:
+            check_keywords(kernel.source, keywords)
+            binding = _Binding.of(compiled)
+            call = binding.call_with(binding.settings | {name: plain(v) for name, v in keywords.items()})
+            return TileKernel(_Binding(kernel, call, compiled.example))
+    call = kernel.bind(args, keywords)
+    return TileKernel(
+        _Binding(kernel, replace(call, values=(), target=choose_target(call)), call.example, args)
+    )
+
+
+@view_of.register(CompiledKernel)
+def _show_compiled(compiled: CompiledKernel, /, **options: Any) -> Explorer:
+    if options:
+        raise ArgumentError(
+            f"show takes no option for a compiled kernel: try te.explore, with {min(options)}"
+        )
+    return Explorer(Variants(TileKernel(_Binding.of(compiled))), [])
+
+
+@dataclass(frozen=True, eq=False)
+class _Binding:
+    """What every configuration shares: the kernel, its arguments, and the call that gave the first."""
+
+    kernel: Kernel
+    call: Call
+    example: Example
+    arguments: Sequence[Any] | None = None  # as they were given, if they are known
+    given: CompiledKernel | None = None  # the first configuration, if the user compiled it
+
+    @classmethod
+    def of(cls, compiled: CompiledKernel) -> _Binding:
+        call = Call(
+            (), (), compiled.parameters, compiled.constants, compiled.options, None, compiled.target, None
+        )
+        return cls(compiled.kernel, call, compiled.example, given=compiled)
+
+    @property
+    def settings(self) -> Settings:
+        constants = self.call.constants
+        options = {**vars(self.call.options), "target": choose_target(self.call).name}
+        return {**constants, **{name: value for name, value in options.items() if name not in constants}}
+
+    def call_with(self, settings: Mapping[str, Any]) -> Call:
+        """It raises ArgumentError for a value that its option does not take."""
+        call = self.call
+        free = {name: value for name, value in settings.items() if name not in call.constants}
+        named = replace(call, target=find_target(free["target"])) if free.get("target") else call
+        return replace(
+            call,
+            constants={name: settings[name] for name in call.constants},
+            options=Options(**{name: value for name, value in free.items() if name in OPTION_NAMES}),
+            target=choose_target(named),
+        )
+
+    def compile(self, settings: Mapping[str, Any]) -> CompiledKernel:
+        """`kernel.inspect_ir` goes on showing what it showed."""
+        if self.given and all(same(settings[name], value) for name, value in self.settings.items()):
+            return self.given
+        latest = self.kernel.latest
+        try:
+            return self.kernel.compile_call(self.call_with(settings))
+        finally:
+            self.kernel.latest = latest
+
+
+class TileKernel(Explorable):
+    parts = (*_TABS, "passes", "standalone")
+    stages = tuple(name.title() if name in IR_STAGES else name.upper() for name in STAGES)
+    main_stage = "Tile"
+
+    def __init__(self, binding: _Binding, settings: Settings | None = None) -> None:
+        self._binding, self._kernel, self._constants = binding, binding.kernel, binding.call.constants
+        self.name, self.arguments = binding.kernel.source.name, binding.arguments
+        self.settings = settings or binding.settings
+        self.automatic = self.settings.keys() - self._constants.keys()
+
+    def with_settings(self, changes: Mapping[str, Any]) -> TileKernel:
+        return TileKernel(self._binding, {**self.settings, **changes})
+
+    def check(self, name: str, value: Any) -> None:
+        check_keywords(self._kernel.source, [name])
+        if name in self.settings:
+            self._binding.call_with({**self.settings, name: value})
+
+    @cached_property
+    def _outcome(self) -> CompiledKernel | Exception:
+        try:
+            return self._binding.compile(self.settings)
+        except Exception as error:  # whatever stops one configuration, the others can still be explored
+            return error
+
+    def compiled(self) -> CompiledKernel:
+        if isinstance(self._outcome, Exception):
+            raise self._outcome
+        return self._outcome
+
+    @cached_property
+    def analysis(self) -> Analysis:
+        """Of the launches that the arguments reach."""
+        return reached(self.compiled().analysis_for(self._binding.example))
+
+    @cached_property
+    def functions(self) -> list[Op]:
+        """Of those launches; none if there is no Tile IR, though earlier stages may still be listed."""
+        try:
+            return self.analysis.functions
+        except Exception:  # the findings say why
+            return []
+
+    def is_current(self) -> bool:
+        """Whether the globals that the kernel reads are as they were. A failure is worth another try."""
+        return not isinstance(self._outcome, Exception) and self._outcome.graph.is_current()
+
+    def on_show(self) -> None:
+        if not isinstance(self._outcome, Exception):
+            self._kernel.latest = self._outcome
+            self._outcome.example = self._binding.example
+
+    def sources(self) -> list[Source]:
+        used = () if isinstance(self._outcome, Exception) else self._outcome.graph.sources
+        return [
+            Source(each.name, each.file, each.text, each.first_line, _first_statement(each))
+            for each in (self._kernel.source, *used)
+        ]
+
+    def call(self) -> str:
+        unset = {**vars(Options()), **self._kernel.defaults}
+        words = [parameter.name for parameter in run_time_parameters(self._kernel.source)]
+        for name, value in self.settings.items():
+            if name in self._constants or name not in unset or not same(value, unset[name]):
+                words.append(f"{name}={as_code(value)}")
+        return f"{self.name}({', '.join(words)})"
+
+    def choices(self) -> dict[str, list[Any]]:
+        """Switches, tile sizes, and the options that can matter to a kernel with these ops."""
+        choices: dict[str, list[Any]] = {}
+        for name in self._constants:
+            if isinstance(value := self.settings[name], bool):
+                choices[name] = [False, True]
+            elif isinstance(value, int) and value >= _SMALLEST_BLOCK and value % 2 == 0:
+                sizes = (value // 4, value // 2, value, 2 * value)
+                choices[name] = [n for n in sizes if n % 16 == 0 or n == value]
+        names = {op.name for op in self.analysis.module.walk()} if self.functions else set()
+        options: dict[str, list[Any]] = {"warps": [None, 1, 2, 4, 8, 16]}
+        if names & {"ring.new", "tile.mma"} or not names:
+            options["stages"] = [None, 1, 2, 3, 4, 5, 6]
+        else:
+            options["vector"] = [None, 1, 2, 4, 8, 16]
+        if "tile.shared.alloc" in names:
+            options["swizzle"] = ["auto", "xor", "none"]
+        options["target"] = list(TARGETS)
+        return choices | {name: values for name, values in options.items() if name not in self._constants}
+
+    def resources(self, final: bool) -> list[Launch]:
+        analysis, compiled, launches = self.analysis, self.compiled(), []
+        reports = compiled.binary.reports if final else {}
+        for function in analysis.functions:
+            name, threads, shared = (function.attrs[key] for key in ("name", "threads", "shared_bytes"))
+            predicted = analysis.registers_of(function)
+            launch = Launch(
+                name, compiled.target, threads, shared, predicted.estimate, None, predicted.spills
+            )
+            if final:
+                report = reports[compiled.cuda_source.entry_names[name]]
+                launch = replace(launch, registers=report.registers, spill_bytes=report.spill_bytes)
+            launches.append(launch)
+        return launches
+
+    def diagnostics(self, final: bool) -> list[Diagnostic]:
+        compiled = self.compiled()
+        return (compiled.diagnostics_for if final else compiled.static_diagnostics)(self._binding.example)
+
+    def listing(self, stage: str) -> Code:
+        """It opens where the function of the first launch begins."""
+        compiled, stage = self.compiled(), stage.lower()
+        launch = self.functions[0].attrs["name"] if self.functions else ""
+        if stage in IR_STAGES:
+            code = module_code(compiled.module(stage))
+            start = re.compile(rf"\s*(tile|thread)\.func @{re.escape(launch)} ")
+        else:
+            code = Code(list(compiled.code_lines(stage)))
+            start = re.compile(rf"(.* )?{re.escape(compiled.cuda_source.entry_names.get(launch, '?'))}[(:]")
+        return replace(
+            code, opens=next((k for k, (text, _) in enumerate(code.lines) if start.match(text)), 0)
+        )
+
+    def banks(self) -> list[BankReport]:
+        return self.analysis.banks
+
+    def sectors(self) -> list[SectorReport]:
+        return self.analysis.sectors
+
+    def timelines(self) -> list[BlockTimeline]:
+        for refusal in assert_diagnostics(self.analysis):  # a call that is refused has no timeline
+            raise CompileError(refusal.message, refusal.loc)
+        return block_timelines(self.analysis)
+
+
+def _first_statement(source: KernelSource) -> int:
+    node = source.node
+    if not isinstance(node, ast.FunctionDef):
+        return source.first_line
+    return node.body[min(ast.get_docstring(node) is not None, len(node.body) - 1)].lineno + source.offset

@@ -1,0 +1,97 @@
+"""The parts of a report that are made from our own IR.
+
+passes                the text after each pass
+layouts, picture/<n>  the tiles, and the picture of each
+registers             live ranges
+fusion                the loops that were fused, and why others were not
+widths                vector widths before and after cast decoupling
+measured              the wavefronts that Nsight Compute counted
+benchmark, timed/<n>  the predicted and recorded times, and the nth timing on the GPU
+standalone            one CUDA file
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from tileexplore.analysis.memory.banks import BankReport
+from tileexplore.bench import nsight
+from tileexplore.errors import Location
+from tileexplore.ir.core import Value
+from tileexplore.views.explorer.native import benchmark, fusion, passes, resources, scheduling, tiles, widths
+from tileexplore.views.explorer.native.kernel import TileKernel
+from tileexplore.views.explorer.native.launches import unreached_locations
+from tileexplore.views.explorer.report import Report
+from tileexplore.views.explorer.tabs.banks import measured_data
+from tileexplore.views.explorer.tabs.pipeline import pipeline_data
+from tileexplore.views.view import Data
+
+
+class TileReport(Report):
+    explorable: TileKernel
+
+    @cached_property
+    def _tiles(self) -> dict[Value, tiles.Tile]:
+        analysis = self.explorable.analysis
+        return tiles.find_tiles(analysis.functions, analysis.lowering.reasons)
+
+    def _unreached(self) -> set[Location | None]:
+        return unreached_locations(self.explorable.analysis) if self.explorable.functions else set()
+
+    def _measures(self, final: bool) -> Data:
+        measures, kernel = super()._measures(final), self.explorable
+        return measures | {"launches": [len(kernel.functions), len(kernel.compiled().functions)]}
+
+    def _tile_id(self, report: BankReport) -> str:
+        return tiles.tile_id(self._tiles[self.explorable.analysis.buffer_at(report.sites[0])])
+
+    def _make_memory(self) -> Data:
+        maps = resources.shared_maps_data(self.explorable.analysis, self._tiles, self.places)
+        return super()._make_memory() | {"maps": maps}
+
+    def _make_pipeline(self) -> Data:
+        kernel, timelines = self.explorable, self.explorable.timelines()
+        data = pipeline_data(timelines, self.places)
+        for timeline, shown in zip(timelines, data["timelines"], strict=True):
+            shown["advice"] = scheduling.advice(kernel, timeline, self.variants.labels)
+            shown["switches"] = scheduling.switches(kernel.analysis, timeline)
+        return data
+
+    def _make_passes(self) -> Data:
+        return passes.passes_data(self.explorable.compiled().lowering, self.places)
+
+    def _make_standalone(self) -> Data:
+        kernel = self.explorable
+        return {"name": f"{kernel.name}.cu", "text": kernel.compiled().cuda_source.standalone()}
+
+    def _make_layouts(self) -> Data:
+        return tiles.layouts_data(self._tiles, self.places)
+
+    def _make_picture(self, number: str) -> Data:
+        return tiles.picture_data(tiles.distinct(self._tiles)[int(number)])
+
+    def _make_registers(self) -> Data:
+        return resources.registers_data(self.explorable.analysis, self._tiles, self.places)
+
+    def _make_fusion(self) -> Data:
+        return fusion.fusion_data(self.explorable.compiled().lowering, self.places, self._unreached())
+
+    def _make_widths(self) -> Data:
+        return widths.widths_data(self.explorable.compiled().lowering, self.places, self._unreached())
+
+    def _make_benchmark(self) -> Data:
+        return benchmark.benchmark_data(self.explorable.compiled(), self.explorable.analysis)
+
+    def _make_timed(self, attempt: str) -> Data:
+        kernel = self.explorable
+        return benchmark.timed_data(kernel.compiled(), kernel.analysis.arguments, kernel.arguments)
+
+    def _make_profiler(self) -> Data:
+        why = nsight.why_unavailable()
+        if not why and self.explorable.arguments is None:
+            why = "Wavefronts are predicted. To measure them, give te.explore the kernel's arguments."
+        return {"why": why}
+
+    def _make_measured(self) -> Data:
+        kernel = self.explorable
+        return measured_data(nsight.measure(kernel.compiled(), *kernel.arguments or ()), self.places)

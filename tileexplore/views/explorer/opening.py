@@ -1,0 +1,54 @@
+"""`explore`: from the user's call to an `Explorable` and its controls."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tileexplore.analysis.explorable import Explorable, ExplorableKernel
+from tileexplore.errors import ArgumentError
+from tileexplore.runtime.callsite import pointing_at_caller
+from tileexplore.runtime.kernel import Kernel
+from tileexplore.views.explorer.controls import check_setting, listed, offered
+from tileexplore.views.explorer.explorer import Explorer
+from tileexplore.views.explorer.native.kernel import TileKernel, tile_kernel
+from tileexplore.views.explorer.native.report import TileReport
+from tileexplore.views.explorer.report import Depth, report_of
+from tileexplore.views.explorer.variants import Variants
+from tileexplore.views.show import view_of
+
+
+def explore(kernel: Any, /, *args: Any, **options: Any) -> Explorer:
+    """The explorer of a kernel: its source, findings, IR, layouts, banks, registers, memory and pipeline.
+
+    It takes what a call takes. A tensor may be a `te.spec`, and all may be left out if the parameters are
+    annotated or the kernel has been called. A list or a range becomes a control, which starts at its
+    first value. With no list there are controls for the tile sizes and the usual options.
+
+        te.explore(gemm, a, b, c, BM=[64, 128], stages=range(2, 6), swizzle=["none", "xor"])
+    """
+    with pointing_at_caller():
+        controls = listed(options)
+        first = _explorable(kernel, args, options | {c.name: c.values[0] for c in controls})
+        for control in controls:
+            check_setting(first, control.name, control.values)
+        variants = Variants(first)
+        if controls:
+            return Explorer(variants, controls)
+        # Nobody asked for these, so a page does not spend a run of NVIDIA's tools on each of their values.
+        return Explorer(variants, offered(variants.report(variants.first).explorable), Depth.PREDICTED)
+
+
+def _explorable(kernel: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Explorable:
+    if isinstance(kernel, ExplorableKernel):
+        return kernel.explorable(*args, **keywords)
+    if not isinstance(kernel, Explorable):
+        return tile_kernel(kernel, args, keywords)
+    if args:
+        raise ArgumentError(f"{kernel.name} has its arguments already, so explore takes only its settings")
+    for name, value in keywords.items():
+        check_setting(kernel, name, [value])
+    return kernel.with_settings(keywords)
+
+
+report_of.register(TileKernel, TileReport)
+view_of.register(Kernel, explore)
