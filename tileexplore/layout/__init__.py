@@ -1,4 +1,12 @@
-"""The coordinate algebra: where an element lives, and which thread holds it."""
+"""The coordinate algebra: where an element lives, and which thread holds it.
+
+descriptors/    transforms, chained from a tensor's indices to an offset
+distributions/  which thread holds each element of a tile
+tensors/        data seen through those: buffers, views and windows
+text/           layouts as other tools print them
+
+`convert` goes to and from the compiler's layouts. It imports `linear` and `hardware`, and no IR.
+"""
 
 from tileexplore.layout.checks import LayoutError
 from tileexplore.layout.convert import (

@@ -175,7 +175,7 @@ def encoding_of(distribution: TileDistribution | TileDistributionEncoding) -> Ti
 def slice_distribution_from_x(
     dist: TileDistribution, x_begins: Sequence[int], x_ends: Sequence[int]
 ) -> tuple[TileDistribution, list[int], list[int]]:
-    """The distribution of a sub-tile, and the origins and lengths of its slots among the old ones."""
+    """The distribution of a subtile, and the origins and lengths of its slots among the old ones."""
     encoding = encoding_of(dist)
     begins = point_within(x_begins, "x_begins", encoding.get_x_lengths())
     ends = integers(x_ends, "x_ends", count=encoding.ndim_x)

@@ -20,24 +20,24 @@ from tileexplore.layout.values import Displayable
 Box = list[TileDistributedIndex]
 
 
-def _boxes(lengths: Sequence[int], sides: Sequence[int]) -> list[Box]:
+def _boxes(lengths: Sequence[int], extents: Sequence[int]) -> list[Box]:
     """Cut a span into boxes. Both the boxes and the points of each are in row-major order."""
-    corners = product(*(range(0, length, side) for length, side in zip(lengths, sides, strict=True)))
-    ranges = ([range(c, c + side) for c, side in zip(corner, sides, strict=True)] for corner in corners)
+    corners = product(*(range(0, length, extent) for length, extent in zip(lengths, extents, strict=True)))
+    ranges = ([range(c, c + extent) for c, extent in zip(corner, extents, strict=True)] for corner in corners)
     return [[TileDistributedIndex(point) for point in product(*box)] for box in ranges]
 
 
-def _box_sides(x: int, lengths: Sequence[int], unpack: int) -> list[int]:
+def _box_extents(x: int, lengths: Sequence[int], unpack: int) -> list[int]:
     if prod(lengths) % unpack:
         raise LayoutError(
             f"X{x}'s span {lengths} has {prod(lengths)} elements, not a multiple of {unpack} unpacks"
         )
-    boxes, sides = prod(lengths) // unpack, []
+    boxes, extents = prod(lengths) // unpack, []
     for length in lengths:
         cuts = gcd(length, boxes)
         boxes //= cuts
-        sides.append(length // cuts)
-    return sides
+        extents.append(length // cuts)
+    return extents
 
 
 def sweep_tile_span(span: TileDistributedSpan, f: Callable[..., Any]) -> None:
@@ -50,11 +50,13 @@ def sweep_tile_uspan(
 ) -> None:
     """Call `f(*indices)` for each box of shape `unpacks`."""
     lengths = instance(span, TileDistributedSpan, "span").partial_lengths
-    sides = integers([1] * len(lengths) if unpacks is None else unpacks, "unpacks", 1, len(lengths))
-    for k, (length, side) in enumerate(zip(lengths, sides, strict=True)):
-        if length % side:
-            raise LayoutError(f"factor {k} of the span has length {length}, not a multiple of {side} unpacks")
-    for box in _boxes(lengths, sides):
+    extents = integers([1] * len(lengths) if unpacks is None else unpacks, "unpacks", 1, len(lengths))
+    for k, (length, extent) in enumerate(zip(lengths, extents, strict=True)):
+        if length % extent:
+            raise LayoutError(
+                f"factor {k} of the span has length {length}, not a multiple of {extent} unpacks"
+            )
+    for box in _boxes(lengths, extents):
         f(*box)
 
 
@@ -75,7 +77,7 @@ class TileSweeper(Displayable):
         self.tile_distribution = tensor
         spans = tensor.encoding.detail.distributed_spans_lengthss
         self.unpacks = integers([1] * len(spans) if unpacks is None else unpacks, "unpacks", 1, len(spans))
-        self._boxes = [_boxes(span, _box_sides(x, span, self.unpacks[x])) for x, span in enumerate(spans)]
+        self._boxes = [_boxes(span, _box_extents(x, span, self.unpacks[x])) for x, span in enumerate(spans)]
         self._calls_made = 0
 
     def get_num_of_access(self) -> int:

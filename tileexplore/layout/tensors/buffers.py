@@ -104,13 +104,13 @@ class BufferView(Displayable):
         offsets, live = self._live(offsets, valid)
         dtype = np.dtype(object) if isinstance(self.data, list) else self.dtype
         values = cast(values, dtype, offsets.shape, "the value")[live]
-        cells, which = np.unique(offsets[live], return_inverse=True)
-        current = storage.read(self.data, cells)
+        elements, which = np.unique(offsets[live], return_inverse=True)
+        current = storage.read(self.data, elements)
         if operation is MemoryOperation.SET:
             current[which] = values
         else:
             (np.maximum if operation is MemoryOperation.ATOMIC_MAX else np.add).at(current, which, values)
-        storage.write(self.data, cells, current)
+        storage.write(self.data, elements, current)
 
     def _live(self, offsets: Any, valid: Any) -> tuple[np.ndarray, np.ndarray]:
         offsets = np.asarray(offsets)

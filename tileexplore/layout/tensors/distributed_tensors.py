@@ -95,11 +95,11 @@ def assemble_tile(tensors: Sequence[StaticDistributedTensor]) -> np.ndarray:
     distribution = shares[0].tile_distribution
     listed(shares, "tensors", prod(distribution.get_p_lengths()))
     indices, lengths = distribution.calculate_all_indices(), distribution.get_lengths()
-    cells = np.broadcast_to(flat(np.moveaxis(indices, -1, 0), lengths), indices.shape[:2])
+    elements = np.broadcast_to(flat(np.moveaxis(indices, -1, 0), lengths), indices.shape[:2])
     values = np.stack([t.thread_buffer for t in shares])
     tile = np.empty(prod(lengths), values.dtype)
-    tile[cells] = values
-    kept = tile[cells]
+    tile[elements] = values
+    kept = tile[elements]
     for tid, slot in np.argwhere((kept != values) & ((kept == kept) | (values == values)))[:1]:
         raise LayoutError(
             f"the replicas of element {indices[tid, slot].tolist()} disagree:"

@@ -1,4 +1,4 @@
-"""Reads and writes, in place, the cells of a NumPy array, a torch tensor on any device, or a list."""
+"""Reads and writes, in place, the elements of a NumPy array, a torch tensor on any device, or a list."""
 
 from __future__ import annotations
 
@@ -52,25 +52,25 @@ def _bits(tensor: Any) -> Any:
     return tensor.detach().view(getattr(sys.modules["torch"], name))
 
 
-def read(data: Any, cells: np.ndarray) -> np.ndarray:
+def read(data: Any, elements: np.ndarray) -> np.ndarray:
     if isinstance(data, list):
-        return np.array([data[cell] for cell in cells], dtype=object)
+        return np.array([data[element] for element in elements], dtype=object)
     if _is_torch(data):
-        where = sys.modules["torch"].tensor(cells, device=data.device)
+        where = sys.modules["torch"].tensor(elements, device=data.device)
         return _bits(data)[where].cpu().numpy().view(dtype_of(data))
-    return data[cells]
+    return data[elements]
 
 
-def write(data: Any, cells: np.ndarray, values: np.ndarray) -> None:
+def write(data: Any, elements: np.ndarray, values: np.ndarray) -> None:
     """`values` has the dtype that `read` gives."""
     if isinstance(data, list):
-        for cell, value in zip(cells, values, strict=True):
-            data[cell] = value
+        for element, value in zip(elements, values, strict=True):
+            data[element] = value
     elif _is_torch(data):
         torch, bits = sys.modules["torch"], _bits(data)
         source = torch.from_numpy(values.view(numpy_dtype(bits.dtype)))
-        bits[torch.tensor(cells, device=data.device)] = source.to(data.device)
+        bits[torch.tensor(elements, device=data.device)] = source.to(data.device)
     elif data.flags.writeable:
-        data[cells] = values
+        data[elements] = values
     else:
         raise LayoutError("the buffer's data is read-only")
