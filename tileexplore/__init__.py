@@ -1,6 +1,7 @@
 """Write a GPU tile kernel, see what the compiler makes of it, and tune it.
 
-Names load on first use, so that importing the package costs next to nothing.
+The packages form layers, which docs/architecture.md lists. Names load on first use,
+so that importing the package costs next to nothing.
 """
 
 import importlib.util
@@ -54,6 +55,9 @@ _EXPORTS = {
     "views.sweep": "sweep",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+# What a public method needs from a layer above its own, and so cannot import. It asks this module for the
+# name when it is called, as `layout` does for `show`.
+_UPWARD = {"_autotune": "bench.tuning.autotune", "_results_view": "views.sweep.plots"}
 
 
 def _load(module: str) -> Any:
@@ -67,6 +71,8 @@ def __getattr__(name: str) -> Any:
         return [public for public in __dir__() if not hasattr(builtins, public)]
     if name in _PACKAGES:
         return _load(name)
+    if name in _UPWARD:
+        return getattr(_load(_UPWARD[name]), name.removeprefix("_"))
     if name in _HOMES:
         found = getattr(_load(_HOMES[name]), name)
     elif name == "load_ipython_extension":

@@ -251,10 +251,10 @@ def _check_bench(args: argparse.Namespace) -> None:
 
 
 def _bench(args: argparse.Namespace) -> int:
-    from tileexplore.bench import compare, storage, suite
+    from tileexplore.bench import compare, load, suite
 
     _check_bench(args)
-    old, new = [*map(storage.load, args.compare or ()), None, None][:2]
+    old, new = [*map(load, args.compare or ()), None, None][:2]
     if new is None:
         if old and not _describes_a_problem(args):
             jobs = suite.jobs_of(old, args.kernel)

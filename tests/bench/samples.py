@@ -1,6 +1,7 @@
 """Made-up results, for tests of what reads and shows results. No figure here is a measurement."""
 
-from tileexplore.bench.results import Point, Problem, Results
+from tileexplore.bench.points import Point, Problem
+from tileexplore.bench.results import Results
 
 RECIPE = {"shape": [256, 256, 256], "dtype": "bfloat16", "column_major": []}
 PROBLEM = Problem("gemm", "M=256 N=256 K=256, bfloat16", None, 2 * 256**3, 0, 6 * 256**2, RECIPE)

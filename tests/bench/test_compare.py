@@ -6,7 +6,7 @@ import tileexplore as te
 from tests.bench.samples import PROBLEM, results, timed
 from tileexplore import cli
 from tileexplore.bench import suite
-from tileexplore.bench.results import Point
+from tileexplore.bench.points import Point
 from tileexplore.kernels.registry import LIBRARY
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import tileexplore as te
 from tests.bench.samples import PROBLEM, results, timed
-from tileexplore.bench.results import Point
+from tileexplore.bench.points import Point
 
 VERSION_1 = Path(__file__).parents[1] / "data" / "results_v1.json"
 

@@ -1,15 +1,19 @@
-"""Timing, sweeps and their results. `te.sweep` and `te.kernel.autotune` are built on this package."""
+"""Timing, sweeps and their results. `te.sweep` and `te.kernel.autotune` are built on this package.
+
+`sweep` and `run` take `cases` through `compiling`, `checking/` and `worker/`, and give `results`. `tuning/`
+picks and keeps winners. It imports `runtime`, `kernels` and `sim`, and no view.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tileexplore.bench.compare import compare_results
-    from tileexplore.bench.storage import load
+    from tileexplore.bench.results import load
     from tileexplore.bench.timing import time_interleaved
 
 __all__ = ["compare_results", "load", "time_interleaved"]
-_HOMES = {"compare_results": "compare", "load": "storage", "time_interleaved": "timing"}
+_HOMES = {"compare_results": "compare", "load": "results", "time_interleaved": "timing"}
 
 
 def __getattr__(name: str) -> Any:

@@ -12,7 +12,7 @@ from typing import Any
 from tileexplore.bench.baselines import LibraryBaseline
 from tileexplore.bench.checking.checks import usual_tolerance
 from tileexplore.bench.checking.trials import Trials, plan_trials
-from tileexplore.bench.results import Problem
+from tileexplore.bench.points import Problem
 from tileexplore.bench.timing import check_method
 from tileexplore.bench.worker.rig import Outputs
 from tileexplore.bench.worker.snapshot import Snapshot
@@ -125,13 +125,13 @@ def is_axis(value: Any) -> bool:
     return isinstance(value, list | range)
 
 
-def with_sides(examples: Iterable[Any], size: Any) -> list[Any]:
-    """Gives lengths to the named sides of specs: one number for all of them, or a dict by name."""
+def with_extents(examples: Iterable[Any], size: Any) -> list[Any]:
+    """Gives lengths to the named extents of specs: one number for all of them, or a dict by name."""
     examples = list(examples)
-    names = [side for e in examples if isinstance(e, Spec) for side in e.shape if isinstance(side, str)]
+    names = [extent for e in examples if isinstance(e, Spec) for extent in e.shape if isinstance(extent, str)]
     if not names:
         raise ArgumentError(
-            'sizes needs specs with named sides, as in te.spec(("N", "N"), te.float16), '
+            'sizes needs specs with named extents, as in te.spec(("N", "N"), te.float16), '
             "or a function from a size to the arguments"
         )
     lengths = size if isinstance(size, Mapping) else dict.fromkeys(names, size)
@@ -143,7 +143,7 @@ def with_sides(examples: Iterable[Any], size: Any) -> list[Any]:
             f"a size must be a whole number above 0, or a dict of one for {wanted}, got {size!r}"
         )
     return [
-        replace(e, shape=tuple(int(lengths.get(side, side)) for side in e.shape))
+        replace(e, shape=tuple(int(lengths.get(extent, extent)) for extent in e.shape))
         if isinstance(e, Spec)
         else e
         for e in examples
@@ -244,18 +244,18 @@ def timing_device(call: Call) -> driver.Device | None:
     return device if device.runs(choose_target(call)) else None
 
 
-def _named_sides(kernel: Kernel, call: Call) -> dict[str, int]:
-    sides: dict[str, int] = {}
+def _named_extents(kernel: Kernel, call: Call) -> dict[str, int]:
+    extents: dict[str, int] = {}
     for name, value in zip(call.names, call.values, strict=True):
         wanted = kernel.source.signature.parameters[name].annotation
         if isinstance(wanted, Spec) and isinstance(value, Tensor) and not value.descriptor:
-            sides |= {s: n for s, n in zip(wanted.shape, value.shape, strict=False) if isinstance(s, str)}
-    return sides
+            extents |= {s: n for s, n in zip(wanted.shape, value.shape, strict=False) if isinstance(s, str)}
+    return extents
 
 
 def _label(kernel: Kernel, call: Call) -> str:
     tensors = {name: v for name, v in zip(call.names, call.values, strict=True) if isinstance(v, Tensor)}
-    sides, entry = _named_sides(kernel, call), library_entry(kernel)
-    words = [f"{name}={sides[name]}" for name in (entry.sides if entry else sides) if name in sides]
+    extents, entry = _named_extents(kernel, call), library_entry(kernel)
+    words = [f"{name}={extents[name]}" for name in (entry.sides if entry else extents) if name in extents]
     words = words or [f"{name}[{', '.join(map(str, tensor.shape))}]" for name, tensor in tensors.items()]
     return ", ".join([" ".join(words), *dict.fromkeys(tensor.dtype.name for tensor in tensors.values())])

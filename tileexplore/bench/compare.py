@@ -8,7 +8,8 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from tileexplore.bench.results import Point, Results, aligned, plain_settings
+from tileexplore.bench.points import Point, plain_settings
+from tileexplore.bench.results import Results, aligned
 from tileexplore.errors import ArgumentError
 
 THRESHOLD = 0.05  # a GPU's clock moves by a few percent between runs, which no one run's spread shows

@@ -79,7 +79,9 @@ def measure(
     if dtype.name not in DTYPES:
         raise ArgumentError(f"the dtype must be one of {', '.join(DTYPES)}, got {dtype}")
     if min(shape) < 1 or rounds < 2:
-        raise ArgumentError(f"expected sides from 1 up and 2 rounds or more, got {tuple(shape)} and {rounds}")
+        raise ArgumentError(
+            f"expected extents from 1 up and 2 rounds or more, got {tuple(shape)} and {rounds}"
+        )
     if unknown := sorted(set(column_major) - set(matrices)):
         raise ArgumentError(f"only {', '.join(matrices)} can be column-major, got {', '.join(unknown)}")
     torch = torch_on_gpu()
@@ -96,7 +98,7 @@ def measure(
     timed = [(row, row.run) for row in baselines + candidates if row.run and not row.problem]
     for (row, _), timing in zip(timed, time_interleaved([run for _, run in timed], rounds), strict=True):
         row.timing, row.run = timing, None  # and so the tensors go
-    problem = " ".join(f"{side}={length}" for side, length in zip(entry.sides, shape, strict=True))
+    problem = " ".join(f"{extent}={length}" for extent, length in zip(entry.sides, shape, strict=True))
     order = f", {' and '.join(column_major)} column-major" if column_major else ""
     title = f"{name} {problem}, {dtype}{order}, on {torch.cuda.get_device_name()}"
     return Measurement(title, moved, entry.flops(*shape), baselines, candidates)

@@ -39,7 +39,7 @@ _COLUMNS = (
     "L2 Theoretical Sectors Global",
 )
 _SASS_OFFSET = re.compile(r"\s*/\*([0-9a-f]+)\*/")
-_PREDICTED_BLOCKS, _PREDICTED_TURNS = 16, 64  # that are followed; they stand for any others
+_PREDICTED_BLOCKS, _PREDICTED_ITERATIONS = 16, 64  # that are followed; they stand for any others
 
 
 @dataclass(frozen=True)
@@ -151,7 +151,7 @@ def _job(compiled: CompiledKernel, call: Call) -> Job:
 
 def predict(compiled: CompiledKernel, call: Call) -> Analysis:
     values = [value.placement if isinstance(value, Tensor) else value for value in call.values]
-    return Analysis(compiled.lowering, values, blocks=_PREDICTED_BLOCKS, iterations=_PREDICTED_TURNS)
+    return Analysis(compiled.lowering, values, blocks=_PREDICTED_BLOCKS, iterations=_PREDICTED_ITERATIONS)
 
 
 def run_ncu(jobs: Sequence[Job], time_limit: float, keep: Path | None = None) -> str:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
-import math
 import os
 import platform
 import sys
@@ -13,85 +11,16 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-import numpy as np
-
 import tileexplore
-from tileexplore.bench.timing import Timing
+from tileexplore.bench import storage
+from tileexplore.bench.points import STATUSES, Point, Problem
+from tileexplore.bench.spreadsheet import as_csv
 from tileexplore.errors import ArgumentError, DeviceError
 from tileexplore.files import check_output, write_whole
 from tileexplore.runtime.callsite import pointing_at_caller
 from tileexplore.runtime.cuda import driver
 
-# "dropped": the compiler or the kernel's assert says that it cannot run. "unchecked": it has a predicted
-# time, and may be wrong. "skipped": the budget ran out, or the sweep was stopped, before it was tried.
-STATUSES = ("ok", "wrong", "failed", "dropped", "unchecked", "skipped")
-NOT_CHECKED = "not checked: "  # starts the note of an unchecked point
 _ROWS_SHOWN = 10
-
-
-@dataclass(frozen=True)
-class Problem:
-    kernel: str
-    label: str  # its sizes and dtypes
-    size: float | None = None  # its place in a sweep over sizes
-    flops: float = 0  # of matrix products
-    other_flops: float = 0
-    bytes_moved: float = 0  # each input and output counted once
-    recipe: Mapping[str, Any] | None = field(default=None, compare=False)  # for `tileexplore bench` to repeat
-
-    def __str__(self) -> str:
-        return f"{self.kernel} {self.label}"
-
-
-@dataclass(frozen=True)
-class Point:
-    """One configuration, or one baseline, on one problem. Times are in seconds."""
-
-    problem: Problem
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    baseline: str | None = None  # its name, if it is one
-    status: str = "ok"
-    note: str = ""
-    samples: tuple[float, ...] = ()  # measured in this sweep
-    final: bool = False  # the samples are from the last round, in which the fastest ran side by side
-    predicted: float | None = None  # by the cost model
-    recorded: float | None = None  # earlier, on the GPU that the results name in `recorded_on`
-    registers: int | None = None  # from ptxas, as are the spilled bytes
-    spill_bytes: int | None = None
-    shared_bytes: int | None = None
-
-    @property
-    def label(self) -> str:
-        words = (f"{name}={setting_text(value)}" for name, value in self.settings.items())
-        return self.baseline or " ".join(words) or "defaults"
-
-    @property
-    def timing(self) -> Timing | None:
-        return Timing(self.samples) if self.samples else None
-
-    @property
-    def measured(self) -> float | None:
-        """The median."""
-        return Timing(self.samples).median if self.samples else None
-
-
-def setting_text(value: Any) -> str:
-    return value.__name__ if callable(value) and hasattr(value, "__name__") else str(value)
-
-
-def plain_setting(value: Any) -> Any:
-    """What JSON can hold stays as it is. A dtype, a function or the like becomes its name."""
-    if isinstance(value, tuple | list):
-        return list(map(plain_setting, value))
-    value = value.item() if isinstance(value, np.generic) else value
-    is_plain = (
-        value is None or type(value) in (bool, int, str) or (type(value) is float and math.isfinite(value))
-    )
-    return value if is_plain else setting_text(value)
-
-
-def plain_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: plain_setting(value) for name, value in settings.items()}
 
 
 @dataclass(frozen=True, repr=False)
@@ -139,20 +68,15 @@ class Results:
 
     def show(self) -> Any:
         """The plots, which display themselves in a notebook and have `figure` and `save`."""
-        # The views lie above this package.
-        return importlib.import_module("tileexplore.views.sweep.plots").results_view(self)
+        return tileexplore._results_view(self)
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """As .json, or as .csv. Without `overwrite`, JSON replaces only a file of readable results."""
-        from tileexplore.bench.storage import save
-
         with pointing_at_caller():
-            save(self, path, overwrite)
+            storage.save(self, path, overwrite)
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """A row for each point, with times in microseconds."""
-        from tileexplore.bench.spreadsheet import as_csv
-
         with pointing_at_caller():
             check_output(path, ["csv"])
             write_whole(path, as_csv(self))
@@ -184,6 +108,11 @@ class Results:
             f"{problem}: {', '.join(f'{n} {status}' for status, n in counts.items() if n)}",
             *filter(None, lines),
         ]
+
+
+def load(path: str | os.PathLike[str]) -> Results:
+    """Reads what `Results.save` or `tileexplore bench --save` wrote, in this or any earlier version."""
+    return Results(**storage.read(path))
 
 
 def _micro(seconds: float | None) -> str:

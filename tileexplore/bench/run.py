@@ -16,7 +16,7 @@ from tileexplore.bench.baselines import LibraryBaseline
 from tileexplore.bench.cases import Case
 from tileexplore.bench.checking.judge import Judge, Verdict, failure, unchecked
 from tileexplore.bench.compiling import Assessment, Build, Compilers, assess, build, refusal
-from tileexplore.bench.results import NOT_CHECKED, Point
+from tileexplore.bench.points import NOT_CHECKED, Point
 from tileexplore.bench.worker.rig import Rig
 from tileexplore.bench.worker.session import Session
 from tileexplore.runtime.compiled import CompiledKernel

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import csv
 import io
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tileexplore.bench.results import Results, plain_setting
+from tileexplore.bench.points import plain_setting
+
+if TYPE_CHECKING:
+    from tileexplore.bench.results import Results
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
 

@@ -7,14 +7,13 @@ import math
 import os
 from collections.abc import Callable
 from dataclasses import fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tileexplore.bench.results import (
+from tileexplore.bench.points import (
     NOT_CHECKED,
     STATUSES,
     Point,
     Problem,
-    Results,
     plain_setting,
     plain_settings,
 )
@@ -22,6 +21,9 @@ from tileexplore.bench.spreadsheet import as_csv
 from tileexplore.bench.timing import CACHES
 from tileexplore.errors import ArgumentError
 from tileexplore.files import as_path, check_output, output_kind, read_json, write_whole
+
+if TYPE_CHECKING:
+    from tileexplore.bench.results import Results
 
 FORMAT, VERSION = "tileexplore results", 1
 KINDS = ("json", "csv")
@@ -95,8 +97,8 @@ _POINT = {
 }
 
 
-def load(path: str | os.PathLike[str]) -> Results:
-    """Reads what `Results.save` or `tileexplore bench --save` wrote, in this or any earlier version."""
+def read(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The fields of the `Results` in a file."""
     file = as_path(path)
     try:
         return _parse(file.read_bytes())
@@ -107,7 +109,7 @@ def load(path: str | os.PathLike[str]) -> Results:
     raise ArgumentError(f"cannot read results from {os.fspath(path)!r}: {cause}")
 
 
-def _parse(data: bytes) -> Results:
+def _parse(data: bytes) -> dict[str, Any]:
     top, points = _checked(read_json(data, FORMAT, VERSION), _RESULTS, ""), []
     for i, entry in enumerate(top.pop("problems")):
         own = _checked(entry, _PROBLEM, f"problems[{i}].")
@@ -119,7 +121,7 @@ def _parse(data: bytes) -> Results:
             if point["status"] == "skipped" and point["note"].startswith(NOT_CHECKED):
                 point["status"] = "unchecked"
             points.append(Point(problem, **point))
-    return Results(points, **top)
+    return {"points": points, **top}
 
 
 def _checked(record: Any, rules: dict[str, Rule], place: str) -> dict[str, Any]:
@@ -143,7 +145,7 @@ def check_replaceable(path: str | os.PathLike[str]) -> None:
         check_output(path, KINDS)
         return
     try:
-        load(path)
+        read(path)
     except ArgumentError as error:
         raise ArgumentError(
             f"{error.message}. It is left as it is: remove it, or choose another name"

@@ -10,7 +10,8 @@ from math import prod
 from typing import Any
 
 from tileexplore.bench.library import Row, measure
-from tileexplore.bench.results import Point, Problem, Results, versions
+from tileexplore.bench.points import Point, Problem
+from tileexplore.bench.results import Results, versions
 from tileexplore.bench.timing import torch_on_gpu
 from tileexplore.dtypes import as_dtype
 from tileexplore.errors import ArgumentError, DeviceError
@@ -74,7 +75,7 @@ def run_jobs(jobs: Sequence[Job], rounds: int, torch_compile: bool, say: Callabl
         entry, dtype = find_entry(job.kernel), as_dtype(job.dtype).name
         found = measure(entry, job.shape, job.option_sets, dtype, job.column_major, rounds, torch_compile)
         words = [
-            " ".join(f"{side}={length}" for side, length in zip(entry.sides, job.shape, strict=True)),
+            " ".join(f"{extent}={length}" for extent, length in zip(entry.sides, job.shape, strict=True)),
             dtype,
         ]
         words += [f"{name} column-major" for name in job.column_major]
@@ -124,5 +125,5 @@ def _with_code_facts(point: Point, job: Job) -> tuple[Point, list[str]]:
     return point, [text, *notes]
 
 
-def _column_major(sides: Sequence[int]) -> tuple[int, ...]:
-    return *(prod(sides[axis + 1 :]) for axis in range(len(sides) - 2)), 1, sides[-2]
+def _column_major(extents: Sequence[int]) -> tuple[int, ...]:
+    return *(prod(extents[axis + 1 :]) for axis in range(len(extents) - 2)), 1, extents[-2]

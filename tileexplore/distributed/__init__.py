@@ -1,6 +1,7 @@
 """Kernels that span GPUs: a mesh of ranks, tensors on it, and what a kernel can do to other ranks.
 
-Names load on first use.
+`jobs` starts ranks, as threads in the simulator (`simulated`) or as `processes`. It imports `runtime`, `sim`
+and `kernels`, and nothing from `bench` or `views`. Names load on first use.
 """
 
 import importlib

@@ -37,10 +37,10 @@ class Collectives:
             received[0] = mine
         else:
             c10d.all_gather(list(received), mine, group=group)
-        cells = as_bits(whole)
-        parts = received.to(whole.device).view(cells.dtype)
+        elements = as_bits(whole)
+        parts = received.to(whole.device).view(elements.dtype)
         for rank, part in zip(team, parts, strict=True):
-            cells[window(rank, whole.shape, self.axes, sharding)].copy_(part.view(shard.shape))
+            elements[window(rank, whole.shape, self.axes, sharding)].copy_(part.view(shard.shape))
 
     def reduce(self, shard: Any, whole: Any, sharding: Sharding) -> None:
         """Scatters sums along the axes that cut the tensor, then sums each part along the other axes."""

@@ -90,8 +90,8 @@ class Engine(ABC):
 
     def start(self) -> None:
         """Not at the first kernel with a barrier, since that need not run on every rank."""
-        cells, peers = self.symmetric((barrier_length(self.size),), dtypes.uint64, None)
-        self._barriers = cells, Part(self.axes, None, True, self, peers)
+        elements, peers = self.symmetric((barrier_length(self.size),), dtypes.uint64, None)
+        self._barriers = elements, Part(self.axes, None, True, self, peers)
 
     def close(self) -> None:
         self.has_ended = True
@@ -137,8 +137,8 @@ class Engine(ABC):
         if hidden.position is not None:
             shard = values[hidden.position]
             return describe(self.empty(whole_shape(shard.shape, self.axes, shard.part.sharding), shard.dtype))
-        cells, part = self._barriers
-        tensor = describe(cells)
+        elements, part = self._barriers
+        tensor = describe(elements)
         return tensor and replace(tensor, part=part)
 
     def _collective(self, names: Sequence[str], values: Sequence[Tensor], step: Collective) -> None:

@@ -201,7 +201,7 @@ class MeshTensor(OnMesh):
     def __len__(self) -> int:
         return len(self.local)
 
-    # Left to Python, `flags[0] == 0` would be false and `flags[0]` true, whatever the cell held.
+    # Left to Python, `flags[0] == 0` would be false and `flags[0]` true, whatever the element held.
 
     def __eq__(self, other: object) -> Any:
         return self.numpy() == other

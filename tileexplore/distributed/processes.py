@@ -202,10 +202,13 @@ def remote_atomics(module: Op) -> Iterator[Op]:
     """The ops that may read, change and write another rank's memory in one step."""
     own = {param for function in module.region.ops for param in function.region.params}
     for op in module.walk():
+        if op.regions or not op.args:
+            continue
+        memory, *_ = op.args
         if op.name == "sync.atomic" or op.attrs.get("combine", "set") != "set":
-            if getattr(op.args[0].type, "space", None) == "mesh" and op.args[0] not in own:
+            if memory.space == "mesh" and memory not in own:
                 yield op
-        elif op.name != "mesh.peer" and not op.regions and op.args and op.args[0] in own:
+        elif op.name != "mesh.peer" and memory in own:
             own.update(op.results)
 
 

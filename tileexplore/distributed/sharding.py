@@ -100,14 +100,14 @@ def coordinates(rank: int, axes: MeshAxes) -> tuple[int, ...]:
 def window(rank: int, whole: Sequence[int], axes: MeshAxes, sharding: Sharding) -> tuple[Any, ...]:
     """The index of a rank's part in the whole tensor. It gives a view even of a tensor with no axes."""
     place, slices = coordinates(rank, axes), []
-    for axis, (side, cut) in enumerate(zip(whole, sharding, strict=True)):
+    for axis, (extent, cut) in enumerate(zip(whole, sharding, strict=True)):
         count, index = (1, 0) if cut is None else (axes[cut][1], place[cut])
-        if cut is not None and side % count:
+        if cut is not None and extent % count:
             raise ArgumentError(
                 f"axis {axis} of shape {tuple(whole)} must divide evenly among the {count} ranks along "
-                f"{axes[cut][0]!r}: pad it to {side + -side % count}"
+                f"{axes[cut][0]!r}: pad it to {extent + -extent % count}"
             )
-        slices.append(slice(side // count * index, side // count * (index + 1)))
+        slices.append(slice(extent // count * index, extent // count * (index + 1)))
     return (*slices, ...)
 
 

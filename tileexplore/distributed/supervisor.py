@@ -74,7 +74,7 @@ def _guardian(folder: str) -> Iterator[IO[bytes]]:
             assert shell.stdin
             yield shell.stdin
         finally:
-            shell.kill()
+            spawn.kill(shell)
 
 
 def _pump(selector: selectors.BaseSelector, wait: float) -> bool:

@@ -1,4 +1,4 @@
-"""The library: ordinary kernels in the public language, open to `inspect_ir` and `explore`."""
+"""The library: ordinary kernels in the public language. They import `runtime` and below, and no view."""
 
 from tileexplore.kernels.elementwise import add, transpose
 from tileexplore.kernels.flash import attention

@@ -1,6 +1,6 @@
 # Kernels are in the tile language, which mypy cannot type.
 # mypy: ignore-errors
-"""Kernels that touch each cell once."""
+"""Kernels that touch each element once."""
 
 import tileexplore as te
 from tileexplore.kernels.precision import expect_holds, widened_for
@@ -21,7 +21,7 @@ def add(X: MATRIX, Y: MATRIX, Z: MATRIX, *, BM=4, BN=512):
 
 @te.kernel(order="column")
 def transpose(X: MATRIX, Y: te.spec(("N", "M"), te.bfloat16), *, BM=128, BN=None):
-    """Y = X.T. The compiler turns each tile in shared memory, so that both sides are coalesced."""
+    """Y = X.T. The compiler transposes each tile in shared memory, so that both sides are coalesced."""
     te.assert_disjoint(Y, X)
     expect_holds(Y, "Y", X)
     BN = BN or min(128, 256 // X.dtype.itemsize)  # up to 32 KiB a tile

@@ -21,7 +21,7 @@ _SUMMATION_ERROR = 1e-4  # allowed for float32 sums taken in another order, as a
 
 @dataclass(frozen=True)
 class Entry:
-    """The kernel's tensors are annotated with named sides: inputs first, then scratch, then outputs."""
+    """The kernel's tensors are annotated with named extents: inputs first, then scratch, then outputs."""
 
     kernel: Kernel
     sides: tuple[str, ...]  # the names whose lengths make up a problem's shape
@@ -31,7 +31,7 @@ class Entry:
     flops: Callable[..., int] = lambda *shape: 0  # of a problem's shape; 0 where memory sets the speed
     outputs: int = 1
     scratch: int = 0
-    derived: Callable[..., dict[str, int]] = lambda *shape: {}  # other sides, from a problem's shape
+    derived: Callable[..., dict[str, int]] = lambda *shape: {}  # other extents, from a problem's shape
     output_sides: dict[str, int] = field(default_factory=dict)  # keywords of `in_torch`: an output's axes
     exact: Callable[..., Any] | None = None  # stands in for `in_torch` where that leaves results open
     operand_rounding: bool = False  # the kernel rounds values it has computed before it multiplies them

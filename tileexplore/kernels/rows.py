@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import tileexplore as te
 from tileexplore.kernels.precision import widened
 
-TILE = 4096  # short rows are stacked until a block has this many cells
+TILE = 4096  # short rows are stacked until a block has this many elements
 WIDTHS = (128, 1024, 4096, 8192)  # of the tiles that hold whole rows; the last is also that of a chunk
 
 

@@ -76,7 +76,7 @@ def gemm_choices(a: Spec, b: Spec, precision: str = "full") -> list[Keywords]:
         rest |= {name: count for name, count in [("cluster", cluster), ("split", split)] if count > 1}
         # Any number of columns loads well only from an operand that is contiguous along k.
         loads_well = columns % 64 == 0 or is_k_major[1] or columns in (32, 96)
-        if loads_well and rows < 256:  # a strip of so many rows finds no room to be stored from
+        if loads_well and rows < 256:  # a subtile of so many rows finds no room to be stored from
             choices.append({"BM": rows, "BN": columns, **rest})
         if columns % 64 and is_k_major[0]:
             choices.append({"BM": columns, "BN": rows, "swap": True, **rest})

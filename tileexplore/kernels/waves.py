@@ -26,7 +26,7 @@ class Case(NamedTuple):
     is_k_major: Any  # the right operand
     tile_rows: Any
     tile_columns: Any
-    tile_steps: Any  # in one turn of the loop
+    tile_steps: Any  # in one iteration of the loop
     cluster: Any
     split: Any
 
@@ -44,7 +44,7 @@ class Rates(NamedTuple):
     half_sector: float = 2.26  # and of 16
     narrow_box: float = 1.69  # and where a tile comes in 64-byte pieces
     multicast: float = 0.563  # the share of a tile's cost that a pair of blocks saves
-    latency: float = 0.935  # of a load, which a ring's slots share
+    latency: float = 0.935  # of a load, which a ring's stages share
     dram_megabyte: float = 0.381
     store: float = 2.01  # of a large tile, when another follows
     last_store: float = 1.88

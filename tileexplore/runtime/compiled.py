@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -37,6 +38,7 @@ from tileexplore.runtime.cuda.limits import register_handover_problem
 from tileexplore.runtime.cuda.program import Program
 from tileexplore.runtime.keys import remember
 from tileexplore.runtime.pickling import by_value
+from tileexplore.runtime.process.shipping import Shippable
 from tileexplore.runtime.reports.fixes import with_fixes
 from tileexplore.runtime.reports.listing import Listing
 from tileexplore.runtime.reports.resources import Resources
@@ -56,7 +58,7 @@ def check_stage(stage: object) -> None:
         raise ArgumentError(f"stage must be one of {', '.join(STAGES)}, got {stage!r}")
 
 
-class CompiledKernel:
+class CompiledKernel(Shippable):
     def __init__(self, kernel: Kernel, graph: Graph, call: Call, target: Target) -> None:
         self.kernel = kernel
         self.source = kernel.source
@@ -105,6 +107,13 @@ class CompiledKernel:
     def __reduce__(self) -> tuple[Any, ...]:
         call = Call((), (), self.parameters, self.constants, self.options, self.backend, self.target, None)
         return by_value(self.source, _recompiled, self.kernel, call, self._made["example"])
+
+    def reduce_for_worker(self) -> tuple[Any, ...]:
+        """It arrives as a kernel with these settings."""
+        own = self.source.signature.parameters  # these win over settings of the same name
+        settings = {**vars(self.options), "target": self.target.name, "backend": self.backend}
+        chosen = {name: value for name, value in settings.items() if value is not None and name not in own}
+        return operator.methodcaller("with_settings", {**chosen, **self.constants}), (self.kernel,)
 
     def __deepcopy__(self, memo: object) -> CompiledKernel:
         return self

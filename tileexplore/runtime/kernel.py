@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import inspect
+import pkgutil
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -25,7 +26,8 @@ from tileexplore.runtime.compiled import CompiledKernel, check_stage
 from tileexplore.runtime.cuda import driver
 from tileexplore.runtime.cuda.program import Plan
 from tileexplore.runtime.keys import remember, value_key
-from tileexplore.runtime.pickling import reduce_kernel
+from tileexplore.runtime.pickling import definition_of, reduce_kernel
+from tileexplore.runtime.process.shipping import Shippable
 from tileexplore.runtime.repeats import Likeness, Repeat, likeness
 from tileexplore.runtime.reports.listing import Listing
 
@@ -34,7 +36,7 @@ MAX_REPEATS = 2048
 _MOST_OVERLAPS = 4  # ways for the tensors of like calls to overlap that are remembered
 
 
-class Kernel:
+class Kernel(Shippable):
     """Call it with tensors and scalars, then constants and options as keywords. It writes in place."""
 
     subclass_arguments: tuple[Any, ...]
@@ -71,6 +73,13 @@ class Kernel:
     def __reduce__(self) -> tuple[Any, ...]:
         with pointing_at_caller():
             return reduce_kernel(self)
+
+    def reduce_for_worker(self) -> tuple[Any, ...]:
+        """An autotuned kernel arrives as a plain one."""
+        name, module = self.source.name, str(self.source.function.__module__)
+        if module.startswith("tileexplore.") and getattr(sys.modules.get(module), name, None) is self:
+            return pkgutil.resolve_name, (f"{module}:{name}",)
+        return Kernel, (definition_of(self.source), self.declared)
 
     def __copy__(self) -> Self:
         """As with a function, a copy is the kernel itself, and so keeps its compilations."""
@@ -177,6 +186,10 @@ class Kernel:
         """Another kernel, of an edited source, with the same defaults."""
         return Kernel(source, self.declared)
 
+    def with_settings(self, settings: Mapping[str, Any]) -> Kernel:
+        """Another kernel, with these as its defaults and nothing left to `choose`."""
+        return Kernel(self.source, {**self.defaults, **settings})
+
     def compile_call(self, call: Call) -> CompiledKernel:
         """The compilation for a call that `bind` has checked."""
         target = backends.choose_target(call)
@@ -278,7 +291,7 @@ def _autotune(function: Any = None, /, **settings: Any) -> Any:
     It also takes reference, check, tolerance, time_limit, cache and verbose, and defaults for options.
     """
     # Tuning lies above this package, and most programs never load it.
-    return importlib.import_module("tileexplore.bench.tuning.autotune").autotune(function, **settings)
+    return importlib.import_module("tileexplore")._autotune(function, **settings)
 
 
 kernel.autotune = _autotune  # type: ignore[attr-defined]

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from tileexplore.lang.source.definition import KernelSource
+from tileexplore.runtime.process.shipping import ship
 
 if TYPE_CHECKING:
     from tileexplore.runtime.kernel import Kernel
@@ -21,16 +22,18 @@ def reduce_kernel(kernel: Kernel) -> tuple[Any, ...]:
     with suppress(ImportError, AttributeError, ValueError):
         if module != "__main__" and pkgutil.resolve_name(name) is kernel:
             return pkgutil.resolve_name, (name,)
-    source = kernel.source
-    definition = "\n".join(source.lines) if source.file == "<string>" else source.function
+    source, definition = kernel.source, definition_of(kernel.source)
     settings = kernel.subclass_arguments
     return by_value(source, _rebuilt, type(kernel), definition, kernel.defaults, settings, kernel.choose)
 
 
+def definition_of(source: KernelSource) -> Any:
+    """What `te.kernel` was given: text, or a function."""
+    return "\n".join(source.lines) if source.file == "<string>" else source.function
+
+
 def by_value(source: KernelSource, make: Callable[..., Any], *arguments: Any) -> tuple[Any, ...]:
     """What `__reduce__` gives for `make(*arguments)`, which may hold closures and functions from cells."""
-    from tileexplore.runtime.process.shipping import ship
-
     return _unpacked, (ship(functools.partial(make, *arguments), f"the kernel {source.name}"),)
 
 

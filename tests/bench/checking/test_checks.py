@@ -13,7 +13,7 @@ def test_rounding_passes_and_one_missing_step_does_not(dtype):
     assert expected.mismatch(output) is None
     for wrong in (np.nan, np.inf, a[3, 64:] @ b[5, 64:]):
         output[3, 5] = wrong
-        assert "1 of 4096 cells are wrong: C[3, 5] is" in expected.mismatch(output)
+        assert "1 of 4096 elements are wrong: C[3, 5] is" in expected.mismatch(output)
 
 
 def test_nan_and_infinity_must_match_and_do_not_widen_the_allowance():

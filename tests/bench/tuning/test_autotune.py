@@ -12,7 +12,8 @@ import torch
 import tileexplore as te
 from tests.bench.kernels import add_ones, arrays, by_label, double, move_rows, prefix_total, row_totals
 from tests.conftest import has_gpu
-from tileexplore.bench.results import Point, Problem, Results
+from tileexplore.bench.points import Point, Problem
+from tileexplore.bench.results import Results
 from tileexplore.bench.sweep import Sweep
 from tileexplore.bench.tuning import winners
 from tileexplore.bench.tuning.choices import Checked, Choice, ScalarGuard
@@ -49,7 +50,7 @@ def test_a_configuration_that_writes_half_is_wrong_whatever_ran_before(faults, c
     tuned(x, y)
     found = by_label(tuned.results)
     assert [found[f"FAULT={fault}"].status for fault in (None, "half", "value")] == ["ok", "wrong", "wrong"]
-    assert "128 of 256 cells are wrong: Y[128] was not written" in found["FAULT=half"].note
+    assert "128 of 256 elements are wrong: Y[128] was not written" in found["FAULT=half"].note
     assert "FAULT=half: wrong" in capsys.readouterr().out
     y[:] = 0
     tuned(x, y)

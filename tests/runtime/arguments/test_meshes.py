@@ -58,5 +58,5 @@ def test_the_host_function_gives_collectives_and_peer_tables():
 def test_refusals():
     with pytest.raises(te.ArgumentError, match=r"X is on \(x=2\) and Y on \(x=2, y=1\)"):
         add_wholes.compile(matrix(), matrix(mesh=(2, 1)))
-    with pytest.raises(te.ArgumentError, match=r"whole\(X\) can have sides up to 1073741824"):
+    with pytest.raises(te.ArgumentError, match=r"whole\(X\) can have extents up to 1073741824"):
         add_wholes.compile(matrix((2**30, 16)), matrix((8, 8), (None, 0)))

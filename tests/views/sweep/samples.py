@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tests.bench.samples import PROBLEM, results, timed
-from tileexplore.bench.results import Point
+from tileexplore.bench.points import Point
 
 HOSTILE = "_$\\frac{<img src=x onerror=alert(1)>--></script>$"
 

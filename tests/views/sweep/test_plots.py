@@ -66,7 +66,7 @@ def test_a_function_makes_the_arguments_of_each_size():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"sizes": [4]}, "sizes needs specs with named sides"),
+        ({"sizes": [4]}, "sizes needs specs with named extents"),
         ({"sizes": 4}, "sizes must list"),
         ({"baselines": [abs]}, "baselines must map names"),
         ({"baselines": {"a": 1}}, "must be callable"),

@@ -11,7 +11,7 @@ import numpy as np
 from tileexplore import dtypes
 from tileexplore.dtypes import DType, as_dtype
 
-# What reordered sums and rounded operands may move a cell by, as a share of its row's root mean square.
+# What reordered sums and rounded operands may move an element by, as a share of its row's root mean square.
 _SHARES = {dtypes.float64: 1e-10, dtypes.float32: 1e-4, dtypes.float16: 2**-9}
 _COARSEST_SHARE = 2**-6
 _EXACT_SHARE = 1e-6  # in float64, but for constants that the front end has rounded
@@ -51,9 +51,9 @@ class Expected:
             differs = np.ones(output.shape, bool)
         if ignoring is not None:
             differs &= ~np.atleast_1d(ignoring)
-        if not (cells := np.flatnonzero(differs)).size:
-            return cells
-        wrong = cells[~self._are_close(output.reshape(-1)[cells], cells)]
+        if not (elements := np.flatnonzero(differs)).size:
+            return elements
+        wrong = elements[~self._are_close(output.reshape(-1)[elements], elements)]
         if not wrong.size and ignoring is None:
             self.accept(output)
         return wrong
@@ -92,11 +92,11 @@ class Expected:
         found = "was not written" if unwritten(output[first][None])[0] else f"is {float(output[first]):g}"
         is_left = self.value.dtype == output.dtype and unwritten(self.value[first][None])[0]
         wanted = "be left alone" if is_left else f"be {float(self.value[first]):g}"
-        cell = f"{self.name}[{', '.join(map(str, first))}]"
-        return f"{wrong.size} of {output.size} cells are wrong: {cell} {found}, and should {wanted}"
+        element = f"{self.name}[{', '.join(map(str, first))}]"
+        return f"{wrong.size} of {output.size} elements are wrong: {element} {found}, and should {wanted}"
 
-    def _are_close(self, found: Any, cells: Any) -> Any:
-        wanted, dtype = self.value.reshape(-1)[cells], as_dtype(found.dtype)
+    def _are_close(self, found: Any, elements: Any) -> Any:
+        wanted, dtype = self.value.reshape(-1)[elements], as_dtype(found.dtype)
         if not dtype.is_float:
             return found == wanted
         real, info = np.float64 if dtype.itemsize == 8 else np.float32, ml_dtypes.finfo(dtype.dtype)
@@ -110,7 +110,7 @@ class Expected:
             )
             close = (excess <= 0) | (found == wanted) | (np.isnan(found) & np.isnan(wanted))
             if (doubtful := np.flatnonzero(~close & np.isfinite(excess))).size:
-                rows, back = np.unique(cells[doubtful] // self.value.shape[-1], return_inverse=True)
+                rows, back = np.unique(elements[doubtful] // self.value.shape[-1], return_inverse=True)
                 values = self.value.reshape(-1, self.value.shape[-1])[rows].astype(np.float64)
                 finite = np.isfinite(values)
                 scale = np.sqrt(np.square(values).sum(1, where=finite) / finite.sum(1))

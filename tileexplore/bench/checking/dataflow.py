@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from tileexplore.ir.core import Op, Value
+from tileexplore.ir.query.prune import controls, value_flows
 
 READS = ("tile.load", "tile.gather", "tile.cp_async")
 WRITES = ("tile.store", "tile.atomic", "tile.scatter")
@@ -13,19 +14,17 @@ WRITES = ("tile.store", "tile.atomic", "tile.scatter")
 
 def tensor_of(op: Op) -> Value:
     """Of one of READS or WRITES."""
-    return op.args[op.name == "tile.cp_async"]
+    return op.operand("tensor")
 
 
 def indices_of(op: Op) -> Sequence[Value]:
     """An index for each axis of the tensor, and then a gather's or scatter's mask."""
-    return op.args[2:] if op.name == "tile.cp_async" else op.args[1:-1]
+    return op.operands("origin") if "axes" in op.attrs else op.operands("indices", "mask")
 
 
 def controls_of(op: Op) -> Sequence[Value]:
     """What decides how often the op's regions run."""
-    if op.name == "scf.while":
-        return op.regions[0].yielded
-    return op.args[:3] if op.name == "scf.for" else op.args if op.regions else ()
+    return controls(op) if op.regions else ()
 
 
 class Dataflow:
@@ -37,6 +36,8 @@ class Dataflow:
         self._sources: dict[Value, list[Value]] = defaultdict(list)
         for value, sources in self._edges(self.function.region.ops, ()):
             self._sources[value] += sources
+        for value, group in value_flows(self.function.region.ops).items():
+            self._sources[value] += group
         for param in self.params:
             self._sources[param] += self.aliases(param)
 
@@ -84,20 +85,14 @@ class Dataflow:
     def _edges(self, ops: Iterable[Op], around: Sequence[Value]) -> Iterator[tuple[Value, Sequence[Value]]]:
         """`around` decides whether these ops run."""
         for op in ops:
-            controls = controls_of(op)
+            deciding = controls_of(op)
             for region in op.regions:
-                yield from self._edges(region.ops, (*around, *controls))
-                yield from ((param, controls) for param in region.params)
+                yield from self._edges(region.ops, (*around, *deciding))
+                yield from ((param, deciding) for param in region.params)
             if op.name != "tile.dim":
-                yield from ((result, controls if op.regions else op.args) for result in op.results)
-            if op.name == "scf.if":
-                for region in op.regions:
-                    yield from ((a, [b]) for a, b in zip(op.results, region.yielded, strict=True))
-            elif op.name in ("scf.for", "scf.while"):
-                for k, result in enumerate(reversed(op.results), 1):
-                    for carried in (result, *(region.params[-k] for region in op.regions)):
-                        yield carried, (op.args[-k], op.regions[-1].yielded[-k])
-            elif op.name in (*WRITES, "tile.cp_async"):
-                yield op.args[0], (*op.args[1:], *around)
+                yield from ((result, controls(op)) for result in op.results)
+            if op.name in (*WRITES, "tile.cp_async"):
+                target, *others = op.args
+                yield target, (*others, *around)
             elif op.name == "tile.slot":  # a write to the part is a write to the whole
-                yield op.args[0], op.results
+                yield op.operand("buffer"), op.results

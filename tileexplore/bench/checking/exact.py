@@ -36,7 +36,7 @@ class _InFloat64(TileRunner):
         if op.regions:
             return super()._step(op, args)
         if op.name == "arith.bitcast":
-            return list(map(_wide, super()._step(op, [args[0].astype(op.args[0].dtype.dtype)])))
+            return list(map(_wide, super()._step(op, [args[0].astype(op.operand("a").dtype.dtype)])))
         if op not in self._twins:
             attrs = {name: value for name, value in op.attrs.items() if name != "precision"}
             operands, results = (tuple(map(_wide_value, values)) for values in (op.args, op.results))

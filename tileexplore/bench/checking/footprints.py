@@ -18,6 +18,8 @@ import numpy as np
 from tileexplore.bench.checking.dataflow import READS, WRITES, Dataflow, controls_of, indices_of, tensor_of
 from tileexplore.errors import TileError
 from tileexplore.ir.core import Constant, Op, Region, Value
+from tileexplore.ir.ops import written_to
+from tileexplore.ir.query.memory import window_of
 from tileexplore.runtime.arguments.facts import memory_groups
 from tileexplore.runtime.arguments.tensors import Tensor
 from tileexplore.sim.reference import TileInterpreter
@@ -75,7 +77,9 @@ class _Addresses(TileRunner):
         }
         seeds = [index for op in self.watched for index in indices_of(op)]
         seeds += [
-            op.args[-1] for op in self.watched if op.name == "tile.scatter" and "combine" not in op.attrs
+            op.operand("tile")
+            for op in self.watched
+            if op.name == "tile.scatter" and "combine" not in op.attrs
         ]
         around = [op for op in flow.ops if any(inner in self.watched for inner in op.walk())]
         self.needed = flow.behind([*seeds, *(value for op in around for value in controls_of(op))])
@@ -85,7 +89,7 @@ class _Addresses(TileRunner):
         self.ops_left = math.inf
 
     def _computes(self, op: Op) -> bool:
-        targets = op.args[:1] if op.name in (*WRITES, "tile.cp_async") else op.results
+        targets = [written_to(op)] if op.name in (*WRITES, "tile.cp_async") else op.results
         return not self.needed.isdisjoint(targets)
 
     def start(self, arguments: Sequence[Any]) -> None:
@@ -116,8 +120,7 @@ class _Addresses(TileRunner):
     def _watch(self, op: Op, args: Sequence[Any]) -> None:
         shape, indices, values = self._get(tensor_of(op)).shape, list(map(self._get, indices_of(op))), None
         if "axes" in op.attrs:
-            window = op.args[0] if op.name == "tile.cp_async" else (op.results or op.args)[-1]
-            extents = dict(zip(op.attrs["axes"], window.shape, strict=True))
+            extents = dict(zip(op.attrs["axes"], window_of(op).tile.shape, strict=True))
             starts = enumerate(map(int, indices))
             elements = (*(slice(max(at, 0), max(at + extents.get(axis, 1), 0)) for axis, at in starts), ...)
         else:

@@ -10,7 +10,7 @@ from typing import Any
 from tileexplore.bench.checking.footprints import find_race
 from tileexplore.bench.checking.trials import Trial
 from tileexplore.bench.compiling import Build, refusal
-from tileexplore.bench.results import NOT_CHECKED, Point
+from tileexplore.bench.points import NOT_CHECKED, Point
 from tileexplore.bench.worker.rig import Rig
 from tileexplore.bench.worker.session import Session, Standard
 from tileexplore.errors import ArgumentError, CompileError

@@ -92,9 +92,11 @@ def plan_trials(snapshot: Snapshot, modules: Sequence[Op], written: Sequence[int
     read = {f.params.index(tensor_of(op)) for f in flows for op in f.accesses if op.name in READS}
     ops = [(flow, op) for flow in flows for op in flow.ops]
     flags = {
-        f.params.index(op.args[0])
+        f.params.index(arg)
         for f, op in ops
-        if op.name.startswith("sync.") and op.args[:1] and op.args[0] in f.params
+        if op.name.startswith("sync.")
+        for arg in op.args
+        if arg.is_global and arg in f.params
     }
     read = {position for position in read - flags if not values[position].is_empty}
     steering = {position for flow in flows for position in flow.steering()}
@@ -135,8 +137,10 @@ def _is_varied(sample: Any) -> bool:
 def _heeds_sign(op: Op) -> bool:
     """Under a logarithm signed data gives NaN, and under a maximum it hides a fill of 0."""
     name = op.attrs.get("combine") or op.name.rpartition(".")[2]
-    is_bent = name in _SIGN_MATTERS or op.name.startswith("math.")
-    return is_bent and op.args[0].dtype.is_float and not op.args[0].is_scalar
+    if name not in _SIGN_MATTERS and not op.name.startswith("math."):
+        return False
+    data, *_ = op.args
+    return data.dtype.is_float and not data.is_scalar
 
 
 def _data(position: int, dtype: DType, sample: Any, sign: str) -> Fill:

@@ -23,8 +23,9 @@ from tileexplore.bench.cases import (
 from tileexplore.bench.checking.dataflow import Dataflow
 from tileexplore.bench.checking.judge import DEFAULTS
 from tileexplore.bench.compiling import check_asserts, refusal
+from tileexplore.bench.points import Point, plain_settings
 from tileexplore.bench.progress import progress_bar
-from tileexplore.bench.results import Point, Results, plain_settings
+from tileexplore.bench.results import Results
 from tileexplore.bench.sweep import Sweep
 from tileexplore.bench.tuning import winners
 from tileexplore.bench.tuning.choices import Choice, ScalarGuard, ShapeClass

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import tileexplore
-from tileexplore.bench.results import Point, Results, plain_settings
+from tileexplore.bench.points import Point, plain_settings
+from tileexplore.bench.results import Results
 from tileexplore.errors import ArgumentError
 from tileexplore.files import read_json, write_whole
 from tileexplore.ir.printer import to_text
@@ -24,9 +25,9 @@ FORMAT, VERSION = "tileexplore winner", 1
 
 
 def shape_class(call: Call) -> tuple[tuple[int, ...], ...]:
-    """Each side, rounded up to a power of two."""
+    """Each extent, rounded up to a power of two."""
     shapes = (value.shape for value in call.values if isinstance(value, Tensor))
-    return tuple(tuple(side and 1 << (side - 1).bit_length() for side in shape) for shape in shapes)
+    return tuple(tuple(extent and 1 << (extent - 1).bit_length() for extent in shape) for shape in shapes)
 
 
 def _digest(*parts: Any) -> str:

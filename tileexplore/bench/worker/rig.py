@@ -29,7 +29,7 @@ from tileexplore.runtime.cuda import driver
 from tileexplore.runtime.cuda.program import Program
 from tileexplore.sim.reference import interpret
 
-_COPY_BYTES, _PRODUCT_SIDE = 2**29, 4096  # for the ceilings
+_COPY_BYTES, _PRODUCT_EXTENT = 2**29, 4096  # for the ceilings
 
 
 class Outputs(NamedTuple):
@@ -62,7 +62,7 @@ class Rig:
     def expect_from(self, candidate: Op | Build, graph: Op, trial: Trial) -> bool:
         """Makes a candidate the reference, if there is none or it completes the one there is.
 
-        Gives whether the reference now writes every cell.
+        Gives whether the reference now writes every element.
         """
         self._use(trial)
         found, earlier = self._run(candidate), self.expected.get(trial)
@@ -265,10 +265,10 @@ class _GpuCopies:
 
 
 def _dense_where_free(tensor: Tensor) -> list[int]:
-    """Along a side of 1 we keep a stride of 0, which some of torch's ops take for a broadcast."""
+    """Along an extent of 1 we keep a stride of 0, which some of torch's ops take for a broadcast."""
     return [
-        stride if side != 1 else int(np.prod(tensor.shape[axis + 1 :]))
-        for axis, (side, stride) in enumerate(zip(tensor.shape, tensor.strides, strict=True))
+        stride if extent != 1 else int(np.prod(tensor.shape[axis + 1 :]))
+        for axis, (extent, stride) in enumerate(zip(tensor.shape, tensor.strides, strict=True))
     ]
 
 
@@ -309,6 +309,10 @@ def measure_ceilings(ordinal: int) -> dict[str, float]:
         ceilings = {"bytes_per_second": 2 * _COPY_BYTES / time_interleaved([copy], 20)[0].median}
     if load_torch():
         torch = torch_on_gpu()
-        a, b = torch.randn(2, _PRODUCT_SIDE, _PRODUCT_SIDE, device=f"cuda:{ordinal}", dtype=torch.bfloat16)
-        ceilings["flops_per_second"] = 2 * _PRODUCT_SIDE**3 / time_interleaved([lambda: a @ b], 20)[0].median
+        a, b = torch.randn(
+            2, _PRODUCT_EXTENT, _PRODUCT_EXTENT, device=f"cuda:{ordinal}", dtype=torch.bfloat16
+        )
+        ceilings["flops_per_second"] = (
+            2 * _PRODUCT_EXTENT**3 / time_interleaved([lambda: a @ b], 20)[0].median
+        )
     return ceilings

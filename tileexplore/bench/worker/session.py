@@ -110,7 +110,7 @@ class Session:
         )
 
     def expect_from_kernel(self, standards: Iterable[Standard], trial: Trial) -> tuple[Standard, str] | None:
-        """The first standard that runs is the reference, unless it leaves cells that a later one writes.
+        """The first standard that runs is the reference, unless it leaves elements that a later one writes.
 
         Gives it, and where it ran.
         """

@@ -104,11 +104,11 @@ def _rounded(size: int) -> int:
     return -(-size // _ALIGNMENT) * _ALIGNMENT
 
 
-def _randomize(cells: Any, dtype: DType, seed: int) -> None:
-    random, count = np.random.default_rng(seed), min(cells.size, RANDOM_ELEMENTS)
+def _randomize(elements: Any, dtype: DType, seed: int) -> None:
+    random, count = np.random.default_rng(seed), min(elements.size, RANDOM_ELEMENTS)
     if dtype.is_float:
         block = random.standard_normal(count, np.float32).astype(dtype.dtype)
     else:
         block = random.integers(0, 101 if dtype.is_integer else 2, count).astype(dtype.dtype)
-    for start in range(0, cells.size, count):
-        cells[start : start + count] = block[: cells.size - start]
+    for start in range(0, elements.size, count):
+        elements[start : start + count] = block[: elements.size - start]

@@ -1,6 +1,6 @@
-"""Kernels that span ranks, written in the public language. Every rank calls one, with its own tensors.
+"""Kernels that span ranks, built on the public language and `kernels`. Every rank calls one at once.
 
-Where a kernel takes `flags`, give it a symmetric integer vector of at least 4 cells for each rank. One will
+Where a kernel takes `flags`, give it a symmetric integer vector with 4 or more elements a rank. One will
 do for any number of calls. When a kernel ends, its results are complete and its arguments may be reused.
 """
 

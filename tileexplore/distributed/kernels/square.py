@@ -1,7 +1,7 @@
 """Products of matrices that are cut into blocks over a square mesh: rank (i, j) has block (i, j) of each.
 
-`As` and `Bs` are symmetric, with two slots of A's and of B's shape. While one slot is multiplied the other
-fills. Flags 0 and 1 count the pieces that have arrived in each slot; 2 and 3 say that peers have consumed
+`As` and `Bs` are symmetric, with two stages of A's and of B's shape. While one is multiplied the other
+fills. Flags 0 and 1 count the pieces that have arrived in each stage; 2 and 3 say that peers have consumed
 theirs. C gathers the sum from step to step, so it is float32.
 """
 

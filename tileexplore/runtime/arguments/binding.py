@@ -79,7 +79,7 @@ class Call:
             shape = whole_shape(shard.shape, shard.part.axes, shard.part.sharding)
             limit = HUGE_SIDE_LIMIT if facts_of(shard).huge else USUAL_SIDE_LIMIT
             if max(shape, default=0) > limit:
-                raise ArgumentError(f"whole({name}) can have sides up to {limit}, got shape {shape}")
+                raise ArgumentError(f"whole({name}) can have extents up to {limit}, got shape {shape}")
 
     def check_tensors(self, written: Iterable[int]) -> None:
         for name, value in zip(self.names, self.values, strict=True):
@@ -91,7 +91,7 @@ class Call:
             name, tensor = self.names[position], self.values[position]
             if overlaps_itself(tensor):
                 raise ArgumentError(
-                    f"{name} is written, so each of its cells needs memory of its own, but with shape "
+                    f"{name} is written, so each of its elements needs memory of its own, but with shape "
                     f"{tensor.shape} and strides {tensor.strides} it overlaps itself"
                 )
             if tensor.descriptor is not None and repeats_offsets(tensor.descriptor):
@@ -121,7 +121,7 @@ def bind(source: KernelSource, args: Sequence[Any], keywords: Mapping[str, Any])
     tensors = {name: value for name, value in zip(names, values, strict=True) if isinstance(value, Tensor)}
     member = common_member({name: tensor.part for name, tensor in tensors.items() if tensor.part})
     device = _common_device(tensors)
-    _check_named_sides(source, dict(zip(names, values, strict=True)))
+    _check_named_extents(source, dict(zip(names, values, strict=True)))
     aliases = alias_numbers(values)
     return Call(
         names,
@@ -190,7 +190,7 @@ def _convert(name: str, value: Any) -> Any:
         except ArgumentError as error:
             raise ArgumentError(f"{name} {error.message}") from None
         if tensor and max(tensor.shape, default=0) > HUGE_SIDE_LIMIT:
-            raise ArgumentError(f"{name} can have sides up to {HUGE_SIDE_LIMIT}, got shape {tensor.shape}")
+            raise ArgumentError(f"{name} can have extents up to {HUGE_SIDE_LIMIT}, got shape {tensor.shape}")
         if tensor:
             return tensor
     hint = "pass np.array(...)" if isinstance(value, list) else "a compile-time constant goes after a `*`"
@@ -219,12 +219,12 @@ def _common_device(tensors: Mapping[str, Tensor]) -> int | None:
     return next(iter(devices.values()), None)
 
 
-def _check_named_sides(source: KernelSource, values: Mapping[str, Any]) -> None:
+def _check_named_extents(source: KernelSource, values: Mapping[str, Any]) -> None:
     """Holds tensors to annotations such as `te.spec(("M", "K"), ...)`."""
     seen: dict[str, tuple[int, str, tuple[int, ...]]] = {}
     for name, value in values.items():
         wanted = source.signature.parameters[name].annotation
-        if not isinstance(wanted, Spec) or not any(isinstance(side, str) for side in wanted.shape):
+        if not isinstance(wanted, Spec) or not any(isinstance(extent, str) for extent in wanted.shape):
             continue
         expected = f"{name} must have shape ({', '.join(map(str, wanted.shape))})"
         if not isinstance(value, Tensor):
@@ -232,10 +232,10 @@ def _check_named_sides(source: KernelSource, values: Mapping[str, Any]) -> None:
         shape = value.shape if value.descriptor is None else tuple(value.descriptor.get_lengths())
         if len(shape) != len(wanted.shape):
             raise ArgumentError(f"{expected}, of rank {len(wanted.shape)}, got {shape}, of rank {len(shape)}")
-        for side, length in zip(wanted.shape, shape, strict=True):
-            if isinstance(side, str):
-                first, other, other_shape = seen.setdefault(side, (length, name, shape))
+        for extent, length in zip(wanted.shape, shape, strict=True):
+            if isinstance(extent, str):
+                first, other, other_shape = seen.setdefault(extent, (length, name, shape))
                 if first != length:
                     raise ArgumentError(
-                        f"{expected} with {side} = {first}, since {other} is {other_shape}, but got {shape}"
+                        f"{expected} with {extent} = {first}, since {other} is {other_shape}, but got {shape}"
                     )

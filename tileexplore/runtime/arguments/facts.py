@@ -14,24 +14,24 @@ from tileexplore.runtime.arguments.tensors import Tensor
 
 _WIDEST_ACCESS = 16
 _TMA_STRIDE_LIMIT = 2**40
-_MOST_CELLS_TO_LIST = 2**24
+_MOST_ELEMENTS_TO_LIST = 2**24
 _INDICES_AT_ONCE = 2**16
 
 
 def facts_of(tensor: Tensor, alias: int | None = None) -> Facts:
     size, contiguous = tensor.dtype.itemsize, _contiguous_axis(tensor)
-    strides = {axis: tensor.strides[axis] * size for axis, side in enumerate(tensor.shape) if side > 1}
+    strides = {axis: tensor.strides[axis] * size for axis, extent in enumerate(tensor.shape) if extent > 1}
     align = multiple = size
     if contiguous is not None:
         align = gcd(_WIDEST_ACCESS, tensor.address, *(strides[a] for a in strides if a != contiguous))
         multiple = gcd(_WIDEST_ACCESS, tensor.shape[contiguous] * size)
     forward = not tensor.is_empty and all(0 < stride < _TMA_STRIDE_LIMIT for stride in strides.values())
-    huge = any(side > USUAL_SIDE_LIMIT for side in tensor.shape)
+    huge = any(extent > USUAL_SIDE_LIMIT for extent in tensor.shape)
     return Facts(contiguous, align, multiple, forward, huge, alias)
 
 
 def _contiguous_axis(tensor: Tensor) -> int | None:
-    """A side of 1 has whatever stride suits us, but a longer one gives wider accesses."""
+    """An extent of 1 has whatever stride suits us, but a longer one gives wider accesses."""
     last_first = range(len(tensor.shape))[::-1]
     unit = [axis for axis in last_first if tensor.strides[axis] == 1]
     return next(iter(unit or [axis for axis in last_first if tensor.shape[axis] == 1]), None)
@@ -73,18 +73,18 @@ def overlaps_itself(tensor: Tensor) -> bool:
     if tensor.is_empty:
         return False
     axes = sorted(
-        (abs(step), side) for side, step in zip(tensor.shape, tensor.strides, strict=True) if side > 1
+        (abs(step), extent) for extent, step in zip(tensor.shape, tensor.strides, strict=True) if extent > 1
     )
     # An axis whose stride clears all smaller axes cannot cause a collision.
-    while axes and axes[-1][0] > sum(stride * (side - 1) for stride, side in axes[:-1]):
+    while axes and axes[-1][0] > sum(stride * (extent - 1) for stride, extent in axes[:-1]):
         axes.pop()
     if not axes:
         return False
-    if axes[0][0] == 0 or prod(side for _, side in axes) > _MOST_CELLS_TO_LIST:
+    if axes[0][0] == 0 or prod(extent for _, extent in axes) > _MOST_ELEMENTS_TO_LIST:
         return True
     offsets = np.zeros(1, np.int64)
-    for stride, side in axes:
-        offsets = np.add.outer(offsets, np.arange(side) * stride).ravel()
+    for stride, extent in axes:
+        offsets = np.add.outer(offsets, np.arange(extent) * stride).ravel()
     return np.unique(offsets).size < offsets.size
 
 

@@ -53,7 +53,9 @@ def count_ranks(axes: MeshAxes) -> int:
 
 def whole_shape(shape: Sequence[int], axes: MeshAxes, sharding: Sharding | None) -> tuple[int, ...]:
     cuts = sharding or (None,) * len(shape)
-    return tuple(side if cut is None else side * axes[cut][1] for side, cut in zip(shape, cuts, strict=True))
+    return tuple(
+        extent if cut is None else extent * axes[cut][1] for extent, cut in zip(shape, cuts, strict=True)
+    )
 
 
 def common_member(parts: Mapping[str, Part]) -> Member | None:
@@ -90,6 +92,6 @@ def with_hidden(
             found.append(Placement(0, (barrier_length(count_ranks(axes)),), (1,)))
         else:
             shape = whole_shape(example[position].shape, axes, parameters[position].sharding)
-            strides = (prod(shape[axis + 1 :]) if side != 1 else 0 for axis, side in enumerate(shape))
+            strides = (prod(shape[axis + 1 :]) if extent != 1 else 0 for axis, extent in enumerate(shape))
             found.append(Placement(0, shape, tuple(strides)))
     return tuple(found)

@@ -12,7 +12,7 @@ from tileexplore.errors import ArgumentError
 from tileexplore.runtime.arguments.meshes import Part, mesh_text
 from tileexplore.runtime.callsite import pointing_at_caller
 
-NAMED_SIDE = 4096  # what a named side stands for when there is no tensor to measure
+NAMED_EXTENT = 4096  # what a named extent stands for when there is no tensor to measure
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Spec:
 
     @property
     def sides(self) -> tuple[int, ...]:
-        return tuple(NAMED_SIDE if isinstance(side, str) else side for side in self.shape)
+        return tuple(NAMED_EXTENT if isinstance(extent, str) else extent for extent in self.shape)
 
     def __repr__(self) -> str:
         strides = "" if self.strides is None else f", strides={self.strides}"
@@ -37,19 +37,19 @@ class Spec:
 def spec(shape: int | Iterable[int | str], dtype: object, strides: Iterable[int] | None = None) -> Spec:
     """Stands for an aligned tensor in `kernel.compile`: row-major, unless `strides` (in elements) is given.
 
-    As a parameter's annotation it is the example that `inspect_ir` compiles before any call. A side may
-    be a name, and every call must then give one length to all sides of that name:
+    As a parameter's annotation it is the example that `inspect_ir` compiles before any call. An extent may
+    be a name, and every call must then give one length to all extents of that name:
 
         def add(X: te.spec(["N"], te.float32), Y: te.spec(["N"], te.float32)): ...
     """
     with pointing_at_caller():
-        sides = _items(shape)
-        if not all(isinstance(side, str) or (type(side) is int and side >= 0) for side in sides):
+        extents = _items(shape)
+        if not all(isinstance(extent, str) or (type(extent) is int and extent >= 0) for extent in extents):
             raise ArgumentError(f"a shape needs whole numbers from 0 up, or names, got {shape!r}")
         steps = None if strides is None else _items(strides)
-        if steps is not None and [type(step) for step in steps] != [int] * len(sides):
-            raise ArgumentError(f"expected {len(sides)} whole numbers as strides, got {strides!r}")
-        return Spec(sides, as_dtype(dtype), steps)
+        if steps is not None and [type(step) for step in steps] != [int] * len(extents):
+            raise ArgumentError(f"expected {len(extents)} whole numbers as strides, got {strides!r}")
+        return Spec(extents, as_dtype(dtype), steps)
 
 
 def _items(value: object) -> tuple[Any, ...]:

@@ -31,7 +31,7 @@ _IMMUTABLE_LIBRARIES = ("jax", "jaxlib", "tensorflow", "pyarrow")  # whatever th
 class Tensor:
     address: int  # of the element at index 0
     shape: tuple[int, ...]
-    strides: tuple[int, ...]  # in elements; 0 along a side of 1
+    strides: tuple[int, ...]  # in elements; 0 along an extent of 1
     dtype: DType
     owner: Any = None  # keeps the memory alive
     device: int | None = None  # a GPU's ordinal; None on the host
@@ -51,11 +51,11 @@ class Tensor:
         if self.is_empty:
             return self.address, self.address
         size, below, above = self.dtype.itemsize, 0, 0
-        for side, stride in zip(self.shape, self.strides, strict=True):
+        for extent, stride in zip(self.shape, self.strides, strict=True):
             if stride < 0:
-                below += (side - 1) * stride
+                below += (extent - 1) * stride
             else:
-                above += (side - 1) * stride
+                above += (extent - 1) * stride
         return self.address + below * size, self.address + (above + 1) * size
 
     @property
@@ -186,7 +186,9 @@ def _in_elements(shape: Sequence[int], strides: Sequence[int] | None, dtype: np.
         )
     if strides is None:
         return None
-    if 0 not in shape and any(stride % size for side, stride in zip(shape, strides, strict=True) if side > 1):
+    if 0 not in shape and any(
+        stride % size for extent, stride in zip(shape, strides, strict=True) if extent > 1
+    ):
         raise ArgumentError(
             f"needs strides of whole {size}-byte elements, got {tuple(strides)} bytes: pass a copy"
         )
@@ -213,5 +215,5 @@ def _tensor(
             f"got an address {address % dtype.itemsize} past one: pass a copy"
         )
     if 1 in shape:
-        strides = [stride if side != 1 else 0 for side, stride in zip(shape, strides, strict=True)]
+        strides = [stride if extent != 1 else 0 for extent, stride in zip(shape, strides, strict=True)]
     return Tensor(address, shape, tuple(strides), dtype, **rest)

@@ -305,8 +305,8 @@ class Device:
         """A cluster lies within one group of SMs, so some SMs may be left over."""
         config, attribute = bindings().CUlaunchConfig(), bindings().CUlaunchAttribute()
         attribute.id = bindings().CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
-        sides = attribute.value.clusterDim
-        sides.x, sides.y, sides.z = size, 1, 1
+        dims = attribute.value.clusterDim
+        dims.x, dims.y, dims.z = size, 1, 1
         config.gridDimX, config.gridDimY, config.gridDimZ = size, 1, 1
         config.blockDimX, config.blockDimY, config.blockDimZ = threads, 1, 1
         config.sharedMemBytes, config.attrs, config.numAttrs = shared_bytes, [attribute], 1

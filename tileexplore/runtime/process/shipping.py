@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-import importlib
 import io
 import linecache
 import marshal
 import pickle
-import sys
 from collections.abc import Callable
 from types import CodeType
 from typing import Any, NamedTuple
 
 from tileexplore.errors import ArgumentError
-from tileexplore.runtime.compiled import CompiledKernel
-from tileexplore.runtime.kernel import Kernel
 from tileexplore.runtime.process.worker_child import explained
+
+
+class Shippable:
+    """Holds locks or loaded code, as kernels do, so the worker must make its own."""
+
+    def reduce_for_worker(self) -> tuple[Any, ...]:
+        """As `__reduce__`. It may hold functions and closures, which go by value."""
+        raise NotImplementedError
 
 
 class Shipped(NamedTuple):
@@ -48,7 +52,11 @@ def ship(function: Any, role: str) -> Shipped:
                 if lines := linecache.getlines(thing.co_filename):
                     sources[thing.co_filename] = lines
                 return marshal.loads, (marshal.dumps(thing),)
-            return _reduced(thing) or super().reducer_override(thing)
+            if isinstance(thing, Shippable):
+                return thing.reduce_for_worker()
+            if type(thing).__name__ == "JITFunction" and type(thing).__module__.startswith("triton."):
+                return type(thing), (thing.fn,)
+            return super().reducer_override(thing)
 
     file = io.BytesIO()
     try:
@@ -56,29 +64,3 @@ def ship(function: Any, role: str) -> Shipped:
     except Exception as error:  # whatever the function refers to decides how pickling fails
         raise ArgumentError(f"{role} cannot be sent to the worker process: {explained(error)}") from None
     return Shipped(file.getvalue(), sources)
-
-
-def _reduced(thing: Any) -> tuple[Any, ...] | None:
-    """Kernels hold locks and loaded code, so the worker makes its own from their functions."""
-    if isinstance(thing, Kernel):
-        name, module = thing.source.name, str(thing.source.function.__module__)
-        if module.startswith("tileexplore.") and getattr(sys.modules.get(module), name, None) is thing:
-            return _library_kernel, (module, name)
-        is_text = thing.source.file == "<string>"
-        return Kernel, ("\n".join(thing.source.lines) if is_text else thing.source.function, thing.declared)
-    if isinstance(thing, CompiledKernel):
-        own = thing.source.signature.parameters  # these win over settings of the same name
-        settings = {**vars(thing.options), "target": thing.target.name, "backend": thing.backend}
-        chosen = {name: value for name, value in settings.items() if value is not None and name not in own}
-        return _configured, (thing.kernel, {**chosen, **thing.constants})
-    if type(thing).__name__ == "JITFunction" and type(thing).__module__.startswith("triton."):
-        return type(thing), (thing.fn,)
-    return None
-
-
-def _library_kernel(module: str, name: str) -> Kernel:
-    return getattr(importlib.import_module(module), name)
-
-
-def _configured(kernel: Kernel, settings: dict[str, Any]) -> Kernel:
-    return Kernel(kernel.source, kernel.defaults | settings)

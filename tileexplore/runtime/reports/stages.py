@@ -150,14 +150,14 @@ class _Run:
         wrong = distance > allowed
         if not wrong.any():
             return ""
-        cell = tuple(int(index) for index in np.argwhere(wrong)[0])
+        element = tuple(int(index) for index in np.argwhere(wrong)[0])
         return (
-            f"{self.call.names[position]}{list(cell)} is {actual[cell]}, not {expected[cell]}; "
-            f"{np.count_nonzero(wrong)} of {wrong.size} cells are off by more than rounding"
+            f"{self.call.names[position]}{list(element)} is {actual[element]}, not {expected[element]}; "
+            f"{np.count_nonzero(wrong)} of {wrong.size} elements are off by more than rounding"
         )
 
     def _rounding(self, position: int) -> Any:
-        """A few units of the coarsest float that the kernel computes, at a cell's size or a typical one."""
+        """A few units of the coarsest float that the kernel computes, at an element's or a typical size."""
         if not self.call.values[position].dtype.is_float:
             return 0
         made = {op.result.dtype for op in self.graph.walk() if op.name.startswith(("arith.", "math."))}

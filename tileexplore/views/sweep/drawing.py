@@ -7,7 +7,7 @@ import io
 import re
 from typing import Any
 
-from tileexplore.bench.results import Point
+from tileexplore.bench.points import Point
 from tileexplore.views.sweep.figures import COLORS, Plot
 
 _UNWANTED = re.compile(r"(?s)<!--.*?-->|<metadata>.*?</metadata>|<style.*?</style>|(?<=<g) id=\"[^\"]*\"")

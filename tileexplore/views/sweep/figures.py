@@ -11,7 +11,8 @@ from matplotlib import colormaps
 from matplotlib.ticker import MaxNLocator
 
 from tileexplore.bench.compare import Comparison
-from tileexplore.bench.results import Point, Problem, Results, setting_text
+from tileexplore.bench.points import Point, Problem, setting_text
+from tileexplore.bench.results import Results
 from tileexplore.views.figures import NotebookFigure
 
 # The light theme of static/mount.css. In a page, each becomes that theme's variable.

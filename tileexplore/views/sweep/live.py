@@ -14,8 +14,9 @@ from typing import Any
 from tileexplore.bench import cases
 from tileexplore.bench.baselines import LibraryBaseline
 from tileexplore.bench.cases import Method
+from tileexplore.bench.points import Point
 from tileexplore.bench.progress import progress_bar
-from tileexplore.bench.results import Point, Results
+from tileexplore.bench.results import Results
 from tileexplore.bench.sweep import Sweep
 from tileexplore.errors import ArgumentError
 from tileexplore.runtime.arguments.binding import plain
@@ -118,7 +119,7 @@ def _problems(kernel: Kernel, args: Sequence[Any], sizes: Any) -> list[tuple[flo
                     f"the function of a size must return the arguments, got {type(given).__name__}"
                 )
         else:
-            given = cases.with_sides(args or kernel.example_arguments(), size)
+            given = cases.with_extents(args or kernel.example_arguments(), size)
         found.append((float(size) if isinstance(size, Real) and float(size) > 0 else None, given))
     return found
 

@@ -10,7 +10,8 @@ from typing import Any
 
 from tileexplore.bench import storage
 from tileexplore.bench.compare import Comparison
-from tileexplore.bench.results import STATUSES, Point, Results
+from tileexplore.bench.points import STATUSES, Point
+from tileexplore.bench.results import Results
 from tileexplore.errors import ArgumentError
 from tileexplore.files import output_kind
 from tileexplore.runtime.callsite import pointing_at_caller
