@@ -20,10 +20,11 @@ from tileexplore.ir.query.order import inputs_first
 from tileexplore.ir.query.ranges import full_range
 from tileexplore.linear.digits import OFFSET
 
-STAGE_STEPS = ("ring.acquire", "ring.wait")  # each moves on to the next slot; a commit may have none
-_FEWEST_TURNS = 4
-_FULLY_SAMPLED_DEPTH = 2  # loops inside this many others get the fewest turns
-_OPS_PER_TURN = 1000  # past this budget, as in a deep nest, one turn stands for each loop
+STAGE_STEPS = ("ring.acquire", "ring.wait")  # each moves on to the next stage; a commit may have none
+PLACING = ("tile.block_id", "tile.block_count", "tile.dim", "tile.locate")  # say where a block works
+_FEWEST_ITERATIONS = 4
+_FULLY_SAMPLED_DEPTH = 2  # loops inside this many others get the fewest iterations
+_OPS_PER_ITERATION = 1000  # past this budget, as in a deep nest, one iteration stands for each loop
 # Python does these as the IR does, on integers that do not overflow, and ten times as fast as NumPy.
 _QUICK: dict[str, Callable[..., int]] = {
     **{f"arith.{n}": getattr(operator, n) for n in ("add", "sub", "mul", "eq", "ne", "lt", "le", "gt", "ge")},
@@ -34,6 +35,15 @@ _QUICK: dict[str, Callable[..., int]] = {
 }
 
 
+def controls(op: Op) -> Sequence[Value]:
+    """The scalars that say how often an op's regions run."""
+    if op.name == "scf.while":
+        return op.regions[0].yielded
+    if op.name == "scf.for":
+        return op.operands("start", "stop", "step")
+    return op.args if op.regions else ()
+
+
 def _array(number: Any, value: Value) -> Any:
     return np.asarray(number, value.dtype.dtype)
 
@@ -41,7 +51,7 @@ def _array(number: Any, value: Value) -> Any:
 def compute(op: Op, args: Sequence[Any]) -> Any:
     """An elementwise op on scalars."""
     dtype = op.result.dtype
-    if op.name in _QUICK and not dtype.is_float and not op.args[0].dtype.is_float:
+    if op.name in _QUICK and not dtype.is_float and not op.operand("a").dtype.is_float:
         number, limits = _QUICK[op.name](*args), full_range(dtype)
         if limits.low <= number <= limits.high:
             return number
@@ -78,7 +88,7 @@ def locate(number: int, extents: Sequence[int], order: str | int) -> list[int]:
 
 
 class Walker:
-    """Subclasses `observe` the ops. Up to `blocks` of each launch and `turns` of each loop are run."""
+    """Subclasses `observe` the ops. Up to `blocks` of each launch and `iterations` of each loop are run."""
 
     def __init__(self, module: Op, blocks: int, iterations: int) -> None:
         *functions, self.host = module.region.ops
@@ -90,7 +100,7 @@ class Walker:
         self.certain = True  # no unknown condition leads here
         self.exact = True  # nothing has been left out or guessed so far
         self.launches = 0.0
-        self.ops_left = blocks * iterations * _OPS_PER_TURN
+        self.ops_left = blocks * iterations * _OPS_PER_ITERATION
         self.block = self.blocks = self.depth = 0
         self.ring_steps: dict[tuple[Value, str], int] = {}
 
@@ -105,7 +115,7 @@ class Walker:
             return sample(count, 1)
         is_deep = self.depth >= _FULLY_SAMPLED_DEPTH
         return sample(
-            count, max(self.most_iterations // 4, _FEWEST_TURNS) if is_deep else self.most_iterations
+            count, max(self.most_iterations // 4, _FEWEST_ITERATIONS) if is_deep else self.most_iterations
         )
 
     def start(self, arguments: Sequence[Any]) -> None:
@@ -167,52 +177,58 @@ class Walker:
                 return None
             case "tile.shared.alloc":
                 return [op.attrs["offset"]]
-            case "tile.shared.view" | "mesh.peer":
-                return [self[op.args[0]]]
+            case "tile.shared.view":
+                return [self[op.operand("buffer")]]
+            case "mesh.peer":
+                return [self[op.operand("tensor")]]
             case "tile.slot":
                 buffer, index = op.args
                 offset = buffer.layout.unswizzled().apply({0: self[index] or 0}, OFFSET)
                 return [self[buffer] + offset * buffer.dtype.itemsize]
-            case "tile.item":
-                tile = self.elements(op.args[0])
-                return None if tile is None else [tile.item()]
         self.observe(op)
         for region in op.regions:
             self.run(region)
         return self._numbers(op)
 
-    def _numbers(self, op: Op) -> list[int] | None:
-        match op.name:
-            case "tile.dim":
-                return [self[op.args[0]].shape[op.attrs["axis"]]]
-            case "tile.block_id":
-                return [self.block]
-            case "tile.block_count":
-                return [self.blocks]
-            case "host.resident_blocks":  # so that each block of a persistent grid takes one tile
-                return [MAX_BLOCKS]
-            case "tile.locate":
-                number, *extents = (self[arg] for arg in op.args)
-                return locate(number, extents, op.attrs["order"])
-            case "ring.new":
-                self.ring_steps.update({(op.result, step): 0 for step in STAGE_STEPS})
-            case "ring.acquire" | "ring.wait":
-                ring = op.args[0]
-                self.ring_steps[ring, op.name] += 1
-                return [(self.ring_steps[ring, op.name] - 1) % self.defined_by[ring].attrs["stages"]]
-        return None
+    def _numbers(self, op: Op) -> Sequence[Any] | None:
+        if op.name in PLACING:
+            return self.place(op, [self[arg] for arg in op.args])
+        if op.name == "host.resident_blocks":  # so that each block of a persistent grid takes one tile
+            return [MAX_BLOCKS]
+        if op.name == "ring.new":
+            self.ring_steps.update({(op.result, step): 0 for step in STAGE_STEPS})
+        elif op.name in STAGE_STEPS:
+            ring = op.operand("ring")
+            self.ring_steps[ring, op.name] += 1
+            return [(self.ring_steps[ring, op.name] - 1) % self.defined_by[ring].attrs["stages"]]
+        return self.from_data(op) if len(op.results) == 1 and op.result.is_scalar else None
+
+    def place(self, op: Op, args: Sequence[Any]) -> list[int]:
+        """An op of PLACING, from the values of its operands."""
+        if op.name == "tile.dim":
+            (tensor,) = args
+            return [tensor.shape[op.attrs["axis"]]]
+        if op.name == "tile.locate":
+            number, *extents = args
+            return locate(number, extents, op.attrs["order"])
+        return [self.block if op.name == "tile.block_id" else self.blocks]
+
+    def from_data(self, op: Op) -> list[Any] | None:
+        """A scalar that comes out of memory or a tile. Only a tile of indices is known."""
+        tile = self.elements(op.operand("tile")) if op.name == "tile.item" else None
+        return None if tile is None else [tile.item()]
 
     def _launch(self, op: Op) -> None:
-        self.blocks = min(self[op.args[0]] or 0, MAX_BLOCKS)
+        self.blocks = min(self[op.operand("blocks")] or 0, MAX_BLOCKS)
         self.launches += self.weight if self.blocks else 0
-        arguments = [self[arg] for arg in op.args[1:]]
+        arguments = [self[arg] for arg in op.operands("arguments")]
         for block, weight in sample(self.blocks, self.most_blocks):
             self.block = block
             with self._weighted(weight):
                 self.run(self.functions[op.attrs["function"]].region, arguments)
 
     def _branch(self, op: Op) -> list[Any] | None:
-        if (condition := self[op.args[0]]) is not None:
+        if (condition := self[op.operand("condition")]) is not None:
             return self.run(op.regions[0 if condition else 1])
         for region in op.regions:
             with self._weighted(0.5, certain=False):
@@ -220,18 +236,18 @@ class Walker:
         return None
 
     def _loop(self, op: Op) -> list[Any] | None:
-        start, stop, step = (self[arg] for arg in op.args[:3])
-        carried = [self[arg] for arg in op.args[3:]]
+        start, stop, step = (self[arg] for arg in controls(op))
+        carried = [self[arg] for arg in op.operands("initial")]
         if start is None or stop is None or step is None:
             with self._weighted(1, certain=False, depth=1):
                 self.run(op.region, [None] * len(op.region.params))
             return None
         count, expected = trip_count(start, stop, step), 0
-        for turn, weight in self.choose_iterations(count):
-            if turn != expected:
+        for number, weight in self.choose_iterations(count):
+            if number != expected:
                 carried = [None] * len(carried)
             with self._weighted(weight, depth=int("persistent" not in op.attrs)):
-                carried, expected = self.run(op.region, [start + turn * step, *carried]), turn + 1
+                carried, expected = self.run(op.region, [start + number * step, *carried]), number + 1
         return carried if expected == count else None
 
     def _repeat(self, op: Op) -> list[Any] | None:
@@ -264,6 +280,7 @@ def _tile(op: Op, *args: Any) -> Any:
         return np.broadcast_to(evaluate(op.name, args, op.result.dtype), shape)
     if op.name == "tile.arange":
         return np.arange(shape[0]).astype(op.result.dtype.dtype)
+    (source,) = args
     if op.name == "tile.transpose":
-        return args[0].transpose(op.attrs["order"])
-    return np.broadcast_to(args[0], shape) if op.name in _SPREADS else args[0].reshape(shape)
+        return source.transpose(op.attrs["order"])
+    return np.broadcast_to(source, shape) if op.name in _SPREADS else source.reshape(shape)

@@ -42,7 +42,7 @@ MISTAKES = {
     "next turn": (
         ["for n in range(0, X.shape[0], 32):", *(f"    {line}" for line in (WRITE, BARRIER, READ))],
         5,
-        "the read on line 7, from an earlier turn",
+        "the read on line 7, from an earlier iteration",
         5,
         [BARRIER],
     ),
@@ -205,10 +205,10 @@ def test_the_compiler_mends_what_is_left_to_it():
     ("lines", "line", "why"),
     [
         ([WRITE, BARRIER, BARRIER, READ], 6, "between it and the barrier on line 5"),
-        ([BARRIER, WRITE, BARRIER, READ], 4, "no cell"),
-        ([WRITE, BARRIER, READ, BARRIER, READ.replace("(0, 0)", "(32, 0)")], 7, "no cell"),
-        ([COPY, BARRIER, WAIT, BARRIER, READ], 5, "no cell"),
-        ([WRITE, BARRIER, READ, "if X[0, 0] > 0:", f"    {BARRIER}"], 8, "no cell"),
+        ([BARRIER, WRITE, BARRIER, READ], 4, "no element"),
+        ([WRITE, BARRIER, READ, BARRIER, READ.replace("(0, 0)", "(32, 0)")], 7, "no element"),
+        ([COPY, BARRIER, WAIT, BARRIER, READ], 5, "no element"),
+        ([WRITE, BARRIER, READ, "if X[0, 0] > 0:", f"    {BARRIER}"], 8, "no element"),
     ],
 )
 def test_a_needless_barrier_is_a_note_and_can_go(lines, line, why):

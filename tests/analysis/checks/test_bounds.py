@@ -22,7 +22,7 @@ def compiled(statement, size=1000):
 @pytest.mark.parametrize(
     ("statement", "severity", "tile", "words"),
     [
-        ("Y[0] = S[k + 64]", "error", "S", "index 64 on axis 0, which has 64 cells"),
+        ("Y[0] = S[k + 64]", "error", "S", "index 64 on axis 0, which has 64 elements"),
         ("Y[0] = S[k]", "warning", "S", "at times lies outside S: it takes index 9"),
         ("Y[0] = S[Index[0] % 4 + 70]", "error", "S", "index 70 or beyond"),
         ("te.store(S, (40,), te.zeros((32,), te.float32))", "warning", "S", "runs past S: it takes 40:72"),

@@ -167,7 +167,7 @@ def test_traffic_has_its_closed_form(name):
 
 
 @pytest.mark.parametrize("name", ["all_gather", "all_reduce", "gemm_reduce_scatter"])
-def test_gangs_change_no_byte_and_little_time(name, monkeypatch):
+def test_tile_batches_change_no_byte_and_little_time(name, monkeypatch):
     scale = {"all_gather": 20, "all_reduce": 60}.get(name)
     tensors, _ = library_cases(3, m=600, n=1096)[name]
     if scale:
@@ -175,13 +175,13 @@ def test_gangs_change_no_byte_and_little_time(name, monkeypatch):
     arguments, real = specs(tensors, 3), {"rates": FITTED, "links": "nvlink"}
     exact = run(getattr(dist.kernels, name), *arguments, **real)
     monkeypatch.setattr(engine, "_LARGE", 0)
-    ganged = run(getattr(dist.kernels, name), *arguments, **real)
-    assert exact.largest_batch == 1 < ganged.largest_batch and not ganged.stuck
+    batched = run(getattr(dist.kernels, name), *arguments, **real)
+    assert exact.largest_batch == 1 < batched.largest_batch and not batched.stuck
     for kinds in (("put", "load", "store"), ("signal",)):
-        assert (exact.traffic(kinds) == ganged.traffic(kinds)).all()
+        assert (exact.traffic(kinds) == batched.traffic(kinds)).all()
     for site in (site for site in exact.sites if site.number in exact.windows):
-        assert sorted(exact.boxes(site).tolist()) == sorted(ganged.boxes(site).tolist())
-    assert ganged.seconds == pytest.approx(exact.seconds, rel=0.1)
+        assert sorted(exact.boxes(site).tolist()) == sorted(batched.boxes(site).tolist())
+    assert batched.seconds == pytest.approx(exact.seconds, rel=0.1)
 
 
 @te.kernel
@@ -336,3 +336,28 @@ def test_what_a_call_refuses_the_model_refuses(monkeypatch):
     monkeypatch.setattr(engine, "MOST_STEPS", 50)
     with pytest.raises(ArgumentError, match="follows up to 50 tiles"):
         run(shift, *vectors(2, 30 * 1024))
+
+
+def test_a_while_loop_carries_a_rank_that_its_condition_does_not_read():
+    @te.kernel
+    def next_two(X, Y):
+        for _ in te.grid(1):
+            sent, peer = 0, dist.rank()
+            while sent < len(X) // 500:
+                sent, peer = sent + 1, (peer + 1) % dist.ranks()
+                dist.put(Y, 0, X, 0, 1024, peer)
+
+    traffic = run(next_two, *vectors(4)[:2]).traffic()
+    assert (traffic == ring(4, 4000) + np.roll(ring(4, 4000), 1, axis=1)).all()
+
+
+def test_a_rank_that_a_loop_leaves_behind_is_followed():
+    @te.kernel
+    def last_only(X, Y):
+        for _ in te.grid(1):
+            peer = dist.rank()
+            for k in range(len(X) // 500):
+                peer = (dist.rank() + k) % dist.ranks()
+            dist.put(Y, 0, X, 0, 1024, peer)
+
+    assert (run(last_only, *vectors(4)[:2]).traffic() == ring(4, 4000)).all()

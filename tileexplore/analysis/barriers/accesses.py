@@ -1,4 +1,4 @@
-"""The cells that one execution of a memory op touches, and the thread that touches each."""
+"""The elements that one execution of a memory op touches, and the thread that touches each."""
 
 from __future__ import annotations
 
@@ -13,25 +13,25 @@ from tileexplore.ir.query.memory import WINDOW_OPS, storage, window_of
 from tileexplore.linear.digits import LANE, OFFSET, Layout
 from tileexplore.passes.shared.access_plans import vector_axis
 
-MANY = -1  # owns a cell that several threads touch, or that hardware does
+MANY = -1  # owns an element that several threads touch, or that hardware does
 Overlap = Literal["none", "own", "others", "unknown"]
 
 
 class Pointer(NamedTuple):
-    """A tensor, a shared buffer, or a slot or view of one."""
+    """A tensor, a shared buffer, or a stage or view of one."""
 
     root: Value  # the argument or allocation
-    frame: Value  # whose axes count its cells: the root, or a view
+    frame: Value  # whose axes count its elements: the root, or a view
     shape: tuple[int, ...]  # of the frame
-    slot: tuple[int, ...] = ()  # leading indices
+    stage: tuple[int, ...] = ()  # leading indices
     start: int = 0  # bytes of shared memory
     stop: int = 0
 
-    def at(self, index: int, buffer: Value, slot: Value) -> Pointer:
+    def at(self, index: int, buffer: Value, part: Value) -> Pointer:
         size = buffer.dtype.itemsize
         start = self.start + buffer.layout.unswizzled().apply({0: index}, OFFSET) * size
         return self._replace(
-            slot=(*self.slot, index), start=start, stop=start + slot.layout.span(OFFSET) * size
+            stage=(*self.stage, index), start=start, stop=start + part.layout.span(OFFSET) * size
         )
 
 
@@ -40,25 +40,25 @@ class Access(NamedTuple):
     pointer: Pointer
     writes: bool
     origin: tuple[int, ...] | None  # in the frame; None for a gather or scatter
-    sides: tuple[int, ...] = ()
+    extents: tuple[int, ...] = ()
 
 
 def window_access(op: Op, pointer: Pointer, origin: tuple[int, ...], writes: bool) -> Access:
     """Of a load, store or atomic, or of the global side of a copy."""
     window = window_of(op)
     along = dict(zip(window.axes, window.tile.shape, strict=True))
-    sides = (1,) * len(pointer.slot) + tuple(along.get(axis, 1) for axis in range(len(origin)))
-    return Access(op, pointer, writes, (*pointer.slot, *origin), sides)
+    extents = (1,) * len(pointer.stage) + tuple(along.get(axis, 1) for axis in range(len(origin)))
+    return Access(op, pointer, writes, (*pointer.stage, *origin), extents)
 
 
 def whole_access(op: Op, pointer: Pointer, writes: bool) -> Access:
-    """Of a copy, a shuffle or a wgmma, which takes all of a buffer or slot."""
-    rest = pointer.shape[len(pointer.slot) :]
-    return Access(op, pointer, writes, pointer.slot + (0,) * len(rest), (1,) * len(pointer.slot) + rest)
+    """Of a copy, a shuffle or a wgmma, which takes all of a buffer or stage."""
+    rest = pointer.shape[len(pointer.stage) :]
+    return Access(op, pointer, writes, pointer.stage + (0,) * len(rest), (1,) * len(pointer.stage) + rest)
 
 
 def overlap(a: Access, b: Access) -> Overlap:
-    """Whether they share a cell; and if so, whether each such cell is one thread's "own" in both."""
+    """Whether they share an element; and if so, whether each such element is one thread's "own" in both."""
     first, second = a.pointer, b.pointer
     if first.root.is_global != second.root.is_global:
         return "none"
@@ -72,7 +72,7 @@ def overlap(a: Access, b: Access) -> Overlap:
     assert a.origin is not None and b.origin is not None
     common = [
         (max(x, y, 0), min(x + m, y + n, size))
-        for x, m, y, n, size in zip(a.origin, a.sides, b.origin, b.sides, first.shape, strict=True)
+        for x, m, y, n, size in zip(a.origin, a.extents, b.origin, b.extents, first.shape, strict=True)
     ]
     if any(low >= high for low, high in common):
         return "none"
@@ -92,25 +92,23 @@ def _owners_within(access: Access, box: list[tuple[int, int]]) -> Any:
         owners = owners.transpose(np.argsort(op.attrs["axes"]))
     assert access.origin is not None
     part = (slice(low - start, high - start) for (low, high), start in zip(box, access.origin, strict=True))
-    return owners.reshape(access.sides)[tuple(part)]
+    return owners.reshape(access.extents)[tuple(part)]
 
 
 def _tile_of(op: Op) -> Value | None:
-    """None where hardware makes the access, or data picks the cells."""
+    """None where hardware makes the access, or data picks the elements."""
     return window_of(op).tile if op.name in (*WINDOW_OPS, "tile.cp_async") else None
 
 
 @lru_cache(maxsize=64)
 def _owners(addressing: Layout, shape: tuple[int, ...], axis: int | None, vector: int, writes: bool) -> Any:
-    """For each cell of a tile, the thread whose address covers it."""
+    """For each element of a tile, the thread whose address covers it."""
     lanes = lanes_of(addressing, shape, writes)
     warp, _, lane = np.nonzero(lanes.active)
-    threads, firsts = (
-        warp * addressing.size(LANE) + lane,
-        tuple(cell[lanes.active] for cell in lanes.elements),
-    )
+    threads = warp * addressing.size(LANE) + lane
+    firsts = tuple(index[lanes.active] for index in lanes.elements)
     owners = np.full(shape, MANY, np.int16)
     owners[firsts] = threads
     is_shared = owners[firsts] != threads
-    owners[tuple(cell[is_shared] for cell in firsts)] = MANY
+    owners[tuple(index[is_shared] for index in firsts)] = MANY
     return owners if axis is None else owners.take(np.arange(shape[axis]) // vector * vector, axis)

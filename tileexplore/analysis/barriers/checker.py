@@ -9,15 +9,17 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from tileexplore.analysis.barriers.accesses import Access, Overlap, overlap
+from tileexplore.analysis.barriers.dependences import deciding, deciding_reads, shared_indices, sources
 from tileexplore.analysis.barriers.hazards import Hazard, Replay
-from tileexplore.analysis.barriers.scout import deciding, shared_indices, sources
-from tileexplore.analysis.barriers.traces import EMPTY_TRIAL, TRIALS, Trace, traces, trials_for_branches
+from tileexplore.analysis.barriers.traces import Trace, traces
+from tileexplore.analysis.barriers.trials import EMPTY_TRIAL, TRIALS, trials_for_branches
 from tileexplore.analysis.checks.words import line_key
-from tileexplore.ir.core import Op, Region, Value, definitions
-from tileexplore.ir.ops import OPS
+from tileexplore.analysis.effects import STORES, loads_from
+from tileexplore.ir.core import Op, Region, Value
+from tileexplore.ir.ops import read_from
 from tileexplore.ir.ops.mesh import synchronises
 
-_WRITES = ("tile.store", "tile.atomic", "tile.scatter", "tile.cp_async")
+_WANTED = {*STORES, "tile.cp_async", "tile.barrier", "tile.wait"}
 
 
 class Divergence(NamedTuple):
@@ -68,11 +70,11 @@ class Checker:
 
     @cached_property
     def _read(self) -> set[Value]:
-        return {x for op in self.module.walk() if OPS[op.name].reads is not None for x in op.results}
+        return {x for op in self.module.walk() if read_from(op) for x in op.results}
 
     @cached_property
     def _branches(self) -> set[Region]:
-        """Both sides of each `if` around an op that matters."""
+        """Both branches of each `if` around an op that matters."""
         tests = (op for op in self.module.walk() if op.name == "scf.if")
         return {region for op in tests if not self._wanted.isdisjoint(op.walk()) for region in op.regions}
 
@@ -83,10 +85,7 @@ class Checker:
 
     @cached_property
     def _wanted(self) -> set[Op]:
-        ops = list(self.module.walk())
-        stores = {op for op in ops if op.name in _WRITES}
-        loads = {op for op in ops if op.name == "tile.load" and op.args[0].space == "shared"}
-        return stores | loads | {op for op in ops if op.name in ("tile.barrier", "tile.wait")}
+        return {op for op in self.module.walk() if op.name in _WANTED or loads_from(op, "shared")}
 
     def _replay(self, found: Sequence[Trace], without: Collection[Op] = ()) -> dict[Hazard, None]:
         # Most blocks, and most trials, do just what another does.
@@ -101,11 +100,11 @@ class Checker:
     @cached_property
     def proven(self) -> list[Hazard]:
         """Those of the given arguments, where no value in memory picks the elements."""
-        slots = {op.result: op.args[1:] for op in self.module.walk() if op.name == "tile.slot"}
+        indices = {op.result: op.operands("index") for op in self.module.walk() if op.name == "tile.slot"}
 
         def is_guess(op: Op) -> bool:
             return self._is_from_memory(
-                [*shared_indices(op), *(i for a in op.args for i in slots.get(a, ()))]
+                [*shared_indices(op), *(i for a in op.args for i in indices.get(a, ()))]
             )
 
         found = self._hazards_of(self._own_traces)
@@ -120,7 +119,7 @@ class Checker:
         return is_steered and any(b.space == "shared" for each in self.hazards for b in each.buffers)
 
     def _hazards_of(self, found: Sequence[Trace]) -> list[Hazard]:
-        """A thread needs no barrier to come back to its own cells."""
+        """A thread needs no barrier to come back to its own elements."""
         return [
             each
             for each in self._replay(found)
@@ -142,7 +141,11 @@ class Checker:
     def _written_by_another_block(self, read: Op) -> Op | None:
         """Signals may order two blocks, which only the simulator can tell."""
         for first, second in pairwise(self._traces):
-            if first.launch is second.launch and read.args[0].is_global and not synchronises(first.function):
+            if (
+                first.launch is second.launch
+                and read.operand("tensor").is_global
+                and not synchronises(first.function)
+            ):
                 for reader, writer in ((first, second), (second, first)):
                     reads = {access for access in _accesses(reader) if access.op is read}
                     for write in _accesses(writer):
@@ -189,33 +192,3 @@ def _neighbour(tried: Sequence[Trace], barrier: Op, gone: Collection[Op]) -> Op 
                 if one is barrier and other.name == "tile.barrier" and other not in gone:
                     return other
     return None
-
-
-def deciding_reads(module: Op) -> dict[Op, list[Op]]:
-    """For each barrier under a condition that comes from memory, the loads that it comes from."""
-    defined_by = definitions([module])
-    for op in module.walk():
-        if op.name.startswith("scf."):
-            defined_by.update((param, op) for region in op.regions for param in region.params)
-    found: dict[Op, list[Op]] = defaultdict(list)
-    for op in module.walk():
-        if op.name.startswith("scf.") and op.regions:
-            barriers = [inner for inner in op.walk() if inner.name == "tile.barrier"]
-            for read in _loads_behind(deciding(op), defined_by) if barriers else ():
-                for barrier in barriers:
-                    found[barrier].append(read)
-    return found
-
-
-def _loads_behind(values: Sequence[Value], defined_by: dict[Value, Op]) -> list[Op]:
-    loads, seen, waiting = [], set(), list(values)
-    while waiting:
-        op = defined_by.get(waiting.pop())
-        # A reduction passes through all the threads, so they agree on its result.
-        if op is None or op in seen or op.name in ("block.reduce", "tile.shared.alloc"):
-            continue
-        seen.add(op)
-        if op.name in ("tile.load", "tile.gather"):
-            loads.append(op)
-        waiting += [*op.args, *(value for region in op.regions for value in region.yielded)]
-    return loads

@@ -6,7 +6,8 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tileexplore.analysis.barriers.checker import Checker, Divergence, Needless, deciding_reads
+from tileexplore.analysis.barriers.checker import Checker, Divergence, Needless
+from tileexplore.analysis.barriers.dependences import deciding_reads
 from tileexplore.analysis.barriers.hazards import Hazard
 from tileexplore.analysis.checks.proposals import delete_line, setting
 from tileexplore.analysis.checks.words import once_a_line
@@ -24,7 +25,7 @@ _VERBS = {  # what an op does to a tile: now, and as a noun
     "tile.cp_async": ("copies into", "copy"),
     "tile.mma": ("has wgmma read", "wgmma"),
     "tma.store": ("has TMA read", "TMA store"),
-    "ring.release": ("frees a slot of", "release"),
+    "ring.release": ("frees a stage of", "release"),
     "ring.new": ("fills", "TMA load"),
 }
 _ELSEWHERE = "with other sizes or values, "
@@ -80,7 +81,7 @@ def _hazard(subject: Subject, module: Op, hazard: Hazard) -> Diagnostic:
         message = (
             f"{second} uses the result of the wgmma on {first} with no wait between them"
             if hazard.kind == "accumulator"
-            else f"the ring of {first} is not filled, waited for and freed in turn, at {second}"
+            else f"the ring of {first} is not filled, waited for and freed in order, at {second}"
         )
         return Diagnostic("barrier", "error", message, later.loc, earlier.results[0].name or None)
     other, name = (subject.tile_name(buffer) for buffer in hazard.buffers)
@@ -89,7 +90,7 @@ def _hazard(subject: Subject, module: Op, hazard: Hazard) -> Diagnostic:
     if hazard.buffers[0] is not hazard.buffers[1]:
         cause += f" (of {other or 'a tile'}, which shares its bytes)"
     if next(op for op in module.walk() if op in (earlier, later)) is later:
-        cause += ", from an earlier turn of the loop,"
+        cause += ", from an earlier iteration of the loop,"
     wanted = ["barrier"]
     if hazard.kind == "wait":
         wanted = ["wait"] + ["barrier"] * (hazard.barrier is None and hazard.overlap != "own")
@@ -158,7 +159,7 @@ def _prefix(source: KernelSource) -> str:
 
 
 def _divergence(subject: Subject, found: Divergence) -> Diagnostic:
-    barrier, tensor = found.barrier, found.read.args[0]
+    barrier, tensor = found.barrier, found.read.operand("tensor")
     name = subject.tile_name(tensor) if tensor.space == "shared" else tensor.name
     whose = "the compiler's" if barrier.attrs.get("inserted") else "the"
     writer = "another block's write" if found.across_blocks else "the write"
@@ -172,7 +173,7 @@ def _divergence(subject: Subject, found: Divergence) -> Diagnostic:
 
 def _needless(subject: Subject, found: Needless) -> Diagnostic:
     barrier, loc = found.barrier, found.barrier.loc
-    why = "no cell is written on one side of it and used on the other, or other barriers cover those"
+    why = "no element is written on one side of it and used on the other, or other barriers cover those"
     if found.neighbour:
         why = f"no memory is touched between it and the barrier on {_place(found.neighbour, barrier)}"
     message = f"the barrier on {_place(barrier, barrier)} is needless, and only makes warps wait: {why}"

@@ -62,7 +62,9 @@ class Replay:
         self._products: list[Op] = []
         self._rings: dict[Value, _Ring] = {}
         self._loads = [op for op in trace.function.walk() if op.name == "tma.load"]
-        self._stored = {storage(op.args[1]) for op in trace.function.walk() if op.name == "tma.store"}
+        self._stored = {
+            storage(op.operand("tensor")) for op in trace.function.walk() if op.name == "tma.store"
+        }
         self._made_by = {op.result: op for op in trace.function.walk() if op.name in _RING_RESULTS}
         for event in trace.events:
             if event.op not in without:
@@ -128,9 +130,9 @@ class Replay:
         if ring := self._ring_of(access):
             if access.writes:
                 return
-            stages, slot = ring.op.attrs["stages"], access.pointer.start
-            full = {turn % stages for turn in range(ring.released, ring.waited)}
-            if self._slot_at(access.pointer.root, slot) not in full:
+            stages = ring.op.attrs["stages"]
+            full = {iteration % stages for iteration in range(ring.released, ring.waited)}
+            if self._stage_at(access.pointer.root, access.pointer.start) not in full:
                 self._report("wait", ring.op, access.op, access.pointer.root, access.pointer.root)
         else:
             self._compare("wait", self._flying, access)
@@ -157,7 +159,7 @@ class Replay:
         """The TMA ring that it is in. Mbarriers guard those, and barriers play no part."""
         return next((ring for ring in self._rings.values() if access.pointer.root in ring.buffers), None)
 
-    def _slot_at(self, buffer: Value, address: int) -> int:
+    def _stage_at(self, buffer: Value, address: int) -> int:
         attrs = self._made_by[buffer].attrs
         return (address - attrs["offset"]) * buffer.shape[0] // attrs["bytes"]
 
@@ -165,7 +167,7 @@ class Replay:
         if op.name == "ring.new":
             if op.attrs["copy"] == "tma":
                 self._new_ring(op)
-        elif (ring := self._rings.get(op.args[0])) is None:
+        elif (ring := self._rings.get(op.operand("ring"))) is None:
             if op.name == "ring.commit":
                 self._committed["tile.cp_async"] += 1
             elif op.name == "ring.wait":
@@ -176,9 +178,9 @@ class Replay:
     def _new_ring(self, op: Op) -> None:
         ring = self._rings[op.result] = _Ring(op, set())
         for load in self._loads:
-            if load.args[2] is op.result:
-                ring.buffers.add(self._made_by[load.args[0]].args[0])
-                if load.args[3] not in self._made_by:  # its slot was never acquired
+            if load.operand("ring") is op.result:
+                ring.buffers.add(self._made_by[load.operand("buffer")].operand("buffer"))
+                if load.operand("slot") not in self._made_by:  # its stage was never acquired
                     self._report("ring", op, load)
 
     def _tma_ring_step(self, op: Op, ring: _Ring) -> None:
@@ -191,10 +193,10 @@ class Replay:
             unfenced = [access for access, fenced in self._unfenced.items() if not fenced]
             for access in (*self._flying, *unfenced):
                 root, start = access.pointer.root, access.pointer.start
-                if root in ring.buffers and self._slot_at(root, start) == ring.released % stages:
+                if root in ring.buffers and self._stage_at(root, start) == ring.released % stages:
                     self._report("wait" if access in self._flying else "fence", access.op, op, root, root)
             ring.released += 1
-        # A producer warp fills each slot as soon as it is free.
+        # A producer warp fills each stage as soon as it is free.
         filled = ring.released + stages if ring.op.attrs["producer"] else ring.acquired
         if not ring.released <= ring.waited <= filled <= ring.released + stages:
             self._report("ring", ring.op, op)

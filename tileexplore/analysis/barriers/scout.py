@@ -14,14 +14,13 @@ from functools import cache
 from math import lcm
 from typing import Any, NamedTuple
 
-from tileexplore.analysis.walker import compute, trip_count
-from tileexplore.ir.core import Constant, Op, Region, Value, definitions
+from tileexplore.analysis.barriers.dependences import deciding, shared_indices, sources
+from tileexplore.analysis.walker import PLACING, compute, controls, trip_count
+from tileexplore.ir.core import Constant, Op, Region, Value
 from tileexplore.ir.elementwise import ELEMENTWISE
-from tileexplore.ir.query.memory import WINDOW_OPS
 
 SYNCHRONIZING = ("tile.barrier", "tile.wait", "tile.proxy_fence", "tma.store_wait")
-PLACING = ("tile.block_id", "tile.block_count", "tile.dim", "tile.locate")
-MOST_ITERATIONS = 65_536  # of one loop
+_MOST_ITERATIONS = 65_536  # of one loop
 _MOST_BLOCKS = 4096
 _MOST_OPS = 400_000  # for one trace
 _MOST_PATHS, _MOST_VARIANTS = 32, 6  # blocks that branch differently, and that differ only in numbers
@@ -36,42 +35,6 @@ class Iteration(NamedTuple):
     number: int
     carried: Sequence[Any] = ()  # at its start, or None for what the scout does not know
     is_exact: bool = True  # any that were left out before it only repeat those that ran
-
-
-def shared_indices(op: Op) -> Sequence[Value]:
-    if op.name == "tile.slot":
-        return op.args[1:]
-    return op.args[1:-1] if op.name in WINDOW_OPS and op.args[0].space == "shared" else ()
-
-
-def sources(module: Op) -> Callable[[Sequence[Value]], set[Value]]:
-    """A function from scalars to all that they are computed from, through loops, branches and launches."""
-    inputs: dict[Value, list[Value]] = {result: list(op.args) for result, op in definitions([module]).items()}
-    functions = {op.attrs["name"]: op for op in module.region.ops[:-1]}
-    for op in module.walk():
-        if op.name == "host.launch":
-            for param, given in zip(functions[op.attrs["function"]].region.params, op.args[1:], strict=True):
-                inputs.setdefault(param, []).append(given)
-        elif op.name.startswith("scf.") and op.regions:
-            control = op.regions[0].yielded if op.name == "scf.while" else op.args[:3]
-            for k in range(-len(op.results), 0):
-                is_branch = op.name == "scf.if"
-                ends = [region.yielded[k] for region in op.regions[0 if is_branch else -1 :]]
-                params = [] if is_branch else [region.params[k] for region in op.regions]
-                inputs.update((param, [op.args[k], *ends]) for param in params)
-                inputs[op.results[k]] = [*control, *ends, *params]
-            if op.name == "scf.for":
-                inputs[op.region.params[0]] = list(control)
-
-    def closure(values: Sequence[Value]) -> set[Value]:
-        found, waiting = set(), list(values)
-        while waiting:
-            if (value := waiting.pop()) not in found:
-                found.add(value)
-                waiting += inputs.get(value, ())
-        return found
-
-    return closure
 
 
 class Scout:
@@ -115,11 +78,13 @@ class Scout:
         others = [*list(paths.values())[:_MOST_PATHS], *list(variants.values())[:_MOST_VARIANTS]]
         return sorted({0, count - 1, *others}) if count > 0 else []
 
-    def iterations(self, loop: Op, args: Sequence[Any], values: Known, edge: int) -> Iterator[Iteration]:
-        """With at least `edge` at each end. A `while` loop may end before they do."""
+    def iterations(
+        self, loop: Op, bounds: Sequence[int], initial: Sequence[Any], values: Known, edge: int
+    ) -> Iterator[Iteration]:
+        """With at least `edge` at each end. A `while` loop has no `bounds`, and may end before they do."""
         is_counted = loop.name == "scf.for"
-        count = trip_count(*args[:3]) if is_counted else MOST_ITERATIONS
-        starts, signatures = self._look_ahead(loop, args, values, count)
+        count = trip_count(*bounds) if is_counted else _MOST_ITERATIONS
+        starts, signatures = self._look_ahead(loop, bounds, initial, values, count)
         tracked = [k for k in range(-len(loop.results), 0) if loop.regions[-1].params[k] in self.needed]
         is_exact = all(carried[k] is not None for carried in starts for k in tracked)
         last = -1
@@ -134,23 +99,25 @@ class Scout:
             yield from (Iteration(number, (), is_exact) for number in range(first, count))
 
     def _look_ahead(
-        self, loop: Op, args: Sequence[Any], values: Known, count: int
+        self, loop: Op, bounds: Sequence[int], initial: Sequence[Any], values: Known, count: int
     ) -> tuple[list[list[Any]], list[int]]:
         """What each iteration starts with, and a number for its signature. Nothing if they cannot differ."""
         body, is_counted = loop.regions[-1], loop.name == "scf.for"
         if all(self.needed.isdisjoint(region.params) for region in loop.regions):
             return [], []
         known = dict(values)
-        carried = [args[k] if body.params[k] in self.needed else None for k in range(-len(loop.results), 0)]
+        carried = [
+            initial[k] if body.params[k] in self.needed else None for k in range(-len(loop.results), 0)
+        ]
         starts, signatures, numbers = [], [], dict[object, int]()
-        for number in range(min(count, MOST_ITERATIONS)):
+        for number in range(min(count, _MOST_ITERATIONS)):
             signature: list[Any] = []
             if self.budget < 0 or not (
                 is_counted or self._run(loop.regions[0], carried, known, signature)[0]
             ):
                 break
             starts.append(carried)
-            index = [args[0] + number * args[2]] if is_counted else []
+            index = [bounds[0] + number * bounds[2]] if is_counted else []
             carried = self._run(body, [*index, *carried], known, signature)
             signatures.append(numbers.setdefault(tuple(signature), len(numbers)))
         return starts, signatures
@@ -173,24 +140,24 @@ class Scout:
             if None not in args:
                 return [compute(op, args)] if op.name in ELEMENTWISE else self.place(op, args)
             signature += args  # whatever is known may yet decide
-        elif op.name == "scf.if" and args[0] is not None:
-            signature.append(bool(args[0]))
-            return self._run(op.regions[0 if args[0] else 1], (), known, signature)
-        elif op.name == "scf.for" and None not in args[:3] and self.needed.isdisjoint(op.region.params):
-            signature += (trip_count(*args[:3]) > few for few in range(_FEW))
+        elif op.name == "scf.if" and None not in args:
+            (condition,) = args
+            signature.append(bool(condition))
+            return self._run(op.regions[0 if condition else 1], (), known, signature)
+        elif (
+            op.name == "scf.for"
+            and None not in (bounds := args[: len(controls(op))])
+            and self.needed.isdisjoint(op.region.params)
+        ):
+            signature += (trip_count(*bounds) > few for few in range(_FEW))
         elif op.name == "host.launch":
-            self._run(self.functions[op.attrs["function"]].region, args[1:], {}, signature)
+            _, *arguments = args
+            self._run(self.functions[op.attrs["function"]].region, arguments, {}, signature)
         elif op.regions or shared_indices(op):
             signature += (x for arg, x in zip(op.args, args, strict=True) if arg in self.needed)
         for region in op.regions:
             self._run(region, [None] * len(region.params), known, signature)
         return None
-
-
-def deciding(op: Op) -> Sequence[Value]:
-    if op.name == "scf.while":
-        return op.regions[0].yielded
-    return op.args[:3] if op.regions else shared_indices(op)
 
 
 def _without_repeats(signatures: Sequence[int], edge: int, unit: int) -> Iterator[int]:

@@ -14,12 +14,14 @@ import numpy as np
 
 from tileexplore.analysis.checks.misses import Miss, Misses
 from tileexplore.analysis.checks.words import once_a_line
+from tileexplore.analysis.effects import COPIES, INDEXED, WINDOWED
 from tileexplore.analysis.memory.lanes import inside
-from tileexplore.analysis.memory.visits import COPY_OPS, INDEXED_OPS, Visit
+from tileexplore.analysis.memory.visits import Visit
 from tileexplore.analysis.subject import Subject
 from tileexplore.diagnostics import Diagnostic, Severity
 from tileexplore.ir.core import Op
-from tileexplore.ir.query.memory import WINDOW_OPS, Window, window_of
+from tileexplore.ir.ops import read_from
+from tileexplore.ir.query.memory import Window, window_of
 from tileexplore.ir.types import HUGE_SIDE_LIMIT
 
 
@@ -42,46 +44,46 @@ def bounds_diagnostics(subject: Subject) -> list[Diagnostic]:
 def _error(miss: Miss) -> Diagnostic:
     op, tensor, axis, _, extent = miss.reach
     name, words = tensor.name or "the shared tile", _words(*miss.starts[:2], extent, axis, miss.size)
-    message = f"this access lies outside {name}: {words}, so those cells {_effect(op)}"
+    message = f"this access lies outside {name}: {words}, so those elements {_effect(op)}"
     return Diagnostic("bounds", "error", message, op.loc, name, excess=2)
 
 
 def _words(low: int, high: int, extent: int, axis: int, size: int) -> str:
     first = high if high < 0 else low
-    cells = f"index {first}" if extent == 1 else f"{first}:{first + extent}"
-    has = "starts at 0" if high < 0 else f"has {size} cells"
-    return f"it takes {cells}{'' if low == high else ' or beyond'} on axis {axis}, which {has}"
+    elements = f"index {first}" if extent == 1 else f"{first}:{first + extent}"
+    has = "starts at 0" if high < 0 else f"has {size} elements"
+    return f"it takes {elements}{'' if low == high else ' or beyond'} on axis {axis}, which {has}"
 
 
 def _miss(subject: Subject, op: Op, window: Window, visit: Visit) -> _Miss | None:
     misses = []
-    sides = dict(zip(window.axes, window.tile.shape, strict=True))
+    extents = dict(zip(window.axes, window.tile.shape, strict=True))
     shape = visit.tensor.shape if visit.tensor else window.tensor.shape
     if visit.tensor and op not in subject.visits.windows:  # it runs only for arguments of other shapes
         shape = (HUGE_SIDE_LIMIT,) * len(shape)
     for axis, (start, size) in enumerate(zip(visit.origin, shape, strict=True)):
         low, high = subject.ranges[window.origin[axis]][:2] if start is None else (start, start)
-        side = sides.get(axis, 1)
+        extent = extents.get(axis, 1)
         if size == 0:
             return None
-        if high < 0 or low + side > size:
-            misses.append(_Miss(high + side <= 0 or low >= size, _words(low, high, side, axis, size)))
+        if high < 0 or low + extent > size:
+            misses.append(_Miss(high + extent <= 0 or low >= size, _words(low, high, extent, axis, size)))
     return max(misses, key=lambda miss: miss.wholly, default=None)
 
 
 def _effect(op: Op) -> str:
-    if op.name in ("tile.cp_async", "tma.load"):
+    if op.name in COPIES and read_from(op) is op.operand("tensor"):
         return "become 0"
     return "read the fill value" if op.results else "are dropped"
 
 
 def _windows(subject: Subject) -> Iterator[Diagnostic]:
-    first_strips: dict[object, Op] = {}
-    for _, op in subject.ops(*WINDOW_OPS, *COPY_OPS):
+    first_subtiles: dict[object, Op] = {}
+    for _, op in subject.ops(*WINDOWED):
         window = window_of(op)
         tensor = window.tensor
-        # TMA may store a tile in strips. The tile misses the tensor only if its first strip does.
-        if op.name == "tma.store" and first_strips.setdefault((op.loc, tensor), op) is not op:
+        # TMA may store a tile in subtiles. The tile misses the tensor only if its first subtile does.
+        if op.name == "tma.store" and first_subtiles.setdefault((op.loc, tensor), op) is not op:
             continue
         is_shared = tensor.space == "shared"
         if is_shared and not subject.allocation(tensor).attrs.get("user"):
@@ -96,14 +98,14 @@ def _windows(subject: Subject) -> Iterator[Diagnostic]:
         severity: Severity = "warning" if is_useless or is_shared else "note"
         name = (subject.tile_name(tensor) or "the shared tile") if is_shared else tensor.name
         how = "lies outside" if is_useless else "at times lies outside" if worst.wholly else "runs past"
-        message = f"this access {how} {name}: {worst.words}, so those cells {_effect(op)}"
+        message = f"this access {how} {name}: {worst.words}, so those elements {_effect(op)}"
         yield Diagnostic("bounds", severity, message, op.loc, name, excess=1 + is_useless)
 
 
 def _indexed(subject: Subject) -> Iterator[Diagnostic]:
-    for _, op in subject.ops(*INDEXED_OPS):
-        visits, name = subject.visits.indexed[op], op.args[0].name
-        for axis, tile in enumerate(op.args[1:-2] if visits else ()):
+    for _, op in subject.ops(*INDEXED):
+        visits, name = subject.visits.indexed[op], op.operand("tensor").name
+        for axis, tile in enumerate(op.operands("indices") if visits else ()):
             size, span = visits[0].tensor.shape[axis], subject.ranges[tile]
             seen = [visit.indices[axis] for visit in visits]
             # The indices are known for every execution only if there were no more than were worked out.
@@ -117,6 +119,6 @@ def _indexed(subject: Subject) -> Iterator[Diagnostic]:
             if size:
                 message = (
                     f"every index lies outside {name}: they run from {low} to {high} on axis {axis}, "
-                    f"which has {size} cells, so those cells {_effect(op)}"
+                    f"which has {size} elements, so those elements {_effect(op)}"
                 )
                 yield Diagnostic("bounds", "warning", message, op.loc, name, excess=2)

@@ -9,11 +9,11 @@ from typing import Any
 
 from tileexplore.analysis.checks.proposals import setting
 from tileexplore.analysis.checks.words import once_a_line
+from tileexplore.analysis.effects import WINDOWED
 from tileexplore.analysis.memory.sectors import SECTOR_BYTES, SectorInstruction, SectorReport
-from tileexplore.analysis.memory.visits import COPY_OPS
 from tileexplore.analysis.subject import Subject
 from tileexplore.diagnostics import Diagnostic
-from tileexplore.ir.query.memory import VECTOR_BYTES, WINDOW_OPS, vector_limits, window_of
+from tileexplore.ir.query.memory import VECTOR_BYTES, vector_limits, window_of
 from tileexplore.ir.query.ranges import power_of_two_in
 
 _WARNING_RATIO, _NOTE_RATIO = 2, 1.5  # of sectors to ideal
@@ -64,7 +64,7 @@ def _cause(report: SectorReport, worst: SectorInstruction) -> str:
         if after.address > lane.address + report.lane_bytes:
             return (
                 f"it takes only {count * report.lane_bytes} bytes in a row, and lanes {lane.lane} and "
-                f"{after.lane} (cells {list(lane.cell)} and {list(after.cell)}) are "
+                f"{after.lane} (elements {list(lane.cell)} and {list(after.cell)}) are "
                 f"{after.address - lane.address} bytes apart"
             )
     return f"it starts {lanes[0].address % SECTOR_BYTES} bytes into a sector"
@@ -76,7 +76,7 @@ def vector_diagnostics(subject: Subject) -> list[Diagnostic]:
 
 def _narrowed_accesses(subject: Subject) -> Iterator[Diagnostic]:
     asked = subject.options.vector
-    for function, op in subject.ops(*WINDOW_OPS, *COPY_OPS):
+    for function, op in subject.ops(*WINDOWED):
         window = window_of(op)
         if not window.tensor.is_global or not window.axes or op.name == "tile.atomic":
             continue

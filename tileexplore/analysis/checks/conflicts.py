@@ -47,14 +47,14 @@ def _ratio(report: BankReport) -> float:
 
 def _message(subject: Subject, report: BankReport) -> str:
     worst = report.worst
-    first, second = (next(lane for lane in worst.collision if lane.wavefront == turn) for turn in (0, 1))
+    first, second = (next(lane for lane in worst.collision if lane.wavefront == k) for k in (0, 1))
     banks = f"bank{'s' if len(first.banks) > 1 else ''} {runs(first.banks)}"
     other = report.rule.borrowed_from
     chip = f" by the {other}'s rule; {subject.target.name} is unmeasured" if other else ""
     ways = max(worst.phases)
     return (
         f"{_VERBS[report.kind]} {report.tile or 'this tile'} in shared memory has {ways}-way bank "
-        f"conflicts: lanes {runs([lane.lane for lane in worst.collision])} fall in {banks}, as cells "
+        f"conflicts: lanes {runs([lane.lane for lane in worst.collision])} fall in {banks}, as elements "
         f"{list(first.cell)} and {list(second.cell)} lie {abs(second.address - first.address)} bytes apart, "
         f"so {report.instruction} takes {worst.wavefronts} wavefronts, not {worst.ideal} (predicted{chip})"
     )
@@ -67,7 +67,9 @@ def _candidates(subject: Subject, allocation: Op, report: BankReport) -> list[Fi
     least = max(report.lane_bytes, report.rule.word)
     widths = dict.fromkeys(max(width // size, 1) for width in (least, 16, 8, 32))
     # The H100 takes more wavefronts than predicted for some 16-byte copies into padded rows.
-    is_copied = any(subject.allocation(op.args[0]) is allocation for _, op in subject.ops("tile.cp_async"))
+    is_copied = any(
+        subject.allocation(op.operand("buffer")) is allocation for _, op in subject.ops("tile.cp_async")
+    )
     caveat = "te.copy_async into padded rows can cost more than predicted" if is_copied else ""
     padded = (change_shared(subject, allocation.loc, pad=pad, layout=None) for pad in widths)
     proposed = [

@@ -10,11 +10,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tileexplore.analysis.memory.visits import INDEXED_OPS
-from tileexplore.analysis.walker import compute
+from tileexplore.analysis.effects import INDEXED, WINDOWED
+from tileexplore.analysis.walker import compute, controls
 from tileexplore.ir.core import Op, Value
 from tileexplore.ir.elementwise import ELEMENTWISE
-from tileexplore.ir.query.memory import WINDOW_OPS, window_of
+from tileexplore.ir.query.memory import window_of
 from tileexplore.ir.query.ranges import Range, Ranges
 
 _LARGE = 2**20
@@ -70,9 +70,10 @@ class Misses:
 
 
 def _reaches(op: Op) -> Iterator[Reach]:
-    if op.name in INDEXED_OPS:
-        yield from (Reach(op, op.args[0], axis, tile, 1) for axis, tile in enumerate(op.args[1:-2]))
-    elif op.name in (*WINDOW_OPS, "tile.cp_async"):
+    if op.name in INDEXED:
+        for axis, tile in enumerate(op.operands("indices")):
+            yield Reach(op, op.operand("tensor"), axis, tile, 1)
+    elif op.name in WINDOWED:
         window = window_of(op)
         extents = dict(zip(window.axes, window.tile.shape, strict=True))
         for axis, start in enumerate(window.origin):
@@ -94,8 +95,8 @@ class _Sized(Ranges):
 
     def visit(self, op: Op) -> None:
         super().visit(op)
-        if op.name == "tile.dim" and op.args[0] in self.shapes:
-            size = self.shapes[op.args[0]][op.attrs["axis"]]
+        if op.name == "tile.dim" and op.operand("tensor") in self.shapes:
+            size = self.shapes[op.operand("tensor")][op.attrs["axis"]]
             self.assume(op.result, Range(size, size))
         elif op.name in ELEMENTWISE and not op.result.dtype.is_float and all(map(self._is_known, op.args)):
             number = int(compute(op, [self[arg].low for arg in op.args]))
@@ -113,14 +114,14 @@ class _Sized(Ranges):
         """The ops under no condition or mask that may be false, and in no loop that must be empty."""
         for op in ops:
             if op.name == "scf.if":
-                if (condition := self[op.args[0]]).low == condition.high:
+                if (condition := self[op.operand("condition")]).low == condition.high:
                     yield from self.reached(op.regions[1 - condition.low].ops)
             elif op.name == "scf.for":
-                start, stop, step = (self[arg] for arg in op.args[:3])
+                start, stop, step = (self[arg] for arg in controls(op))
                 if (step.high > 0 and start.low < stop.high) or (step.low < 0 and start.high > stop.low):
                     yield from self.reached(op.region.ops)
             elif op.name == "tile.grid":
                 if all(self[extent].high > 0 for extent in op.args):
                     yield from self.reached(op.region.ops)
-            elif op.name not in INDEXED_OPS or self[op.args[-2]].low:
+            elif op.name not in INDEXED or self[op.operand("mask")].low:
                 yield op

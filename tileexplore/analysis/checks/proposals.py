@@ -1,4 +1,4 @@
-"""Ways to write a candidate fix. It may be wrong: runtime/reports/fixes.py compiles each before offering it."""
+"""Ways to write a candidate fix. It may be wrong, so runtime/reports/fixes.py compiles each one first."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from tileexplore.errors import Location
 from tileexplore.lang.source.definition import KernelSource
 
 _SHARED_PARAMETERS = ("shape", "dtype", "swizzle", "pad", "layout")
-_SMALLEST_SIDE = 16
+_SMALLEST_EXTENT = 16
 
 
 def spelled(**keywords: Any) -> str:
@@ -38,7 +38,7 @@ def smaller_tiles(subject: Subject) -> list[Fix]:
     return [
         setting(**{name: value // 2})
         for name, value in subject.constants.items()
-        if name in steps and type(value) is int and value % 2 == 0 and value >= 2 * _SMALLEST_SIDE
+        if name in steps and type(value) is int and value % 2 == 0 and value >= 2 * _SMALLEST_EXTENT
     ]
 
 

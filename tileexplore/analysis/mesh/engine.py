@@ -16,20 +16,22 @@ from typing import Any
 import numpy as np
 
 from tileexplore.analysis.diagnose import Analysis
-from tileexplore.analysis.mesh.cost import blocks_per_sm, is_staged, stretch_seconds
+from tileexplore.analysis.mesh.cost import is_staged, stretch_seconds
 from tileexplore.analysis.mesh.program import END, Program
 from tileexplore.analysis.mesh.sites import Site, Sites
-from tileexplore.analysis.mesh.trace import COMPUTING, Launch, Trace
+from tileexplore.analysis.mesh.trace import COMPUTING, SENDING, Launch, Trace
 from tileexplore.analysis.time.rates import Rates
 from tileexplore.analysis.walker import locate
 from tileexplore.errors import ArgumentError
 from tileexplore.hardware.links import Links
 from tileexplore.ir.core import Op
+from tileexplore.ir.ops.mesh import RELEASES
 
-MOST_STEPS = 1_500_000  # tiles and turns of loops, over all ranks
-_GANGS = 4  # that share the resident blocks of a large grid whose tiles are alike
-_LARGE = 10_000  # tiles on all ranks; times the ranks again, if tiles meet others in a loop
+MOST_STEPS = 1_500_000  # tiles and iterations of loops, over all ranks
+_BATCHES = 4  # of tiles, that share the resident blocks of a large grid whose tiles are alike
+_LARGE = 10_000  # tiles on all ranks; times the ranks again, if tiles communicate in a loop
 Step = tuple[Any, ...]
+Handlers = Iterator[tuple[int, Callable[..., None]]]  # each after its site's number
 
 
 @dataclass(slots=True)
@@ -46,14 +48,14 @@ class Rank:
     unfinished: int = 0
     landed: float = 0.0  # when its writes so far have all been acknowledged
     alone: float = 0.0
-    slots_alone: list[float] = field(default_factory=list)
+    busy_alone: list[float] = field(default_factory=list)  # a heap, with an entry for each resident block
     at_barrier: list[tuple[Block, float, Site]] = field(default_factory=list)
     arrivals: int = 0
 
 
 @dataclass(slots=True)
 class Block:
-    """One tile, or a gang of `weight` that move in step."""
+    """One tile, or a tile batch of `weight` that move in step."""
 
     rank: Rank
     steps: Generator[Step, Any, None]
@@ -64,7 +66,7 @@ class Block:
 
 
 class Engine:
-    """A subclass fills `handlers`, with one for each site of a block, and defines `collective`."""
+    """Each site needs a handler, which takes (time, block, step), or for a collective (time, rank, site)."""
 
     def __init__(self, analysis: Analysis, own_rank: int | None, links: Links, rates: Rates) -> None:
         (function,) = analysis.lowering.at("schedule").region.ops
@@ -77,8 +79,8 @@ class Engine:
         self.program = Program(self.sites, self.shapes, self.spend)
         self.trace = Trace(size, self.sites.all, self.shapes, guesses=dict(self.program.guesses))
         grids = [site.op for site in self.sites.all if site.kind == "launch"]
-        self.per_sm = dict(zip(grids, blocks_per_sm(analysis), strict=True))
-        self.handlers: dict[int, Callable[[float, Block, Step], None]] = {END: self.end_tile}
+        self.per_sm = dict(zip(grids, map(analysis.resident_blocks, analysis.functions), strict=True))
+        self.handlers: dict[int, Callable[..., None]] = {END: self.end_tile}
         self.runs_aside = {s.number for s in self.sites.all if "warp" in s.op.attrs or is_staged(s.op)}
         self.now = 0.0
         self.events: list[Any] = []
@@ -95,8 +97,8 @@ class Engine:
         self.steps_left -= steps
         if self.steps_left < 0:
             raise ArgumentError(
-                f"the model follows up to {MOST_STEPS:,} tiles and turns of loops over all ranks, and this "
-                "problem has more: use larger tiles, smaller tensors or fewer ranks"
+                f"the model follows up to {MOST_STEPS:,} tiles and iterations of loops over all ranks, and "
+                "this problem has more: use larger tiles, smaller tensors or fewer ranks"
             )
 
     def at(self, time: float, act: Callable[..., None], subject: Any, detail: Any = None) -> None:
@@ -108,9 +110,6 @@ class Engine:
             now, _, act, subject, detail = heappop(events)
             act(now, subject, detail)
         self.now = now
-
-    def collective(self, now: float, rank: Rank, site: Site) -> None:
-        raise NotImplementedError
 
     def next_launch(self, now: float, rank: Rank, _: None = None) -> None:
         if rank.site is not None:
@@ -125,7 +124,7 @@ class Engine:
             rank.site, rank.asked, rank.launches = site, now, rank.launches + 1
             rank.alone += self.rates.launch_seconds
             start = now + self.rates.launch_seconds
-            self.at(start, *((self.start_grid, rank, rest) if rest else (self.collective, rank, site)))
+            self.at(start, *((self.start_grid, rank, rest) if rest else (self.handlers[number], rank, site)))
             return
         self.trace.seconds = max(self.trace.seconds, now)
 
@@ -144,7 +143,7 @@ class Engine:
         self.spend(len(tiles))
         code = versions[tiles[0][0] > 1]
         rank.unstarted = (Block(rank, code(prices, *tile), tile[0]) for tile in tiles)
-        rank.slots_alone = [0.0] * resident
+        rank.busy_alone = [0.0] * resident
         for block in islice(rank.unstarted, resident):
             self.advance(now, block)
 
@@ -152,14 +151,14 @@ class Engine:
         """The prices of its work, how many Blocks run at once, and each one's weight, number and indices."""
         tiles, per_sm = prod(extents), self.per_sm[grid]
         split = 1 if "cluster_axis" in grid.attrs else grid.attrs.get("cluster", 1)
-        slots = max(per_sm * self.sms // split, 1)
-        if grid.attrs.get("together") and tiles > slots:
+        capacity = max(per_sm * self.sms // split, 1)
+        if grid.attrs.get("together") and tiles > capacity:
             raise ArgumentError(
                 f"this grid's tiles wait for each other, so all {tiles} must be resident at once, but the "
-                f"GPU is predicted to hold {slots}. Launch fewer, and let each loop over its share",
+                f"GPU is predicted to hold {capacity}. Launch fewer, and let each loop over its share",
                 grid.loc,
             )
-        running = min(tiles, slots)
+        running = min(tiles, capacity)
         stretches = self.program.stretches[grid]
         prices = [
             stretch_seconds(ops, grid, running * split, per_sm, self.rates) / split for ops in stretches
@@ -167,17 +166,17 @@ class Engine:
         steered = extents[: len(extents) - alike]
         run = tiles // prod(steered)  # of tiles that are alike
         loops = any(self.sites.inside(op) for op in grid.walk() if op.name == "scf.for")
-        gang = -(-run // -(-run * _GANGS // running)) if tiles * self.size ** (1 + loops) > _LARGE else 1
-        gang = gang if gang >= _GANGS else 1
-        if tiles // gang * self.size > self.steps_left or tiles > 16 * MOST_STEPS:
+        batch = -(-run // -(-run * _BATCHES // running)) if tiles * self.size ** (1 + loops) > _LARGE else 1
+        batch = batch if batch >= _BATCHES else 1
+        if tiles // batch * self.size > self.steps_left or tiles > 16 * MOST_STEPS:
             self.spend(MOST_STEPS + 1)
-        if gang == 1:
+        if batch == 1:
             return prices, running, [(1, n, *locate(n, extents, grid.attrs["order"])) for n in range(tiles)]
-        self.trace.largest_batch = max(self.trace.largest_batch, gang)
-        numbers = [np.arange(first, min(first + gang, run)) for first in range(0, run, gang)]
+        self.trace.largest_batch = max(self.trace.largest_batch, batch)
+        numbers = [np.arange(first, min(first + batch, run)) for first in range(0, run, batch)]
         shares = [np.unravel_index(each, extents[len(steered) :]) for each in numbers]
-        gangs = [(len(share[0]), 0, *outer, *share) for outer in np.ndindex(*steered) for share in shares]
-        return prices, len(gangs) if tiles <= slots else round(slots * len(gangs) / tiles), gangs
+        batches = [(len(share[0]), 0, *outer, *share) for outer in np.ndindex(*steered) for share in shares]
+        return prices, len(batches) if tiles <= capacity else round(capacity * len(batches) / tiles), batches
 
     def advance(self, now: float, block: Block, result: int | None = None) -> None:
         """Lets a block work until its next step."""
@@ -193,14 +192,29 @@ class Engine:
 
     def end_tile(self, now: float, block: Block, _: Step) -> None:
         rank = block.rank
-        heapreplace(rank.slots_alone, rank.slots_alone[0] + block.busy)
+        heapreplace(rank.busy_alone, rank.busy_alone[0] + block.busy)
         rank.unfinished -= block.weight
         rank.landed = max(rank.landed, block.landed)
         if (following := next(rank.unstarted, None)) is not None:
             self.advance(now, following)
         elif not rank.unfinished:
-            rank.alone += max(rank.slots_alone)
+            rank.alone += max(rank.busy_alone)
             self.at(max(now, rank.landed), self.next_launch, rank)
+
+    def record_span(self, block: Block, activity: int, start: float, end: float, site: Site) -> None:
+        if end > start:
+            rank = block.rank.number
+            self.trace.spans.append((rank, activity, start, end, site.number, block.weight, rank))
+
+    def released(self, site: Site, now: float, block: Block) -> float:
+        """When the block's writes to other ranks have been acknowledged, if this op waits for that."""
+        attrs = site.op.attrs
+        if block.landed <= now or attrs.get("scope", "system") != "system":
+            return now
+        if attrs.get("order", "release") not in RELEASES:
+            return now
+        self.record_span(block, SENDING, now, block.landed, site)
+        return block.landed
 
     def carry(self, now: float, source: int, target: int, size: float) -> tuple[float, float]:
         """Queues bytes at two ports. It gives the time when they have left, and the link's latency."""

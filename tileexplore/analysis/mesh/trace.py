@@ -28,7 +28,7 @@ class Launch(NamedTuple):
 
 
 class Arrow(NamedTuple):
-    """From a rank's latest signal on a cell to the first wait that saw it."""
+    """From a rank's latest signal on a flag to the first wait that saw it."""
 
     source: int
     target: int
@@ -87,10 +87,10 @@ class Trace:
             table = np.array(rows, np.int64).reshape(-1, 2 + len(site.origins))
         else:
             table = _spread(rows, 2 + len(site.origins))
-        sides = site.windows[0].tile.shape
+        extents = site.windows[0].tile.shape
         first, last = (
-            np.zeros((len(table), len(sides)), np.int64),
-            np.tile(np.array(sides, np.int64), (len(table), 1)),
+            np.zeros((len(table), len(extents)), np.int64),
+            np.tile(np.array(extents, np.int64), (len(table), 1)),
         )
         column, inside = 2, np.ones(len(table), bool)
         for window, tensor in zip(site.windows, site.tensors, strict=True):
@@ -141,7 +141,7 @@ class Trace:
 
 
 def _spread(rows: list[Any], width: int) -> np.ndarray:
-    """Rows of numbers, where a gang's row has arrays and stands for several."""
+    """Rows of numbers, where a tile batch's row has arrays and stands for several."""
     counts = [max(len(item) if type(item) is np.ndarray else 1 for item in row) for row in rows]
     table, at = np.empty((sum(counts), width), np.int64), 0
     for row, count in zip(rows, counts, strict=True):

@@ -4,7 +4,7 @@ Not every tile does. ptxas interleaves unrolled elementwise code, so in
 
     x = load(X); y = exp(x * 2); store(Y, y)
 
-only `x` is ever whole: the others *stream*, a few cells at a time. A computed tile is *held* if it is
+only `x` is ever whole: the others *stream*, a few elements at a time. A computed tile is *held* if it is
 needed at two points (before and after a reduction, say), by a loop or by the tensor cores, or if it is
 smaller than what it is made from. A load streams too, unless a barrier or a store that may alias it comes
 before its use, as here.
@@ -16,6 +16,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
 
+from tileexplore.analysis.effects import LOADS, PRODUCTS, STORES
 from tileexplore.ir.core import Op, Region, Value
 from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.ir.ops import written_to
@@ -26,16 +27,14 @@ LOOPS = ("scf.for", "scf.while")
 # The same registers under another name, or none at all.
 _FREE = {f"tile.{name}" for name in ("transpose", "reshape", "relabel", "pin", "convert", "slice", "concat")}
 _FREE |= {"tile.broadcast", "tile.splat", "tile.arange"}
-_LOADS = ("tile.load", "tile.gather")
 _COMPUTED = {*ELEMENTWISE, "warp.scan"}
-_STREAMING_USERS = {"tile.store", "tile.atomic", "tile.scatter", "tile.gather", "tile.dot", *_COMPUTED}
-_STREAMING_USERS |= {"warp.reduce", "block.reduce"}
+_STREAMING_USERS = {*STORES, *_COMPUTED, "tile.gather", "tile.dot", "warp.reduce", "block.reduce"}
 _LOAD_WINDOW, _FRAGMENT_WINDOW = 4, 16  # registers that a streaming load keeps filled
 _FENCES = ("tile.barrier", "tile.wait", "ring.wait", "ring.release")
 
 
 def registers_of(tile: Value) -> int:
-    """A thread's share. Narrow cells pack."""
+    """A thread's share. Narrow elements pack."""
     return -(-tile.layout.size(REG) * tile.dtype.itemsize // REGISTER_BYTES)
 
 
@@ -44,8 +43,8 @@ def _reductions_first(ops: Sequence[Op]) -> list[Op]:
     places = {op: float(position) for position, op in enumerate(ops)}
     made_at = {result: places[op] for op in ops for result in op.results}
     for op in ops:
-        if op.name == "warp.reduce" and op.args[0] in made_at:
-            places[op] = made_at[op.args[0]] + 0.5
+        if op.name == "warp.reduce" and op.operand("tile") in made_at:
+            places[op] = made_at[op.operand("tile")] + 0.5
     return sorted(ops, key=places.__getitem__)
 
 
@@ -100,14 +99,15 @@ class Liveness:
             found[op] = frozenset().union(*(behind.get(arg, ()) for arg in op.args))
             own = {op} if op.name == "warp.reduce" else set()
             so_far |= own
-            is_exchange = op.regions or (op.args and op.args[0].space == "shared")
+            inputs = op.operands("a") if op.name in PRODUCTS else op.args
+            is_exchange = op.regions or any(arg.space == "shared" for arg in inputs)
             behind.update(dict.fromkeys(op.results, so_far if is_exchange else found[op] | own))
         return found
 
     def _choose_held(self) -> None:
         tiled = [op for op in self.steps if len(op.results) == 1 and op.result.is_tile]
         computed = [op for op in tiled if op.name in _FREE or op.name in _COMPUTED]
-        streaming, loads = set(computed), [op for op in tiled if op.name in _LOADS]
+        streaming, loads = set(computed), [op for op in tiled if op.name in LOADS]
         self._find_streamed_loads(loads, self._ends(tiled, streaming))
         for op in computed:
             if op in streaming:
@@ -168,7 +168,7 @@ class Liveness:
         return not any(
             op.regions
             or op.name in _FENCES
-            or ((target := written_to(op)) and target.is_global == load.args[0].is_global)
+            or ((target := written_to(op)) and target.is_global == load.operand("tensor").is_global)
             for op in self.steps[self.position[load] : self.position[end] + 1]
         )
 

@@ -13,12 +13,13 @@ from operator import mul
 from statistics import geometric_mean
 from typing import NamedTuple
 
+from tileexplore.analysis.effects import WINDOWED
 from tileexplore.analysis.registers.liveness import REGISTER_BYTES, Liveness, registers_of
 from tileexplore.hardware.occupancy import register_limit
 from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op, walk
 from tileexplore.ir.ops import OPS
-from tileexplore.ir.query.memory import COPY_LOADS, WINDOW_OPS, window_of
+from tileexplore.ir.query.memory import COPY_LOADS, window_of
 from tileexplore.linear.digits import REG
 from tileexplore.passes.schedule.matrix import is_async
 
@@ -38,7 +39,7 @@ class Demand(NamedTuple):
     loops: float = 0  # around the op
     rows: float = 0  # global addresses that the innermost loop moves along
     accesses: float = 0  # log2 of 1 + the loads and stores of global tiles beside the op, or in its loop
-    width: float = 0  # log2 of the op's cells a thread: longer unrolled code gets more temporaries
+    width: float = 0  # log2 of the op's elements a thread: longer unrolled code gets more temporaries
     calls: float = 0  # 1 if the op calls a subroutine
     early_global: float = 0  # registers that streaming loads would fill, were they all issued now
     early_in_loop: float = 0  # the same, in a loop
@@ -135,12 +136,12 @@ def demands(liveness: Liveness, steps: Sequence[Op], warps: int, lanes: int) -> 
 
 
 def _copy_registers(op: Op, warps: int, lanes: int) -> int:
-    """Each piece in flight has its cells and two 64-bit addresses."""
+    """Each piece in flight has its elements and two 64-bit addresses."""
     if op.name != "mesh.copy":
         return 0
     threads, vector = lanes * (1 if op.attrs["scope"] == "warp" else warps), op.attrs["vector"]
     pieces = min(ceil(prod(op.attrs["shape"]) / vector / threads), COPY_LOADS)
-    return pieces * (ceil(vector * op.args[0].dtype.itemsize / REGISTER_BYTES) + 4) + _COPY_COUNTERS
+    return pieces * (ceil(vector * op.operand("target").dtype.itemsize / REGISTER_BYTES) + 4) + _COPY_COUNTERS
 
 
 def _early_loads(liveness: Liveness) -> dict[Op, Counter[str]]:
@@ -151,14 +152,12 @@ def _early_loads(liveness: Liveness) -> dict[Op, Counter[str]]:
         if op.regions or op.name == "scf.yield" or not OPS[op.name].removable:
             later = Counter()
         elif op.results and (end := liveness.destination.get(op.results[0])):
-            kind = (
-                "fragments"
-                if end.name == "tile.mma"
-                else "early_global"
-                if op.args[0].is_global
-                else "early_shared"
-            )
-            kind = "early_in_loop" if kind == "early_global" and _repeats(liveness, op) else kind
+            if end.name == "tile.mma":
+                kind = "fragments"
+            elif op.operand("tensor").is_global:
+                kind = "early_in_loop" if _repeats(liveness, op) else "early_global"
+            else:
+                kind = "early_shared"
             if end.name != "tile.store":  # a plain copy needs only enough to keep the memory busy
                 later[kind] += registers_of(op.result) - (kind != "fragments") * liveness.size(op.result)
             found[op] = later.copy()
@@ -180,7 +179,7 @@ def widest_wgmma(ops: Sequence[Op]) -> int:
 
 def _global_rows(op: Op) -> int:
     """Instructions along the contiguous axis share an address, and differ by a constant."""
-    if op.name not in (*WINDOW_OPS, "tile.cp_async") or "addressing" not in op.attrs:
+    if op.name not in WINDOWED or "addressing" not in op.attrs:
         return 0
     window = window_of(op)
     if not window.tensor.is_global:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from tileexplore.analysis.effects import LOADS, PRODUCTS
 from tileexplore.analysis.registers.liveness import Liveness
 from tileexplore.analysis.registers.model import NEEDED, Demand, allocation, demands, widest_wgmma
 from tileexplore.errors import Location
@@ -15,7 +16,6 @@ from tileexplore.ir.core import Op, Value
 
 OTHERS = "addresses and scalars"
 _NO_NAMES = ("", "_")
-_PRODUCTS = ("tile.mma", "tile.dot")
 
 
 @dataclass(frozen=True)
@@ -149,7 +149,8 @@ def _is_shown(op: Op) -> bool:
 
 
 def _tile_ranges(liveness: Liveness, steps: Sequence[Op]) -> list[LiveRange]:
-    tiles = {tile for op in steps for tile in liveness.live.get(op, ())}
+    live = {tile for op in steps for tile in liveness.live.get(op, ())}
+    tiles = [tile for tile in liveness.defined_by if tile in live]  # a set's order differs from run to run
     groups: dict[str, list[Value]] = defaultdict(list)
     for tile in sorted(tiles, key=lambda tile: (liveness.position[liveness.defined_by[tile]], tile.name)):
         groups[_name(liveness, tile)].append(tile)
@@ -174,14 +175,14 @@ def _name(liveness: Liveness, tile: Value) -> str:
         later = successor
     if later.name not in _NO_NAMES:
         return later.name
-    if op.name in ("tile.load", "tile.gather"):
-        memory = op.args[0]
+    if op.name in LOADS:
+        memory = op.operand("tensor")
         if not memory.name and memory in liveness.defined_by and liveness.defined_by[memory].args:
-            memory = liveness.defined_by[memory].args[0]  # of a slot
+            memory, *_ = liveness.defined_by[memory].args  # what it is a stage, a view or a peer's copy of
         buffer = memory.name.removesuffix("_shared").removesuffix("_slots")
         names = [f"tile of {buffer}"] if buffer not in ("", "tile") else []
     else:
-        operands = () if op.name in _PRODUCTS else op.args
+        operands = () if op.name in PRODUCTS else op.args
         names = [arg.name for arg in operands if arg.is_tile and arg.shape == tile.shape and arg.name]
     return names[0] if names else f"line {op.loc.line}'s temporary" if op.loc else "temporary"
 
@@ -191,5 +192,5 @@ def _successor(liveness: Liveness, tile: Value) -> Value | None:
     users = liveness.users[tile]
     if len(users) != 1 or len(users[0].results) != 1 or users[0].result.shape != tile.shape:
         return None
-    operands = users[0].args[2:] if users[0].name in _PRODUCTS else users[0].args
+    operands = users[0].operands("acc") if users[0].name in PRODUCTS else users[0].args
     return users[0].result if [arg for arg in operands if arg.is_tile] == [tile] else None

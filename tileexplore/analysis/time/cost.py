@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from tileexplore.analysis.time.prices import issue_cycles, shared_cycles, tensor_cycles
 from tileexplore.analysis.time.rates import (
     HERTZ,
     L2_BYTES,
     MODEL_SMS,
     RATES,
     SCHEDULERS,
-    WAVEFRONT_BYTES,
     Rates,
 )
 from tileexplore.analysis.time.work import Work
@@ -49,17 +49,9 @@ def _longer(norm: float, *times: Any) -> Any:
 
 def _tile_cycles(work: Any, rates: Rates) -> tuple[Any, Any]:
     """How long one tile keeps the SM's busiest unit busy, and how long it takes with the SM to itself."""
-    tensor = work.wgmma_flops / rates.wgmma_flops_per_cycle + work.mma_flops / rates.mma_flops_per_cycle
-    shared = (
-        work.wavefronts * rates.wavefront + work.operand_bytes / WAVEFRONT_BYTES * rates.operand_wavefront
-    )
+    tensor, shared, issued = tensor_cycles(work, rates), shared_cycles(work, rates), issue_cycles(work, rates)
     feed = (work.loaded_bytes + work.stored_bytes) / rates.bytes_per_cycle
     feed = _longer(rates.unit_norm, feed, work.copied_rows * rates.copied_row)
-    issued = (
-        (work.instructions + work.fma_flops / 64) * rates.instruction
-        + work.global_instructions * rates.global_instruction
-        + work.spilled_registers * rates.spilled_register
-    )
     special = work.special_instructions * rates.special_instruction / SCHEDULERS  # a unit of their own
     starts = work.tiles * np.where(work.persistent, 0, rates.block_start)
     busy = _longer(rates.unit_norm, tensor, shared, feed, issued / SCHEDULERS, special, starts)
@@ -73,9 +65,9 @@ def _tile_cycles(work: Any, rates: Rates) -> tuple[Any, Any]:
         + work.barriers * rates.barrier
         + work.drains * rates.drain
     )
-    turns = work.iterations + work.self_fed_iterations
+    iterations = work.iterations + work.self_fed_iterations
     held = np.minimum(rates.held_stages, work.stages) * compute
-    refill = (turns > 0) * (turns * rates.latency + feed + held) / work.stages
+    refill = (iterations > 0) * (iterations * rates.latency + feed + held) / work.stages
     alone = (
         _longer(rates.unit_norm, compute, refill, feed)
         + work.round_trips * rates.latency

@@ -17,6 +17,7 @@ import numpy as np
 
 from tileexplore.analysis.walker import Walker
 from tileexplore.ir.core import Op, Value, definitions, users
+from tileexplore.ir.query.memory import Window, window_of
 
 _TILES, _ITERATIONS, _FEWEST = 64, 6, 4  # that stand for the rest
 _GOLDEN = 0.618034
@@ -35,7 +36,7 @@ def useful_flops(module: Op, arguments: Sequence[Any]) -> Flops:
 
 
 def _spread(count: int, limit: int) -> list[tuple[int, float]]:
-    """Both ends, where tiles overhang, and a number from each stretch between, with its weight."""
+    """Both ends, where tiles overhang, and a number from each run between, with its weight."""
     if count <= limit:
         return [(number, 1.0) for number in range(count)]
     width, inner = (count - 2) / (limit - 2), []
@@ -74,28 +75,30 @@ class _Counter(Walker):
             case "tile.shared.alloc":
                 return [_Live(np.ones(op.result.shape, bool))]
             case "tile.slot":
-                whole = self.mask(op.args[0])
-                return [_Live(whole[(self[op.args[1]] or 0) % len(whole), ...])]
+                whole = self.mask(op.operand("buffer"))
+                return [_Live(whole[(self[op.operand("index")] or 0) % len(whole), ...])]
             case "tile.load" if op.result.is_tile:
-                return [_Live(self._window(op, op.args[0], op.args[1:-1], op.result.shape))]
+                return [_Live(self._window(window_of(op)))]
             case "tile.cp_async":
-                self.mask(op.args[0])[...] = self._window(op, op.args[1], op.args[2:], op.args[0].shape)
-            case "tile.store" if not op.args[0].is_global and op.args[0].shape == op.args[-1].shape:
-                self.mask(op.args[0])[...] = self.mask(op.args[-1])
+                self.mask(op.operand("buffer"))[...] = self._window(window_of(op))
+            case "tile.store":
+                tensor, tile = op.operands("tensor", "tile")
+                if not tensor.is_global and tensor.shape == tile.shape:
+                    self.mask(tensor)[...] = self.mask(tile)
             case "tile.gather":
                 return [_Live(self._gathered(op))]
             case "tile.dot":
                 return [self._dot(op)]
             case "tile.transpose":
-                return [_Live(self.mask(op.args[0]).transpose(op.attrs["order"]))]
+                return [_Live(self.mask(op.operand("tile")).transpose(op.attrs["order"]))]
             case "tile.reshape" | "tile.pin":
-                return [_Live(self.mask(op.args[0]).reshape(op.result.shape))]
+                return [_Live(self.mask(op.operand("tile")).reshape(op.result.shape))]
             case "tile.broadcast":
-                return [_Live(np.broadcast_to(self.mask(op.args[0]), op.result.shape))]
+                return [_Live(np.broadcast_to(self.mask(op.operand("tile")), op.result.shape))]
             case "tile.concat":
                 return [_Live(np.concatenate(list(map(self.mask, op.args)), op.attrs["axis"]))]
             case "tile.reduce" | "tile.scan":
-                self.others += self.weight * np.count_nonzero(self.mask(op.args[0]))
+                self.others += self.weight * np.count_nonzero(self.mask(op.operand("tile")))
             case _:
                 return super().execute(op)
         return None
@@ -132,17 +135,18 @@ class _Counter(Walker):
             with self._weighted(prod(weight for _, weight in chosen)):
                 self.run(op.region, [index for index, _ in chosen])
 
-    def _window(self, op: Op, tensor: Value, origin: Sequence[Value], shape: tuple[int, ...]) -> Any:
+    def _window(self, window: Window) -> Any:
+        tensor, origin, axes, shape = window.tensor, window.origin, window.axes, window.tile.shape
         if not tensor.is_global:
             return self.mask(tensor).copy() if tensor.shape == shape else np.ones(shape, bool)
-        extents, mask, inside = dict(zip(op.attrs["axes"], shape, strict=True)), np.zeros(shape, bool), {}
+        extents, mask, inside = dict(zip(axes, shape, strict=True)), np.zeros(shape, bool), {}
         for axis, (start, length) in enumerate(
             zip(map(self.__getitem__, origin), self[tensor].shape, strict=True)
         ):
             inside[axis] = slice(max(-(start or 0), 0), max(length - (start or 0), 0))
             if not range(extents.get(axis, 1))[inside[axis]]:
                 return mask
-        mask[tuple(inside[axis] for axis in op.attrs["axes"])] = True
+        mask[tuple(inside[axis] for axis in axes)] = True
         return mask
 
     def _gathered(self, op: Op) -> Any:
@@ -157,10 +161,10 @@ class _Counter(Walker):
         return mask
 
     def _dot(self, op: Op) -> _Live:
-        a, b = map(self.mask, op.args[:2])
+        a, b = map(self.mask, op.operands("a", "b"))
         flops = 2.0 * (a.size * b.shape[1] if a.all() and b.all() else float(a.sum(0) @ b.sum(1)))
         self.products += self.weight * flops
         mask = a.any(1)[:, None] & b.any(0)
-        if isinstance(earlier := self[op.args[2]], _Live):
+        if isinstance(earlier := self[op.operand("acc")], _Live):
             mask |= earlier.mask
         return _Live(mask, flops / (int(np.count_nonzero(mask)) or 1))
