@@ -52,6 +52,14 @@ def test_bundle_refuses_other_module_forms(tmp_path):
         bundle(tmp_path / "bad.js")
 
 
+def test_bundle_leaves_out_jsdoc(tmp_path):
+    (tmp_path / "typed.js").write_text(
+        "/**\n * @param {Data} unheard\n */\nexport function draw(kept) {} /* */"
+    )
+    assert "unheard" not in bundle(tmp_path / "typed.js")
+    assert "function draw(kept) {}" in bundle(tmp_path / "typed.js")
+
+
 def test_show_names_a_type_without_a_view():
     with pytest.raises(ArgumentError, match="but got dict"):
         show({})

@@ -19,6 +19,7 @@ STATIC = Path(__file__).parent / "static"
 
 _IMPORT = re.compile(r'^import\s*\{([^}]*)\}\s*from\s*"(\.[^"]*)";', re.MULTILINE)
 _EXPORT = re.compile(r"^export ((?:async function|function|const|class) (\w+))", re.MULTILINE)
+_JSDOC = re.compile(r"^ */\*\*.*?\*/", re.MULTILINE | re.DOTALL)
 _UNSUPPORTED = re.compile(r"^(?:import|export)\b.*", re.MULTILINE)
 
 
@@ -55,6 +56,6 @@ def bundle(entry: Path) -> str:
 
 
 def _compact(source: str) -> str:
-    """Drop indentation, blank lines and whole-line comments: every notebook output holds a copy."""
-    lines = (line.strip() for line in source.splitlines())
+    """Drop indentation, blank lines, JSDoc and whole-line comments: every notebook output holds a copy."""
+    lines = (line.strip() for line in _JSDOC.sub("", source).splitlines())
     return "\n".join(line for line in lines if line and not line.startswith("//"))

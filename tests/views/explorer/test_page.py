@@ -127,12 +127,12 @@ def test_registers_memory_and_pipeline(view, expect):
     expect(lanes).to_have_text(["producer", "copy engine", "a, b", "4 warps", "tensor cores"])
     view.locator(".te-span.te-bar-wait-full").first.hover()
     expect(view.locator(".te-readout")).to_contain_text(
-        re.compile("waits for a slot to fill.*by a, b slot 0")
+        re.compile("waits for a stage to fill.*by a, b stage 0")
     )
     expect(view.locator(".te-focus rect, .te-focus .te-arrow")).to_have_count(3)
     for key in ("ArrowDown", "ArrowRight", "ArrowRight", "Enter"):
         view.get_by_role("application", name="timeline").press(key)
-    expect(view.locator(".te-readout")).to_contain_text("tensor cores product acc turn 1")
+    expect(view.locator(".te-readout")).to_contain_text("tensor cores MMA acc iteration 1")
     expect(source.locator(".te-on")).to_contain_text("te.dot")
     expect(view.locator(".te-span.te-bar-mma.te-on")).to_have_count(4)
     for _ in range(5):

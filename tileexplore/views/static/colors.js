@@ -5,18 +5,32 @@ import { range } from "./numbers.js";
 // For text and marks on coloured cells, which are light in both themes.
 export const INK = [27, 33, 41];
 
+/** @type {(a: Color, b: Color, share: number) => Color} */
 export const mix = (a, b, share) => a.map((value, k) => Math.round(value + (b[k] - value) * share));
+/** @type {(color: Color) => string} */
 export const css = (color) => `rgb(${color})`;
 
-// The colours in force at `el`, which must be in the page.
+/**
+ * The colours in force at `el`, which must be in the page.
+ * @param {Element} el
+ */
 export function theme(el) {
   const style = getComputedStyle(el);
   const read = (name) => {
     const hex = style.getPropertyValue(`--te-${name}`).trim();
     return [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
   };
-  const names = ["bg", "panel", "line", "fg", "muted", "blue", "orange", "green", "purple"];
-  const colors = Object.fromEntries(names.map((name) => [name, read(name)]));
+  const colors = {
+    bg: read("bg"),
+    panel: read("panel"),
+    line: read("line"),
+    fg: read("fg"),
+    muted: read("muted"),
+    blue: read("blue"),
+    orange: read("orange"),
+    green: read("green"),
+    purple: read("purple"),
+  };
   const hues = range(8).map((k) => read(`c${k}`));
   const palettes = new Map();
   function toward(share) {
@@ -30,6 +44,7 @@ export function theme(el) {
     soften: toward(0.45),
     fade: toward(0.8),
     // Category `value` of `total`. Past eight, neighbours share a hue and grow paler.
+    /** @type {(value: number, total: number) => Color} */
     category(value, total) {
       const run = Math.ceil(total / 8);
       const steps = Math.min(run, 32);
@@ -44,7 +59,10 @@ export function theme(el) {
   };
 }
 
-// The colour of `category`, for HTML and SVG.
+/**
+ * The colour of `category`, for HTML and SVG.
+ * @type {(value: number, total: number) => string}
+ */
 export function categoryCss(value, total) {
   const run = Math.ceil(total / 8);
   return `color-mix(in srgb, var(--te-c${Math.floor(value / run) % 8}), white ${(50 * (value % run)) / run}%)`;

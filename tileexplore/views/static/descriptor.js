@@ -1,10 +1,10 @@
 // A descriptor's logical grid beside the memory that it reaches, with its transforms and its formula.
 
-import { h, fill, title, caption, mathml } from "./dom.js";
-import { product, digits, expand, position, lookup, tuple } from "./numbers.js";
-import { toolbar, choice, legend, key, scale, readout } from "./controls.js";
-import { grid } from "./grid.js";
+import { choice, key, legend, readout, scale, toolbar } from "./controls.js";
+import { caption, fill, h, mathml, title } from "./dom.js";
 import { graph } from "./graph.js";
+import { grid } from "./grid.js";
+import { digits, expand, lookup, position, product, tuple } from "./numbers.js";
 import { plane } from "./plane.js";
 
 const [OUTSIDE, PADDING] = [-1, -2]; // where an element has no place
@@ -39,9 +39,14 @@ function lowerPlane({ names, lengths, width }, onChange) {
   };
 }
 
-// `data` is from descriptor_data. The callbacks get { element, offset, lower, valid, bank } or null, where
-// `lower` is the bottom index and `offset` its first value.
-// Returns { select }, which takes { element }, { offset } or null, and calls nobody back.
+/**
+ * `data` is from descriptor_data. The callbacks get { element, offset, lower, valid, bank } or null, where
+ * `lower` is the bottom index and `offset` its first value.
+ * Returns { select }, which takes { element }, { offset } or null, and calls nobody back.
+ * @param {HTMLElement} root
+ * @param {Data} data
+ * @param {PictureEvents} [events]
+ */
 export function drawDescriptor(root, data, { onSelect, onHover } = {}) {
   const { lengths, origin, names, lower: target, elementBytes } = data;
   const changed = (reshaped) => (reshaped ? build() : repaint());
@@ -66,7 +71,8 @@ export function drawDescriptor(root, data, { onSelect, onHover } = {}) {
     valid ? placeAt(parts.map((part) => part[n])) : PADDING,
   );
   const residents = new Map();
-  placeOf.forEach((place, n) => place >= 0 && (residents.get(place)?.push(n) ?? residents.set(place, [n])));
+  for (const [n, place] of placeOf.entries())
+    if (place >= 0) residents.get(place)?.push(n) ?? residents.set(place, [n]);
   const isValid = (element) => placeOf[numberOf(element)] !== PADDING;
   const living = (index) => (residents.get(placeAt(index)) ?? []).map(elementOf);
   const [padded, outside] = [placeOf.includes(PADDING), placeOf.includes(OUTSIDE)];
@@ -82,7 +88,11 @@ export function drawDescriptor(root, data, { onSelect, onHover } = {}) {
   if (elementBytes) modes.bank = [32, 0, (n) => bank(placeOf[n])];
   let mode = data.color in modes ? data.color : Object.keys(modes)[0];
   let labels = data.values ? "values" : "indices";
-  let [picked, hovered, grids] = [null, null, []];
+  /** @type {Data} */
+  let picked = null;
+  /** @type {Data} */
+  let hovered = null;
+  let grids = [];
   const focus = () => hovered ?? picked;
   const color = (theme, n) => theme.category(modes[mode][2](n), modes[mode][0]);
 
@@ -177,7 +187,7 @@ export function drawDescriptor(root, data, { onSelect, onHover } = {}) {
 
   const chain = graph({ ...data.graph, name: "The transforms, from top dimensions to bottom" });
   const line = readout(
-    `Point at a cell${data.memoryOnly ? "" : " on either side to follow it through the transforms"}. Click to keep it.`,
+    `Point at an element${data.memoryOnly ? "" : " in either grid to follow it through the transforms"}. Click to keep it.`,
   );
   const [controls, sides, keys] = [toolbar(), h("div.te-row"), legend()];
   const lowerName = target.width ? target.names[0] : "lower index";
@@ -225,9 +235,15 @@ export function drawDescriptor(root, data, { onSelect, onHover } = {}) {
   function build() {
     fill(
       controls,
-      choice("colour by", Object.keys(modes), mode, (name) => ((mode = name), repaint())),
+      choice("colour by", Object.keys(modes), mode, (name) => {
+        mode = name;
+        repaint();
+      }),
       data.values &&
-        choice("label with", ["values", "indices"], labels, (name) => ((labels = name), build())),
+        choice("label with", ["values", "indices"], labels, (name) => {
+          labels = name;
+          build();
+        }),
     );
     grids = [logicalGrid(), memoryGrid()];
     const holds =

@@ -1,20 +1,25 @@
 // A tile coloured by who holds it, with its threads, one thread's registers and the R/H/P/Y graph.
 
-import { h, fill, title, caption, mathml } from "./dom.js";
-import { range, tuple, count } from "./numbers.js";
-import { toolbar, choice, legend, key, scale, readout } from "./controls.js";
-import { grid } from "./grid.js";
+import { choice, key, legend, readout, scale, toolbar } from "./controls.js";
+import { caption, fill, h, mathml, title } from "./dom.js";
 import { graph } from "./graph.js";
-import { plane } from "./plane.js";
+import { grid } from "./grid.js";
+import { count, range, tuple } from "./numbers.js";
 import { ownership } from "./ownership.js";
+import { plane } from "./plane.js";
 
 const MOST_DRAWN = 4096; // threads or registers
 
 export const draw = (root, data) => drawDistribution(root, data);
 
-// `data` is from distribution_data. The callbacks get { element, thread, threads, warp, lane, register } or
-// null; `element` and `register` are null where only a thread is chosen.
-// Returns { select }, which takes { element }, { thread }, { thread, register } or null, and calls nobody back.
+/**
+ * `data` is from distribution_data. The callbacks get { element, thread, threads, warp, lane, register } or
+ * null; `element` and `register` are null where only a thread is chosen.
+ * Returns { select }, which takes { element }, { thread }, { thread, register } or null, and calls nobody back.
+ * @param {HTMLElement} root
+ * @param {Data} data
+ * @param {PictureEvents} [events]
+ */
 export function drawDistribution(root, data, { onSelect, onHover } = {}) {
   const who = ownership(data);
   const warps = who.threads / who.lanes;
@@ -32,7 +37,14 @@ export function drawDistribution(root, data, { onSelect, onHover } = {}) {
     vector: [who.vectors, (_, register) => who.vectorOf(register)],
   };
   let mode = data.color;
-  let [picked, hovered, firstTwin, tile] = [null, null, null, null];
+  /** @type {Data} */
+  let picked = null;
+  /** @type {Data} */
+  let hovered = null;
+  /** @type {number | null} */
+  let firstTwin = null;
+  /** @type {Grid} */
+  let tile;
   const color = (theme, thread, register) => theme.category(modes[mode][1](thread, register), modes[mode][0]);
   const byThread = () => mode === "warp" || mode === "lane";
 
@@ -85,7 +97,7 @@ export function drawDistribution(root, data, { onSelect, onHover } = {}) {
         const group =
           mode === "vector" ? holder.thread * who.vectors + who.vectorOf(holder.register) : holder.thread;
         const block = labelled && `T${thread}`;
-        const text = labelled && [block, `r${holder.register}`];
+        const text = labelled && [`T${thread}`, `r${holder.register}`];
         return {
           fill: faint ? theme.fade(full) : full,
           faint,
@@ -97,11 +109,11 @@ export function drawDistribution(root, data, { onSelect, onHover } = {}) {
       },
       overlay(pen) {
         if (!focus() || who.registers > MOST_DRAWN) return;
-        const held = range(who.registers).map((register) =>
-          sheet.cell(who.element(focus().thread, register)),
-        );
-        if (!picked) pen.veil(held.filter(Boolean));
-        pen.outline(held.filter(Boolean), pen.width < 8 ? 1 : 1.5);
+        const held = range(who.registers)
+          .map((register) => sheet.cell(who.element(focus().thread, register)))
+          .filter((at) => at !== null);
+        if (!picked) pen.veil(held);
+        pen.outline(held, pen.width < 8 ? 1 : 1.5);
         const at = focus().element && sheet.cell(focus().element);
         if (at) pen.spot(at);
       },
@@ -127,7 +139,7 @@ export function drawDistribution(root, data, { onSelect, onHover } = {}) {
     });
 
   const shownThread = () => (focus() ?? { thread: 0 }).thread;
-  const valueOf = (thread, register) =>
+  const valueIn = (thread, register) =>
     thread === data.held?.thread ? data.held.values[register] : undefined;
   const indexChars = Math.max(
     data.shape.map((n) => n - 1).join(",").length,
@@ -155,7 +167,7 @@ export function drawDistribution(root, data, { onSelect, onHover } = {}) {
       cell(r, c, theme) {
         const [thread, register] = [shownThread(), r * perRow + c];
         if (register >= who.registers) return null;
-        const text = [valueOf(thread, register), who.element(thread, register).join(",")].filter(Boolean);
+        const text = [valueIn(thread, register), who.element(thread, register).join(",")].filter(Boolean);
         return {
           fill: color(theme, thread, register),
           group: who.vectorOf(register),
@@ -182,12 +194,11 @@ export function drawDistribution(root, data, { onSelect, onHover } = {}) {
   function refresh() {
     const { element, thread, threads: owners, register = null } = focus() ?? {};
     const values = {};
-    if (focus()) who.p(thread).forEach((value, k) => (values[`p${k}`] = value));
-    if (element) who.y(register).forEach((value, k) => (values[`y${k}`] = value));
-    element?.forEach((value, k) => (values[`x${k}`] = value));
-    data.factors.forEach(
-      (f, k) => (element || (focus() && f.thread)) && (values[`f${k}`] = who.digit(f, thread, register)),
-    );
+    if (focus()) for (const [k, value] of who.p(thread).entries()) values[`p${k}`] = value;
+    if (element) for (const [k, value] of who.y(register).entries()) values[`y${k}`] = value;
+    for (const [k, value] of element?.entries() ?? []) values[`x${k}`] = value;
+    for (const [k, f] of data.factors.entries())
+      if (element || (focus() && f.thread)) values[`f${k}`] = who.digit(f, thread, register);
     factors.show(values);
     const others = owners?.filter((t) => t !== thread) ?? [];
     line.set(
@@ -196,7 +207,7 @@ export function drawDistribution(root, data, { onSelect, onHover } = {}) {
       ...(focus() ? who.describe(thread) : []),
       element && ["register", register],
       element && data.ys.length > 0 && ["y", tuple(who.y(register))],
-      element && valueOf(thread, register) && ["value", valueOf(thread, register)],
+      element && valueIn(thread, register) && ["value", valueIn(thread, register)],
       others.length > 0 && [
         "also in threads",
         others.slice(0, 8).join(", ") + (others.length > 8 ? `, … (${owners.length} in all)` : ""),
@@ -208,12 +219,12 @@ export function drawDistribution(root, data, { onSelect, onHover } = {}) {
       registers &&
         caption(
           `Thread ${shownThread()}`,
-          valueOf(shownThread(), 0) ? "each register's value and element" : "each register's element",
+          valueIn(shownThread(), 0) ? "each register's value and element" : "each register's element",
         ),
     );
     tile.refresh();
-    threads?.refresh?.();
-    registers?.repaint?.();
+    if (threads) threads.refresh();
+    if (registers) registers.repaint();
   }
 
   function repaint() {
@@ -236,7 +247,7 @@ export function drawDistribution(root, data, { onSelect, onHover } = {}) {
       key("outline", "one thread's elements"),
     );
     tile.repaint();
-    threads?.repaint?.();
+    if (threads) threads.repaint();
     refresh();
   }
 
@@ -244,10 +255,14 @@ export function drawDistribution(root, data, { onSelect, onHover } = {}) {
     const colors = Object.keys(modes).filter((name) => name !== "warp" || warps > 1);
     fill(
       controls,
-      choice("colour by", colors, mode, (name) => ((mode = name), repaint())),
+      choice("colour by", colors, mode, (name) => {
+        mode = name;
+        repaint();
+      }),
       sheet.controls(),
     );
-    fill(tileBox, (tile = tileGrid()));
+    tile = tileGrid();
+    fill(tileBox, tile);
     repaint();
   }
 

@@ -12,10 +12,16 @@ function build(namespace, selector, rest) {
   return fill(el, rest);
 }
 
-// h("div.card", { title: "...", onclick }, child, [children], "text"). Null and false children are left out.
-export const h = (selector, ...rest) => build("1999/xhtml", selector, rest);
-export const svg = (selector, ...rest) => build("2000/svg", selector, rest);
+/**
+ * h("div.card", { title: "...", onclick }, child, [children], "text"). Null and false children are left out.
+ * @type {<Selector extends string>(selector: Selector, ...rest: unknown[]) => ElementOf<Selector>}
+ */
+export const h = (selector, ...rest) =>
+  /** @type {ElementOf<typeof selector>} */ (build("1999/xhtml", selector, rest));
+/** @type {(selector: string, ...rest: unknown[]) => SVGElement} */
+export const svg = (selector, ...rest) => /** @type {SVGElement} */ (build("2000/svg", selector, rest));
 
+/** @type {<E extends Element>(el: E, ...children: Data[]) => E} */
 export function fill(el, ...children) {
   el.replaceChildren(...children.flat(Infinity).filter((child) => child != null && child !== false));
   return el;
@@ -26,5 +32,7 @@ export function mathml(node) {
   return Array.isArray(node) ? build("1998/Math/MathML", node[0], node.slice(1).map(mathml)) : node;
 }
 
+/** @type {(text: string, detail?: unknown) => HTMLElement} */
 export const title = (text, detail) => h("div.te-title", text, detail && h("span", detail));
+/** @type {(text: string, detail?: unknown) => HTMLElement} */
 export const caption = (text, detail) => h("div.te-caption", text, detail && h("span", detail));

@@ -100,11 +100,11 @@ export function graph({ name, headings, nodes, edges, anchor = 0, keepOrder = fa
     "div.te-graph",
     svg("svg", { viewBox: `0 0 ${width} ${full}`, style, role: "img", "aria-label": name }, parts),
   );
-  el.show = (values = {}, flagged = []) => {
+  const show = (values = {}, flagged = []) => {
     for (const node of byId.values()) {
       node.value.textContent = values[node.id] ?? "";
       node.el.classList.toggle("te-flagged", flagged.includes(node.id));
     }
   };
-  return el;
+  return Object.assign(el, { show });
 }

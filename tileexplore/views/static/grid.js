@@ -1,24 +1,18 @@
 // A grid of cells on a canvas, with rulers, hover, picking and arrow keys. Where the cells are too small
 // for their labels, a lens follows the cursor.
-//
-// grid({
-//   name, rows, cols,
-//   cell(row, col, theme, labelled),   // { fill, text: [lines], ... } or null; see cells.js
-//   chars, lines,            // the longest label, so that cells can be made to fit it
-//   rowLabel(row), colLabel(col), rowTitle, colTitle, maxHeight, cellSize: [width, height],
-//   overlay(pen),            // draws on top; see `pen` below
-//   onHover([row, col] or null), onPick([row, col] or null), onDrag([row, col]),
-// })
-// gives an element with `repaint()` for changed cells and `refresh()` for a changed overlay.
 
+import { fontSize, paintCells } from "./cells.js";
+import { css, INK, theme } from "./colors.js";
 import { h } from "./dom.js";
 import { clamp } from "./numbers.js";
-import { theme, css, INK } from "./colors.js";
-import { paintCells, fontSize } from "./cells.js";
 
 const TOP = 18;
 const ARROWS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 
+/**
+ * Gives an element with `repaint()` for changed cells and `refresh()` for a changed overlay.
+ * @param {GridOptions} options
+ */
 export function grid(options) {
   const { rows, cols, chars = 3, lines = 1, maxHeight = 520, rowLabel = String, colLabel = String } = options;
   const base = h("canvas");
@@ -29,12 +23,10 @@ export function grid(options) {
   const left = 8 + 6 * widest + (options.rowTitle ? 14 : 0);
   const above = TOP + (options.colTitle ? 12 : 0);
   const roomy = options.cellSize ?? [Math.max(36, 7 * chars + 12), Math.max(30, 13 * lines + 8)];
-  let colors,
-    width,
-    height,
-    cursor = null,
-    room = 0,
-    due = false;
+  let colors, width, height;
+  let [room, due] = [0, false];
+  /** @type {At | null} */
+  let cursor = null;
 
   function context(canvas, w, ht) {
     const ratio = devicePixelRatio;
@@ -94,15 +86,15 @@ export function grid(options) {
     paintCells(ctx, colors, { rows, cols, width, height, chars, lines }, (r, c, labelled) =>
       options.cell(r, c, colors, labelled),
     );
-    el.refresh();
+    refresh();
   }
   // Any number of changes in one event cost one painting.
-  el.repaint = () => {
+  const repaint = () => {
     if (!due) queueMicrotask(paint);
     due = true;
   };
 
-  // What an overlay draws with. Positions are in cells.
+  /** @returns {Pen} */
   function pen(ctx, w, ht) {
     const stroke = (trace, color, thickness) => {
       for (const [style, size] of [
@@ -117,28 +109,31 @@ export function grid(options) {
     };
     const boxes = (list, color = INK, thickness = Math.min(w, ht) < 6 ? 1 : 2) =>
       stroke(
-        () => list.forEach(([r, c, down = 1, across = 1]) => ctx.rect(c * w, r * ht, across * w, down * ht)),
+        () => {
+          for (const [r, c, down = 1, across = 1] of list) ctx.rect(c * w, r * ht, across * w, down * ht);
+        },
         color,
         thickness,
       );
-    // The border of a set of cells.
     function outline(cells, thickness = 2, color = INK) {
       const inside = new Set(cells.map(String));
-      const side = (r, c, dr, dc) => (ctx.moveTo(c * w, r * ht), ctx.lineTo((c + dc) * w, (r + dr) * ht));
+      const edge = (r, c, dr, dc) => {
+        ctx.moveTo(c * w, r * ht);
+        ctx.lineTo((c + dc) * w, (r + dr) * ht);
+      };
       const trace = ([r, c]) => {
-        if (!inside.has(`${r - 1},${c}`)) side(r, c, 0, 1);
-        if (!inside.has(`${r + 1},${c}`)) side(r + 1, c, 0, 1);
-        if (!inside.has(`${r},${c - 1}`)) side(r, c, 1, 0);
-        if (!inside.has(`${r},${c + 1}`)) side(r, c + 1, 1, 0);
+        if (!inside.has(`${r - 1},${c}`)) edge(r, c, 0, 1);
+        if (!inside.has(`${r + 1},${c}`)) edge(r + 1, c, 0, 1);
+        if (!inside.has(`${r},${c - 1}`)) edge(r, c, 1, 0);
+        if (!inside.has(`${r},${c + 1}`)) edge(r, c + 1, 1, 0);
       };
       stroke(() => cells.forEach(trace), color, thickness);
     }
-    // One cell, marked so that it can be found however small it is.
+    /** @param {At} cell */
     function spot([r, c]) {
       if (Math.min(w, ht) >= 8) boxes([[r, c]], INK, 2.5);
       else stroke(() => ctx.arc((c + 0.5) * w, (r + 0.5) * ht, 8, 0, 2 * Math.PI), INK, 1.5);
     }
-    // Dims all but these cells.
     function veil(cells) {
       ctx.fillStyle = `rgba(${colors.bg},0.5)`;
       ctx.fillRect(0, 0, cols * w, rows * ht);
@@ -155,7 +150,7 @@ export function grid(options) {
 
   function magnify() {
     lens.hidden = !cursor || !chars || fontSize(width, height, chars, lines) > 0;
-    if (lens.hidden) return;
+    if (!cursor || lens.hidden) return;
     const [w, ht] = [Math.max(26, 6 * chars + 8), Math.max(20, 11 * lines + 6)];
     const [down, across] = [Math.min(rows, 5), Math.min(cols, w > 34 ? 5 : 7)];
     const r0 = clamp(cursor[0] - (down >> 1), 0, rows - down);
@@ -169,7 +164,7 @@ export function grid(options) {
     lens.style.top = `${clamp(y + 16, 0, Math.max(0, el.clientHeight - down * ht))}px`;
   }
 
-  el.refresh = () => {
+  const refresh = () => {
     if (!colors || due) return;
     const ctx = surface(top);
     ctx.translate(left, above);
@@ -181,7 +176,7 @@ export function grid(options) {
     if (`${at}` === `${cursor}`) return;
     cursor = at;
     options.onHover?.(at);
-    el.refresh();
+    refresh();
   }
   function under(event) {
     const box = top.getBoundingClientRect();
@@ -194,13 +189,18 @@ export function grid(options) {
     point(at);
     if (event.buttons === 1 && at && `${at}` !== before) options.onDrag?.(at);
   };
-  top.onpointerdown = (event) => event.button === 0 && (point(under(event)), options.onPick?.(cursor));
+  top.onpointerdown = (event) => {
+    if (event.button === 0) {
+      point(under(event));
+      options.onPick?.(cursor);
+    }
+  };
   top.onpointerleave = top.onblur = () => point(null);
   top.onkeydown = (event) => {
     const step = ARROWS[event.key];
     const far = event.shiftKey ? 8 : 1;
     if (step && !cursor) point([0, 0]);
-    else if (step)
+    else if (step && cursor)
       point([clamp(cursor[0] + far * step[0], 0, rows - 1), clamp(cursor[1] + far * step[1], 0, cols - 1)]);
     else if (event.key === "Enter" || event.key === " ") options.onPick?.(cursor);
     else if (event.key === "Escape") options.onPick?.(null);
@@ -210,9 +210,9 @@ export function grid(options) {
   };
 
   // The size is known only in the page, which a widget or a hidden tab may join much later.
-  const resized = () => el.clientWidth > 0 && el.clientWidth !== room && el.repaint();
+  const resized = () => el.clientWidth > 0 && el.clientWidth !== room && repaint();
   new ResizeObserver(() => requestAnimationFrame(resized)).observe(el);
-  el.repaint();
-  base.addEventListener("te-theme", el.repaint);
-  return el;
+  repaint();
+  base.addEventListener("te-theme", repaint);
+  return Object.assign(el, { repaint, refresh });
 }

@@ -12,7 +12,14 @@ function isDark() {
   return theme === "dark" || (theme !== "light" && darkSystem.matches);
 }
 
-// Returns a function that undoes it. Each canvas gets a "te-theme" event when the theme changes.
+/**
+ * Returns a function that undoes it. Each canvas gets a "te-theme" event when the theme changes.
+ * @param {HTMLElement} el
+ * @param {string} css
+ * @param {(root: HTMLElement, data: Data, host: Host) => void} draw
+ * @param {Data} data
+ * @param {Host} host
+ */
 export function mount(el, css, draw, data, host) {
   const root = h("div.te-view.mathjax_ignore.tex2jax_ignore", { "data-lm-suppress-shortcuts": true });
   const follow = () => {

@@ -1,13 +1,20 @@
 // Index arithmetic. Everything is row-major: the last digit is the fastest.
 
+/** @type {(n: number) => number[]} */
 export const range = (n) => [...Array(n).keys()];
+/** @type {(values: number[]) => number} */
 export const product = (values) => values.reduce((a, b) => a * b, 1);
+/** @type {(value: number, low: number, high: number) => number} */
 export const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
+/** @type {(index: number[], lengths: number[]) => number} */
 export const flat = (index, lengths) => index.reduce((total, i, k) => total * lengths[k] + i, 0);
+/** @type {(values: number[]) => string} */
 export const tuple = (values) => `(${values.join(", ")})`;
+/** @type {(n: number, noun: string) => string} */
 export const count = (n, noun) =>
   `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : noun.endsWith("s") ? "es" : "s"}`;
 
+/** @type {(value: number, lengths: number[]) => number[]} */
 export function digits(value, lengths) {
   const result = [];
   for (let k = lengths.length - 1; k >= 0; k--) {
@@ -17,7 +24,10 @@ export function digits(value, lengths) {
   return result;
 }
 
-// A whole table, in row-major order.
+/**
+ * A whole table, in row-major order.
+ * @type {(table: Data, lengths: number[]) => Float64Array}
+ */
 export function expand(table, lengths) {
   const all = new Float64Array(product(lengths));
   for (const { steps, values } of table) {
@@ -31,7 +41,10 @@ export function expand(table, lengths) {
   return all;
 }
 
-// The row-major position of an index in the box at `origin`, or -1 outside it.
+/**
+ * The row-major position of an index in the box at `origin`, or -1 outside it.
+ * @type {(index: number[], origin: number[], lengths: number[]) => number}
+ */
 export function position(index, origin, lengths) {
   let n = 0;
   for (let k = 0; k < lengths.length; k++) {
@@ -42,7 +55,10 @@ export function position(index, origin, lengths) {
   return n;
 }
 
-// Reads a table made by tables.py, at an index counted from the table's own corner.
+/**
+ * Reads a table made by tables.py, at an index counted from the table's own corner.
+ * @type {(table: Data, index: number[]) => number}
+ */
 export function lookup(table, index) {
   let total = 0;
   for (const { steps, values } of table) {

@@ -1,7 +1,7 @@
 // Who holds what, worked out from a distribution's factors (see distribution.py).
 // Each factor adds its digit, times a weight, to one tile dimension and to the thread or the register.
 
-import { range, product, digits } from "./numbers.js";
+import { digits, product, range } from "./numbers.js";
 
 export function ownership({ shape, factors, ps, ys, vector }) {
   const pLengths = ps.map((p) => p.length);

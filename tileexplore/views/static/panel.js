@@ -1,33 +1,46 @@
 // Sliders over a function's parameters, above the picture of what it returns.
 
-import { h, fill, title } from "./dom.js";
-import { toolbar, slider } from "./controls.js";
-import { draw as accesses } from "./steppers/accesses.js";
-import { draw as curve } from "./steppers/curve.js";
+import { slider, toolbar } from "./controls.js";
 import { draw as descriptor } from "./descriptor.js";
 import { draw as distribution } from "./distribution.js";
+import { fill, h, title } from "./dom.js";
+import { draw as accesses } from "./steppers/accesses.js";
+import { draw as curve } from "./steppers/curve.js";
 
 const PICTURES = { accesses, curve, descriptor, distribution };
 
+/**
+ * @param {HTMLElement} root
+ * @param {Data} data
+ * @param {Host} host
+ */
 export function draw(root, data, host) {
   const frames = new Map(Object.entries(data.frames));
   const position = data.parameters.map(() => 0);
   const picture = h("div");
-  let [asking, color] = [false, null];
+  let asking = false;
+  /** @type {string | null} */
+  let color = null;
 
+  /** @param {{ data?: Data, error?: string }} answer */
   function show({ data: frame, error }) {
     if (error) return fill(picture, h("div.te-error", { role: "alert" }, error));
     // Keep the reader's choice of colouring from one picture to the next.
     PICTURES[frame.kind](picture, frame);
-    const buttons = [...picture.querySelectorAll('[aria-label="colour by"] button')];
+    const buttons = [
+      ...(picture.querySelector('[aria-label="colour by"]')?.querySelectorAll("button") ?? []),
+    ];
     buttons.find((button) => button.textContent === color)?.click();
-    for (const button of buttons) button.addEventListener("click", () => (color = button.textContent));
+    for (const button of buttons)
+      button.addEventListener("click", () => {
+        color = button.textContent;
+      });
   }
 
   // One question at a time: when its answer comes, the sliders are read again.
   async function update() {
     const key = `${position}`;
-    picture.style.opacity = frames.has(key) || !host.live ? 1 : 0.5;
+    picture.style.opacity = frames.has(key) || !host.live ? "1" : "0.5";
     if (frames.has(key)) return show(frames.get(key));
     if (!host.live)
       return show({ error: "This setting is not stored in the page. Run the notebook to see it." });
@@ -43,10 +56,13 @@ export function draw(root, data, host) {
       name,
       labels.length,
       0,
-      (to) => ((position[k] = to), update()),
+      (to) => {
+        position[k] = to;
+        update();
+      },
       (n) => labels[n],
     );
-    control.lastChild.style.minWidth = `${Math.max(...labels.map((label) => label.length))}ch`;
+    control.output.style.minWidth = `${Math.max(...labels.map((label) => label.length))}ch`;
     return control;
   });
   const note =

@@ -2,47 +2,62 @@
 // the others get a slider. If it `folds`, a single long row or column is folded into several rows.
 // Past `limit`, sliders choose the part drawn.
 
-import { range, clamp } from "./numbers.js";
-import { slider, choice } from "./controls.js";
+import { choice, slider } from "./controls.js";
+import { clamp, range } from "./numbers.js";
 
+/**
+ * @param {object} options
+ * @param {number[]} options.lengths
+ * @param {number[]} [options.origin]
+ * @param {string[]} options.names
+ * @param {number} [options.limit]
+ * @param {boolean} [options.folds]
+ * @param {(reshaped: boolean) => void} options.onChange
+ */
 export function plane({ lengths, origin = lengths.map(() => 0), names, limit = Infinity, folds, onChange }) {
   const rank = lengths.length;
   const corner = [...origin];
-  const self = { corner, axes: rank > 1 ? [rank - 2, rank - 1] : [null, rank ? 0 : null] };
-  let [long, wrap] = [null, 0]; // the dimension that is folded, and its cells in a row
+  const axes = [rank - 2, rank - 1]; // down and across. One that is negative is not there
+  let [long, wrap] = [-1, 0]; // the dimension that is folded, and its cells in a row
   function fold() {
-    const [only, other] = self.axes.filter((k) => lengths[k] > 1);
-    long = (folds ?? rank === 1) && other === undefined && lengths[only] > 24 ? only : null;
-    wrap = long === null ? 0 : lengths[long] > 2048 ? 128 : lengths[long] > 256 ? 32 : 16;
+    const [only, other] = axes.filter((k) => lengths[k] > 1);
+    long = (folds ?? rank === 1) && other === undefined && lengths[only] > 24 ? only : -1;
+    wrap = long < 0 ? 0 : lengths[long] > 2048 ? 128 : lengths[long] > 256 ? 32 : 16;
   }
   fold();
-  const drawn = (k) => (self.axes.includes(k) ? Math.min(lengths[k], wrap ? limit * wrap : limit) : 1);
+  const drawn = (k) => (axes.includes(k) ? Math.min(lengths[k], wrap ? limit * wrap : limit) : 1);
 
-  self.index = (r, c) => {
+  /** @type {(row: number, col: number) => number[] | null} */
+  const indexAt = (r, c) => {
     const index = corner.slice();
-    if (wrap) return (index[long] += wrap * r + c) < origin[long] + lengths[long] ? index : null;
-    const down = self.axes[0],
-      across = self.axes[1];
-    if (down !== null) index[down] += r;
-    if (across !== null) index[across] += c;
+    if (wrap) {
+      index[long] += wrap * r + c;
+      return index[long] < origin[long] + lengths[long] ? index : null;
+    }
+    const [down, across] = axes;
+    if (down >= 0) index[down] += r;
+    if (across >= 0) index[across] += c;
     return index;
   };
+  /** @param {At | null} at */
+  const under = (at) => at && indexAt(at[0], at[1]);
   // The cell of an index, or null if it is not drawn.
-  self.cell = (index) => {
+  /** @type {(index: number[]) => At | null} */
+  const cell = (index) => {
     const local = index.map((i, k) => i - corner[k]);
     if (local.some((i, k) => i < 0 || i >= drawn(k))) return null;
-    return wrap ? [Math.floor(local[long] / wrap), local[long] % wrap] : self.axes.map((k) => local[k] ?? 0);
+    return wrap ? [Math.floor(local[long] / wrap), local[long] % wrap] : axes.map((k) => local[k] ?? 0);
   };
   // Moves so that an index is drawn. Returns whether that took a move.
-  self.reveal = (index) => {
+  const reveal = (index) => {
     const before = `${corner}`;
     index.forEach((i, k) => {
       const page = Math.floor(clamp(i - origin[k], 0, lengths[k] - 1) / drawn(k));
-      if (i < corner[k] || i >= corner[k] + drawn(k)) turn(k, page);
+      if (i < corner[k] || i >= corner[k] + drawn(k)) showPage(k, page);
     });
     return before !== `${corner}`;
   };
-  self.gridOptions = () => {
+  const gridOptions = () => {
     if (wrap)
       return {
         rows: Math.ceil(drawn(long) / wrap),
@@ -51,18 +66,18 @@ export function plane({ lengths, origin = lengths.map(() => 0), names, limit = I
         colLabel: (c) => `+${c}`,
         colTitle: names[long],
       };
-    const [down, across] = self.axes;
+    const [down, across] = axes;
     return {
-      rows: down === null ? 1 : drawn(down),
-      cols: across === null ? 1 : drawn(across),
-      rowLabel: (r) => (down === null ? "" : `${corner[down] + r}`),
-      colLabel: (c) => (across === null ? "" : `${corner[across] + c}`),
+      rows: down < 0 ? 1 : drawn(down),
+      cols: across < 0 ? 1 : drawn(across),
+      rowLabel: (r) => (down < 0 ? "" : `${corner[down] + r}`),
+      colLabel: (c) => (across < 0 ? "" : `${corner[across] + c}`),
       rowTitle: names[down],
       colTitle: names[across],
     };
   };
-  self.isPartial = () => self.axes.some((k) => k !== null && drawn(k) < lengths[k]);
-  self.extent = () =>
+  const isPartial = () => axes.some((k) => k >= 0 && drawn(k) < lengths[k]);
+  const extent = () =>
     range(rank)
       .map((k) => `${names[k]} ${span(k, corner[k])}`)
       .join(", ");
@@ -70,32 +85,35 @@ export function plane({ lengths, origin = lengths.map(() => 0), names, limit = I
   const start = (k, page) => origin[k] + Math.min(page * drawn(k), lengths[k] - drawn(k));
   const span = (k, first) => (drawn(k) > 1 ? `${first}–${first + drawn(k) - 1}` : `${first}`);
   const sliders = new Map();
-  function turn(k, page) {
+  function showPage(k, page) {
     corner[k] = start(k, page);
     sliders.get(k)?.set(page);
   }
   // `onChange(true)` means that the grid's shape has changed, and these must be made again.
-  self.controls = () => {
+  const controls = () => {
     sliders.clear();
     for (const k of range(rank).filter((k) => drawn(k) < lengths[k])) {
-      const moved = (page) => (turn(k, page), onChange(false));
+      const moved = (page) => {
+        showPage(k, page);
+        onChange(false);
+      };
       const page = Math.ceil((corner[k] - origin[k]) / drawn(k));
       sliders.set(
         k,
         slider(names[k], Math.ceil(lengths[k] / drawn(k)), page, moved, (p) => span(k, start(k, p))),
       );
     }
-    const pickers = ["rows", "columns"].map((label, side) =>
-      choice(label, names, names[self.axes[side]], (name) => {
+    const pickers = ["rows", "columns"].map((label, which) =>
+      choice(label, names, names[axes[which]], (name) => {
         const k = names.indexOf(name);
-        if (self.axes[1 - side] === k) self.axes.reverse();
-        else self.axes[side] = k;
-        for (const axis of self.axes) corner[axis] = origin[axis];
+        if (axes[1 - which] === k) axes.reverse();
+        else axes[which] = k;
+        for (const axis of axes) corner[axis] = origin[axis];
         fold();
         onChange(true);
       }),
     );
     return [...(rank > 2 ? pickers : []), ...sliders.values()];
   };
-  return self;
+  return { corner, axes, index: indexAt, under, cell, reveal, gridOptions, isPartial, extent, controls };
 }

@@ -6,6 +6,7 @@ export default {
     const prefix = Math.random(); // replies go to every display of the model
     let asked = 0;
     const listeners = [];
+    /** @type {Host} */
     const host = {
       live: true,
       listen: (callback) => listeners.push(callback),
@@ -17,7 +18,7 @@ export default {
         }),
     };
     const receive = ({ id, body, error }) => {
-      if (id === undefined) listeners.forEach((callback) => callback(JSON.parse(body)));
+      if (id === undefined) for (const callback of listeners) callback(JSON.parse(body));
       else if (error !== undefined) waiting.get(id)?.reject(new Error(error));
       else waiting.get(id)?.resolve(JSON.parse(body));
       waiting.delete(id);

@@ -1,28 +1,24 @@
 // The explorer: one report on show, one selection, and the views that follow both.
-//
-// A selection has any of: place (a source line; see places.py), finding, tile and access (ids), element with the
-// shape that it indexes, thread and bank. A tab is `draw(root, app, memory)`, which gives the function that
-// follows the selection. `memory` outlives moves of the controls.
 
-import { h, fill } from "../../static/dom.js";
+import { fill, h } from "../../static/dom.js";
 import { tuple } from "../../static/numbers.js";
-import { button, copyButton, empty, problem, lineOf } from "./parts/parts.js";
+import { editView, fixesView } from "./fixes.js";
+import { manualView } from "./manual.js";
+import { findingCard, sourceView, strip, tally } from "./overview.js";
 import { colored } from "./parts/code.js";
+import { button, copyButton, empty, lineOf, problem } from "./parts/parts.js";
 import { liveReports } from "./reports.js";
 import { storedControls } from "./settings.js";
-import { strip, sourceView, findingCard, tally } from "./overview.js";
-import { irTab } from "./tabs/ir.js";
-import { layoutsTab } from "./tabs/layouts.js";
 import { banksTab } from "./tabs/banks.js";
-import { registersTab } from "./tabs/registers.js";
-import { memoryTab } from "./tabs/memory.js";
-import { pipelineTab } from "./tabs/pipeline.js";
-import { fusionTab } from "./tabs/fusion.js";
-import { widthsTab } from "./tabs/widths.js";
-import { fixesView, editView } from "./fixes.js";
-import { manualView } from "./manual.js";
 import { benchmarkTab } from "./tabs/benchmark.js";
 import { compareTab } from "./tabs/compare.js";
+import { fusionTab } from "./tabs/fusion.js";
+import { irTab } from "./tabs/ir.js";
+import { layoutsTab } from "./tabs/layouts.js";
+import { memoryTab } from "./tabs/memory.js";
+import { pipelineTab } from "./tabs/pipeline.js";
+import { registersTab } from "./tabs/registers.js";
+import { widthsTab } from "./tabs/widths.js";
 
 const TABS = {
   IR: irTab,
@@ -38,12 +34,14 @@ const TABS = {
 };
 const SETTLE = 120; // milliseconds without a move, before slow work is asked for
 
+/**
+ * @param {HTMLElement} root
+ * @param {Data} data
+ * @param {Host} host
+ */
 export function draw(root, data, host) {
-  // `machine` is a promise of ptxas's answer. It and `settled` never resolve if the controls move on first.
-  const app = {
-    report: null,
-    machine: null,
-    settings: null,
+  // `show` adds the report, its summary and `machine`, before any tab is drawn.
+  const app = /** @type {App} */ ({
     pinned: null,
     selection: {},
     select,
@@ -53,7 +51,8 @@ export function draw(root, data, host) {
     set: (changes, labels) => (host.live ? tell({ set: changes }) : controls.set(labels)),
     canSwitch: (name, on) => app.canSet({ [name]: on ? "True" : "False" }),
     switch: (name, on) => app.set({ [name]: on }, { [name]: on ? "True" : "False" }),
-  };
+  });
+  /** @type {Record<string, Data>} */
   const memories = Object.fromEntries(Object.keys(TABS).map((name) => [name, {}]));
   const [heading, figures, sourceBox, findings] = [
     h("div.te-title"),
@@ -68,8 +67,9 @@ export function draw(root, data, host) {
     h("code.te-call"),
   ];
   const [notice, counts] = [h("div"), h("div.te-tally")];
-  let [tab, cards, followTab] = ["IR", [], () => {}];
-  let summary, pinnedFigures, source, controls, settled;
+  let [tab, followTab] = ["IR", () => {}];
+  let cards = [];
+  let latest, summary, pinnedFigures, source, controls, settled;
   const tell = (message) =>
     host.ask(message).catch((error) => fill(notice, problem({ error: error.message })));
   const editBox = h("div");
@@ -120,42 +120,48 @@ export function draw(root, data, host) {
     );
   }
 
+  // A kernel from elsewhere may have only some of the parts.
+  function hasTab(name) {
+    if (name === "IR") return summary.stages.length > 0;
+    if (name === "Compare") return summary.stages.length > 0 && app.pinned !== null;
+    return summary.parts.includes(name.toLowerCase());
+  }
+
   function openTab(name, height = panel.offsetHeight) {
-    tab = name in TABS ? name : tab;
-    const names = Object.keys(TABS).filter((known) => known !== "Compare" || app.pinned);
+    const names = Object.keys(TABS).filter(hasTab);
+    tab = [name, tab].find((wanted) => names.includes(wanted)) ?? names[0];
     const focused = tabs.contains(document.activeElement);
     const onkeydown = ({ key }) => {
       const step = { ArrowRight: 1, ArrowLeft: names.length - 1 }[key];
       if (step) openTab(names[(names.indexOf(tab) + step) % names.length]);
     };
-    fill(
-      tabs,
-      names.map((known) =>
-        h(
-          "button",
-          {
-            type: "button",
-            role: "tab",
-            "aria-selected": `${known === tab}`,
-            tabindex: known === tab ? 0 : -1,
-            onclick: () => openTab(known),
-            onkeydown,
-          },
-          known,
-        ),
+    const buttons = names.map((known) =>
+      h(
+        "button",
+        {
+          type: "button",
+          role: "tab",
+          "aria-selected": `${known === tab}`,
+          tabindex: known === tab ? 0 : -1,
+          onclick: () => openTab(known),
+          onkeydown,
+        },
+        known,
       ),
     );
-    if (focused) tabs.querySelector('[tabindex="0"]').focus();
+    fill(tabs, buttons);
+    if (focused) buttons[names.indexOf(tab)].focus();
     // The panel keeps its height while the next view is on its way, so that the notebook does not jump.
     const body = h("div");
     panel.style.minHeight = panel.dataset.tab === tab ? `${height}px` : "";
     panel.dataset.tab = tab;
     fill(panel, body);
-    followTab = TABS[tab](body, app, memories[tab]);
+    followTab = tab ? TABS[tab](body, app, memories[tab]) : () => {};
   }
 
   function openListing(stage) {
-    Object.assign(memories.IR, { mode: "one stage" }).panes[0] = { stage };
+    memories.IR.mode = "one stage";
+    memories.IR.panes[0] = { stage };
     openTab("IR");
   }
 
@@ -188,9 +194,12 @@ export function draw(root, data, host) {
     followSelection(false);
   }
 
+  /** @param {KernelReport | null} report */
   async function show(report) {
-    app.report = report;
-    main.hidden = counts.hidden = pin.hidden = exporter.hidden = !report;
+    latest = report;
+    if (report) app.report = report;
+    main.hidden = counts.hidden = pin.hidden = !report;
+    exporter.hidden ||= !report;
     fill(
       notice,
       !report &&
@@ -200,25 +209,29 @@ export function draw(root, data, host) {
         ),
     );
     const next = await report?.get("summary");
-    if (!report || app.report !== report) return;
+    if (!report || latest !== report) return;
     // Before anything changes, since each look at a changed page lays the whole notebook out afresh.
     const height = panel.offsetHeight;
     findings.scrollTop = 0;
-    if (JSON.stringify(next.sources) !== JSON.stringify(summary?.sources))
-      fill(sourceBox, (source = sourceView(next.sources, (row) => select({ place: row.places[0] }))));
+    if (JSON.stringify(next.sources) !== JSON.stringify(summary?.sources)) {
+      source = sourceView(next.sources, (row) => select({ place: row.places[0] }));
+      fill(sourceBox, source);
+    }
     summary = next;
-    app.settings = summary.settings;
+    app.summary = summary;
     // Under other settings the element is in another thread and bank.
     app.selection = { ...app.selection, thread: null, bank: null };
     fill(editBox);
+    exporter.hidden = !summary.parts.includes("standalone");
     root.dataset.configuration = report.key;
     const [reached, launches] = summary.launches ?? [];
-    const facts = [summary.settings.target, summary.sources[0].file];
+    const facts = [summary.settings.target, summary.sources[0].file].filter(Boolean);
     if (reached < launches) facts.push(`these arguments reach ${reached} of its ${launches} launches`);
     fill(heading, data.name, h("span", facts.join(" · ")));
     fill(call, colored(summary.call, "python"));
+    // Neither `settled` nor `machine` resolves if the controls move on first.
     const ifCurrent = (promise) =>
-      new Promise((resolve) => promise.then((value) => app.report === report && resolve(value)));
+      new Promise((resolve) => promise.then((value) => latest === report && resolve(value)));
     settled = ifCurrent(
       new Promise((resolve) => setTimeout(resolve, host.live && !report.has("machine") ? SETTLE : 0)),
     );
@@ -238,16 +251,19 @@ export function draw(root, data, host) {
   const pin = button(
     "Pin",
     async () => {
-      const pinned = (app.pinned = app.pinned ? null : app.report);
+      const pinned = app.pinned ? null : app.report;
+      app.pinned = pinned;
       pinnedFigures = pinned && summary.figures;
-      pin.setAttribute("aria-pressed", Boolean(pinned));
+      pin.setAttribute("aria-pressed", `${Boolean(pinned)}`);
       pin.textContent = pinned ? "Unpin" : "Pin";
       if (host.live) tell({ pin: pinned?.key ?? null });
       showFigures();
-      openTab(tab === "Compare" ? "IR" : tab);
+      openTab(tab);
       const machine = await pinned?.get("machine");
-      if (pinned && app.pinned === pinned && !machine.error)
-        ((pinnedFigures = machine.figures), showFigures());
+      if (pinned && app.pinned === pinned && !machine.error) {
+        pinnedFigures = machine.figures;
+        showFigures();
+      }
     },
     { title: "Keep this configuration, to compare others with it" },
   );

@@ -1,6 +1,6 @@
 // What can be done about a finding. Each fix has been compiled, and found to help.
 
-import { h, fill } from "../../static/dom.js";
+import { fill, h } from "../../static/dom.js";
 import { button, copyButton } from "./parts/parts.js";
 
 // A fix that only the user can make, since it is in their source.
@@ -15,7 +15,13 @@ export function editView({ line, old, new: lines }, onClose) {
   );
 }
 
-// `applier.apply(finding, k, fix)` moves the controls or shows the edit, if `applier.can(fix)`.
+/**
+ * `applier.apply(finding, k, fix)` moves the controls or shows the edit, if `applier.can(fix)`.
+ * @param {KernelReport} report
+ * @param {Promise<unknown>} settled
+ * @param {Data} finding
+ * @param {{ can(fix: Data): boolean, apply(finding: Data, k: number, fix: Data): void }} applier
+ */
 export function fixesView(report, settled, finding, applier) {
   const el = h("div.te-fixes", h("div.te-note", "Trying fixes…"));
   function row(fix, k) {

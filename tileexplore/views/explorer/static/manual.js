@@ -23,6 +23,7 @@ const BLOCKS = {
     ),
 };
 
+/** @type {(report: KernelReport, finding: Data, onClose: () => void) => HTMLElement} */
 export function manualView(report, { code, help }, onClose) {
   const body = h("div.te-manual", { role: "document", "aria-label": "manual", tabindex: 0 });
   whenReady(body, report.get(`manual/${code}`), ({ blocks }) =>

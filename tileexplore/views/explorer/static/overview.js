@@ -1,9 +1,9 @@
 // What is always on screen: the resource strip, the source with its marks, and the findings.
 
-import { h, fill } from "../../static/dom.js";
+import { fill, h } from "../../static/dom.js";
 import { count } from "../../static/numbers.js";
 import { code } from "./parts/code.js";
-import { pressable, lineOf, lineNumber } from "./parts/parts.js";
+import { lineNumber, lineOf, pressable } from "./parts/parts.js";
 
 const MARKS = { error: "✖", warning: "▲", note: "●" };
 const ORIGINS = {
@@ -37,23 +37,26 @@ export function sourceView(sources, onPick) {
     ...(k ? [{ text: `${name}, from ${file}`, places: [], kind: "gap" }] : []),
     ...lines.map((text, n) => ({ text, places: [places[n]] })),
   ]);
-  const el = code("source", rows, "python", onPick, true);
+  const el = code("source", rows, sources[0].language, onPick, true);
   // A long signature would push the body out of sight.
-  const observer = new ResizeObserver(
-    () => el.clientHeight && (observer.disconnect(), el.show(sources[0].lines.length - 1, sources[0].body)),
-  );
+  const observer = new ResizeObserver(() => {
+    if (el.clientHeight) {
+      observer.disconnect();
+      el.show(sources[0].lines.length - 1, sources[0].body);
+    }
+  });
   observer.observe(el);
-  el.flag = (findings) =>
+  const flag = (findings) =>
     rows.forEach(({ places: [place] }, k) => {
       const here = findings.filter((finding) => finding.places.includes(place));
       const title = here.map((finding) => finding.message).join("\n");
       fill(
-        el.lines[k].firstChild,
+        el.lines[k].children[0],
         here.length > 0 && h(`b.te-mark.te-is-${here[0].severity}`, { title }, MARKS[here[0].severity]),
         lineNumber(place),
       );
     });
-  return el;
+  return Object.assign(el, { flag });
 }
 
 // `fixes` is an element for what can be done about it.

@@ -1,28 +1,44 @@
 // Where a configuration's parts come from (see report.py): Python, or the page itself.
-// A report is { key, get(name) }. `get` gives a promise of the part, which may be { error } or { absent }.
 
+/** @returns {KernelReport} */
 function cached(key, fetch, given = {}, held = []) {
   const parts = new Map(Object.entries(given).map(([name, part]) => [name, Promise.resolve(part)]));
   return {
     key,
     has: (name) => parts.has(name) || held.includes(name),
-    get: (name) => parts.get(name) ?? parts.set(name, fetch(name)).get(name),
+    get(name) {
+      const part = parts.get(name) ?? fetch(name);
+      parts.set(name, part);
+      return part;
+    },
   };
 }
 
-// Calls `onMove(report)` now and at each move. A late part goes to the report that asked for it, and to no other.
+/**
+ * Calls `onMove(report)` now and at each move. A late part goes to the report that asked for it, and to no other.
+ * @param {Data} state
+ * @param {Host} host
+ * @param {(report: KernelReport) => void} onMove
+ */
 export function liveReports(state, host, onMove) {
-  let [move, waiting] = [-1, []];
+  let move = -1;
+  let waiting = [];
   const fetch = (key) => (name) =>
     new Promise((resolve) => {
       const wait = { key, name, resolve };
-      const settle = (part) => part && ((waiting = waiting.filter((other) => other !== wait)), resolve(part));
+      const settle = (part) => {
+        if (part) {
+          waiting = waiting.filter((other) => other !== wait);
+          resolve(part);
+        }
+      };
       waiting.push(wait);
       host.ask({ key, part: name }).then(
         ({ part }) => settle(part),
         (error) => settle({ error: error.message }),
       );
     });
+  /** @param {Data} message */
   function receive({ state: next, key, name, part }) {
     if (next?.move > move) {
       move = next.move;
@@ -46,7 +62,11 @@ function keyOf(data, settings) {
   return moved.map(([name]) => `${name}=${settings[name]}`).join(",");
 }
 
-// The report of these settings, or null if the page does not hold it.
+/**
+ * The report of these settings, or null if the page does not hold it.
+ * @param {Data} data
+ * @param {Record<string, string>} settings
+ */
 export function storedReport(data, settings) {
   const key = keyOf(data, settings);
   if (!Object.hasOwn(data.configurations, key)) return null;

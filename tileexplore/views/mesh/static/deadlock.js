@@ -1,8 +1,8 @@
 // Who waits for whom, when the model comes to a stop.
 
-import { h, svg, fill, caption } from "../../static/dom.js";
+import { caption, fill, h, svg } from "../../static/dom.js";
 import { range } from "../../static/numbers.js";
-import { arrow } from "./lanes.js";
+import { arrow } from "./timeline.js";
 import { rankList } from "./words.js";
 
 const SIDE = 220;

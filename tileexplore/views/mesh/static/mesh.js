@@ -1,12 +1,12 @@
 // A kernel on its mesh. One selection links the parts: a rank, a pair of ranks, or a source line.
 
-import { h, fill, title, caption } from "../../static/dom.js";
-import { drawPlacement } from "./placement.js";
-import { drawTraffic, drawLines } from "./traffic.js";
-import { drawLanes } from "./lanes.js";
-import { drawScaling } from "./scaling.js";
+import { caption, fill, h, title } from "../../static/dom.js";
 import { drawDeadlock } from "./deadlock.js";
-import { bytes, time, percent } from "./words.js";
+import { drawPlacement } from "./placement.js";
+import { drawScaling } from "./scaling.js";
+import { drawTimeline } from "./timeline.js";
+import { drawLines, drawTraffic } from "./traffic.js";
+import { bytes, percent, time } from "./words.js";
 
 function strip(figures) {
   const items = [
@@ -40,7 +40,8 @@ function drawArguments(root, { tensors, axes }, state) {
     ),
   );
   function choose(tensor) {
-    buttons.forEach((button, k) => button.setAttribute("aria-pressed", tensors[k] === tensor));
+    for (const [k, button] of buttons.entries())
+      button.setAttribute("aria-pressed", `${tensors[k] === tensor}`);
     redraw = drawPlacement(body, tensor, axes, state);
   }
   const list = h("div.te-mesh-arguments", { role: "group", "aria-label": "arguments" }, buttons);
@@ -51,7 +52,7 @@ function drawArguments(root, { tensors, axes }, state) {
 
 export function draw(root, data) {
   const state = { rank: null, pair: null, row: null };
-  const [traffic, lines, lanes, placement] = [0, 1, 2, 3].map(() => h("div.te-stack.te-mesh-part"));
+  const [traffic, lines, timeline, placement] = [0, 1, 2, 3].map(() => h("div.te-stack.te-mesh-part"));
   const [deadlock, scaling] = [h("div.te-mesh-deadlock"), h("div")];
   const guesses = [
     "Some control flow or indices depend on data, so these figures rest on guesses.",
@@ -69,7 +70,7 @@ export function draw(root, data) {
           guesses.map((guess) => h("div", guess)),
         ),
       h("div.te-row", traffic, lines),
-      lanes,
+      timeline,
       placement,
       scaling,
       h("div.te-note", data.notes.join(" ")),
@@ -78,7 +79,7 @@ export function draw(root, data) {
   const redraws = [
     drawTraffic(traffic, data, state),
     drawLines(lines, data, state),
-    drawLanes(lanes, data, state),
+    drawTimeline(timeline, data, state),
     drawArguments(placement, data, state),
   ];
   if (data.deadlock.length) drawDeadlock(deadlock, data);

@@ -1,9 +1,9 @@
 // The mesh beside a tensor: who holds each part, and who writes or reads each part of one rank's copy.
 
-import { h, fill, title, caption } from "../../static/dom.js";
+import { key, legend, readout, scale } from "../../static/controls.js";
+import { caption, fill, h, title } from "../../static/dom.js";
 import { grid } from "../../static/grid.js";
-import { legend, key, scale, readout } from "../../static/controls.js";
-import { product, digits, tuple } from "../../static/numbers.js";
+import { digits, product, tuple } from "../../static/numbers.js";
 import { rankList, spans } from "./words.js";
 
 // A grid of a map's cells. Rows run over every axis but the last.
@@ -37,8 +37,8 @@ function mapGrid(name, { shape, counts, steps }, options) {
     onHover: (at) => options.onHover(number(at)),
     onPick: (at) => options.onPick?.(number(at)),
   });
-  el.slice = (cell) => `[${starts(cell).map(span).join(", ")}]`;
-  return el;
+  const slice = (cell) => `[${starts(cell).map(span).join(", ")}]`;
+  return Object.assign(el, { slice });
 }
 
 const label = (ranks) => (spans(ranks).length > 9 ? `${ranks.length} ranks` : spans(ranks));
@@ -55,6 +55,7 @@ export function drawPlacement(root, tensor, axes, state) {
   const rankAt = (at) => (at && at[0] * columns + at[1] < total ? at[0] * columns + at[1] : null);
   const shown = () => state.rank ?? 0;
   const isLit = (rank) => !lit || lit.includes(rank);
+  /** @type {number[] | null} */
   let lit = null;
 
   function light(ranks, ...facts) {
@@ -147,7 +148,7 @@ export function drawPlacement(root, tensor, axes, state) {
   function redraw() {
     for (const el of [mesh, held, ...touched.map(({ el }) => el)]) el?.repaint();
     for (const { map, heading } of touched) {
-      const detail = map.coarse && "a cell joins several tiles";
+      const detail = map.coarse && "each cell here covers several tiles";
       fill(
         heading,
         caption(`${name} on rank ${shown()}: who ${map.verb === "read" ? "reads" : "writes"} it`, detail),
@@ -184,7 +185,13 @@ export function drawPlacement(root, tensor, axes, state) {
 
 export function draw(root, { tensor, axes, detail, rank }) {
   const body = h("div.te-stack");
-  const state = { rank, set: (changes) => (Object.assign(state, changes), redraw()) };
+  const state = {
+    rank,
+    set: (changes) => {
+      Object.assign(state, changes);
+      redraw();
+    },
+  };
   fill(root, h("div.te-stack", title(tensor.name, detail), body));
   const redraw = drawPlacement(body, tensor, axes, state);
 }

@@ -1,8 +1,8 @@
 // Predicted time against the number of ranks, as a plot and a table.
 
-import { h, svg, fill, caption } from "../../static/dom.js";
 import { legend } from "../../static/controls.js";
-import { bytes, time, percent, ticks } from "./words.js";
+import { caption, fill, h, svg } from "../../static/dom.js";
+import { bytes, percent, ticks, time } from "./words.js";
 
 const [WIDTH, HEIGHT, LEFT, TOP, BOTTOM] = [380, 220, 56, 12, 32];
 const SERIES = [

@@ -1,9 +1,9 @@
 // The traffic matrix, and the source lines behind it.
 
-import { h, fill, caption } from "../../static/dom.js";
-import { grid } from "../../static/grid.js";
 import { mix } from "../../static/colors.js";
-import { choice, readout, legend, key } from "../../static/controls.js";
+import { choice, key, legend, readout } from "../../static/controls.js";
+import { caption, fill, h } from "../../static/dom.js";
+import { grid } from "../../static/grid.js";
 import { count } from "../../static/numbers.js";
 import { bytes } from "./words.js";
 
@@ -73,15 +73,18 @@ export function drawTraffic(root, data, state) {
     },
     overlay(pen) {
       for (let first = 0; first < total && total > data.node && data.node > 1; first += data.node) {
-        const side = Math.min(data.node, total - first);
-        pen.boxes([[first, first, side, side]], pen.theme.muted, 0.5);
+        const ranks = Math.min(data.node, total - first);
+        pen.boxes([[first, first, ranks, ranks]], pen.theme.muted, 0.5);
       }
       if (state.pair) pen.spot(state.pair);
     },
     onHover: (at) => describe(at ?? state.pair),
-    onPick: (at) => state.set({ pair: at, row: null, rank: at && at[1] }),
+    onPick: (at) => state.set({ pair: at, row: null, rank: at?.[1] ?? null }),
   });
-  const control = choice("", kinds, kind, (chosen) => ((kind = chosen), state.set({ row: null })));
+  const control = choice("", kinds, kind, (chosen) => {
+    kind = chosen;
+    state.set({ row: null });
+  });
   control.setAttribute("aria-label", "kind of traffic");
   const detail = total > data.node && data.node > 1 ? "; a box is a node" : "";
   fill(
@@ -92,7 +95,11 @@ export function drawTraffic(root, data, state) {
     ramp,
     line,
   );
-  return () => (add(), matrix.repaint(), describe(state.pair));
+  return () => {
+    add();
+    matrix.repaint();
+    describe(state.pair);
+  };
 }
 
 export function drawLines(root, data, state) {
@@ -119,7 +126,7 @@ export function drawLines(root, data, state) {
     for (const flow of flows.filter(isChosen)) for (const row of sites[flow[2]].rows) sizes[row] += flow[5];
     const waits = new Set(data.arrows.filter(isChosen).flatMap((arrow) => sites[arrow[5]].rows));
     rows.forEach((el, row) => {
-      el.setAttribute("aria-pressed", state.row === row);
+      el.setAttribute("aria-pressed", `${state.row === row}`);
       el.classList.toggle("te-mesh-lit", Boolean(state.pair && (sizes[row] || waits.has(row))));
       el.lastChild.textContent = stuck.has(row) ? "stuck" : sizes[row] ? bytes(sizes[row]) : "";
     });

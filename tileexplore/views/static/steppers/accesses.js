@@ -1,13 +1,13 @@
 // The accesses of a window, or the calls of a sweep, in order: across the tile on the left, and within one
 // thread on the right. A window lies on its tensor, and can be moved.
 
-import { h, fill, title, caption } from "../dom.js";
-import { range, clamp, expand, position, tuple, product, digits } from "../numbers.js";
-import { toolbar, slider, legend, key, scale, readout } from "../controls.js";
+import { key, legend, readout, scale, slider, toolbar } from "../controls.js";
+import { caption, fill, h, title } from "../dom.js";
 import { grid } from "../grid.js";
-import { plane } from "../plane.js";
+import { clamp, digits, expand, position, product, range, tuple } from "../numbers.js";
 import { ownership } from "../ownership.js";
-import { stepper, trail, centre } from "./stepper.js";
+import { plane } from "../plane.js";
+import { centre, stepper, trail } from "./stepper.js";
 
 // What a tensor has at an index, or null beyond the part that was sent.
 function reader({ origin, lengths, bounds, offsets, valid, values }) {
@@ -50,13 +50,20 @@ export function draw(root, data) {
   const read = tensor ? reader(tensor) : () => null;
   const stepOf = new Map(accesses.flatMap((registers, n) => registers.map((register) => [register, n])));
   let { origin, thread } = data;
-  let [step, hovered, grabbed, tile] = [0, null, null, null];
+  let step = 0;
+  /** @type {Data} */
+  let hovered = null;
+  /** @type {number[] | null} */
+  let grabbed = null;
+  /** @type {Grid} */
+  let tile;
 
   // A gathering thread has addresses of its own, so only its elements are known.
   const atOffset = new Map();
   for (const n of gathered ? range(product(region.lengths)) : []) {
     const index = digits(n, region.lengths).map((i, k) => i + region.origin[k]);
-    if (!read(index).beyond) atOffset.set(read(index).offset, index);
+    const there = read(index);
+    if (there && !there.beyond) atOffset.set(there.offset, index);
   }
   const gatheredBy = new Map(
     gathered?.map((offset, register) => [`${atOffset.get(offset)}`, { thread, register }]),
@@ -92,12 +99,22 @@ export function draw(root, data) {
   }
 
   const showAccess = () => who && indexOf(accesses[step][0]) && sheet.reveal(indexOf(accesses[step][0]));
-  const steps = who && stepper(noun, accesses.length, (to) => ((step = to), showAccess(), repaint()));
+  const steps =
+    who &&
+    stepper(noun, accesses.length, (to) => {
+      step = to;
+      showAccess();
+      repaint();
+    });
   const threads =
     who &&
     !gathered &&
     who.threads > 1 &&
-    slider("thread", who.threads, thread, (to) => ((thread = to), showAccess(), repaint()));
+    slider("thread", who.threads, thread, (to) => {
+      thread = to;
+      showAccess();
+      repaint();
+    });
   const room = region.lengths.map((n, k) => Math.max(0, n - shape[k]));
   const movable = tensor && !gathered;
   const movers = names.map(
@@ -114,7 +131,7 @@ export function draw(root, data) {
   );
   function move(to) {
     origin = to.map((i, k) => (room[k] ? clamp(i, region.origin[k], region.origin[k] + room[k]) : origin[k]));
-    movers.forEach((mover, k) => mover && mover.set(origin[k] - region.origin[k]));
+    for (const [k, mover] of movers.entries()) if (mover) mover.set(origin[k] - region.origin[k]);
     if (!sheet.cell(origin) && !grabbed) sheet.reveal(origin);
     repaint();
   }
@@ -135,26 +152,27 @@ export function draw(root, data) {
         cell.hatch = there && !there.valid;
         cell.group = held?.thread;
         cell.block = labelled && held && `T${held.thread}`;
-        cell.text = labelled && (tensor ? there.value && [there.value] : held && [cell.block]);
+        cell.text = labelled && (tensor ? there?.value && [there.value] : held && [cell.block]);
         return cell;
       },
       overlay(pen) {
         const first = origin.map((i, k) => Math.max(i, sheet.corner[k]));
         const [corner, [down, across]] = [sheet.cell(first), sheet.axes];
         const extent = (k) => origin[k] + shape[k] - first[k];
-        if (movable && corner && down !== null && inWindow(first))
+        if (movable && corner && down >= 0 && inWindow(first))
           pen.boxes([[...corner, extent(down), extent(across)]], pen.theme.orange, 2.5);
         if (!who) return;
         pen.outline(cellsOf(accesses[step]), 2.5);
-        if (hovered?.index && sheet.cell(hovered.index)) pen.spot(sheet.cell(hovered.index));
+        const at = hovered?.index && sheet.cell(hovered.index);
+        if (at) pen.spot(at);
       },
       onHover(at) {
-        const index = at && sheet.index(...at);
+        const index = sheet.under(at);
         hovered = index && { ...holder(index), index };
         refresh();
       },
       onPick(at) {
-        const index = at && sheet.index(...at);
+        const index = sheet.under(at);
         if (!index) return;
         const held = holder(index);
         grabbed = inWindow(index) ? index.map((i, k) => i - origin[k]) : shape.map(() => 0);
@@ -164,8 +182,10 @@ export function draw(root, data) {
           steps.go(stepOf.get(held.register));
         } else if (movable && !inWindow(index)) move(index);
       },
-      onDrag: (at) =>
-        movable && grabbed && sheet.index(...at) && move(sheet.index(...at).map((i, k) => i - grabbed[k])),
+      onDrag(at) {
+        const [index, hold] = [sheet.under(at), grabbed];
+        if (movable && hold && index) move(index.map((i, k) => i - hold[k]));
+      },
     });
 
   const own = who && closeUp(who, [...stepOf.keys()]);
@@ -262,7 +282,8 @@ export function draw(root, data) {
     refresh();
   }
   function build() {
-    fill(picture, (tile = tileGrid()));
+    tile = tileGrid();
+    fill(picture, tile);
     fill(slices, sheet.controls());
     repaint();
   }

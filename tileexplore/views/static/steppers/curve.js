@@ -1,11 +1,11 @@
 // The accesses of a space-filling curve, in order.
 
-import { h, fill, title, caption } from "../dom.js";
-import { range, product, digits, flat, tuple } from "../numbers.js";
-import { toolbar, legend, key, scale, readout } from "../controls.js";
+import { key, legend, readout, scale, toolbar } from "../controls.js";
+import { caption, fill, h, title } from "../dom.js";
 import { grid } from "../grid.js";
+import { digits, flat, product, range, tuple } from "../numbers.js";
 import { plane } from "../plane.js";
-import { stepper, trail, centre } from "./stepper.js";
+import { centre, stepper, trail } from "./stepper.js";
 
 export function draw(root, data) {
   const { lengths, names, scalars, starts } = data;
@@ -26,8 +26,13 @@ export function draw(root, data) {
     );
   const box = range(product(scalars)).map((n) => digits(n, scalars));
   const cellsOf = (n) =>
-    box.map((delta) => sheet.cell(starts[n].map((i, k) => i + delta[k]))).filter(Boolean);
-  let [step, hovered, tile, centres] = [0, null, null, []];
+    box.map((delta) => sheet.cell(starts[n].map((i, k) => i + delta[k]))).filter((at) => at !== null);
+  let step = 0;
+  /** @type {number[] | null} */
+  let hovered = null;
+  /** @type {Grid} */
+  let tile;
+  let centres = [];
 
   const steps = stepper("access", starts.length, (to) => {
     step = to;
@@ -41,7 +46,7 @@ export function draw(root, data) {
     const n = accessOf(hovered) ?? step;
     const next = starts[n + 1]?.map((i, k) => i - starts[n][k]);
     line.set(
-      accessOf(hovered) != null && ["element", tuple(hovered)],
+      hovered && accessOf(hovered) != null && ["element", tuple(hovered)],
       ["access", n],
       ["starts at", tuple(starts[n])],
       next && ["next step", tuple(next)],
@@ -73,9 +78,15 @@ export function draw(root, data) {
         const full = theme.category(n, starts.length);
         return { fill: n > step ? theme.fade(full) : full, group: n };
       },
-      overlay: (pen) => (trail(pen, centres, step, true), pen.outline(cellsOf(step))),
-      onHover: (at) => ((hovered = at && sheet.index(...at)), refresh()),
-      onPick: (at) => at && accessOf(sheet.index(...at)) != null && steps.go(accessOf(sheet.index(...at))),
+      overlay: (pen) => {
+        trail(pen, centres, step, true);
+        pen.outline(cellsOf(step));
+      },
+      onHover: (at) => {
+        hovered = sheet.under(at);
+        refresh();
+      },
+      onPick: (at) => accessOf(sheet.under(at)) != null && steps.go(accessOf(sheet.under(at))),
     });
     fill(picture, tile);
     fill(controls, sheet.controls());

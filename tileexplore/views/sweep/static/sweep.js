@@ -1,30 +1,52 @@
 // A sweep's plot. Python draws each frame (see plots.py); this shows it, and makes its points answer.
 
-import { h, fill } from "../../static/dom.js";
-import { choice, readout, toolbar } from "../../static/controls.js";
 import { button, empty, menu, table } from "../../explorer/static/parts/parts.js";
+import { choice, readout, toolbar } from "../../static/controls.js";
+import { fill, h } from "../../static/dom.js";
 
 const REACH = 18; // pixels from a point within which the pointer picks it
 
+/**
+ * @param {HTMLElement} root
+ * @param {Data} data
+ * @param {Host} host
+ */
 export function draw(root, data, host) {
   const [bar, phase, counts] = [h("progress", { "aria-label": "progress" }), h("span"), h("span.te-note")];
-  const stop = button("Stop", () => ((stop.disabled = true), ask({ stop: true })));
+  const stop = button("Stop", () => {
+    stop.disabled = true;
+    ask({ stop: true });
+  });
   const [menus, picture, ring, notice] = [h("div"), h("div"), h("i.te-ring", { hidden: true }), h("div")];
   const [faultsTitle, faultsBox, method] = [h("summary"), h("div"), h("div.te-note")];
   const faults = h("details", { hidden: true }, faultsTitle, faultsBox);
   const facts = readout("");
   const plot = h(
     "div.te-plot",
-    { role: "application", "aria-label": "plot", tabindex: 0, onpointermove, onpointerleave, onclick, onkeydown },
+    {
+      role: "application",
+      "aria-label": "plot",
+      tabindex: 0,
+      onpointermove,
+      onpointerleave,
+      onclick,
+      onkeydown,
+    },
     picture,
     ring,
   );
-  let [frame, pointed, menusShown, faultsShown] = [null, null, "", ""];
+  let [menusShown, faultsShown] = ["", ""];
+  /** @type {Data} */
+  let frame = null;
+  /** @type {Data} */
+  let pointed = null;
 
   const complain = (error) => fill(notice, h("div.te-error", { role: "alert" }, error.message));
   const ask = (message) => host.ask(message).then(show, complain);
   const choose = (changes) =>
-    host.live ? ask({ choose: changes }) : show(data.frames.find((each) => each.choice.plot === changes.plot));
+    host.live
+      ? ask({ choose: changes })
+      : show(data.frames.find((each) => each.choice.plot === changes.plot));
 
   function open(id, point) {
     if (!point.call) return;
@@ -40,7 +62,11 @@ export function draw(root, data, host) {
     if (spot) Object.assign(ring.style, { left: `${100 * spot[0]}%`, top: `${100 * spot[1]}%` });
     const shown = spot ? frame.points[spot[2]] : frame.best;
     const hint = frame.opens ? "Click a point to explore it." : "Click a point for its call.";
-    if (!shown) return facts.set(frame.spots.length > 0 && "There is no best: none of these has passed a check. Point at one to see why.");
+    if (!shown)
+      return facts.set(
+        frame.spots.length > 0 &&
+          "There is no best: none of these has passed a check. Point at one to see why.",
+      );
     facts.set(
       [spot ? shown.problem : "best", shown.label],
       ...shown.facts,
@@ -51,7 +77,8 @@ export function draw(root, data, host) {
 
   function nearest({ clientX, clientY }) {
     const box = plot.getBoundingClientRect();
-    const distance = ([x, y]) => Math.hypot(box.x + x * box.width - clientX, box.y + y * box.height - clientY);
+    const distance = ([x, y]) =>
+      Math.hypot(box.x + x * box.width - clientX, box.y + y * box.height - clientY);
     const found = frame?.spots.reduce((a, b) => (distance(b) < distance(a) ? b : a), frame.spots[0]);
     const reach = frame?.choice.plot === "heat map" ? 4 * REACH : REACH;
     return found && distance(found) <= reach ? found : null;
@@ -79,23 +106,30 @@ export function draw(root, data, host) {
 
   // Menus and the table are rebuilt only when they change, since the reader may be using one.
   function showMenus({ menus: options, choice: chosen }) {
-    if (menusShown === (menusShown = JSON.stringify([options, chosen]))) return;
-    const pick = (name, label, values) => menu(label, values, chosen[name], (value) => choose({ [name]: value }));
+    const text = JSON.stringify([options, chosen]);
+    if (text === menusShown) return;
+    menusShown = text;
+    const pick = (name, label, values) =>
+      menu(label, values, chosen[name], (value) => choose({ [name]: value }));
     const isOfOne = ["configurations", "heat map"].includes(chosen.plot) && options.problem.length > 1;
     const hadFocus = menus.contains(document.activeElement);
     fill(
       menus,
       toolbar(
         choice("Plot", options.plot, chosen.plot, (value) => choose({ plot: value })),
-        host.live && chosen.plot === "heat map" && [pick("x", "across", options.x), pick("y", "up", options.y)],
+        host.live &&
+          chosen.plot === "heat map" && [pick("x", "across", options.x), pick("y", "up", options.y)],
         host.live && isOfOne && pick("problem", "of", [...options.problem.entries()]),
       ),
     );
-    if (hadFocus) menus.querySelector('[aria-pressed="true"]').focus();
+    if (hadFocus) [...menus.querySelectorAll("button")].find((each) => each.ariaPressed === "true")?.focus();
   }
 
   function showFaults(list) {
-    if (faultsShown === (faultsShown = JSON.stringify(list))) return;
+    const text = JSON.stringify(list);
+    if (text === faultsShown) return;
+    faultsShown = text;
+    /** @type {Column[]} */
     const columns = [
       ["", (item) => item.label, "name"],
       ["problem", (item) => item.problem, "short"],
@@ -104,7 +138,7 @@ export function draw(root, data, host) {
     ];
     faults.hidden = !list.length;
     faults.open ||= list.some((item) => item.status !== "dropped");
-    fill(faultsTitle, "What did not count, and why");
+    fill(faultsTitle, "Configurations that were left out, and why");
     fill(
       faultsBox,
       table("faults", columns, list, (item) => open(item.id, item)),

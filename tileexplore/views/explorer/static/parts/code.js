@@ -1,13 +1,13 @@
 // Lines of source, IR, CUDA, PTX or SASS: coloured, and tied to the selected source line.
 
-import { h, fill } from "../../../static/dom.js";
-import { lineOf, lineNumber } from "./parts.js";
+import { fill, h } from "../../../static/dom.js";
+import { lineNumber, lineOf } from "./parts.js";
 
 export const ROW = 17; // pixels, as in code.css
 const CHUNK = 24; // lines that are laid out and coloured together, when they scroll into sight
 const KINDS = ["comment", "string", "keyword", "value", "number"];
 const rules = (...groups) => new RegExp(groups.map((group) => `(${group.source})`).join("|"), "g");
-const STRING = /"""[^]*?"""|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'/;
+const STRING = /"""[\s\S]*?"""|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'/;
 const NUMBER = /(?<![\w.])\d[\w.]*/;
 const RULES = {
   python: rules(
@@ -33,6 +33,10 @@ const RULES = {
   ),
 };
 
+/**
+ * @param {string} text
+ * @param {string} language
+ */
 export function colored(text, language) {
   const pieces = [];
   let end = 0;
@@ -46,11 +50,17 @@ export function colored(text, language) {
   return [...pieces, text.slice(end)];
 }
 
+/** @type {(listing: Data) => Row[]} */
 export const rowsOf = ({ lines, at, places }) => lines.map((text, k) => ({ text, places: places[at[k]] }));
 
-// A row is { text, places, margin, kind }; the margin is by default its source line.
-// `el.mark(place)` lights the rows of a place and gives their positions; `el.show(k)` scrolls to one
-// that is out of sight, putting row `top` first if that is given. Long lines scroll, or if `wraps` go on below.
+/**
+ * `el.mark(place)` lights the rows of a place and gives their positions; `el.show(k)` scrolls to one
+ * that is out of sight, putting row `top` first if that is given. Long lines scroll, or if `wraps` go on below.
+ * @param {string} label
+ * @param {Row[]} rows
+ * @param {string} language
+ * @param {(row: Row) => void} onPick
+ */
 export function code(label, rows, language, onPick, wraps = false) {
   const lines = rows.map(({ text, places, margin, kind }, k) =>
     h(
@@ -78,32 +88,36 @@ export function code(label, rows, language, onPick, wraps = false) {
         fill(line.lastChild, colored(line.lastChild.textContent, language));
   };
   const observer = new IntersectionObserver(
-    (entries) => entries.forEach((entry) => entry.isIntersecting && color(entry.target)),
+    (entries) => {
+      for (const entry of entries) if (entry.isIntersecting) color(entry.target);
+    },
     { root: el, rootMargin: "100px" },
   );
-  chunks.slice(1).forEach((chunk) => observer.observe(chunk));
+  for (const chunk of chunks.slice(1)) observer.observe(chunk);
   chunks.slice(0, 1).forEach(color);
 
   let cursor = -1;
   function pick(k) {
     lines[cursor]?.classList.remove("te-cursor");
-    lines[(cursor = k)].classList.add("te-cursor");
-    onPick(rows[k], k);
+    cursor = k;
+    lines[k].classList.add("te-cursor");
+    onPick(rows[k]);
   }
   const topOf = (k) => (wraps && k > 0 ? lines[k].offsetTop : k * ROW);
   const inSight = (k) => topOf(k) >= el.scrollTop && topOf(k) + ROW <= el.scrollTop + el.clientHeight;
-  el.show = (k, top = k - Math.floor(el.clientHeight / ROW / 4)) => inSight(k) || (el.scrollTop = topOf(top));
-  el.inSight = inSight;
-  el.mark = (place) => {
+  const show = (k, top = k - Math.floor(el.clientHeight / ROW / 4)) => {
+    if (!inSight(k)) el.scrollTop = topOf(top);
+  };
+  const mark = (place) => {
     const found = [];
-    rows.forEach((row, k) => lines[k].classList.toggle("te-on", row.places.includes(place)) && found.push(k));
+    for (const [k, row] of rows.entries())
+      if (lines[k].classList.toggle("te-on", row.places.includes(place))) found.push(k);
     if (!found.includes(cursor) && rows[cursor]?.places.length) lines[cursor].classList.remove("te-cursor");
     return found;
   };
-  el.lines = lines;
   el.onclick = (event) => {
-    const line = event.target.closest(".te-line");
-    if (line && getSelection().isCollapsed) pick(+line.dataset.row);
+    const line = event.target instanceof Element && event.target.closest(".te-line");
+    if (line && getSelection()?.isCollapsed) pick(Number(line.getAttribute("data-row")));
   };
   el.onkeydown = (event) => {
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
@@ -112,5 +126,5 @@ export function code(label, rows, language, onPick, wraps = false) {
     pick(Math.max(0, Math.min(rows.length - 1, cursor < 0 ? Math.ceil(el.scrollTop / ROW) : cursor + step)));
     if (!inSight(cursor)) el.scrollTop = topOf(cursor) - (step > 0 ? el.clientHeight - ROW : 0);
   };
-  return el;
+  return Object.assign(el, { show, mark, inSight, lines });
 }

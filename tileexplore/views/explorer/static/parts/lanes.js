@@ -1,8 +1,8 @@
 // Two pictures of one warp's shared-memory instruction: its lanes on the banks, and in the buffer.
 
 import { h } from "../../../static/dom.js";
-import { range } from "../../../static/numbers.js";
 import { grid } from "../../../static/grid.js";
+import { range } from "../../../static/numbers.js";
 import { pressable } from "./parts.js";
 
 const BANKS = 32;
@@ -49,39 +49,36 @@ export function bankPicture({ phases, lanes }, width, onHover, onPick) {
         ],
     ),
   );
-  el.mark = (lane, bank) => {
+  const mark = (lane, bank) => {
     for (const { sharing, el: box } of boxes)
-      box.setAttribute(
-        "aria-pressed",
-        sharing.some((each) => each.lane === lane?.lane),
-      );
-    ruler.forEach((label, k) => label.classList.toggle("te-on", k === bank));
+      box.setAttribute("aria-pressed", `${sharing.some((each) => each.lane === lane?.lane)}`);
+    for (const [k, label] of ruler.entries()) label.classList.toggle("te-on", k === bank);
   };
-  return el;
+  return Object.assign(el, { mark });
 }
 
-// The buffer's last two dimensions around the cells that the lanes point at.
-export function cellPicture(data, lanes, focus, onHover, onPick) {
+// The buffer's last two dimensions around the elements that the lanes point at.
+export function elementPicture(data, lanes, focus, onHover, onPick) {
   const rank = data.shape.length;
-  const at = (cell) => [rank > 1 ? cell[rank - 2] : 0, cell[rank - 1]];
-  const extent = data.along === rank - 2 ? [data.vector, 1] : [1, data.vector];
+  const at = (index) => [rank > 1 ? index[rank - 2] : 0, index[rank - 1]];
+  const reach = data.along === rank - 2 ? [data.vector, 1] : [1, data.vector];
   const bounds = [0, 1].map((k) => {
-    const [starts, side] = [lanes.map((lane) => at(lane.cell)[k]), at(data.shape)[k] || 1];
+    const [starts, extent] = [lanes.map((lane) => at(lane.element)[k]), at(data.shape)[k] || 1];
     const length = Math.min(
-      side,
-      Math.max(Math.max(...starts) + extent[k] - Math.min(...starts), [16, 32][k]),
+      extent,
+      Math.max(Math.max(...starts) + reach[k] - Math.min(...starts), [16, 32][k]),
       256,
     );
-    return { low: Math.min(Math.min(...starts), side - length), length };
+    return { low: Math.min(Math.min(...starts), extent - length), length };
   });
-  const box = (lane) => [...at(lane.cell).map((x, k) => x - bounds[k].low), ...extent];
+  const box = (lane) => [...at(lane.element).map((x, k) => x - bounds[k].low), ...reach];
   const owners = new Map();
   for (const lane of [...lanes].reverse()) {
     const [r, c] = box(lane);
-    for (const k of range(data.vector)) owners.set(`${extent[0] > 1 ? [r + k, c] : [r, c + k]}`, lane);
+    for (const k of range(data.vector)) owners.set(`${reach[0] > 1 ? [r + k, c] : [r, c + k]}`, lane);
   }
   return grid({
-    name: "cells of the buffer",
+    name: "elements of the buffer",
     rows: bounds[0].length,
     cols: bounds[1].length,
     chars: 0,

@@ -1,6 +1,6 @@
-// Lanes of bars over a window of time, with an overview of the whole beneath. See pipeline.py for the data.
+// Tracks of bars over a window of time, with an overview of the whole beneath. See pipeline.py for the data.
 
-import { h, svg, fill } from "../../../static/dom.js";
+import { fill, h, svg } from "../../../static/dom.js";
 import { clamp } from "../../../static/numbers.js";
 import { whole } from "./parts.js";
 
@@ -10,52 +10,62 @@ export const isWait = (bar) => bar.kind.startsWith("wait");
 export const lookOf = (kind) => `te-bar-${kind.replace(" ", "-")}`;
 
 // The longest that fits is written on the bar.
-function captions({ kind, label, turn, lane }) {
-  const number = turn === null ? "" : ` ${turn}`;
-  if (lane.kind === "slot") return [kind + number, `${turn}`];
+function captions({ kind, label, iteration, track }) {
+  const number = iteration === null ? "" : ` ${iteration}`;
+  if (track.kind === "slot") return [kind + number, `${iteration}`];
   const what = kind.slice(5);
   if (what === "full" || what === "free") return [`until ${label} ${what}`, `until ${what}`, "wait"];
-  if (kind.startsWith("wait")) return [`wait: ${what}`, what];
+  if (kind.startsWith("wait")) return [`wait: ${what}`, "wait"];
   if (kind === "operands") return ["reading operands", "operands"];
   if (kind === "store") return [`store ${label}`, label];
   const words = label.split(", ");
   return [label + number, label, ...words.map((_, k) => `${words.slice(0, words.length - k).join(", ")}…`)];
 }
 
-function unpack({ lanes, looks, bars }) {
+function unpack({ lanes: tracks, looks, bars }) {
   let y = TOP;
-  const rows = lanes.map((lane, k) => {
-    const follows = k > 0 && lanes[k - 1].name[0] === lane.name[0];
-    const top = (y += follows ? 2 : lanes[k - 1]?.kind === lane.kind ? 5 : 8);
-    y += HEIGHTS[lane.kind];
-    return { ...lane, follows, top, height: HEIGHTS[lane.kind], bars: [] };
+  const rows = tracks.map((track, k) => {
+    const follows = k > 0 && tracks[k - 1].name[0] === track.name[0];
+    const top = y + (follows ? 2 : tracks[k - 1]?.kind === track.kind ? 5 : 8);
+    y = top + HEIGHTS[track.kind];
+    return { ...track, follows, top, height: HEIGHTS[track.kind], bars: [] };
   });
-  const all = bars.map(([lane, look, start, end, tile, turn]) => ({
+  const all = bars.map(([track, look, start, end, tile, iteration]) => ({
     ...looks[look],
-    ...{ lane: rows[lane], start, end, tile, turn },
+    ...{ track: rows[track], start, end, tile, iteration },
   }));
-  all.forEach((bar, k) => ((bar.cause = all[bars[k][6]]), bar.lane.bars.push(bar)));
+  for (const [k, bar] of all.entries()) {
+    bar.cause = all[bars[k][6]];
+    bar.track.bars.push(bar);
+  }
   return { rows, all, height: y + 4 };
 }
 
 // `el.show([start, end])` and `el.zoom(factor)` move the window, and `el.mark(place)` lights a line's bars.
 export function timeline(data, { onPoint, onPick, onWindow }) {
   const { rows, all, height } = unpack(data);
-  let [width, from, to, place, current, shown] = [860, 0, data.cycles, null, null, new Map()];
+  let [width, from, to, shown] = [860, 0, data.cycles, new Map()];
+  /** @type {string | null} */
+  let place = null;
+  /** @type {Data} */
+  let current = null;
   const x = (time) => LEFT + ((time - from) / (to - from)) * (width - LEFT - RIGHT);
   const inside = (time) => clamp(x(time), LEFT, width - RIGHT);
   const box = (bar) => ({
     x: inside(bar.start),
-    y: bar.lane.top,
+    y: bar.track.top,
     width: Math.max(inside(bar.end) - inside(bar.start) - 0.6, 0.6),
-    height: bar.lane.height,
+    height: bar.track.height,
   });
   const [plot, focus] = [svg("g"), svg("g.te-focus")];
 
-  function arrow({ cause, lane, end }) {
-    if (!cause || cause.lane === lane || end > to) return null;
-    const down = cause.lane.top < lane.top ? 1 : -1;
-    const [start, tip] = [cause.lane.top + cause.lane.height / 2, lane.top + (down > 0 ? 0 : lane.height)];
+  function arrow({ cause, track, end }) {
+    if (!cause || cause.track === track || end > to) return null;
+    const down = cause.track.top < track.top ? 1 : -1;
+    const [start, tip] = [
+      cause.track.top + cause.track.height / 2,
+      track.top + (down > 0 ? 0 : track.height),
+    ];
     return svg(
       "g.te-arrow",
       svg("circle", { cx: x(end), cy: start, r: 2 }),
@@ -65,8 +75,10 @@ export function timeline(data, { onPoint, onPick, onWindow }) {
 
   function axis() {
     const rough = (to - from) / 6;
-    const step = [1, 2, 5, 10].map((k) => k * 10 ** Math.floor(Math.log10(rough))).find((k) => k >= rough);
-    const marks = [svg("text", { x: 0, y: 14 }, "predicted cycles")];
+    const step =
+      [1, 2, 5, 10].map((k) => k * 10 ** Math.floor(Math.log10(rough))).find((k) => k >= rough) ?? rough;
+    /** @type {Maybe<SVGElement>[]} */
+    const marks = [svg("text", { x: 0, y: 14 }, `${data.origin} cycles`)];
     for (let time = Math.ceil(from / step) * step; time <= to; time += step)
       marks.push(
         svg("line.te-tick", { x1: x(time), x2: x(time), y1: 6, y2: height }),
@@ -76,7 +88,7 @@ export function timeline(data, { onPoint, onPick, onWindow }) {
   }
 
   function name({ name: [owner, part], follows, top, height }) {
-    const [y, room] = [top + height / 2 + 4, part ? (part.length > 4 ? 11 : 12) : 17];
+    const [y, room] = [top + height / 2 + 4, part ? (part.length > 4 ? 10 : 12) : 17];
     const text = owner.length > room ? `${owner.slice(0, room - 1)}…` : owner;
     return [
       !follows && svg("text.te-lane", { x: 0, y }, text),
@@ -98,7 +110,7 @@ export function timeline(data, { onPoint, onPick, onWindow }) {
     picture.setAttribute("viewBox", `0 0 ${width} ${height}`);
     fill(plot, axis(), rows.map(name), [...shown.values()], waits.map(arrow), labels.filter(Boolean));
     frame.style.cssText = `left: ${(100 * from) / data.cycles}%; width: ${(100 * (to - from)) / data.cycles}%`;
-    el.mark(place);
+    mark(place);
     point(shown.has(current) ? current : null);
   }
 
@@ -116,23 +128,27 @@ export function timeline(data, { onPoint, onPick, onWindow }) {
   function under(event) {
     const { left, top, width: real } = picture.getBoundingClientRect();
     const [px, py] = [event.clientX - left, event.clientY - top].map((each) => (each * width) / real);
-    const lane = rows.find((row) => py >= row.top - 1 && py <= row.top + row.height + 1);
-    const near = (slack) => lane.bars.find((bar) => x(bar.start) - slack <= px && px <= x(bar.end) + slack);
-    return (lane && px >= LEFT && (near(0) ?? near(2))) || null;
+    const track = rows.find((row) => py >= row.top - 1 && py <= row.top + row.height + 1);
+    const near = (slack) => track.bars.find((bar) => x(bar.start) - slack <= px && px <= x(bar.end) + slack);
+    return (track && px >= LEFT && (near(0) ?? near(2))) || null;
   }
 
   function neighbour(key) {
-    const nearest = (lane, time) =>
-      lane?.bars.reduce((best, bar) => {
+    const nearest = (track, time) =>
+      track?.bars.reduce((best, bar) => {
         const distance = (each) => Math.max(each.start - time, time - each.end);
         return distance(bar) < distance(best) ? bar : best;
       });
     const middle = (start, end) => (Math.max(start, from) + Math.min(end, to)) / 2;
-    if (!current) return nearest(rows.find((row) => row.kind === "compute"), middle(from, to));
-    const { lane, start, end } = current;
+    if (!current)
+      return nearest(
+        rows.find((row) => row.kind === "compute"),
+        middle(from, to),
+      );
+    const { track, start, end } = current;
     const step = key === "ArrowRight" || key === "ArrowDown" ? 1 : -1;
-    if (key === "ArrowLeft" || key === "ArrowRight") return lane.bars[lane.bars.indexOf(current) + step];
-    return nearest(rows[rows.indexOf(lane) + step], middle(start, end));
+    if (key === "ArrowLeft" || key === "ArrowRight") return track.bars[track.bars.indexOf(current) + step];
+    return nearest(rows[rows.indexOf(track) + step], middle(start, end));
   }
 
   function onkeydown(event) {
@@ -142,7 +158,7 @@ export function timeline(data, { onPoint, onPick, onWindow }) {
       const bar = neighbour(key) ?? current;
       if (bar.end <= from || bar.start >= to) centre((bar.start + bar.end) / 2);
       point(bar);
-    } else if ("+=-".includes(key)) el.zoom(key === "-" ? 2 : 0.5);
+    } else if ("+=-".includes(key)) zoom(key === "-" ? 2 : 0.5);
     else if ((key === "Enter" || key === " ") && current) onPick(current);
     else return;
     event.preventDefault();
@@ -162,43 +178,52 @@ export function timeline(data, { onPoint, onPick, onWindow }) {
     plot,
     focus,
   );
-  const centre = (time, span = to - from) => el.show([time - span / 2, time + span / 2]);
+  const centre = (time, span = to - from) => show([time - span / 2, time + span / 2]);
   const drag = (event) => {
     const { left, width: real } = overview.getBoundingClientRect();
     if (event.buttons) centre(((event.clientX - left) / real) * data.cycles);
   };
-  const products = all.filter((bar) => bar.kind === "mma");
+  const mmas = all.filter((bar) => bar.kind === "mma");
   const frame = h("div.te-frame");
   const overview = h(
     "div.te-whole",
     {
       title: "When the tensor cores are busy. Drag to move the window",
-      onpointerdown: (event) => (overview.setPointerCapture(event.pointerId), drag(event)),
+      onpointerdown: (event) => {
+        overview.setPointerCapture(event.pointerId);
+        drag(event);
+      },
       onpointermove: drag,
     },
     svg(
       "svg",
       { viewBox: `0 0 ${data.cycles} 1`, preserveAspectRatio: "none" },
-      svg("path.te-bar-mma", { d: products.map((bar) => `M${bar.start} 0H${bar.end}v1H${bar.start}z`).join("") }),
+      svg("path.te-bar-mma", {
+        d: mmas.map((bar) => `M${bar.start} 0H${bar.end}v1H${bar.start}z`).join(""),
+      }),
     ),
     frame,
   );
-  const el = h("div.te-timeline", picture, h("div.te-beneath", h("span", "whole block"), overview));
-  el.show = ([start, end]) => {
+  const el = h("div.te-timeline", picture, h("div.te-beneath", h("span", "overview"), overview));
+  const show = ([start, end]) => {
     const span = clamp(end - start, SHORTEST, data.cycles);
     from = clamp(start, 0, data.cycles - span);
     to = from + span;
     draw();
     onWindow([from, to]);
   };
-  el.zoom = (factor) => centre(current ? (current.start + current.end) / 2 : (from + to) / 2, (to - from) * factor);
-  el.mark = (chosen) => {
+  const zoom = (factor) =>
+    centre(current ? (current.start + current.end) / 2 : (from + to) / 2, (to - from) * factor);
+  const mark = (chosen) => {
     place = chosen;
     const isLit = [...shown].map(([bar, rect]) => rect.classList.toggle("te-on", bar.places.includes(place)));
     el.classList.toggle("te-dimmed", isLit.includes(true));
   };
   new ResizeObserver(() => {
-    if (el.clientWidth && el.clientWidth !== width) ((width = el.clientWidth), requestAnimationFrame(draw));
+    if (el.clientWidth && el.clientWidth !== width) {
+      width = el.clientWidth;
+      requestAnimationFrame(draw);
+    }
   }).observe(el);
-  return el;
+  return Object.assign(el, { show, zoom, mark });
 }

@@ -1,12 +1,12 @@
-// The Banks tab: one warp's instruction on the 32 banks, phase by phase, with the cells and the SASS behind it.
+// The Banks tab: one warp's instruction on the 32 banks, phase by phase, with the elements and the SASS behind it.
 
-import { h, fill, caption } from "../../../static/dom.js";
-import { range, tuple, count } from "../../../static/numbers.js";
-import { toolbar, slider, legend, key, readout } from "../../../static/controls.js";
+import { key, legend, readout, slider, toolbar } from "../../../static/controls.js";
+import { caption, fill, h } from "../../../static/dom.js";
+import { count, range, tuple } from "../../../static/numbers.js";
 import { code, rowsOf } from "../parts/code.js";
-import { bankPicture, cellPicture } from "../parts/lanes.js";
+import { bankPicture, elementPicture } from "../parts/lanes.js";
+import { button, chosen, empty, lineOf, table, whenReady, whole } from "../parts/parts.js";
 import { listingOf, waitingFor } from "./ir.js";
-import { button, table, chosen, empty, whenReady, lineOf, whole } from "../parts/parts.js";
 
 const WARP = 32;
 
@@ -14,21 +14,22 @@ const WARP = 32;
 function instruction(data, warp, step) {
   const [pattern, base, ...corner] = data.instructions[warp][step];
   const { phases, lanes } = data.patterns[pattern];
-  const unpack = ([lane, phase, wavefront, bank, address, ...cell]) => ({
+  const unpack = ([lane, phase, wavefront, bank, address, ...element]) => ({
     lane,
     phase,
     wavefront,
     bank,
     address: base + address,
-    cell: cell.map((x, k) => x + corner[k]),
+    element: element.map((x, k) => x + corner[k]),
   });
   return { phases, lanes: lanes.map(unpack) };
 }
 
-const covers = (data, { cell }, element) =>
-  cell.every((x, k) => element[k] >= x && element[k] < x + (k === data.along ? data.vector : 1));
+const covers = (data, { element: first }, element) =>
+  first.every((x, k) => element[k] >= x && element[k] < x + (k === data.along ? data.vector : 1));
 const span = (low, length) => (length > 1 ? `${low}–${low + length - 1}` : `${low}`);
 
+/** @param {App} app */
 function sassOf(app, access) {
   const el = h("div.te-sass");
   whenReady(
@@ -38,7 +39,10 @@ function sassOf(app, access) {
       const rows = rowsOf(part).filter(
         (row) => row.places[0] === access.places[0] && row.text.includes(` ${access.opcode}`),
       );
-      const open = () => (app.select({ ...app.selection, place: access.places[0] }), app.openListing("SASS"));
+      const open = () => {
+        app.select({ ...app.selection, place: access.places[0] });
+        app.openListing("SASS");
+      };
       return rows.length
         ? code(
             "its SASS",
@@ -53,10 +57,20 @@ function sassOf(app, access) {
   return el;
 }
 
+/** @param {App} app */
 function accessView(app, access, data) {
-  let [[warp, step], now, hovered, banks, cells] = [data.worst, null, null, null, null];
+  let [warp, step] = data.worst;
+  /** @type {Data} */
+  let now = null;
+  /** @type {Data} */
+  let hovered = null;
+  /** @type {ReturnType<typeof bankPicture>} */
+  let banks;
+  /** @type {Grid | null} */
+  let elements = null;
+  const hasElements = data.shape.length > 0; // a kernel from elsewhere may give addresses alone
   const width = Math.ceil(data.bytes / 4);
-  const [bankBox, cellBox, verdict] = [h("div"), h("div"), h("span.te-matches")];
+  const [bankBox, elementBox, verdict] = [h("div"), h("div"), h("span.te-matches")];
   const sharing = h("span.te-note", "+ lanes share the word");
   const line = readout("Point at a lane to see its address. Click it to follow it into the other views.");
   const sameBuffer = () => app.selection.element && app.selection.tile === access.tile;
@@ -64,13 +78,16 @@ function accessView(app, access, data) {
     now.lanes.find((lane) => warp * WARP + lane.lane === app.selection.thread) ??
     (sameBuffer() && now.lanes.find((lane) => covers(data, lane, app.selection.element)));
   const focus = () => hovered ?? (picked() || null);
-  const hover = (lane) => ((hovered = lane), refresh());
+  const hover = (lane) => {
+    hovered = lane;
+    refresh();
+  };
   const pick = (lane) =>
     app.select({
       place: access.places[0],
       access: access.id,
       tile: access.tile,
-      element: lane.cell,
+      element: hasElements ? lane.element : undefined,
       shape: data.shape,
       thread: warp * WARP + lane.lane,
       bank: lane.bank,
@@ -88,7 +105,7 @@ function accessView(app, access, data) {
         ? [
             ["lane", lane.lane],
             ["thread", warp * WARP + lane.lane],
-            ["element", tuple(lane.cell)],
+            hasElements && ["element", tuple(lane.element)],
             ["byte", lane.address],
             [width > 1 ? "banks" : "bank", span(lane.bank, width)],
             rivals.length > 0 && [
@@ -102,7 +119,7 @@ function accessView(app, access, data) {
         : []),
     );
     banks.mark(lane, lane?.bank ?? app.selection.bank);
-    cells?.refresh();
+    elements?.refresh();
   }
   function build() {
     now = instruction(data, warp, step);
@@ -112,15 +129,23 @@ function accessView(app, access, data) {
       h(cost > ideal ? "b.te-bad" : "b.te-good", count(cost, "wavefront")),
       cost > ideal ? `where ${ideal} would do` : "which is the fewest possible",
     );
-    fill(bankBox, (banks = bankPicture(now, width, hover, pick)));
-    fill(cellBox, (cells = now.lanes.length ? cellPicture(data, now.lanes, focus, hover, pick) : null));
+    banks = bankPicture(now, width, hover, pick);
+    elements = hasElements && now.lanes.length ? elementPicture(data, now.lanes, focus, hover, pick) : null;
+    fill(bankBox, banks);
+    fill(elementBox, elements);
     sharing.hidden = !banks.textContent.includes("+");
     hovered = null;
     refresh();
   }
   const steps = data.instructions[0].length;
-  const warps = slider("warp", data.instructions.length, warp, (k) => ((warp = k), build()));
-  const stepper = slider("instruction", steps, step, (k) => ((step = k), build()));
+  const warps = slider("warp", data.instructions.length, warp, (k) => {
+    warp = k;
+    build();
+  });
+  const stepper = slider("instruction", steps, step, (k) => {
+    step = k;
+    build();
+  });
   const el = h(
     "div.te-stack",
     toolbar(data.instructions.length > 1 && warps, steps > 1 && stepper, verdict),
@@ -137,20 +162,23 @@ function accessView(app, access, data) {
       ),
       h(
         "div.te-stack.te-narrow",
-        h("div", caption(`Cells of ${access.name}`, "that these lanes point at"), cellBox),
-        h(
-          "div",
-          caption("SASS", `every such ${access.kind} of line ${lineOf(access.places[0])}`),
-          sassOf(app, access),
-        ),
+        hasElements &&
+          h("div", caption(`Elements of ${access.name}`, "that these lanes point at"), elementBox),
+        app.summary.stages.includes("SASS") &&
+          h(
+            "div",
+            caption("SASS", `every such ${access.kind} of line ${lineOf(access.places[0])}`),
+            sassOf(app, access),
+          ),
       ),
     ),
     line,
   );
   // Goes to the instruction that holds the selected element, or else to the selected thread's warp.
-  el.follow = () => {
+  const follow = () => {
     const { element, thread } = app.selection;
     const own = thread == null ? null : Math.floor(thread / WARP);
+    /** @param {number[]} at */
     const holds = ([w, s]) =>
       (own === null || w === own) &&
       instruction(data, w, s).lanes.some((lane) => covers(data, lane, element));
@@ -165,11 +193,14 @@ function accessView(app, access, data) {
     stepper.set(step);
     build();
   };
-  el.follow();
-  return el;
+  follow();
+  return Object.assign(el, { follow });
 }
 
-// One line on why nothing is measured; or a button that measures; or what Nsight Compute counted.
+/**
+ * One line on why nothing is measured; or a button that measures; or what Nsight Compute counted.
+ * @param {App} app
+ */
 function measuring(app) {
   const el = h("div.te-note");
   const show = ({ device, lines }) =>
@@ -202,6 +233,7 @@ function measuring(app) {
   return el;
 }
 
+/** @type {Tab} */
 export function banksTab(root, app) {
   let follow = () => {};
   whenReady(root, app.report.get("banks"), ({ accesses }) => {
@@ -210,7 +242,10 @@ export function banksTab(root, app) {
         "No lane of this kernel reads or writes shared memory. TMA and wgmma reach it without lanes, and do not conflict.",
       );
     const box = h("div");
-    let [shown, view] = [null, null];
+    /** @type {Data} */
+    let shown = null;
+    /** @type {ReturnType<typeof accessView> | null} */
+    let view = null;
     const list = table(
       "shared accesses",
       [
@@ -226,25 +261,29 @@ export function banksTab(root, app) {
         ],
       ],
       accesses,
-      (access) => (
-        open(access),
-        app.select({ place: access.places[0], access: access.id, tile: access.tile })
-      ),
+      (access) => {
+        open(access);
+        app.select({ place: access.places[0], access: access.id, tile: access.tile });
+      },
     );
     function open(access) {
       if (access === shown) return view?.follow();
       [shown, view] = [access, null];
-      whenReady(
-        box,
-        app.report.get(`access/${accesses.indexOf(access)}`),
-        (data) => (view = accessView(app, access, data)),
-      );
+      whenReady(box, app.report.get(`access/${accesses.indexOf(access)}`), (data) => {
+        view = accessView(app, access, data);
+        return view;
+      });
     }
     const worstFirst = [...accesses].sort((a, b) => b.ways - a.ways);
     follow = () => {
       const { access: id, tile, place } = app.selection;
       open(
-        chosen(worstFirst, app.selection, (access) => (id ? access.id === id : access.tile === tile), shown),
+        chosen(
+          worstFirst,
+          app.selection,
+          (access) => (id ? access.id === id : tile != null && access.tile === tile),
+          shown,
+        ),
       );
       list.mark(shown, (access) => access.places.includes(place));
     };

@@ -1,20 +1,29 @@
 // The Benchmark tab: the time of the configuration on show, and a trail of those that have been seen here.
 
-import { h, fill, caption } from "../../../static/dom.js";
 import { key, legend } from "../../../static/controls.js";
+import { caption, fill, h } from "../../../static/dom.js";
 import { button, problem, table, whenReady } from "../parts/parts.js";
 
 const SOURCES = { measured: "var(--te-blue)", recorded: "var(--te-green)", predicted: "var(--te-muted)" };
 const REST = 400; // milliseconds without a move, before the GPU is asked
 
+/** @type {Tab} */
 export function benchmarkTab(root, app, memory) {
   const { report } = app;
-  const trail = (memory.trail ??= new Map());
+  memory.trail ??= new Map();
+  const { trail } = memory;
   whenReady(root, report.get("benchmark"), (known) => {
-    const step = trail.get(report.key) ?? { settings: app.settings, runs: 0 };
+    const step = trail.get(report.key) ?? { settings: app.summary.settings, runs: 0 };
     trail.set(report.key, Object.assign(step, known));
     const [rows, status] = [h("div"), h("div.te-note", { role: "status", "aria-label": "timing" })];
-    const again = button("Time again", () => ((step.runs += 1), measure()), { hidden: true });
+    const again = button(
+      "Time again",
+      () => {
+        step.runs += 1;
+        measure();
+      },
+      { hidden: true },
+    );
 
     async function measure() {
       fill(status, "Timing…");
@@ -25,7 +34,8 @@ export function benchmarkTab(root, app, memory) {
       fill(rows, trailTable(trail, step));
     }
 
-    if (app.live) setTimeout(() => root.isConnected && measure(), report.has(`timed/${step.runs}`) ? 0 : REST);
+    if (app.live)
+      setTimeout(() => root.isConnected && measure(), report.has(`timed/${step.runs}`) ? 0 : REST);
     fill(rows, trailTable(trail, step));
     const words = {
       measured: app.live && "measured now",
@@ -63,14 +73,19 @@ function trailTable(trail, current) {
   const seconds = ({ time }) => time.seconds ?? time;
   const speed = (item) => item.step.amount / seconds(item);
   const fastest = Math.max(...items.map(speed));
-  const bar = (item) => h("i", { style: `width: ${(100 * speed(item)) / fastest}%; background: ${SOURCES[item.source]}` });
+  const bar = (item) =>
+    h("i", { style: `width: ${(100 * speed(item)) / fastest}%; background: ${SOURCES[item.source]}` });
   const el = table(
     "trail",
     [
       ["configuration", ({ label }) => label, "name"],
       ["", ({ source }) => source, "short"],
       ["µs", (item) => (seconds(item) * 1e6).toFixed(1), "number"],
-      [items.some(({ time }) => time.spread != null) ? "spread" : "", ({ time }) => (time.spread == null ? "" : `${(100 * time.spread).toFixed(1)}%`), "number"],
+      [
+        items.some(({ time }) => time.spread != null) ? "spread" : "",
+        ({ time }) => (time.spread == null ? "" : `${(100 * time.spread).toFixed(1)}%`),
+        "number",
+      ],
       [current.unit, (item) => speed(item).toFixed(speed(item) < 100 ? 1 : 0), "number"],
       ["", bar, "speed"],
     ],

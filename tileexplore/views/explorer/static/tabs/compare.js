@@ -1,11 +1,11 @@
 // The Compare tab: the pinned configuration beside the one on show.
 
-import { h, fill, caption } from "../../../static/dom.js";
 import { choice } from "../../../static/controls.js";
+import { caption, fill, h } from "../../../static/dom.js";
 import { code, rowsOf } from "../parts/code.js";
 import { diff } from "../parts/diff.js";
-import { STAGES, listingOf, waitingFor, diffLegend } from "./ir.js";
-import { table, empty, whenReady } from "../parts/parts.js";
+import { empty, table, whenReady } from "../parts/parts.js";
+import { diffLegend, listingOf, waitingFor } from "./ir.js";
 
 function differences(pinned, now) {
   const names = Object.keys(now.settings).filter((name) => now.settings[name] !== pinned.settings[name]);
@@ -30,14 +30,15 @@ function differences(pinned, now) {
   );
 }
 
+/** @type {Tab} */
 export function compareTab(root, app, memory) {
   const { pinned, report } = app;
-  if (pinned.key === report.key)
-    return (
-      fill(root, empty("This is the pinned configuration. Move a control to compare another with it.")),
-      () => {}
-    );
+  if (!pinned || pinned.key === report.key) {
+    fill(root, empty("This is the pinned configuration. Move a control to compare another with it."));
+    return () => {};
+  }
   const [figures, box] = [h("div.te-compare"), h("div")];
+  /** @type {Listing | null} */
   let listing = null;
   const both = (get) =>
     Promise.all([pinned, report].map(get)).then((sides) => sides.find((side) => side.error) ?? { sides });
@@ -56,7 +57,7 @@ export function compareTab(root, app, memory) {
       box,
       both((side) => listingOf(side, stage)),
       ({ sides }) => {
-        const change = diff(...sides.map(rowsOf), true);
+        const change = diff(rowsOf(sides[0]), rowsOf(sides[1]), true);
         listing = code("difference from the pinned configuration", change.rows, stage.toLowerCase(), (row) =>
           app.select({ place: row.places[0] }),
         );
@@ -66,14 +67,14 @@ export function compareTab(root, app, memory) {
       waitingFor(stage),
     );
   }
-  open(memory.stage ?? "Tile");
+  open(memory.stage ?? app.summary.mainStage);
   fill(
     root,
     h(
       "div.te-stack",
       figures,
       caption("From pinned to now"),
-      choice("stage", STAGES, memory.stage, open),
+      choice("stage", app.summary.stages, memory.stage, open),
       box,
     ),
   );

@@ -1,9 +1,9 @@
 // The Fusion tab: for each run of adjacent loops, its dependences, the chosen groups, their costs, and why pairs stay apart.
 
-import { h, svg, caption } from "../../../static/dom.js";
+import { key, legend } from "../../../static/controls.js";
+import { caption, h, svg } from "../../../static/dom.js";
 import { count } from "../../../static/numbers.js";
-import { legend, key } from "../../../static/controls.js";
-import { empty, whenReady, pressable, table, size, whole } from "../parts/parts.js";
+import { empty, pressable, size, table, whenReady, whole } from "../parts/parts.js";
 
 const ROW = 34; // pixels, as in fusion.css
 // Of several dependences between two loops, the one that is first here gives the arc its colour.
@@ -14,6 +14,7 @@ const KINDS = {
   value: ["var(--te-green)", "needs the other's result"],
   order: ["var(--te-muted)", "keeps its place"],
 };
+/** @type {[name: string, meaning: string, format: (n: number) => string][]} */
 const COSTS = [
   ["write cut", "stored by one loop and loaded again by another", size],
   ["shared read", "loaded, and not stored by a loop before", size],
@@ -62,6 +63,7 @@ function arcs({ edges, nests }, order) {
   );
 }
 
+/** @param {App} app */
 function windowView(app, window, marked) {
   const { kind, nests, edges, groups, cost, unfused, condition, apart } = window;
   const row = (number) => {
@@ -136,8 +138,8 @@ function windowView(app, window, marked) {
         "pairs that stay apart",
         [
           ["loops", pair, "short"],
-          ["share", ({ shared }) => (shared ? `${shared} outer` : "nothing"), "short"],
-          ["why no more", (p) => p.reason],
+          ["loops shared", ({ shared }) => (shared ? `${shared} outer` : "none"), "short"],
+          ["why not more", (p) => p.reason],
         ],
         apart,
         ({ second }) => app.select({ place: nests[second].places[0] }),
@@ -145,6 +147,7 @@ function windowView(app, window, marked) {
   );
 }
 
+/** @type {Tab} */
 export function fusionTab(root, app) {
   const marked = [];
   let loads;
@@ -165,7 +168,7 @@ export function fusionTab(root, app) {
         [
           ["tensor", (r) => r.tensor, "name"],
           ["no longer loaded at", (r) => r.load],
-          ["takes the tile", (r) => r.source],
+          ["reuses the tile", (r) => r.source],
         ],
         reused,
         ({ places }) => app.select({ place: places[0] }),

@@ -1,13 +1,12 @@
 // The IR tab: one stage, any two side by side, or what a pass changed.
 
-import { h, fill } from "../../../static/dom.js";
-import { choice, toolbar, legend, key } from "../../../static/controls.js";
+import { choice, key, legend, toolbar } from "../../../static/controls.js";
+import { fill, h } from "../../../static/dom.js";
 import { count } from "../../../static/numbers.js";
-import { code, rowsOf, ROW } from "../parts/code.js";
+import { code, ROW, rowsOf } from "../parts/code.js";
 import { diff } from "../parts/diff.js";
-import { button, menu, whenReady, lineOf } from "../parts/parts.js";
+import { button, lineOf, menu, whenReady } from "../parts/parts.js";
 
-export const STAGES = ["Graph", "Schedule", "Tile", "Thread", "CUDA", "PTX", "SASS"];
 export const listingOf = (report, stage) => report.get(`listing/${stage.toLowerCase()}`);
 export const waitingFor = (stage) => (["PTX", "SASS"].includes(stage) ? "NVRTC is compiling…" : "Working…");
 export const diffLegend = ({ added, removed }) =>
@@ -17,14 +16,23 @@ export const diffLegend = ({ added, removed }) =>
     h("span.te-note", "Values that were only renumbered count as unchanged."),
   );
 
-// `memory` outlives the pane, so that a move of a slider keeps the reader's stage and position.
+/**
+ * `memory` outlives the pane, so that a move of a slider keeps the reader's stage and position.
+ * @param {App} app
+ */
 function pane(app, memory, help) {
   const [body, matches] = [h("div.te-listing"), h("span.te-matches")];
-  let [listing, found, next] = [null, [], 0];
+  let next = 0;
+  /** @type {Listing | null} */
+  let listing = null;
+  let found = [];
   function follow(scroll = true) {
     found = listing?.mark(app.selection.place) ?? [];
     next = 0;
-    const step = () => ((next = (next + 1) % found.length), listing.show(found[next]));
+    const step = () => {
+      next = (next + 1) % found.length;
+      listing?.show(found[next]);
+    };
     fill(
       matches,
       listing &&
@@ -33,36 +41,45 @@ function pane(app, memory, help) {
           found.length > 1 && button("Next", step),
         ],
     );
-    if (scroll && found.length && !found.some(listing.inSight)) listing.show(found[0]);
+    if (scroll && listing && found.length && !found.some(listing.inSight)) listing.show(found[0]);
   }
   async function load() {
     const { stage } = memory;
-    let [opens, start] = [0, null];
-    listing = null;
+    let opens = 0;
+    /** @type {number | null} */
+    let start = null;
+    listing = /** @type {Listing | null} */ (null); // until the part comes
     await whenReady(
       body,
       listingOf(app.report, stage),
       (part) => {
         listing = code(`${stage} listing`, rowsOf(part), stage.toLowerCase(), (row) => {
-          const name = row.text.match(/^\s*(?:%.*? = )?([\w.]+)/)?.[1];
+          const name = row.text.match(/^\s*(?:%.*? = )?([\w.]+)/)?.[1] ?? "";
           fill(help, Object.hasOwn(part.help ?? {}, name) && [h("b.te-name", name), " ", part.help[name]]);
           app.select({ place: row.places[0] });
         });
         opens = part.opens;
-        listing.onscroll = ({ target }) =>
-          target.isConnected && (memory.top = target.scrollTop === start ? null : target.scrollTop);
+        const el = listing;
+        el.onscroll = () => {
+          if (el.isConnected) memory.top = el.scrollTop === start ? null : el.scrollTop;
+        };
         return listing;
       },
       waitingFor(stage),
     );
     // Until the reader scrolls, it opens at the launch, past the layouts and headers.
-    if (listing) listing.scrollTop = memory.top ?? (start = opens * ROW);
+    if (memory.top == null) start = opens * ROW;
+    if (listing) listing.scrollTop = memory.top ?? start;
     follow(memory.top == null);
   }
-  const choose = (stage) => (Object.assign(memory, { stage, top: null }), load());
+  const choose = (stage) => {
+    Object.assign(memory, { stage, top: null });
+    load();
+  };
   return { body, matches, choose, follow, load };
 }
 
+/** @param {App} app */
 function stages(app, memories, bar, body) {
   const help = h(
     "div.te-note.te-help",
@@ -70,28 +87,35 @@ function stages(app, memories, bar, body) {
   );
   const panes = memories.map((memory) => pane(app, memory, help));
   if (panes.length === 1) {
-    fill(bar, choice("stage", STAGES, memories[0].stage, panes[0].choose), panes[0].matches);
+    fill(bar, choice("stage", app.summary.stages, memories[0].stage, panes[0].choose), panes[0].matches);
     fill(body, panes[0].body, help);
   } else {
     fill(bar);
     const side = (p, k) =>
       h(
         "div.te-stack",
-        toolbar(menu(["left", "right"][k], STAGES, memories[k].stage, p.choose), p.matches),
+        toolbar(menu(["left", "right"][k], app.summary.stages, memories[k].stage, p.choose), p.matches),
         p.body,
       );
     fill(body, h("div.te-pair", panes.map(side)), help);
   }
-  panes.forEach((p) => p.load());
-  return () => panes.forEach((p) => p.follow());
+  for (const p of panes) p.load();
+  return () => {
+    for (const p of panes) p.follow();
+  };
 }
 
+/** @param {App} app */
 function passes(app, memory, bar, body) {
+  /** @type {Listing | null} */
   let listing = null;
   const box = h("div");
   fill(
     bar,
-    choice("show", ["changes", "all"], memory.show, (show) => ((memory.show = show), load())),
+    choice("show", ["changes", "all"], memory.show, (show) => {
+      memory.show = show;
+      load();
+    }),
   );
   fill(body, box);
   const load = () =>
@@ -105,7 +129,7 @@ function passes(app, memory, bar, body) {
       );
       function open(pass) {
         memory.pass = pass.name;
-        buttons.forEach((el, k) => el.setAttribute("aria-pressed", all[k] === pass));
+        for (const [k, el] of buttons.entries()) el.setAttribute("aria-pressed", `${all[k] === pass}`);
         const before = all.slice(0, all.indexOf(pass)).findLast((other) => other.listing);
         const change = diff(
           before ? rowsOf(before.listing) : [],
@@ -148,11 +172,13 @@ function passes(app, memory, bar, body) {
   return () => listing?.mark(app.selection.place);
 }
 
+/** @type {Tab} */
 export function irTab(root, app, memory) {
   memory.mode ??= "one stage";
-  memory.panes ??= [{ stage: "Tile" }, { stage: "SASS" }];
+  memory.panes ??= [{ stage: app.summary.mainStage }, { stage: app.summary.stages.at(-1) }];
   memory.show ??= "changes";
   const [bar, body] = [h("div.te-toolbar.te-grow"), h("div.te-stack")];
+  const modes = ["one stage", "side by side", ...(app.summary.parts.includes("passes") ? ["passes"] : [])];
   let follow;
   function open(mode) {
     memory.mode = mode;
@@ -161,14 +187,7 @@ export function irTab(root, app, memory) {
         ? passes(app, memory, bar, body)
         : stages(app, memory.panes.slice(0, mode === "one stage" ? 1 : 2), bar, body);
   }
-  fill(
-    root,
-    h(
-      "div.te-stack",
-      toolbar(menu("view", ["one stage", "side by side", "passes"], memory.mode, open, ""), bar),
-      body,
-    ),
-  );
+  fill(root, h("div.te-stack", toolbar(menu("view", modes, memory.mode, open, ""), bar), body));
   open(memory.mode);
   return () => follow();
 }

@@ -1,16 +1,20 @@
 // The Layouts tab: every tile, why it got its layout, and the picture of the chosen one.
 
-import { h } from "../../../static/dom.js";
-import { drawDistribution } from "../../../static/distribution.js";
 import { drawDescriptor } from "../../../static/descriptor.js";
-import { table, chosen, empty, whenReady, lineOf } from "../parts/parts.js";
+import { drawDistribution } from "../../../static/distribution.js";
+import { h } from "../../../static/dom.js";
+import { chosen, empty, lineOf, table, whenReady } from "../parts/parts.js";
 
+/** @type {Tab} */
 export function layoutsTab(root, app) {
   let follow = () => {};
   whenReady(root, app.report.get("layouts"), ({ tiles }) => {
     if (!tiles.length) return empty("This kernel has no tiles.");
     const box = h("div");
-    let [shown, picture] = [null, null];
+    /** @type {Data} */
+    let shown = null;
+    /** @type {{ select(wanted: Data): void } | null} */
+    let picture = null;
     const pick = (tile, more) =>
       app.select({
         place: tile.places.includes(app.selection.place) ? app.selection.place : tile.places[0],

@@ -1,23 +1,26 @@
 // The Memory tab: how global accesses coalesce, the map of shared memory, and what limits occupancy.
 
-import { h, fill, caption } from "../../../static/dom.js";
+import { key, legend } from "../../../static/controls.js";
+import { caption, fill, h } from "../../../static/dom.js";
 import { count, tuple } from "../../../static/numbers.js";
-import { legend, key } from "../../../static/controls.js";
-import { table, chosen, whenReady, pressable, lineOf, whole, size } from "../parts/parts.js";
+import { chosen, lineOf, pressable, size, table, whenReady, whole } from "../parts/parts.js";
 
 const WARP = 32;
 const ROLES = {
-  ring: "ring of loads",
+  ring: "pipeline stages",
   user: "te.shared",
   store: "staging for a store",
-  conversion: "change of layout",
+  conversion: "layout conversion",
   barriers: "mbarriers",
 };
 const percent = (share) => `${100 * share}%`;
 const meter = (share, isBad) =>
   h("span.te-meter", h(isBad ? "i.te-low" : "i", { style: `width: ${percent(Math.min(share, 1))}` }));
 
-// One warp's worst instruction: each sector that it touches, and the bytes of it that a lane wants.
+/**
+ * One warp's worst instruction: each sector that it touches, and the bytes of it that a lane wants.
+ * @param {App} app
+ */
 function sectorPicture(app, { worst, sectors: total, bytes, places, name, instruction }, sectorBytes) {
   if (total === 0) return h("div.te-note", "With these arguments it moves nothing.");
   if (!worst)
@@ -28,7 +31,7 @@ function sectorPicture(app, { worst, sectors: total, bytes, places, name, instru
         : "Its addresses depend on data, so they cannot be predicted.",
     );
   const sectors = new Map();
-  for (const [lane, address, ...cell] of [...worst.lanes].sort((a, b) => a[1] - b[1])) {
+  for (const [lane, address, ...element] of [...worst.lanes].sort((a, b) => a[1] - b[1])) {
     const [sector, thread] = [Math.floor(address / sectorBytes), worst.warp * WARP + lane];
     const style = `left: ${percent(address / sectorBytes - sector)}; width: ${percent(bytes / sectorBytes)}`;
     const el = h(
@@ -37,7 +40,7 @@ function sectorPicture(app, { worst, sectors: total, bytes, places, name, instru
         style,
         role: "button",
         "aria-pressed": `${thread === app.selection.thread}`,
-        title: `lane ${lane}: ${name}${tuple(cell)}, byte ${whole(address)}`,
+        title: `lane ${lane}: ${name}${tuple(element)}, byte ${whole(address)}`,
         onclick: () => app.select({ place: places[0], thread }),
       },
       bytes >= 8 && `${lane}`,
@@ -64,6 +67,7 @@ function sectorPicture(app, { worst, sectors: total, bytes, places, name, instru
   );
 }
 
+/** @param {App} app */
 function coalescing(app, { accesses, sectorBytes }) {
   const box = h("div");
   let shown = null;
@@ -83,27 +87,30 @@ function coalescing(app, { accesses, sectorBytes }) {
       ["ideal", (access) => (access.ideal === null ? "?" : whole(access.ideal)), "number"],
       [
         "bytes used",
-        (access) =>
-          used(access) !== null && [
-            meter(used(access), used(access) < 0.8),
-            ` ${Math.round(100 * used(access))}%`,
-          ],
+        (access) => {
+          const share = used(access);
+          return share !== null && [meter(share, share < 0.8), ` ${Math.round(100 * share)}%`];
+        },
         "short",
       ],
     ],
     accesses,
-    (access) => ((shown = access), app.select({ place: access.places[0] })),
+    (access) => {
+      shown = access;
+      app.select({ place: access.places[0] });
+    },
   );
   const worstFirst = [...accesses].sort((a, b) => (used(a) ?? 1) - (used(b) ?? 1));
   const el = h("div.te-stack", h("div", caption("Global memory", "predicted"), list), box);
-  el.follow = () => {
+  const follow = () => {
     shown = chosen(worstFirst, app.selection, () => false, shown);
     list.mark(shown, (access) => access.places.includes(app.selection.place));
     fill(box, shown && sectorPicture(app, shown, sectorBytes));
   };
-  return el;
+  return Object.assign(el, { follow });
 }
 
+/** @param {App} app */
 function sharedMap(app, { name, bytes, limit, steps, buffers }, named) {
   const scale = 4 * bytes < limit ? bytes || 1 : Math.max(bytes, limit);
   const color = (buffer) => `var(--te-c${buffer.role === "barriers" ? 7 : buffers.indexOf(buffer) % 7})`;
@@ -111,13 +118,13 @@ function sharedMap(app, { name, bytes, limit, steps, buffers }, named) {
   const boxes = buffers.map((buffer) => {
     const style = `left: ${percent(buffer.offset / scale)}; width: ${percent(buffer.bytes / scale)}; top: min(${percent(buffer.first / steps)}, 100% - 14px); height: ${percent((buffer.last - buffer.first + 1) / steps)}; background: ${color(buffer)}`;
     const isWide = buffer.bytes / Math.max(buffer.stages.length, 1) / scale > 0.04;
-    const slots =
+    const labels =
       buffer.stages.length > 1 ? buffer.stages.map((_, k) => `${buffer.name}[${k}]`) : [buffer.name];
     return pressable(
       h(
         "div.te-buffer",
         { style, role: "button", "aria-label": buffer.name, title: `${buffer.name}: ${size(buffer.bytes)}` },
-        slots.map((text) => h("span", isWide && text)),
+        labels.map((text) => h("span", isWide && text)),
       ),
       () => pick(buffer),
     );
@@ -158,28 +165,30 @@ function sharedMap(app, { name, bytes, limit, steps, buffers }, named) {
         h(
           "div.te-axis.te-note",
           h("span", "0"),
-          h("span", "address across, lifetime down: buffers that never meet may share bytes"),
+          h("span", "address across, lifetime down: buffers that are never live together may share bytes"),
           h("span", size(scale)),
         ),
       ],
     ),
     buffers.length > 0 && list,
   );
-  el.follow = () => {
+  const follow = () => {
     const { tile, place } = app.selection;
     const picked = buffers.find((buffer) => tile && buffer.tile === tile);
     list.mark(picked, (buffer) => buffer.places.includes(place));
-    boxes.forEach((box, k) =>
-      box.setAttribute("aria-pressed", picked ? buffers[k] === picked : buffers[k].places.includes(place)),
-    );
+    for (const [k, box] of boxes.entries())
+      box.setAttribute(
+        "aria-pressed",
+        `${picked ? buffers[k] === picked : buffers[k].places.includes(place)}`,
+      );
   };
-  return el;
+  return Object.assign(el, { follow });
 }
 
 function occupancy(each, origin, named) {
   const most = Math.max(...each.limits.filter(([name]) => name !== "blocks").map(([, blocks]) => blocks), 1);
   const takes = {
-    registers: `${each.registers} a thread (${origin})`,
+    registers: each.registers === null ? "not known yet" : `${each.registers} a thread (${origin})`,
     "shared memory": size(each.shared),
     threads: `${each.threads}`,
     blocks: "the SM's own limit",
@@ -197,7 +206,7 @@ function occupancy(each, origin, named) {
         ["resource", ([name]) => (binds(name) ? h("b", name) : name)],
         ["a block takes", ([name]) => takes[name]],
         [
-          "blocks that it allows",
+          "block limit per SM",
           ([name, blocks]) => [
             meter(blocks / most, binds(name)),
             ` ${blocks}`,
@@ -211,9 +220,12 @@ function occupancy(each, origin, named) {
   );
 }
 
+/** @type {Tab} */
 export function memoryTab(root, app) {
   let sections = [];
-  const follow = () => sections.forEach((section) => section.follow());
+  const follow = () => {
+    for (const section of sections) section.follow();
+  };
   const { report, machine } = app;
   whenReady(root, report.get("memory"), (data) => {
     const named = data.maps.length > 1;

@@ -1,9 +1,9 @@
 // The Registers tab: what a thread holds after each step of the program, against its limit.
 
-import { h, svg, caption } from "../../../static/dom.js";
-import { count } from "../../../static/numbers.js";
 import { readout } from "../../../static/controls.js";
-import { table, empty, whenReady, lineOf, lineNumber } from "../parts/parts.js";
+import { caption, h, svg } from "../../../static/dom.js";
+import { count } from "../../../static/numbers.js";
+import { empty, lineNumber, lineOf, table, whenReady } from "../parts/parts.js";
 
 const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [860, 210, 34, 96, 10, 24];
 const colorOf = (each, k) => (each.tiles.length || each.type ? `var(--te-c${k % 7})` : "var(--te-c7)");
@@ -11,9 +11,14 @@ const colorOf = (each, k) => (each.tiles.length || each.type ? `var(--te-c${k % 
 // Neighbouring steps of one source line, as { place, first, length }.
 function lineRuns(steps) {
   const runs = [];
-  steps.forEach(({ places: [place] }, k) =>
-    k && runs.at(-1).place === place ? runs.at(-1).length++ : runs.push({ place, first: k, length: 1 }),
-  );
+  for (const [
+    k,
+    {
+      places: [place],
+    },
+  ] of steps.entries())
+    if (k && runs.at(-1).place === place) runs.at(-1).length++;
+    else runs.push({ place, first: k, length: 1 });
   return runs;
 }
 
@@ -31,8 +36,9 @@ function chart(role, reported, onHover, onPick) {
   );
   const bands = layers.map(([k, each]) => {
     const d = each.held
-      .map((held, s) => (held ? `M${x(s)} ${y(below[s])}h${step}V${y((below[s] += held))}h${-step}z` : ""))
+      .map((held, s) => (held ? `M${x(s)} ${y(below[s])}h${step}V${y(below[s] + held)}h${-step}z` : ""))
       .join("");
+    for (const [s, held] of each.held.entries()) below[s] += held;
     return svg("path", { d, fill: colorOf(each, k), "shape-rendering": "crispEdges" });
   });
   const rule = (registers, kind, text, shift = 0) => [
@@ -82,11 +88,11 @@ function chart(role, reported, onHover, onPick) {
     reported != null &&
       rule(reported, "te-reported", `ptxas ${reported}`, Math.max(0, 13 - (y(reported) - y(role.limit)))),
   );
-  el.mark = (place) =>
-    runs.forEach((run, k) =>
-      lights[k].classList.toggle("te-on", role.steps[run.first].places.includes(place)),
-    );
-  return el;
+  const mark = (place) => {
+    for (const [k, run] of runs.entries())
+      lights[k].classList.toggle("te-on", role.steps[run.first].places.includes(place));
+  };
+  return Object.assign(el, { mark });
 }
 
 // A live range as a strip, on the chart's own scale of steps.
@@ -100,6 +106,7 @@ const lifetime = (each, k) =>
     }),
   );
 
+/** @param {App} app */
 function roleView(app, role, title, reported) {
   const line = readout("Point at the chart to see what is live. Click it to select that source line.");
   const hover = (k) => {
@@ -147,7 +154,7 @@ function roleView(app, role, title, reported) {
     line,
     list,
   );
-  el.follow = () => {
+  const follow = () => {
     const { place, tile } = app.selection;
     picture.mark(place);
     list.mark(
@@ -155,10 +162,11 @@ function roleView(app, role, title, reported) {
       (each) => each.places.includes(place),
     );
   };
-  el.follow();
-  return el;
+  follow();
+  return Object.assign(el, { follow });
 }
 
+/** @type {Tab} */
 export function registersTab(root, app) {
   let views = [];
   const show = (machine) =>
@@ -179,7 +187,7 @@ export function registersTab(root, app) {
             `; ptxas reports ${reported}, and ${spilled ? `spills ${count(spilled, "byte")}` : "no spill"}`,
           ".",
           trades
-            ? " That is what each thread starts with: the roles then trade registers."
+            ? " That is what each thread starts with: setmaxnreg then moves registers from the producer to the consumers."
             : estimate > roles[0].peak &&
               " Where there is room, ptxas takes more than the peak, to hide latency.",
         ];
@@ -203,5 +211,7 @@ export function registersTab(root, app) {
     });
   show(null);
   app.machine.then(show);
-  return () => views.forEach((view) => view.follow());
+  return () => {
+    for (const view of views) view.follow();
+  };
 }

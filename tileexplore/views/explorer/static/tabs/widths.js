@@ -1,8 +1,9 @@
 // The Widths tab: how many elements each global access and cast takes at once, before and after cast decoupling.
 
-import { h, caption } from "../../../static/dom.js";
+import { caption, h } from "../../../static/dom.js";
 import { empty, lineOf, table, whenReady } from "../parts/parts.js";
 
+/** @type {Tab} */
 export function widthsTab(root, app) {
   let rows;
   const follow = () => rows?.mark(null, ({ places }) => places.includes(app.selection.place));
@@ -13,11 +14,12 @@ export function widthsTab(root, app) {
       const bar = h(bytes < widest ? "i.te-low" : "i", { style: `width: ${(100 * bytes) / widest}%` });
       return [h("span.te-meter", bar), ` ${step[which]} × ${step.size} B`];
     };
+    /** @type {Column[]} */
     const columns = [
       ["line", ({ places }) => lineOf(places[0]), "number"],
-      ["step", ({ step }) => step, "short"],
+      ["operation", ({ step }) => step, "short"],
       ["of", ({ what }) => what, "short"],
-      ["as one loop", width("before"), "short"],
+      ["with one width", width("before"), "short"],
       [on ? "decoupled" : "as compiled", width("after"), "short"],
     ];
     rows = table("vector widths", columns, steps, ({ places }) => app.select({ place: places[0] }));
@@ -36,8 +38,9 @@ export function widthsTab(root, app) {
       rows,
       h(
         "div.te-note",
-        "Tiles that meet cell by cell are one loop, whose narrowest step sets its width. Decoupling lets each " +
-          "step take its own. These are limits: a thread that holds fewer neighbouring cells moves fewer.",
+        "Elementwise ops on the same tiles form one loop, whose narrowest operation sets its vector width. " +
+          "Decoupling gives each its own. These are upper bounds: a thread that holds fewer contiguous elements " +
+          "moves fewer.",
       ),
     );
   });

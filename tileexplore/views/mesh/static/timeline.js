@@ -1,9 +1,9 @@
-// The timeline: a lane for each rank, and arrows from signals to the waits that they end.
+// The timeline: a group of tracks for each rank, and arrows from signals to the waits that they end.
 
-import { h, svg, fill, caption } from "../../static/dom.js";
-import { legend, key, readout } from "../../static/controls.js";
+import { key, legend, readout } from "../../static/controls.js";
+import { caption, fill, h, svg } from "../../static/dom.js";
 import { clamp, count, range } from "../../static/numbers.js";
-import { time, ticks } from "./words.js";
+import { ticks, time } from "./words.js";
 
 const [WIDTH, LEFT, RIGHT] = [860, 50, 12];
 const TRACKS = ["computing", "sending", "waiting"];
@@ -14,7 +14,7 @@ const MOST_DRAWN = 600;
 // A line that ends in a head. It needs no marker, whose id would clash between views.
 export function arrow(kind, x0, y0, x1, y1, size = 6) {
   const angle = Math.atan2(y1 - y0, x1 - x0);
-  const barb = (turn) => `${x1 - size * Math.cos(angle + turn)},${y1 - size * Math.sin(angle + turn)}`;
+  const barb = (offset) => `${x1 - size * Math.cos(angle + offset)},${y1 - size * Math.sin(angle + offset)}`;
   const shaft = `M${x0},${y0}L${x1},${y1}`;
   return svg(
     `g.te-mesh-arrow.${kind}`,
@@ -29,23 +29,26 @@ function eachRun(runs, callback) {
   for (let k = 0, at = 0; k < runs.length; at += runs[k], k += 3) callback(at, ...runs.slice(k, k + 3));
 }
 
-export function drawLanes(root, data, state) {
+export function drawTimeline(root, data, state) {
   const { sites, end, bins, launches, lanes } = data;
   const total = launches.length;
   const track = total <= 4 ? 12 : total <= 8 ? 9 : total <= 16 ? 6 : 4;
-  const [strip, pitch] = [Math.ceil(track / 2), Math.ceil(track / 2) + 3 * track + (total <= 16 ? 9 : 3)];
+  const [band, pitch] = [Math.ceil(track / 2), Math.ceil(track / 2) + 3 * track + (total <= 16 ? 9 : 3)];
   const x = (micro) => LEFT + (micro / end) * (WIDTH - LEFT - RIGHT);
-  const y = (rank, row) => rank * pitch + 2 + strip + row * track;
-  const line = readout("Point at a lane. Click it to draw only that rank's arrows.");
+  const y = (rank, row) => rank * pitch + 2 + band + row * track;
+  const line = readout("Point at a rank's tracks. Click them to draw only that rank's arrows.");
   let most = 1;
-  for (const runs of lanes.flat()) eachRun(runs, (_, __, blocks) => (most = Math.max(most, blocks)));
+  for (const runs of lanes.flat())
+    eachRun(runs, (_, __, blocks) => {
+      most = Math.max(most, blocks);
+    });
 
-  function lane(rank) {
+  function tracksOf(rank) {
     const box = (from, to) => ({
       x: x(from),
-      y: y(rank, 0) - strip,
+      y: y(rank, 0) - band,
       width: x(to) - x(from),
-      height: strip - 1,
+      height: band - 1,
     });
     const areas = lanes.map((byRank, row) => {
       let d = "";
@@ -58,7 +61,7 @@ export function drawLanes(root, data, state) {
     });
     return svg(
       "g",
-      svg("rect.te-mesh-lane", { ...box(0, end), height: strip + 3 * track }),
+      svg("rect.te-mesh-lane", { ...box(0, end), height: band + 3 * track }),
       svg("text", { x: LEFT - 5, y: y(rank, 1.5) + 1, "text-anchor": "end" }, `rank ${rank}`),
       launches[rank].map(([, asked, start, stop]) => [
         svg("rect.te-mesh-launching", box(asked, start)),
@@ -74,7 +77,7 @@ export function drawLanes(root, data, state) {
   const picture = svg(
     "svg.te-mesh-plot",
     { viewBox: `0 0 ${WIDTH} ${total * pitch}`, tabindex: 0, role: "application", "aria-label": "timeline" },
-    range(total).map(lane),
+    range(total).map(tracksOf),
     marks.map((at) => svg("path.te-mesh-rule", { d: `M${x(at)},0V${total * pitch}` })),
     chosen,
     arrows,
@@ -87,10 +90,14 @@ export function drawLanes(root, data, state) {
     marks.map((at) => svg("text", { x: x(at), y: 10, "text-anchor": anchor(at) }, at ? time(at) : "0")),
   );
 
+  /** @type {number[] | null} */
   let place = null;
   function point(at) {
     place = at;
-    if (!at) return (cursor.setAttribute("d", ""), line.set());
+    if (!at) {
+      cursor.setAttribute("d", "");
+      return line.set();
+    }
     const [rank, bin] = at;
     const now = ((bin + 0.5) * end) / bins;
     const onLine = (site) => (sites[site]?.line ? ` (${sites[site].name}, line ${sites[site].line})` : "");
@@ -103,15 +110,14 @@ export function drawLanes(root, data, state) {
       const what = tiles ? `a grid of ${count(tiles, "tile")}` : `the ${sites[site].name}`;
       facts.push(`${now < start ? "launching" : "in"} ${what}, line ${sites[site].line}`);
     }
-    lanes.forEach((byRank, row) =>
+    for (const [row, byRank] of lanes.entries())
       eachRun(byRank[rank], (first, length, blocks, site) => {
         if (!blocks || bin < first || bin >= first + length) return;
         facts.push([TRACKS[row] + (row ? onLine(site) : ""), count(blocks, "block")]);
-      }),
-    );
+      });
     line.set(["rank", rank], ["at", time(now)], ...facts);
   }
-  picture.onpointermove = (event) => {
+  const follow = (event) => {
     const box = picture.getBoundingClientRect();
     const [across, down] = [event.clientX - box.left, event.clientY - box.top].map(
       (v) => (v * WIDTH) / box.width,
@@ -119,14 +125,18 @@ export function drawLanes(root, data, state) {
     const bin = Math.floor(((across - LEFT) / (WIDTH - LEFT - RIGHT)) * bins);
     point([clamp(Math.floor(down / pitch), 0, total - 1), clamp(bin, 0, bins - 1)]);
   };
+  picture.onpointermove = follow;
   const pick = () => place && state.set({ rank: state.rank === place[0] ? null : place[0], pair: null });
-  picture.onclick = (event) => (picture.onpointermove(event), pick());
+  picture.onclick = (event) => {
+    follow(event);
+    pick();
+  };
   picture.onpointerleave = picture.onblur = () => point(null);
   picture.onkeydown = (event) => {
     const step = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] }[event.key];
     const far = event.shiftKey ? 32 : 4;
     if (step && !place) point([0, 0]);
-    else if (step)
+    else if (step && place)
       point([clamp(place[0] + step[0], 0, total - 1), clamp(place[1] + far * step[1], 0, bins - 1)]);
     else if (event.key === "Enter" || event.key === " ") pick();
     else return;
@@ -186,6 +196,6 @@ export function drawLanes(root, data, state) {
       : rank == null
         ? ""
         : `Arrows into rank ${rank}${isCut ? `: the first ${MOST_DRAWN}` : ""}.`;
-    chosen.setAttribute("d", state.rank == null ? "" : `M2,${state.rank * pitch + 2}v${strip + 3 * track}`);
+    chosen.setAttribute("d", state.rank == null ? "" : `M2,${state.rank * pitch + 2}v${band + 3 * track}`);
   };
 }
