@@ -42,15 +42,17 @@ class Visits(Walker):
         self.windows: dict[Op, dict[Visit, float]] = defaultdict(lambda: defaultdict(float))
         self.indexed: dict[Op, list[IndexedVisit]] = defaultdict(list)
         self.executions: dict[Op, float] = defaultdict(float)  # by any block
-        self._windows: dict[Op, Window] = {}
+        self._windows: dict[Op, tuple[Window, bool, Value | None]] = {}
         self.start(arguments)
 
     def observe(self, op: Op) -> None:
         if op.name in WINDOW_OPS or op.name in COPY_OPS:
-            window = self._windows.get(op) or self._windows.setdefault(op, window_of(op))
+            if op not in self._windows:
+                self._windows[op] = window_of(op), op.operand("tensor").is_global, shared_buffer(op)
+            window, is_global, buffer = self._windows[op]
             origin = tuple([self[start] for start in window.origin])
-            tensor = self[window.tensor] if window.tensor.is_global else None
-            address = self[buffer] if (buffer := shared_buffer(op)) else 0
+            tensor = self[window.tensor] if is_global else None
+            address = self[buffer] if buffer else 0
             self.windows[op][Visit(origin, tensor, address, self.certain)] += self.weight
             self.executions[op] += self.weight
             self.exact = self.exact and (tensor is not None or None not in origin)

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from math import prod
 
-from tileexplore.console import is_watched
+from tileexplore.console import is_watched, progress
 from tileexplore.views.explorer.controls import Control, Settings
 from tileexplore.views.explorer.report import Depth, Report
 from tileexplore.views.explorer.variants import Variants
@@ -95,17 +95,16 @@ def nearest_first(variants: Variants, controls: Sequence[Control], start: Settin
 
 def _finish(reports: Sequence[tuple[Report, Depth]]) -> None:
     """Runs NVIDIA's tools on all cores, and shows progress if it takes long and someone is there to see."""
-    from tqdm import tqdm
 
     def make(report: Report, depth: Depth) -> None:
         for name in report.part_names(depth):
             report.part(name)
 
-    is_quiet = not is_watched()
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
     try:
-        done = pool.map(make, *zip(*reports, strict=True))
-        list(tqdm(done, "Compiling for the page", len(reports), leave=False, delay=5, disable=is_quiet))
+        with progress("Compiling for the page", len(reports), delay=5, shown=is_watched()) as advance:
+            for _ in pool.map(make, *zip(*reports, strict=True)):
+                advance(1)
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -20,8 +20,10 @@ from tileexplore.views.view import Data
 
 
 def module_code(module: Op) -> Code:
-    lines = [(text, op.loc if op else None) for text, op in to_lines(module)]
-    return Code(lines, help={name: OPS[name].help for name in sorted({op.name for op in module.walk()})})
+    lines = list(to_lines(module))
+    names = sorted({op.name for _, op in lines if op})
+    located = [(text, op.loc if op else None) for text, op in lines]
+    return Code(located, help={name: OPS[name].help for name in names})
 
 
 def passes_data(lowering: Lowering, places: Places) -> Data:
