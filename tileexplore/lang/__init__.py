@@ -8,125 +8,21 @@ guards/    tracks what a compilation read from outside the kernel
 It imports `ir` and the layers below that, and no pass.
 """
 
-from tileexplore.lang.ops.arithmetic import (
-    abs,
-    cdiv,
-    ceil,
-    clip,
-    cos,
-    erf,
-    exp,
-    exp2,
-    expm1,
-    floor,
-    fma,
-    isfinite,
-    isinf,
-    isnan,
-    log,
-    log1p,
-    log2,
-    maximum,
-    minimum,
-    rint,
-    rsqrt,
-    sigmoid,
-    sin,
-    sqrt,
-    tanh,
-    trunc,
-    where,
-)
-from tileexplore.lang.ops.disjoint import assert_disjoint
-from tileexplore.lang.ops.explicit import barrier, copy_async, distribute, shared, wait
-from tileexplore.lang.ops.loops import grid
-from tileexplore.lang.ops.memory import atomic_add, atomic_max, atomic_min, gather, load, scatter, store
-from tileexplore.lang.ops.printing import print
-from tileexplore.lang.ops.reductions import (
-    all,
-    any,
-    argmax,
-    argmin,
-    cummax,
-    cummin,
-    cumprod,
-    cumsum,
-    max,
-    mean,
-    min,
-    prod,
-    sum,
-)
-from tileexplore.lang.ops.slices import concatenate, shuffle, stack
-from tileexplore.lang.ops.softmax import softmax_online
-from tileexplore.lang.ops.tiles import arange, broadcast_to, dot, full, ones, reshape, transpose, zeros
+# ruff: noqa: F403
 
-__all__ = [
-    "abs",
-    "all",
-    "any",
-    "arange",
-    "argmax",
-    "argmin",
-    "assert_disjoint",
-    "atomic_add",
-    "atomic_max",
-    "atomic_min",
-    "barrier",
-    "broadcast_to",
-    "cdiv",
-    "ceil",
-    "clip",
-    "concatenate",
-    "copy_async",
-    "cos",
-    "cummax",
-    "cummin",
-    "cumprod",
-    "cumsum",
-    "distribute",
-    "dot",
-    "erf",
-    "exp",
-    "exp2",
-    "expm1",
-    "floor",
-    "fma",
-    "full",
-    "gather",
-    "grid",
-    "isfinite",
-    "isinf",
-    "isnan",
-    "load",
-    "log",
-    "log1p",
-    "log2",
-    "max",
-    "maximum",
-    "mean",
-    "min",
-    "minimum",
-    "ones",
-    "print",
-    "prod",
-    "reshape",
-    "rint",
-    "rsqrt",
-    "scatter",
-    "shared",
-    "shuffle",
-    "sigmoid",
-    "sin",
-    "softmax_online",
-    "sqrt",
-    "stack",
-    "store",
-    "sum",
-    "tanh",
-    "transpose",
-    "trunc",
-    "wait",
-    "where",
-    "zeros",
-]
+from typing import TYPE_CHECKING
+
+from tileexplore.lang.ops.arithmetic import *
+from tileexplore.lang.ops.disjoint import *
+from tileexplore.lang.ops.explicit import *
+from tileexplore.lang.ops.loops import *
+from tileexplore.lang.ops.memory import *
+from tileexplore.lang.ops.printing import *
+from tileexplore.lang.ops.reductions import *
+from tileexplore.lang.ops.slices import *
+from tileexplore.lang.ops.softmax import *
+from tileexplore.lang.ops.tiles import *
+
+# Type checkers cannot evaluate this, and would take it to be empty. Without it they follow the stars.
+if not TYPE_CHECKING:
+    __all__ = sorted(name for name, value in dict(globals()).items() if callable(value))

@@ -1,4 +1,7 @@
-"""Runs Graph or Schedule IR on NumPy, one tile at a time. It defines what a kernel computes."""
+"""Runs Graph or Schedule IR on NumPy, one tile at a time. It defines what a kernel computes.
+
+Only grids, memory and effects are here: the op table has the meaning of each pure op.
+"""
 
 from __future__ import annotations
 
@@ -12,9 +15,8 @@ from tileexplore.console import say
 from tileexplore.dtypes import DType
 from tileexplore.errors import SimulationError
 from tileexplore.ir.core import Op
-from tileexplore.ir.elementwise import ELEMENTWISE, combine_at
+from tileexplore.ir.elementwise import combine_at
 from tileexplore.ir.interpreter import Interpreter
-from tileexplore.ir.ops.graph import TF32_BITS
 from tileexplore.ir.text import check_assertion, filled
 
 POISON_BYTE = 0x5A  # fills unwritten shared memory of a dtype with no NaN
@@ -86,19 +88,6 @@ def _scatter(op: Op, tensor: Any, indices: Sequence[Any], mask: Any, tile: Any) 
         tensor[elements] = tile[live]
 
 
-def _take(op: Op, tile: Any, index: Any) -> Any:
-    axis = op.attrs["axis"]
-    places = index + op.attrs["step"] * np.indices(op.result.shape)[axis]
-    inside = (places >= 0) & (places < tile.shape[axis])
-    return np.where(inside, np.take_along_axis(tile, places * inside, axis), np.zeros((), tile.dtype))
-
-
-def _fold(op: Op, method: str, tile: Any, **options: Any) -> Any:
-    dtype, ufunc = op.result.dtype, ELEMENTWISE[f"arith.{op.attrs['combine']}"].function
-    wide = np.float32 if dtype.is_narrow_float else dtype.dtype
-    return getattr(ufunc, method)(tile.astype(wide), op.attrs["axis"], wide, **options).astype(dtype.dtype)
-
-
 class TileInterpreter(Interpreter):
     """Runs the tiles of each grid one after another."""
 
@@ -123,18 +112,6 @@ def _compute(op: Op, args: list[Any]) -> Any:
     match op.name:
         case "tile.dim":
             return np.asarray(args[0].shape[op.attrs["axis"]], dtype.dtype)
-        case "tile.splat" | "tile.broadcast":
-            return np.broadcast_to(args[0], shape)
-        case "tile.arange":
-            return np.arange(shape[0]).astype(dtype.dtype)
-        case "tile.reshape" | "tile.item" | "tile.pin":
-            return args[0].reshape(shape)
-        case "tile.transpose":
-            return args[0].transpose(op.attrs["order"])
-        case "tile.take":
-            return _take(op, *args)
-        case "tile.concat":
-            return np.concatenate(args, op.attrs["axis"])
         case "tile.load":
             tensor, *origin, fill = args
             return _load(tensor, origin, shape, op.attrs["axes"], fill)
@@ -144,15 +121,6 @@ def _compute(op: Op, args: list[Any]) -> Any:
             tile = np.full(shape, fill, dtype.dtype)
             tile[live] = tensor[elements]
             return tile
-        case "tile.dot":
-            a, b, acc = (arg.astype(dtype.dtype, copy=False) for arg in args)
-            if op.attrs.get("precision") == "tf32":
-                a, b = ((x.view(np.uint32) & np.uint32(TF32_BITS)).view(np.float32) for x in (a, b))
-            return acc + a @ b
-        case "tile.reduce":
-            return _fold(op, "reduce", args[0], keepdims=True)
-        case "tile.scan":
-            return _fold(op, "accumulate", args[0])
         case "tile.shared.alloc":
             return _poison(shape, dtype)
         case "tile.slot":

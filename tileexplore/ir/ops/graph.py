@@ -11,12 +11,11 @@ from collections.abc import Sequence
 from math import prod
 
 from tileexplore.ir.core import Op, Value
+from tileexplore.ir.ops import meanings
 from tileexplore.ir.ops.table import OpInfo, legal_in
 
 # The optional ones say how an access is made: the `schedule` and `plan-accesses` passes set them.
 ACCESS_ATTRS = "axes copy? stages? producer? multicast? width? instruction? vector? addressing? purpose?"
-
-TF32_BITS = 0xFFFFE000  # of a float32, those that the tensor cores read
 
 
 def window_problem(tensor: Value, origin: Sequence[Value], tile: Value, axes: Sequence[int]) -> str | None:
@@ -130,13 +129,39 @@ _OPS = [
         "axis",
         stages="graph schedule tile thread",
     ),
-    OpInfo("tile.splat", "value:scalar", "tile:tile", "A tile with one value in every element."),
-    OpInfo("tile.arange", "", "tile:tile", "0, 1, 2, ... along the one axis."),
-    OpInfo("tile.broadcast", "tile:tile", "result:tile", "Repeats along extents of 1.", rule=_broadcast_rule),
     OpInfo(
-        "tile.reshape", "tile:tile", "result:tile", "A new shape, in row-major order.", rule=_reshape_rule
+        "tile.splat",
+        "value:scalar",
+        "tile:tile",
+        "A tile with one value in every element.",
+        computes=meanings.broadcast,
     ),
-    OpInfo("tile.transpose", "tile:tile", "result:tile", "Permutes the axes.", "order", rule=_transpose_rule),
+    OpInfo("tile.arange", "", "tile:tile", "0, 1, 2, ... along the one axis.", computes=meanings.arange),
+    OpInfo(
+        "tile.broadcast",
+        "tile:tile",
+        "result:tile",
+        "Repeats along extents of 1.",
+        rule=_broadcast_rule,
+        computes=meanings.broadcast,
+    ),
+    OpInfo(
+        "tile.reshape",
+        "tile:tile",
+        "result:tile",
+        "A new shape, in row-major order.",
+        rule=_reshape_rule,
+        computes=meanings.reshape,
+    ),
+    OpInfo(
+        "tile.transpose",
+        "tile:tile",
+        "result:tile",
+        "Permutes the axes.",
+        "order",
+        rule=_transpose_rule,
+        computes=meanings.transpose,
+    ),
     OpInfo(
         "tile.take",
         "tile:tile index:value",
@@ -144,8 +169,17 @@ _OPS = [
         "Place i along the axis gets the element at index + step * i, or 0 if that is outside.",
         "axis step",
         rule=move_rule,
+        computes=meanings.take,
     ),
-    OpInfo("tile.concat", "parts:tile*", "result:tile", "Tiles end to end.", "axis", rule=move_rule),
+    OpInfo(
+        "tile.concat",
+        "parts:tile*",
+        "result:tile",
+        "Tiles end to end.",
+        "axis",
+        rule=move_rule,
+        computes=meanings.concat,
+    ),
     OpInfo("tile.print", "numbers:scalar*", "", "Prints `parts` around the numbers.", "parts", ordered=True),
     OpInfo(
         "tile.assert",
@@ -156,7 +190,13 @@ _OPS = [
         ordered=True,
         stages="graph schedule tile thread",
     ),
-    OpInfo("tile.item", "tile:tile", "value:scalar", "The one element of a tile whose extents are all 1."),
+    OpInfo(
+        "tile.item",
+        "tile:tile",
+        "value:scalar",
+        "The one element of a tile whose extents are all 1.",
+        computes=meanings.reshape,
+    ),
     OpInfo(
         "tile.load",
         "tensor:memory origin:int* fill:scalar",
@@ -210,6 +250,7 @@ _OPS = [
         "acc + a @ b, in the accumulator's dtype. With `precision=tf32` the inputs lose their last 13 bits.",
         "precision? instruction?",
         rule=dot_rule,
+        computes=meanings.dot,
     ),
     OpInfo(
         "tile.reduce",
@@ -219,6 +260,7 @@ _OPS = [
         "axis combine",
         rule=reduce_rule,
         stages="graph schedule",
+        computes=meanings.reduce,
     ),
     OpInfo(
         "tile.scan",
@@ -229,9 +271,16 @@ _OPS = [
         rule=same_shape_rule,
         stages="graph schedule",
         same_layout=True,
+        computes=meanings.scan,
     ),
     OpInfo(
-        "tile.pin", "tile:tile", "result:tile", "Asks for a register layout.", "layout", rule=same_shape_rule
+        "tile.pin",
+        "tile:tile",
+        "result:tile",
+        "Asks for a register layout.",
+        "layout",
+        rule=same_shape_rule,
+        computes=meanings.reshape,
     ),
     OpInfo(
         "tile.shared.alloc",

@@ -31,6 +31,36 @@ from tileexplore.lang.promotion import (
 )
 from tileexplore.lang.values import RunTime, Tile, describe, is_int, wrap
 
+__all__ = [
+    "abs",
+    "cdiv",
+    "ceil",
+    "clip",
+    "cos",
+    "erf",
+    "exp",
+    "exp2",
+    "expm1",
+    "floor",
+    "fma",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "log",
+    "log1p",
+    "log2",
+    "maximum",
+    "minimum",
+    "rint",
+    "rsqrt",
+    "sigmoid",
+    "sin",
+    "sqrt",
+    "tanh",
+    "trunc",
+    "where",
+]
+
 _SYMBOLS = {"and": "&", "or": "|", "xor": "^", "not": "~", "shl": "<<", "shr": ">>", "sub": "-", "neg": "-"}
 _ON_BOOLS = {"add": "or", "max": "or", "mul": "and", "min": "and"}
 _ROUNDING = {"floor", "ceil", "trunc"}

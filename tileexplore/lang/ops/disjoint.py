@@ -11,6 +11,8 @@ from tileexplore.lang.meshes import Hidden
 from tileexplore.lang.ops.memory import as_tensor
 from tileexplore.lang.values import Tensor, Tile, as_tuple
 
+__all__ = ["assert_disjoint"]
+
 
 class View(NamedTuple):
     """An argument or a sub-tensor of one, as the host can find it."""

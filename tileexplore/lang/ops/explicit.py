@@ -18,6 +18,8 @@ from tileexplore.lang.ops.tiles import as_tile
 from tileexplore.lang.promotion import convert
 from tileexplore.lang.values import Tensor, Tile, as_shape, describe, is_int
 
+__all__ = ["barrier", "copy_async", "distribute", "shared", "wait"]
+
 SWIZZLES = ("auto", "xor", "none")
 
 

@@ -11,6 +11,8 @@ from tileexplore.lang.context import builder, language
 from tileexplore.lang.promotion import as_index
 from tileexplore.lang.values import RunTime, as_tuple
 
+__all__ = ["grid"]
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Grid(RunTime):

@@ -16,6 +16,8 @@ from tileexplore.lang.ops.tiles import arange, is_colon, reshape, spell_out
 from tileexplore.lang.promotion import as_index, broadcast_shape, convert, convert_fill, expanded, kind_of
 from tileexplore.lang.values import Tensor, Tile, as_shape, as_tuple, describe, is_int, wrap
 
+__all__ = ["atomic_add", "atomic_max", "atomic_min", "gather", "load", "scatter", "store"]
+
 
 def as_tensor(thing: Any, what: str) -> Tensor:
     if not isinstance(thing, Tensor):

@@ -11,6 +11,8 @@ from tileexplore.ir.types import TensorType
 from tileexplore.lang.context import builder, language
 from tileexplore.lang.values import Tensor, Tile, describe, is_run_time, wrap
 
+__all__ = ["print"]
+
 ELEMENTS_PER_LINE = 16
 MOST_NUMBERS = 32  # that one printf takes on a GPU
 

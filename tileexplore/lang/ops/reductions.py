@@ -15,6 +15,22 @@ from tileexplore.lang.ops.tiles import arange, as_tile, reshape
 from tileexplore.lang.promotion import convert, reshaped
 from tileexplore.lang.values import Tile, as_axis, as_tuple, wrap
 
+__all__ = [
+    "all",
+    "any",
+    "argmax",
+    "argmin",
+    "cummax",
+    "cummin",
+    "cumprod",
+    "cumsum",
+    "max",
+    "mean",
+    "min",
+    "prod",
+    "sum",
+]
+
 
 def _widened(dtype: DType) -> DType:
     return dtypes.float32 if dtype.is_narrow_float else dtype

@@ -24,6 +24,8 @@ from tileexplore.lang.promotion import (
 )
 from tileexplore.lang.values import Tile, as_axis, as_shape, describe, is_int, is_run_time, wrap
 
+__all__ = ["concatenate", "shuffle", "stack"]
+
 _BITS = {1: dtypes.uint8, 2: dtypes.uint16, 4: dtypes.uint32, 8: dtypes.uint64}
 
 

@@ -17,6 +17,8 @@ from tileexplore.lang.ops.tiles import as_tile
 from tileexplore.lang.promotion import convert, kind_of, limits
 from tileexplore.lang.values import Tile, describe, is_run_time
 
+__all__ = ["softmax_online"]
+
 _LEAST_TOTAL = 1e-30  # a row with any finite element totals 1 or more
 
 

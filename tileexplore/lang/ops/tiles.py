@@ -15,6 +15,8 @@ from tileexplore.lang.context import builder, language
 from tileexplore.lang.promotion import convert, convert_fill, expanded, find_kind, fits, kind_of, reshaped
 from tileexplore.lang.values import Tensor, Tile, as_axis, as_shape, as_tuple, describe, is_int, wrap
 
+__all__ = ["arange", "broadcast_to", "dot", "full", "ones", "reshape", "transpose", "zeros"]
+
 
 def as_tile(thing: Any, what: str) -> Tile:
     if not isinstance(thing, Tile) or not thing.shape:

@@ -6,7 +6,7 @@ import numpy as np
 
 from tileexplore import dtypes
 from tileexplore.ir.core import Op, Value
-from tileexplore.ir.ops.graph import TF32_BITS
+from tileexplore.ir.ops.meanings import TF32_BITS
 from tileexplore.passes.threads.emitter import Emitter, lowers
 from tileexplore.passes.threads.registers import pick, register_elements
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from tileexplore.ir.core import Op
-from tileexplore.ir.ops.graph import TF32_BITS
+from tileexplore.ir.ops.meanings import TF32_BITS
 from tileexplore.sim.checked.clocks import Array
 from tileexplore.sim.thread.intrinsics.table import meaning
 from tileexplore.sim.thread.state import WarpBatch
