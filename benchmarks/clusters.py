@@ -28,7 +28,9 @@ SPLITS = [
 ]
 LARGE = [(4096, 4096, 4096), (8192, 8192, 8192), (4096, 14336, 4096), (4000, 4104, 4040)]
 # The rows of A, and then of B, are 16, 32 and 64 bytes short of a multiple of 128.
-MISALIGNED = [shape for side in (4088, 4080, 4064) for shape in [(4096, 4096, side), (4096, side, 4096)]]
+MISALIGNED = [
+    shape for extent in (4088, 4080, 4064) for shape in [(4096, 4096, extent), (4096, extent, 4096)]
+]
 SKINNY = [(128, 8192, 8192), (16, 4096, 4096), (128, 1024, 16384), (256, 256, 16384), (512, 512, 4096)]
 
 

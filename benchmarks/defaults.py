@@ -36,7 +36,7 @@ class Operands(NamedTuple):
     result: object
     orders: str = "CF"  # of A and B, as NumPy names them
     precision: str = "full"
-    odd: bool = False  # sides that rule out TMA
+    odd: bool = False  # extents that rule out TMA
 
 
 OPERANDS = [
@@ -61,7 +61,7 @@ class Gemm(NamedTuple):
         (dtype, result, orders, _, odd), tile = self.operands, {"BM": 64, "BN": 64, "BK": 64} | self.keywords
         m, n, steps = (tile["BM"] + 16, tile["BN"] + 16, 4) if backend == "sim" else (1808, 2832, 9)
         k = min(steps * tile.get("split", 1), 12) * tile["BK"] + 16 // dtype.itemsize
-        m, n, k = (side + 2 * odd for side in (m, n, k))
+        m, n, k = (extent + 2 * odd for extent in (m, n, k))
         values, random = np.array([-1, 0, 1], dtype.dtype), np.random.default_rng(0)
         a, b = (
             np.asarray(values[random.integers(0, 3, shape, np.uint8)], order=order)

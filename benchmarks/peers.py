@@ -30,12 +30,12 @@ class Problem(NamedTuple):
 
 
 def drawn(count, seed):
-    """Sides from 256 to 8192, spread evenly in their logarithm, and multiples of 8, 64 or 128."""
+    """Extents from 256 to 8192, spread evenly in their logarithm, and multiples of 8, 64 or 128."""
     source = Random(seed)
     for number in range(count):
         step = source.choice([8, 64, 128])
-        sides = (round(2 ** source.uniform(8, 13) / step) * step for _ in range(3))
-        yield Problem(*sides, number % 2 == 1, torch.float16 if number % 3 == 2 else torch.bfloat16)
+        extents = (round(2 ** source.uniform(8, 13) / step) * step for _ in range(3))
+        yield Problem(*extents, number % 2 == 1, torch.float16 if number % 3 == 2 else torch.bfloat16)
 
 
 GEMM_SHAPES = [

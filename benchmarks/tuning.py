@@ -162,7 +162,9 @@ def tune(*shape):
     import torch
 
     m, n, k = map(int, shape or (4096, 4096, 4096))
-    a, b, c = (torch.randn(*sides, device="cuda", dtype=torch.bfloat16) for sides in ((m, k), (k, n), (m, n)))
+    a, b, c = (
+        torch.randn(*extents, device="cuda", dtype=torch.bfloat16) for extents in ((m, k), (k, n), (m, n))
+    )
     with tempfile.TemporaryDirectory() as empty:
         os.environ["TILEEXPLORE_CACHE"] = empty
         began = time.perf_counter()

@@ -30,19 +30,19 @@ def shapes(seed=1):
     """(m, n, k, whether B is transposed): a fifth have few rows, and a fifth few tiles."""
     source = Random(seed)
 
-    def side(low, high, step):
+    def extent(low, high, step):
         return max(step, round(math.exp(source.uniform(math.log(low), math.log(high))) / step) * step)
 
     while True:
         kind, step, transposed = source.random(), source.choice([8, 64, 128, 128, 256, 256]), source.random()
         if kind < 0.2:
-            sides = side(8, 256, 8), side(1024, 16384, 256), side(1024, 16384, 256)
+            extents = extent(8, 256, 8), extent(1024, 16384, 256), extent(1024, 16384, 256)
         elif kind < 0.4:
-            sides = side(128, 2048, step), side(128, 2048, step), side(256, 16384, step)
+            extents = extent(128, 2048, step), extent(128, 2048, step), extent(256, 16384, step)
         else:
-            sides = side(512, 12000, step), side(512, 12000, step), side(256, 8192, step)
-        if 2 * math.prod(sides) < MOST_FLOPS:
-            yield *sides, transposed < 0.35
+            extents = extent(512, 12000, step), extent(512, 12000, step), extent(256, 8192, step)
+        if 2 * math.prod(extents) < MOST_FLOPS:
+            yield *extents, transposed < 0.35
 
 
 def specs(m, n, k, transposed):

@@ -12,8 +12,8 @@ from support.fuzz import numpy_language
 
 DTYPES = ["float16", "bfloat16", "float32", "float64", "float8_e4m3fn", "int8", "int16", "int32", "int64"]
 DOT_DTYPES = ["float16", "bfloat16", "float16", "bfloat16", "float32"]
-SIDES = [1, 2, 3, 5, 8, 12, 16, 24, 32, 40, 64, 100]
-DOT_SIDES = [16, 32, 48, 64, 64, 64, 128]
+EXTENTS = [1, 2, 3, 5, 8, 12, 16, 24, 32, 40, 64, 100]
+DOT_EXTENTS = [16, 32, 48, 64, 64, 64, 128]
 INPUTS, OUTPUTS = ["A", "B", "C"], ["Y", "Z"]
 
 
@@ -52,8 +52,8 @@ class _Generator:
     def __init__(self, seed):
         self.seed, self.random = seed, random.Random(seed)
         self.pick, self.has_dots = self.random.choice, self.random.random() < 0.5
-        self.sides = DOT_SIDES if self.has_dots and self.random.random() < 0.85 else SIDES
-        self.m, self.n, self.k = (self.pick(self.sides) for _ in range(3))
+        self.extents = DOT_EXTENTS if self.has_dots and self.random.random() < 0.85 else EXTENTS
+        self.m, self.n, self.k = (self.pick(self.extents) for _ in range(3))
         common = self.pick(DOT_DTYPES)
         self.dtypes = {
             name: common if self.has_dots and name in "AB" else self.pick(DTYPES) for name in INPUTS
@@ -85,7 +85,7 @@ class _Generator:
         shifts = [0, 0, 0, 8, -16] + ([1, -3, "n"] if self.chance(0.3) else [])
         return (
             "("
-            + "".join(f"{self.pick(self.scalars)} % 2 * {side} + {self.pick(shifts)}, " for side in shape)
+            + "".join(f"{self.pick(self.scalars)} % 2 * {extent} + {self.pick(shifts)}, " for extent in shape)
             + ")"
         )
 
@@ -274,7 +274,7 @@ class _Generator:
     def tensor(self, name, shape):
         plain = self.chance(0.6)
         if plain:
-            shape = tuple(-(-side // 16) * 16 for side in shape)
+            shape = tuple(-(-extent // 16) * 16 for extent in shape)
         spacing = (
             (1, 0, 0) if plain else (self.pick([1, 1, 2, -1]), self.pick([0, 1, 8]), self.pick([0, 0, 1, 4]))
         )

@@ -34,7 +34,7 @@ def cdiv(a, b):
 
 
 def _overlap(tensor, origin, shape):
-    """The same cells, as slices of the tensor and of the tile."""
+    """The same elements, as slices of the tensor and of the tile."""
     starts = np.clip(origin, 0, tensor.shape)
     stops = np.maximum(starts, np.clip(np.add(origin, shape), 0, tensor.shape))
     inside = tuple(map(slice, starts, stops))

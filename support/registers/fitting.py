@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import tileexplore as te
 
-SIDE = 4096
+EXTENT = 4096
 
 
 class Case(NamedTuple):
@@ -32,11 +32,11 @@ def cases(kernel, arguments, names, rows, targets=("sm_90", "sm_80"), **fixed):
 
 
 def vector(dtype):
-    return te.spec((SIDE,), dtype)
+    return te.spec((EXTENT,), dtype)
 
 
 def matrix(dtype):
-    return te.spec((SIDE, SIDE), dtype)
+    return te.spec((EXTENT, EXTENT), dtype)
 
 
 @te.kernel

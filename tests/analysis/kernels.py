@@ -52,7 +52,7 @@ def stencil(X, Y, *, B=512):
 
 @te.kernel
 def double_buffered(X, Y, *, ROWS=32, COLUMNS=32):
-    """Sums windows through two slots, and passes one scalar through shared memory."""
+    """Sums windows through two stages, and passes one scalar through shared memory."""
     for i in te.grid(te.cdiv(X.shape[0], ROWS)):
         S = te.shared((2, ROWS, COLUMNS), X.dtype, swizzle="none")
         scale = te.shared((1,), X.dtype)

@@ -9,7 +9,7 @@ import pytest
 import tileexplore as te
 from tests.fuzz.mutations import SCALE, damaged_documents, damaged_texts, survivors
 from tests.ir.test_parser import TEXT
-from tests.layout.test_text import PARSERS
+from tests.layout.text.test_text import PARSERS
 from tileexplore import layout as L
 from tileexplore.bench import suite
 from tileexplore.bench.tuning import winners

@@ -135,7 +135,7 @@ def test_shapes_that_do_not_fit_are_refused(backend, name, shape, cut, message):
 @pytest.mark.parametrize(
     ("name", "wrong"), [("softmax", np.nan), ("softmax", 0), ("topk", 99), ("cast_fp8", 1)]
 )
-def test_the_check_finds_one_wrong_cell(name, wrong):
+def test_the_check_finds_one_wrong_element(name, wrong):
     entry = LIBRARY[name]
     arguments = entry.example(SHAPES[name][0])
     entry.kernel(*arguments, backend="reference")

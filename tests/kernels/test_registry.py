@@ -35,7 +35,7 @@ def test_bad_names_and_shapes():
         ([(2, 4, 8), (8, 6), (4, 6)], "A must .* of rank 2, got .* of rank 3"),
     ],
 )
-def test_named_sides_catch_mismatched_shapes(shapes, message):
+def test_named_extents_catch_mismatched_shapes(shapes, message):
     a, b, c = (np.ones(shape, np.float16) for shape in shapes)
     with pytest.raises(te.ArgumentError, match=message) as caught:
         te.kernels.gemm(a, b, c)

@@ -52,7 +52,7 @@ def test_what_tma_cannot_load_is_never_multicast_or_swapped():
 @pytest.mark.parametrize(
     ("order", "choice"),
     [
-        ("C", {"BM": 176, "BN": 128, "BK": 64, "swap": True}),  # an odd number of strips, and a remainder
+        ("C", {"BM": 176, "BN": 128, "BK": 64, "swap": True}),  # an odd number of subtiles, and a remainder
         ("F", {"BM": 128, "BN": 224, "BK": 64, "cluster": 2}),
         ("F", {"BM": 16, "BN": 64, "BK": 128, "swap": True, "split": 2}),
         ("C", {"BM": 128, "BN": 192, "BK": 64, "split": 2}),  # summed by halves

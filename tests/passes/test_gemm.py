@@ -5,6 +5,7 @@ import pytest
 from ml_dtypes import bfloat16
 
 import tileexplore as te
+from tests.analysis.reading import thorough_but
 from tests.passes.data import assert_same, names_in, notes_of, poisoned, product, whole
 from tests.passes.running import cases, thorough
 from tileexplore.hardware.targets import TARGETS
@@ -18,7 +19,7 @@ PROBLEMS = {
     "unaligned": ((131, 67, 33), "CCC"),
     "four-byte aligned": ((70, 66, 38), "CCC"),
     "tiny": ((1, 8, 8), "CCC"),
-    "one cell": ((1, 1, 1), "CCC"),
+    "one element": ((1, 1, 1), "CCC"),
     "a transposed": ((136, 136, 72), "FCC"),
     "b transposed": ((136, 136, 72), "CFC"),
     "all transposed": ((136, 136, 72), "FFF"),
@@ -43,7 +44,7 @@ def check(run, arguments, **options):
     "name",
     both=[*USUAL, "unaligned", "four-byte aligned"],
     sm_80=["a transposed"],
-    sm_90=["b transposed", "one cell"],
+    sm_90=["b transposed", "one element"],
 )
 def test_problems(run, name):
     check(run, problem(*PROBLEMS[name]), BM=128, BN=128, BK=64)
@@ -59,6 +60,13 @@ def test_problems(run, name):
 def test_every_target_compiles_with_no_spill(name, target):
     compiled = gemm.compile(*problem(*PROBLEMS[name]), **SMALL, target=target)
     assert compiled.resources.spill_bytes == 0
+    assert ("wgmma.mma_async" if target == "sm_90" else "mma.sync") in compiled.inspect_ir("ptx")
+
+
+# nvdisasm is slow to start, so CI reads one chip of each generation.
+@pytest.mark.parametrize("target", thorough_but(TARGETS, "sm_80", "sm_90", "sm_100", "sm_120"))
+def test_the_sass_has_tensor_core_instructions(target):
+    compiled = gemm.compile(*problem(*PROBLEMS["aligned"]), **SMALL, target=target)
     assert ("HGMMA" if target == "sm_90" else "HMMA") in compiled.inspect_ir("sass")
 
 
@@ -156,7 +164,7 @@ def test_the_largest_tile_keeps_wgmma_asynchronous():
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("columns", [32, 128])
-def test_many_small_blocks_never_read_a_refilled_slot(columns):
+def test_many_small_blocks_never_read_a_refilled_stage(columns):
     a, b, c = problem((2048, 2048, 2048), out=np.float32)
     gemm(a, b, c, BM=32, BN=columns, BK=32, stages=2, backend="cuda")
     assert {"cp.bulk.load", "ldmatrix"} <= names_in(gemm.latest, "thread")

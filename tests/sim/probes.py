@@ -132,7 +132,7 @@ PROBES = dict(_probes())
 
 
 def outcome(name, run):
-    """`run` takes a module and its arguments. Numbered cells come back as integers."""
+    """`run` takes a module and its arguments. Numbered elements come back as integers."""
     kernel = PROBES[name]()
     run(kernel.module(), list(kernel.arrays.values()))
     out = kernel.arrays["out"]

@@ -12,7 +12,7 @@ from tileexplore.kernels.matmul import gemm
 from tileexplore.sim.checked.faults import Fault
 from tileexplore.sim.simulator import simulate
 
-# bar.warp.sync is left out: the one before a slot's release orders nothing that wgmma.wait has not.
+# bar.warp.sync is left out: the one before a stage's release orders nothing that wgmma.wait has not.
 SYNCHRONIZATION = (
     *("bar.sync", "fence.proxy.async", "mbarrier.init", "mbarrier.arrive", "mbarrier.wait"),
     *("cp.async.commit", "cp.async.wait", "cp.bulk.commit", "cp.bulk.wait"),
@@ -70,7 +70,7 @@ def test_a_ragged_gemm_is_clean_under_every_schedule(options, seed):
 )
 def test_deleting_any_barrier_wait_or_fence_is_caught(options):
     # Sized so that each one is needed: a block takes several tiles, and a ring is reused within each.
-    # (With some tiles a thread refills only cells that it read itself, and one barrier is spare.)
+    # (With some tiles a thread refills only elements that it read itself, and one barrier is spare.)
     arguments, _ = problem(256, 64, 256)
     module = gemm.compile(*arguments, **SMALL | options).module("thread")
     victims = [op for op in module.walk() if op.name in SYNCHRONIZATION]

@@ -48,7 +48,7 @@ def test_overlapping_arguments_can_race():
         doubling(a[:32], a[1:33]).run()
 
 
-def test_a_gap_between_cells_is_out_of_bounds():
+def test_a_gap_between_elements_is_out_of_bounds():
     k = Kernel(x=np.zeros((8, 8), np.int32)[:, :7])
     k.load("x", k.tid)
     with pytest.raises(Fault, match="out of bounds") as caught:

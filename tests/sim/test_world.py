@@ -15,7 +15,7 @@ from tileexplore.sim.simulator import simulate
 from tileexplore.sim.world import World
 
 
-def test_the_seed_orders_the_ranks_and_a_meeting_gathers_values():
+def test_the_seed_orders_the_ranks_and_a_synchronisation_point_gathers_values():
     def order(seed):
         world, seen = World(4, seed), []
         gathered = world.run(lambda rank: (seen.append(rank), world.meet(rank, "sum", rank * 2))[1])
@@ -48,7 +48,7 @@ def test_an_error_ends_every_rank(error):
         (["a", None], "finished: rank 1"),
     ],
 )
-def test_ranks_that_do_not_meet(meetings, expected):
+def test_ranks_that_miss_a_synchronisation_point(meetings, expected):
     world = World(2)
     with pytest.raises(Fault, match=expected):
         world.run(lambda rank: meetings[rank] and world.meet(rank, meetings[rank]))

@@ -15,7 +15,7 @@ def test_tables_are_exact_and_small(values, numbers):
     assert sum(len(term["values"]) for term in table) == numbers
 
 
-def test_fitted_cuts_the_longest_side():
+def test_fitted_cuts_the_longest_extent():
     assert fitted([100, 30], 4096) == [100, 30]
     assert fitted([1000, 48], 4096) == [64, 48]
     assert fitted([1, 9000], 4096) == [1, 4096]

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import tileexplore as te
-from tests.analysis.barriers_kernels import BY_HAND, INSERTED
+from tests.analysis.barriers.kernels import BY_HAND, INSERTED
 from tests.analysis.reading import thorough_but
 from tests.passes.data import whole
 from tileexplore.analysis import barriers
@@ -30,7 +30,7 @@ SYNCHRONIZATION = (
 
 
 def without(op, victim, renamed):
-    """An accumulator goes straight to its users, and a ring's slot is always the first."""
+    """An accumulator goes straight to its users, and a ring's stage is always the first."""
     args = tuple(renamed.get(arg, arg) for arg in op.args)
     if op is victim:
         renamed.update((r, args[0] if r.is_tile else Constant(0, r.dtype)) for r in op.results)
@@ -102,7 +102,7 @@ def test_the_checker_does_not_import_the_inserter():
 
 
 def random_kernel(random):
-    """Copies, stores and loads on two slots, in loops and branches, with too few barriers or too many."""
+    """Copies, stores and loads on two stages, in loops and branches, with too few barriers or too many."""
 
     def statement(turn):
         slot, row = f"S[({turn} + {random.randrange(2)}) % 2]", random.choice([0, 8, 16])

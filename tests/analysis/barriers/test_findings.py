@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tileexplore as te
-from tests.analysis.barriers_kernels import BY_HAND, own_cells
+from tests.analysis.barriers.kernels import BY_HAND, own_cells
 from tests.passes.data import whole
 from tileexplore.runtime.reports.fixes import apply_fix
 
@@ -72,7 +72,7 @@ def test_a_mistake_is_named_and_its_fix_satisfies_the_simulator(name):
     mended(*arrays(), backend="sim")
 
 
-def test_a_race_between_turns_is_found_though_these_arguments_make_one_turn():
+def test_a_race_between_iterations_is_found_though_these_arguments_make_one_iteration():
     compiled = compile_lines(*MISTAKES["next turn"][0], rows=32)
     compiled(*arrays(32), backend="sim")
     (found,) = findings(compiled)
@@ -155,7 +155,7 @@ def test_atomics_race_only_if_they_combine_differently(combine, lines):
     assert [each.line for each in findings(compiled)] == lines
 
 
-def test_a_wrong_slot_is_found():
+def test_a_wrong_stage_is_found():
     kernel, arguments, options = BY_HAND["carried_slot"]
     text = kernel.source.text.replace("S[(slot + 1) % 3]", "S[(slot + 3) % 3]")
     (found, *_) = findings(te.kernel(text).compile(*arguments, **options))
@@ -187,7 +187,7 @@ def test_correct_kernels_get_no_finding(name, sync):
     assert not [each for each in found if "the compiler added" not in each.message]
 
 
-def test_a_thread_may_read_back_its_own_cells():
+def test_a_thread_may_read_back_its_own_elements():
     compiled = own_cells.compile(*arrays(), sync="manual")
     compiled(*arrays(), backend="sim")
     assert not findings(compiled)

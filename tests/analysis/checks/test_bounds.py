@@ -79,7 +79,7 @@ def test_an_empty_tensor_is_no_mistake():
     assert findings(compiled("S[0] = X[0]", size=0), "bounds") == []
 
 
-def test_a_tile_that_is_stored_in_strips_is_judged_whole():
+def test_a_tile_that_is_stored_in_subtiles_is_judged_whole():
     a, b = te.spec((512, 512), te.bfloat16), te.spec((512, 64), te.bfloat16)
     narrow = te.kernels.gemm.compile(a, b, b, BM=128, BN=256, target="sm_90")
     assert narrow.inspect_ir("tile").count("tma.store ") > 1

@@ -75,5 +75,5 @@ def test_code_that_these_arguments_never_reach_is_still_checked():
 def test_a_large_launch_is_counted_from_a_sample():
     compiled = gemm.compile(*gemm.example_arguments(), target="sm_80", warps=4)
     loads = [report for report in compiled.analysis.banks if report.instruction == "ldmatrix.x4"]
-    # Each of 32 x 32 blocks has 4 warps, which each read a 64 x 4096 strip of bfloat16, 128 bytes at a time.
+    # Each of 32 x 32 blocks has 4 warps, which each read a 64 x 4096 band of bfloat16, 128 bytes at a time.
     assert [report.wavefronts for report in loads] == [32 * 32 * 4 * 64 * 4096 * 2 // 128] * 2

@@ -120,7 +120,7 @@ def test_communication_is_hidden_only_beside_work(side_by_side, time, hidden):
     assert trace.communicating == pytest.approx(12 * US) and trace.hidden == pytest.approx(hidden, abs=1e-3)
 
 
-def test_a_kernel_that_meets_nobody_takes_what_the_cost_model_says():
+def test_a_kernel_that_never_synchronises_takes_what_the_cost_model_says():
     @te.kernel
     def local(A, C, F):
         for i, j in te.grid(32, 32):
@@ -133,7 +133,7 @@ def test_a_kernel_that_meets_nobody_takes_what_the_cost_model_says():
 
 
 def library_cases(p, m=72, n=136, k=264):
-    """Each kernel's tensors, as (shape, dtype, is it symmetric), and its traffic. No side is a whole tile."""
+    """Each kernel's tensors, as (shape, dtype, is symmetric), and its traffic. No extent is a whole tile."""
     own, shared = (lambda *s, t=HALF: (s, t, False)), (lambda *s, t=HALF: (s, t, True))
     marks, v = shared(4 * p, t=te.uint64), 9000
     pieces = np.diff(np.minimum(np.arange(4) * 4096, v))

@@ -23,21 +23,21 @@ def timeline(k, **options):
     return found, ["".join(LETTERS[slot.state] for slot in turn) for turn in found.turns]
 
 
-def test_cp_async_fills_the_slot_that_was_just_used():
+def test_cp_async_fills_the_stage_that_was_just_used():
     found, turns = timeline(5 * 64, stages=3, target="sm_80")
     assert turns == ["Uff", "fUf", "ffU", "Uf.", ".U."]
     assert (found.copy, found.filled_by, found.tiles) == ("cp.async", "compute warps", ("a", "b"))
     assert [loc.text.strip()[:12] for loc in found.uses] == ["acc = te.dot"] and len(found.fills) == 2
 
 
-def test_wgmma_holds_a_slot_while_the_producer_runs_ahead():
+def test_wgmma_holds_a_stage_while_the_producer_runs_ahead():
     found, turns = timeline(5 * 64, stages=3, target="sm_90", specialize=True)
     assert turns == ["Uff", "hUf", "fhU", "Ufh", "hU."] and found.filled_by == "producer warp"
     assert [slot.turn for slot in found.turns[2]] == [3, 1, 2]
 
 
-def test_a_turn_that_loads_nothing_takes_no_slot():
-    """Without a producer, a tile's last turns commit nothing, and the next goes on from the same slot."""
+def test_an_iteration_that_loads_nothing_takes_no_stage():
+    """With no producer, a tile's last iterations commit nothing, and the next starts at the same stage."""
     specs = [te.spec(shape, "float16") for shape in ((128, 128), (128, 128), (128, 128))]
     compiled = gemm.compile(*specs, stages=3, target="sm_90", specialize=False, persistent=True)
 
@@ -70,7 +70,7 @@ def test_one_stage_overlaps_nothing_and_long_loops_are_cut(target):
     assert timeline(4096, stages=2, target=target)[1][-1] in ("fU", "hU")
 
 
-def test_the_slots_in_use_are_those_that_the_simulator_reads():
+def test_the_stages_in_use_are_those_that_the_simulator_reads():
     arguments = CASES["gemm mma.sync"].arguments()
     compiled = CASES["gemm mma.sync"].compile(arguments)
     a, read = next(b for b in compiled.analysis.shared_maps[0].buffers if b.tile == "a"), []
@@ -134,7 +134,7 @@ SCHEDULES = [
 
 @pytest.mark.parametrize("latency", [0, 5000])
 @pytest.mark.parametrize(("kernel", "options"), SCHEDULES, ids=str)
-def test_no_slot_is_read_before_it_is_full_or_refilled_while_it_is_read(kernel, options, latency):
+def test_no_stage_is_read_before_it_is_full_or_refilled_while_it_is_read(kernel, options, latency):
     (found,) = block_timelines(compiled_for(kernel, **options).analysis, replace(RATES, latency=latency))
     uses = {(bar.label, bar.tile, bar.iteration): bar for bar in bars(found, "in use")}
     for product in bars(found, "mma"):

@@ -93,7 +93,7 @@ def test_atomics_gather_and_scatter():
     assert got.tolist() == [[5, 5, -1, -1, -1], [3, 0, 1, 0, 0], [1, 0, 2, 0, 0], [5, 7, 5, -1, 0]]
 
 
-def test_shared_slots_and_async_copies():
+def test_shared_stages_and_async_copies():
     def kernel(X, slot, Y):
         S = te.shared((2, 2, 3), X.dtype, swizzle="none", pad=1)
         te.copy_async(S[slot].T, X, (1, 0))

@@ -51,7 +51,7 @@ def test_subscripts_are_numpys(run, shape, dtype, warps, key):
 
 
 @pytest.mark.parametrize("dtype", ["bool", "float8_e4m3fn", "float32", "float64"])
-def test_one_row_or_cell_keeps_its_bits_and_reads_zero_outside(run, dtype):
+def test_one_row_or_element_keeps_its_bits_and_reads_zero_outside(run, dtype):
     x = np.tile(np.array([-0.0, np.nan, 3, 0]), (8, 16)).astype(dtype)
     x[5] = x[5, ::-1].copy()
     for n in (5, 8, -1):

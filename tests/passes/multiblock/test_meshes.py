@@ -77,7 +77,7 @@ def test_a_copy_is_as_wide_as_both_windows_allow(origin, vector):
     assert_rewrites(plan_transfers, "%X: GLOBAL, %Y: GLOBAL", before, after)
 
 
-def test_a_block_meets_before_its_signals_and_after_its_wait():
+def test_a_block_synchronises_before_its_signals_and_after_its_wait():
     store = "tile.store %X, %i, 1.0:f32 {axes=[]}\n"
     before = store + SIGNAL + SIGNAL + WAIT + SIGNAL + loop(SIGNAL + store)
     after = store + BARRIER + SIGNAL + SIGNAL + WAIT + BARRIER + SIGNAL + loop(BARRIER + SIGNAL + store)

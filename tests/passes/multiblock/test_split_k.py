@@ -17,11 +17,11 @@ SMALL = {"BM": 64, "BN": 64, "BK": 64, "stages": 2}
     ("sizes", "options"),
     [
         ((72, 136, 200), {"split": 2}),  # a cluster takes several tiles
-        ((16, 64, 328), {"split": 3, "persistent": False}),  # neither the turns nor the registers divide
-        ((8, 8, 72), {"split": 8}),  # most blocks have no turn
+        ((16, 64, 328), {"split": 3, "persistent": False}),  # neither the iterations nor the registers divide
+        ((8, 8, 72), {"split": 8}),  # most blocks have no iteration
         ((72, 72, 200), {"split": 2, "specialize": False, "BM": 128}),
         ((35, 67, 130), {"split": 2, "BK": 32, "BM": 32}),  # mma.sync, and plain loads
-        ((20, 36, 100), {"split": 4, "BK": 32, "BM": 16, "BN": 16}),  # cp.async, and warps that repeat cells
+        ((20, 36, 100), {"split": 4, "BK": 32, "BM": 16, "BN": 16}),  # cp.async, and repeated elements
     ],
     ids=str,
 )

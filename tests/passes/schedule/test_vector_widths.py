@@ -118,7 +118,7 @@ def test_a_broadcast_load_does_not_narrow_the_loop(run):
     assert_same(y, x * scales[:, None] * scales[0])
 
 
-def test_updates_of_one_cell_are_not_lost(run):
+def test_updates_of_one_element_are_not_lost(run):
     @te.kernel
     def total(X, Sum):
         te.scatter(Sum, (te.zeros((N,), te.int32),), te.load(X, (0,), (N,)), mask=te.arange(N) == 7)
@@ -131,7 +131,7 @@ def test_updates_of_one_cell_are_not_lost(run):
     assert_same(sums[: N + 1], np.concatenate([[x[7] + x[:8].sum()], x]))
 
 
-def test_cells_that_stay_with_their_thread_need_no_barrier(run):
+def test_elements_that_stay_with_their_thread_need_no_barrier(run):
     @te.kernel
     def stash(X, Y):
         S = te.shared((N,), te.float16)
@@ -144,7 +144,7 @@ def test_cells_that_stay_with_their_thread_need_no_barrier(run):
     assert_same(y, 2 * x)
 
 
-def test_cells_that_cross_lanes_or_are_not_written_stay_right(run):
+def test_elements_that_cross_lanes_or_are_not_written_stay_right(run):
     @te.kernel
     def running(X, Y):
         te.store(Y, (16,), te.cumsum(te.load(X, (0,), (1200,)), 0))

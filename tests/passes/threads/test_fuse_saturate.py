@@ -27,7 +27,7 @@ def test_every_tie_rounds_as_ml_dtypes_does(run, dtype, limit, largest):
         np.testing.assert_array_equal(y.astype(float), x.clip(-largest, largest).astype(dtype).astype(float))
 
 
-def test_two_cells_take_one_instruction():
+def test_two_elements_take_one_instruction():
     compiled = narrow.compile(
         te.spec(4096, te.float32), te.spec(4096, te.float8_e4m3fn), warps=4, target="sm_90"
     )

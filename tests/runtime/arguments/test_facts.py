@@ -59,7 +59,7 @@ def test_alias_numbers_follow_the_arguments():
 
 @settings(derandomize=True, max_examples=150, deadline=None, database=None)
 @given(st.lists(st.tuples(st.integers(0, 4), st.integers(-9, 9)), max_size=3))
-def test_span_and_self_overlap_agree_with_listing_the_cells(axes):
+def test_span_and_self_overlap_agree_with_listing_the_elements(axes):
     shape, strides = [side for side, _ in axes], [stride for _, stride in axes]
     tensor = describe(te.spec(shape, "int16", strides))
     offsets = [2 * int(np.dot(index, strides)) for index in itertools.product(*map(range, shape))]

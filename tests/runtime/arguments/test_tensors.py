@@ -36,7 +36,7 @@ def test_torch_memory_is_shared(dtype, wrap):
 
 
 @pytest.mark.parametrize("wrap", [np.asarray, OnlyDLPack])
-def test_numpy_views_keep_their_cells_and_protection(wrap):
+def test_numpy_views_keep_their_elements_and_protection(wrap):
     if wrap is OnlyDLPack and np.lib.NumpyVersion(np.__version__) < "2.1.0":
         pytest.skip("this NumPy exports no read-only array")
     array = np.arange(24.0).reshape(4, 6)[::-1, 1::2]

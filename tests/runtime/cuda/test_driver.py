@@ -13,7 +13,7 @@ H100, T4 = "NVIDIA H100 PCIe,9,0,114,232448", "Tesla T4,7,5,40,65536"
 
 
 def run(*arguments, **environment):
-    command = [sys.executable, "-m", "tests.runtime.fresh_process", *arguments]
+    command = [sys.executable, "-m", "tests.runtime.cuda.fresh_process", *arguments]
     root = Path(__file__).parents[3]
     done = subprocess.run(command, env=os.environ | environment, cwd=root, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -32,7 +32,7 @@ def check(k, *kinds):
     return [k.run(**options) for options in SCHEDULES]
 
 
-def test_a_race_names_both_threads_both_lines_and_the_cell():
+def test_a_race_names_both_threads_both_lines_and_the_element():
     k = Kernel(threads=64, buffers=[("first", 16), ("tile", 256)], out=np.zeros(64, np.int32))
     k.store("tile", k.tid * 4, k.tid)
     k.store("out", k.tid, k.load("tile", (k.tid ^ 32) * 4))
@@ -132,7 +132,7 @@ def test_replicas_may_not_write_different_values(value):
 
 @pytest.mark.parametrize("first", ["read", "write", "atomic"])
 @pytest.mark.parametrize("second", ["read", "write", "atomic"])
-def test_blocks_share_a_cell_only_by_reads_or_by_atomics(first, second):
+def test_blocks_share_an_element_only_by_reads_or_by_atomics(first, second):
     k = Kernel(blocks=5, out=np.zeros((2, 4), np.int32))
     for block, action in ((1, first), (3, second)):
         with k.only(k.apply("eq", k.block, block) & (k.tid < 1)):
@@ -195,7 +195,7 @@ def test_ldmatrix_reads_for_the_whole_warp():
 
 
 def ring(without="", expected=128):
-    """An elected lane of warp 1 feeds warp 0 through one slot."""
+    """An elected lane of warp 1 feeds warp 0 through one stage."""
     x, buffers = np.arange(128, dtype=np.int32), [("slot", 128), ("full", 8), ("empty", 8)]
     k = Kernel(threads=64, buffers=buffers, x=x, out=np.zeros_like(x))
 

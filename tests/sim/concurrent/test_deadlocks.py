@@ -47,7 +47,7 @@ def test_a_rank_that_finishes_without_its_signal_is_found_by_symmetry():
     assert [(waiter.rank, waiter.awaited) for waiter in fault.waiters] == [(3, ((2, None, None),))]
 
 
-def test_a_kernel_waits_for_a_rank_that_is_in_a_meeting():
+def test_a_kernel_waits_for_a_rank_that_is_at_a_synchronisation_point():
     def main(rank):
         with rank.call() as k:
             k.signal("flags", 0, on=1)

@@ -57,7 +57,7 @@ def test_a_lost_release_is_a_deadlock_of_both_blocks():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_releasing_a_slot_in_the_own_block_only_is_a_race(seed):
+def test_releasing_a_stage_in_the_own_block_only_is_a_race(seed):
     def stay_home(op):  # two lanes of each warp still arrive, so the counts come out right
         return replace(op, name="arith.add", args=(op.args[0], Constant(0, op.result.dtype)))
 
@@ -70,7 +70,7 @@ def test_releasing_a_slot_in_the_own_block_only_is_a_race(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_producer_that_does_not_drain_is_caught_however_the_turns_fall(seed):
+def test_a_producer_that_does_not_drain_is_caught_however_the_warps_interleave(seed):
     module, arguments, _ = compiled(cluster=2)
     (drain,) = (op for op in named(module, "scf.for") if op.region.params[0].name == "draining")
     fault = fault_of(without(module, drain, {}), arguments, seed)
@@ -90,11 +90,11 @@ def test_a_block_barrier_cannot_stand_in_for_the_clusters(options):
     assert fault.kind in ("race", "mbarrier")
 
 
-@pytest.mark.parametrize("meeting", [0, 1])
-def test_each_wait_of_a_sum_is_needed(meeting):
+@pytest.mark.parametrize("which", [0, 1])
+def test_each_wait_of_a_sum_is_needed(which):
     module, arguments, _ = compiled(split=2)
     waits = [op for op in named(module, "mbarrier.wait") if op.attrs.get("cluster")]
-    fault = fault_of(without(module, waits[meeting], {}), arguments)
+    fault = fault_of(without(module, waits[which], {}), arguments)
     assert fault.kind in ("race", "uninitialized") and fault.buffer == "acc_parts"
 
 

@@ -1,4 +1,4 @@
-"""Each instruction against the PTX manual's formulas, written out cell by cell."""
+"""Each instruction against the PTX manual's formulas, written out element by element."""
 
 from itertools import product
 
@@ -127,7 +127,7 @@ def test_tma_in_three_dimensions():
 
 
 def canonical(shared, start, rows, swizzle, transposed):
-    """A (rows, 16) operand, by the manual's table of canonical layouts as (shape):(stride) in cells."""
+    """A (rows, 16) operand, by the manual's table of canonical layouts as (shape):(stride) in elements."""
     t, leading, stride = 8, probes.LEADING // 2, probes.STRIDE // 2
     w = max(swizzle, 16) // 16
     if transposed:

@@ -110,7 +110,7 @@ def test_side_by_side_and_the_diff_of_a_pass(view, expect):
 
 def test_registers_memory_and_pipeline(view, expect):
     open_tab(view, "Registers")
-    # 64 x 64 float32 cells over 128 threads.
+    # 64 x 64 float32 elements over 128 threads.
     expect(view.get_by_role("row", name=re.compile("^acc"))).to_contain_text("64×64 float323232")
     expect(view.locator("text.te-reported")).to_contain_text("ptxas")
     view.get_by_role("tab", name="Registers").press("ArrowRight")

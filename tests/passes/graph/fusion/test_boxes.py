@@ -1,4 +1,4 @@
-"""The overlap test against a listing of the cells that each turn touches."""
+"""The overlap test against a listing of the elements that each iteration touches."""
 
 import itertools
 import random

@@ -327,7 +327,7 @@ def test_loops_that_use_shared_memory_by_hand_are_left_alone():
     assert reasons(compiled) == "the first manages shared memory by hand"
 
 
-def test_grids_fuse_within_a_turn_of_a_host_loop(run):
+def test_grids_fuse_within_an_iteration_of_a_host_loop(run):
     @te.kernel
     def repeated(X, T, turns):
         for _ in range(turns):

@@ -33,7 +33,7 @@ def warnings(compiled):
 
 
 def role_of(*lines):
-    """Tiles have 32 cells a thread."""
+    """Tiles have 32 elements a thread."""
     text = "def k(X, Y):\n    for i in te.grid(1):\n" + "".join(f"        {line}\n" for line in lines)
     return compute_role(te.kernel(text).compile(SINGLE, SINGLE, warps=4))
 
@@ -46,7 +46,7 @@ def test_tiles_have_the_users_names_and_their_share_of_a_thread():
     assert {len(each.held) for each in role.ranges} == {len(role.steps)}
 
 
-def test_the_scores_of_attention_die_within_a_turn_and_the_output_lives_on():
+def test_the_scores_of_attention_die_within_an_iteration_and_the_output_lives_on():
     role = compute_role(attend.compile(*[HALF] * 4, BM=64, BN=128, D=64, warps=4, target="sm_90"))
     ranges = {each.name: each for each in role.ranges}
     assert (ranges["s"].registers, ranges["out"].registers) == (64, 32)
@@ -58,7 +58,7 @@ def test_elementwise_chains_stream():
     assert sizes(role_of(*lines)) == {"x": 32}
 
 
-def test_narrow_cells_pack():
+def test_narrow_elements_pack():
     lines = ["x = te.load(X, (0, 0), (32, 128)).astype(te.float16)", "te.store(Y, (0, 0), x)"]
     assert max(sizes(role_of(*lines)).values()) == 16
 

@@ -14,7 +14,7 @@ from tileexplore.codegen.cuda.listing import sass_lines
 from tileexplore.runtime.arguments.binding import bind
 from tileexplore.runtime.arguments.tensors import describe
 
-RECORD = json.loads((Path(__file__).parents[2] / "data" / "h100_nsight.json").read_text())
+RECORD = json.loads((Path(__file__).parents[1] / "data" / "h100_nsight.json").read_text())
 # Some 16-byte cp.async cost more than a store does, by a rule that is not known: see docs/diagnostics.md.
 DEARER_COPIES = ("gemm float32", "column walk int64")
 HEADER = '"Address","Source","Instructions Executed","L1 Wavefronts Shared","L1 Wavefronts Shared Ideal"'

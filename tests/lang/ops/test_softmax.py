@@ -20,6 +20,7 @@ def weighted_mean(X, V, Y, scale, *, SCALE=None):
 
 
 @pytest.mark.parametrize("scale", [0.5, -30.0, 0.0, 1e-60, -1e60, np.float16(3), -2], ids=repr)
+@pytest.mark.parametrize("backend", ["reference", "sim", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_any_scale_at_run_time_or_compile_time(backend, scale):
     x, v, _ = np.random.default_rng(0).standard_normal((3, 2, 21), np.float32)
     expected = softmax(float(scale) * x.astype(float)) @ v[0]

@@ -48,7 +48,7 @@ def double_buffered(A, B, C):
 
 @te.kernel
 def carried_slot(X, Y):
-    """The slot is a variable, and the last turn is peeled off."""
+    """The stage is a variable, and the last iteration is peeled off."""
     for _ in te.grid(1):
         S, slot, turns = te.shared((3, 16, 32), X.dtype), 0, te.cdiv(X.shape[0], 16)
         te.copy_async(S[0], X, (0, 0))

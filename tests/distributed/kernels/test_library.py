@@ -17,6 +17,7 @@ from support.problems import (
     small_options,
     solve,
 )
+from tests.passes.running import thorough
 from tileexplore.lang.context import GraphBuilder
 
 dist = te.distributed
@@ -71,7 +72,8 @@ def fresh(name):
     return te.kernel(getattr(dist.kernels, name).source.function)
 
 
-@pytest.mark.parametrize("name", NAMES)
+# cannon's mutants take seconds, and reach no branch of the package that the other cases miss.
+@pytest.mark.parametrize("name", [thorough(name) if name == "cannon" else name for name in NAMES])
 def test_the_simulator_misses_no_wait_fence_barrier_or_release(name, monkeypatch):
     ranks, append = 9 if name in SQUARE else 2, GraphBuilder.append
     places = mutations(name)
