@@ -17,6 +17,7 @@ from tileexplore.ir.core import Constant, Op, Region, Value, definitions
 from tileexplore.ir.elementwise import ELEMENTWISE, evaluate
 from tileexplore.ir.host import MAX_BLOCKS, Placement
 from tileexplore.ir.query.order import inputs_first
+from tileexplore.ir.query.prune import controls
 from tileexplore.ir.query.ranges import full_range
 from tileexplore.linear.digits import OFFSET
 
@@ -33,15 +34,6 @@ _QUICK: dict[str, Callable[..., int]] = {
     "arith.max": max,
     "arith.cast": int,
 }
-
-
-def controls(op: Op) -> Sequence[Value]:
-    """The scalars that say how often an op's regions run."""
-    if op.name == "scf.while":
-        return op.regions[0].yielded
-    if op.name == "scf.for":
-        return op.operands("start", "stop", "step")
-    return op.args if op.regions else ()
 
 
 def _array(number: Any, value: Value) -> Any:

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from tileexplore.analysis.effects import LOADS, WINDOWED
-from tileexplore.analysis.walker import controls
 from tileexplore.ir.core import Op, Value, definitions
+from tileexplore.ir.query.prune import controls
 
 
 def shared_indices(op: Op) -> Sequence[Value]:

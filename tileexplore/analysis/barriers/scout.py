@@ -15,9 +15,10 @@ from math import lcm
 from typing import Any, NamedTuple
 
 from tileexplore.analysis.barriers.dependences import deciding, shared_indices, sources
-from tileexplore.analysis.walker import PLACING, compute, controls, trip_count
+from tileexplore.analysis.walker import PLACING, compute, trip_count
 from tileexplore.ir.core import Constant, Op, Region, Value
 from tileexplore.ir.elementwise import ELEMENTWISE
+from tileexplore.ir.query.prune import controls
 
 SYNCHRONIZING = ("tile.barrier", "tile.wait", "tile.proxy_fence", "tma.store_wait")
 _MOST_ITERATIONS = 65_536  # of one loop

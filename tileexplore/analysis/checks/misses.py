@@ -11,10 +11,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tileexplore.analysis.effects import INDEXED, WINDOWED
-from tileexplore.analysis.walker import compute, controls
+from tileexplore.analysis.walker import compute
 from tileexplore.ir.core import Op, Value
 from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.ir.query.memory import window_of
+from tileexplore.ir.query.prune import controls
 from tileexplore.ir.query.ranges import Range, Ranges
 
 _LARGE = 2**20

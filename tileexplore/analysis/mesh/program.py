@@ -24,10 +24,10 @@ import numpy as np
 
 from tileexplore.analysis.mesh.cost import is_staged
 from tileexplore.analysis.mesh.sites import FLAG_OPS, Site, Sites, flag_operands
-from tileexplore.analysis.walker import controls
 from tileexplore.dtypes import int64
 from tileexplore.ir.core import Op, Region, Value
 from tileexplore.ir.elementwise import ELEMENTWISE
+from tileexplore.ir.query.prune import controls
 from tileexplore.ir.text import check_assertion
 from tileexplore.ir.to_python import PLAIN_OPERATORS, PythonWriter
 

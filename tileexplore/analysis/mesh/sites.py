@@ -8,12 +8,12 @@ from itertools import chain
 from math import prod
 
 from tileexplore.analysis.effects import INDEXED, WINDOWED
-from tileexplore.analysis.walker import controls
 from tileexplore.ir.core import Constant, Op, Value, definitions
 from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.ir.ops import OPS
 from tileexplore.ir.ops.mesh import COLLECTIVES
 from tileexplore.ir.query.memory import Window, copy_windows, window_of
+from tileexplore.ir.query.prune import controls
 
 FLAG_OPS = ("sync.signal", "sync.wait", "sync.read", "sync.atomic")
 
@@ -79,7 +79,7 @@ class Sites:
         self._sources = dict(_dependences(function))
         self.unknown = self.reached_from(self._read_from_memory())
         steering = [value for site in self.all for value in site.steering]
-        steering += [value for op in function.walk() for value in controls(op)]
+        steering += [value for op in function.walk() if op.regions for value in controls(op)]
         steering += [arg for op in function.walk() if op.name == "tile.assert" for arg in op.args]
         self.needed = self._behind([*steering, *(start for site in self.all for start in site.origins)])
 
@@ -101,7 +101,7 @@ class Sites:
         steering = [value for site in inside for value in site.steering]
         for axes in range(count, 0, -1):
             varying = self.varying(grid, axes)
-            divergent = (op for op in grid.walk() if not varying.isdisjoint(controls(op)))
+            divergent = (op for op in grid.walk() if op.regions and not varying.isdisjoint(controls(op)))
             if varying.isdisjoint(steering) and all(self._only_signals(op) for op in divergent):
                 return axes
         return 0

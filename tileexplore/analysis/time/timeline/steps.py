@@ -21,11 +21,12 @@ from tileexplore.analysis.time.prices import (
     tensor_cycles,
 )
 from tileexplore.analysis.time.rates import MODEL_SMS, SCHEDULERS, Rates
-from tileexplore.analysis.walker import STAGE_STEPS, Walker, controls, trip_count
+from tileexplore.analysis.walker import STAGE_STEPS, Walker, trip_count
 from tileexplore.errors import Location
 from tileexplore.ir.core import Op
 from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.ir.host import MAX_BLOCKS
+from tileexplore.ir.query.prune import controls
 from tileexplore.passes.schedule.matrix import is_async
 
 MOST_ITERATIONS = 64  # half from each end of a loop, so that the deepest ring still fills and empties
