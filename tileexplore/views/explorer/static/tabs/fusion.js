@@ -16,8 +16,8 @@ const KINDS = {
 };
 /** @type {[name: string, meaning: string, format: (n: number) => string][]} */
 const COSTS = [
-  ["write cut", "stored by one loop and loaded again by another", size],
-  ["shared read", "loaded, and not stored by a loop before", size],
+  ["write cut", "global memory traffic of what one loop stores and another loads again", size],
+  ["shared read", "global loads of inputs, which fused loops can share", size],
   ["live range", "held for a later loop", size],
   ["reorder", "pairs that change places", whole],
 ];

@@ -113,7 +113,11 @@ function timelineView(app, memory, data, waits, title) {
     picture,
     line,
     h("div", legend(keys(KINDS)), legend(h("span.te-key", "Waiting for"), keys(waits))),
-    h("div.te-note", "An arrow comes from what ends a wait. ", data.notes.join(" ")),
+    h(
+      "div.te-note",
+      "A bar's number is its loop iteration. An arrow comes from what ends a wait. ",
+      data.notes.join(" "),
+    ),
   );
   const follow = () => picture.mark(app.selection.place);
   follow();
