@@ -52,9 +52,10 @@ lint: $(INSTALLED) lint-js
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Node 18.18 cannot load node_modules/.bin/tsc, a module with no extension.
 lint-js: $(JS_INSTALLED) | $(OWN_NPM)
 	$(WITH_NODE) node_modules/.bin/biome check --error-on-warnings
-	$(WITH_NODE) node_modules/.bin/tsc --noEmit --checkJs
+	$(WITH_NODE) node node_modules/typescript/lib/tsc.js --noEmit --checkJs
 
 docs: $(INSTALLED)
 	$(BIN)/python -m docs.site
