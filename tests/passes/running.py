@@ -21,7 +21,7 @@ def _runner(place, every_pass=False):
         compiled = kernel.compile(*args, target=target, **options)
         steps = compiled.lowering.steps("thread")
         for step in steps if every_pass else {step.stage: step for step in steps}.values():
-            verify(step.module)
+            verify(step.module, target=target)
         kernel(*args, backend=backend, target=target, **options)
         return compiled
 

@@ -33,10 +33,14 @@ def verify(op: Op, stage: str | None = None, target: Target | str | None = None)
     """With a `stage`, only what its last pass may leave is allowed. With a `target`, only what that has."""
     if stage not in (None, *STAGES):
         raise ArgumentError(f"stage must be one of {', '.join(STAGES)}, got {stage!r}")
-    chip = None if target is None else find_target(target)
     _verify(op, set(), set())
-    for inner in op.walk() if stage or chip else ():
-        if problem := _legality_problem(inner, stage, chip):
+    check_legal(op, stage, None if target is None else find_target(target))
+
+
+def check_legal(op: Op, stage: str | None, target: Target | None) -> None:
+    """The part of `verify` that is quick enough for every compilation."""
+    for inner in op.walk() if stage or target else ():
+        if problem := _legality_problem(inner, stage, target):
             raise CompileError(f"invalid IR at {inner.name}: {problem}", inner.loc)
 
 

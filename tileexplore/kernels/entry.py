@@ -112,7 +112,7 @@ class Entry:
             if not right.all():
                 first = tuple((~right).nonzero()[0].tolist())
                 return (
-                    f"{int((~right).sum())} of {right.numel()} cells of {name} are wrong; "
+                    f"{int((~right).sum())} of {right.numel()} elements of {name} are wrong; "
                     f"{list(first)} is {float(output[first]):g} and should be {float(wanted[first]):g}"
                 )
         return None

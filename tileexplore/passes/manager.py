@@ -11,7 +11,7 @@ from tileexplore.diagnostics import Diagnostic
 from tileexplore.errors import CompileError
 from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op, Value
-from tileexplore.ir.verifier import verify
+from tileexplore.ir.verifier import check_legal
 from tileexplore.passes.context import Context
 from tileexplore.passes.graph.fusion.fuse import fuse
 from tileexplore.passes.graph.fusion.report import Report, report
@@ -142,7 +142,7 @@ class Lowering:
                 message = f"a chain of values is too long for the {each.name} pass to follow"
                 raise CompileError(f"{message}; loop with range, which stays a loop", module.loc) from None
             if len(self._steps) == _ENDS[each.stage]:
-                verify(module, each.stage, self.target)
+                check_legal(module, each.stage, self.target)
             self._steps.append(Step(each.name, each.stage, module))
 
     def _fit_stages(self) -> None:
