@@ -1,0 +1,1 @@
+"""Kernels as first written, beside their peers: `python -m benchmarks.workloads [NAME ...]`."""
