@@ -1,4 +1,5 @@
 // Atomic add, min and max of one element: one `red` where the chip has it, else a compare-and-swap loop.
+// Floats in global memory can also be added a vector at a time.
 #pragma once
 #include "tileexplore/math.cuh"
 #include "tileexplore/memory.cuh"
@@ -84,5 +85,22 @@ constexpr bool has_bf16_red = false;
 TE_ATOMICS(global, u64, "l")
 TE_ATOMICS(system, u64, "l")
 TE_ATOMICS(shared, u32, "r")
+
+#define TE_RED_VECTOR(type, WORDS, data, address, mask)                                               \
+  asm volatile(TE_WHERE(mask, "red.global.add." type " [" address "], " data ";")                     \
+               ::WORDS("r"), "l"(at), "r"(u32(on)) : "memory")
+
+#define TE_RED_WORDS(type)                                                                            \
+  if constexpr (sizeof(v) == 4) TE_RED_VECTOR(type, TE_WORDS_1, "%0", "%1", "%2");                    \
+  else if constexpr (sizeof(v) == 8) TE_RED_VECTOR("v2." type, TE_WORDS_2, "{%0, %1}", "%2", "%3");   \
+  else TE_RED_VECTOR("v4." type, TE_WORDS_4, "{%0, %1, %2, %3}", "%4", "%5")
+
+// Each element is added atomically, but not the vector as a whole. Before sm_90 there is only a pair of f16.
+template <int N, class T> TE_DEVICE void red_add_global(u64 at, const T* data, bool on = true) {
+  Payload<N * sizeof(T)> v = pack<N>(data);
+  if constexpr (same<T, float>) { TE_RED_WORDS("f32"); }
+  else if constexpr (same<T, f16>) { TE_RED_WORDS("noftz.f16x2"); }
+  else { TE_RED_WORDS("noftz.bf16x2"); }
+}
 
 }  // namespace te

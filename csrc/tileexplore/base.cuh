@@ -111,6 +111,20 @@ template <class T> TE_DEVICE T shfl_index(T value, int lane) {
   return bitcast<T>(Bits<T>(__shfl_sync(0xffffffffu, Register<T>(bitcast<Bits<T>>(value)), lane)));
 }
 
+// From a lane of this thread's own run of Lanes. The lane's number wraps round.
+template <int Lanes> TE_DEVICE u32 shfl_within(u32 value, int lane) {
+  return __shfl_sync(0xffffffffu, value, lane, Lanes);
+}
+
+TE_DEVICE int lane_id() { return threadIdx.x % 32; }
+TE_DEVICE bool all_lanes(bool condition) { return __all_sync(0xffffffffu, condition); }
+
+// The 32 bits of high:low that start at `bit` % 32. As PTX, it stays in the branch where it is written.
+TE_DEVICE u32 funnel_shift(u32 low, u32 high, int bit) {
+  asm volatile("shf.r.wrap.b32 %0, %1, %2, %3;" : "=r"(low) : "r"(low), "r"(high), "r"(bit));
+  return low;
+}
+
 #endif
 
 }  // namespace te

@@ -32,7 +32,11 @@ struct bf16 {
     TE_ROUND("bf16", word, 0.0f, value);
     bits = word >> 16;
   }
-  TE_DEVICE explicit operator float() const { return te::bitcast<float>(u32(bits) << 16); }
+  TE_DEVICE explicit operator float() const {
+    float value;
+    asm("mov.b32 %0, {0, %1};" : "=f"(value) : "h"(bits));
+    return value;
+  }
 };
 
 namespace te {

@@ -40,6 +40,8 @@ template <int N, class T> TE_DEVICE Payload<N * sizeof(T)> repeat(T value) {
   return pack<N>(copies);
 }
 
+#ifdef __CUDACC__  // the packing above also builds for the CPU, where it is tested
+
 #define TE_WORDS_1(c) c(v.word[0])
 #define TE_WORDS_2(c) c(v.word[0]), c(v.word[1])
 #define TE_WORDS_4(c) c(v.word[0]), c(v.word[1]), c(v.word[2]), c(v.word[3])
@@ -120,5 +122,7 @@ TE_DEVICE void cp_async_commit() { asm volatile("cp.async.commit_group;" ::: "me
 template <int Pending> TE_DEVICE void cp_async_wait() {
   asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
 }
+
+#endif
 
 }  // namespace te

@@ -47,6 +47,7 @@ from tileexplore.passes.shared.allocate_shared import allocate_shared
 from tileexplore.passes.shared.insert_barriers import insert_barriers
 from tileexplore.passes.shared.plan_accesses import plan_accesses
 from tileexplore.passes.shared.swizzle import choose_swizzles
+from tileexplore.passes.threads.batch_loads import batch_loads
 from tileexplore.passes.threads.fuse_saturate import fuse_saturate
 from tileexplore.passes.threads.hoist_invariants import hoist_invariants
 from tileexplore.passes.threads.lower_to_threads import lower_to_threads
@@ -102,6 +103,7 @@ PASSES = (
     Pass("thread", "lower-to-threads", lower_to_threads, on="tile.module"),
     Pass("thread", "fuse-saturate", fuse_saturate, on="thread.func"),
     Pass("thread", "hoist-invariants", hoist_invariants, on="thread.func"),
+    Pass("thread", "batch-loads", batch_loads, on="thread.func"),
 )
 # Steps count from the front end's, which is 0.
 _STEPS = {each.name: number for number, each in enumerate(PASSES, 1)}

@@ -14,7 +14,7 @@ from tileexplore.ir.core import Constant, Op, Region, Value
 from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.ir.query.memory import WINDOW_OPS
 from tileexplore.ir.query.prune import prune
-from tileexplore.ir.query.ranges import Range, Ranges, is_small
+from tileexplore.ir.query.ranges import Range, Ranges, full_range, is_small
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.ir.types import HandleType, with_dtype
 from tileexplore.passes.context import Context
@@ -38,6 +38,7 @@ _TAKE_ANY_INDEX = (
     "tma.store",
     "tile.slot",
 )
+_COMPARISONS = tuple(f"arith.{name}" for name in ("eq", "ne", "lt", "le", "gt", "ge"))
 _PLAIN_DIVISION = {"arith.floordiv": "arith.quot", "arith.mod": "arith.rem"}
 
 
@@ -55,6 +56,7 @@ class _Narrower(Rewriter):
         super().__init__()
         self.ranges = Ranges([function])
         self.reasons = context.reasons
+        self.splats = {op.result: op.operand("value") for op in function.walk() if op.name == "tile.splat"}
         self.narrowed: dict[Value, Value] = {}
 
     def fits(self, *values: Value) -> bool:
@@ -81,6 +83,8 @@ class _Narrower(Rewriter):
     def visit(self, op: Op) -> None:
         if op.name in (*_PLAIN_DIVISION, "arith.cdiv") and op.result.dtype.is_integer:
             op = self.divide_plainly(op)
+        if op.name in _COMPARISONS and op.result.is_tile:
+            op = self.clamp_scalar(op)
         if op.name == "scf.for" and self.counts_in_32_bits(op):
             self.narrow_loop(op)
         elif op.name in _TAKE_ANY_INDEX:
@@ -106,6 +110,23 @@ class _Narrower(Rewriter):
                 self.append(op)
         else:
             self.keep(op)
+
+    def clamp_scalar(self, op: Op) -> Op:
+        """A tile that is well within 32 bits compares with any scalar as with the nearest that fits them."""
+        limits = full_range(int32)
+        for position, (wide, tile) in enumerate((op.args, op.args[::-1])):
+            scalar = self.splats.get(wide, wide)
+            if scalar.is_scalar and not self.fits(wide) and is_small(self.ranges[tile]):
+                short = self.cast(
+                    self.arith("min", self.arith("max", scalar, limits.low), limits.high), int32
+                )
+                if wide.is_tile:
+                    short = self.value("tile.splat", with_dtype(wide.type, int32), short)
+                stand_in = Value(wide.type)
+                self.narrowed[stand_in] = short
+                self.ranges.assume(stand_in, limits)
+                return replace(op, args=(tile, stand_in) if position else (stand_in, tile))
+        return op
 
     def divide_plainly(self, op: Op) -> Op:
         a, b = op.args

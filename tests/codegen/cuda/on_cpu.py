@@ -16,11 +16,11 @@ CHECKS = "signed-integer-overflow,shift,integer-divide-by-zero,bounds"
 
 
 class CpuModule:
-    def __init__(self, module, directory):
+    def __init__(self, module, directory, before="", after=""):
         if not shutil.which("g++"):
             pytest.skip("needs g++")
         self.source = to_cuda(module)
-        (directory / "kernel.cpp").write_text(self.source.text, encoding="utf-8")
+        (directory / "kernel.cpp").write_text(before + self.source.text + after, encoding="utf-8")
         flags = f"-std=c++17 -shared -fPIC -w -fsanitize={CHECKS}"
         includes = ["-include", HOST / "device.h", "-I", HOST, "-I", include_directory()]
         command = ["g++", *flags.split(), *includes, "kernel.cpp", "-o", "kernel.so"]

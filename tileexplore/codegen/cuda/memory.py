@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tileexplore.codegen.cuda.code import Code
+from tileexplore.codegen.cuda.code import Code, type_name
 from tileexplore.codegen.cuda.writer import Writer, prints
 from tileexplore.ir.core import Constant, Op, Value
 
@@ -86,6 +86,39 @@ def _store(w: Writer, op: Op) -> None:
         return statement(name, w.element(address, index), values, *_mask(w, mask, index))
 
     w.unrolled(address.length, store)
+
+
+def _row_type(op: Op, data: Value) -> str:
+    shape = (op.attrs[name] for name in ("vector", "count", "step", "align", "bytes"))
+    return f"te::Row<{', '.join(map(str, (type_name(data.dtype), *shape)))}>"
+
+
+def _row(w: Writer, op: Op, index: Code) -> str:
+    return ", ".join(str(w.element(value, index)) for value in op.operands("address", "low", "high"))
+
+
+@prints("ld.unaligned")
+def _load_rows(w: Writer, op: Op) -> None:
+    rows, fill = op.operand("address").length, w.typed(op.operand("fill"))
+    name = w.variables[op.result] = w.names.claim(op.result.name, "row")
+    w.rows[op.result] = rows
+    w.line(f"{_row_type(op, op.result)} {name}[{rows}];")
+    w.unrolled(rows, lambda index: f"{name}[{index}].load({_row(w, op, index)}, {fill})")
+
+
+@prints("ld.realign")
+def _realign(w: Writer, op: Op) -> None:
+    name, rows = w.variables[op.operand("chunks")], w.rows[op.operand("chunks")]
+    w.declare(op.result)
+    data = w.runs(op.result, op.result.length // rows)
+    w.unrolled(rows, lambda index: f"{name}[{index}].realign({data(index)})")
+
+
+@prints("st.unaligned")
+def _store_rows(w: Writer, op: Op) -> None:
+    data, rows = op.operand("data"), op.operand("address").length
+    function, runs = f"{_row_type(op, data)}().store<{op.attrs['lanes']}>", w.runs(data, data.length // rows)
+    w.unrolled(rows, lambda index: f"{function}({_row(w, op, index)}, {runs(index)})")
 
 
 @prints("cp.async")

@@ -101,6 +101,8 @@ class Plan:
             self._free.add(result)
         elif result.name or size > MAX_INLINED_OPS or rounds_in_pairs(op):
             return
+        elif op.name == "arith.div" and not result.is_scalar:
+            return  # under a select it would become a branch, and repeat the work on a shared divisor
         elif is_index:
             if any(used.loops > place.loops for _, used in uses) and not self._is_offset(op):
                 return

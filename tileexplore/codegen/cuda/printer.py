@@ -27,6 +27,7 @@ _HEADERS = {
     "fp8": r"\be(4m3|5m2)\b",
     "math": r"te::(min|max|abs|shl|shr|mod|floordiv|cdiv|pow|div|exp2|to_integer)\b",
     "memory": r"te::(ld_|st_|cp_async)",
+    "unaligned": r"te::Row<",
     "atomic": r"te::red_",
     "flags": r"te::flag_",
     "mbarrier": r"te::mbarrier_",

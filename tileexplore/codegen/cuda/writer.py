@@ -46,6 +46,7 @@ class Writer:
         self.names = Names(value.name for group in groups for value in group)
         self.variables: dict[Value, str] = {}
         self.read_only: set[Value] = set()  # values whose variables no other may take over
+        self.rows: dict[Value, int] = {}  # how many an ld.unaligned has started
         self.wrappers: dict[str, str] = {}  # definitions that must come before the function, by name
         self.lines: list[Line] = []
         self.loc: Location | None = function.loc

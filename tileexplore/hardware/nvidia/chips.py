@@ -9,6 +9,7 @@ from tileexplore.hardware.nvidia.instructions import MMA_SYNC, WGMMA
 from tileexplore.hardware.target import KIB, Target
 
 RESERVED_SHARED_BYTES = KIB
+_SINCE_HOPPER = ("stmatrix", "red.vector")
 
 
 def _chip(version: int, example: str, sms: int, shared_kib: int, threads: int, blocks: int) -> Target:
@@ -22,7 +23,7 @@ def _chip(version: int, example: str, sms: int, shared_kib: int, threads: int, b
         threads_per_sm=threads,
         max_blocks_per_sm=blocks,
         banks=replace(H100_BANKS, borrowed_from="H100"),
-        features=frozenset({"cp.async", "ldmatrix", *(["stmatrix"] if version >= 90 else [])}),
+        features=frozenset({"cp.async", "ldmatrix", "red.f16x2", *(_SINCE_HOPPER if version >= 90 else ())}),
         mma=(MMA_SYNC,),
         reserved_shared_bytes=RESERVED_SHARED_BYTES,
     )

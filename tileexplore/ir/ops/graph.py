@@ -15,7 +15,9 @@ from tileexplore.ir.ops import meanings
 from tileexplore.ir.ops.table import OpInfo, legal_in
 
 # The optional ones say how an access is made: the `schedule` and `plan-accesses` passes set them.
-ACCESS_ATTRS = "axes copy? stages? producer? multicast? width? instruction? vector? addressing? purpose?"
+ACCESS_ATTRS = (
+    "axes copy? stages? producer? multicast? width? instruction? vector? addressing? align? purpose?"
+)
 
 
 def window_problem(tensor: Value, origin: Sequence[Value], tile: Value, axes: Sequence[int]) -> str | None:

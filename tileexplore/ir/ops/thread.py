@@ -23,6 +23,16 @@ def _vector_rule(op: Op) -> str | None:
     return None if data.length == expected else f"it moves {expected} elements, not {data.length}"
 
 
+def _rows_rule(op: Op) -> str | None:
+    data, rows = op.result if op.results else op.operand("data"), op.operand("address").length
+    if any(not bound.is_scalar and bound.length != rows for bound in op.operands("low", "high")):
+        return "it needs bounds for each address"
+    if any(op.attrs[name] * data.dtype.itemsize % op.attrs["bytes"] for name in ("vector", "step")):
+        return "its vectors and their step must be whole chunks"
+    expected = rows * op.attrs["count"] * op.attrs["vector"]
+    return None if data.length == expected else f"it moves {expected} elements, not {data.length}"
+
+
 def _matrices_rule(op: Op) -> str | None:
     data, expected = (op.results or op.args)[-1], op.operand("address").length * op.attrs["count"] * 4
     return None if data.length * data.dtype.itemsize == expected else f"it moves {expected} bytes a thread"
@@ -187,13 +197,42 @@ MEMORY_OPS = [
                 f"red.{space}",
                 "address:value mask:value data:value",
                 "",
-                "Atomically combines one element into each address not masked off: add, min or max. "
+                "Atomically combines one element into each address not masked off: add, min or max. Floats "
+                "in global memory can be added `vector` at a time (up to 16 bytes, aligned). "
                 "With `scope=system` it is atomic for other GPUs too.",
-                "combine scope?",
+                "combine scope? vector?",
                 writes="address",
                 rule=_vector_rule,
             ),
         )
+    ),
+    OpInfo(
+        "ld.unaligned",
+        "address:value low:value high:value fill:scalar",
+        "chunks:array",
+        "Reads a row at each address, which is a multiple of `align`: `count` vectors of `vector` elements, "
+        "`step` elements apart. Those before `low` or from `high` on, counted from the address, are `fill`. "
+        "A whole warp runs it, in aligned chunks of `bytes`.",
+        "vector count step align bytes",
+        reads="address",
+        rule=_rows_rule,
+    ),
+    OpInfo(
+        "ld.realign",
+        "chunks:array",
+        "data:array",
+        "Waits for an ld.unaligned, and shifts its elements into place. Nothing else may read its chunks.",
+        ordered=True,
+    ),
+    OpInfo(
+        "st.unaligned",
+        "address:value low:value high:value data:array",
+        "",
+        "Writes the elements that ld.unaligned would read. Each run of `lanes` lanes must hold neighbouring "
+        "vectors of one row, since they fill each other's chunks.",
+        "vector count step align bytes lanes",
+        writes="address",
+        rule=_rows_rule,
     ),
     OpInfo(
         "ldmatrix",

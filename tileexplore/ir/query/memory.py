@@ -130,5 +130,12 @@ def vector_limits(window: Window, ranges: Ranges) -> dict[str, int]:
     }
 
 
+def start_alignment(window: Window, ranges: Ranges) -> int:
+    """The bytes that divide the address of each of a window's rows."""
+    assert window.contiguous_axis is not None
+    start = ranges[window.origin[window.axes[window.contiguous_axis]]]
+    return min(facts_of(window.tensor).align, start.multiple * window.tensor.dtype.itemsize)
+
+
 def global_vector(window: Window, ranges: Ranges, asked: int | None) -> int:
     return min(*vector_limits(window, ranges).values(), asked or VECTOR_BYTES)

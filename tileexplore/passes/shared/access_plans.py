@@ -7,21 +7,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tileexplore import dtypes
 from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op, Value
-from tileexplore.ir.query.memory import VECTOR_BYTES, Window, global_vector
+from tileexplore.ir.query.memory import VECTOR_BYTES, Window, global_vector, start_alignment, window_of
 from tileexplore.ir.query.ranges import Ranges, power_of_two_in
 from tileexplore.linear.digits import LANE, OFFSET, REG, WARP, Digit, Layout
 from tileexplore.passes.context import Context
 from tileexplore.passes.layouts.register_layouts import coalesced, is_padded, is_replicated, run_length
 
 MATRIX_EXTENT = 8
+# An unaligned access takes about twice the instructions of an aligned one, so it must be this much wider.
+LEAST_GAIN, LEAST_CHUNK_BYTES = 4, 8
 
 
 class AccessPlan(NamedTuple):
     instruction: str  # as hardware.banks names it, or "cp.async.bN" or "red.bN"
     vector: int  # elements that a lane's address stands for
     addressing: Layout  # (warp, lane, reg) to the first of those elements; reg counts instructions
+    align: int | None = None  # if rows may start or end within a vector: the bytes that divide their starts
 
 
 def take(
@@ -52,9 +56,43 @@ def verb_of(op: Op) -> str:
     return {"tile.load": "ld", "tile.store": "st", "tile.atomic": "red"}[op.name]
 
 
-def plan_global(op: Op, window: Window, ranges: Ranges, asked: int | None) -> AccessPlan:
-    vector = 1 if op.name == "tile.atomic" else global_vector(window, ranges, op.attrs.get("width", asked))
-    return vector_plan(verb_of(op), window.tile, window.tile.layout, window.contiguous_axis, vector)
+def atomic_vector(tensor: Value, combine: str, target: Target) -> int:
+    """The most elements that one instruction can combine into a tensor."""
+    dtype = tensor.dtype
+    if combine != "add" or tensor.space != "global":
+        return 1
+    if target.has("red.vector") and dtype in (dtypes.float32, dtypes.float16, dtypes.bfloat16):
+        return VECTOR_BYTES // dtype.itemsize
+    return 2 if target.has("red.f16x2") and dtype is dtypes.float16 else 1
+
+
+def aligned_vector(op: Op, ranges: Ranges, asked: int | None, target: Target) -> int:
+    """The widest vector of a global access that is sure to be aligned, and wholly in or out of its tensor."""
+    window = window_of(op)
+    vector = global_vector(window, ranges, asked)
+    if op.name == "tile.atomic":
+        return min(vector, atomic_vector(window.tensor, op.attrs["combine"], target))
+    return vector
+
+
+def unaligned_vector(op: Op, ranges: Ranges, asked: int | None, held: int) -> int | None:
+    """A wider one that is worth shifting into place, if a thread holds `held` neighbouring elements."""
+    window = window_of(op)
+    if (axis := window.contiguous_axis) is None or op.name == "tile.atomic":
+        return None
+    size, extent = window.tile.dtype.itemsize, window.tile.shape[axis]
+    vector = min(VECTOR_BYTES // size, asked or VECTOR_BYTES, *map(power_of_two_in, (extent, held)))
+    pays = vector * size >= LEAST_CHUNK_BYTES and vector >= LEAST_GAIN * global_vector(window, ranges, asked)
+    return vector if pays else None
+
+
+def plan_global(op: Op, window: Window, ranges: Ranges, context: Context) -> AccessPlan:
+    tile, axis, asked = window.tile, window.contiguous_axis, context.options.vector
+    if axis is not None and (vector := unaligned_vector(op, ranges, asked, run_length(tile.layout, axis))):
+        align = min(start_alignment(window, ranges), vector * tile.dtype.itemsize)
+        return vector_plan(verb_of(op), tile, tile.layout, axis, vector)._replace(align=align)
+    vector = aligned_vector(op, ranges, op.attrs.get("width", asked), context.target)
+    return vector_plan(verb_of(op), tile, tile.layout, axis, vector)
 
 
 def contiguous_run(layout: Layout, itemsize: int) -> tuple[int | None, int]:

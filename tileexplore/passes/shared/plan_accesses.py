@@ -30,11 +30,13 @@ class _Planner(Rewriter):
         if op.name not in (*WINDOW_OPS, "tile.cp_async") or not op.attrs["axes"]:
             self.keep(op)
             return
-        window, asked = window_of(op), self.context.options.vector
+        window = window_of(op)
         if op.name == "tile.cp_async":
             plan = plan_copy(window, window.tile.layout, self.ranges, self.context, self.warps)
         elif window.tensor.is_global:
-            plan = plan_global(op, window, self.ranges, asked)
+            plan = plan_global(op, window, self.ranges, self.context)
         else:
             plan = plan_shared(op, window, window.tensor.layout, self.ranges, self.context.target)
-        self.append(op.with_attrs(**plan._asdict()))
+        self.append(
+            op.with_attrs(**{key: value for key, value in plan._asdict().items() if value is not None})
+        )

@@ -49,16 +49,31 @@ def global_addresses(out: Emitter, window: Window, addressing: Layout) -> Value:
     return _per_instruction(out, address, addressing)
 
 
-def inside_tensor(out: Emitter, window: Window, addressing: Layout) -> list[Value]:
+def first_index(out: Emitter, window: Window, addressing: Layout, axis: int, dtype: dtypes.DType) -> Value:
+    """Of each instruction, along an axis of the tensor."""
+    return out.arith("add", *(part(out, window, addressing, axis, dtype) for part in (_start, _steps)))
+
+
+def _limit(out: Emitter, window: Window, axis: int) -> Value:
+    size = window.tensor.shape[axis]
+    return i32(size) if size >= 0 else out.size_of(window.tensor, axis)
+
+
+def index_dtype(out: Emitter, window: Window, axis: int) -> dtypes.DType:
+    """One that holds an index of the window, and its distance from the tensor's end."""
+    is_small = out.ranges[window.origin[axis]].within(*_SMALL_ORIGIN)
+    return _limit(out, window, axis).dtype if is_small else dtypes.int64
+
+
+def inside_tensor(out: Emitter, window: Window, addressing: Layout, but: int | None = None) -> list[Value]:
     """Conditions for each instruction's elements to lie in the tensor. A vector is in or out as a whole."""
     conditions = []
     extents = dict(zip(window.axes, window.tile.shape, strict=True))
     for axis, size in enumerate(window.tensor.shape):
         origin = out.ranges[window.origin[axis]]
-        limit = i32(size) if size >= 0 else out.size_of(window.tensor, axis)
-        dtype = limit.dtype if origin.within(*_SMALL_ORIGIN) else dtypes.int64
+        limit, dtype = _limit(out, window, axis), index_dtype(out, window, axis)
         below, above = origin.low < 0 or not origin.fits(dtype), origin.high + extents.get(axis, 1) > size
-        if not (below or above or size < 0):
+        if axis == but or not (below or above or size < 0):
             continue
         start, steps = (part(out, window, addressing, axis, dtype) for part in (_start, _steps))
         if below:
@@ -109,8 +124,7 @@ def shared_addresses(out: Emitter, window: Window, addressing: Layout) -> Value:
         return _per_instruction(out, address, addressing)
     elements = {}
     for axis, start in enumerate(origin):
-        parts = (part(out, window, addressing, axis, dtypes.int32) for part in (_start, _steps))
-        elements[axis] = _not_negative(out, start, out.arith("add", *parts))
+        elements[axis] = _not_negative(out, start, first_index(out, window, addressing, axis, dtypes.int32))
     address = out.arith("add", base, out.arith("mul", out.apply(memory, elements, OFFSET), size))
     return _per_instruction(out, address, addressing)
 

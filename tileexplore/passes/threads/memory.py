@@ -17,6 +17,7 @@ from tileexplore.passes.threads.addresses import (
 )
 from tileexplore.passes.threads.emitter import Emitter, lowers, thread_type
 from tileexplore.passes.threads.registers import real_elements, rearrange
+from tileexplore.passes.threads.unaligned import unaligned_access
 
 
 @lowers("tile.shared.alloc")
@@ -44,6 +45,8 @@ def _combining(op: Op) -> dict[str, Any]:
 
 @lowers("tile.load", "tile.store", "tile.atomic")
 def access(out: Emitter, op: Op) -> Value | None:
+    if "align" in op.attrs:
+        return unaligned_access(out, op)
     window, addressing, vector = (
         window_of(op),
         op.attrs.get("addressing", Layout([])),
@@ -53,7 +56,7 @@ def access(out: Emitter, op: Op) -> Value | None:
     addresses = (global_addresses if is_global else shared_addresses)(out, window, addressing)
     operands = [addresses, access_mask(out, window, addressing, writes=not op.results)]
     operands += out.args(op)[-1:] if op.results else []
-    attrs = _combining(op) if op.name == "tile.atomic" else {"vector": vector}
+    attrs = {"vector": vector} | (_combining(op) if op.name == "tile.atomic" else {})
     order = Layout([Digit(REG, vector, vector_axis(window), 1), *addressing.of(REG)])
     return transfer(out, op, f"{verb_of(op)}.{'global' if is_global else 'shared'}", operands, order, **attrs)
 

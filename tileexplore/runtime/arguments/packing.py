@@ -57,7 +57,8 @@ def pack(values: Sequence[Any]) -> list[Block]:
             moved = {
                 position: replace(copy, address=copy.address - start) for position, copy in copies.items()
             }
-            blocks.append(Block(high - start, moved, start if copies is originals else None))
+            size = high - start + -high % _WIDEST_ACCESS  # an unaligned load reads whole chunks
+            blocks.append(Block(size, moved, start if copies is originals else None))
     return blocks
 
 

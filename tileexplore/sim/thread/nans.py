@@ -9,6 +9,7 @@ import numpy as np
 
 from tileexplore.ir.core import Op
 from tileexplore.ir.elementwise import ELEMENTWISE
+from tileexplore.sim.thread.intrinsics.transfers import existing
 from tileexplore.sim.thread.intrinsics.wgmma import Fenced
 from tileexplore.sim.thread.state import WarpBatch
 
@@ -25,10 +26,14 @@ def check_for_nan(batch: WarpBatch, op: Op, operands: Sequence[Any], result: Any
         for value in floats:
             fresh = fresh & ~nans(value)
     elif any(nans(value).any() for value in floats):
-        if not op.name.startswith("ld."):
+        if op.name == "ld.unaligned":
+            _, low, high, _ = operands
+            fresh = fresh & existing(batch, op, low, high)
+        elif op.name.startswith("ld.") and op.name != "ld.realign":
+            (addresses, _, _), (_, mask, _) = op.args, operands
+            fresh = fresh & batch.spread(mask, addresses.length).repeat(op.attrs["vector"], axis=0)
+        else:
             return
-        (addresses, _, _), (_, mask, _) = op.args, operands
-        fresh = fresh & batch.spread(mask, addresses.length).repeat(op.attrs["vector"], axis=0)
     if batch.active is not None:
         fresh = fresh & batch.active
     if not fresh.any():

@@ -85,10 +85,89 @@ def store(batch: WarpBatch, op: Op, address: Any, mask: Any, data: Any) -> None:
 
 @meaning("red.global", "red.shared")
 def combine(batch: WarpBatch, op: Op, address: Any, mask: Any, data: Any) -> None:
-    access, entries = _start(batch, op, address, mask, data.dtype.itemsize)
+    vector, size = op.attrs.get("vector", 1), data.dtype.itemsize
+    access, entries = _start(batch, op, address, mask, vector * size)
+    if access is None:
+        return
+    if vector > 1:  # each element is an atomic of its own
+        _need_aligned(batch, op, access.addresses, access.lanes, access.size)
+        access = replace(access.only(np.arange(len(access.lanes)).repeat(vector)), size=size)
+        access.addresses += np.arange(len(access.lanes)) % vector * size
+    memory = batch.block.run.memory if op.name == "red.global" else batch.home.shared
+    memory.combine(access, _packed(batch, op, data)[entries].ravel(), op.attrs["combine"])
+
+
+def _need_aligned(batch: WarpBatch, op: Op, addresses: Array, lanes: Array, size: int) -> None:
+    if (wrong := addresses % size != 0).any():
+        message = (
+            f"misaligned: {op.name} needs a multiple of {size}, but is {addresses[wrong][0] % size} bytes off"
+        )
+        raise batch.fault("alignment", message, op, lanes[wrong][0], space="global")
+
+
+def existing(batch: WarpBatch, op: Op, low: Any, high: Any) -> Array:
+    """For each register of an unaligned access and each lane, whether that element is in memory."""
+    places, (low, high) = _places(op), (batch.spread(x, _address_count(op))[:, None] for x in (low, high))
+    return ((low <= places) & (places < high)).reshape(-1, batch.width)
+
+
+def _places(op: Op) -> Array:
+    """How far each element of a row is from its address."""
+    starts = np.arange(op.attrs["count"]) * op.attrs["step"]
+    return np.add.outer(starts, np.arange(op.attrs["vector"])).reshape(-1, 1)
+
+
+def _start_rows(
+    batch: WarpBatch, op: Op, address: Any, low: Any, high: Any, size: int
+) -> tuple[Access | None, Any]:
+    """As `_start`, with an entry for each element. The rest of a chunk is never seen, so it is not read."""
+    batch.need_whole_warps(op)
+    used = existing(batch, op, low, high)
+    entries = np.flatnonzero(used if batch.active is None else used & batch.active)
+    if not len(entries):
+        return None, entries
+    starts, lanes = batch.spread(address, _address_count(op)), entries % batch.width
+    own = starts[entries // (len(_places(op)) * batch.width), lanes]
+    _need_aligned(batch, op, own, lanes, op.attrs["align"])
+    return batch.access(op, (starts[:, None] + _places(op) * size).take(entries), size, lanes), entries
+
+
+@meaning("ld.unaligned")
+def load_rows(batch: WarpBatch, op: Op, address: Any, low: Any, high: Any, fill: Any) -> Array:
+    data = np.empty((op.result.length, batch.width), op.result.dtype.dtype)
+    data[...] = fill
+    access, entries = _start_rows(batch, op, address, low, high, data.itemsize)
     if access is not None:
-        memory = batch.block.run.memory if op.name == "red.global" else batch.home.shared
-        memory.combine(access, _packed(batch, op, data).ravel()[entries], op.attrs["combine"])
+        data.reshape(-1).view(UNITS[access.size])[entries] = batch.block.run.memory.read(access)
+    return data
+
+
+@meaning("ld.realign")
+def realign(batch: WarpBatch, op: Op, chunks: Array) -> Array:
+    return chunks
+
+
+@meaning("st.unaligned")
+def store_rows(batch: WarpBatch, op: Op, address: Any, low: Any, high: Any, data: Any) -> None:
+    size = data.dtype.itemsize
+    access, entries = _start_rows(batch, op, address, low, high, size)
+    if access is None:
+        return
+    _need_neighbours(batch, op, address, low, high, size)
+    elements = batch.spread(data, op.operand("data").length).take(entries)
+    batch.block.run.memory.write(access, elements.view(UNITS[size]))
+
+
+def _need_neighbours(batch: WarpBatch, op: Op, address: Any, low: Any, high: Any, size: int) -> None:
+    """On a GPU a lane writes some of its neighbours' elements, by its own address and bounds."""
+    lanes, vector = op.attrs["lanes"], op.attrs["vector"]
+    address, low, high = (batch.spread(x, _address_count(op))[:, batch.lanes] for x in (address, low, high))
+    before, end = batch.lanes % lanes * vector, _places(op).max() + 1 + (lanes - 1) * vector
+    bounds = (np.clip(bound.astype(np.int64) + before, 0, end) for bound in (low, high))
+    for seen in (address - before * size, *bounds):
+        runs = seen.reshape(-1, lanes)
+        if (runs != runs[:, :1]).any():
+            raise batch.fault("alignment", f"each run of {lanes} lanes must store one row between them", op)
 
 
 def _start_matrices(batch: WarpBatch, op: Op, address: Any) -> tuple[Access, Any]:
