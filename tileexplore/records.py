@@ -88,6 +88,7 @@ class Access:
     weight: float = 1  # how many executions of the launch it stands for
     elements: Sequence[Any] = ()  # for each axis, the index of the lane's first element, if that is known
     row_bytes: int | None = None  # TMA has no lanes: it takes a row of this length at each address
+    sizes: Any = None  # each lane's own bytes, if rows may start or end within a vector
 
 
 # What a warp role may wait for, by its span's kind.

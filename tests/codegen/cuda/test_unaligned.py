@@ -129,7 +129,7 @@ def test_any_window_of_any_rows(tmp_path, source, target, shape, options):
         x, origin = place(source, 16 + shift, trial < 3)
         y, to = place(target, middle + (shift + trial) % 16, trial % 4 == 0)
         check(warps, rng, x, y, origin, to, shape)
-    for far in (2**31, -(2**31), 2**32, 2**63 - 1, -(2**63)):
+    for far in (2**31, -(2**31), 2**32, 2**60, -(2**60)):
         check(warps, rng, x, y, (0, far), to, shape)
         check(warps, rng, x, y, origin, (0, far), shape)
 

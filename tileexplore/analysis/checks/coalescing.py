@@ -86,6 +86,14 @@ def _narrowed_accesses(subject: Subject) -> Iterator[Diagnostic]:
         # A short tile is narrow by the user's own choice, and loses nothing to alignment.
         fits_tile = limit == power_of_two_in(window.tile.shape[axis]) if axis is not None else False
         share = prod(window.tile.shape) // (function.attrs["warps"] * subject.target.lanes)
+        if "align" in op.attrs:
+            limit, fits_tile = widest, True
+            if op.attrs["align"] < (chunk := op.attrs["vector"] * dtype.itemsize):
+                message = (
+                    f"{name} is accessed in aligned chunks of {chunk} bytes, which extra instructions shift "
+                    f"into place: its rows are only known to start at multiples of {op.attrs['align']} bytes"
+                )
+                yield Diagnostic("vectorization", "note", message, op.loc, name)
         if asked and (asked > widest or (asked > limit and not fits_tile)):
             if limit == widest or fits_tile:
                 limit, why = (

@@ -159,7 +159,14 @@ def _windows(subject: Subject, op: Op, warps: int, access: Access) -> Iterator[A
             yield _by_rows(weighted, op, tensor, origin, key[0])
         else:
             lanes = window_lanes(op, warps, subject.target.lanes)
-            yield _by_lanes(weighted, tensor, coordinates(lanes, origin, window.axes), lanes.active)
+            indices, active = coordinates(lanes, origin, window.axes), lanes.active
+            if "align" in op.attrs:  # the tensor's edges may cut a vector
+                along = window.axes[window.contiguous_axis or 0]
+                stop = np.minimum(indices[along] + op.attrs["vector"], tensor.shape[along])
+                indices[along] = np.maximum(indices[along], 0)
+                sizes = (stop - indices[along]).clip(0) * access.buffer.itemsize
+                weighted, active = replace(weighted, sizes=sizes), active & (sizes > 0)
+            yield _by_lanes(weighted, tensor, indices, active)
 
 
 def _indexed(op: Op, visit: IndexedVisit, access: Access) -> Access:

@@ -68,11 +68,16 @@ def _distinct(values: Any, active: Any) -> Any:
 
 
 def _by_lanes(access: Access) -> _Execution:
-    """A lane's bytes are aligned to their size, so they lie in one sector."""
+    """A lane's bytes lie in one sector if they are aligned to their size, and else in two at most."""
     addresses, size = access.addresses, access.lane_bytes
     active = np.broadcast_to(access.active, addresses.shape)
-    sectors = _distinct(addresses // SECTOR_BYTES, active)
-    ideal = -(-_distinct(addresses, active) * size // SECTOR_BYTES)
+    if access.sizes is None:
+        sectors, wanted = _distinct(addresses // SECTOR_BYTES, active), _distinct(addresses, active) * size
+    else:
+        ends = np.concatenate([addresses, addresses + access.sizes - 1], axis=-1)
+        sectors = _distinct(ends // SECTOR_BYTES, np.concatenate([active, active], axis=-1))
+        wanted = _distinct(addresses, active) * (access.sizes * active).sum(-1) // active.sum(-1).clip(1)
+    ideal = -(-wanted // SECTOR_BYTES)
     warp, step = divmod(int((sectors - ideal + (ideal > 0)).argmax()), sectors.shape[1])
     places = zip(*(each[warp, step].tolist() for each in (active, addresses, *access.elements)), strict=True)
     lanes = tuple(

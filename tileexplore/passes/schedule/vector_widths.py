@@ -76,4 +76,7 @@ class WidthAnnotator(Rewriter):
         self.widths = widths
 
     def visit(self, op: Op) -> None:
+        if op.name == "sched.tile":  # unaligned accesses may be wider than the schedule knew
+            accesses = (inner for inner in op.walk() if inner.name in WINDOW_OPS and inner in self.widths)
+            op = op.with_attrs(vector=max([op.attrs["vector"], *(self.widths[each] for each in accesses)]))
         self.keep(op.with_attrs(width=self.widths[op]) if op in self.widths else op)
