@@ -60,6 +60,7 @@ def _exp2(a: Any) -> Any:
     return _flushed(np.exp2(a)) if a.dtype == np.float32 else np.exp2(a)
 
 
+COMPARISONS = ("arith.eq", "arith.ne", "arith.lt", "arith.le", "arith.gt", "arith.ge")
 ELEMENTWISE: dict[str, Elementwise] = {
     "arith.add": Elementwise(2, NUMBER, np.add, "a + b"),
     "arith.sub": Elementwise(2, NUMBER, np.subtract, "a - b"),

@@ -11,10 +11,10 @@ from dataclasses import replace
 
 from tileexplore.dtypes import int32, int64
 from tileexplore.ir.core import Constant, Op, Region, Value
-from tileexplore.ir.elementwise import ELEMENTWISE
+from tileexplore.ir.elementwise import COMPARISONS, ELEMENTWISE
 from tileexplore.ir.query.memory import WINDOW_OPS
 from tileexplore.ir.query.prune import prune
-from tileexplore.ir.query.ranges import Range, Ranges, full_range, is_small
+from tileexplore.ir.query.ranges import Range, Ranges, is_small
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.ir.types import HandleType, with_dtype
 from tileexplore.passes.context import Context
@@ -38,7 +38,6 @@ _TAKE_ANY_INDEX = (
     "tma.store",
     "tile.slot",
 )
-_COMPARISONS = tuple(f"arith.{name}" for name in ("eq", "ne", "lt", "le", "gt", "ge"))
 _PLAIN_DIVISION = {"arith.floordiv": "arith.quot", "arith.mod": "arith.rem"}
 
 
@@ -83,7 +82,7 @@ class _Narrower(Rewriter):
     def visit(self, op: Op) -> None:
         if op.name in (*_PLAIN_DIVISION, "arith.cdiv") and op.result.dtype.is_integer:
             op = self.divide_plainly(op)
-        if op.name in _COMPARISONS and op.result.is_tile:
+        if op.name in COMPARISONS and op.result.is_tile:
             op = self.clamp_scalar(op)
         if op.name == "scf.for" and self.counts_in_32_bits(op):
             self.narrow_loop(op)
@@ -112,19 +111,19 @@ class _Narrower(Rewriter):
             self.keep(op)
 
     def clamp_scalar(self, op: Op) -> Op:
-        """A tile that is well within 32 bits compares with any scalar as with the nearest that fits them."""
-        limits = full_range(int32)
+        """A tile compares alike with all scalars beyond its range, so the nearest of them will do."""
         for position, (wide, tile) in enumerate((op.args, op.args[::-1])):
-            scalar = self.splats.get(wide, wide)
-            if scalar.is_scalar and not self.fits(wide) and is_small(self.ranges[tile]):
-                short = self.cast(
-                    self.arith("min", self.arith("max", scalar, limits.low), limits.high), int32
-                )
-                if wide.is_tile:
-                    short = self.value("tile.splat", with_dtype(wide.type, int32), short)
+            found, scalar = self.ranges[tile], self.splats.get(wide, wide)
+            if scalar.is_scalar and not self.fits(wide) and is_small(found):
+                low, high = found.low - 1, found.high + 1
+                clamped = self.cast(self.arith("min", self.arith("max", scalar, low), high), int32)
                 stand_in = Value(wide.type)
-                self.narrowed[stand_in] = short
-                self.ranges.assume(stand_in, limits)
+                self.narrowed[stand_in] = (
+                    self.value("tile.splat", with_dtype(wide.type, int32), clamped)
+                    if wide.is_tile
+                    else clamped
+                )
+                self.ranges.assume(stand_in, Range(low, high))
                 return replace(op, args=(tile, stand_in) if position else (stand_in, tile))
         return op
 

@@ -8,7 +8,6 @@ from ml_dtypes import bfloat16
 
 import tileexplore as te
 from tests.passes.data import assert_same, names_in, ops_of, whole
-from tests.passes.running import run  # noqa: F401
 
 
 @te.kernel

@@ -167,7 +167,7 @@ class Emitter(Rewriter):
         raise CompileError(f"{op.name} cannot be compiled for {self.target.name}", op.loc)
 
     def visit(self, op: Op) -> None:
-        if op.name in ELEMENTWISE or op.name.startswith("scf."):
+        if (op.name in ELEMENTWISE and (op.name, None) not in RULES) or op.name.startswith("scf."):
             args, regions = self.args(op), tuple(map(self.visit_region, op.regions))
             self.append(Op(op.name, args, self.fresh(op.results), {}, regions, op.loc))
         elif (result := self.rule_for(op)(self, op)) is not None:

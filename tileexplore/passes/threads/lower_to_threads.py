@@ -20,6 +20,7 @@ from tileexplore.passes.shared.allocate_shared import shared_bytes
 from tileexplore.passes.threads import (  # noqa: F401
     block,
     collectives,
+    comparisons,
     memory,
     mesh,
     moves,
