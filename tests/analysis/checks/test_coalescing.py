@@ -113,6 +113,19 @@ def test_a_shifted_load_among_vectors_is_offered_its_own_width():
         for i in te.grid(te.cdiv(X.shape[0], 1024)):
             te.store(Y, i * 1024, te.load(X, i * 1024 + 1, 1024) - te.load(X, i * 1024, 1024))
 
-    x = te.spec((8192,), te.float32)
+    x = te.spec((8192,), te.float64)  # too wide to be worth shifting into place
     (found,) = (each for each in differences.compile(x, x).diagnostics if each.code == "coalescing")
     assert [fix.changes for fix in found.fixes] == [{"vector": 1}]
+
+
+def test_unaligned_rows_count_each_sector_that_they_touch():
+    @te.kernel
+    def shifted(X, Y):
+        te.store(Y, 0, te.load(X, 3, 1024))
+
+    compiled = shifted.compile(te.spec((1000,), te.bfloat16), te.spec((1024,), te.bfloat16))
+    (found,) = compiled.static_diagnostics()
+    assert (found.code, found.severity) == ("vectorization", "note") and "shift into place" in found.message
+    load, _ = compiled.analysis.sectors
+    by_warp = [range(start, min(start + 256, 1000)) for start in range(3, 1000, 256)]
+    assert load.sectors == sum(len({2 * element // 32 for element in warp}) for warp in by_warp)

@@ -53,7 +53,7 @@ def test_two_windows_of_one_tensor_are_staged_apart(run):
         te.store(Y, (0,), te.load(X, (0,), (N,)) + te.load(X, (1,), (N,)))
 
     x, y = whole(N + 16, dtype=np.float32), poisoned(N, dtype=np.float16)
-    assert widths(run(pairs, x, y)) == [4, 1, 8]
+    assert widths(run(pairs, x, y)) == [4, 4, 8]
     assert_same(y, x[:N] + x[1 : N + 1])
 
 

@@ -19,7 +19,7 @@ from tileexplore.passes.layouts.groups import Groups
 from tileexplore.passes.shared.access_plans import aligned_vector, unaligned_vector
 
 # Unaligned loads take twice their size in registers, as narrow ones do anyway. Loads of whole words do not.
-REGISTER_BYTES, MOST_UNALIGNED_BYTES = 4, 128
+REGISTER_BYTES, MOST_UNALIGNED_BYTES = 4, 64
 
 
 def vector_widths(function: Op, context: Context) -> Op:
