@@ -1,4 +1,4 @@
-// Atomic add, min and max of one element: one `red` where the chip has it, else a compare-and-swap loop.
+// Atomics on one element: one `red` or `atom` where the chip has it, else a compare-and-swap loop.
 // Floats in global memory can also be added a vector at a time.
 #pragma once
 #include "tileexplore/math.cuh"
@@ -9,12 +9,16 @@ struct bf16;
 
 namespace te {
 
-enum class Combine { add, min, max };
+enum class Combine { add, min, max, bit_and, bit_or, bit_xor, set, cas };
 
 template <class T> constexpr bool is_narrow_float = __is_class(T);
 
 template <Combine How, class T> TE_DEVICE T combine(T a, T b) {
-  if constexpr (is_narrow_float<T>) return T(combine<How>(float(a), float(b)));
+  if constexpr (How == Combine::set || How == Combine::cas) return b;
+  else if constexpr (How == Combine::bit_and) return T(a & b);
+  else if constexpr (How == Combine::bit_or) return T(a | b);
+  else if constexpr (How == Combine::bit_xor) return T(a ^ b);
+  else if constexpr (is_narrow_float<T>) return T(combine<How>(float(a), float(b)));
   else if constexpr (How == Combine::min) return min(a, b);
   else if constexpr (How == Combine::max) return max(a, b);
   else return T(a + b);
@@ -48,16 +52,19 @@ constexpr bool has_bf16_red = false;
   TE_CAS(space, Address, a, u64, "b64", "l")                                                          \
                                                                                                       \
   /* Nothing swaps a single byte, so a byte goes with its neighbour. */                               \
-  template <Combine How, class T> TE_DEVICE void swap_until_##space(Address at, T value) {            \
+  template <Combine How, class T> TE_DEVICE T swap_until_##space(Address at, T value, T only = {}) {  \
     using Word = typename Unsigned<sizeof(T) == 1 ? 2 : sizeof(T)>::Type;                             \
     int shift = sizeof(T) == 1 ? at % 2 * 8 : 0;                                                      \
     Word expected, found = 0, others = ~(Word(Bits<T>(-1)) << shift);                                 \
     do {                                                                                              \
       expected = found;                                                                               \
-      T combined = combine<How>(bitcast<T>(Bits<T>(expected >> shift)), value);                       \
+      Bits<T> old = expected >> shift;                                                                \
+      bool stays = How == Combine::cas && old != bitcast<Bits<T>>(only);                              \
+      T combined = stays ? bitcast<T>(old) : combine<How>(bitcast<T>(old), value);                    \
       Word wanted = (expected & others) | Word(bitcast<Bits<T>>(combined)) << shift;                  \
       found = cas_##space(at - shift / 8, expected, wanted);                                          \
     } while (found != expected);                                                                      \
+    return bitcast<T>(Bits<T>(found >> shift));                                                       \
   }                                                                                                   \
                                                                                                       \
   template <class T> TE_DEVICE void red_add_##space(Address at, T value, bool mask = true) {          \
@@ -71,7 +78,17 @@ constexpr bool has_bf16_red = false;
     else if (mask) swap_until_##space<Combine::add>(at, value);                                       \
   }                                                                                                   \
   TE_EXTREME(space, Address, a, min)                                                                  \
-  TE_EXTREME(space, Address, a, max)
+  TE_EXTREME(space, Address, a, max)                                                                  \
+  TE_BITWISE(space, Address, a, and, red_and_##space, bit_and)                                        \
+  TE_BITWISE(space, Address, a, or, red_or_##space, bit_or)                                           \
+  TE_BITWISE(space, Address, a, xor, red_xor_##space, bit_xor)
+
+#define TE_BITWISE(space, Address, a, how, name, How)                                                 \
+  template <class T> TE_DEVICE void name(Address at, T value, bool mask = true) {                     \
+    if constexpr (sizeof(T) == 4) TE_RED(space, a, #how ".b32", "r", value);                          \
+    else if constexpr (sizeof(T) == 8) TE_RED(space, a, #how ".b64", "l", value);                     \
+    else if (mask) swap_until_##space<Combine::How>(at, value);                                       \
+  }
 
 #define TE_EXTREME(space, Address, a, how)                                                            \
   template <class T> TE_DEVICE void red_##how##_##space(Address at, T value, bool mask = true) {      \
@@ -102,5 +119,42 @@ template <int N, class T> TE_DEVICE void red_add_global(u64 at, const T* data, b
   else if constexpr (same<T, f16>) { TE_RED_WORDS("noftz.f16x2"); }
   else { TE_RED_WORDS("noftz.bf16x2"); }
 }
+
+// `operands` follow the address: %2 is the value, and %3 what is expected.
+#define TE_ATOM(space, instruction, c, operands)                                                      \
+  asm volatile(TE_WHERE("%4", "atom." TE_IN_##space instruction " %0, [%1], " operands ";")           \
+               : "+" c(old) : "l"(at), c(bits), c(only), "r"(u32(mask)) : "memory")
+
+#define TE_ATOM_OF_WIDTH(space, n, c)                                                                 \
+  if constexpr (How == Combine::cas) TE_ATOM(space, "cas.b" n, c, "%3, %2");                          \
+  else if constexpr (How == Combine::set) TE_ATOM(space, "exch.b" n, c, "%2");                        \
+  else if constexpr (How == Combine::bit_and) TE_ATOM(space, "and.b" n, c, "%2");                     \
+  else if constexpr (How == Combine::bit_or) TE_ATOM(space, "or.b" n, c, "%2");                       \
+  else if constexpr (How == Combine::bit_xor) TE_ATOM(space, "xor.b" n, c, "%2");                     \
+  else if constexpr (How == Combine::add && is_real) TE_ATOM(space, "add.f" n, c, "%2");              \
+  else if constexpr (How == Combine::add) TE_ATOM(space, "add.u" n, c, "%2");                         \
+  else if constexpr (How == Combine::min && T(-1) < T(0)) TE_ATOM(space, "min.s" n, c, "%2");         \
+  else if constexpr (How == Combine::max && T(-1) < T(0)) TE_ATOM(space, "max.s" n, c, "%2");         \
+  else if constexpr (How == Combine::min) TE_ATOM(space, "min.u" n, c, "%2");                         \
+  else TE_ATOM(space, "max.u" n, c, "%2")
+
+// Gives what the element held, or 0 if masked off.
+#define TE_FETCH(space)                                                                               \
+  template <Combine How, class T>                                                                     \
+  TE_DEVICE T atom_##space(u64 at, T value, T expected, bool mask = true) {                           \
+    constexpr bool is_real = same<T, float> || same<T, double>;                                       \
+    Bits<T> old = 0, bits = bitcast<Bits<T>>(value), only = bitcast<Bits<T>>(expected);               \
+    if constexpr (sizeof(T) < 4 || (is_real && (How == Combine::min || How == Combine::max))) {       \
+      if (mask) return swap_until_##space<How>(at, value, expected);                                  \
+    } else if constexpr (sizeof(T) == 4) {                                                            \
+      TE_ATOM_OF_WIDTH(space, "32", "r");                                                             \
+    } else {                                                                                          \
+      TE_ATOM_OF_WIDTH(space, "64", "l");                                                             \
+    }                                                                                                 \
+    return bitcast<T>(old);                                                                           \
+  }
+
+TE_FETCH(global)
+TE_FETCH(system)
 
 }  // namespace te

@@ -186,7 +186,7 @@ def test_an_error_underlines_the_call(scale):
         (lambda k, x, y: k(x, y, backend="gpu"), "backend must be .* got 'gpu'"),
         (lambda k, x, y: k(x, y, target="sm_70"), "target must be one of .* got 'sm_70'"),
         (lambda k, x, y: k([1.0], y), "X must be a tensor .* got list"),
-        (lambda k, x, y: k(x, y, None), "factor must be .* got NoneType"),
+        (lambda k, x, y: k(x, y, {}), "factor must be .* got dict"),
         (lambda k, x, y: k(x, y, np.complex64(1)), "factor must be .* got complex64"),
         (lambda k, x, y: k(x, y, 2**63), "factor must fit in int64"),
         (lambda k, x, y: k(x.astype(">f4"), y), "X must be in native byte order"),

@@ -11,7 +11,7 @@ INDEXED = frozenset(name for name, info in OPS.items() if "indices" in info.plac
 
 # Which way it moves them: into registers, out of registers, or between a tensor and a shared buffer.
 LOADS = frozenset(name for name, info in OPS.items() if (info.reads, info.writes) == ("tensor", None))
-STORES = frozenset(name for name, info in OPS.items() if (info.reads, info.writes) == (None, "tensor"))
+STORES = frozenset(name for name, info in OPS.items() if info.writes == "tensor" and "tile" in info.places)
 COPIES = frozenset(name for name, info in OPS.items() if {info.reads, info.writes} == {"tensor", "buffer"})
 LOADS_AND_STORES = LOADS | STORES
 

@@ -16,6 +16,7 @@ import numpy as np
 from tileexplore.ir.core import Constant, Op, Region, Value, definitions
 from tileexplore.ir.elementwise import ELEMENTWISE, evaluate
 from tileexplore.ir.host import MAX_BLOCKS, Placement
+from tileexplore.ir.ops.views import slice_bounds
 from tileexplore.ir.query.order import inputs_first
 from tileexplore.ir.query.prune import controls
 from tileexplore.ir.query.ranges import full_range
@@ -173,6 +174,8 @@ class Walker:
                 return [self[op.operand("buffer")]]
             case "mesh.peer":
                 return [self[op.operand("tensor")]]
+            case "tile.subtensor" | "tile.choose":
+                return [self._view(op)]
             case "tile.slot":
                 buffer, index = op.args
                 offset = buffer.layout.unswizzled().apply({0: self[index] or 0}, OFFSET)
@@ -209,6 +212,20 @@ class Walker:
         """A scalar that comes out of memory or a tile. Only a tile of indices is known."""
         tile = self.elements(op.operand("tile")) if op.name == "tile.item" else None
         return None if tile is None else [tile.item()]
+
+    def _view(self, op: Op) -> Any:
+        """Where data decides, the first tensor stands for a choice, and all that it might be for a slice."""
+        if op.name == "tile.choose":
+            index, tensors = self[op.operand("index")], op.operands("tensors")
+            self.exact = self.exact and index is not None
+            return self[tensors[index if index in range(len(tensors)) else 0]]
+        whole = self[op.operand("tensor")]
+        address, shape = whole.address, list(whole.shape)
+        for axis, start, length in slice_bounds(op, [self[bound] for bound in op.operands("bounds")]):
+            address += (start or 0) * whole.strides[axis] * op.result.dtype.itemsize
+            shape[axis] = shape[axis] - (start or 0) if length is None else length
+            self.exact = self.exact and None not in (start, length)
+        return whole._replace(address=address, shape=tuple(shape))
 
     def _launch(self, op: Op) -> None:
         self.blocks = min(self[op.operand("blocks")] or 0, MAX_BLOCKS)

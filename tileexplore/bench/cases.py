@@ -191,7 +191,8 @@ def make_case(
     outputs = Outputs(written, _never_read(call, compilations, written), _checked(call, written, check))
     snapshot, modules = Snapshot.of(call), {id(each.graph): each.graph.module for each in compilations}
     trials = plan_trials(snapshot, list(modules.values()), written, for_later)
-    tensors = [name for name, value in zip(call.names, call.values, strict=True) if isinstance(value, Tensor)]
+    given = call.by_parameter(kernel.source, call.values)
+    tensors = [name for name, value in given.items() if isinstance(value, Tensor | tuple)]
     fixed = {name: plain(v) for name, v in (keywords or {}).items() if name not in (*tensors, "backend")}
     tried = candidates if only is None else [_candidate(kernel, call_with(only), only)]
     return Case(
@@ -246,7 +247,7 @@ def timing_device(call: Call) -> driver.Device | None:
 
 def _named_extents(kernel: Kernel, call: Call) -> dict[str, int]:
     extents: dict[str, int] = {}
-    for name, value in zip(call.names, call.values, strict=True):
+    for name, value in call.by_parameter(kernel.source, call.values).items():
         wanted = kernel.source.signature.parameters[name].annotation
         if isinstance(wanted, Spec) and isinstance(value, Tensor) and not value.descriptor:
             extents |= {s: n for s, n in zip(wanted.shape, value.shape, strict=False) if isinstance(s, str)}

@@ -130,7 +130,7 @@ def measure_all(
 
 def _bind(compiled: CompiledKernel, args: Sequence[Any]) -> Call:
     call = bind(compiled.source, args, compiled.constants)
-    for name, expected, actual in zip(call.names, compiled.parameters, call.parameters, strict=True):
+    for name, expected, actual in zip(call.names, compiled.parameters, call.parameters, strict=False):
         if expected != actual:
             raise ArgumentError(f"{name} must have the dtype, rank and alignment that it was compiled for")
     compiled.check_runnable()

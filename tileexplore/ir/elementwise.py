@@ -146,6 +146,25 @@ def combine_at(how: str, array: Any, places: Any, values: Any, is_global: bool) 
         function.at(array, places, values)
 
 
+def fetch_at(how: str, array: Any, places: Any, values: Any, expected: Any) -> Any:
+    """As `combine_at` on global memory, but it gives what each update found. It also takes set and cas."""
+    old, pending = np.empty_like(values), np.arange(len(values))
+    numbers = np.ravel_multi_index(places, array.shape)
+    while len(pending):
+        _, firsts = np.unique(numbers[pending], return_index=True)
+        now, pending = pending[firsts], np.delete(pending, firsts)
+        at = tuple(index[now] for index in places)
+        old[now] = array[at]
+        if how == "cas":
+            bits = f"u{array.itemsize}"
+            array[at] = np.where(old[now].view(bits) == expected[now].view(bits), values[now], old[now])
+        elif how == "set":
+            array[at] = values[now]
+        else:
+            combine_at(how, array, at, values[now], is_global=True)
+    return old
+
+
 def evaluate(name: str, operands: Sequence[Any], dtype: DType) -> Any:
     """Apply an op to NumPy arrays or scalars, which broadcast. `dtype` is the result's."""
     if name == "arith.cast":

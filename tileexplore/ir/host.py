@@ -15,6 +15,7 @@ from tileexplore.ir.ops.mesh import COLLECTIVES
 from tileexplore.ir.text import check_assertion
 
 MAX_BLOCKS = 2**31 - 1
+SLICE_SPAN = 2**30  # in a tensor map for slices, the length of each axis that the kernel bounds itself
 
 
 class Placement(NamedTuple):
@@ -119,4 +120,8 @@ def tensor_map(op: Op, tensor: Placement) -> TensorMap:
     sizes = tuple(tensor.shape[axis] for axis in axes)
     # An axis of one element can have any stride, but the driver checks it all the same.
     strides = tuple(tensor.strides[a] * dtype.itemsize if tensor.shape[a] > 1 else 16 for a in axes[1:])
-    return TensorMap(tensor.address, dtype, sizes, strides, op.attrs["box"], op.attrs["swizzle"])
+    box = op.attrs["box"]
+    if (sliced := op.attrs.get("sliced")) is not None:
+        sizes = (*(SLICE_SPAN if axis in sliced else tensor.shape[axis] for axis in axes), *[SLICE_SPAN] * 2)
+        strides, box = (*strides, 16, 16 * SLICE_SPAN), (*box, 1, 1)
+    return TensorMap(tensor.address, dtype, sizes, strides, box, op.attrs["swizzle"])

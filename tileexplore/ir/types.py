@@ -26,6 +26,7 @@ class Facts:
     forward: bool = False  # it is not empty, and every stride is positive and under 2**40 bytes
     huge: bool = False  # an extent exceeds USUAL_SIDE_LIMIT
     alias: int | None = None  # arguments that overlap a written one share a number
+    sliced: tuple[int, ...] = ()  # the axes along which it is only a part of an argument
 
 
 @dataclass(frozen=True, slots=True)

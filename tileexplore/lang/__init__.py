@@ -13,6 +13,7 @@ It imports `ir` and the layers below that, and no pass.
 from typing import TYPE_CHECKING
 
 from tileexplore.lang.ops.arithmetic import *
+from tileexplore.lang.ops.atomics import *
 from tileexplore.lang.ops.disjoint import *
 from tileexplore.lang.ops.explicit import *
 from tileexplore.lang.ops.loops import *

@@ -42,12 +42,15 @@ class GraphBuilder(Builder):
         self.narrowed: dict[Value, str] = {}
         self.mesh: MeshState | None = None
         self.disjoint: list[tuple[Any, Any, list[Any]]] = []  # from te.assert_disjoint
+        self.atomics: dict[Op, Any] = {}  # what each needs if its result turns out to be used
+        self.defined_by: dict[Value, Op] = {}
 
     def append(self, op: Op) -> None:
         self.count += 1
         if self.count > MAX_OPS:
             self.foresee(0, 0)
         for result in op.results:
+            self.defined_by[result] = op
             if (rank := len(result.shape)) > MAX_TILE_RANK:
                 raise CompileError(f"a tile can have {MAX_TILE_RANK} axes at most, got {rank}")
         self.ops.append(op)

@@ -62,7 +62,8 @@ _OF_TENSORS = _by_name(
 _KEYWORDS = _by_name(
     {
         "other padding_option": "write fill=",
-        "mask boundary_check": "a tensor's edges need no mask; else use te.where, te.gather or te.scatter",
+        "mask boundary_check": "a tensor's edges need no mask; te.load and te.store take mask= for any other",
+        "sem": "write order=",
         "dim": "write axis=",
         "keep_dims keepdim": "write keepdims=",
         "out_dtype": "cast the result with astype",

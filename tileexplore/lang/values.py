@@ -38,7 +38,10 @@ def _operator(name: str, swapped: bool = False) -> Any:
 class RunTime:
     """Something whose contents are known only when the kernel runs."""
 
-    _PRIVATE = frozenset({"value", "weak", "base", "fixed", "axes", "descriptor", "own", "extent", "whole"})
+    _PRIVATE = frozenset(
+        {"value", "weak", "base", "fixed", "axes", "descriptor", "own", "extent", "whole"}
+        | {"starts", "lengths", "sliced", "choices", "which", "candidates"}
+    )
 
     __add__, __radd__ = _operator("add"), _operator("add", True)
     __sub__, __rsub__ = _operator("sub"), _operator("sub", True)
@@ -127,16 +130,38 @@ class Tensor(RunTime):
     base: Value
     fixed: tuple[Any, ...]  # for each axis of the whole: its index, or None while it is still open
     axes: tuple[int, ...]  # the open axes, in the order that the user sees
+    # For each axis of the whole, its slice, or None. An index counts from the slice's start.
+    starts: tuple[Any, ...]
+    lengths: tuple[Any, ...]
     descriptor: Any = None  # the whole is this view of a flat `base`
     own: Value | None = None  # this rank's copy, if `base` is a peer's
+    choices: tuple[Value, ...] = ()  # the arguments that it may be, if several; `base` is the first
+    which: Any = 0  # of those
 
     @staticmethod
     def whole(base: Value, descriptor: Any = None) -> Tensor:
         rank = len(base.shape if descriptor is None else descriptor.get_lengths())
-        return Tensor(base, (None,) * rank, tuple(range(rank)), descriptor)
+        unset = (None,) * rank
+        return Tensor(base, unset, tuple(range(rank)), unset, unset, descriptor)
+
+    @property
+    def sliced(self) -> tuple[int, ...]:
+        return tuple(axis for axis, length in enumerate(self.lengths) if length is not None)
+
+    @property
+    def candidates(self) -> tuple[Value, ...]:
+        return self.choices or (self.base,)
 
     def extent(self, axis: int) -> Any:
-        """The length of an axis of the whole."""
+        """The length of an axis of the whole, or of its slice."""
+        if self.lengths[axis] is not None:
+            return self.lengths[axis]
+        if self.choices:
+            extent = 0
+            for place, each in enumerate(self.choices):
+                own = Tensor.whole(each).extent(axis)
+                extent = _method("arithmetic", "where")(self.which == place, own, extent)
+            return extent
         if self.descriptor is not None:
             return int(self.descriptor.get_lengths()[axis])
         if self.base.space == "shared":
@@ -181,8 +206,8 @@ def describe(thing: Any) -> str:
         return f"a run-time {thing.dtype.kind if thing.weak else f'{thing.dtype} scalar'}"
     if isinstance(thing, Tensor):
         kind = "shared tensor" if thing.base.space == "shared" else "tensor"
-        part = "" if thing.ndim == len(thing.fixed) else "a part of "
-        return f"{part}the {kind} {thing.base.name}".rstrip()
+        part = "" if thing.ndim == len(thing.fixed) and not thing.sliced else "a part of "
+        return f"{part}the {kind} {' or '.join(each.name for each in thing.candidates)}".rstrip()
     if isinstance(thing, tuple | list) and is_run_time(thing):
         return f"({', '.join(map(describe, thing))})"
     return reprlib.repr(thing)

@@ -13,6 +13,7 @@ from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op, Value
 from tileexplore.ir.verifier import check_legal
 from tileexplore.passes.context import Context
+from tileexplore.passes.graph.align_slices import align_slices
 from tileexplore.passes.graph.fusion.fuse import fuse
 from tileexplore.passes.graph.fusion.report import Report, report
 from tileexplore.passes.graph.isolate_grids import isolate_grids
@@ -69,6 +70,7 @@ class Pass(NamedTuple):
 
 PASSES = (
     Pass("graph", "simplify", simplify),
+    Pass("graph", "align-slices", align_slices),
     Pass("schedule", "isolate-grids", isolate_grids),
     Pass("schedule", "place-collectives", place_collectives),
     Pass("schedule", "fuse-loops", fuse),

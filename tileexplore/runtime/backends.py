@@ -10,7 +10,7 @@ from typing import Any
 from tileexplore.errors import ArgumentError
 from tileexplore.hardware.target import Target
 from tileexplore.hardware.targets import DEFAULT_TARGET, TARGETS
-from tileexplore.ir.ops.mesh import synchronises
+from tileexplore.ir.ops.mesh import needs_others_running
 from tileexplore.runtime.arguments.binding import Call
 from tileexplore.runtime.arguments.disjoint import check_disjoint
 from tileexplore.runtime.arguments.tensors import as_arrays
@@ -39,7 +39,7 @@ def run(compiled: CompiledKernel, call: Call) -> Plan | None:
     backend = call.backend or compiled.backend
     if backend != "reference":
         compiled.check_runnable()
-    elif synchronises(compiled.graph.module):
+    elif needs_others_running(compiled.graph.module):
         raise ArgumentError(
             f'backend="reference" runs one tile at a time, but the tiles of {compiled.source.name} '
             'synchronise with each other: use backend="sim"'

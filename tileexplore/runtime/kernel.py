@@ -6,6 +6,7 @@ import functools
 import importlib
 import inspect
 import pkgutil
+import re
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -14,6 +15,7 @@ from typing import Any, NoReturn, Self, overload
 from tileexplore.dtypes import DType
 from tileexplore.errors import ArgumentError
 from tileexplore.ir.types import TensorType
+from tileexplore.lang.forms import Form
 from tileexplore.lang.frontend.graph import Graph, Parameter, build_graph
 from tileexplore.lang.source.definition import KernelSource, capture
 from tileexplore.runtime import backends
@@ -33,6 +35,7 @@ from tileexplore.runtime.reports.listing import Listing
 
 MAX_COMPILATIONS = 512
 MAX_REPEATS = 2048
+_UNKNOWN = object()
 _MOST_OVERLAPS = 4  # ways for the tensors of like calls to overlap that are remembered
 
 
@@ -112,7 +115,7 @@ class Kernel(Shippable):
     def example_arguments(self) -> list[Any]:
         """What the parameters' annotations and defaults stand for."""
         examples = {parameter.name: _example(parameter) for parameter in run_time_parameters(self.source)}
-        if missing := [name for name, example in examples.items() if example is None]:
+        if missing := [name for name, example in examples.items() if example is _UNKNOWN]:
             name = self.source.name
             raise ArgumentError(
                 f"{name} has not been compiled yet, and nothing says what {', '.join(missing)} will be. "
@@ -160,10 +163,12 @@ class Kernel(Shippable):
             driver.start()  # it will be needed, and spares asking another process for the GPU's limits
         if self.choose is None:
             return call
-        values = zip(call.names, call.values, call.parameters, strict=True)
-        tensors = {
-            name: _spec(value, parameter) for name, value, parameter in values if isinstance(value, Tensor)
-        }
+        values = zip(call.values, call.parameters, strict=True)
+        specs = (
+            _spec(value, parameter) if isinstance(value, Tensor) else value for value, parameter in values
+        )
+        given = call.by_parameter(self.source, specs)
+        tensors = {name: each for name, each in given.items() if isinstance(each, Spec | tuple)}
         chosen = self.choose(tensors, keywords, backends.choose_target(call))
         if not isinstance(chosen, Mapping):
             raise ArgumentError(f"choose must give a dict of constants and options, got {chosen!r:.60}")
@@ -224,7 +229,11 @@ class Kernel(Shippable):
         if fixed := [name for name in keywords if name not in free or name in compiled.constants]:
             raise ArgumentError(f"{fixed[0]} was fixed by `compile`: to change it, call the kernel itself")
         call = bind(self.source, args, {**compiled.constants, **keywords})
-        for name, expected, actual in zip(call.names, compiled.parameters, call.parameters, strict=True):
+        # A tuple's form comes at its first item, so rows of two lengths differ before either ends.
+        for name, expected, actual in zip(call.names, compiled.parameters, call.parameters, strict=False):
+            if expected.form != actual.form:
+                name = re.split(r"[\[.]", name)[0]
+                raise ArgumentError(f"{name} was compiled as {_form(expected)}, got {_form(actual)}")
             if _kind(expected) != _kind(actual):
                 raise ArgumentError(f"{name} was compiled as {_kind(expected)}, got {_kind(actual)}")
         backend = call.backend or compiled.backend
@@ -254,15 +263,24 @@ def _kind(parameter: Parameter) -> str:
     return f"{kind} on the mesh {mesh_text(parameter.mesh)}{sharding}" if parameter.mesh else kind
 
 
+def _form(parameter: Parameter) -> str:
+    def text(form: Form | None) -> str:
+        return (
+            "_" if form is None else "None" if form.items is None else f"({', '.join(map(text, form.items))})"
+        )
+
+    return text(parameter.form) if parameter.form else _kind(parameter)
+
+
 def _example(parameter: inspect.Parameter) -> Any:
     annotation = parameter.annotation
-    if isinstance(annotation, Spec):
+    if isinstance(annotation, Spec) or (type(annotation) is tuple and set(map(type, annotation)) == {Spec}):
         return annotation
     if parameter.default is not parameter.empty:
         return parameter.default
     if isinstance(annotation, DType):
         return annotation.dtype.type(1)
-    return annotation(1) if any(annotation is kind for kind in (bool, int, float)) else None
+    return annotation(1) if any(annotation is kind for kind in (bool, int, float)) else _UNKNOWN
 
 
 @overload

@@ -15,6 +15,8 @@ from typing import Any
 
 import numpy as np
 
+from tileexplore.errors import ArgumentError
+from tileexplore.lang.forms import flatten
 from tileexplore.runtime import autograd
 from tileexplore.runtime.arguments.binding import Call
 from tileexplore.runtime.arguments.meshes import OnMesh
@@ -25,7 +27,7 @@ from tileexplore.runtime.cuda.program import Plan
 from tileexplore.runtime.keys import value_key
 
 _INT64_LOW, _INT64_HIGH = -(2**63), 2**63 - 1
-# What makes calls alike; each argument's address or value; and the arguments, less their meshes.
+# What makes calls alike; each argument's address or value; and the arguments, in a row and less their meshes.
 Likeness = tuple[Hashable, list[Any], Sequence[Any]]
 
 
@@ -36,6 +38,7 @@ def likeness(args: Sequence[Any], keywords: Mapping[str, Any], pinned: object = 
     tensor_type = sys.modules["torch"].Tensor
     key: list[Any] = [pinned]
     numbers: list[Any] = []
+    given = args
     try:
         for value in args:
             kind: Any = type(value)
@@ -54,7 +57,11 @@ def likeness(args: Sequence[Any], keywords: Mapping[str, Any], pinned: object = 
                     args = (*args[:position], value, *args[position + 1 :])
                     kind = type(value)
                 if not _holds_its_data(kind, tensor_type):
-                    return None
+                    if value is None:
+                        key.append(None)
+                        numbers.append(False)
+                        continue
+                    return _of_tuples(given, keywords, pinned) if isinstance(value, tuple | list) else None
             if (device := value.get_device()) < 0 or value.is_neg() or not (address := value.data_ptr()):
                 return None
             key += value.shape, value.stride(), value.dtype, device, address & 15, value.requires_grad
@@ -65,6 +72,15 @@ def likeness(args: Sequence[Any], keywords: Mapping[str, Any], pinned: object = 
         for name, value in keywords.items():
             key += name, value if type(value) is int else value_key(value)
     return tuple(key), numbers, args
+
+
+def _of_tuples(args: Sequence[Any], keywords: Mapping[str, Any], pinned: object) -> Likeness | None:
+    row: dict[str, Any] = {}
+    try:
+        forms = [(len(row), flatten(str(place), value, row)) for place, value in enumerate(args)]
+    except ArgumentError:  # which the full check explains
+        return None
+    return likeness(list(row.values()), keywords, (pinned, *forms))
 
 
 @functools.lru_cache(64)

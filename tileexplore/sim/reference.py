@@ -15,10 +15,11 @@ from tileexplore.console import say
 from tileexplore.dtypes import DType
 from tileexplore.errors import SimulationError
 from tileexplore.ir.core import Op
-from tileexplore.ir.elementwise import combine_at
+from tileexplore.ir.elementwise import combine_at, fetch_at
 from tileexplore.ir.interpreter import Interpreter
 from tileexplore.ir.text import check_assertion, filled
 
+MOST_IDLE_CLAIMS = 20_000
 POISON_BYTE = 0x5A  # fills unwritten shared memory of a dtype with no NaN
 
 
@@ -91,16 +92,34 @@ def _scatter(op: Op, tensor: Any, indices: Sequence[Any], mask: Any, tile: Any) 
 class TileInterpreter(Interpreter):
     """Runs the tiles of each grid one after another."""
 
+    idle_claims = 0  # in a row, that changed nothing
+
     def execute(self, op: Op, args: list[Any]) -> Sequence[Any]:
         if op.name in ("tile.grid", "sched.tile"):
             for indices in itertools.product(*(range(int(extent)) for extent in args)):
+                self.idle_claims = 0
                 pairs = zip(indices, op.region.params, strict=True)
                 self.run(op.region, [np.asarray(index, param.dtype.dtype) for index, param in pairs])
+        elif op.name == "sync.atomic":
+            return [self.claim(op, args)]
         elif op.results:
             return [np.asarray(_compute(op, args))]
         else:
             _perform(op, args)
         return []
+
+    def claim(self, op: Op, args: list[Any]) -> Any:
+        """A lock that is taken stays so, since its holder has ended."""
+        flags, *index, _, _ = args
+        old = np.asarray(_compute(op, args))
+        is_idle = op.attrs["combine"] in ("set", "cas") and flags[tuple(index)] == old
+        self.idle_claims = (self.idle_claims + 1) * bool(is_idle)
+        if self.idle_claims > MOST_IDLE_CLAIMS:
+            message = (
+                "this lock is never released, or waits for a later tile, and the reference runs one by one"
+            )
+            raise SimulationError(f'{message}: use backend="sim"', op.loc)
+        return old
 
 
 def _unknown(op: Op) -> SimulationError:
@@ -121,6 +140,16 @@ def _compute(op: Op, args: list[Any]) -> Any:
             tile = np.full(shape, fill, dtype.dtype)
             tile[live] = tensor[elements]
             return tile
+        case "tile.fetch":
+            tensor, *indices, mask, tile, expected = args
+            live, elements = _live_elements(tensor[None], [np.zeros(shape, int), *indices], mask)
+            old = np.zeros(shape, dtype.dtype)
+            old[live] = fetch_at(op.attrs["update"], tensor[None], elements, tile[live], expected[live])
+            return old
+        case "sync.atomic" if "claims" in op.attrs:
+            flags, *index, value, expected = args
+            places = tuple(np.reshape(each, 1) for each in (0, *index))
+            return fetch_at(op.attrs["combine"], flags[None], places, value[None], expected[None])[0]
         case "tile.shared.alloc":
             return _poison(shape, dtype)
         case "tile.slot":

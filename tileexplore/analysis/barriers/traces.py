@@ -88,6 +88,10 @@ class _Tracer(Walker):
                 return [Pointer(buffer, buffer, buffer.shape, (), start, start + op.attrs["bytes"])]
             case "mesh.peer":
                 return [self[op.operand("tensor")]._replace(root=op.result, frame=op.result)]
+            case "tile.subtensor" | "tile.choose":
+                shape = self._view(op).shape if op.name == "tile.choose" else None
+                whole = self[next(arg for arg in op.args if arg.is_global)]
+                return [whole._replace(root=op.result, frame=op.result, shape=shape or whole.shape)]
             case "tile.slot":
                 buffer, index = op.args
                 return [self[buffer].at(self[index], buffer, op.result)]

@@ -36,6 +36,7 @@ _KINDS = {
     "tile.cp_async": "copy",
     "tile.gather": "gather",
     "tile.scatter": "scatter",
+    "tile.fetch": "atomic",
     "tma.load": "load",
     "tma.store": "store",
 }
@@ -46,7 +47,15 @@ def _instruction(op: Op) -> str:
         return "tma"
     bits = 8 * op.operand("tensor").dtype.itemsize
     if op.name in INDEXED_OPS:
-        verb = "ld" if op.results else "red" if "combine" in op.attrs else "st"
+        verb = (
+            "atom"
+            if "update" in op.attrs
+            else "ld"
+            if op.results
+            else "red"
+            if "combine" in op.attrs
+            else "st"
+        )
         return f"{verb}.b{bits}"
     return op.attrs.get("instruction") or f"{verb_of(op)}.b{bits}"
 

@@ -13,7 +13,7 @@ from tileexplore.ir.query.memory import WINDOW_OPS, Window, window_of
 from tileexplore.ir.query.ranges import Ranges
 
 COPY_OPS = ("tile.cp_async", "tma.load", "tma.store")
-INDEXED_OPS = ("tile.gather", "tile.scatter")
+INDEXED_OPS = ("tile.gather", "tile.scatter", "tile.fetch")
 _INDEXED_SAMPLES = 4  # executions whose index tiles are worked out
 
 

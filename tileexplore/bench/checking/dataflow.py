@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from tileexplore.ir.core import Op, Value
+from tileexplore.ir.core import Op, Value, definitions
+from tileexplore.ir.ops.views import VIEW_OPS, arguments_behind
 from tileexplore.ir.query.prune import controls, value_flows
 
 READS = ("tile.load", "tile.gather", "tile.cp_async")
-WRITES = ("tile.store", "tile.atomic", "tile.scatter")
+WRITES = ("tile.store", "tile.atomic", "tile.scatter", "tile.fetch")
 
 
 def tensor_of(op: Op) -> Value:
@@ -32,6 +33,7 @@ class Dataflow:
         (self.function,) = module.region.ops
         self.params = self.function.region.params
         self.ops = list(self.function.walk())
+        self._defined_by = definitions([self.function])
         self.accesses = [op for op in self.ops if op.name in (*READS, *WRITES) and tensor_of(op).is_global]
         self._sources: dict[Value, list[Value]] = defaultdict(list)
         for value, sources in self._edges(self.function.region.ops, ()):
@@ -51,6 +53,10 @@ class Dataflow:
             p for p in self.params if p is param or (number(p) is not None and number(p) == number(param))
         ]
 
+    def positions_of(self, tensor: Value) -> list[int]:
+        """Of the arguments that it is, or may be a part of."""
+        return [self.params.index(each) for each in arguments_behind(tensor, self._defined_by)]
+
     def behind(self, values: Iterable[Value]) -> set[Value]:
         """These values and all that they are computed from. A tensor stands for its contents."""
         found, waiting = set(), list(values)
@@ -67,7 +73,10 @@ class Dataflow:
     def steering(self) -> set[int]:
         """Positions of the arguments that an address, a branch or a loop's length depends on."""
         indices = (index for op in self.accesses for index in indices_of(op))
-        return self.positions_behind([*indices, *(value for op in self.ops for value in controls_of(op))])
+        cuts = (arg for op in self.ops if op.name in VIEW_OPS for arg in op.args if arg.is_scalar)
+        return self.positions_behind(
+            [*indices, *cuts, *(value for op in self.ops for value in controls_of(op))]
+        )
 
     def deciding_scalars(self) -> set[int]:
         """Positions of the scalars that steer, or that an assert or a choice between integers depends on."""
@@ -94,5 +103,5 @@ class Dataflow:
             if op.name in (*WRITES, "tile.cp_async"):
                 target, *others = op.args
                 yield target, (*others, *around)
-            elif op.name == "tile.slot":  # a write to the part is a write to the whole
-                yield op.operand("buffer"), op.results
+            elif op.name in ("tile.slot", *VIEW_OPS):  # a write to the part is a write to the whole
+                yield from ((whole, op.results) for whole in op.args if not whole.is_scalar)

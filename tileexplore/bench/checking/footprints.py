@@ -19,6 +19,7 @@ from tileexplore.bench.checking.dataflow import READS, WRITES, Dataflow, control
 from tileexplore.errors import TileError
 from tileexplore.ir.core import Constant, Op, Region, Value
 from tileexplore.ir.ops import written_to
+from tileexplore.ir.ops.views import VIEW_OPS, slice_bounds
 from tileexplore.ir.query.memory import window_of
 from tileexplore.runtime.arguments.facts import memory_groups
 from tileexplore.runtime.arguments.tensors import Tensor
@@ -72,10 +73,10 @@ class _Addresses(TileRunner):
         written = {
             alias for op in flow.accesses if op.name in WRITES for alias in flow.aliases(tensor_of(op))
         }
-        self.watched = {
-            op: flow.params.index(tensor_of(op)) for op in flow.accesses if tensor_of(op) in written
-        }
+        self.watched = {op for op in flow.accesses if not written.isdisjoint(flow.aliases(tensor_of(op)))}
+        self.views = {op.result: op for op in flow.ops if op.name in VIEW_OPS}
         seeds = [index for op in self.watched for index in indices_of(op)]
+        seeds += [arg for op in self.views.values() for arg in op.args if arg.is_scalar]
         seeds += [
             op.operand("tile")
             for op in self.watched
@@ -117,20 +118,38 @@ class _Addresses(TileRunner):
     def _get(self, value: Value) -> Any:
         return super()._get(value) if type(value) is Constant else self.values.get(value)
 
+    def _extent_of(self, tensor: Value) -> tuple[int, list[int], list[int]]:
+        """The position of the argument behind a tensor, where in that it starts, and its shape."""
+        if (view := self.views.get(tensor)) is None:
+            shape = list(self._get(tensor).shape)
+            return self.flow.params.index(tensor), [0] * len(shape), shape
+        if view.name == "tile.choose":
+            index, tensors = int(self._get(view.operand("index"))), view.operands("tensors")
+            position, starts, shape = self._extent_of(tensors[index % len(tensors)])
+            return position, starts, [extent * (0 <= index < len(tensors)) for extent in shape]
+        position, starts, shape = self._extent_of(view.operand("tensor"))
+        for axis, start, length in slice_bounds(view, [int(self._get(b)) for b in view.operands("bounds")]):
+            starts[axis], shape[axis] = start, length
+        return position, starts, shape
+
     def _watch(self, op: Op, args: Sequence[Any]) -> None:
-        shape, indices, values = self._get(tensor_of(op)).shape, list(map(self._get, indices_of(op))), None
+        position, starts, shape = self._extent_of(tensor_of(op))
+        indices, values = list(map(self._get, indices_of(op))), None
         if "axes" in op.attrs:
             extents = dict(zip(op.attrs["axes"], window_of(op).tile.shape, strict=True))
-            starts = enumerate(map(int, indices))
-            elements = (*(slice(max(at, 0), max(at + extents.get(axis, 1), 0)) for axis, at in starts), ...)
+            ends = (
+                (starts[axis] + min(max(at + step, 0), shape[axis]) for step in (0, extents.get(axis, 1)))
+                for axis, at in enumerate(map(int, indices))
+            )
+            elements = (*(slice(*pair) for pair in ends), ...)
         else:
             *indices, live = indices
             for index, extent in zip(indices, shape, strict=True):
                 live = live & (index >= 0) & (index < extent)
-            elements = tuple(index[live] for index in indices)
+            elements = tuple(start + index[live] for start, index in zip(starts, indices, strict=True))
             values = args[-1][live] if op.name == "tile.scatter" and "combine" not in op.attrs else None
-        kind = "read" if op.name in READS else op.attrs.get("combine", "write")
-        self.touch(op, _Touch(self.tile, kind, self.watched[op], elements), values)
+        kind = "read" if op.name in READS else op.attrs.get("combine") or op.attrs.get("update", "write")
+        self.touch(op, _Touch(self.tile, kind, position, elements), values)
 
 
 def _shadows(values: Sequence[Any], dtype: Any) -> dict[int, Any]:
@@ -173,7 +192,7 @@ class _Races(_Addresses):
     def touch(self, op: Op, touch: _Touch, values: Any) -> None:
         if not touch.tile:
             return
-        own, tensor = len(self.tiles), tensor_of(op)
+        own, tensor = len(self.tiles), self.flow.params[touch.position]
         if touch.kind not in self.first:
             self.first[touch.kind] = _shadows(self.placed, np.int32)
         for kind, shadows in self.first.items():

@@ -89,14 +89,14 @@ class Trials(NamedTuple):
 def plan_trials(snapshot: Snapshot, modules: Sequence[Op], written: Sequence[int], for_later: bool) -> Trials:
     """`for_later` says that the verdict must also hold for the data of later calls."""
     flows, values = list(map(Dataflow, modules)), snapshot.values
-    read = {f.params.index(tensor_of(op)) for f in flows for op in f.accesses if op.name in READS}
+    read = {p for f in flows for op in f.accesses if op.name in READS for p in f.positions_of(tensor_of(op))}
     ops = [(flow, op) for flow in flows for op in flow.ops]
     flags = {
-        f.params.index(arg)
+        f.params.index(root)
         for f, op in ops
-        if op.name.startswith("sync.")
+        if op.name.startswith("sync.") or op.name == "tile.fetch"
         for arg in op.args
-        if arg.is_global and arg in f.params
+        for root in (f.aliases(arg) if arg.is_global else ())
     }
     read = {position for position in read - flags if not values[position].is_empty}
     steering = {position for flow in flows for position in flow.steering()}
@@ -153,14 +153,16 @@ def _data(position: int, dtype: DType, sample: Any, sign: str) -> Fill:
 
 
 def _valid_indices(position: int, flows: Sequence[Dataflow], values: Sequence[Any]) -> Fill:
-    """Within every axis that they index. Those that bound a loop rise, as offsets must."""
+    """Within every axis that they index. Those that bound a loop or a slice rise, as offsets must."""
     extents, bounds_a_loop = [], False
     for flow in flows:
         for op in flow.accesses:
-            tensor: Tensor = values[flow.params.index(tensor_of(op))]
+            tensor: Tensor = values[flow.positions_of(tensor_of(op))[0]]
             pairs = zip(indices_of(op), tensor.shape, strict=False)
             extents += [extent for index, extent in pairs if position in flow.positions_behind([index])]
         bounds = (value for op in flow.ops if op.name == "scf.for" for value in controls_of(op))
+        cuts = (value for op in flow.ops if op.name == "tile.subtensor" for value in op.operands("bounds"))
+        bounds_a_loop |= position in flow.positions_behind(cuts)
         bounds_a_loop |= position in flow.positions_behind(bounds)
     bound = min((extent for extent in extents if extent > 1), default=1 if extents else _USUAL_BOUND)
     high = min(bound - 1, np.iinfo(values[position].dtype.dtype).max)

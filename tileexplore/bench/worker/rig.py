@@ -24,6 +24,7 @@ from tileexplore.dtypes import as_dtype
 from tileexplore.errors import ArgumentError
 from tileexplore.ir.core import Op
 from tileexplore.ir.ops.mesh import synchronises
+from tileexplore.lang.forms import regroup
 from tileexplore.runtime.arguments.tensors import Tensor
 from tileexplore.runtime.cuda import driver
 from tileexplore.runtime.cuda.program import Program
@@ -182,12 +183,14 @@ class Rig:
             value.item() if isinstance(value, np.generic) else value
             for value in self.trial.with_scalars(given)
         ]
+        places = regroup(self.snapshot.forms, range(len(given)))
+        given = regroup(self.snapshot.forms, given)
         try:
             returned = function(*given)
         except TypeError as error:
             if error.__traceback__ and error.__traceback__.tb_next:  # from inside it, and not from the call
                 raise
-            given = [value for position, value in enumerate(given) if position not in self.outputs.poisoned]
+            given = [value for at, value in zip(places, given, strict=True) if not self._is_output(at)]
             returned = function(*given)
         if on_gpu:
             assert self.gpu
@@ -196,6 +199,12 @@ class Rig:
         if returned is None and not found and is_strict:  # as when it adds zeros in place
             found = {p: arrays[p] for p in self.outputs.checked if p not in self.outputs.poisoned}
         return found or self._returned(returned, is_strict), functools.partial(function, *given)
+
+    def _is_output(self, place: Any) -> bool:
+        """Of a position, or a tuple of them."""
+        if isinstance(place, tuple):
+            return bool(place) and all(map(self._is_output, place))
+        return place in self.outputs.poisoned
 
     def _returned(self, returned: Any, is_strict: bool) -> dict[int, Any]:
         """Returned values stand for all the outputs, or else for the last of those that are checked."""

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tileexplore.dtypes import DType
+from tileexplore.lang.forms import Form
 from tileexplore.runtime.arguments.binding import Call
 from tileexplore.runtime.arguments.facts import memory_groups
 from tileexplore.runtime.arguments.tensors import Tensor
@@ -29,6 +30,7 @@ class Snapshot:
     contents: tuple[tuple[int, Any], ...]  # where bytes go in the arena, and the bytes
     library: str | None  # "torch" or "numpy": whose arrays the user gave; None for specs
     was_on_gpu: bool
+    forms: tuple[Form | None, ...]
 
     @classmethod
     def of(cls, call: Call) -> Snapshot:
@@ -60,7 +62,8 @@ class Snapshot:
             type(tensor.owner).__module__.partition(".")[0] for tensor in tensors.values() if tensor.has_data
         }
         library = None if not owners else "torch" if "torch" in owners or call.device is not None else "numpy"
-        return cls(call.names, tuple(values), size, tuple(contents), library, call.device is not None)
+        forms = tuple(parameter.form for parameter in call.parameters)
+        return cls(call.names, tuple(values), size, tuple(contents), library, call.device is not None, forms)
 
     def arena(self) -> Any:
         """New bytes on the host, at an aligned address."""

@@ -121,6 +121,19 @@ def _store_rows(w: Writer, op: Op) -> None:
     w.unrolled(rows, lambda index: f"{function}({_row(w, op, index)}, {runs(index)})")
 
 
+@prints("atom.global")
+def _fetch(w: Writer, op: Op) -> None:
+    address, mask, data, expected = op.args
+    how = f"bit_{how}" if (how := op.attrs["update"]) in ("and", "or", "xor") else how
+    function = f"atom_{op.attrs.get('scope', 'global')}<te::Combine::{how}>"
+
+    def fetch(index: Code) -> str:
+        operands = (w.typed(data, index), w.typed(expected, index), *_mask(w, mask, index))
+        return statement(function, w.element(address, index), *operands)
+
+    w.define(op.result, fetch, "old")
+
+
 @prints("cp.async")
 def _copy_async(w: Writer, op: Op) -> None:
     (target, source, mask, valid), size = op.args, op.attrs["bytes"]

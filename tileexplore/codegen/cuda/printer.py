@@ -28,7 +28,7 @@ _HEADERS = {
     "math": r"te::(min|max|abs|shl|shr|mod|floordiv|cdiv|pow|div|exp2|to_integer)\b",
     "memory": r"te::(ld_|st_|cp_async)",
     "unaligned": r"te::Row<",
-    "atomic": r"te::red_",
+    "atomic": r"te::(red|atom)_",
     "flags": r"te::flag_",
     "mbarrier": r"te::mbarrier_",
     "tma": r"te::(tma_|TensorMap)",

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from tileexplore.dtypes import DType
 from tileexplore.ir.core import OPERAND_PLACES, Op, Value
-from tileexplore.ir.ops import graph, mesh, structure, thread, tile
+from tileexplore.ir.ops import graph, mesh, structure, thread, tile, views
 from tileexplore.ir.ops.table import OpInfo
 
 OPS: dict[str, OpInfo] = {
-    info.name: info for file in (structure, graph, tile, thread, mesh) for info in file.OPS
+    info.name: info for file in (structure, graph, views, tile, thread, mesh) for info in file.OPS
 }
 OPERAND_PLACES.update((name, info.places) for name, info in OPS.items())
 

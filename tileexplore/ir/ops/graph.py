@@ -8,6 +8,7 @@ and a scalar access has no axes.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import prod
 
 from tileexplore.ir.core import Op, Value
@@ -52,6 +53,12 @@ def _indexed_rule(op: Op) -> str | None:
     if len(indices) != len(tensor.shape) or any(v.shape != tile.shape for v in (*indices, mask)):
         return "it needs an index tile for each tensor axis and a mask, all of the tile's shape"
     return None if tile.dtype is data.dtype is tensor.dtype else f"the tile must be {tensor.dtype}"
+
+
+def _fetch_rule(op: Op) -> str | None:
+    if not op.result.type == op.operand("tile").type == op.operand("expected").type:
+        return "the result and what is expected have the tile's type"
+    return _indexed_rule(replace(op, args=op.operands("tensor", "indices", "mask", "tile")))
 
 
 def _broadcast_rule(op: Op) -> str | None:
@@ -221,7 +228,7 @@ _OPS = [
         "tile.atomic",
         "tensor:memory origin:int* tile:value",
         "",
-        "Combines a window with a tile, element by element and atomically. `combine` is add, min or max.",
+        "Combines each element of a window with a tile's, atomically: add, min, max, and, or or xor.",
         f"combine {ACCESS_ATTRS}",
         writes="tensor",
         rule=_store_rule,
@@ -243,6 +250,18 @@ _OPS = [
         "combine?",
         writes="tensor",
         rule=_indexed_rule,
+        same_layout=True,
+    ),
+    OpInfo(
+        "tile.fetch",
+        "tensor:global indices:tile* mask:tile tile:tile expected:tile",
+        "old:tile",
+        "An atomic scatter that gives what each write found, or 0. `update` is a `combine`, or set, or cas, "
+        "which sets an element that has the bits of `expected`.",
+        "update",
+        reads="tensor",
+        writes="tensor",
+        rule=_fetch_rule,
         same_layout=True,
     ),
     OpInfo(

@@ -101,8 +101,9 @@ BLOCK_OPS = [
         "sync.atomic",
         "flags:global index:int* value:int expected:int",
         "old:int",
-        "Combines an element with a value, once for the block. Only `combine=cas` looks at `expected`.",
-        f"combine {_ORDERING}",
+        "Combines an element with a value, once for the block. Only `combine=cas` looks at `expected`. "
+        "One that `claims` work or a lock waits only for blocks that have started.",
+        f"combine claims? {_ORDERING}",
         writes="flags",
         ordered=True,
         rule=_element_rule,
@@ -210,3 +211,10 @@ OPS = [
 def synchronises(op: Op) -> bool:
     """Whether this op of Graph, Schedule or Tile IR, or one inside it, hands data to or from other blocks."""
     return any(inner.name.startswith("sync.") or inner.name == "mesh.copy" for inner in op.walk())
+
+
+def needs_others_running(op: Op) -> bool:
+    """Whether its tiles synchronise by more than claims, which also work if the tiles run one by one."""
+    return any(
+        synchronises(inner) and "claims" not in inner.attrs for inner in op.walk() if not inner.regions
+    )

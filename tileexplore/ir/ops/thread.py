@@ -72,8 +72,9 @@ HOST_OPS = [
         "tensor:global",
         "map:handle",
         "A tiled TMA descriptor with zero fill. `axes` orders all the tensor's axes, contiguous first, and "
-        "`box` follows it. `swizzle` is 0, 32, 64 or 128 bytes.",
-        "axes box swizzle",
+        "`box` follows it. `swizzle` is 0, 32, 64 or 128 bytes. A map for slices has only the box's axes, "
+        "of which those `sliced` are 2**30 long, and then two that add an offset: by 16 bytes, and by 2**34.",
+        "axes box swizzle sliced?",
         needs="tma",
     ),
     OpInfo(
@@ -197,7 +198,7 @@ MEMORY_OPS = [
                 f"red.{space}",
                 "address:value mask:value data:value",
                 "",
-                "Atomically combines one element into each address not masked off: add, min or max. Floats "
+                "Atomically combines one element into each address not masked off, by `combine`. Floats "
                 "in global memory can be added `vector` at a time (up to 16 bytes, aligned). "
                 "With `scope=system` it is atomic for other GPUs too.",
                 "combine scope? vector?",
@@ -233,6 +234,14 @@ MEMORY_OPS = [
         "vector count step align bytes lanes",
         writes="address",
         rule=_rows_rule,
+    ),
+    OpInfo(
+        "atom.global",
+        "address:value mask:value data:value expected:value",
+        "old:value",
+        "A red.global that gives what each held, or 0 if masked off. `update` may be set or cas too.",
+        "update scope?",
+        writes="address",
     ),
     OpInfo(
         "ldmatrix",

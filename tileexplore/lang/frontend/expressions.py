@@ -13,6 +13,7 @@ from tileexplore.dtypes import DType
 from tileexplore.errors import CompileError, Location, TileError
 from tileexplore.lang import context, hints
 from tileexplore.lang.frontend import control
+from tileexplore.lang.frontend.joins import pick
 from tileexplore.lang.frontend.operators import OPERATORS, comparison, unrolled
 from tileexplore.lang.frontend.variables import MISSING, Scope, Undefined
 from tileexplore.lang.guards.reach import ATOMS_AND_TILES
@@ -143,12 +144,13 @@ class Expressions:
         """Evaluates only the side that the condition picks."""
         if isinstance(condition, bool):
             return then() if condition else otherwise()
-        values = self.locals.values
+        values, is_dropped = self.locals.values, node is self.statement
         self.at(node)
         self.branch(
             condition, lambda: values.update({"$": then()}), lambda: values.update({"$": otherwise()})
         )
-        return defined("this expression", values.pop("$"))
+        result = values.pop("$")
+        return None if is_dropped else defined("this expression", result)
 
     def short_circuit(self, node: ast.AST, operands: Sequence[Callable[[], Any]]) -> Any:
         first = operands[0]()
@@ -198,6 +200,8 @@ class Expressions:
         if isinstance(owner, RunTime):
             return owner[key]  # type: ignore[index]
         if is_run_time(key):
+            if isinstance(owner, tuple | list) and {type(each) for each in owner} == {Tensor}:
+                return pick(owner, key)
             raise CompileError(
                 f"a {type(owner).__name__} needs a compile-time index, got {describe(key)}; "
                 "a loop over tuple(range(n)) is unrolled, and gives one"

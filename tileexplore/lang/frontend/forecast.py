@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from tileexplore.lang.context import MAX_UNROLL
 from tileexplore.lang.frontend.variables import MISSING, assigned_names
 from tileexplore.lang.guards.purity import is_inert
-from tileexplore.lang.ops import arithmetic, memory
+from tileexplore.lang.ops import arithmetic, atomics, memory
 from tileexplore.lang.values import Tile
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ _WORTH_IT = 16  # iterations
 _UNSURE = (ast.Break, ast.Continue, ast.Return, ast.NamedExpr)
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div)  # on a tile of floats: one op, and a tile of floats
 _ELEMENTWISE = (arithmetic.maximum, arithmetic.minimum, arithmetic.exp, arithmetic.sqrt, arithmetic.tanh)
-_ACCESSES = (memory.load, memory.store, memory.atomic_add)
+_ACCESSES = (memory.load, memory.store, atomics.atomic_add)
 
 
 def least_work(frame: Expressions, loop: ast.For, items: Sequence[Any]) -> tuple[int, int]:

@@ -8,16 +8,20 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tileexplore.errors import ArgumentError, CompileError
-from tileexplore.ir.core import Op, Region, Value, free_values, walk
+from tileexplore.ir.core import Op, Region, Value, definitions, free_values, walk
 from tileexplore.ir.ops import read_from, written_to
+from tileexplore.ir.ops.views import VIEW_OPS, arguments_behind
+from tileexplore.ir.query.memory import facts_of
 from tileexplore.ir.query.prune import controls
 from tileexplore.ir.types import ScalarType, TensorType
 from tileexplore.ir.verifier import verify
-from tileexplore.lang.context import compiling
+from tileexplore.lang.context import GraphBuilder, compiling
+from tileexplore.lang.forms import Form, names_in_row, regroup
 from tileexplore.lang.frontend.calls import Inliner
 from tileexplore.lang.frontend.narrowing import with_range_checks
 from tileexplore.lang.frontend.pruning import device_values, prune, reads_one_number
 from tileexplore.lang.meshes import Hidden, MeshAxes, MeshState, Sharding
+from tileexplore.lang.ops.atomics import with_old_values
 from tileexplore.lang.ops.disjoint import Disjoint, disjoint_pairs
 from tileexplore.lang.source.definition import KernelSource, capture
 from tileexplore.lang.values import Tensor, Tile
@@ -25,13 +29,14 @@ from tileexplore.lang.values import Tensor, Tile
 
 @dataclass(frozen=True)
 class Parameter:
-    """What a compilation knows of one positional argument."""
+    """What a compilation knows of one tensor or scalar among the positional arguments."""
 
     type: TensorType | ScalarType
     weak: bool = False  # a Python number, which takes the dtype of what it meets
     descriptor: Any = None  # the argument is a flat buffer, which the kernel sees through this
     mesh: MeshAxes | None = None  # of a symmetric or sharded tensor. The first has the space "mesh"
     sharding: Sharding | None = None
+    form: Form | None = None  # of the argument that starts here, if that is None or a tuple
 
 
 @dataclass(frozen=True)
@@ -49,26 +54,28 @@ def build_graph(source: KernelSource, parameters: Sequence[Parameter], constants
         source = capture(source.function)
     declared = source.signature.parameters.values()
     names = [p.name for p in declared if p.kind is not p.KEYWORD_ONLY]
-    if len(names) != len(parameters):
+    forms = [parameter.form for parameter in parameters]
+    if len(names) != (count := len(regroup(forms, parameters))):
         expected = f"{len(names)} arguments ({', '.join(names)})"
-        raise ArgumentError(f"{source.name} takes {expected}, got {len(parameters)}", source.loc)
-    params = tuple(Value(_own_type(parameters, place), name) for place, name in enumerate(names))
+        raise ArgumentError(f"{source.name} takes {expected}, got {count}", source.loc)
+    row = enumerate(names_in_row(names, forms))
+    params = tuple(Value(_own_type(parameters, place), name) for place, name in row)
     mesh = _mesh_of(params, parameters)
-    variables: dict[str, Any] = {
-        value.name: Tile(value, parameter.weak)
-        if value.is_scalar
-        else Tensor.whole(value, parameter.descriptor)
+    given = (
+        Tile(value, parameter.weak) if value.is_scalar else Tensor.whole(value, parameter.descriptor)
         for value, parameter in zip(params, parameters, strict=True)
-    }
+    )
+    variables = dict(zip(names, regroup(forms, given), strict=True))
     chosen = _with_defaults(source, constants)
     with compiling() as builder:
         builder.mesh = mesh
         inliner = Inliner(builder)
         inliner.guards.adopt(tuple(chosen.values()))
         inliner.inline(source, source.node, variables | chosen)
+        ops = _with_atomics(builder)
     is_current = inliner.guards.seal()
     disjoint = disjoint_pairs(builder, params)
-    ops = prune(builder.ops)
+    _share_alias_numbers(params, ops)
     if any(reads_one_number(op) for op in walk(ops)):
         _check_grids(ops, device_values(ops))
     ops = with_range_checks(ops, builder.narrowed)
@@ -87,6 +94,28 @@ def build_graph(source: KernelSource, parameters: Sequence[Parameter], constants
         tuple(mesh.hidden if mesh else ()),
         disjoint,
     )
+
+
+def _with_atomics(builder: GraphBuilder) -> tuple[Op, ...]:
+    if not builder.atomics:
+        return prune(builder.ops)
+    compared = [atomic.expected for atomic in builder.atomics.values()]
+    ops = prune(builder.ops, compared)
+    return prune(with_old_values(ops, {*compared, *(arg for op in walk(ops) for arg in op.args)}))
+
+
+def _share_alias_numbers(params: Sequence[Value], ops: Sequence[Op]) -> None:
+    """Gives one number to each slice or choice, the arguments behind it, and all that those overlap."""
+    groups: dict[Value, set[Value]] = {}
+    for op in (op for op in walk(ops) if op.name in VIEW_OPS):
+        tensors = [value for value in (*op.args, op.result) if value.is_global]
+        aliases = {facts_of(tensor).alias for tensor in tensors} - {None}
+        tensors += [param for param in params if param.is_global and facts_of(param).alias in aliases]
+        group = set(tensors).union(*(groups.get(tensor, ()) for tensor in tensors))
+        groups |= dict.fromkeys(group, group)
+    for tensor, group in groups.items():
+        alias = len(params) + next(place for place, param in enumerate(params) if param in group)
+        tensor.type = replace(tensor.tensor, facts=replace(facts_of(tensor), alias=alias))
 
 
 def _own_type(parameters: Sequence[Parameter], place: int) -> TensorType | ScalarType:
@@ -116,13 +145,14 @@ def _with_defaults(source: KernelSource, constants: Mapping[str, Any]) -> dict[s
 
 def _privileges(params: Sequence[Value], ops: Sequence[Op], wholes: Sequence[Any]) -> tuple[str, ...]:
     uses: dict[Value, set[str]] = defaultdict(set)
+    defined_by = definitions(ops)
     for op in walk(ops):
         if op.name == "mesh.peer":
             uses[op.result] = uses[op.operand("tensor")]
-        if source := read_from(op):
-            uses[source].add("read")
-        if target := written_to(op):
-            uses[target].add("reduce" if "combine" in op.attrs else "write")
+        writes = "reduce" if "combine" in op.attrs else "write"
+        for tensor, use in ((read_from(op), "read"), (written_to(op), writes)):
+            for argument in arguments_behind(tensor, defined_by) if tensor else ():
+                uses[argument].add(use)
     for whole, shard, _ in wholes:
         uses[params[shard]] |= uses[params[whole]]
         uses[params[whole]] = {"read", "write"}

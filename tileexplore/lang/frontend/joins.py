@@ -6,17 +6,23 @@ Joining `(acc, 4)` with `(te.dot(a, b, acc), 4)` gives `(Kind(128x128 float32), 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from tileexplore import dtypes
+from tileexplore.errors import CompileError
 from tileexplore.ir.core import Constant, Value
 from tileexplore.ir.types import ScalarType, TensorType, Type
 from tileexplore.lang.guards.places import is_same
-from tileexplore.lang.promotion import Kind, convert, expanded, find_kind, fits, promote
+from tileexplore.lang.ops.arithmetic import where
+from tileexplore.lang.ops.subtensors import as_one_of, is_plain
+from tileexplore.lang.promotion import Kind, as_index, convert, expanded, find_kind, fits, promote
 from tileexplore.lang.values import RunTime, Tensor, Tile, describe, wrap
 
 ANYTHING = object()  # the value on a path that has already left, and will not read it
+_INDEX = Kind((), dtypes.int64, True)
 
 
 @dataclass
@@ -27,7 +33,7 @@ class Conflict(Exception):
 
 def _parts(thing: Any) -> list[Any] | None:
     if isinstance(thing, Tensor):
-        return list(thing.fixed)
+        return [*thing.fixed, *thing.starts, *thing.lengths, thing.which]
     if isinstance(thing, dict):
         return list(thing.values())
     return list(thing) if isinstance(thing, tuple | list) and not isinstance(thing, Kind) else None
@@ -37,7 +43,9 @@ def _rebuilt(like: Any, parts: list[Any]) -> Any:
     if all(new is old for new, old in zip(parts, _parts(like) or (), strict=True)):
         return like
     if isinstance(like, Tensor):
-        return replace(like, fixed=tuple(parts))
+        rank = len(like.fixed)
+        fixed, starts, lengths = (tuple(parts[at * rank : (at + 1) * rank]) for at in range(3))
+        return replace(like, fixed=fixed, starts=starts, lengths=lengths, which=parts[-1])
     if isinstance(like, dict):
         return dict(zip(like, parts, strict=True))
     return like._make(parts) if hasattr(like, "_make") else type(like)(parts)
@@ -48,8 +56,23 @@ def _is_alike(a: Any, b: Any) -> bool:
     if type(a) is not type(b) or _parts(a) is None:
         return False
     if isinstance(a, Tensor):
-        return a.base is b.base and a.axes == b.axes
+        is_one_type = (a.dtype, len(a.fixed)) == (b.dtype, len(b.fixed)) and len(a.fixed) > 0
+        return a.axes == b.axes and (a.base is b.base or (is_one_type and is_plain(a) and is_plain(b)))
     return list(a) == list(b) if isinstance(a, dict) else len(a) == len(b)
+
+
+def _with_room_for(a: Tensor, b: Tensor) -> Tensor:
+    """With holes for the slices and the choices that only `b` has."""
+    if more := set(b.sliced) - set(a.sliced):
+        starts, lengths = (
+            tuple(_INDEX if axis in more else bound for axis, bound in enumerate(bounds))
+            for bounds in (a.starts, a.lengths)
+        )
+        a = replace(a, starts=starts, lengths=lengths)
+    choices = tuple(dict.fromkeys((*a.candidates, *b.candidates)))
+    if a.candidates != b.candidates and (choices != a.candidates or not isinstance(a.which, Kind)):
+        a = replace(a, choices=choices, which=_INDEX)
+    return a
 
 
 def _pairs(a: Any, b: Any) -> Iterator[tuple[Any, Any]]:
@@ -74,7 +97,16 @@ def type_of(kind: Kind) -> Type:
 
 
 def _conflict(a: Any, b: Any) -> Conflict:
-    return Conflict(*(describe(fill(side, iter(map(Value, map(type_of, kinds(side)))))) for side in (a, b)))
+    sides = [describe(fill(side, iter(map(Value, map(type_of, kinds(side)))))) for side in (a, b)]
+    if isinstance(a, Tensor) and isinstance(b, Tensor) and a.base is not b.base:
+        sides = [f"{text} ({_tensor_type(each)})" for text, each in zip(sides, (a, b), strict=True)]
+    return Conflict(*sides)
+
+
+def _tensor_type(tensor: Tensor) -> str:
+    if not is_plain(tensor):
+        return "which is no plain argument, and cannot be chosen at run time"
+    return f"{tensor.dtype}, axes {tensor.axes} of {len(tensor.fixed)}"
 
 
 def _join_numbers(a: Any, b: Any) -> Kind:
@@ -101,6 +133,8 @@ def join(a: Any, b: Any) -> Any:
     if is_same(a, b):
         return a
     if _is_alike(a, b):
+        if isinstance(a, Tensor):
+            a, b = _with_room_for(a, b), _with_room_for(b, a)
         return _rebuilt(a, [join(x, y) for x, y in _pairs(a, b)])
     kind = _join_numbers(a, b)
     return a if isinstance(a, Kind) and a == kind else kind
@@ -124,9 +158,35 @@ def extract(pattern: Any, thing: Any) -> list[Value]:
         return [expanded(Constant(0, kind.dtype), kind.shape) for kind in kinds(pattern)]
     if isinstance(pattern, Kind):
         return [expanded(convert(thing, pattern.dtype), pattern.shape)]
+    if isinstance(pattern, Tensor):
+        thing = as_one_of(thing, pattern)
     return [value for part, item in _pairs(pattern, thing) for value in extract(part, item)]
 
 
 def fill(pattern: Any, values: Iterator[Value]) -> Any:
     """The pattern with the next IR values in its holes."""
     return _map(lambda part: wrap(next(values), part.weak) if isinstance(part, Kind) else part, pattern)
+
+
+def pick(tensors: Sequence[Tensor], index: Any) -> Tensor:
+    """`tensors[index]` at run time. An index outside them gives a tensor with no elements."""
+    index = wrap(as_index(index, "the index of a tensor"), weak=True)
+    try:
+        pattern = functools.reduce(join, tensors)
+    except Conflict as conflict:
+        got = f"{conflict.first} and {conflict.second}"
+        raise CompileError(f"a run-time index needs tensors of one type, got {got}") from None
+    if not is_plain(pattern) or not pattern.fixed:
+        raise CompileError(f"a run-time index cannot choose {describe(tensors[0])}; index one tensor instead")
+    pattern = replace(pattern, choices=pattern.candidates, which=_INDEX)
+    *columns, places = zip(*(extract(pattern, tensor) for tensor in tensors), strict=True)
+
+    def chosen(column: Sequence[Value], otherwise: int) -> Value:
+        found = otherwise
+        for place, value in enumerate(column):
+            found = where(index == place, wrap(value, weak=True), found)
+        return as_index(found, "")
+
+    in_order = places == tuple(as_index(place, "") for place in range(len(pattern.choices)))
+    which = as_index(index, "") if in_order else chosen(places, -1)
+    return fill(pattern, iter([*(chosen(column, 0) for column in columns), which]))

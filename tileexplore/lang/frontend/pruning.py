@@ -47,9 +47,9 @@ def device_values(ops: Sequence[Op]) -> set[Value]:
     return found
 
 
-def _live_values(ops: Sequence[Op]) -> set[Value]:
+def _live_values(ops: Sequence[Op], kept: Sequence[Value]) -> set[Value]:
     needs = value_flows(ops)
-    pending: list[Value] = []
+    pending = list(kept)
     for op in walk(ops):
         if op.name in _STRUCTURED:
             pending += controls(op)
@@ -65,8 +65,8 @@ def _live_values(ops: Sequence[Op]) -> set[Value]:
     return live
 
 
-def prune(ops: Sequence[Op]) -> tuple[Op, ...]:
-    return _pruned(ops, _live_values(ops))
+def prune(ops: Sequence[Op], kept: Sequence[Value] = ()) -> tuple[Op, ...]:
+    return _pruned(ops, _live_values(ops, kept))
 
 
 def _pruned(ops: Sequence[Op], live: set[Value]) -> tuple[Op, ...]:

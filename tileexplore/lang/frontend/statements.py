@@ -200,6 +200,9 @@ class Frame(Expressions):
         if "grid" in self.loops:
             raise CompileError("return cannot end a grid loop, whose tiles are independent; use continue")
         result = self.visit(node.value) if node.value else None
+        if self.caller is None and isinstance(result, Tile) and isinstance(node.value, ast.Call):
+            olds = (atomic.old for atomic in self.builder.atomics.values())
+            result = None if result.value in olds else result  # an atomic, called for its effect
         if result is not None and self.caller is None:
             raise CompileError(f"a kernel returns nothing, got {describe(result)}; write it with te.store")
         self.locals.values.update({SKIP: True, STOP: True, DONE: True, RESULT: result})

@@ -8,8 +8,8 @@ from typing import Any, Literal, NamedTuple
 from tileexplore.ir.core import Constant, Value, definitions
 from tileexplore.lang.context import GraphBuilder, builder, language
 from tileexplore.lang.meshes import Hidden
-from tileexplore.lang.ops.memory import as_tensor
-from tileexplore.lang.values import Tensor, Tile, as_tuple
+from tileexplore.lang.ops.memory import as_unsliced
+from tileexplore.lang.values import Tensor, Tile
 
 __all__ = ["assert_disjoint"]
 
@@ -35,14 +35,26 @@ def assert_disjoint(tensor: Any, *others: Any, unless_same: Any = ()) -> None:
         te.assert_disjoint(C, A, B)                  # a product cannot work in place
         te.assert_disjoint(Y, X, W, unless_same=X)   # Y may be X, element for element, but not X shifted
 
-    `unless_same` is a tensor or a tuple of them. Views that only interleave are disjoint. It holds for the
+    Each may be a tensor, a tuple of them, or None. Views that only interleave are disjoint. It holds for the
     whole call, wherever it stands. A sub-tensor at a run-time index counts as all of that axis, and is not
     compared with another part of the same argument.
     """
-    tensor, *same = (as_tensor(each, "te.assert_disjoint") for each in (tensor, *as_tuple(unless_same)))
-    for other in others:
-        other = as_tensor(other, "te.assert_disjoint")
+    if isinstance(tensor, tuple | list) or tensor is None:
+        for each in _given(tensor):
+            assert_disjoint(each, *others, unless_same=unless_same)
+        return
+    tensor, *same = (as_unsliced(each, "te.assert_disjoint") for each in _given(tensor, unless_same))
+    for other in _given(*others):
+        other = as_unsliced(other, "te.assert_disjoint")
         builder().disjoint.append((tensor, other, [each for each in same if each.base is other.base]))
+
+
+def _given(*things: Any) -> Iterator[Any]:
+    for thing in things:
+        if isinstance(thing, tuple | list):
+            yield from _given(*thing)
+        elif thing is not None:
+            yield thing
 
 
 def disjoint_pairs(built: GraphBuilder, params: Sequence[Value]) -> tuple[Disjoint, ...]:

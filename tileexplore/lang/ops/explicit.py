@@ -13,7 +13,8 @@ from tileexplore.hardware.targets import TARGETS
 from tileexplore.ir.printer import shape_text
 from tileexplore.ir.types import TensorType
 from tileexplore.lang.context import builder, language
-from tileexplore.lang.ops.memory import as_tensor, full_origin
+from tileexplore.lang.ops.memory import as_tensor, full_origin, has_windows
+from tileexplore.lang.ops.subtensors import memory_of
 from tileexplore.lang.ops.tiles import as_tile
 from tileexplore.lang.promotion import convert
 from tileexplore.lang.values import Tensor, Tile, as_shape, describe, is_int
@@ -62,8 +63,9 @@ def copy_async(buffer: Any, tensor: Any, origin: Any) -> None:
     if buffer.base.space != "shared" or tensor.base.space == "shared":
         got = f"{describe(buffer)} and {describe(tensor)}"
         raise CompileError(f"te.copy_async takes a shared tensor, then a tensor argument, got {got}")
-    if tensor.descriptor is not None:
-        raise CompileError("te.copy_async cannot read through a descriptor; use te.load and te.store")
+    if not has_windows(tensor):
+        what = "through a descriptor" if tensor.descriptor is not None else "a slice on a mesh"
+        raise CompileError(f"te.copy_async cannot read {what}; use te.load and te.store")
     if buffer.dtype is not tensor.dtype:
         raise CompileError(f"te.copy_async needs equal dtypes, got {buffer.dtype} and {tensor.dtype}")
     if buffer.ndim != tensor.ndim:
@@ -79,7 +81,7 @@ def copy_async(buffer: Any, tensor: Any, origin: Any) -> None:
             conditions.enter_context(builder().when(convert(inside, dtypes.bool)))
             type = replace(stage.tensor, shape=stage.shape[1:])
             stage = builder().value("tile.slot", type, stage, convert(index, dtypes.int64))
-        builder().effect("tile.cp_async", stage, tensor.base, *start, axes=axes)
+        builder().effect("tile.cp_async", stage, memory_of(tensor), *start, axes=axes)
 
 
 @language

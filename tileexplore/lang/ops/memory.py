@@ -1,9 +1,8 @@
-"""Reading and writing tensors. Sub-tensors end here, folded into each access's origin and axes."""
+"""Reading and writing tensors. A sub-tensor's indices end here, folded into each access's origin and axes."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from tileexplore import dtypes
@@ -12,19 +11,29 @@ from tileexplore.ir.core import Value
 from tileexplore.ir.types import ScalarType, TensorType
 from tileexplore.lang.context import builder, language
 from tileexplore.lang.ops.arithmetic import apply, where
-from tileexplore.lang.ops.tiles import arange, is_colon, reshape, spell_out
+from tileexplore.lang.ops.masks import as_mask, as_slice, either, is_everywhere
+from tileexplore.lang.ops.subtensors import is_plain, memory_of, sub_tensor
+from tileexplore.lang.ops.tiles import arange, reshape
 from tileexplore.lang.promotion import as_index, broadcast_shape, convert, convert_fill, expanded, kind_of
-from tileexplore.lang.values import Tensor, Tile, as_shape, as_tuple, describe, is_int, wrap
+from tileexplore.lang.values import Tensor, Tile, as_shape, as_tuple, describe, wrap
 
-__all__ = ["atomic_add", "atomic_max", "atomic_min", "gather", "load", "scatter", "store"]
+__all__ = ["gather", "load", "store"]
 
 
 def as_tensor(thing: Any, what: str) -> Tensor:
     if not isinstance(thing, Tensor):
         is_array = hasattr(thing, "__dlpack__")
         got = "an array from outside the kernel; pass it as an argument" if is_array else describe(thing)
-        raise CompileError(f"{what} needs a tensor, got {got}")
+        hint = "; test an optional tensor with `if T is not None`" if thing is None else ""
+        raise CompileError(f"{what} needs a tensor, got {got}{hint}")
     return thing
+
+
+def as_unsliced(thing: Any, what: str) -> Tensor:
+    tensor = as_tensor(thing, what)
+    if tensor.sliced or tensor.choices:
+        raise CompileError(f"{what} cannot take a slice or a run-time choice, got {describe(tensor)}")
+    return tensor
 
 
 def _count_axes(count: int) -> str:
@@ -51,111 +60,148 @@ def full_origin(tensor: Tensor, origin: Any) -> list[Value]:
     return [as_index(index, "each index of an origin") for index in _with_fixed(tensor, as_tuple(origin))]
 
 
-def _window_indices(tensor: Tensor, origin: list[Value], shape: tuple[int, ...]) -> list[Any]:
+def window_indices(axes: Sequence[int], origin: Sequence[Value], shape: tuple[int, ...]) -> list[Any]:
     """Index tiles that broadcast to the window."""
     indices = [wrap(index, weak=True) for index in origin]
     for place, extent in enumerate(shape):
         steps = reshape(arange(extent), [extent if other == place else 1 for other in range(len(shape))])
-        indices[tensor.axes[place]] += steps
+        indices[axes[place]] += steps
     return indices
 
 
-def _element(tensor: Tensor, origin: list[Value]) -> list[Value]:
-    """The origin of one element in the buffer itself."""
+def has_windows(tensor: Tensor) -> bool:
+    """If not, its elements are found one by one."""
+    return tensor.descriptor is None and (not tensor.sliced or is_plain(tensor))
+
+
+def _located(tensor: Tensor, indices: list[Any]) -> tuple[list[Any], Any]:
+    """For a tensor with no windows: indices into its memory, and whether they are of its own elements."""
+    indices, inside = list(indices), True
+    for axis in tensor.sliced:
+        inside = inside & (indices[axis] >= 0) & (indices[axis] < tensor.lengths[axis])
+        indices[axis] += tensor.starts[axis]
     if tensor.descriptor is None:
+        return indices, inside
+    offset, valid = tensor.descriptor.offset_and_validity(indices)
+    return [offset], valid if inside is True else apply("and", valid, inside)
+
+
+def _element(tensor: Tensor, origin: list[Value]) -> list[Value]:
+    """The origin of one element in the memory itself."""
+    if has_windows(tensor):
         return origin
-    offset, valid = tensor.descriptor.offset_and_validity(_window_indices(tensor, origin, ()))
-    return [convert(where(valid, offset, -1), dtypes.int64)]
+    indices, valid = _located(tensor, window_indices(tensor.axes, origin, ()))
+    return [convert(where(valid, index, -1), dtypes.int64) for index in indices]
 
 
-def _addresses(tensor: Tensor, indices: list[Any], mask: Any, shape: tuple[int, ...]) -> list[Value]:
-    """The index tiles and the mask of a gather or scatter."""
-    if tensor.descriptor is not None:
-        offset, valid = tensor.descriptor.offset_and_validity(indices)
-        indices, mask = [offset], apply("and", valid, mask)
+def addresses(tensor: Tensor, indices: list[Any], mask: Any, shape: tuple[int, ...]) -> list[Value]:
+    """The memory, the index tiles and the mask of a gather or scatter."""
+    if not has_windows(tensor):
+        indices, valid = _located(tensor, indices)
+        mask = apply("and", valid, mask)
     values = [*(convert(index, dtypes.int64) for index in indices), convert(mask, dtypes.bool)]
-    return [expanded(value, shape) for value in values]
+    return [memory_of(tensor), *(expanded(value, shape) for value in values)]
 
 
-def _gather(tensor: Tensor, indices: list[Any], mask: Any, shape: tuple[int, ...], fill: Value) -> Tile:
-    addresses = _addresses(tensor, indices, mask, shape)
-    return Tile(
-        builder().value("tile.gather", TensorType(shape, tensor.dtype), tensor.base, *addresses, fill)
-    )
+def _gather(tensor: Tensor, indices: list[Any], mask: Any, shape: tuple[int, ...], fill: Value) -> Value:
+    operands = addresses(tensor, indices, mask, shape)
+    return builder().value("tile.gather", TensorType(shape, tensor.dtype), *operands, fill)
 
 
-def _read(tensor: Tensor, origin: list[Value], shape: tuple[int, ...], fill: Any) -> Tile:
-    filler = convert_fill(fill, tensor.dtype)
+def _read(
+    tensor: Tensor, origin: list[Value], shape: tuple[int, ...], fill: Value, mask: Any = None
+) -> Value:
+    def whole() -> Value:
+        return _read(tensor, origin, shape, fill)
+
+    def masked() -> Value:
+        return _gather(tensor, window_indices(tensor.axes, origin, shape), mask, shape, fill)
+
+    if mask is not None:
+        if tensor.base.space == "shared":
+            return convert(where(mask, Tile(whole()), Tile(fill)), tensor.dtype)
+        if not shape:
+            return either(convert(mask, dtypes.bool), whole, lambda: fill)
+        if part := as_slice(tensor, origin, mask):
+            return _read(*part, shape, fill)
+        return either(is_everywhere(mask, has_windows(tensor)), whole, masked)
     if not shape:
-        type = ScalarType(tensor.dtype)
-        return Tile(
-            builder().value("tile.load", type, tensor.base, *_element(tensor, origin), filler, axes=())
-        )
-    if tensor.descriptor is not None:
-        return _gather(tensor, _window_indices(tensor, origin, shape), True, shape, filler)
+        operands = (memory_of(tensor), *_element(tensor, origin), fill)
+        return builder().value("tile.load", ScalarType(tensor.dtype), *operands, axes=())
+    if not has_windows(tensor):
+        return _gather(tensor, window_indices(tensor.axes, origin, shape), True, shape, fill)
     tile = TensorType(shape, tensor.dtype)
-    return Tile(builder().value("tile.load", tile, tensor.base, *origin, filler, axes=tensor.axes))
+    return builder().value("tile.load", tile, memory_of(tensor), *origin, fill, axes=tensor.axes)
 
 
-def _write(what: str, tensor: Any, origin: Any, tile: Any, **combine: str) -> None:
+def checked_write(what: str, tensor: Any, origin: Any, tile: Any) -> tuple[Tensor, list[Value], Value]:
+    """The tensor, origin and value of a store or an atomic."""
     tensor = as_tensor(tensor, what)
     if isinstance(tile, tuple) and isinstance(origin, Tile) and origin.shape:
         raise CompileError(f"{what} takes the origin before the tile: {what}(tensor, origin, tile)")
-    shape = kind_of(tile).shape
-    if combine and tensor.dtype is dtypes.bool:
-        raise CompileError(f"{what} needs a tensor of numbers, but {describe(tensor)} is bool")
-    start, name = full_origin(tensor, origin), "tile.atomic" if combine else "tile.store"
-    value = convert(tile, tensor.dtype)
-    if not shape:
-        builder().effect(name, tensor.base, *_element(tensor, start), value, axes=(), **combine)
-        return
-    check_rank(tensor, len(shape), "the tile")
-    if tensor.descriptor is None:
-        builder().effect(name, tensor.base, *start, value, axes=tensor.axes, **combine)
+    shape, start = kind_of(tile).shape, full_origin(tensor, origin)
+    if shape:
+        check_rank(tensor, len(shape), "the tile")
+    return tensor, start, convert(tile, tensor.dtype)
+
+
+def write(tensor: Tensor, origin: list[Value], value: Value, mask: Any = None, **combine: str) -> None:
+    """Its last op is the access itself, unless a mask leaves one scalar or a choice of two ways."""
+    shape, name = value.shape, "tile.atomic" if combine else "tile.store"
+
+    def whole() -> None:
+        write(tensor, origin, value, **combine)
+
+    def by_element() -> None:
+        indices = window_indices(tensor.axes, origin, shape)
+        operands = addresses(tensor, indices, True if mask is None else mask, shape)
+        builder().effect("tile.scatter", *operands, value, **combine)
+
+    if mask is None:
+        if not shape:
+            builder().effect(name, memory_of(tensor), *_element(tensor, origin), value, axes=(), **combine)
+        elif has_windows(tensor):
+            builder().effect(name, memory_of(tensor), *origin, value, axes=tensor.axes, **combine)
+        else:
+            by_element()
+    elif not shape:
+        either(convert(mask, dtypes.bool), whole, lambda: None)
+    elif tensor.base.space == "shared":
+        raise CompileError(
+            "a store to a shared tensor takes no mask; store te.where(mask, tile, te.load(...))"
+        )
+    elif part := as_slice(tensor, origin, mask):
+        write(part[0], part[1], value, **combine)
     else:
-        addresses = _addresses(tensor, _window_indices(tensor, start, shape), True, shape)
-        builder().effect("tile.scatter", tensor.base, *addresses, value, **combine)
+        either(is_everywhere(mask, has_windows(tensor) and not combine), whole, by_element)
 
 
 @language
-def load(tensor: Any, origin: Any, shape: Any, fill: Any = 0) -> Any:
+def load(tensor: Any, origin: Any, shape: Any, fill: Any = 0, *, mask: Any = None) -> Any:
     """The tile of this `shape` whose first element is `tensor[origin]`.
 
-    Elements outside the tensor, on either side, read `fill`. In a dtype with no infinity, -inf and inf
-    stand for its lowest and highest values.
+    Elements outside the tensor, on either side, read `fill`, and so do those where `mask` is false. In a
+    dtype with no infinity, -inf and inf stand for its lowest and highest values.
     """
     tensor, shape = as_tensor(tensor, "te.load"), as_shape(shape)
     start = full_origin(tensor, origin)
     if shape:
         check_rank(tensor, len(shape), "the shape")
-    return _read(tensor, start, shape, fill)
+    mask = as_mask(mask, shape, "te.load")
+    return wrap(_read(tensor, start, shape, convert_fill(fill, tensor.dtype), mask))
 
 
 @language
-def store(tensor: Any, origin: Any, tile: Any) -> None:
-    """Writes a tile or one scalar at `origin`, cast to the tensor's dtype. Elements outside are dropped."""
-    _write("te.store", tensor, origin, tile)
+def store(tensor: Any, origin: Any, tile: Any, mask: Any = None) -> None:
+    """Writes a tile or one scalar at `origin`, cast to the tensor's dtype.
+
+    Elements outside the tensor are dropped, and so are those where `mask` is false.
+    """
+    tensor, start, value = checked_write("te.store", tensor, origin, tile)
+    write(tensor, start, value, as_mask(mask, value.shape, "te.store"))
 
 
-@language
-def atomic_add(tensor: Any, origin: Any, tile: Any) -> None:
-    """As `te.store`, but each element is added atomically."""
-    _write("te.atomic_add", tensor, origin, tile, combine="add")
-
-
-@language
-def atomic_min(tensor: Any, origin: Any, tile: Any) -> None:
-    """As `te.store`, but each element atomically keeps the smaller value."""
-    _write("te.atomic_min", tensor, origin, tile, combine="min")
-
-
-@language
-def atomic_max(tensor: Any, origin: Any, tile: Any) -> None:
-    """As `te.store`, but each element atomically keeps the larger value."""
-    _write("te.atomic_max", tensor, origin, tile, combine="max")
-
-
-def _indexed(what: str, tensor: Any, indices: Any, *others: Any) -> tuple[list[Any], tuple[int, ...]]:
+def checked_indices(what: str, tensor: Any, indices: Any, *others: Any) -> tuple[list[Any], tuple[int, ...]]:
     """Checks a gather or scatter. `others` starts with the mask. Gives all the indices, and the shape."""
     if as_tensor(tensor, what).base.space == "shared":
         raise CompileError(f"{what} needs a tensor argument, got {describe(tensor)}")
@@ -179,58 +225,17 @@ def gather(tensor: Any, indices: Any, mask: Any = None, fill: Any = 0) -> Any:
     Elements outside the tensor, and those where `mask` is false, read `fill`.
     """
     mask = True if mask is None else mask
-    indices, shape = _indexed("te.gather", tensor, indices, mask)
-    return _gather(tensor, indices, mask, shape, convert_fill(fill, tensor.dtype))
-
-
-@language
-def scatter(tensor: Any, indices: Any, tile: Any, mask: Any = None, combine: str | None = None) -> None:
-    """Writes `tile` to the elements that `indices` name, except outside the tensor or where `mask` is false.
-
-    Of several writes to one element any may win, unless `combine` ("add", "min" or "max") makes them atomic.
-    """
-    mask = True if mask is None else mask
-    indices, shape = _indexed("te.scatter", tensor, indices, mask, tile)
-    if combine not in (None, "add", "min", "max"):
-        raise CompileError(f'combine must be "add", "min", "max" or None, got {describe(combine)}')
-    if combine and tensor.dtype is dtypes.bool:
-        raise CompileError(f"combine needs a tensor of numbers, but {describe(tensor)} is bool")
-    addresses, value = _addresses(tensor, indices, mask, shape), expanded(convert(tile, tensor.dtype), shape)
-    builder().effect(
-        "tile.scatter", tensor.base, *addresses, value, **({"combine": combine} if combine else {})
-    )
-
-
-def _sub_tensor(tensor: Tensor, key: Any) -> Tensor:
-    items = spell_out(key, tensor)
-    if any(item is None or (isinstance(item, slice) and not is_colon(item)) for item in items):
-        raise CompileError(
-            "a tensor's index takes integers and bare colons; read a window with te.load, and write one "
-            "with te.store. For a step, slice the tile, or the array before the call"
-        )
-    fixed = list(tensor.fixed)
-    for axis, item in zip(tensor.axes, items, strict=True):
-        if isinstance(item, Tile) and item.shape:
-            raise CompileError(f"a tensor's index must be a scalar, got {describe(item)}; use te.gather")
-        if not is_colon(item):
-            fixed[axis] = wrap(as_index(item, "a tensor's index"), weak=True)
-        if is_int(item):
-            extent = tensor.extent(axis)
-            if is_int(extent) and not -extent <= item < extent:
-                raise CompileError(
-                    f"index {item} is outside axis {axis} of {describe(tensor)}, of length {extent}"
-                )
-            fixed[axis] += extent if item < 0 else 0
-    return replace(tensor, fixed=tuple(fixed), axes=tuple(a for a in tensor.axes if fixed[a] is None))
+    indices, shape = checked_indices("te.gather", tensor, indices, mask)
+    return Tile(_gather(tensor, indices, mask, shape, convert_fill(fill, tensor.dtype)))
 
 
 def read_item(tensor: Tensor, key: Any) -> Tensor | Tile:
-    part = _sub_tensor(tensor, key)
-    return part if part.axes else _read(part, full_origin(part, ()), (), 0)
+    part = sub_tensor(tensor, key)
+    return part if part.axes else Tile(_read(part, full_origin(part, ()), (), convert_fill(0, part.dtype)))
 
 
 def write_item(tensor: Tensor, key: Any, value: Any) -> None:
-    part = _sub_tensor(tensor, key)
+    part = sub_tensor(tensor, key)
     if part.axes:
         raise CompileError(
             f"assigning to {describe(tensor)} needs an index for each of its {_count_axes(tensor.ndim)}; "
@@ -242,4 +247,4 @@ def write_item(tensor: Tensor, key: Any, value: Any) -> None:
                 f"one element takes a scalar, got {describe(value)}; write a tile with te.store"
             )
         value = reshape(value, ())
-    _write("assignment", part, (), value)
+    write(*checked_write("assignment", part, (), value))

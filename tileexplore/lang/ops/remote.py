@@ -11,7 +11,7 @@ from tileexplore.ir.core import Value
 from tileexplore.lang.context import builder, distributed
 from tileexplore.lang.meshes import MeshState
 from tileexplore.lang.ops.arithmetic import where
-from tileexplore.lang.ops.memory import as_tensor
+from tileexplore.lang.ops.memory import as_unsliced
 from tileexplore.lang.promotion import as_index
 from tileexplore.lang.values import Tensor, describe, is_int, wrap
 
@@ -74,7 +74,7 @@ def _rank_number(mesh: MeshState, given: Any) -> Value:
 
 
 def on_rank(tensor: Any, rank: Any, what: str) -> Tensor:
-    tensor = as_tensor(tensor, what)
+    tensor = as_unsliced(tensor, what)
     if tensor.base.space != "mesh":
         raise CompileError(
             f"{what} reaches another rank, so it needs a symmetric tensor, but {describe(tensor)} is not "
@@ -106,7 +106,7 @@ def whole(tensor: Any) -> Any:
     A grid that reads it is launched after an all-gather. One that adds to it, by `te.atomic_add`, is
     followed by a reduce-scatter or all-reduce, which adds every rank's terms to the parts.
     """
-    tensor, mesh = as_tensor(tensor, "te.distributed.whole"), current_mesh("te.distributed.whole")
+    tensor, mesh = as_unsliced(tensor, "te.distributed.whole"), current_mesh("te.distributed.whole")
     if tensor.base not in mesh.shardings or not tensor.base.shape:
         raise CompileError(
             f"te.distributed.whole needs a sharded argument, got {describe(tensor)}. Make it with mesh.shard"

@@ -10,7 +10,7 @@ from tileexplore.ir.core import Value
 from tileexplore.ir.ops.mesh import COMBINES, COMPARISONS, SCOPES
 from tileexplore.ir.types import ScalarType
 from tileexplore.lang.context import builder, distributed
-from tileexplore.lang.ops.memory import as_tensor, full_origin
+from tileexplore.lang.ops.memory import as_unsliced, full_origin
 from tileexplore.lang.ops.remote import current_mesh, on_rank
 from tileexplore.lang.ops.remote import rank as own_rank
 from tileexplore.lang.promotion import convert, find_kind
@@ -27,7 +27,7 @@ def one_of(name: str, given: Any, allowed: Collection[str]) -> str:
 
 
 def _flags(flags: Any, rank: Any, what: str) -> Tensor:
-    return as_tensor(flags, what) if rank is None else on_rank(flags, rank, what)
+    return as_unsliced(flags, what) if rank is None else on_rank(flags, rank, what)
 
 
 def _element(flags: Tensor, index: Any, *numbers: Any) -> list[Value]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tileexplore import dtypes
+from tileexplore.dtypes import DType
 from tileexplore.errors import CompileError
 from tileexplore.ir.core import Value
 from tileexplore.ir.printer import shape_text
@@ -27,6 +28,11 @@ from tileexplore.lang.values import Tile, as_axis, as_shape, describe, is_int, i
 __all__ = ["concatenate", "shuffle", "stack"]
 
 _BITS = {1: dtypes.uint8, 2: dtypes.uint16, 4: dtypes.uint32, 8: dtypes.uint64}
+
+
+def bits_of(dtype: DType) -> DType:
+    """The unsigned integers of the same size."""
+    return _BITS[dtype.itemsize]
 
 
 def _with_extent(shape: tuple[int, ...], axis: int, *extents: int) -> tuple[int, ...]:
@@ -54,7 +60,7 @@ def _one(x: Tile, index: Any, axis: int) -> Tile:
     chosen = apply("eq", _along(arange(extent), axis, x.ndim), wrap(as_index(index, "a tile's index")))
     if x.dtype is dtypes.bool:
         return fold(x & chosen, "or", x.dtype, axis, True)
-    bits = view(x, _BITS[x.dtype.itemsize])
+    bits = view(x, bits_of(x.dtype))
     return view(fold(where(chosen, bits, 0), "or", bits.dtype, axis, True), x.dtype)
 
 

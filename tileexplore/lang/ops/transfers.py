@@ -6,7 +6,7 @@ from typing import Any
 
 from tileexplore.errors import CompileError
 from tileexplore.lang.context import builder, distributed
-from tileexplore.lang.ops.memory import as_tensor, check_rank, full_origin
+from tileexplore.lang.ops.memory import as_unsliced, check_rank, full_origin
 from tileexplore.lang.ops.remote import current_mesh, on_rank
 from tileexplore.lang.ops.signals import one_of, send
 from tileexplore.lang.values import Tensor, as_shape, describe
@@ -61,7 +61,7 @@ def put(
     Elements that lie outside either tensor are left out.
     """
     what = "te.distributed.put"
-    to, at = (on_rank(target, rank, what), target_origin), (as_tensor(source, what), source_origin)
+    to, at = (on_rank(target, rank, what), target_origin), (as_unsliced(source, what), source_origin)
     warp = _copy(what, to, at, shape, scope, blocking)
     if signal is None:
         return
@@ -87,5 +87,5 @@ def get(
     The block may read the result at once if the get is blocking, and otherwise after `quiet`.
     """
     what = "te.distributed.get"
-    to, at = (as_tensor(target, what), target_origin), (on_rank(source, rank, what), source_origin)
+    to, at = (as_unsliced(target, what), target_origin), (on_rank(source, rank, what), source_origin)
     _copy(what, to, at, shape, scope, blocking)

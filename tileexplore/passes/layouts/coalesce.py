@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from tileexplore.hardware.nvidia.fragments import MATRIX_8X8, MATRIX_8X8_TRANSPOSED
 from tileexplore.ir.core import Op, Value, definitions, walk
+from tileexplore.ir.ops import is_pure
 from tileexplore.ir.ops.mesh import synchronises
 from tileexplore.ir.query.memory import (
     VECTOR_BYTES,
@@ -170,7 +171,7 @@ class _Coalescer(Rewriter):
         """Nothing may follow it in the same memory: we wait for TMA to read its buffer, not to finish."""
         others = (o for o in self.all_ops if o is not op and any(self.overlaps(a, tensor) for a in o.args))
         earlier = self.all_ops[: self.all_ops.index(op)]
-        return all(o.name == "tile.dim" or (o.name == "tile.load" and o in earlier) for o in others)
+        return all(is_pure(o) or (o.name == "tile.load" and o in earlier) for o in others)
 
     @staticmethod
     def overlaps(value: Value, tensor: Value) -> bool:

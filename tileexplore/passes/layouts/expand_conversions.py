@@ -18,7 +18,7 @@ from tileexplore.ir.rewriter import Rewriter
 from tileexplore.ir.types import TensorType
 from tileexplore.linear.digits import OFFSET, Digit, Layout
 from tileexplore.passes.context import Context
-from tileexplore.passes.layouts.register_layouts import same_threads
+from tileexplore.passes.layouts.register_layouts import is_replicated, same_threads
 
 
 def expand_conversions(function: Op, context: Context) -> Op:
@@ -35,6 +35,9 @@ class _Expander(Rewriter):
             load_into(
                 self, op.result, to_shared(self, op.operand("tile"), swizzle=self.swizzle, role="conversion")
             )
+        elif op.name == "tile.fetch" and is_replicated(op.result.layout):  # one copy's thread tells the rest
+            own = self.value(op.name, op.result.type, *op.args, called=op.result.name, **op.attrs)
+            load_into(self, op.result, to_shared(self, own, swizzle=self.swizzle, role="conversion"))
         else:
             self.keep(op)
 

@@ -19,7 +19,7 @@ from tileexplore.passes.layouts.groups import SHAPE_OPS, Groups
 from tileexplore.passes.layouts.register_layouts import coalesced, project, reshaped
 from tileexplore.passes.schedule import matrix
 
-_INDEXED = ("tile.gather", "tile.scatter")
+_INDEXED = ("tile.gather", "tile.scatter", "tile.fetch")
 _FEW_PARTS = 16
 
 

@@ -14,7 +14,8 @@ from collections.abc import Sequence
 
 from tileexplore.hardware.targets import names_with
 from tileexplore.ir.builder import Builder, index
-from tileexplore.ir.core import Op, Value, free_values, walk
+from tileexplore.ir.core import Constant, Op, Value, free_values, walk
+from tileexplore.ir.ops import written_to
 from tileexplore.ir.ops.mesh import synchronises
 from tileexplore.ir.query.memory import read_storage, tile_bytes, window_of, written_storage
 from tileexplore.ir.query.prune import prune
@@ -141,7 +142,10 @@ class _Guard(Rewriter):
             with self.when(self.is_real):
                 self.append(op)
         else:
-            type, fill = op.result.type, op.operand("fill")
+            type, fill = (
+                op.result.type,
+                Constant(0, op.result.dtype) if written_to(op) else op.operand("fill"),
+            )
             real = self.region((), lambda: [self.value(op.name, type, *op.args, **op.attrs)])
             spare = self.region(
                 (), lambda: [fill if op.result.is_scalar else self.value("tile.splat", type, fill)]

@@ -50,6 +50,8 @@ def _tiles_wait_for_each_other(grid: Op) -> bool:
     ops = list(grid.walk())
     loops = [op for op in ops if op.name == "scf.while"]
     waits = [op for op in ops if op.name == "sync.wait"]
-    waits += [op for op in walk(loops) if op.name in ("sync.read", "sync.atomic")]
+    waits += [
+        op for op in walk(loops) if op.name in ("sync.read", "sync.atomic") and "claims" not in op.attrs
+    ]
     awaited = {storage(wait.operand("flags")) for wait in waits}
     return any(op.name == "sync.barrier" for op in ops) or not awaited.isdisjoint(written_storage([grid]))

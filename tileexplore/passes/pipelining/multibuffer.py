@@ -12,6 +12,7 @@ Nothing overlaps yet: `prefetch` and `warp_specialize` move the first three step
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -37,6 +38,7 @@ class _RingMaker(Rewriter):
     def __init__(self, swizzle: str) -> None:
         super().__init__()
         self.swizzle = swizzle
+        self.names: Counter[str] = Counter()
         self.for_whole_function: list[Op] = []  # mbarriers are set up once
         self.for_this_loop: list[Op] = []  # these buffers are free for other uses after it
 
@@ -77,6 +79,8 @@ class _RingMaker(Rewriter):
         with self.nested() as allocations:
             size = sum(tile_bytes(load.result) for load in loads)
             called = "".join(f"{load.result.name}_" for load in loads if load.result.name) + "ring"
+            self.names[called] += 1  # the timeline tells rings apart by name
+            called += f"_{self.names[called]}" * (self.names[called] > 1)
             ring = self.value(
                 "ring.new",
                 HandleType("ring"),

@@ -31,6 +31,7 @@ from tileexplore.ir.query.memory import (
 from tileexplore.ir.query.prune import prune
 from tileexplore.ir.query.ranges import Ranges
 from tileexplore.passes.context import Context
+from tileexplore.passes.graph.align_slices import why_no_clipping
 
 TMA_MAX_RANK = 5
 SWIZZLE_ROWS = 8
@@ -55,7 +56,7 @@ def why_no_tma(window: Window, ranges: Ranges) -> str | None:
         return f"{name} has more than {TMA_MAX_RANK} axes, or one longer than 2**30"
     if len(window.axes) != 2 or window.tile.shape[1 - (window.contiguous_axis or 0)] % SWIZZLE_ROWS:
         return f"the tile's rows are not a multiple of {SWIZZLE_ROWS}"
-    return None
+    return why_no_clipping(window, ranges)
 
 
 def only_feeds_dots(value: Value, used_by: Mapping[Value, list[Op]]) -> bool:
@@ -69,7 +70,7 @@ def index_slice(loop: Op, values: Sequence[Value]) -> list[Op] | None:
     needed, wanted = [], set(values)
     for op in reversed(loop.region.body):
         if not wanted.isdisjoint(op.results):
-            if not is_pure(op) or not all(result.is_scalar for result in op.results):
+            if not is_pure(op) or any(result.is_tile for result in op.results):
                 return None
             needed.append(op)
             wanted.update(free_values([op]))
@@ -183,7 +184,7 @@ def _producer_can_issue(loads: set[Op], grid: Op, written: set[Value | int]) -> 
         op for top in prune(grid.region.ops, loads.__contains__) for op in top.walk() if op not in loads
     ]
     return all(
-        all(result.is_scalar for result in op.results)
+        not any(result.is_tile for result in op.results)
         and OPS[op.name].removable
         and (op.regions or not read_storage([op]) & written)
         for op in needed

@@ -52,6 +52,17 @@ class Peer(NamedTuple):
     address: Value
 
 
+class View(NamedTuple):
+    """A slice of an argument, or a choice among several, or both."""
+
+    arguments: dict[Value, Value]  # each, with the condition under which it is the one
+    exists: Value  # one of those holds
+    address: Value
+    sizes: tuple[Value, ...]
+    strides: tuple[Value, ...]
+    starts: dict[int, Value]  # of each axis that is sliced
+
+
 class Emitter(Rewriter):
     def __init__(self, function: Op, target: Target, host: Builder, passed: Sequence[Value]) -> None:
         super().__init__()
@@ -64,6 +75,7 @@ class Emitter(Rewriter):
         self.state: dict[Value, Any] = {}  # what rules keep about a ring
         self.barrier_id = 0
         self.peers: dict[Value, Peer] = {}
+        self.views: dict[Value, View] = {}
 
         self._host = host
         self._on_host = dict(zip(function.region.params, passed, strict=True))
@@ -95,14 +107,16 @@ class Emitter(Rewriter):
         return self.arguments[key][0]
 
     def address_of(self, tensor: Value) -> Value:
-        if peer := self.peers.get(tensor):
-            return peer.address
+        if other := self.peers.get(tensor) or self.views.get(tensor):
+            return other.address
         return self._argument(tensor, tensor.name, I64, "host.address")
 
     def peer_table(self, tensor: Value) -> Value:
         return self._argument(tensor, f"{tensor.name}_peers", I64, "host.peers")
 
     def size_of(self, tensor: Value, axis: int) -> Value:
+        if view := self.views.get(tensor):
+            return view.sizes[axis]
         if peer := self.peers.get(tensor):
             return self.arith("select", peer.exists, self.size_of(peer.own, axis), 0)
         type = I64 if facts_of(tensor).huge else I32
@@ -110,6 +124,8 @@ class Emitter(Rewriter):
 
     def stride_of(self, tensor: Value, axis: int) -> Value:
         """In bytes."""
+        if view := self.views.get(tensor):
+            return view.strides[axis]
         if peer := self.peers.get(tensor):
             return self.stride_of(peer.own, axis)
         if axis == facts_of(tensor).contiguous:

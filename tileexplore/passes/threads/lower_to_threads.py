@@ -21,12 +21,14 @@ from tileexplore.passes.threads import (  # noqa: F401
     block,
     collectives,
     comparisons,
+    fetches,
     memory,
     mesh,
     moves,
     multiply_adds,
     nvidia,
     registers,
+    views,
 )
 from tileexplore.passes.threads.emitter import Emitter
 

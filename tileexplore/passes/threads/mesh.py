@@ -92,7 +92,7 @@ def flag(out: Emitter, op: Op) -> Value | None:
     flags, rank = op.operand("flags"), len(op.operand("flags").shape)
     indices, numbers = out.args(op)[1 : 1 + rank], out.args(op)[1 + rank :]
     address, inside = _locate(out, flags, indices)
-    attrs = {key: value for key, value in op.attrs.items() if key != "warp"}
+    attrs = {key: value for key, value in op.attrs.items() if key not in ("warp", "claims")}
     name = {"sync.wait": "atomic.wait", "sync.read": "atomic.load"}.get(op.name, "atomic.update")
     zero = Constant(0, flags.dtype)
 

@@ -18,6 +18,7 @@ from tileexplore.hardware.targets import find_target
 from tileexplore.ir.host import Placement
 from tileexplore.ir.query.memory import VECTOR_BYTES
 from tileexplore.ir.types import HUGE_SIDE_LIMIT, USUAL_SIDE_LIMIT, ScalarType, global_tensor
+from tileexplore.lang.forms import Form, flatten, regroup
 from tileexplore.lang.frontend.graph import Parameter
 from tileexplore.lang.meshes import Hidden
 from tileexplore.lang.source.definition import KernelSource
@@ -37,7 +38,7 @@ _SCALAR_TYPES = {dtype.dtype: ScalarType(dtype) for dtype in dtypes.ALL}
 
 @dataclass(frozen=True)
 class Call:
-    names: tuple[str, ...]  # of the run-time parameters
+    names: tuple[str, ...]  # of the run-time parameters, and of each item of one that is a tuple
     values: tuple[Any, ...]  # a Tensor or a NumPy scalar for each
     parameters: tuple[Parameter, ...]
     constants: dict[str, Any]
@@ -57,6 +58,11 @@ class Call:
             for value in self.values
         )
         return found or None
+
+    def by_parameter(self, source: KernelSource, row: Iterable[Any]) -> dict[str, Any]:
+        """`row` has an item for each of the values. They go back into the call's tuples, and None stays."""
+        arguments = regroup([parameter.form for parameter in self.parameters], row)
+        return {p.name: argument for p, argument in zip(run_time_parameters(source), arguments, strict=True)}
 
     def check_runnable(self, written: Iterable[int]) -> None:
         """In this process alone, as tuning, timing and `check` run it."""
@@ -116,18 +122,19 @@ def bind(source: KernelSource, args: Sequence[Any], keywords: Mapping[str, Any])
         raise ArgumentError(f'backend must be "cuda", "sim" or "reference", got {backend!r}')
 
     given = _match(source, args, {name: value for name, value in keywords.items() if name in own})
-    names = tuple(parameter.name for parameter in run_time_parameters(source))
-    values = tuple(_convert(name, given[name]) for name in names)
+    row: dict[str, Any] = {}
+    forms = {len(row): flatten(p.name, given.pop(p.name), row) for p in run_time_parameters(source)}
+    names, values = tuple(row), tuple(_convert(name, value) for name, value in row.items())
     tensors = {name: value for name, value in zip(names, values, strict=True) if isinstance(value, Tensor)}
     member = common_member({name: tensor.part for name, tensor in tensors.items() if tensor.part})
     device = _common_device(tensors)
-    _check_named_extents(source, dict(zip(names, values, strict=True)))
+    _check_named_extents(source, {name: values[i] for i, name in enumerate(names) if not forms.get(i, True)})
     aliases = alias_numbers(values)
     return Call(
         names,
         values,
-        tuple(_parameter(values[i], given[name], aliases.get(i)) for i, name in enumerate(names)),
-        {name: plain(value) for name, value in given.items() if name not in names},
+        tuple(_parameter(values[i], row[name], aliases.get(i), forms.get(i)) for i, name in enumerate(names)),
+        {name: plain(value) for name, value in given.items()},
         Options(**settings),
         backend,
         None if target is None else find_target(target),
@@ -193,20 +200,20 @@ def _convert(name: str, value: Any) -> Any:
             raise ArgumentError(f"{name} can have extents up to {HUGE_SIDE_LIMIT}, got shape {tensor.shape}")
         if tensor:
             return tensor
-    hint = "pass np.array(...)" if isinstance(value, list) else "a compile-time constant goes after a `*`"
     raise ArgumentError(
-        f"{name} must be a tensor (NumPy, torch, DLPack) or a number, got {type(value).__name__}: {hint}"
+        f"{name} must be a tensor (NumPy, torch, DLPack), a number, None or a tuple of those, "
+        f"got {type(value).__name__}: a compile-time constant goes after a `*`"
     )
 
 
-def _parameter(value: Any, given: Any, alias: int | None) -> Parameter:
+def _parameter(value: Any, given: Any, alias: int | None, form: Form | None) -> Parameter:
     if isinstance(value, Tensor):
         type = global_tensor(len(value.shape), value.dtype, facts_of(value, alias))
         if part := value.part:
             type = replace(type, space="mesh") if part.is_symmetric else type
-            return Parameter(type, mesh=part.axes, sharding=part.sharding)
-        return Parameter(type, descriptor=value.descriptor)
-    return Parameter(_SCALAR_TYPES[value.dtype], weak=not isinstance(given, np.generic))
+            return Parameter(type, mesh=part.axes, sharding=part.sharding, form=form)
+        return Parameter(type, descriptor=value.descriptor, form=form)
+    return Parameter(_SCALAR_TYPES[value.dtype], weak=not isinstance(given, np.generic), form=form)
 
 
 def _common_device(tensors: Mapping[str, Tensor]) -> int | None:

@@ -18,7 +18,7 @@ from tileexplore.sim.checked.clocks import Array
 from tileexplore.sim.checked.faults import Fault
 from tileexplore.sim.checked.memory import UNITS, Memory
 from tileexplore.sim.checked.packing import Packing, distinct, is_thin
-from tileexplore.sim.checked.shadow import POLLS, READS, Access, Shadow
+from tileexplore.sim.checked.shadow import POLLS, READS, UPDATES, Access, Shadow
 
 if TYPE_CHECKING:
     from tileexplore.sim.concurrent.ledger import Ledger
@@ -255,6 +255,14 @@ class GlobalMemory:
     def combine(self, access: Access, data: Array, how: str) -> None:
         for allocation, part, entries in self.parts(access):
             allocation.combine(part, data[entries], how)
+
+    def fetch(self, access: Access, data: Array, expected: Array, how: str) -> Array:
+        old = np.empty_like(data)
+        for allocation, part, entries in self.parts(access):
+            allocation.admit(part, UPDATES)
+            allocation.record_read(part, UPDATES)
+            old[entries] = allocation.swap(part.addresses, data[entries], expected[entries], how)
+        return old
 
 
 def _overlapping(arguments: Sequence[Argument]) -> Iterator[list[Argument]]:

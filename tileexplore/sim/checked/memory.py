@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tileexplore.ir.elementwise import combine_at
+from tileexplore.ir.elementwise import combine_at, fetch_at
 from tileexplore.sim.checked.clocks import Array
 from tileexplore.sim.checked.faults import Fault, Kind, Party
 from tileexplore.sim.checked.shadow import READS, UPDATES, WRITES, Access, Conflict, Shadow
@@ -74,6 +74,11 @@ class Memory:
     def apply(self, offsets: Array, data: Array, how: str) -> None:
         elements = self.units[data.itemsize].view(data.dtype)
         combine_at(how, elements, (offsets // data.itemsize,), data, self.space == "global")
+
+    def swap(self, offsets: Array, data: Array, expected: Array, how: str) -> Array:
+        """An `apply` that gives what it found."""
+        elements = self.units[data.itemsize].view(data.dtype)
+        return fetch_at(how, elements, (offsets // data.itemsize,), data, expected)
 
     def record_read(self, access: Access, action: str) -> None:
         try:

@@ -57,6 +57,16 @@ class ActorMemory:
             self.actor.changes += 1
             self.deliver(allocation, visit, partial(allocation.apply, part.addresses, data[entries], how))
 
+    def fetch(self, access: Access, data: Array, expected: Array, how: str) -> Array:
+        """It waits for its answer, so it is never late."""
+        old = np.zeros_like(data)
+        for allocation, part, entries in self.memory.parts(access) if self.gpu.dry_run is None else ():
+            self._atomic(allocation, part, UPDATES)
+            self._count(self.gpu.rank, allocation.rank, part)
+            self.actor.changes += 1
+            old[entries] = allocation.swap(part.addresses, data[entries], expected[entries], how)
+        return old
+
     def locate(self, access: Access, action: str) -> Allocation:
         """Checks the address of an atomic on one element, and makes it relative to its allocation."""
         ((allocation, _, _),) = self.memory.parts(access)

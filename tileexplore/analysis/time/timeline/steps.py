@@ -107,8 +107,11 @@ class Steps(Walker):
     def _loop(self, op: Op) -> list[Any] | None:
         start, stop, step = (self[arg] for arg in controls(op))
         if None in (start, stop, step):
-            self.is_guessed, start, step = True, start or 0, step or 1
-            stop = start + ASSUMED_ITERATIONS * step
+            # A loop whose first iterations were peeled off must still end where the producer's does.
+            peeled = self._peeled(op)
+            self.is_guessed, step = True, step or 1
+            start = peeled * step if start is None else start
+            stop = start + (ASSUMED_ITERATIONS - peeled) * step
             self.values.update(zip(controls(op), (start, stop, step), strict=True))
         count = trip_count(start, stop, step)
         iterations: Sequence[int] = range(count)
@@ -124,6 +127,11 @@ class Steps(Walker):
             with self._weighted(1, depth=1):
                 carried = self.run(op.region, [start + iteration * step, *carried])
         return carried
+
+    def _peeled(self, loop: Op) -> int:
+        """The iterations that ran before it, by its rings' waits beyond those of earlier, whole loops."""
+        rings = {op.operand("ring") for op in loop.region.ops if op.name == "ring.wait"}
+        return max((self.ring_steps[ring, "ring.wait"] % ASSUMED_ITERATIONS for ring in rings), default=0)
 
     def _most_iterations(self, loop: Op) -> int:
         """A loop with ring steps gets the same in both roles, though the producer's holds less."""

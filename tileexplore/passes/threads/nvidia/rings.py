@@ -21,6 +21,7 @@ from tileexplore.passes.shared.allocate_shared import MBARRIER_BYTES
 from tileexplore.passes.shared.buffer_layouts import TMA_MAX_BOX
 from tileexplore.passes.threads.emitter import Emitter, i32, lowers
 from tileexplore.passes.threads.nvidia.clusters import arrive_everywhere, rank_in
+from tileexplore.passes.threads.nvidia.tensor_maps import boxes
 
 
 class Ring(NamedTuple):
@@ -142,9 +143,7 @@ def _boxes(out: Emitter, op: Op) -> Iterator[tuple[Value, Value, list[Value]]]:
     tiled = (window.axes[inner], window.axes[outer])
     axes = (*tiled, *(axis for axis in reversed(range(len(window.origin))) if axis not in tiled))
     box = (width, height) + (1,) * (len(axes) - 2)
-    tensor_map = out.tensor_map(
-        window.tensor, axes=axes, box=box, swizzle=width * size if layout.swizzle else 0
-    )
+    swizzle = width * size if layout.swizzle else 0
     start, corner = out.new(buffer), [_coordinate(out, window.origin[axis]) for axis in axes]
     if blocks > 1:
         rank, share_bytes = rank_in(out, blocks), layout.apply({cut: extents[cut], 1 - cut: 0}, OFFSET) * size
@@ -154,7 +153,8 @@ def _boxes(out: Emitter, op: Op) -> Iterator[tuple[Value, Value, list[Value]]]:
     for column in range(0, extents[inner], width):
         for row in range(0, extents[outer], height):
             address = out.arith("add", start, layout.apply({inner: column, outer: row}, OFFSET) * size)
-            yield address, tensor_map, [out.arith("add", first, column), out.arith("add", second, row), *rest]
+            coordinates = [out.arith("add", first, column), out.arith("add", second, row), *rest]
+            yield from boxes(out, window, address, coordinates, axes, box, swizzle)
 
 
 def _coordinate(out: Emitter, origin: Value) -> Value:

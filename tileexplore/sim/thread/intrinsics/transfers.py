@@ -170,6 +170,16 @@ def _need_neighbours(batch: WarpBatch, op: Op, address: Any, low: Any, high: Any
             raise batch.fault("alignment", f"each run of {lanes} lanes must store one row between them", op)
 
 
+@meaning("atom.global")
+def fetch(batch: WarpBatch, op: Op, address: Any, mask: Any, data: Any, expected: Any) -> Array:
+    access, entries = _start(batch, op, address, mask, data.dtype.itemsize)
+    old = np.zeros((_address_count(op), batch.width), data.dtype)
+    if access is not None:
+        given, compared = (_packed(batch, op, each).ravel()[entries] for each in (data, expected))
+        old.reshape(-1)[entries] = batch.block.run.memory.fetch(access, given, compared, op.attrs["update"])
+    return old
+
+
 def _start_matrices(batch: WarpBatch, op: Op, address: Any) -> tuple[Access, Any]:
     batch.need_whole_warps(op)
     count = op.attrs["count"]

@@ -17,6 +17,7 @@ from tileexplore.bench.compiling import assess_analysis
 from tileexplore.bench.sweep import Sweep
 from tileexplore.errors import ArgumentError
 from tileexplore.ir.host import Placement
+from tileexplore.lang.forms import regroup
 from tileexplore.passes.options import Options
 from tileexplore.runtime.arguments.binding import Call, bind
 from tileexplore.runtime.arguments.spec import Spec
@@ -48,8 +49,10 @@ def timed_data(compiled: CompiledKernel, example: Sequence[Any], arguments: Sequ
     """Checks and times in the worker, on copies of the arguments, or else on random data of their shapes."""
     if reason := driver.why_unavailable():
         return {"why": f"Nothing is measured here: {reason}."}
-    if arguments is None or len(arguments) != len(example):
-        arguments = list(map(_stand_in, compiled.parameters, example))
+    forms = [parameter.form for parameter in compiled.parameters]
+    stand_ins = regroup(forms, map(_stand_in, compiled.parameters, example))
+    if arguments is None or len(arguments) != len(stand_ins):
+        arguments = stand_ins
     call = bind(compiled.source, arguments, {**compiled.constants})
     if call.parameters != compiled.parameters:
         return {"why": "To time this configuration, give te.explore the kernel's arguments."}
