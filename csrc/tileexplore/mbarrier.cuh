@@ -17,6 +17,11 @@ TE_DEVICE void mbarrier_arrive(u32 barrier, u32 expected_bytes) {
                : "memory");
 }
 
+// The arrival is made when this thread's earlier cp.async copies have landed.
+TE_DEVICE void mbarrier_arrive_after_copies(u32 barrier) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(barrier) : "memory");
+}
+
 #if __CUDA_ARCH__ >= 900
 #define TE_MBARRIER_POLL "mbarrier.try_wait"  // it can sleep
 #else

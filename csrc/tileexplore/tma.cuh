@@ -15,11 +15,6 @@ TE_DEVICE void tma_prefetch(const TensorMap& map) { asm volatile("prefetch.tenso
                "[%0], [%1, {" coordinates "}], [%2];"                                                 \
                ::"r"(target), "l"(&map), "r"(barrier), __VA_ARGS__ : "memory")
 
-#define TE_TMA_STORE(rank, coordinates, ...)                                                          \
-  asm volatile("cp.async.bulk.tensor." rank ".global.shared::cta.bulk_group "                         \
-               "[%1, {" coordinates "}], [%0];"                                                       \
-               ::"r"(source), "l"(&map), __VA_ARGS__ : "memory")
-
 TE_DEVICE void tma_load(u32 target, const TensorMap& map, u32 barrier, int x) {
   TE_TMA_LOAD("1d", "%3", "r"(x));
 }
@@ -36,21 +31,33 @@ TE_DEVICE void tma_load(u32 target, const TensorMap& map, u32 barrier, int x, in
   TE_TMA_LOAD("5d", "%3, %4, %5, %6, %7", "r"(x), "r"(y), "r"(z), "r"(u), "r"(v));
 }
 
-TE_DEVICE void tma_store(u32 source, const TensorMap& map, int x) {
-  TE_TMA_STORE("1d", "%2", "r"(x));
-}
-TE_DEVICE void tma_store(u32 source, const TensorMap& map, int x, int y) {
-  TE_TMA_STORE("2d", "%2, %3", "r"(x), "r"(y));
-}
-TE_DEVICE void tma_store(u32 source, const TensorMap& map, int x, int y, int z) {
-  TE_TMA_STORE("3d", "%2, %3, %4", "r"(x), "r"(y), "r"(z));
-}
-TE_DEVICE void tma_store(u32 source, const TensorMap& map, int x, int y, int z, int u) {
-  TE_TMA_STORE("4d", "%2, %3, %4, %5", "r"(x), "r"(y), "r"(z), "r"(u));
-}
-TE_DEVICE void tma_store(u32 source, const TensorMap& map, int x, int y, int z, int u, int v) {
-  TE_TMA_STORE("5d", "%2, %3, %4, %5, %6", "r"(x), "r"(y), "r"(z), "r"(u), "r"(v));
-}
+#define TE_TMA_STORE(verb, rank, combine, coordinates, ...)                                           \
+  asm volatile(verb ".async.bulk.tensor." rank ".global.shared::cta" combine ".bulk_group "           \
+               "[%1, {" coordinates "}], [%0];"                                                       \
+               ::"r"(source), "l"(&map), __VA_ARGS__ : "memory")
+
+#define TE_TMA_STORES(name, verb, combine)                                                            \
+  TE_DEVICE void name(u32 source, const TensorMap& map, int x) {                                      \
+    TE_TMA_STORE(verb, "1d", combine, "%2", "r"(x));                                                  \
+  }                                                                                                   \
+  TE_DEVICE void name(u32 source, const TensorMap& map, int x, int y) {                               \
+    TE_TMA_STORE(verb, "2d", combine, "%2, %3", "r"(x), "r"(y));                                      \
+  }                                                                                                   \
+  TE_DEVICE void name(u32 source, const TensorMap& map, int x, int y, int z) {                        \
+    TE_TMA_STORE(verb, "3d", combine, "%2, %3, %4", "r"(x), "r"(y), "r"(z));                          \
+  }                                                                                                   \
+  TE_DEVICE void name(u32 source, const TensorMap& map, int x, int y, int z, int u) {                 \
+    TE_TMA_STORE(verb, "4d", combine, "%2, %3, %4, %5", "r"(x), "r"(y), "r"(z), "r"(u));              \
+  }                                                                                                   \
+  TE_DEVICE void name(u32 source, const TensorMap& map, int x, int y, int z, int u, int v) {          \
+    TE_TMA_STORE(verb, "5d", combine, "%2, %3, %4, %5, %6", "r"(x), "r"(y), "r"(z), "r"(u), "r"(v));  \
+  }
+
+TE_TMA_STORES(tma_store, "cp", "")
+// Each element is combined atomically, in the dtype of the tensor map.
+TE_TMA_STORES(tma_reduce_add, "cp.reduce", ".add.tile")
+TE_TMA_STORES(tma_reduce_min, "cp.reduce", ".min.tile")
+TE_TMA_STORES(tma_reduce_max, "cp.reduce", ".max.tile")
 
 TE_DEVICE void tma_store_commit() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
 

@@ -36,6 +36,7 @@ class TensorMap(NamedTuple):
     strides: tuple[int, ...]  # in bytes, of every axis but the first
     box: tuple[int, ...]
     swizzle: int  # in bytes; 0 for none
+    flushes: bool = False  # its float32 reductions count subnormals as 0, as other atomics do
 
 
 class Launch(NamedTuple):
@@ -124,4 +125,4 @@ def tensor_map(op: Op, tensor: Placement) -> TensorMap:
     if (sliced := op.attrs.get("sliced")) is not None:
         sizes = (*(SLICE_SPAN if axis in sliced else tensor.shape[axis] for axis in axes), *[SLICE_SPAN] * 2)
         strides, box = (*strides, 16, 16 * SLICE_SPAN), (*box, 1, 1)
-    return TensorMap(tensor.address, dtype, sizes, strides, box, op.attrs["swizzle"])
+    return TensorMap(tensor.address, dtype, sizes, strides, box, op.attrs["swizzle"], "flushes" in op.attrs)

@@ -13,11 +13,16 @@ from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op, Value
 from tileexplore.ir.verifier import check_legal
 from tileexplore.passes.context import Context
+from tileexplore.passes.divide_by_invariants import divide_by_invariants
 from tileexplore.passes.graph.align_slices import align_slices
+from tileexplore.passes.graph.coarsen import coarsen
+from tileexplore.passes.graph.contract_products import contract_products
 from tileexplore.passes.graph.fusion.fuse import fuse
 from tileexplore.passes.graph.fusion.report import Report, report
+from tileexplore.passes.graph.induction_variables import induction_variables
 from tileexplore.passes.graph.isolate_grids import isolate_grids
 from tileexplore.passes.graph.simplify import simplify
+from tileexplore.passes.graph.speculate_loads import speculate_loads
 from tileexplore.passes.layouts.coalesce import coalesce
 from tileexplore.passes.layouts.expand_conversions import expand_conversions
 from tileexplore.passes.layouts.expand_dots import expand_dots
@@ -39,6 +44,8 @@ from tileexplore.passes.pipelining.async_mma import async_mma
 from tileexplore.passes.pipelining.multibuffer import multibuffer
 from tileexplore.passes.pipelining.overlap_dots import overlap_dots
 from tileexplore.passes.pipelining.prefetch import prefetch
+from tileexplore.passes.pipelining.prefetch_loads import prefetch_loads
+from tileexplore.passes.pipelining.schedule_dots import schedule_dots
 from tileexplore.passes.pipelining.warp_specialize import warp_specialize
 from tileexplore.passes.schedule.decouple_casts import decouple_casts
 from tileexplore.passes.schedule.schedule import schedule
@@ -74,6 +81,10 @@ PASSES = (
     Pass("schedule", "isolate-grids", isolate_grids),
     Pass("schedule", "place-collectives", place_collectives),
     Pass("schedule", "fuse-loops", fuse),
+    Pass("schedule", "induction-variables", induction_variables),
+    Pass("schedule", "coarsen", coarsen),
+    Pass("schedule", "speculate-loads", speculate_loads),
+    Pass("schedule", "contract-products", contract_products),
     Pass("schedule", "schedule", schedule),
     Pass("schedule", "skip-masks", skip_masks),
     Pass("schedule", "vector-widths", vector_widths),
@@ -89,9 +100,11 @@ PASSES = (
     Pass("tile", "drain-pipeline", drain_pipeline),
     Pass("tile", "infer-layouts", infer_layouts),
     Pass("tile", "split-k-reduce", split_k_reduce),
+    Pass("tile", "prefetch-loads", prefetch_loads),
     Pass("tile", "expand-dots", expand_dots),
     Pass("tile", "async-mma", async_mma),
     Pass("tile", "overlap-dots", overlap_dots),
+    Pass("tile", "schedule-dots", schedule_dots),
     Pass("tile", "expand-reductions", expand_reductions),
     Pass("tile", "expand-shuffles", expand_shuffles),
     Pass("tile", "coalesce", coalesce),
@@ -101,6 +114,7 @@ PASSES = (
     Pass("tile", "allocate-shared", allocate_shared),
     Pass("tile", "cluster-barriers", cluster_barriers),
     Pass("tile", "insert-barriers", insert_barriers),
+    Pass("tile", "divide-by-invariants", divide_by_invariants),
     Pass("tile", "narrow-integers", narrow_integers),
     Pass("thread", "lower-to-threads", lower_to_threads, on="tile.module"),
     Pass("thread", "fuse-saturate", fuse_saturate, on="thread.func"),

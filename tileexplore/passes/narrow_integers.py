@@ -34,6 +34,7 @@ _TAKE_ANY_INDEX = (
     "tile.gather",
     "tile.scatter",
     "tile.cp_async",
+    "tile.cp_gather",
     "tma.load",
     "tma.store",
     "tile.slot",

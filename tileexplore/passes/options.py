@@ -30,6 +30,7 @@ _ACCEPTED: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "cluster": ("a whole number from 1 to 8", _whole(1, 8)),
     "split": ("a whole number from 1 to 8", _whole(1, 8)),
     "specialize": ("True or False", _is_flag),
+    "coarsen": ("True or False", _is_flag),
     "fuse": ("True or False", _is_flag),
     "decouple": ("True or False", _is_flag),
     "overlap": ("True or False", _is_flag),
@@ -49,6 +50,7 @@ class Options:
     cluster: int | None = None  # blocks that share their TMA loads
     split: int | None = None  # blocks that share one tile's accumulating loop
     specialize: bool | None = None  # a warp of its own issues the TMA loads
+    coarsen: bool | None = None  # a block takes two neighbouring tiles, and reads once what they share
     fuse: bool | None = None
     decouple: bool | None = None  # each access of a mixed-precision loop takes its own widest width
     overlap: bool | None = None  # wgmma runs on while its warps go ahead

@@ -14,6 +14,7 @@ _CALLS = {
     "fence.proxy.async": "fence_proxy_async",
     "cp.async.commit": "cp_async_commit",
     "cp.async.wait": "cp_async_wait<{pending}>",
+    "cp.async.arrive": "mbarrier_arrive_after_copies",
     "mbarrier.init": "mbarrier_init",
     "mbarrier.arrive": "mbarrier_arrive",
     "mbarrier.wait": "mbarrier_wait",
@@ -29,6 +30,7 @@ _CALLS = {
 # The call to make instead, where an op has this attribute.
 _VARIANTS = {
     "multicast": "tma_multicast<{multicast}>",
+    "combine": "tma_reduce_{combine}",
     "cluster": "cluster_wait",
     "publish": "cluster_publish",
     "space": "flag_fence_proxy",

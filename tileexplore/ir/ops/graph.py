@@ -19,6 +19,7 @@ from tileexplore.ir.ops.table import OpInfo, legal_in
 ACCESS_ATTRS = (
     "axes copy? stages? producer? multicast? width? instruction? vector? addressing? align? purpose?"
 )
+ROW_ATTRS = "axis? width? instruction? vector? addressing?"  # an access takes `width` elements along `axis`
 
 
 def window_problem(tensor: Value, origin: Sequence[Value], tile: Value, axes: Sequence[int]) -> str | None:
@@ -238,6 +239,7 @@ _OPS = [
         "tensor:global indices:tile* mask:tile fill:scalar",
         "tile:tile",
         "Reads the elements that index tiles name. Those masked off or outside the tensor read `fill`.",
+        f"{ROW_ATTRS} copy? stages? producer?",
         reads="tensor",
         rule=_indexed_rule,
         same_layout=True,
@@ -247,7 +249,7 @@ _OPS = [
         "tensor:global indices:tile* mask:tile tile:tile",
         "",
         "Writes the elements that index tiles name; atomically, if it has a `combine`.",
-        "combine?",
+        f"combine? {ROW_ATTRS}",
         writes="tensor",
         rule=_indexed_rule,
         same_layout=True,

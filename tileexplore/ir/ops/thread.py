@@ -74,7 +74,7 @@ HOST_OPS = [
         "A tiled TMA descriptor with zero fill. `axes` orders all the tensor's axes, contiguous first, and "
         "`box` follows it. `swizzle` is 0, 32, 64 or 128 bytes. A map for slices has only the box's axes, "
         "of which those `sliced` are 2**30 long, and then two that add an offset: by 16 bytes, and by 2**34.",
-        "axes box swizzle sliced?",
+        "axes box swizzle sliced? flushes?",
         needs="tma",
     ),
     OpInfo(
@@ -321,6 +321,14 @@ MEMORY_OPS = [
         ordered=True,
     ),
     OpInfo(
+        "cp.async.arrive",
+        "address:int",
+        "",
+        "Arrives at an mbarrier once this thread's earlier copies have landed, and goes on meanwhile.",
+        ordered=True,
+        needs="cp.async",
+    ),
+    OpInfo(
         "mbarrier.wait",
         "address:int parity:int",
         "",
@@ -344,7 +352,8 @@ MEMORY_OPS = [
         "cp.bulk.store",
         "source:int map:handle coordinates:int*",
         "",
-        "TMA: starts to copy a box from shared memory.",
+        "TMA: starts to copy a box from shared memory, or to `combine` it atomically: add, min or max.",
+        "combine?",
         reads="source",
         writes="map",
         needs="tma",

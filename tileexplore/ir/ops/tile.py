@@ -6,7 +6,7 @@ the stages in turn: acquire, commit, wait, release.
 
 from __future__ import annotations
 
-from tileexplore.ir.ops.graph import copy_rule, dot_rule, move_rule, same_shape_rule
+from tileexplore.ir.ops.graph import ROW_ATTRS, copy_rule, dot_rule, move_rule, same_shape_rule
 from tileexplore.ir.ops.table import OpInfo, legal_in
 
 _OPS = [
@@ -35,7 +35,8 @@ _OPS = [
         "tile.roles",
         "",
         "",
-        "The compute warps run the first region; one thread of the producer's warps runs the second. "
+        "The compute warps run the first region. One thread of the producer runs the second, or all of "
+        "them if it gathers. "
         "`registers` is each side's share, if they trade.",
         "producer_warps registers?",
         regions=2,
@@ -87,11 +88,21 @@ _OPS = [
         needs="tma",
     ),
     OpInfo(
+        "tile.cp_gather",
+        "buffer:shared tensor:global indices:tile* mask:tile",
+        "",
+        "Starts to copy the elements that index tiles name into a ring's stage. The rest become 0.",
+        f"ring producer? {ROW_ATTRS}",
+        reads="tensor",
+        writes="buffer",
+        needs="cp.async",
+    ),
+    OpInfo(
         "tma.store",
         "buffer:shared tensor:global origin:int*",
         "",
-        "Starts the copy engine on writing the buffer to a window.",
-        "axes",
+        "Starts the copy engine on writing the buffer to a window; atomically, if it has a `combine`.",
+        "axes combine?",
         reads="buffer",
         writes="tensor",
         rule=copy_rule,
@@ -129,7 +140,13 @@ _OPS = [
         "axis start",
     ),
     OpInfo("tile.relabel", "tile:tile", "result:tile", "The same registers, taken as another shape."),
-    OpInfo("tile.shared.view", "buffer:shared", "view:shared", "The same bytes, taken as another shape."),
+    OpInfo(
+        "tile.shared.view",
+        "buffer:shared",
+        "view:shared",
+        "The same bytes, taken as another shape, or `transposed`.",
+        "transposed?",
+    ),
     OpInfo(
         "tile.mma",
         "a:operand b:operand acc:tile",
@@ -142,9 +159,9 @@ _OPS = [
     ),
     OpInfo(
         "tile.mma_wait",
-        "acc:tile",
+        "acc:tile buffers:shared*",
         "same:tile",
-        "Waits for all but the last `pending` tile.mma to finish.",
+        "Waits for all but the last `pending` tile.mma to finish. Until then they may read `buffers`.",
         "pending",
         ordered=True,
         needs="wgmma",

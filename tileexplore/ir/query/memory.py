@@ -13,6 +13,7 @@ from tileexplore.ir.query.ranges import Ranges, extent_range, power_of_two_in
 from tileexplore.ir.types import Facts, TensorType
 
 VECTOR_BYTES = 16
+SECTOR_BYTES = 32
 COPY_LOADS = 4  # that each thread of a put or get issues before their stores
 WINDOW_OPS = ("tile.load", "tile.store", "tile.atomic")
 
@@ -104,6 +105,11 @@ def after_collectives(written: set[Value | int], sharded: Sequence[Sharded]) -> 
     """What differs in later launches: a sum into a whole changes its shard, and a shard its whole."""
     written = written | {storage(each.shard) for each in sharded if each.whole in written}
     return written | {each.whole for each in sharded if storage(each.shard) in written}
+
+
+def has_mbarriers(op: Op) -> bool:
+    """Whether it makes a ring whose stages change hands at mbarriers, and not at block barriers."""
+    return op.name == "ring.new" and (op.attrs["copy"] == "tma" or op.attrs["producer"])
 
 
 def root_buffer(buffer: Value, defined_by: Mapping[Value, Op]) -> Value:

@@ -135,6 +135,7 @@ class Ranges:
     def __init__(self, ops: Iterable[Op]) -> None:
         self._known: dict[Value, Range] = {}
         self._stages: dict[Value, int] = {}
+        self._derived: set[Value] = set()
         for op in ops:
             self.visit(op)
 
@@ -158,7 +159,13 @@ class Ranges:
         for index, extent in zip(indices, extents, strict=True):
             self.assume(index, Range(0, min(max(self[extent].high, 1), MAX_BLOCKS) - 1))
 
+    def is_argument(self, tensor: Value) -> bool:
+        """And so no slice, choice or peer's copy, any of which may be empty."""
+        return tensor not in self._derived
+
     def visit(self, op: Op) -> None:
+        if op.results and op.results[0].is_global:
+            self._derived.update(op.results)
         if op.name in _RULES:
             self._known.pop(op.result, None)  # a loop is visited again with weaker guesses
             if all(map(_is_whole, op.args)) and (found := _RULES[op.name](*(self[arg] for arg in op.args))):
@@ -166,7 +173,11 @@ class Ranges:
             return
         match op.name:
             case "tile.dim":
-                self.assume(op.result, extent_range(op.operand("tensor"), op.attrs["axis"]))
+                tensor = op.operand("tensor")
+                has_elements = self.is_argument(tensor) and bool(
+                    tensor.tensor.facts and tensor.tensor.facts.forward
+                )
+                self.assume(op.result, extent_range(tensor, op.attrs["axis"])._replace(low=int(has_elements)))
             case "tile.arange":
                 self.assume(op.result, Range(0, op.result.shape[0] - 1))
             case "tile.block_id":

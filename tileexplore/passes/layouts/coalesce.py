@@ -3,21 +3,25 @@
     tile.store %C, %i, %j, %acc    ->    tile.store %staging, 0, 0, %acc
                                          tma.store %staging, %C, %i, %j
 
-Without TMA the tile is converted to a coalesced layout instead. If shared memory has no room for the
-whole tile it goes in subtiles, and failing that straight from the registers. Pinned layouts are left alone.
+An atomic goes the same way, as a bulk reduction. Without TMA the tile is converted to a coalesced layout
+instead. If shared memory has no room for the whole tile it goes in subtiles, and failing that straight from
+the registers. Pinned layouts are left alone.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial, reduce
 from math import prod
 from typing import NamedTuple
 
 from tileexplore.hardware.nvidia.fragments import MATRIX_8X8, MATRIX_8X8_TRANSPOSED
-from tileexplore.ir.core import Op, Value, definitions, walk
+from tileexplore.ir.core import Op, Region, Value, definitions, walk
 from tileexplore.ir.ops import is_pure
 from tileexplore.ir.ops.mesh import synchronises
 from tileexplore.ir.query.memory import (
+    SECTOR_BYTES,
     VECTOR_BYTES,
     WINDOW_OPS,
     Window,
@@ -28,16 +32,23 @@ from tileexplore.ir.query.memory import (
     window_of,
 )
 from tileexplore.ir.query.ranges import Ranges
+from tileexplore.ir.query.uses import advance
 from tileexplore.ir.rewriter import Rewriter
+from tileexplore.ir.types import TensorType
 from tileexplore.linear.digits import LANE, REG, Digit, Layout
 from tileexplore.passes.context import Context
 from tileexplore.passes.layouts.expand_conversions import allocate_for, store_whole
-from tileexplore.passes.layouts.register_layouts import coalesced, is_replicated, run_length
+from tileexplore.passes.layouts.register_layouts import adjacent, coalesced, is_replicated
 from tileexplore.passes.outline import is_tile_loop
 from tileexplore.passes.schedule.staging import why_no_tma
 from tileexplore.passes.shared.allocate_shared import BUFFER_ALIGNMENT
 
-SECTOR_BYTES, LINE_BYTES = 32, 128
+LINE_BYTES = 128
+_REDUCIBLE = {
+    "add": ("float16", "bfloat16", "float32", "int32", "uint32", "uint64"),
+    **dict.fromkeys(("min", "max"), ("int32", "uint32", "int64", "uint64")),
+}
+_WRITES = ("tile.store", "tile.atomic")
 LEAST_SUBTILE_BYTES = 128  # of a subtile's rows in memory
 LEAST_SUBTILE_ROWS = 16  # when the tile's columns are rows in memory
 
@@ -48,17 +59,18 @@ class _Subtile(NamedTuple):
     buffer: int
 
 
+class _Staging(NamedTuple):
+    subtiles: list[_Subtile]
+    types: dict[int, TensorType]  # of the part in registers, by buffer
+    buffers: dict[int, Value]
+
+
 def coalesce(function: Op, context: Context) -> Op:
     return _Coalescer(function, context).run(function)
 
 
 def _adjacent_bytes(window: Window, axis: int) -> int:
-    """The longest stretch of memory that neighbouring lanes cover together."""
-    covered = run_length(window.tile.layout, axis)
-    for digit in sorted(window.tile.layout.of(LANE), key=lambda digit: digit.stride):
-        if digit.target == axis and digit.stride == covered:
-            covered *= digit.extent
-    return covered * window.tile.dtype.itemsize
+    return adjacent(window.tile.layout, axis) * window.tile.dtype.itemsize
 
 
 def _by_rows(tile: Value, axis: int, vector: int, warps: int, lanes: int) -> Layout:
@@ -87,14 +99,13 @@ def _subtile_layout(tile: Value, width: int) -> Layout | None:
     return Layout(d._replace(extent=width // d.stride) if d in beyond else d for d in tile.layout.digits)
 
 
-def _once_a_tile(ops: tuple[Op, ...]) -> list[Op]:
-    """The ops that are in none of the user's loops."""
-    found = []
+def _loops_around(ops: tuple[Op, ...], around: tuple[Op, ...]) -> Iterator[tuple[Op, tuple[Op, ...]]]:
+    """Each op, with the user's loops that it is in."""
     for op in ops:
-        found.append(op)
-        if op.name in ("scf.if", "tile.roles") or is_tile_loop(op):
-            found += [inner for region in op.regions for inner in _once_a_tile(region.ops)]
-    return found
+        yield op, around
+        is_loop = op.name in ("scf.for", "scf.while") and not is_tile_loop(op)
+        for region in op.regions:
+            yield from _loops_around(region.ops, (*around, op) if is_loop else around)
 
 
 class _Coalescer(Rewriter):
@@ -104,7 +115,7 @@ class _Coalescer(Rewriter):
         self.all_ops = list(walk(function.region.ops))
         self.ranges = Ranges(function.region.ops)
         self.pinned = {op.result.layout for op in self.all_ops if op.name == "tile.pin"}
-        self.once = set(_once_a_tile(function.region.ops))
+        self.loops = dict(_loops_around(function.region.ops, ()))
         buffers = [op for op in self.all_ops if op.name == "tile.shared.alloc"]
         free = context.target.shared_bytes_per_block - BUFFER_ALIGNMENT
         defined_by = definitions([function])
@@ -114,7 +125,8 @@ class _Coalescer(Rewriter):
         lasting = [op for op in buffers if op.attrs.get("user") or op.result in tma_rings]
         self.room = free - sum(tile_bytes(op.result) for op in lasting)  # for a buffer that is soon done with
         self.room_beside_all = free - sum(tile_bytes(op.result) for op in buffers)
-        stores = [op for op in self.all_ops if op.name == "tile.store" and op.operand("tensor").is_global]
+        self.stagings: dict[tuple[object, ...], _Staging] = {}  # of earlier stores, by what they suit
+        stores = [op for op in self.all_ops if op.name in _WRITES and op.operand("tensor").is_global]
         self.awaiting_tma = {op for op in stores if op.attrs["axes"] and self.suits_tma(op, window_of(op))}
 
     def visit(self, op: Op) -> None:
@@ -160,10 +172,10 @@ class _Coalescer(Rewriter):
             self.context.target.has("tma")
             and vector * window.tile.dtype.itemsize == VECTOR_BYTES
             and window.tile.layout.of(LANE) in (MATRIX_8X8.of(LANE), MATRIX_8X8_TRANSPOSED.of(LANE))
-            and op in self.once
+            and len(window.axes) == 2
+            and self.needs_no_order(op, window)
             and not synchronises(self.function)  # a signal could overtake the store
             and not why_no_tma(window, self.ranges)
-            and all(self.ranges[index].low >= 0 for index in window.origin)
             and self.is_last_access(op, window.tensor)
         )
 
@@ -171,15 +183,36 @@ class _Coalescer(Rewriter):
         """Nothing may follow it in the same memory: we wait for TMA to read its buffer, not to finish."""
         others = (o for o in self.all_ops if o is not op and any(self.overlaps(a, tensor) for a in o.args))
         earlier = self.all_ops[: self.all_ops.index(op)]
+        if op.name == "tile.atomic":
+            return all(is_pure(o) or o.attrs.get("combine") == op.attrs["combine"] for o in others)
+        earlier = [] if self.loops[op] else earlier
         return all(is_pure(o) or (o.name == "tile.load" and o in earlier) for o in others)
+
+    def needs_no_order(self, op: Op, window: Window) -> bool:
+        """TMA's writes may land in any order. So in a loop they must commute, or never meet."""
+        if op.name == "tile.atomic":
+            return (
+                window.tensor.space == "global"
+                and self.ranges.is_argument(window.tensor)
+                and window.tile.dtype.name in _REDUCIBLE[op.attrs["combine"]]
+            )
+        extents = dict(zip(window.axes, window.tile.shape, strict=True))
+        return len(loops := self.loops[op]) <= 1 and all(
+            advance(loop, window.tensor) == 0
+            and any(
+                abs(advance(loop, start) or 0) >= extents.get(axis, 1)
+                for axis, start in enumerate(window.origin)
+            )
+            for loop in loops
+        )
 
     @staticmethod
     def overlaps(value: Value, tensor: Value) -> bool:
         return value.is_global and storage(value) == storage(tensor)
 
-    def subtiles(self, tile: Value, axis: int) -> list[_Subtile] | None:
+    def subtiles(self, tile: Value, axis: int, room: int) -> list[_Subtile] | None:
         """The widest subtiles of columns that fit. They take turns in two buffers if there is room."""
-        columns, room = tile.shape[1], self.room_beside_all // len(self.awaiting_tma)
+        columns = tile.shape[1]
         step = LEAST_SUBTILE_BYTES // tile.dtype.itemsize if axis == 1 else LEAST_SUBTILE_ROWS
         widths = range(columns // step * step, 0, -step)
         ways = [(width, buffers) for buffers in (2, 1) for width in widths]
@@ -198,30 +231,65 @@ class _Coalescer(Rewriter):
                 return subtiles
         return None
 
-    def store_by_tma(self, op: Op, window: Window, axis: int) -> bool:
-        if op not in self.awaiting_tma or not (subtiles := self.subtiles(window.tile, axis)):
-            return False
-        self.awaiting_tma.remove(op)  # those that are left share the room that is left
+    def staging(self, op: Op, window: Window, axis: int) -> _Staging | None:
+        """Stores in the deepest loops share the room first. One that finds none may use an earlier one's."""
         tile, name = window.tile, window.tile.name or window.tensor.name
+        rivals = sum(len(self.loops[other]) >= len(self.loops[op]) for other in self.awaiting_tma)
+        key = (tile.type, axis)
+        subtiles = self.subtiles(tile, axis, self.room_beside_all // rivals)
+        if not subtiles and key in self.stagings:
+            return self.stagings[key]
+        if not (subtiles := subtiles or self.subtiles(tile, axis, self.room_beside_all)):
+            return None
         types = {
-            subtile.buffer: replace(
-                tile.tensor,
-                shape=(tile.shape[0], subtile.width),
-                layout=_subtile_layout(tile, subtile.width),
+            each.buffer: replace(
+                tile.tensor, shape=(tile.shape[0], each.width), layout=_subtile_layout(tile, each.width)
             )
-            for subtile in subtiles
+            for each in subtiles
         }
         attrs = {"swizzle": self.function.attrs["swizzle"], "role": "store", "contiguous": axis}
-        buffers = {key: allocate_for(self, Value(type, name), **attrs) for key, type in types.items()}
+        buffers = {number: allocate_for(self, Value(type, name), **attrs) for number, type in types.items()}
         self.room_beside_all -= sum(map(tile_bytes, buffers.values()))
         self.room -= sum(map(tile_bytes, buffers.values()))
-        for number, (start, _, key) in enumerate(subtiles):
-            buffer, type, origin = buffers[key], types[key], list(window.origin)
-            part = tile if len(subtiles) == 1 else self.value("tile.slice", type, tile, axis=1, start=start)
-            origin[window.axes[1]] = self.arith("add", origin[window.axes[1]], start)
-            # The stores since this buffer's last, which may have been the previous tile's, can go on.
-            since = next(back for back in range(len(subtiles)) if subtiles[number - 1 - back].buffer == key)
-            self.effect("tma.store_wait", buffer, pending=since)
-            store_whole(self, buffer, part)
-            self.effect("tma.store", buffer, window.tensor, *origin, axes=window.axes)
+        self.stagings[key] = _Staging(subtiles, types, buffers)
+        return self.stagings[key]
+
+    def visit_region(self, region: Region) -> Region:
+        outer, self.stagings = self.stagings, dict(self.stagings)
+        visited = super().visit_region(region)
+        self.stagings = outer
+        return visited
+
+    def store_by_tma(self, op: Op, window: Window, axis: int) -> bool:
+        if op not in self.awaiting_tma:
+            return False
+        staging = self.staging(op, window, axis)
+        self.awaiting_tma.remove(op)  # those that are left share the room that is left
+        if not staging:
+            return False
+        tile, (subtiles, types, buffers) = window.tile, staging
+        combine = {"combine": op.attrs["combine"]} if op.name == "tile.atomic" else {}
+
+        def by_tma() -> None:
+            for number, (start, _, key) in enumerate(subtiles):
+                buffer, type, origin = buffers[key], types[key], list(window.origin)
+                part = (
+                    tile if len(subtiles) == 1 else self.value("tile.slice", type, tile, axis=1, start=start)
+                )
+                origin[window.axes[1]] = self.arith("add", origin[window.axes[1]], start)
+                # The stores since this buffer's last, which may have been the previous tile's, can go on.
+                since = next(
+                    back for back in range(len(subtiles)) if subtiles[number - 1 - back].buffer == key
+                )
+                self.effect("tma.store_wait", buffer, pending=since)
+                store_whole(self, buffer, part)
+                self.effect("tma.store", buffer, window.tensor, *origin, axes=window.axes, **combine)
+
+        # TMA faults at a negative coordinate, so such a window goes straight from the registers.
+        signs = [self.arith("ge", start, 0) for start in window.origin if self.ranges[start].low < 0]
+        if not signs:
+            by_tma()
+            return True
+        regions = (self.region((), by_tma), Region((), (op.with_attrs(purpose="negative origin"),)))
+        self.append(Op("scf.if", (reduce(partial(self.arith, "and"), signs),), (), {}, regions, op.loc))
         return True

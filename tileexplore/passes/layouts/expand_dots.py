@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from tileexplore.hardware.mma import Mma
 from tileexplore.ir.builder import Operand
-from tileexplore.ir.core import Constant, Op, Value
+from tileexplore.ir.core import Constant, Op, Value, definitions
 from tileexplore.ir.query.prune import prune
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.ir.types import TensorType
@@ -33,7 +33,7 @@ def _is_zero(value: Value) -> bool:
 class _Expander(Rewriter):
     def __init__(self, function: Op, context: Context) -> None:
         super().__init__()
-        self.context = context
+        self.context, self.defined_by = context, definitions([function])
         self.zeros = {
             op.result for op in function.walk() if op.name == "tile.splat" and _is_zero(op.operand("value"))
         }
@@ -60,7 +60,11 @@ class _Expander(Rewriter):
             )
         else:
             started = self.value("tile.mma", acc.type, a, b, acc, called=name, instruction=mma.name)
-        product = self.value("tile.mma_wait", acc.type, started, called=name, pending=0)
+        shared = (operand for operand in (a, b) if operand.space == "shared")
+        buffers = [
+            each for each in shared if self.defined_by[each].name == "tile.shared.alloc"
+        ]  # not a ring's
+        product = self.value("tile.mma_wait", acc.type, started, *buffers, called=name, pending=0)
         return self.arith("add", acc, product, called=dot.result.name) if apart else product
 
     def steps(self, mma: Mma, dot: Op, acc: Value) -> Value:
@@ -85,6 +89,13 @@ class _Expander(Rewriter):
             else self.loop((0, depth, step), [acc], iteration, called="depth")
         )[0]
 
+    def read(self, part: Value, buffer: Value, origin: list[Operand]) -> None:
+        if not (view := self.defined_by[buffer]).attrs.get("transposed"):
+            load_into(self, part, buffer, origin)
+            return
+        load_into(self, part, view.operand("buffer"), origin[::-1])
+        self.ops[-1] = self.ops[-1].with_attrs(axes=(1, 0))
+
     def parts(self, dot: Op, start: Operand, depth: int) -> list[Value]:
         """Both operands from `start` along k, in the registers where the instruction wants them."""
         parts = []
@@ -98,8 +109,8 @@ class _Expander(Rewriter):
             if whole.is_tile:
                 part = self.value("tile.slice", type, whole, called=whole.name, axis=1 - operand, start=start)
             else:
-                origin = [0, start] if operand == 0 else [start, 0]
-                part = load_into(self, Value(type, whole.name.removesuffix("_shared")), whole, origin)
+                part = Value(type, whole.name.removesuffix("_shared"))
+                self.read(part, whole, [0, start] if operand == 0 else [start, 0])
             self.context.reasons[part] = (
                 f"{dot.attrs['instruction']} takes its {'ab'[operand]} operand like this"
             )

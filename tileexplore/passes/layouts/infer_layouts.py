@@ -13,15 +13,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from tileexplore.ir.core import Op, Region, Value
-from tileexplore.ir.query.memory import WINDOW_OPS
+from tileexplore.ir.query.memory import SECTOR_BYTES, tile_bytes
+from tileexplore.ir.query.uses import READ_OPS, SHAPE_OPS
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.linear.digits import Layout
 from tileexplore.passes.context import Context
 from tileexplore.passes.layouts.expand_conversions import reshape_through_shared, to_shared
 from tileexplore.passes.layouts.expand_shuffles import MOVE_OPS, moved_tiles
-from tileexplore.passes.layouts.groups import SHAPE_OPS
 from tileexplore.passes.layouts.plan import LayoutPlan, operand_layout, result_layout
+from tileexplore.passes.layouts.register_layouts import adjacent, coalesced, is_replicated
 from tileexplore.passes.schedule import matrix
+from tileexplore.passes.schedule.staging import GATHERING_WARPS
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ class _Applier(Rewriter):
             return list(dict.fromkeys(w if isinstance(w, Layout) else self.home(op.result) for w in wishes))
         if op in self.plan.anchors:
             return [self.plan.anchors[op].layout]
+        if op.name == "tile.gather" and (rows := self.row_layout(op)):
+            return [rows]
         if op.name == "tile.reduce":
             return [result_layout(op, self.home(op.operand("tile")))]
         return [self.home(op.result)]
@@ -72,6 +76,8 @@ class _Applier(Rewriter):
         if op.name == "tile.dot":
             assert layout is not None
             return [self.dot_wish(op, layout, 0), self.dot_wish(op, layout, 1), layout]
+        if op.name in ("tile.cp_gather", "tile.scatter") and (rows := self.row_layout(op)):
+            return [rows if arg.is_tile else None for arg in op.args]
         if op.name in MOVE_OPS:
             moved = [self.home(tile) for tile in moved_tiles(op)]
             return [*moved, *(layout if arg.is_tile else None for arg in op.args[len(moved) :])]
@@ -87,6 +93,22 @@ class _Applier(Rewriter):
         if tiles and (layout is None or op.name == "tile.reduce"):
             layout = self.home(tiles[0])
         return [layout if arg.is_tile else None for arg in op.args]
+
+    def row_layout(self, op: Op) -> Layout | None:
+        """For a staged gather; and for a gather or scatter whose tile's own layout would take parts of sectors."""
+        if "axis" not in op.attrs:
+            return None
+        shape, axis, warps = op.operand("mask").shape, op.attrs["axis"], self.plan.warps
+        if op.name == "tile.cp_gather":
+            warps = GATHERING_WARPS if op.attrs["producer"] else warps
+            return coalesced(shape, axis, op.attrs["width"], warps, self.plan.lanes, whole_vectors=True)
+        tile, rows = (
+            op.result if op.results else op.operand("tile"),
+            coalesced(shape, axis, op.attrs["width"], warps, self.plan.lanes),
+        )
+        own, best = (adjacent(layout, axis) * tile.dtype.itemsize for layout in (self.home(tile), rows))
+        fits = tile_bytes(tile) <= self.context.target.shared_bytes_per_block // 3
+        return rows if own < min(SECTOR_BYTES, best) and fits and not is_replicated(self.home(tile)) else None
 
     def dot_wish(self, dot: Op, accumulator: Layout, operand: int) -> Wish:
         tile, mma = dot.args[operand], matrix.mma_of(dot)
@@ -151,6 +173,6 @@ class _Applier(Rewriter):
     def reason(self, tile: Value, source: Op | None) -> str:
         if tile not in self.plan.cheap:
             return (self.plan.anchors[source] if source in self.plan.anchors else self.plan[tile]).why
-        if source and source.name in WINDOW_OPS:
-            return "it is read straight into the registers where the dot wants it"
+        if source and source.name in READ_OPS:
+            return "it is read straight into the registers where its user wants it"
         return "it is cheap to compute, so it is made in the layout that its user wants"

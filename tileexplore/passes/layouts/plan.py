@@ -13,13 +13,14 @@ from typing import NamedTuple
 
 from tileexplore.ir.core import Op, Value, free_values, walk
 from tileexplore.ir.query.memory import VECTOR_BYTES, WINDOW_OPS, Window, window_of
+from tileexplore.ir.query.runs import INDEXED_OPS
+from tileexplore.ir.query.uses import SHAPE_OPS
 from tileexplore.linear.digits import WARP, Digit, Layout
 from tileexplore.passes.layouts.expand_shuffles import MOVE_OPS, is_regular_slice, proposals
-from tileexplore.passes.layouts.groups import SHAPE_OPS, Groups
-from tileexplore.passes.layouts.register_layouts import coalesced, project, reshaped
+from tileexplore.passes.layouts.groups import Groups
+from tileexplore.passes.layouts.register_layouts import coalesced, is_replicated, project, reshaped
 from tileexplore.passes.schedule import matrix
 
-_INDEXED = ("tile.gather", "tile.scatter", "tile.fetch")
 _FEW_PARTS = 16
 
 
@@ -66,13 +67,15 @@ class LayoutPlan:
         for op in (op for op in self.ops if op.name in WINDOW_OPS and "width" in op.attrs):
             if (window := window_of(op)).contiguous_axis is not None:
                 self._accesses.setdefault(self._leader(window.tile), {})[op] = window
-        self._indices = {self._leader(op.operand("mask")) for op in self.ops if op.name in _INDEXED}
+        indexed = (op for op in reversed(self.ops) if op.name in (*INDEXED_OPS, "tile.fetch"))
+        self._indexed = {self._leader(v): op for op in indexed for v in (*op.args, *op.results) if v.is_tile}
         links = [op for op in self.ops if op.name in (*SHAPE_OPS, "tile.reduce", "tile.pin")]
         self._links = [op for op in links if op.operand("tile") not in self.cheap]
         self._links += [op for op in self.ops if op.name in MOVE_OPS]
         for op, choice in self.anchors.items():
             self._choices.setdefault(self._leader(op.result), choice)
         self._spread()
+        self._lay_out_operands()
         tiles = [
             value for op in self.ops for value in op.results if value.is_tile and value not in self.cheap
         ]
@@ -105,10 +108,27 @@ class LayoutPlan:
             axis = first.contiguous_axis
             vector = max(op.attrs["width"] for op, window in own.items() if window.contiguous_axis == axis)
             why = f"neighbouring lanes touch neighbouring elements of {first.tensor.name}"
-        elif self._leader(tile) in self._indices:
-            vector = 1
+        elif indexed := self._indexed.get(self._leader(tile)):
+            axis, vector = indexed.attrs.get("axis"), indexed.attrs.get("width", 1)
+            why = f"neighbouring lanes touch neighbouring indices of {indexed.operand('tensor').name}"
         vector = min(vector, self.vector or vector)
         return Choice(coalesced(tile.shape, axis, vector, self.warps, self.lanes), why)
+
+    def _lay_out_operands(self) -> None:
+        """An a that is computed from a staged tile is computed where the tensor cores want it."""
+        from_stage: set[Value] = set()
+        for op in self.ops:
+            is_read = op.name == "tile.load" and op.operand("tensor").space == "shared"
+            if op.name != "tile.dot":
+                from_stage.update(op.results if is_read or not from_stage.isdisjoint(op.args) else ())
+            elif (a := op.operand("a")) in from_stage and a not in self.cheap and matrix.mma_of(op):
+                layout = matrix.operand_layout(op, self.anchors[op].layout, 0, a.shape[1])
+                is_free = self._leader(a) not in self._choices and self._leader(a) not in self._accesses
+                if is_free and not is_replicated(layout):
+                    self._choices[self._leader(a)] = Choice(
+                        layout, f"{_place(op)} takes its a operand like this"
+                    )
+                    self._spread()
 
     def _find_anchors(self) -> Iterator[tuple[Op, Choice]]:
         for op in self.ops:

@@ -84,6 +84,15 @@ def run_length(layout: Layout, axis: int) -> int:
     return next((d.extent for d in layout.of(REG) if d.target == axis and d.stride == 1), 1)
 
 
+def adjacent(layout: Layout, axis: int) -> int:
+    """The longest run of elements along an axis that neighbouring lanes cover together."""
+    covered = run_length(layout, axis)
+    for digit in sorted(layout.of(LANE), key=lambda digit: digit.stride):
+        if digit.target == axis and digit.stride == covered:
+            covered *= digit.extent
+    return covered
+
+
 def reshaped(layout: Layout, old: Sequence[int], new: Sequence[int]) -> Layout | None:
     """The layout under which a reshape moves nothing, if there is one."""
     old_axes, new_axes = ([axis for axis, length in enumerate(shape) if length > 1] for shape in (old, new))

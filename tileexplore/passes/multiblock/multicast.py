@@ -54,6 +54,7 @@ class _Planner(Rewriter):
         """The axis and the loads to share, or why there are none."""
         ops = list(walk(grid.region.ops))
         loads = [op for op in ops if op.name == "tile.load" and op.attrs.get("producer")]
+        loads = [load for load in loads if len(load.result.shape) == 2]
         if why := why_no_clusters(self.context):
             return why
         if synchronises(grid):

@@ -55,7 +55,7 @@ class _Planner(Rewriter):
             return problems[loops[0]]
 
         # The scratch for the sum comes out of the room that the rings were given.
-        staged = [op for op in grid.walk() if op.name == "tile.load" and "copy" in op.attrs]
+        staged = [op for op in grid.walk() if "copy" in op.attrs]
         ahead = [load for load in staged if load.attrs["stages"] > 1]
         fixed = [
             op for op in grid.walk() if op.name == "tile.shared.alloc" or (op in staged and op not in ahead)

@@ -5,12 +5,13 @@
       ring.release                 ->        if k is not the first: ring.release
                                            mma_wait {pending=0}; if the loop ran: ring.release
 
-It applies when the loop does nothing else with its accumulators, and wgmma reads only TMA rings.
+It applies when the loop does nothing else with its accumulators, and wgmma reads only rings with mbarriers.
 """
 
 from __future__ import annotations
 
 from tileexplore.ir.core import Op, Value, definitions, users
+from tileexplore.ir.query.memory import has_mbarriers
 from tileexplore.passes.context import Context
 from tileexplore.passes.pipelining.expand import expand_loops
 from tileexplore.passes.pipelining.plan import LoopPlan, Step, constant_step
@@ -31,9 +32,11 @@ class _Planner:
 
     def ring_of(self, operand: Value) -> Op | None:
         stage = self.defined_by.get(operand)
+        if stage and stage.name == "tile.shared.view":
+            stage = self.defined_by[stage.operand("buffer")]
         wait = self.defined_by.get(stage.operand("index")) if stage and stage.name == "tile.slot" else None
         ring = self.defined_by[wait.operand("ring")] if wait and wait.name == "ring.wait" else None
-        return ring if ring and ring.attrs["copy"] == "tma" else None
+        return ring if ring and has_mbarriers(ring) else None
 
     def plan(self, loop: Op) -> LoopPlan | None:
         body = loop.region

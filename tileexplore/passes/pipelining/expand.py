@@ -16,6 +16,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from tileexplore.ir.core import Op, Region, Value, free_values
+from tileexplore.ir.query.uses import is_global_read
 from tileexplore.ir.rewriter import Rewriter, clone
 from tileexplore.passes.pipelining.plan import Fill, LoopPlan, Step, constant_step
 
@@ -45,8 +46,12 @@ class _Expander(Rewriter):
         return self.arith("lt" if constant_step(loop) > 0 else "gt", index, loop.operand("stop"))
 
     def fill(self, loop: Op, fill: Fill, index: Value) -> None:
+        """Reads of tables stand outside the condition, from where `prefetch_loads` can move them ahead."""
+        ops, _ = clone([*fill.index_ops, *fill.copies], {loop.region.params[0]: index})
+        count = len(fill.index_ops) if any(map(is_global_read, fill.index_ops)) else 0
+        self.ops.extend(ops[:count])
         with self.when(self.before_end(loop, index)):
-            self.ops.extend(clone([*fill.index_ops, *fill.copies], {loop.region.params[0]: index})[0])
+            self.ops.extend(ops[count:])
         self.append(fill.commit)
 
     def predicated(self, plan: LoopPlan, lagging: Sequence[Op]) -> None:

@@ -1,4 +1,4 @@
-"""Overlaps the work between a loop's two dots with the tensor cores, by running the second an iteration late.
+"""Overlaps the work between a loop's dots with the tensor cores, by running the last dots an iteration late.
 
     for n:                                 first(0); between(0)
       s = first(n)                         for n from 1:
@@ -6,21 +6,36 @@
       o = second(p, o)                       wait for s; p = between(s); wait for o
                                            o = second(p, o)
 
-With `pingpong`, warpgroups take turns to start their pairs, so one's work falls under another's dots.
+There may be several of each: a second dot is one that takes `a` from registers, and only adds to what the
+loop carries. With `pingpong`, warpgroups take turns to start their dots, so one's work falls under another's.
+They do so in a loop of one dot too.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from tileexplore.hardware.nvidia.instructions import WARPGROUP
-from tileexplore.ir.core import Op, definitions, free_values, users
-from tileexplore.ir.ops import OPS
+from tileexplore.ir.core import Op, Value, definitions, free_values, users
+from tileexplore.ir.ops import is_removable, written_to
+from tileexplore.ir.ops.mesh import synchronises
 from tileexplore.ir.query.memory import changing_storage, read_storage
+from tileexplore.ir.rewriter import clone
 from tileexplore.passes.context import Context
+from tileexplore.passes.pipelining.dot_order import (
+    VIEW_OPS,
+    WORKING_REGISTERS,
+    chained,
+    is_start,
+    overlapped,
+    tile_registers,
+)
 from tileexplore.passes.pipelining.expand import expand_loops
 from tileexplore.passes.pipelining.plan import LoopPlan, Step, constant_step
+from tileexplore.passes.pipelining.warp_specialize import compute_registers
 
 _PINGPONG = ("tile.take_turn", "tile.pass_turn")
-_TOUCHES_MEMORY = "the loop also writes memory, or reads shared memory"
+_QUICK = (*VIEW_OPS, "ring.wait", "tile.mma", "tile.splat")  # tile ops that a warpgroup may run in its turn
 
 
 def overlap_dots(function: Op, context: Context) -> Op:
@@ -35,73 +50,148 @@ class _Planner:
         self.used_by, self.defined_by = users([function]), definitions([function])
         self.changing = changing_storage(function)
         self.takes_turns = context.options.pingpong is not False and function.attrs["warps"] > WARPGROUP
+        self.budget = compute_registers(function, context.target) - WORKING_REGISTERS
 
     def plan(self, loop: Op) -> LoopPlan | None:
         waits = [op for op in loop.walk() if op.name == "tile.mma_wait"]
-        if len(waits) != 2 or waits[1] not in loop.region.ops:
+        own = [wait for wait in waits if wait in loop.region.ops]
+        seconds = [wait for wait in own if self.is_second(loop, wait)]
+        if len(waits) == 1 and own and not own[0].attrs["pending"]:
+            return self.alternate(loop, self.start_of(*own))
+        if not seconds or len(seconds) == len(waits) or any(wait.attrs["pending"] for wait in waits):
             return None
-        second = self.defined_by[waits[1].operand("acc")]
-        if second.name != "tile.mma" or not second.operand("a").is_tile:
-            return None
-        if isinstance(steps := self.cut(loop, *waits), str):
+        steps = self.cut(loop, seconds) if own == waits else "a dot is under a branch, or in an inner loop"
+        if not isinstance(steps, str):
+            return LoopPlan(loop, steps)
+        if len(waits) == 2:  # with more, `schedule_dots` finds other work to overlap
             message = f"this loop's two dots do not overlap the work between them: {steps}"
             self.context.note("pipeline", message, loop)
-            return None
-        return LoopPlan(loop, steps)
+        return None
 
-    def cut(self, loop: Op, wait_first: Op, wait_second: Op) -> list[Step] | str:
-        """The steps, or why there are none."""
+    def alternate(self, loop: Op, start: Op) -> LoopPlan | None:
+        """Left alone, warpgroups would share the tensor cores, and then all work on their results at once."""
         body = list(loop.region.body)
-        second = self.defined_by[wait_second.operand("acc")]
-        if wait_first not in body or not constant_step(loop):
-            return "a dot is under a branch, or the loop's step is not a constant"
-        if self.used_by[wait_second.result] != [loop.region.ops[-1]] or not loop.region.yielded:
-            return "the second dot's result is used before the next iteration"
-        stage = self.defined_by[second.operand("b")]
-        wait = self.defined_by[stage.operand("index")] if stage.name == "tile.slot" else None
-        rings = [self.defined_by[op.operand("ring")] for op in body if op.name.startswith("ring.")]
-        if wait is None or wait not in body or not all(ring.attrs["producer"] for ring in rings):
-            return "their operands do not all come from a producer warp"
-        if self.used_by[wait.result] != [stage] or self.used_by[stage.result] != [second]:
-            return "something else reads the second dot's b"
-        release = next(op for op in body if op.name == "ring.release" and op.args == wait.args)
-        start_second, end_second = [wait, stage, second], [wait_second, release]
-        split = body.index(wait_first)
-        rest = [op for op in body[split + 1 :] if op not in (*start_second, *end_second)]
-        if not all(map(self.may_move, rest)):
-            return _TOUCHES_MEMORY
+        rings = [self.defined_by[op.operand("ring")] for op in loop.walk() if op.name.startswith("ring.")]
+        if synchronises(loop) or not rings or not all(ring.attrs["producer"] for ring in rings):
+            return None
+        at = body.index(start)
+        if self.turn([start], body)[0] is None or self.source_of(start.operand("b"), body) == []:
+            return None
+        take, hand_on = (Op(name, loc=loop.loc) for name in _PINGPONG)
+        return LoopPlan(loop, [Step([*body[:at], take, start, hand_on, *body[at + 1 :]])])
 
-        position = loop.region.yielded.index(wait_second.result)
-        after = {loop.region.params[1 + position]}
-        late: list[
-            Op
-        ] = []  # those that need the second dot's last result, and the one that makes its operand
-        early: list[Op] = []
-        for op in [*body[:split], *rest]:
-            is_operand = second.operand("a") in op.results and self.used_by[second.operand("a")] == [second]
-            is_late = is_operand or not after.isdisjoint(free_values([op]))
-            if is_late and op.name == "tile.mma":
-                return "the first dot needs the second's result"
-            if is_late and not self.may_move(op):
-                return _TOUCHES_MEMORY
-            after.update(op.results if is_late else ())
-            (late if is_late else early).append(op)
-        count = sum(op in early for op in body[:split])
-        take, hand_on = ([Op(name, loc=loop.loc)] * self.takes_turns for name in _PINGPONG)
+    def start_of(self, wait: Op) -> Op:
+        return self.defined_by[wait.operand("acc")]
+
+    def is_second(self, loop: Op, wait: Op) -> bool:
+        is_carried = bool(loop.region.yielded) and self.used_by.get(wait.result) == [loop.region.ops[-1]]
+        return is_carried and is_start(start := self.start_of(wait)) and start.operand("a").is_tile
+
+    def source_of(self, operand: Value, body: Sequence[Op]) -> list[Op]:
+        """The ops of the body that lead to a shared operand, first first."""
+        found: list[Op] = []
+        while (op := self.defined_by[operand]) in body:
+            found.insert(0, op)
+            if op.name not in VIEW_OPS:
+                break
+            operand = op.operand("index" if op.name == "tile.slot" else "buffer")
+        return found
+
+    def cut(self, loop: Op, waits: Sequence[Op]) -> list[Step] | str:
+        """The steps, or why there are none."""
+        body, starts = list(loop.region.body), list(map(self.start_of, waits))
+        if not constant_step(loop) or synchronises(loop):
+            return "the loop's step is not a constant, or it puts, signals or waits"
+        rings = [self.defined_by[op.operand("ring")] for op in loop.walk() if op.name.startswith("ring.")]
+        sources = [self.source_of(start.operand("b"), body) for start in starts]
+        if not all(ring.attrs["producer"] for ring in rings) or any(
+            s and s[0].name != "ring.wait" for s in sources
+        ):
+            return "their operands do not all come from a producer warp"
+        firsts = [op for op in body if is_start(op) and op not in starts]
+        in_flight = {*(op.result for op in [*firsts, *starts]), *(start.operand("a") for start in starts)}
+        in_flight -= {self.start_of(self.defined_by[acc]).result for acc in self.continued(firsts)}
+        if sum(map(tile_registers, in_flight)) > self.budget:
+            return "a thread has too few registers for both to be in flight"
+
+        # A stage that only the second dots read is waited for late too. One that they share is held.
+        reading = list(dict.fromkeys(op for source in sources for op in source))
+        moved = {*starts, *waits}
+        for op in sorted(reading, key=body.index, reverse=True):
+            moved.update([op] if moved.issuperset(self.used_by[op.result]) else ())
+        taken = [op.operand("ring") for op in reading if op.name == "ring.wait"]
+        releases = [op for op in body if op.name == "ring.release" and op.operand("ring") in taken]
+        held = (op.operand("ring") for op in reading if op.name == "ring.wait" and op not in moved)
+        if any(self.defined_by[ring].attrs["stages"] < 2 for ring in held):
+            return "both read one tile, which has a single stage"
+        rest = [op for op in body if op not in moved and op not in releases]
+        if isinstance(parts := self.split(loop, rest, waits), str):
+            return parts
+        early, late = parts
+        if len(firsts) > 1:
+            early = overlapped(chained(early, self.used_by), self.defined_by, lambda _: True) or early
+        count = 1 + max(position for position, op in enumerate(early) if is_start(op))
+        before, own_turn = self.turn(early[:count], body)
+        take, hand_on = ([Op(name, loc=loop.loc)] * bool(before is not None) for name in _PINGPONG)
+        start_seconds = self.with_own_views([op for op in body if op in (*reading, *starts)], moved)
         return [
+            Step(before or ()),
             Step(take, is_steady=True),
-            Step(early[:count]),
-            Step(start_second, lag=1),
+            Step(own_turn),
+            Step(start_seconds, lag=1),
             Step(hand_on, is_steady=True),
-            Step([wait_first, *early[count:]]),
-            Step(end_second, lag=1),
+            Step(early[count:]),
+            Step([*waits, *releases], lag=1),
             Step(late),
         ]
 
-    def may_move(self, op: Op) -> bool:
-        if op.name in ("ring.wait", "ring.release"):
-            return True
-        plain = all(
-            OPS[inner.name].removable and "shared" not in (a.space for a in inner.args) for inner in op.walk()
+    def continued(self, starts: Sequence[Op]) -> list[Value]:
+        """The results of waits that one of these dots goes on adding to."""
+        accumulators = (self.defined_by.get(start.operand("acc")) for start in starts)
+        return [op.result for op in accumulators if op and op.name == "tile.mma_wait"]
+
+    def with_own_views(self, ops: Sequence[Op], moved: set[Op]) -> list[Op]:
+        """Only a stage's number can be carried to the next iteration, so its views are made again there."""
+        shared = [op for op in ops if op not in moved and op.name in VIEW_OPS]
+        copies, renamed = clone(shared, {})
+        own = [op for op in ops if op in moved]
+        renewed = (
+            Op(op.name, tuple(renamed.get(a, a) for a in op.args), op.results, op.attrs, (), op.loc)
+            for op in own
         )
-        return plain and not read_storage([op]) & self.changing
+        return [*copies, *renewed]
+
+    def split(self, loop: Op, ops: Sequence[Op], waits: Sequence[Op]) -> tuple[list[Op], list[Op]] | str:
+        """Late ops need the second dots' last results, or make their operands."""
+        after = {loop.region.params[1 + loop.region.yielded.index(wait.result)] for wait in waits}
+        starts = set(map(self.start_of, waits))
+        operands = {a for start in starts if starts.issuperset(self.used_by[a := start.operand("a")])}
+        early: list[Op] = []
+        late: list[Op] = []
+        for op in ops:
+            is_operand = not operands.isdisjoint(op.results) and self.may_move(op) and len(op.results) == 1
+            is_late = is_operand or not after.isdisjoint(free_values([op]))
+            if is_late and op.name in ("tile.mma", "tile.mma_wait"):
+                return "the first dot needs the second's result"
+            if is_late and not self.may_move(op):
+                return "the second dot's result is stored, or meets what is read from memory that changes"
+            after.update(op.results if is_late else ())
+            (late if is_late else early).append(op)
+        return early, late
+
+    def turn(self, ops: list[Op], body: Sequence[Op]) -> tuple[list[Op] | None, list[Op]]:
+        """What comes before a warpgroup's turn, and in it. A block barrier in a turn would deadlock."""
+        stores = (written_to(op) for top in body for op in top.walk())
+        if not self.takes_turns or any(memory and memory.space == "shared" for memory in stores):
+            return None, ops
+        slow = [k for k, op in enumerate(ops) if op.name not in _QUICK and not _is_scalar_code(op)]
+        count = max(slow, default=-1) + 1
+        return (None, ops) if any(map(is_start, ops[:count])) else (ops[:count], ops[count:])
+
+    def may_move(self, op: Op) -> bool:
+        in_shared = any(arg.space == "shared" for inner in op.walk() for arg in inner.args)
+        return is_removable(op) and not in_shared and not read_storage([op]) & self.changing
+
+
+def _is_scalar_code(op: Op) -> bool:
+    return op.name.startswith(("arith.", "math.", "tile.dim")) and op.result.is_scalar

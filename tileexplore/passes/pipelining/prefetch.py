@@ -16,20 +16,23 @@ from collections.abc import Mapping
 from functools import partial
 
 from tileexplore.ir.core import Op, Value, definitions, free_values
+from tileexplore.ir.query.memory import changing_storage
 from tileexplore.ir.query.prune import prune
+from tileexplore.ir.query.uses import index_slice
 from tileexplore.passes.context import Context
 from tileexplore.passes.pipelining.expand import expand_loops
 from tileexplore.passes.pipelining.plan import Fill, LoopPlan, Step
-from tileexplore.passes.schedule.staging import index_slice
 
 
 def prefetch(function: Op, context: Context) -> Op:
-    (function,) = prune([expand_loops(function, partial(_plan, definitions([function])))])
+    (function,) = prune(
+        [expand_loops(function, partial(_plan, definitions([function]), changing_storage(function)))]
+    )
     return function
 
 
-def _plan(defined_by: Mapping[Value, Op], loop: Op) -> LoopPlan | None:
-    if not (fills := _fills(defined_by, loop)):
+def _plan(defined_by: Mapping[Value, Op], changing: set[Value | int], loop: Op) -> LoopPlan | None:
+    if not (fills := _fills(defined_by, changing, loop)):
         return None
     moved = {op for fill in fills.values() for op in (*fill.copies, fill.commit)}
     grouped = {ring: fill for ring, fill in fills.items() if defined_by[ring].attrs["copy"] == "cp.async"}
@@ -43,7 +46,7 @@ def _plan(defined_by: Mapping[Value, Op], loop: Op) -> LoopPlan | None:
     return LoopPlan(loop, steps, list(fills.values()))
 
 
-def _fills(defined_by: Mapping[Value, Op], loop: Op) -> dict[Value, Fill]:
+def _fills(defined_by: Mapping[Value, Op], changing: set[Value | int], loop: Op) -> dict[Value, Fill]:
     """For each ring that should run ahead: its ops from acquire to commit."""
     ops, found = loop.region.ops, {}
     for start, op in enumerate(ops):
@@ -51,7 +54,7 @@ def _fills(defined_by: Mapping[Value, Op], loop: Op) -> dict[Value, Fill]:
             ring = defined_by[op.operand("ring")]
             if ring.attrs["stages"] > 1 and not ring.attrs["producer"]:
                 end = next(k for k in range(start, len(ops)) if ops[k].name == "ring.commit")
-                index_ops = index_slice(loop, free_values(ops[start:end]))
+                index_ops = index_slice(loop, free_values(ops[start:end]), changing)
                 assert index_ops is not None
                 found[ring.result] = Fill(index_ops, ops[start:end], ops[end], ring.attrs["stages"] - 1)
     return found

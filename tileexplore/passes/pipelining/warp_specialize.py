@@ -1,4 +1,4 @@
-"""Warp specialisation: a producer issues TMA loads as far ahead as the rings allow.
+"""Warp specialisation: a producer issues TMA loads and gathers as far ahead as the rings allow.
 
     fill; wait; use; release   ->   tile.roles { wait; use; release } { fill }
 
@@ -16,9 +16,12 @@ from tileexplore.ir.query.prune import has_effect, prune
 from tileexplore.ir.rewriter import clone
 from tileexplore.passes.context import Context
 from tileexplore.passes.schedule.matrix import sums_apart
+from tileexplore.passes.schedule.staging import GATHERING_WARPS
 
 PRODUCER_REGISTERS = {8: 40, 12: 32}  # by compute warps; beyond these, the least that there can be
 LEAST_REGISTERS = 24
+GATHERING_REGISTERS = 72  # a producer that gathers holds an address for each of its rows
+CROWDED = 176  # accumulators past which the compute warps need all that the producer can spare
 WORKING_REGISTERS = 56  # that a compute thread needs beside its accumulators
 
 
@@ -29,6 +32,8 @@ def warp_specialize(function: Op, context: Context) -> Op:
         return function
 
     def is_fill(op: Op) -> bool:
+        if op.name == "tile.cp_gather":
+            return op.attrs["producer"]
         return op.name in ("ring.acquire", "tma.load", "ring.commit") and not rings.isdisjoint(op.args)
 
     common = [op for op in ops if op.name == "ring.new" or op.attrs.get("role") == "ring"]
@@ -45,13 +50,24 @@ def _share_registers(function: Op, target: Target) -> dict[str, object]:
     """One producer warp is enough, unless the others need its registers: only whole warpgroups can trade."""
     warps = function.attrs["warps"]
     dots = [op for op in walk(function.region.ops) if op.name == "tile.dot"]
+    continued = {dot.operand("acc") for dot in dots}
+    dots = [dot for dot in dots if dot.result not in continued]
     words = sum(tile_bytes(dot.result) // 4 * (1 + sums_apart(dot)) for dot in dots)
     accumulators = words // (warps * target.lanes)
     at_entry = register_limit(target, (warps + WARPGROUP) * target.lanes)
     can_trade = target.has("setmaxnreg") and warps % WARPGROUP == 0 and warps > WARPGROUP
-    if not can_trade or accumulators + WORKING_REGISTERS <= at_entry:
-        return {"producer_warps": 1}
-    producer = PRODUCER_REGISTERS.get(warps, LEAST_REGISTERS)
+    gathers = any(op.name == "tile.cp_gather" and op.attrs["producer"] for op in function.walk())
+    producer = PRODUCER_REGISTERS.get(warps, LEAST_REGISTERS) if accumulators <= CROWDED else LEAST_REGISTERS
+    producer = GATHERING_REGISTERS if gathers else producer
+    if not can_trade or accumulators + WORKING_REGISTERS <= at_entry or producer >= at_entry:
+        return {"producer_warps": GATHERING_WARPS if gathers else 1}
     share = (at_entry * (warps + WARPGROUP) - producer * WARPGROUP) // warps
     share = min(share, target.max_registers_per_thread) // REGISTER_STEP * REGISTER_STEP
     return {"producer_warps": WARPGROUP, "registers": (share, producer)}
+
+
+def compute_registers(function: Op, target: Target) -> int:
+    """The most that a thread of the compute warps may have."""
+    roles = next((op.attrs for op in function.region.ops if op.name == "tile.roles"), {})
+    threads = (function.attrs["warps"] + roles.get("producer_warps", 0)) * target.lanes
+    return roles["registers"][0] if "registers" in roles else register_limit(target, threads)

@@ -13,18 +13,24 @@ from math import prod
 
 from tileexplore.errors import CompileError
 from tileexplore.hardware.mma import Mma
-from tileexplore.ir.core import Op, definitions, free_values, walk
+from tileexplore.hardware.targets import MMAS
+from tileexplore.ir.core import Op, Value, definitions, free_values, users, walk
 from tileexplore.ir.query.memory import WINDOW_OPS, global_vector, tile_bytes, window_of
 from tileexplore.ir.query.ranges import Ranges
+from tileexplore.ir.query.runs import INDEXED_OPS, Runs
+from tileexplore.ir.query.uses import is_global_read
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.linear.digits import LANE, WARP
 from tileexplore.passes.context import Context
 from tileexplore.passes.schedule import matrix
-from tileexplore.passes.schedule.staging import Staging, plan_staging
+from tileexplore.passes.schedule.staging import Stager, Staging
+from tileexplore.passes.shared.access_plans import atomic_vector
 from tileexplore.passes.shared.allocate_shared import BUFFER_ALIGNMENT
 
 ELEMENTS_PER_THREAD = 32
 STORE_BUFFER_BYTES = 16 * 1024  # left for each store to be staged in, when stages are counted
+CACHED_RING_BYTES = 128 * 1024
+_STORES = ("tile.store", "tile.atomic", "tile.scatter")
 
 
 def schedule(function: Op, context: Context) -> Op:
@@ -54,7 +60,8 @@ class _Scheduler(Rewriter):
         super().__init__()
         self.context = context
         self.ranges = Ranges([function])
-        self.defined_by = definitions([function])
+        self.runs = Runs([function], self.ranges)
+        self.defined_by, self.used_by = definitions([function]), users([function])
         self.grids = [op for op in function.walk() if op.name == "tile.grid"]
         self.decisions: dict[Op, dict[str, object]] = {}
 
@@ -71,21 +78,24 @@ class _Scheduler(Rewriter):
         for dot in dots:
             self.decisions[dot] = {"instruction": self.instruction(dot, warps)}
 
-        on_tensor_cores = [dot for dot in dots if self.decisions[dot]["instruction"] != matrix.FMA]
-        target = self.context.target
-        has_room = (warps + 1) * target.lanes <= target.max_threads_per_block
-        may_specialize = options.specialize is not False and has_room
-        staged = plan_staging(grid, on_tensor_cores, may_specialize, self.ranges, self.context)
-        stages = self.context.most_stages.get(self.grids.index(grid)) or self.stages(staged, ops)
+        mmas = {dot: MMAS.get(str(self.decisions[dot]["instruction"])) for dot in dots}
+        staged = Stager(grid, mmas, warps, self.ranges, self.context).plan()
+        stages = self.context.most_stages.get(self.grids.index(grid)) or self.stages(grid, staged, warps)
         stages = options.stages or stages
         for load, staging in staged.items():
             own = stages if staging.runs_ahead else 1
             self.decisions[load] = {"copy": staging.copy, "stages": own, "producer": staging.producer}
+        for op in (op for op in ops if op.name in INDEXED_OPS):
+            axis, width, _ = self.runs.rows(op, options.vector)
+            if "combine" in op.attrs:
+                width = min(
+                    width, atomic_vector(op.operand("tensor"), op.attrs["combine"], self.context.target)
+                )
+            if axis is not None:
+                self.decisions.setdefault(op, {}).update(axis=axis, width=width)
         specialize = any(staging.producer for staging in staged.values())
         if options.specialize and not specialize:
-            self.context.note(
-                "schedule", "there is no producer warp: it would have no TMA load to issue", grid
-            )
+            self.context.note("schedule", "there is no producer warp: it would have no copy to issue", grid)
 
         windows = [window_of(op) for op in ops if op.name in WINDOW_OPS and op.operand("tensor").is_global]
         tiles = [result.shape for op in ops for result in op.results if result.is_tile]
@@ -133,34 +143,60 @@ class _Scheduler(Rewriter):
             self.context.note("slow-path", f"this dot uses {chosen}: {why}", dot, name)
         return chosen
 
-    def obstacle(self, mma: Mma, dot: Op, warps: int) -> str | None:
-        why = matrix.why_not(mma, dot, warps)
-        sources = [self.defined_by.get(operand) for operand in dot.operands("a", "b")]
-        loads = {
-            operand: window_of(op) for operand, op in enumerate(sources) if op and op.name == "tile.load"
-        }
-        if mma.reads_shared and any(window.tensor.space == "shared" for window in loads.values()):
-            why = f"an operand is read from your own shared tile, and {mma.name} takes only its own layouts"
-        for operand, window in loads.items():
-            tensor = window.tensor
-            if tensor.is_global and mma.needs_k_major(tensor.dtype) and window.contiguous_axis == operand:
-                why = f"{mma.name} needs {tensor.dtype} to be contiguous along k, and {tensor.name} is not"
-        return why
+    def source(self, operand: Value) -> tuple[Op | None, bool]:
+        """The op behind a dot's operand, and whether it is transposed on the way."""
+        op, transposed = self.defined_by.get(operand), False
+        while op and op.name == "tile.transpose":
+            transposed ^= op.attrs["order"] == (1, 0)
+            op = self.defined_by.get(op.operand("tile"))
+        return op, transposed
 
-    def stages(self, staged: dict[Op, Staging], ops: list[Op]) -> int:
+    def obstacle(self, mma: Mma, dot: Op, warps: int) -> str | None:
+        """Any a can come by way of registers, but b must lie in shared memory as the instruction wants."""
+        loads = [self.defined_by.get(operand) for operand in dot.operands("a", "b")]
+        if mma.reads_shared and any(op and op.name == "tile.load" and not is_global_read(op) for op in loads):
+            return f"an operand is read from your own shared tile, and {mma.name} takes only its own layouts"
+        load, transposed = self.source(dot.operand("b"))
+        if load and is_global_read(load) and mma.needs_k_major((tensor := load.operand("tensor")).dtype):
+            axis = (
+                self.runs.rows(load).axis if load.name == "tile.gather" else window_of(load).contiguous_axis
+            )
+            if axis == 1 - transposed:
+                return f"{mma.name} needs {tensor.dtype} to be contiguous along k, and {tensor.name} is not"
+        return matrix.why_not(mma, dot, warps)
+
+    def stages(self, grid: Op, staged: dict[Op, Staging], warps: int) -> int:
         """As many as seem to fit, up to the number past which more seldom help."""
+        ops, target = list(walk(grid.region.ops)), self.context.target
         ahead = {load: staging for load, staging in staged.items() if staging.runs_ahead}
         if not ahead:
             return 1
         fixed = [
             op.result for op in ops if op.name == "tile.shared.alloc" or (op in staged and op not in ahead)
         ]
-        stores = sum(op.name == "tile.store" and op.operand("tile").is_tile for op in ops)
-        room = self.context.target.shared_bytes_per_block - BUFFER_ALIGNMENT - sum(map(tile_bytes, fixed))
+        # A computed b goes through shared memory, as does a computed a that is transposed.
+        for a, b in (dot.operands("a", "b") for dot in ops if dot.name == "tile.dot"):
+            computed = [tile for tile in (a, b) if self.source(tile)[0] not in staged]
+            fixed += [tile for tile in computed if tile is b or self.source(tile)[1]]
+        stored = [op.operand("tile") for op in ops if op.name in _STORES and op.operand("tensor").is_global]
+        stores = sum(tile.is_tile for tile in stored)
+        room = target.shared_bytes_per_block - BUFFER_ALIGNMENT - sum(map(tile_bytes, fixed))
         stage = sum(tile_bytes(load.result) for load in ahead)
         with_one, with_two = (
             (room - max(stores, 1) * count * STORE_BUFFER_BYTES) // stage for count in (1, 2)
         )
-        if all(staging.copy != "tma" for staging in ahead.values()):
+        if not any(staging.copy == "tma" or staging.producer for staging in ahead.values()):
             return max(1, min(3, with_one))
-        return max(1, min(4, with_one), min(8, with_two))
+        most = max(min(2, room // stage), 1, min(4, with_one), min(8, with_two))
+        # One warpgroup leaves the tensor cores idle between its dots, so a second block should fit beside it.
+        beside = (room - target.shared_bytes_per_sm // 2 - max(stores, 1) * STORE_BUFFER_BYTES) // stage
+        loops = [list(op.walk()) for op in ops if op.name in ("scf.for", "scf.while")]
+        if (
+            warps <= 4
+            and beside >= 2
+            and any(sum(op.name == "tile.dot" for op in loop) > 1 for loop in loops)
+        ):
+            return min(most, beside)
+        # What shared memory leaves of the SM's memory is the L1 cache, which a loop's other loads need.
+        needs_cache = any(is_global_read(op) and op not in staged for loop in loops for op in loop)
+        return min(most, max(4, CACHED_RING_BYTES // stage)) if needs_cache else most

@@ -1,20 +1,23 @@
-"""Decides how each load that feeds a dot reaches shared memory, and says why if it is not the best way.
+"""Decides how each tile that a dot needs reaches shared memory, and says why if it is not the best way.
 
     %a = tile.load %A, ... {axes=[0, 1]}   ->   ... {axes=[0, 1], copy="tma", stages=4, producer=true}
+    %b = tile.gather %B, ...               ->   ... {copy="cp.async", stages=4, producer=true}
 
+One copy serves all of a tile's uses. A producer also brings the other tiles that a loop of dots loads.
 `schedule` writes the decisions down, and `multibuffer` carries them out.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property
 from itertools import takewhile
 from typing import NamedTuple
 
-from tileexplore.ir.core import Constant, Op, Value, free_values, users
-from tileexplore.ir.ops import OPS, is_pure
+from tileexplore.hardware.mma import Mma
+from tileexplore.ir.core import Constant, Op, free_values, users
+from tileexplore.ir.ops import OPS
 from tileexplore.ir.ops.mesh import synchronises
 from tileexplore.ir.query.memory import (
     VECTOR_BYTES,
@@ -24,18 +27,25 @@ from tileexplore.ir.query.memory import (
     global_vector,
     read_storage,
     storage,
+    tile_bytes,
     vector_limits,
     window_of,
     written_storage,
 )
 from tileexplore.ir.query.prune import prune
 from tileexplore.ir.query.ranges import Ranges
+from tileexplore.ir.query.runs import Runs
+from tileexplore.ir.query.uses import index_slice, is_global_read, operand_uses
 from tileexplore.passes.context import Context
 from tileexplore.passes.graph.align_slices import why_no_clipping
+from tileexplore.passes.layouts.groups import find_cheap
+from tileexplore.passes.shared.buffer_layouts import TMA_MAX_BOX
 
 TMA_MAX_RANK = 5
 SWIZZLE_ROWS = 8
 SMALLEST_ASYNC_COPY = 4  # bytes
+SMALLEST_STAGED_TILE = 128  # bytes, of one that no dot takes
+GATHERING_WARPS = 4  # of a producer
 
 
 @dataclass(frozen=True)
@@ -54,138 +64,181 @@ def why_no_tma(window: Window, ranges: Ranges) -> str | None:
         return f"{name} is empty, reversed or broadcast"
     if facts.huge or len(window.origin) > TMA_MAX_RANK:
         return f"{name} has more than {TMA_MAX_RANK} axes, or one longer than 2**30"
-    if len(window.axes) != 2 or window.tile.shape[1 - (window.contiguous_axis or 0)] % SWIZZLE_ROWS:
+    if len(window.axes) == 1 and window.tile.shape[0] > TMA_MAX_BOX and tile_bytes(window.tile) % 128:
+        return f"a tile of more than {TMA_MAX_BOX} elements must be a multiple of 128 bytes"
+    if len(window.axes) > 2:
+        return "the tile has more than two axes"
+    if len(window.axes) == 2 and window.tile.shape[1 - (window.contiguous_axis or 0)] % SWIZZLE_ROWS:
         return f"the tile's rows are not a multiple of {SWIZZLE_ROWS}"
     return why_no_clipping(window, ranges)
 
 
-def only_feeds_dots(value: Value, used_by: Mapping[Value, list[Op]]) -> bool:
-    return all(
-        user.name == "tile.dot" and user.operand("acc") is not value for user in used_by.get(value, ())
-    )
-
-
-def index_slice(loop: Op, values: Sequence[Value]) -> list[Op] | None:
-    """The loop's ops that compute these values, if they can do so for any iteration, ahead of time."""
-    needed, wanted = [], set(values)
-    for op in reversed(loop.region.body):
-        if not wanted.isdisjoint(op.results):
-            if not is_pure(op) or any(result.is_tile for result in op.results):
-                return None
-            needed.append(op)
-            wanted.update(free_values([op]))
-    return needed[::-1] if wanted.isdisjoint(loop.region.params[1:]) else None
-
-
-def plan_staging(
-    grid: Op, on_tensor_cores: Collection[Op], may_specialize: bool, ranges: Ranges, context: Context
-) -> dict[Op, Staging]:
-    if not context.target.has("cp.async"):
-        return {}
-    used_by, changing = users(grid.region.ops), changing_storage(grid)
-    stored = written_storage(op for op in grid.walk() if not op.regions and op.name != "mesh.copy")
-    peers = {op.result for op in grid.walk() if op.name == "mesh.peer"}
-    loads = [found for found in _global_loads(grid.region.ops, ()) if only_feeds_dots(found.result, used_by)]
-    # A producer would run past the waits that make such a tensor ready.
-    handed_over = {
-        found.load for found in loads if storage(found.load.operand("tensor")) in changing - stored
-    }
-    can_issue_all = cache(lambda: _producer_can_issue({found.load for found in loads}, grid, changing))
-    plans = {}
-    for load, around, following in loads:
-        tensor, dots = load.operand("tensor"), used_by.get(load.result, ())
-        tma = (
-            context.target.has("tma") and tensor not in peers and all(dot in on_tensor_cores for dot in dots)
-        )
-        if storage(tensor) in stored:
-            obstacle = f"the grid also writes {tensor.name}, or an argument that overlaps it"
-        elif load in handed_over and _synchronises_before_use(load, following):
-            obstacle = "a put, signal or wait comes between it and its dot"
-        else:
-            obstacle = None
-        if copy := _choose_copy(load, obstacle, tma, ranges, context):
-            producer = copy == "tma" and may_specialize and not handed_over
-            producer = producer and (can_issue_all() or _producer_can_issue({load}, grid, changing))
-            in_loop = any(op.name != "scf.if" for op in around)
-            why = None if producer or not in_loop else _why_no_prefetch(load, around[-1], load in handed_over)
-            if why:
-                context.note(
-                    "pipeline", f"{_name(load)} is not loaded ahead of its use: {why}", load, load.result.name
-                )
-            plans[load] = Staging(copy, producer, in_loop and not why)
-    return plans
-
-
-def _name(load: Op) -> str:
-    return load.result.name or f"the tile of {load.operand('tensor').name}"
-
-
 class _Found(NamedTuple):
-    load: Op
+    load: Op  # or gather
     around: tuple[Op, ...]  # loops and branches, outermost first
     following: Sequence[Op]  # in its own region
 
     @property
-    def result(self) -> Value:
-        return self.load.result
+    def loop(self) -> Op | None:
+        return next((op for op in reversed(self.around) if op.name != "scf.if"), None)
 
 
 def _global_loads(ops: Sequence[Op], around: tuple[Op, ...]) -> Iterator[_Found]:
     for position, op in enumerate(ops):
-        if op.name == "tile.load" and op.operand("tensor").is_global and op.result.is_tile:
+        if is_global_read(op) and op.result.is_tile:
             yield _Found(op, around, ops[position + 1 :])
         for region in op.regions:
             yield from _global_loads(region.ops, (*around, op))
 
 
-def _synchronises_before_use(load: Op, following: Sequence[Op]) -> bool:
-    """A staged load is put off until its first use."""
-    return any(map(synchronises, takewhile(lambda op: load.result not in free_values([op]), following)))
+class Stager:
+    """For one grid. `mmas` has each dot's tensor-core instruction, if it has one."""
 
+    def __init__(
+        self, grid: Op, mmas: Mapping[Op, Mma | None], warps: int, ranges: Ranges, context: Context
+    ) -> None:
+        self.grid, self.mmas, self.ranges, self.context = grid, mmas, ranges, context
+        self.runs, self.used_by = Runs([grid], ranges), users(grid.region.ops)
+        self.changing = changing_storage(grid)
+        self.stored = written_storage(op for op in grid.walk() if not op.regions and op.name != "mesh.copy")
+        self.peers = {op.result for op in grid.walk() if op.name == "mesh.peer"}
+        target = context.target
+        may_specialize = context.options.specialize is not False
+        self.spare_warps = (target.max_threads_per_block // target.lanes - warps) * may_specialize
 
-def _choose_copy(load: Op, obstacle: str | None, tma: bool, ranges: Ranges, context: Context) -> str | None:
-    window, fill = window_of(load), load.operand("fill")
-    vector = global_vector(window, ranges, context.options.vector)
-    width = vector * window.tensor.dtype.itemsize
-    asked = f"vector={context.options.vector} was asked for"
-    narrow = next((why for why, limit in vector_limits(window, ranges).items() if limit == vector), asked)
-    copy, why = "cp.async", narrow if width < VECTOR_BYTES else None
-    if obstacle:
-        copy, why = "", obstacle
-    elif fill != Constant(0, fill.dtype):
-        copy, why = "", "asynchronous copies can fill only with 0"
-    elif width < SMALLEST_ASYNC_COPY or window.contiguous_axis is None:
-        copy = ""
-    elif tma and not (why := why or why_no_tma(window, ranges)):
-        copy = "tma"
-    if why:
-        best = "TMA" if tma else "16-byte cp.async"
-        taken = f"{width}-byte cp.async" if copy else "plain loads"
-        context.note(
-            "slow-path", f"{_name(load)} is read with {taken}, not {best}: {why}", load, load.result.name
+    def plan(self) -> dict[Op, Staging]:
+        if not self.context.target.has("cp.async") or not self.mmas:
+            return {}
+        loads = list(_global_loads(self.grid.region.ops, ()))
+        self.operands = [found for found in loads if self.dots(found.load)]
+        plans = {found.load: plan for found in self.operands if (plan := self.plan_operand(found))}
+        served = {found.loop for found in self.operands if found.load in plans and plans[found.load].producer}
+        for found in loads:
+            if (
+                found.loop
+                and found.loop in served
+                and not self.dots(found.load)
+                and self.rides_along(found.load)
+            ):
+                plans[found.load] = Staging("tma", True, True)
+        return plans
+
+    def dots(self, load: Op) -> list[Op]:
+        return [use.dot for use in operand_uses(load.result, self.used_by)]
+
+    def is_handed_over(self, load: Op) -> bool:
+        """By another block. A producer would run past the waits that make such a tensor ready."""
+        return storage(load.operand("tensor")) in self.changing - self.stored
+
+    def plan_operand(self, found: _Found) -> Staging | None:
+        load, mmas = found.load, [self.mmas[dot] for dot in self.dots(found.load)]
+        if not (copy := self.choose_copy(found, all(mmas))):
+            return None
+        if (
+            load.name == "tile.gather"
+        ):  # mma.sync leaves its warps time to copy, and the SM room for more blocks
+            wants_producer = all(mma and mma.is_async for mma in mmas) and self.spare_warps >= GATHERING_WARPS
+        else:
+            wants_producer = copy == "tma" and self.spare_warps > 0
+        wants_producer = wants_producer and not any(self.is_handed_over(each.load) for each in self.operands)
+        producer = wants_producer and (self.can_issue_all or self.can_issue({load}))
+        why = self.why_no_prefetch(found) if found.loop and not producer else None
+        if why:
+            message = f"{_name(load)} is not loaded ahead of its use: {why}"
+            self.context.note("pipeline", message, load, load.result.name)
+        return Staging(copy, producer, bool(found.loop) and not why)
+
+    def rides_along(self, load: Op) -> bool:
+        """Whether the producer should bring a tile that only registers need, such as packed weights."""
+        tensor = load.operand("tensor")
+        return (
+            load.name == "tile.load"
+            and tile_bytes(load.result) >= SMALLEST_STAGED_TILE
+            and load.result not in self.cheap
+            and storage(tensor) not in self.changing
+            and self.ranges.is_argument(tensor)
+            and _fills_with_zero(load)
+            and self.context.options.vector is None
+            and not why_no_tma(window_of(load), self.ranges)
+            and self.can_issue({load})
         )
-    return copy or None
 
+    def obstacle(self, found: _Found) -> str | None:
+        """To any asynchronous copy."""
+        load, tensor = found.load, found.load.operand("tensor")
+        if storage(tensor) in self.stored:
+            return f"the grid also writes {tensor.name}, or an argument that overlaps it"
+        before_use = takewhile(lambda op: load.result not in free_values([op]), found.following)
+        if self.is_handed_over(load) and any(map(synchronises, before_use)):  # a copy is put off until then
+            return "a put, signal or wait comes between it and its dot"
+        return None if _fills_with_zero(load) else "asynchronous copies can fill only with 0"
 
-def _why_no_prefetch(load: Op, parent: Op, is_handed_over: bool) -> str | None:
-    if is_handed_over and synchronises(parent):
-        return "its loop also puts, signals or waits. Do that in an outer loop"
-    is_counted = (
-        parent.name == "scf.for" and isinstance(step := parent.operand("step"), Constant) and step.value != 0
-    )
-    if is_counted and index_slice(parent, load.args) is not None:
+    def choose_copy(self, found: _Found, on_tensor_cores: bool) -> str | None:
+        load, tensor, asked = found.load, found.load.operand("tensor"), self.context.options.vector
+        tma = self.context.target.has("tma") and on_tensor_cores and tensor not in self.peers
+        if load.name == "tile.gather":
+            tma, (axis, vector, narrow) = False, self.runs.rows(load, asked)
+            if axis is not None and load.result.shape[axis] * tensor.dtype.itemsize % VECTOR_BYTES:
+                axis, narrow = None, f"its rows are not a multiple of {VECTOR_BYTES} bytes long"
+        else:
+            window = window_of(load)
+            axis, vector = window.contiguous_axis, global_vector(window, self.ranges, asked)
+            limits = vector_limits(window, self.ranges).items()
+            narrow = next((why for why, limit in limits if limit == vector), f"vector={asked} was asked for")
+        width = vector * tensor.dtype.itemsize
+        copy, why = "cp.async", narrow if width < VECTOR_BYTES else None
+        if obstacle := self.obstacle(found):
+            copy, why = "", obstacle
+        elif width < SMALLEST_ASYNC_COPY or axis is None:
+            copy = ""
+        elif tma and not (why := why or why_no_tma(window, self.ranges)):
+            copy = "tma"
+        if why:
+            best = "TMA" if tma else "16-byte cp.async"
+            taken = f"{width}-byte cp.async" if copy else "plain loads"
+            message = f"{_name(load)} is read with {taken}, not {best}: {why}"
+            self.context.note("slow-path", message, load, load.result.name)
+        return copy or None
+
+    def why_no_prefetch(self, found: _Found) -> str | None:
+        parent = found.around[-1]
+        if self.is_handed_over(found.load) and synchronises(parent):
+            return "its loop also puts, signals or waits. Do that in an outer loop"
+        if parent.name != "scf.for":
+            return "it is under a branch, or in a while loop"
+        if not isinstance(step := parent.operand("step"), Constant) or step.value == 0:
+            return "its loop's step is not a constant"
+        needed = index_slice(parent, found.load.args, self.changing)
+        if needed is None or any(each.load in needed for each in self.operands):
+            return "where it reads depends on what the loop computes or writes"
         return None
-    return "it is under a branch, or its origin depends on more than the loop's index"
+
+    @cached_property
+    def cheap(self) -> set[object]:
+        return set(find_cheap(self.grid.region.ops))
+
+    @cached_property
+    def can_issue_all(self) -> bool:
+        return self.can_issue({found.load for found in self.operands})
+
+    def can_issue(self, loads: set[Op]) -> bool:
+        """Each thread of a producer must find its addresses alone, from arguments that stay as they are."""
+        needed = [op for top in prune(self.grid.region.ops, loads.__contains__) for op in top.walk()]
+        read = {arg for op in needed for arg in op.args}
+        may_gather = any(load.name == "tile.gather" for load in loads)
+        return all(
+            op.result not in read
+            if op in loads
+            else all(not result.is_tile or (may_gather and result in self.cheap) for result in op.results)
+            and OPS[op.name].removable
+            and (op.regions or not read_storage([op]) & self.changing)
+            for op in needed
+        )
 
 
-def _producer_can_issue(loads: set[Op], grid: Op, written: set[Value | int]) -> bool:
-    """One thread must find the origins alone: from scalars, and arguments that stay as they are."""
-    needed = [
-        op for top in prune(grid.region.ops, loads.__contains__) for op in top.walk() if op not in loads
-    ]
-    return all(
-        not any(result.is_tile for result in op.results)
-        and OPS[op.name].removable
-        and (op.regions or not read_storage([op]) & written)
-        for op in needed
-    )
+def _fills_with_zero(load: Op) -> bool:
+    return load.operand("fill") == Constant(0, load.result.dtype)
+
+
+def _name(load: Op) -> str:
+    return load.result.name or f"the tile of {load.operand('tensor').name}"

@@ -11,13 +11,14 @@ from typing import NamedTuple
 
 from tileexplore.hardware.occupancy import round_up
 from tileexplore.ir.core import Op, Value, definitions, walk
-from tileexplore.ir.query.memory import root_buffer
+from tileexplore.ir.query.memory import has_mbarriers, root_buffer
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.passes.context import Context
 from tileexplore.passes.shared.buffer_layouts import buffer_elements
 
 BUFFER_ALIGNMENT = 1024  # TMA and wgmma swizzle by address bits, so their buffers start on a whole period
 MBARRIER_BYTES = 8
+TINY_BYTES, MOST_TINY = 256, 4
 ASYNC_OPS = ("tma.load", "tma.store", "tile.mma")
 
 
@@ -41,7 +42,7 @@ def lifetimes(function: Op) -> dict[Value, Lifetime]:
     always = Lifetime(0, len(ops))
     found: dict[Value, Lifetime] = {}
     for op in ops:
-        if op.name == "ring.new" and op.attrs["copy"] == "tma":
+        if has_mbarriers(op):
             found[op.result] = always
         elif op.name == "tile.shared.alloc":
             manual = op.attrs.get("user") and function.attrs["sync"] == "manual"
@@ -51,10 +52,9 @@ def lifetimes(function: Op) -> dict[Value, Lifetime]:
             last = max([here, *(loop.last for loop in loops if born < loop.first <= here <= loop.last)])
             # Nothing tells us when these end: another warp's loop, a later tile or the user decides.
             unbounded = op.name.startswith("tma.") or (op.name == "tile.cp_async" and "ring" not in op.attrs)
+            unbounded = unbounded or op.attrs.get("producer", False)
             found[buffer] = (
-                always
-                if unbounded
-                else Lifetime(found[buffer].first, max(found[buffer].last, last + (op.name == "tile.mma")))
+                always if unbounded else Lifetime(found[buffer].first, max(found[buffer].last, last))
             )
     return found
 
@@ -68,6 +68,9 @@ def allocate_shared(function: Op, context: Context) -> Op:
         if op.name in ASYNC_OPS and arg.space == "shared"
     }
     sizes = {value: shared_bytes(defined_by[value]) for value in spans}
+    # Sharing bytes takes a barrier, which the few bytes of a reduction's partial results are not worth.
+    for tiny in [value for value in spans if value.space and sizes[value] <= TINY_BYTES][:MOST_TINY]:
+        spans[tiny] = Lifetime(0, max(span.last for span in spans.values()))
     offsets: dict[Value, int] = {}
     for value in sorted(spans, key=lambda value: (value not in for_hardware, -sizes[value])):
         step = context.target.banks.row_bytes if value.space else MBARRIER_BYTES

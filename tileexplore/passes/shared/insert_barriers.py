@@ -23,7 +23,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
-from tileexplore.ir.core import Constant, Op, Region, Value, definitions, walk
+from tileexplore.ir.core import Constant, Op, Region, Value, definitions, users, walk
 from tileexplore.ir.ops import read_from, written_to
 from tileexplore.ir.query.memory import (
     WINDOW_OPS,
@@ -102,7 +102,7 @@ class _Inserter:
         self.context = context
         # A loop is tried until its state settles, so a nest would otherwise cost twice as much a level.
         self.control = cache(self._control)
-        self.defined_by = definitions(function.region.ops)
+        self.defined_by, self.used_by = definitions(function.region.ops), users(function.region.ops)
         self.written = written_storage(function.region.ops)
         self.changing = changing_storage(function)
         ops = list(walk(function.region.ops))
@@ -111,7 +111,9 @@ class _Inserter:
             root_buffer(op.operand("buffer"), self.defined_by): op.operand("ring") for op in fills
         }
         self.stored_by_tma = {storage(op.operand("tensor")) for op in ops if op.name == "tma.store"}
-        self.skipped = set(self.tma_rings)
+        gathers = (op for op in ops if op.name == "tile.cp_gather" and op.attrs["producer"])
+        self.gathered = {root_buffer(op.operand("buffer"), self.defined_by) for op in gathers}
+        self.skipped = {*self.tma_rings, *self.gathered}
         if function.attrs["sync"] == "manual":
             self.skipped |= {op.result for op in ops if op.attrs.get("user")}
         self.read_by_hardware = {buffer for op in ops for buffer in self.hardware_reads(op)}
@@ -143,7 +145,7 @@ class _Inserter:
         return fences
 
     def touches(self, op: Op) -> list[Touch]:
-        if op.name == "tile.mma":
+        if op.name in ("tile.mma", "tile.mma_wait"):
             return [Touch(buffer, "read") for buffer in self.buffers(op.args)]
         found = []
         for tensor, kind in ((read_from(op), "read"), (written_to(op), op.attrs.get("combine", "write"))):
@@ -202,8 +204,8 @@ class _Inserter:
             if not state.sources or op.regions:
                 return False
             return op.name in _RELEASING or not state.sources.isdisjoint(written_storage([op]))
-        users = (part for part in state.copying if self.defined_by[part.buffer].attrs.get("user"))
-        return any(map(self.part(op).may_meet, users))
+        own = (part for part in state.copying if self.defined_by[part.buffer].attrs.get("user"))
+        return any(map(self.part(op).may_meet, own))
 
     def needs_barrier_first(self, op: Op, state: State) -> bool:
         """One barrier before a branch or loop that only fills rings serves it, and the code after it."""
@@ -231,7 +233,12 @@ class _Inserter:
                 emit(fence)
             if has_barrier or (fences and op.name != "ring.release"):
                 emit(Op("tile.barrier", attrs={"inserted": True}, loc=op.loc))
+            if op.name == "tma.store_wait" and (at := _barrier_since_last_store(result)) is not None:
+                result.insert(at, op)
+                continue
             emit(op)
+            if op.name == "ring.wait" and not self.gathered.isdisjoint(self.stages_of(op)):
+                emit(Op("tile.proxy_fence", loc=op.loc))  # for what the producer's threads have copied
         return result, state
 
     def after(self, op: Op, state: State) -> State:
@@ -243,7 +250,7 @@ class _Inserter:
         if op.name == "mesh.copy" and not op.attrs["blocking"]:  # the user says when it must be complete
             return state
         touches = set(self.touches(op))
-        if op.name == "tile.cp_async":
+        if op.name in ("tile.cp_async", "tile.cp_gather"):
             reads = {touch for touch in touches if touch.kind == "read"}
             started = {self.part(op)} if self.buffers(op.args) else set()
             sources = (
@@ -257,18 +264,14 @@ class _Inserter:
             touches |= {Touch(source, "read") for source in state.sources}
             state = replace(state, copying=frozenset(), sources=frozenset())
         elif op.name == "ring.wait":
-            touches = {Touch(buffer, "write") for buffer in self.ring_buffers(op)}
+            touches = {Touch(buffer, "write") for buffer in self.buffers(self.stages_of(op))}
         written = {touch.place for touch in touches if touch.kind != "read"}
         unfenced = written & self.read_by_hardware | self.before_tma(op)
         return state | State(frozenset(touches), unfenced=frozenset(unfenced))
 
-    def ring_buffers(self, wait: Op) -> list[Value]:
-        stages = (
-            op
-            for op in self.defined_by.values()
-            if op.name == "tile.slot" and op.operand("index") is wait.result
-        )
-        return self.buffers(stage.result for stage in stages)
+    def stages_of(self, wait: Op) -> list[Value]:
+        """The buffers of its ring."""
+        return [op.operand("buffer") for op in self.used_by.get(wait.result, ()) if op.name == "tile.slot"]
 
     def _control(self, op: Op, state: State) -> tuple[Op, State]:
         if op.name == "tile.roles":
@@ -287,6 +290,16 @@ class _Inserter:
             if wider == state:
                 return replace(op, regions=tuple(regions)), state | exits
             state = wider
+
+
+def _barrier_since_last_store(ops: Sequence[Op]) -> int | None:
+    """A wait for TMA's stores can go before this barrier, and then needs none of its own."""
+    for position in reversed(range(len(ops))):
+        if ops[position].name == "tile.barrier":
+            return position
+        if any(inner.name == "tma.store" for inner in ops[position].walk()):
+            break
+    return None
 
 
 def _next_iteration(state: State, loop: Op) -> State:

@@ -8,16 +8,33 @@
 
 from __future__ import annotations
 
-from tileexplore.ir.core import Op
+from tileexplore.ir.core import Op, Value
 from tileexplore.ir.query.memory import WINDOW_OPS, window_of
 from tileexplore.ir.query.ranges import Ranges
+from tileexplore.ir.query.runs import INDEXED_OPS
 from tileexplore.ir.rewriter import Rewriter
+from tileexplore.ir.types import with_dtype
 from tileexplore.passes.context import Context
-from tileexplore.passes.shared.access_plans import plan_copy, plan_global, plan_shared
+from tileexplore.passes.shared.access_plans import (
+    AccessPlan,
+    plan_copy,
+    plan_global,
+    plan_shared,
+    vector_plan,
+)
+
+_VERBS = {"tile.gather": "ld", "tile.scatter": "st", "tile.cp_gather": "cp.async"}
 
 
 def plan_accesses(function: Op, context: Context) -> Op:
     return _Planner(function, context).run(function)
+
+
+def _plan_rows(op: Op) -> AccessPlan:
+    verb = "red" if "combine" in op.attrs else _VERBS[op.name]
+    mask = op.operand("mask")
+    elements = Value(with_dtype(mask.type, op.operand("tensor").dtype))
+    return vector_plan(verb, elements, mask.layout, op.attrs.get("axis"), op.attrs.get("width", 1))
 
 
 class _Planner(Rewriter):
@@ -27,6 +44,9 @@ class _Planner(Rewriter):
         self.context, self.warps = context, function.attrs["warps"]
 
     def visit(self, op: Op) -> None:
+        if op.name in INDEXED_OPS:
+            self.append(op.with_attrs(**_plan_rows(op)._asdict()))
+            return
         if op.name not in (*WINDOW_OPS, "tile.cp_async") or not op.attrs["axes"]:
             self.keep(op)
             return

@@ -56,6 +56,9 @@ class _Chooser(Rewriter):
         elif op.name == "tile.slot":
             whole = self.new(op.operand("buffer"))
             layout, why = self.stage_of(whole, op), self.context.reasons[whole]
+        elif op.attrs.get("transposed"):
+            whole = self.new(op.operand("buffer"))
+            layout, why = whole.layout.renamed({0: 1, 1: 0}), self.context.reasons[whole]
         else:
             self.keep(op)
             return
@@ -102,9 +105,10 @@ class _Chooser(Rewriter):
         row_bytes = self.target.banks.row_bytes
         stage_step = row_bytes // size if has_stages else 0
         axes = self.contiguous_axes(allocation)
-        if any(op.name in ("tma.load", "tma.store", "tile.mma") for op, _ in uses):
+        if any(op.name in ("tma.load", "tma.store", "tile.mma", "tile.cp_gather") for op, _ in uses):
             span = self.wgmma_span(buffer, axes[0])
             *swizzled, plain = buffer_layouts.hardware_layouts(shape, size, axes[0], stage_step, span)
+            swizzled = swizzled if len(shape) - has_stages > 1 else []  # a vector has no rows to swizzle by
             yield from (
                 [plain]
                 if mode == "none" or not swizzled
@@ -143,8 +147,10 @@ class _Chooser(Rewriter):
             if mma := matrix.mma_of(op):
                 m, n = op.result.shape
                 down, across = matrix.warpgroup_split(mma, m, n, self.warps) or (1, 1)
-                parts = ((down, 1), (1, across))[position][axis - len(buffer.shape)]
-                spans.append(buffer.shape[axis] // parts)
+                parts = ((down, 1), (1, across))[position]
+                if self.defined_by[op.args[position]].attrs.get("transposed"):
+                    parts = parts[::-1]
+                spans.append(buffer.shape[axis] // parts[axis - len(buffer.shape)])
         return int(np.gcd.reduce(spans)) if spans else None
 
     def distinct_accesses(self, buffer: Value) -> list[list[Op]]:

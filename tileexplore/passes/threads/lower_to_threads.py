@@ -22,6 +22,7 @@ from tileexplore.passes.threads import (  # noqa: F401
     collectives,
     comparisons,
     fetches,
+    indexed,
     memory,
     mesh,
     moves,

@@ -1,4 +1,4 @@
-"""Rules for loads, stores, atomics, gathers and scatters."""
+"""Rules for loads, stores and atomics."""
 
 from __future__ import annotations
 
@@ -12,11 +12,10 @@ from tileexplore.passes.shared.access_plans import vector_axis, verb_of
 from tileexplore.passes.threads.addresses import (
     access_mask,
     global_addresses,
-    one_copy,
     shared_addresses,
 )
 from tileexplore.passes.threads.emitter import Emitter, lowers, thread_type
-from tileexplore.passes.threads.registers import real_elements, rearrange
+from tileexplore.passes.threads.registers import rearrange
 from tileexplore.passes.threads.unaligned import unaligned_access
 
 
@@ -37,7 +36,7 @@ def dim(out: Emitter, op: Op) -> Value:
     return out.cast(out.size_of(op.operand("tensor"), op.attrs["axis"]), op.result.dtype)
 
 
-def _combining(op: Op) -> dict[str, Any]:
+def combining(op: Op) -> dict[str, Any]:
     return {"combine": op.attrs["combine"]} | (
         {"scope": "system"} if op.operand("tensor").space == "mesh" else {}
     )
@@ -56,7 +55,7 @@ def access(out: Emitter, op: Op) -> Value | None:
     addresses = (global_addresses if is_global else shared_addresses)(out, window, addressing)
     operands = [addresses, access_mask(out, window, addressing, writes=not op.results)]
     operands += out.args(op)[-1:] if op.results else []
-    attrs = {"vector": vector} | (_combining(op) if op.name == "tile.atomic" else {})
+    attrs = {"vector": vector} | (combining(op) if op.name == "tile.atomic" else {})
     order = Layout([Digit(REG, vector, vector_axis(window), 1), *addressing.of(REG)])
     return transfer(out, op, f"{verb_of(op)}.{'global' if is_global else 'shared'}", operands, order, **attrs)
 
@@ -71,22 +70,4 @@ def transfer(
         return rearrange(out, data, order, tile.layout) if tile.is_tile else data
     data = rearrange(out, out.new(tile), tile.layout, order) if tile.is_tile else out.new(tile)
     out.effect(name, *operands, data, **attrs)
-    return None
-
-
-@lowers("tile.gather", "tile.scatter")
-def indexed(out: Emitter, op: Op) -> Value | None:
-    tensor, *indices, mask, last = op.args
-    address = out.address_of(tensor)
-    conditions = [out.new(mask), *real_elements(out, mask.layout, mask.shape)]
-    for axis, tile in enumerate(indices):
-        index, size = out.cast(out.new(tile), dtypes.int64), out.cast(out.size_of(tensor, axis), dtypes.int64)
-        conditions += [out.arith("ge", index, 0), out.arith("lt", index, size)]
-        address = out.arith("add", address, out.arith("mul", index, out.stride_of(tensor, axis)))
-    if op.results:
-        return out.value(
-            "ld.global", thread_type(op.result), address, out.all_of(conditions), out.new(last), vector=1
-        )
-    name, attrs = ("red.global", _combining(op)) if "combine" in op.attrs else ("st.global", {"vector": 1})
-    out.effect(name, address, out.all_of([*conditions, *one_copy(out, mask.layout)]), out.new(last), **attrs)
     return None

@@ -21,8 +21,9 @@ _MAP_BYTES, _MAP_ALIGNMENT = 128, 64
 _MAPS_KEPT = 64  # for each tensor map of each shape: torch hands out the same few addresses again and again
 # CUlaunchConfig: the grid, the block, shared bytes, the stream, and a list of attributes.
 _CONFIG = struct.Struct("<7I4xQQI4x")
-# Values of CUtensorMapDataType, by element size, since copies and zero fill depend on nothing else.
-_ELEMENT_TYPES = {1: 0, 2: 1, 4: 2, 8: 4}
+# Values of CUtensorMapDataType. For the dtypes that TMA cannot reduce, only the size matters.
+_ELEMENT_TYPES = {"int32": 3, "int64": 5, "float16": 6, "float32": 7, "bfloat16": 9, "float32, flushing": 10}
+_UNSIGNED_TYPES = {1: 0, 2: 1, 4: 2, 8: 4}
 _SWIZZLES = {0: 0, 32: 1, 64: 2, 128: 3}
 _PROMOTE_128_BYTES = 2
 
@@ -66,7 +67,8 @@ class Entry:
 def map_encoder(device: driver.Device, fields: TensorMap) -> Callable[[int], bytes]:
     """A function from a tensor's address to the bytes of its tensor map."""
     rank, function = len(fields.sizes), driver.library().cuTensorMapEncodeTiled
-    kind = _ELEMENT_TYPES[fields.dtype.itemsize]
+    name = "float32, flushing" if fields.flushes else fields.dtype.name
+    kind = _ELEMENT_TYPES.get(name, _UNSIGNED_TYPES[fields.dtype.itemsize])
     rest = (
         (c_uint64 * rank)(*fields.sizes),
         (c_uint64 * rank)(*fields.strides),

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from tileexplore.ir.core import Op, Value, users
 from tileexplore.ir.query.memory import storage, tile_bytes
+from tileexplore.ir.query.uses import only_feeds_dots
 from tileexplore.passes.graph.fusion.boxes import Box, Formulas, equal_where_they_meet
 from tileexplore.passes.graph.fusion.discover import ACCESS_OPS, Window, loops_of
-from tileexplore.passes.schedule.staging import only_feeds_dots
 
 
 @dataclass(frozen=True, eq=False)

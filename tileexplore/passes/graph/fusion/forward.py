@@ -17,12 +17,12 @@ from tileexplore.ir.core import Op, Region, Value, users, walk
 from tileexplore.ir.ops import OPS
 from tileexplore.ir.query.memory import storage, window_of, written_storage
 from tileexplore.ir.query.ranges import extent_range
+from tileexplore.ir.query.uses import only_feeds_dots
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.ir.types import I64, TensorType
 from tileexplore.passes.graph.fusion.boxes import Box, Formulas, equal_where_they_meet
 from tileexplore.passes.graph.fusion.discover import ACCESS_OPS
 from tileexplore.passes.graph.fusion.record import Reuse
-from tileexplore.passes.schedule.staging import only_feeds_dots
 
 _FAR_FROM_WRAPPING = 2**62
 

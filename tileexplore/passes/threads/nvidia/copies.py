@@ -10,8 +10,9 @@ from tileexplore.passes.schedule.staging import SMALLEST_ASYNC_COPY
 from tileexplore.passes.shared.access_plans import matrix_axes, vector_axis
 from tileexplore.passes.threads.addresses import global_addresses, inside_tensor, one_copy, shared_addresses
 from tileexplore.passes.threads.emitter import Emitter, i32, lowers
+from tileexplore.passes.threads.indexed import row_addresses
 from tileexplore.passes.threads.memory import access, transfer
-from tileexplore.passes.threads.registers import real_elements
+from tileexplore.passes.threads.registers import real_elements, register
 
 
 @lowers("tile.load", "tile.store", family="nvidia")
@@ -37,8 +38,7 @@ def matrices(out: Emitter, op: Op) -> Value | None:
 def copy_async(out: Emitter, op: Op) -> None:
     source, addressing, vector = window_of(op), op.attrs["addressing"], op.attrs["vector"]
     buffer = source.tile
-    whole = Window(buffer, [i32(0)] * len(buffer.shape), tuple(range(len(buffer.shape))), buffer)
-    to, at = shared_addresses(out, whole, addressing), global_addresses(out, source, addressing)
+    to, at = shared_addresses(out, _whole(buffer), addressing), global_addresses(out, source, addressing)
     mine = out.all_of([*real_elements(out, addressing, buffer.shape), *one_copy(out, addressing)])
     inside, size = out.all_of(inside_tensor(out, source, addressing)), vector * buffer.dtype.itemsize
     if size >= SMALLEST_ASYNC_COPY:
@@ -47,6 +47,21 @@ def copy_async(out: Emitter, op: Op) -> None:
     type, zero = ArrayType(addressing.size(REG) * vector, buffer.dtype), Constant(0, buffer.dtype)
     data = out.value("ld.global", type, at, out.all_of([mine, inside]), zero, vector=vector)
     out.effect("st.shared", to, mine, data, vector=vector)
+
+
+@lowers("tile.cp_gather", family="nvidia")
+def gather_async(out: Emitter, op: Op) -> None:
+    buffer, addressing = op.operand("buffer"), op.attrs["addressing"]
+    to, (at, wanted) = shared_addresses(out, _whole(buffer), addressing), row_addresses(out, op)
+    mine = out.all_of([*real_elements(out, addressing, buffer.shape), *one_copy(out, addressing)])
+    size = op.attrs["vector"] * buffer.dtype.itemsize
+    at = at if addressing.size(REG) > 1 else register(out, at, 0)
+    wanted = wanted if addressing.size(REG) > 1 else register(out, wanted, 0)
+    out.effect("cp.async", to, at, mine, out.arith("select", wanted, i32(size), i32(0)), bytes=size)
+
+
+def _whole(buffer: Value) -> Window:
+    return Window(buffer, [i32(0)] * len(buffer.shape), tuple(range(len(buffer.shape))), buffer)
 
 
 @lowers("tile.wait", family="nvidia")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tileexplore.ir.core import Op, walk
+from tileexplore.ir.query.memory import has_mbarriers
 from tileexplore.ir.types import HandleType
 from tileexplore.passes.threads.emitter import Emitter, lowers
 from tileexplore.passes.threads.nvidia.clusters import set_up_sums
@@ -12,10 +13,10 @@ from tileexplore.passes.threads.nvidia.roles import lower_compute_code
 @lowers("tile.func", family="nvidia")
 def whole_function(out: Emitter, function: Op) -> None:
     ops = function.region.ops
-    if any(op.name.startswith("tma.") for op in walk(ops)):
+    if any(op.name.startswith("tma.") or has_mbarriers(op) for op in walk(ops)):
         out.elect()
     start = len(out.ops)
-    with_barriers = [op for op in ops if op.name == "ring.new" and op.attrs["copy"] == "tma"]
+    with_barriers = [op for op in ops if has_mbarriers(op)]
     out.visit_all(with_barriers)
     if sums := [op for op in walk(ops) if op.name == "cluster.sum"]:
         set_up_sums(out, sums)

@@ -99,5 +99,5 @@ def _descriptors(
 
 @lowers("tile.mma_wait", family="nvidia")
 def mma_wait(out: Emitter, op: Op) -> Value:
-    (acc,) = out.args(op)
+    acc = out.new(op.operand("acc"))
     return out.value("wgmma.wait", acc.type, acc, pending=op.attrs["pending"])

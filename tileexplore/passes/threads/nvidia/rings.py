@@ -3,20 +3,22 @@
 A TMA ring has two mbarriers a stage. "Full" completes when the issuing thread has arrived and the
 bytes have landed; "free" when each compute warp has arrived. The n-th use of a stage waits on phase n
 of "full", and the n-th fill on phase n - 1 of "free", which for the first fill counts as past.
+A ring of gathers has the same two, and its "full" counts the producer's threads as their copies land.
 Where blocks multicast, "free" counts the warps of them all, and "full" the bytes of every block's share.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from math import gcd
 from typing import NamedTuple
 
 from tileexplore import dtypes
 from tileexplore.ir.core import Op, Value
-from tileexplore.ir.query.memory import window_of
+from tileexplore.ir.query.memory import Window, has_mbarriers, window_of
 from tileexplore.ir.types import USUAL_SIDE_LIMIT, HandleType, ScalarType
 from tileexplore.linear.digits import OFFSET
-from tileexplore.passes.schedule.staging import SWIZZLE_ROWS
+from tileexplore.passes.schedule.staging import GATHERING_WARPS, SWIZZLE_ROWS
 from tileexplore.passes.shared.allocate_shared import MBARRIER_BYTES
 from tileexplore.passes.shared.buffer_layouts import TMA_MAX_BOX
 from tileexplore.passes.threads.emitter import Emitter, i32, lowers
@@ -27,9 +29,11 @@ from tileexplore.passes.threads.nvidia.tensor_maps import boxes
 class Ring(NamedTuple):
     stages: int
     bytes: int
-    barriers: Value | None  # their address, for a TMA ring: all the "full" ones, then the "free" ones
+    barriers: Value | None  # their address, if it has them: all the "full" ones, then the "free" ones
     counters: dict[str, Value]  # how often each step has been taken
     blocks: int  # that fill each other's stages
+    by_tma: bool
+    filling: list[Value]  # the stage between an acquire and its commit, where threads copy
 
     def advance(self, out: Emitter, step: str) -> tuple[Value, Value]:
         """The stage that this step has come to, and the parity of its lap."""
@@ -51,24 +55,29 @@ def _offset(out: Emitter, stage: Value) -> Value:
 
 @lowers("ring.new", family="nvidia")
 def new_ring(out: Emitter, op: Op) -> None:
-    name, uses_tma = op.result.name, op.attrs["copy"] == "tma"
-    steps = {"ring.acquire": "filled", "ring.wait": "used"} | ({"ring.release": "freed"} if uses_tma else {})
+    name, by_tma = op.result.name, op.attrs["copy"] == "tma"
+    fillers = 1 if by_tma else GATHERING_WARPS * out.lanes
+    steps = {"ring.acquire": "filled", "ring.wait": "used"} | (
+        {"ring.release": "freed"} if has_mbarriers(op) else {}
+    )
     counters = {
         step: out.value("counter.new", HandleType("counter"), called=f"{name}_{word}")
         for step, word in steps.items()
     }
     barriers = (
-        out.arith("add", out.shared_base, op.attrs["offset"], called=f"{name}_barriers") if uses_tma else None
+        out.arith("add", out.shared_base, op.attrs["offset"], called=f"{name}_barriers")
+        if has_mbarriers(op)
+        else None
     )
     ring = out.state[op.result] = Ring(
-        op.attrs["stages"], op.attrs["bytes"], barriers, counters, op.attrs.get("cluster", 1)
+        op.attrs["stages"], op.attrs["bytes"], barriers, counters, op.attrs.get("cluster", 1), by_tma, []
     )
 
     def initialise(stage: Value) -> None:
-        out.effect("mbarrier.init", ring.barrier(out, stage), count=1)
+        out.effect("mbarrier.init", ring.barrier(out, stage), count=fillers)
         out.effect("mbarrier.init", ring.barrier(out, stage, free=True), count=out.warps * ring.blocks)
 
-    if uses_tma:
+    if has_mbarriers(op):
         with out.only(out.leader):
             bounds = [out.cast(bound, dtypes.int32) for bound in (0, ring.stages, 1)]
             out.loop((bounds[0], bounds[1], bounds[2]), (), initialise, called="slot")
@@ -79,10 +88,13 @@ def new_ring(out: Emitter, op: Op) -> None:
 def acquire(out: Emitter, op: Op) -> Value:
     ring: Ring = out.state[op.operand("ring")]
     stage, parity = ring.advance(out, op.name)
-    if ring.barriers:
+    if ring.by_tma:
         with out.only(out.leader):
             out.effect("mbarrier.wait", ring.barrier(out, stage, free=True), out.arith("xor", parity, 1))
             out.effect("mbarrier.arrive", ring.barrier(out, stage), bytes=ring.bytes)
+    elif ring.barriers:
+        out.effect("mbarrier.wait", ring.barrier(out, stage, free=True), out.arith("xor", parity, 1))
+        ring.filling.append(stage)
     return out.cast(stage, op.result.dtype)
 
 
@@ -95,13 +107,17 @@ def drain(out: Emitter, op: Op) -> None:
         stage, parity = ring.advance(out, "ring.acquire")
         out.effect("mbarrier.wait", ring.barrier(out, stage, free=True), out.arith("xor", parity, 1))
 
-    out.loop((i32(0), i32(ring.stages), i32(1)), (), await_free, called="draining")
+    with out.when(out.leader):
+        out.loop((i32(0), i32(ring.stages), i32(1)), (), await_free, called="draining")
 
 
 @lowers("ring.commit", family="nvidia")
 def commit(out: Emitter, op: Op) -> None:
-    if not out.state[op.operand("ring")].barriers:
+    ring: Ring = out.state[op.operand("ring")]
+    if not ring.barriers:
         out.effect("cp.async.commit")
+    elif not ring.by_tma:
+        out.effect("cp.async.arrive", ring.barrier(out, ring.filling.pop()))
 
 
 @lowers("ring.wait", family="nvidia")
@@ -117,7 +133,7 @@ def wait(out: Emitter, op: Op) -> Value:
 
 @lowers("ring.release", family="nvidia")
 def release(out: Emitter, op: Op) -> None:
-    """A cp.async ring needs nothing here: a block barrier comes before its next fill."""
+    """A ring with no mbarriers needs nothing here: a block barrier comes before its next fill."""
     ring: Ring = out.state[op.operand("ring")]
     if ring.blocks > 1:
         stage, _ = ring.advance(out, op.name)
@@ -135,6 +151,9 @@ def _boxes(out: Emitter, op: Op) -> Iterator[tuple[Value, Value, list[Value]]]:
     buffer, inner = window.tile, window.contiguous_axis
     assert inner is not None
     outer, size, layout = 1 - inner, buffer.dtype.itemsize, buffer.layout
+    if len(window.axes) == 1:
+        yield from _vector_boxes(out, window)
+        return
     width = layout.of(inner)[0].extent
     blocks, extents = op.attrs.get("multicast", 1), list(buffer.shape)
     cut = inner if extents[inner] % (width * blocks) == 0 else outer  # whole panels make fewer, larger boxes
@@ -144,6 +163,7 @@ def _boxes(out: Emitter, op: Op) -> Iterator[tuple[Value, Value, list[Value]]]:
     axes = (*tiled, *(axis for axis in reversed(range(len(window.origin))) if axis not in tiled))
     box = (width, height) + (1,) * (len(axes) - 2)
     swizzle = width * size if layout.swizzle else 0
+    flushes = {"flushes": True} if "combine" in op.attrs and buffer.dtype is dtypes.float32 else {}
     start, corner = out.new(buffer), [_coordinate(out, window.origin[axis]) for axis in axes]
     if blocks > 1:
         rank, share_bytes = rank_in(out, blocks), layout.apply({cut: extents[cut], 1 - cut: 0}, OFFSET) * size
@@ -154,7 +174,18 @@ def _boxes(out: Emitter, op: Op) -> Iterator[tuple[Value, Value, list[Value]]]:
         for row in range(0, extents[outer], height):
             address = out.arith("add", start, layout.apply({inner: column, outer: row}, OFFSET) * size)
             coordinates = [out.arith("add", first, column), out.arith("add", second, row), *rest]
-            yield from boxes(out, window, address, coordinates, axes, box, swizzle)
+            yield from boxes(out, window, address, coordinates, axes, box, swizzle, **flushes)
+
+
+def _vector_boxes(out: Emitter, window: Window) -> Iterator[tuple[Value, Value, list[Value]]]:
+    (length,), size = window.tile.shape, window.tile.dtype.itemsize
+    width = length if length <= TMA_MAX_BOX else gcd(length, TMA_MAX_BOX)
+    axes = (*window.axes, *(axis for axis in reversed(range(len(window.origin))) if axis not in window.axes))
+    tensor_map = out.tensor_map(window.tensor, axes=axes, box=(width,) + (1,) * (len(axes) - 1), swizzle=0)
+    first, *rest = (_coordinate(out, window.origin[axis]) for axis in axes)
+    for start in range(0, length, width):
+        address = out.arith("add", out.new(window.tile), start * size)
+        yield address, tensor_map, [out.arith("add", first, start), *rest]
 
 
 def _coordinate(out: Emitter, origin: Value) -> Value:
@@ -176,9 +207,10 @@ def load(out: Emitter, op: Op) -> None:
 
 @lowers("tma.store", family="nvidia")
 def store(out: Emitter, op: Op) -> None:
+    attrs = {"combine": op.attrs["combine"]} if "combine" in op.attrs else {}
     with out.only(out.leader):
         for address, tensor_map, coordinates in _boxes(out, op):
-            out.effect("cp.bulk.store", address, tensor_map, *coordinates)
+            out.effect("cp.bulk.store", address, tensor_map, *coordinates, **attrs)
         out.effect("cp.bulk.commit")
 
 

@@ -43,6 +43,22 @@ def lower_compute_code(out: Emitter, ops: Sequence[Op]) -> None:
             out.effect("cp.bulk.wait", pending=0)
 
 
+def _lower_producer(out: Emitter, ops: Sequence[Op]) -> None:
+    is_first = out.arith("eq", out.uniform_warp, out.warps)
+    if any(op.name == "tile.cp_gather" for op in walk(ops)):
+        out.leader = out.arith("and", out.elected, is_first, called="leader")
+        out.warp = out.arith("sub", out.warp, out.warps, called="warp")
+        out.visit_all(ops)
+        out.effect("cp.async.commit")  # a thread must outlast its copies
+        out.effect("cp.async.wait", pending=0)
+        return
+    with out.when(is_first):
+        out.elect()
+        with out.when(out.elected):
+            out.leader = TRUE
+            out.visit_all(ops)
+
+
 @lowers("tile.roles", family="nvidia")
 def roles(out: Emitter, op: Op) -> None:
     compute, producer = op.regions
@@ -55,10 +71,6 @@ def roles(out: Emitter, op: Op) -> None:
     with out.nested() as producer_ops:
         if shares:
             out.effect("setmaxnreg", count=shares[1], grow=False)
-        with out.when(out.arith("eq", out.uniform_warp, out.warps)):
-            out.elect()
-            with out.when(out.elected):
-                out.leader = TRUE
-                out.visit_all(producer.ops)
+        _lower_producer(out, producer.ops)
     regions = (Region((), tuple(compute_ops)), Region((), tuple(producer_ops)))
     out.append(Op("scf.if", (out.arith("lt", out.uniform_warp, out.warps),), (), {}, regions, op.loc))

@@ -40,11 +40,12 @@ def boxes(
     axes: tuple[int, ...],
     box: tuple[int, ...],
     swizzle: int,
+    **more: bool,
 ) -> Iterator[Box]:
     """The copy of each must be emitted before the next is asked for, since it may be under a condition."""
     form = _Form(axes, box, swizzle)
     if (view := out.views.get(window.tensor)) is None:
-        yield address, out.tensor_map(window.tensor, **form._asdict()), list(coordinates)
+        yield address, out.tensor_map(window.tensor, **form._asdict(), **more), list(coordinates)
         return
     for argument, is_chosen in view.arguments.items():
         with out.when(is_chosen):

@@ -104,6 +104,13 @@ def proxy_fence(batch: WarpBatch, op: Op) -> None:
         return
     own[FENCED, threads] = batch.block.history.now
     own[FENCED_COPY, threads] = own[COPY, threads]
+    # Copies that have arrived at an mbarrier can be fenced only by whoever has waited there.
+    clocks = batch.block.clocks
+    known = clocks.by_role(batch.knowledge.common(batch.lanes))
+    if (known[COPY] > known[FENCED_COPY]).any():
+        covered = clocks.blank()
+        clocks.by_role(covered)[FENCED_COPY] = known[COPY]
+        batch.knowledge.acquire(batch.lanes, covered)
 
 
 def warpgroup(batch: WarpBatch, op: Op) -> list[WarpBatch]:

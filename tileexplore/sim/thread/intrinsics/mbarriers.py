@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tileexplore.ir.core import Op
-from tileexplore.sim.checked.clocks import FENCED, MAX_MBARRIERS, NEVER, TMA, Array
+from tileexplore.sim.checked.clocks import COPY, FENCED, MAX_MBARRIERS, NEVER, TMA, Array
 from tileexplore.sim.checked.faults import Fault, Kind, Party
 from tileexplore.sim.checked.memory import SHARED_BASE
 from tileexplore.sim.thread.intrinsics import clusters
@@ -119,7 +119,7 @@ def _check_idle(batch: WarpBatch, op: Op, old: MBarrier, lane: int) -> None:
         raise old.fault("race", "race on", user, batch.party(op, "initializes it again", lane))
 
 
-@meaning("mbarrier.arrive", "cluster.arrive")
+@meaning("mbarrier.arrive", "cluster.arrive", "cp.async.arrive")
 def arrive(batch: WarpBatch, op: Op, addresses: Any) -> None:
     for (address,), lanes in batch.by_value(addresses):
         owner = batch.home
@@ -142,7 +142,10 @@ def arrive(batch: WarpBatch, op: Op, addresses: Any) -> None:
                 else f"{barrier.bytes} expected bytes, where {MAX_COUNT} is the limit, at"
             )
             raise barrier.fault("mbarrier", problem, batch.party(op, "arrives", lanes[-1]))
-        np.maximum(barrier.gathered, batch.knowledge.release(lanes), out=barrier.gathered)
+        if op.name == "cp.async.arrive":  # it hands on the copies, and nothing else
+            batch.block.clocks.by_role(barrier.gathered)[COPY, batch.threads[lanes]] = batch.block.history.now
+        else:
+            np.maximum(barrier.gathered, batch.knowledge.release(lanes), out=barrier.gathered)
         barrier.settle()
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -12,6 +13,7 @@ from tileexplore.ir.host import TensorMap
 from tileexplore.sim.checked.clocks import BULK, NEVER, TMA, Array
 from tileexplore.sim.checked.faults import Fault
 from tileexplore.sim.checked.memory import SHARED_BASE
+from tileexplore.sim.checked.shadow import Access
 from tileexplore.sim.thread.intrinsics import mbarriers
 from tileexplore.sim.thread.intrinsics.table import meaning
 from tileexplore.sim.thread.intrinsics.transfers import read_clipped
@@ -121,13 +123,24 @@ def store(batch: WarpBatch, op: Op, source: Any, tensor: TensorMap, *coordinates
         write = batch.access(op, remote[inside], 16, lanes[inside], NEVER)
         write.proxy = "global"
         try:
-            batch.block.run.memory.write(write, data[inside])
+            if "combine" in op.attrs:
+                _combine(batch, write, data[inside].view(tensor.dtype.dtype), op.attrs["combine"])
+            else:
+                batch.block.run.memory.write(write, data[inside])
         except Fault as fault:
             if fault.kind == "bounds":
                 fault.advice = (
                     "A TMA store writes whole chunks of 16 bytes, even where a row ends inside one."
                 )
             raise
+
+
+def _combine(batch: WarpBatch, chunks: Access, elements: Array, how: str) -> None:
+    """Each element is an atomic of its own."""
+    count = 16 // elements.itemsize
+    access = replace(chunks.only(np.arange(len(chunks.addresses)).repeat(count)), size=elements.itemsize)
+    access.addresses += np.arange(len(elements)) % count * elements.itemsize
+    batch.block.run.memory.combine(access, elements, how)
 
 
 def check_finished(block: Block) -> None:

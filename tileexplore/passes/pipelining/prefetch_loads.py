@@ -1,0 +1,79 @@
+"""Starts a pipelined loop's small loads an iteration early, so that nothing waits for them.
+
+    for k in range(n):                  next = load(Scales, 0)
+      scale = load(Scales, k)     ->    for k in range(n):
+      acc += dot(...) * scale             scale, next = next, load(Scales, k + 1)
+                                          acc += dot(...) * scale
+
+They are scales, biases, and the tables from which copies take their addresses. The last iteration reads its
+own again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tileexplore.ir.core import Op, Region, Value
+from tileexplore.ir.query.memory import changing_storage
+from tileexplore.ir.query.prune import prune
+from tileexplore.ir.query.uses import index_slice, is_global_read
+from tileexplore.ir.rewriter import Rewriter, clone
+from tileexplore.linear.digits import REG
+from tileexplore.passes.context import Context
+from tileexplore.passes.outline import is_tile_loop
+from tileexplore.passes.pipelining.plan import constant_step
+
+MOST_REGISTERS = 16  # that a thread gives to one loop's loads
+
+
+def prefetch_loads(function: Op, context: Context) -> Op:
+    if not any(op.name == "ring.new" and op.attrs["stages"] > 1 for op in function.walk()):
+        return function
+    return prune([_Prefetcher(function, context).run(function)])[0]
+
+
+def _registers(value: Value) -> int:
+    return (value.layout.size(REG) if value.is_tile else 1) * -(-value.dtype.itemsize // 4)
+
+
+class _Prefetcher(Rewriter):
+    def __init__(self, function: Op, context: Context) -> None:
+        super().__init__()
+        self.changing, self.reasons = changing_storage(function), context.reasons
+
+    def visit(self, op: Op) -> None:
+        self.keep(op)
+        is_pipelined = (
+            any(inner.name.startswith("ring.") for inner in op.walk()) if constant_step(op) else False
+        )
+        if is_pipelined and not is_tile_loop(op) and (loads := self.choose(self.ops[-1])):
+            self.rotate(self.ops.pop(), loads)
+
+    def choose(self, loop: Op) -> list[Value]:
+        found = [op.result for op in loop.region.body if is_global_read(op)]
+        chosen: list[Value] = []
+        for load in sorted(found, key=_registers):
+            fits = sum(map(_registers, [*chosen, load])) <= MOST_REGISTERS
+            if fits and index_slice(loop, [load], self.changing) is not None:
+                chosen.append(load)
+        return chosen
+
+    def load_for(self, loop: Op, loads: Sequence[Value], index: Value) -> list[Value]:
+        ops, copies = clone(index_slice(loop, loads, self.changing) or (), {loop.region.params[0]: index})
+        self.ops.extend(ops)
+        self.reasons.update({new: self.reasons[old] for old, new in copies.items() if old in self.reasons})
+        return [copies[load] for load in loads]
+
+    def rotate(self, loop: Op, loads: Sequence[Value]) -> None:
+        (index, *_), (start, stop, step) = loop.region.params, loop.operands("start", "stop", "step")
+        first = self.load_for(loop, loads, start)
+        with self.nested() as body:
+            following = self.arith("add", index, step, called="following")
+            exists = self.arith("lt" if constant_step(loop) > 0 else "gt", following, stop)
+            ahead = self.load_for(loop, loads, self.arith("select", exists, following, index))
+            self.ops += [op for op in loop.region.body if set(loads).isdisjoint(op.results)]
+            self.effect("scf.yield", *loop.region.yielded, *ahead)
+        region = Region((*loop.region.params, *loads), tuple(body))
+        results = (*loop.results, *(Value(load.type) for load in loads))
+        self.append(replace(loop, args=(*loop.args, *first), results=results, regions=(region,)))
