@@ -4,6 +4,12 @@
 
 namespace te {
 
+template <class T> TE_DEVICE T mulhi(T a, T b) {
+  if constexpr (sizeof(T) < 8) return T((u64(a) * u64(b)) >> 8 * sizeof(T));
+  else if constexpr (T(-1) > 0) return __umul64hi(a, b);
+  else return __mul64hi(a, b);
+}
+
 template <class T> constexpr bool is_float = same<T, float> || same<T, double>;
 
 template <class T> TE_DEVICE T min(T a, T b) { return a < b || a != a ? a : b; }

@@ -140,4 +140,4 @@ def test_the_check_finds_one_wrong_element(name, wrong):
     arguments = entry.example(SHAPES[name][0])
     entry.kernel(*arguments, backend="reference")
     arguments[-1].flat[1] = wrong
-    assert entry.mismatch(arguments).startswith(f"1 of {arguments[-1].size} cells")
+    assert entry.mismatch(arguments).startswith(f"1 of {arguments[-1].size} elements")

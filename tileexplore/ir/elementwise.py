@@ -40,6 +40,11 @@ def _ceiling_divide(a: Any, b: Any) -> Any:
     return np.floor_divide(a, b) + (np.mod(a, b) != 0)
 
 
+def _multiply_high(a: Any, b: Any) -> Any:
+    bits = 8 * a.dtype.itemsize
+    return np.asarray((a.astype(object) * b.astype(object)) >> bits, object).astype(a.dtype)
+
+
 def _power(base: Any, exponent: Any) -> Any:
     if base.dtype.kind != "i":
         return np.power(base, exponent)
@@ -69,6 +74,7 @@ ELEMENTWISE: dict[str, Elementwise] = {
     "arith.floordiv": Elementwise(2, NUMBER, np.floor_divide, "a // b, rounding down as Python does"),
     "arith.mod": Elementwise(2, NUMBER, np.mod, "a % b, with the sign of b as in Python"),
     "arith.cdiv": Elementwise(2, INTEGER, _ceiling_divide, "a / b, rounding up"),
+    "arith.mulhi": Elementwise(2, INTEGER, _multiply_high, "the high half of a * b"),
     "arith.quot": Elementwise(2, INTEGER, np.floor_divide, "a // b, where a >= 0 and b > 0 are known"),
     "arith.rem": Elementwise(2, INTEGER, np.mod, "a % b, where a >= 0 and b > 0 are known"),
     "arith.pow": Elementwise(2, NUMBER, _power, "a ** b"),

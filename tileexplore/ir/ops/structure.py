@@ -88,7 +88,7 @@ _OPS = [
         "scf.if",
         "condition:bool",
         "values:value*",
-        "Runs one of two regions. With `assumes`, both compute the same, and the first has fused loops.",
+        "Runs one of two regions. With `assumes`, both compute the same, and the first is the quicker.",
         "assumes?",
         regions=2,
         rule=_if_rule,

@@ -3,11 +3,11 @@
     for i, j in grid(m, n):                 for i, j in grid(m, cdiv(n, 2)):
       for k:                                  for k:
         a = gather(A, rows(i), k)     ->        a = gather(A, rows(i), k)
-        acc += a @ load(B, k, j)                acc += a @ load(B, k, 2 * j); acc2 += a @ load(B, k, 2 * j + 1)
+        acc += a @ load(B, k, j)                acc += a @ load(B, k, 2 * j); acc2 += a @ load(...)
       store(C, i, j, acc)                     store(C, i, 2 * j, acc); if 2 * j + 1 < n: store(..., acc2)
 
 This is unroll-and-jam on the grid, whose tiles are independent. A gather costs more than a TMA load, and
-cannot be multicast. Half as many tiles fill the SMs less well, so by default the host picks one of both forms.
+cannot be multicast. Half as many tiles fill the SMs less well, so by default the host picks a form.
 """
 
 from __future__ import annotations

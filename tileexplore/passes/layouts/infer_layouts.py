@@ -95,7 +95,7 @@ class _Applier(Rewriter):
         return [layout if arg.is_tile else None for arg in op.args]
 
     def row_layout(self, op: Op) -> Layout | None:
-        """For a staged gather; and for a gather or scatter whose tile's own layout would take parts of sectors."""
+        """For a staged gather; and for others, if the tile's own layout would take parts of sectors."""
         if "axis" not in op.attrs:
             return None
         shape, axis, warps = op.operand("mask").shape, op.attrs["axis"], self.plan.warps

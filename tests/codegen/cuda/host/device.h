@@ -24,6 +24,8 @@ template <class T, class F> T cvt_rzi(F value) {
 #define __double2ll_rz cvt_rzi<long long>
 #define __double2ull_rz cvt_rzi<unsigned long long>
 
+inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) { return (unsigned __int128)a * b >> 64; }
+inline long long __mul64hi(long long a, long long b) { return (__int128)a * b >> 64; }
 inline float rsqrtf(float a) { return 1 / sqrtf(a); }
 inline double rsqrt(double a) { return 1 / sqrt(a); }
 
