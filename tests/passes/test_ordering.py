@@ -32,7 +32,7 @@ def test_a_store_of_the_second_dots_sum_stays_before_a_later_store():
     expected = np.stack([np.zeros((64, 64)), product(product(q, k[0]), v[0])])
     expected[:, 0, 0] = 99
     assert_same(log, expected)
-    assert "also writes memory" in notes_of(logs_its_sum.latest, "pipeline")[0]
+    assert "result is stored" in notes_of(logs_its_sum.latest, "pipeline")[0]
 
 
 def test_it_stays_before_a_signal_too():

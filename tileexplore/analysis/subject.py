@@ -112,7 +112,7 @@ class Subject:
             tile = next((arg for arg in self.defined_by[tile].args if arg.is_tile), None)
         if tile is not None and tile.name:
             return tile.name
-        name = name.removesuffix("_slots").removesuffix("_shared")
+        name = name.removesuffix("_stages").removesuffix("_shared")
         return None if name in ("", "tile") else name
 
 

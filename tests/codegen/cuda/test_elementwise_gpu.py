@@ -25,7 +25,7 @@ SPELLINGS = {name: f"a {symbol} b" for name, symbol in re.findall(r"(\w+)(\S+)",
     "cast": "a.astype(te.{result})",
     "bitcast": "a.view(te.{result})",
 }
-COMPILERS_OWN = ("arith.quot", "arith.rem")
+COMPILERS_OWN = ("arith.quot", "arith.rem", "arith.mulhi")
 
 
 def public_cases(dtype):

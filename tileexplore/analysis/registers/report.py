@@ -179,7 +179,7 @@ def _name(liveness: Liveness, tile: Value) -> str:
         memory = op.operand("tensor")
         if not memory.name and memory in liveness.defined_by and liveness.defined_by[memory].args:
             memory, *_ = liveness.defined_by[memory].args  # what it is a stage, a view or a peer's copy of
-        buffer = memory.name.removesuffix("_shared").removesuffix("_slots")
+        buffer = memory.name.removesuffix("_shared").removesuffix("_stages")
         names = [f"tile of {buffer}"] if buffer not in ("", "tile") else []
     else:
         operands = () if op.name in PRODUCTS else op.args

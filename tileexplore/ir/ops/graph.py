@@ -19,7 +19,7 @@ from tileexplore.ir.ops.table import OpInfo, legal_in
 ACCESS_ATTRS = (
     "axes copy? stages? producer? multicast? width? instruction? vector? addressing? align? purpose?"
 )
-ROW_ATTRS = "axis? width? instruction? vector? addressing?"  # an access takes `width` elements along `axis`
+ROW_ATTRS = "axis? width? instruction? vector? addressing? align?"  # it takes `width` elements along `axis`
 
 
 def window_problem(tensor: Value, origin: Sequence[Value], tile: Value, axes: Sequence[int]) -> str | None:

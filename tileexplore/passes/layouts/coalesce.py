@@ -174,6 +174,7 @@ class _Coalescer(Rewriter):
             and window.tile.layout.of(LANE) in (MATRIX_8X8.of(LANE), MATRIX_8X8_TRANSPOSED.of(LANE))
             and len(window.axes) == 2
             and self.needs_no_order(op, window)
+            and (window.tensor.space == "global" or self.ranges.is_argument(window.tensor))  # no peer's
             and not synchronises(self.function)  # a signal could overtake the store
             and not why_no_tma(window, self.ranges)
             and self.is_last_access(op, window.tensor)

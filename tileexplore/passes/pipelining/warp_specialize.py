@@ -8,7 +8,7 @@ The producer's program is the backward slice of the fills, loops and branches in
 from __future__ import annotations
 
 from tileexplore.hardware.nvidia.instructions import WARPGROUP
-from tileexplore.hardware.occupancy import REGISTER_STEP, register_limit
+from tileexplore.hardware.occupancy import REGISTER_STEP, register_limit, round_up
 from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op, Region, walk
 from tileexplore.ir.query.memory import tile_bytes
@@ -20,7 +20,7 @@ from tileexplore.passes.schedule.staging import GATHERING_WARPS
 
 PRODUCER_REGISTERS = {8: 40, 12: 32}  # by compute warps; beyond these, the least that there can be
 LEAST_REGISTERS = 24
-GATHERING_REGISTERS = 72  # a producer that gathers holds an address for each of its rows
+GATHERING_REGISTERS = 72  # the least that such a producer gets
 CROWDED = 176  # accumulators past which the compute warps need all that the producer can spare
 WORKING_REGISTERS = 56  # that a compute thread needs beside its accumulators
 
@@ -58,7 +58,10 @@ def _share_registers(function: Op, target: Target) -> dict[str, object]:
     can_trade = target.has("setmaxnreg") and warps % WARPGROUP == 0 and warps > WARPGROUP
     gathers = any(op.name == "tile.cp_gather" and op.attrs["producer"] for op in function.walk())
     producer = PRODUCER_REGISTERS.get(warps, LEAST_REGISTERS) if accumulators <= CROWDED else LEAST_REGISTERS
-    producer = GATHERING_REGISTERS if gathers else producer
+    if gathers:  # it holds indices for each of its rows, so it gets all that the others do not need
+        needed = round_up(accumulators + WORKING_REGISTERS, REGISTER_STEP)
+        producer = max((at_entry * (warps + WARPGROUP) - needed * warps) // WARPGROUP, GATHERING_REGISTERS)
+        producer = producer // REGISTER_STEP * REGISTER_STEP
     if not can_trade or accumulators + WORKING_REGISTERS <= at_entry or producer >= at_entry:
         return {"producer_warps": GATHERING_WARPS if gathers else 1}
     share = (at_entry * (warps + WARPGROUP) - producer * WARPGROUP) // warps

@@ -234,7 +234,8 @@ class _Inserter:
             if has_barrier or (fences and op.name != "ring.release"):
                 emit(Op("tile.barrier", attrs={"inserted": True}, loc=op.loc))
             if op.name == "tma.store_wait" and (at := _barrier_since_last_store(result)) is not None:
-                result.insert(at, op)
+                made = [each for each in result[at:] if each.results and each.results[0] in op.args]
+                result[at:] = [*made, op, *(each for each in result[at:] if each not in made)]
                 continue
             emit(op)
             if op.name == "ring.wait" and not self.gathered.isdisjoint(self.stages_of(op)):

@@ -43,7 +43,7 @@ def find_tiles(functions: list[Op], reasons: Mapping[Value, str]) -> dict[Value,
 
 def _borrowed_name(op: Op, tiles: dict[Value, Tile]) -> str:
     names = (tiles[arg].name if arg in tiles else arg.name for arg in op.args if arg.space)
-    return next(filter(None, names), "temporary").removesuffix("_slots")
+    return next(filter(None, names), "temporary").removesuffix("_stages")
 
 
 def distinct(tiles: dict[Value, Tile]) -> list[Tile]:
