@@ -8,6 +8,7 @@ The language's integers are 64 bits wide, so an index that might not fit is stil
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import permutations
 
 from tileexplore.dtypes import int32, int64
 from tileexplore.ir.core import Constant, Op, Region, Value
@@ -113,7 +114,7 @@ class _Narrower(Rewriter):
 
     def clamp_scalar(self, op: Op) -> Op:
         """A tile compares alike with all scalars beyond its range, so the nearest of them will do."""
-        for position, (wide, tile) in enumerate((op.args, op.args[::-1])):
+        for position, (wide, tile) in enumerate(permutations(op.args)):
             found, scalar = self.ranges[tile], self.splats.get(wide, wide)
             if scalar.is_scalar and not self.fits(wide) and is_small(found):
                 low, high = found.low - 1, found.high + 1

@@ -36,7 +36,9 @@ def width_limits(function: Op, context: Context) -> Iterator[dict[Op, int]]:
     casts: dict[Value, dict[Op, int]] = {}
     # These cannot be shifted into place, and a wide layout would spread their lanes out.
     narrow = {
-        groups.leader(op.args[-1]) for op in function.walk() if op.name in ("tile.atomic", "tile.scatter")
+        groups.leader(op.operand("tile"))
+        for op in function.walk()
+        if op.name in ("tile.atomic", "tile.scatter")
     }
     narrow |= {groups.leader(op.result) for op in function.walk() if op.name == "tile.gather"}
     for grid in (op for op in function.walk() if op.name == "sched.tile"):
