@@ -19,7 +19,7 @@ MISTAKES = {
     "«x @ x.T.astype('float32')»": "a is float16 and b is float32",
     "«te.dot(x, x.T, te.zeros((4, 4), 'float16'))»": "4x4 float32 accumulator, got a 4x4 float16 tile",
     "«te.dot(A, x)»": "dot's a must be a tile, got the tensor A; read a tile from it with te.load",
-    "«te.dot(x[None], x)»": "one or two axes",
+    "«te.dot(x[None], x)»": "equal inner sizes",
     "y = 1 + («x + x.T»)": "tiles of shapes 4x8 and 8x4 do not broadcast",
     "«A + 1»": "got the tensor A; read a tile",
     "«A.sum»()": "read a tile from it with te.load",

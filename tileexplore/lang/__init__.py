@@ -19,9 +19,12 @@ from tileexplore.lang.ops.explicit import *
 from tileexplore.lang.ops.loops import *
 from tileexplore.lang.ops.memory import *
 from tileexplore.lang.ops.printing import *
+from tileexplore.lang.ops.ptx import *
+from tileexplore.lang.ops.random import *
 from tileexplore.lang.ops.reductions import *
 from tileexplore.lang.ops.slices import *
 from tileexplore.lang.ops.softmax import *
+from tileexplore.lang.ops.sorting import *
 from tileexplore.lang.ops.tiles import *
 
 # Type checkers cannot evaluate this, and would take it to be empty. Without it they follow the stars.

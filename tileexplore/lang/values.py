@@ -120,6 +120,7 @@ class Tile(RunTime):
     any, all = _method("reductions", "any"), _method("reductions", "all")
     argmax, argmin = _method("reductions", "argmax"), _method("reductions", "argmin")
     cumsum, cumprod = _method("reductions", "cumsum"), _method("reductions", "cumprod")
+    argsort = _method("sorting", "argsort")
     mean = _method("reductions", "mean")
 
 

@@ -23,6 +23,7 @@ from tileexplore.passes.graph.induction_variables import induction_variables
 from tileexplore.passes.graph.isolate_grids import isolate_grids
 from tileexplore.passes.graph.simplify import simplify
 from tileexplore.passes.graph.speculate_loads import speculate_loads
+from tileexplore.passes.graph.split_loads import split_loads
 from tileexplore.passes.layouts.coalesce import coalesce
 from tileexplore.passes.layouts.expand_conversions import expand_conversions
 from tileexplore.passes.layouts.expand_dots import expand_dots
@@ -78,6 +79,7 @@ class Pass(NamedTuple):
 PASSES = (
     Pass("graph", "simplify", simplify),
     Pass("graph", "align-slices", align_slices),
+    Pass("graph", "split-loads", split_loads),
     Pass("schedule", "isolate-grids", isolate_grids),
     Pass("schedule", "place-collectives", place_collectives),
     Pass("schedule", "fuse-loops", fuse),

@@ -13,7 +13,7 @@ from typing import Any
 
 from tileexplore.errors import ArgumentError, TileError
 
-_ADVICE = "for training, call a forward and a backward kernel from a torch.autograd.Function"
+_ADVICE = "for training, wrap it with te.torch_op(kernel, backward=...)"
 
 
 def torch_tensors(values: Sequence[Any]) -> dict[int, Any]:

@@ -9,14 +9,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tileexplore.codegen.cuda.nvrtc import Binary
-from tileexplore.codegen.cuda.source import CudaSource, Line
+from tileexplore.codegen.cuda.source import PTX_FUNCTION, CudaSource, Line, ptx_locations
 from tileexplore.codegen.cuda.toolkit import find_program
 from tileexplore.errors import DeviceError, Location
 
 _INSTALL = "pip install --upgrade nvidia-cuda-nvdisasm"  # one wheel serves CUDA 12 and 13
-_PTX_FILE = re.compile(r'^\s*\.file\s+(\d+) "(.*)"', re.MULTILINE)
-_PTX_PLACE = re.compile(r"\.loc\s+((\d+) (\d+) \d+)(?:.*inlined_at (\d+ \d+ \d+))?")
-_PTX_FUNCTION = re.compile(r"(\.\w+ )?\.(entry|func)\b")
 _PTX_DEBUG_SECTION = re.compile(r"\.section\s+\.debug_")
 _SASS_PLACE = re.compile(r'//## File ".*", line (\d+)')
 _SASS_TARGET = re.compile(r"`\((\S+?)\)")
@@ -26,37 +23,21 @@ _SASS_INSTRUCTION = re.compile(r"/\*([0-9a-f]+)\*/\s+(@\S+)?\s*(.*?)\s*;")
 def ptx_lines(source: CudaSource, binary: Binary) -> list[Line]:
     lines: list[Line] = []
     code = _PTX_DEBUG_SECTION.split(binary.ptx)[0]
-    for raw, loc in zip(code.splitlines(), _ptx_locations(source, binary), strict=False):
+    for raw, loc in zip(code.splitlines(), ptx_locations(source, binary.ptx), strict=False):
         text = re.sub(r"\s+", " ", raw.strip())
         if not text or text.startswith(("//", ".loc ", ".file ", "$L__func_", "$L__tmp")):
             continue
-        if _PTX_FUNCTION.match(text):
+        if PTX_FUNCTION.match(text):
             lines.append(Line(""))
         is_outer = not raw[0].isspace() and (text[0] in ".$()" or text in "{}")
         lines.append(Line(text) if is_outer else Line(f"    {text}", loc))
     return lines
 
 
-def _ptx_locations(source: CudaSource, binary: Binary) -> list[Location | None]:
-    """One for each line of the PTX. Code inlined from a header has the line that called it."""
-    files = dict(_PTX_FILE.findall(binary.ptx))
-    known: dict[str, Location | None] = {}  # by "file line column", which is how `inlined_at` cites them
-    locations: list[Location | None] = []
-    loc = None
-    for text in map(str.strip, binary.ptx.splitlines()):
-        if place := _PTX_PLACE.match(text):
-            own, file, line, caller = place.groups()
-            loc = known[own] = source.origin(files[file], int(line)) or known.get(caller)
-        elif _PTX_FUNCTION.match(text):
-            loc = None
-        locations.append(loc)
-    return locations
-
-
 def sass_lines(source: CudaSource, binary: Binary) -> list[Line]:
     # By way of PTX lines: the cubin's own source lines merge neighbouring calls of one inlined function.
     listing = disassemble(binary, "--print-code", "--print-line-info-ptx")
-    locations = dict(enumerate(_ptx_locations(source, binary), 1))
+    locations = dict(enumerate(ptx_locations(source, binary.ptx), 1))
     lines: list[Line] = []
     for section in re.split(r"^\.text\.", listing, flags=re.MULTILINE)[1:]:
         name, *rows = section.splitlines()

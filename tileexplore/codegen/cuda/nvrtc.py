@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tileexplore.codegen.cuda import toolkit
-from tileexplore.codegen.cuda.source import FILE_NAME, CudaSource
+from tileexplore.codegen.cuda.source import FILE_NAME, CudaSource, ptx_locations
 from tileexplore.errors import CompileError, DeviceError
 from tileexplore.hardware.nvidia import chips
 from tileexplore.hardware.target import Target
@@ -59,12 +59,15 @@ class Binary:
 
 def compile_cuda(source: CudaSource, target: Target | str) -> Binary:
     target = find_target(target)
+    return _compile(source, target, options(target))
+
+
+def _compile(source: CudaSource, target: Target, flags: Sequence[str]) -> Binary:
     nvrtc, headers, program = _nvrtc_for(target), source.headers(), ctypes.c_void_p()
     main = source.pinned().encode(), FILE_NAME.encode()
     included = len(headers), _strings(list(headers.values())), _strings(list(headers))
     nvrtc.call("CreateProgram", ctypes.byref(program), *main, *included)
     try:
-        flags = options(target)
         status = nvrtc.library.nvrtcCompileProgram(program, len(flags), _strings(flags))
         log = nvrtc.text(program, "ProgramLog")
         if status:
@@ -190,4 +193,11 @@ def _failure(
         return DeviceError(f"{nvrtc} cannot compile for {target.name}:{details}")
     places = re.findall(r"(\S+)\((\d+)\): error", log)
     loc = next(filter(None, (source.origin(file, int(line)) for file, line in places)), None)
+    if rows := re.findall(r"ptxas .*, line (\d+); +(?:error|fatal)", log):
+        # Without a real architecture NVRTC stops at the PTX, whose lines ptxas has cited.
+        flags = [flag.replace("architecture=sm_", "architecture=compute_") for flag in options(target)]
+        locations = ptx_locations(source, _compile(source, target, flags).ptx)
+        details = re.sub(r"ptxas .*, line \d+; +\w+ *: ", "", details)
+        loc = next(filter(None, (each for row in map(int, rows) for each in locations[row - 1 : row])), None)
+        return CompileError(f"ptxas rejected this kernel for {target.name}:{details}", loc)
     return CompileError(f"NVRTC rejected this kernel for {target.name}:{details}", loc)

@@ -6,14 +6,14 @@
                                                                  te::ld_global<8>(&a[r * 8], base + r * 512);
 
 `plan.py` decides what is inlined, `writer.py` keeps the variables, and each op's printer is in
-`control.py`, `registers.py`, `memory.py`, `matrix.py`, `flags.py` or `printing.py`.
+`control.py`, `registers.py`, `memory.py`, `matrix.py`, `flags.py`, `ptx.py` or `printing.py`.
 """
 
 from __future__ import annotations
 
 import re
 
-from tileexplore.codegen.cuda import control, flags, matrix, memory, printing, registers  # noqa: F401
+from tileexplore.codegen.cuda import control, flags, matrix, memory, printing, ptx, registers  # noqa: F401
 from tileexplore.codegen.cuda.names import Names
 from tileexplore.codegen.cuda.source import CudaSource as CudaSource
 from tileexplore.codegen.cuda.source import Line, assemble, comment
@@ -29,6 +29,7 @@ _HEADERS = {
     "memory": r"te::(ld_|st_|cp_async)",
     "unaligned": r"te::Row<",
     "atomic": r"te::(red|atom)_",
+    "ptx": r"te::ptx_",
     "flags": r"te::flag_",
     "mbarrier": r"te::mbarrier_",
     "tma": r"te::(tma_|TensorMap)",

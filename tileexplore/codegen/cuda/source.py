@@ -22,6 +22,9 @@ _ARRAY = re.compile(r" +(?:alignas\(4\) )?\w+ \w+\[(\d+)\];")
 _INCLUDE = re.compile(r'^#include "(tileexplore/\w+\.cuh)"$', re.MULTILINE)
 _CAPITALS = re.compile(r"\b(?!TE_)[A-Z][A-Z\d_]{3,}\b")
 _DIRECTIVE = re.compile(r'#line \d+ "[^"]*"')
+_PTX_FILE = re.compile(r'^\s*\.file\s+(\d+) "(.*)"', re.MULTILINE)
+_PTX_PLACE = re.compile(r"\.loc\s+((\d+) (\d+) \d+)(?:.*inlined_at (\d+ \d+ \d+))?")
+PTX_FUNCTION = re.compile(r"(\.\w+ )?\.(entry|func)\b")
 
 
 class Line(NamedTuple):
@@ -88,6 +91,22 @@ def assemble(lines: Iterable[Line], entry_names: Mapping[str, str]) -> CudaSourc
         marked.append(line)
     text = "".join(f"{line.text}\n" for line in marked)
     return CudaSource(text, dict(entry_names), [line.loc for line in marked], origins)
+
+
+def ptx_locations(source: CudaSource, ptx: str) -> list[Location | None]:
+    """One for each line of the PTX. Code inlined from a header has the line that called it."""
+    files = dict(_PTX_FILE.findall(ptx))
+    known: dict[str, Location | None] = {}  # by "file line column", which is how `inlined_at` cites them
+    locations: list[Location | None] = []
+    loc = None
+    for text in map(str.strip, ptx.splitlines()):
+        if place := _PTX_PLACE.match(text):
+            own, file, line, caller = place.groups()
+            loc = known[own] = source.origin(files[file], int(line)) or known.get(caller)
+        elif PTX_FUNCTION.match(text):
+            loc = None
+        locations.append(loc)
+    return locations
 
 
 def comment(text: str) -> str:

@@ -14,12 +14,14 @@ from math import prod
 from tileexplore.ir.core import Op, Value
 from tileexplore.ir.ops import meanings
 from tileexplore.ir.ops.table import OpInfo, legal_in
+from tileexplore.ir.ptx import run_twin
 
 # The optional ones say how an access is made: the `schedule` and `plan-accesses` passes set them.
 ACCESS_ATTRS = (
     "axes copy? stages? producer? multicast? width? instruction? vector? addressing? align? purpose?"
 )
 ROW_ATTRS = "axis? width? instruction? vector? addressing? align?"  # it takes `width` elements along `axis`
+PTX_ATTRS = "text twin outputs pack output"
 
 
 def window_problem(tensor: Value, origin: Sequence[Value], tile: Value, axes: Sequence[int]) -> str | None:
@@ -264,6 +266,25 @@ _OPS = [
         reads="tensor",
         writes="tensor",
         rule=_fetch_rule,
+        same_layout=True,
+    ),
+    OpInfo(
+        "tile.butterfly",
+        "tile:tile",
+        "result:tile",
+        "Place i along the axis, whose extent is a power of two, gets the element at i ^ flip.",
+        "axis flip",
+        rule=same_shape_rule,
+        computes=meanings.butterfly,
+        same_layout=True,
+    ),
+    OpInfo(
+        "tile.ptx",
+        "operands:tile*",
+        "result:tile",
+        "Elementwise: one `output` of the user's PTX, run on `pack` elements at once. `twin` is its meaning.",
+        PTX_ATTRS,
+        computes=run_twin,
         same_layout=True,
     ),
     OpInfo(

@@ -24,6 +24,11 @@ def reshape(op: Op, tile: Any) -> Any:
     return tile.reshape(op.result.shape)
 
 
+def butterfly(op: Op, tile: Any) -> Any:
+    axis = op.attrs["axis"]
+    return tile.take(np.arange(tile.shape[axis]) ^ op.attrs["flip"], axis)
+
+
 def transpose(op: Op, tile: Any) -> Any:
     return tile.transpose(op.attrs["order"])
 

@@ -11,6 +11,7 @@ from __future__ import annotations
 from math import prod
 
 from tileexplore.ir.core import Op
+from tileexplore.ir.ops.graph import PTX_ATTRS
 from tileexplore.ir.ops.table import OpInfo, legal_in
 
 
@@ -149,6 +150,7 @@ REGISTER_OPS = [
     OpInfo(
         "cvt.satfinite", "data:value", "result:value", "float32 to the nearest finite 8-bit float, or NaN."
     ),
+    OpInfo("thread.ptx", "operands:array*", "result:array", "A tile.ptx, on whole packs.", PTX_ATTRS),
     OpInfo("counter.new", "", "counter:handle", "A thread's own uint32, at 0.", ordered=True),
     OpInfo("counter.next", "counter:handle", "count:int", "Gives the count, then adds 1.", ordered=True),
     OpInfo(

@@ -24,7 +24,7 @@ from tileexplore.lang.frontend.statements import Frame
 from tileexplore.lang.frontend.variables import MISSING, HoldsScope, Scope, assigned_names
 from tileexplore.lang.guards.purity import is_library
 from tileexplore.lang.guards.watch import Guards
-from tileexplore.lang.ops import printing
+from tileexplore.lang.ops import printing, ptx
 from tileexplore.lang.ops.arithmetic import astype
 from tileexplore.lang.ops.loops import Range
 from tileexplore.lang.source.definition import KernelSource, capture, find_source
@@ -70,6 +70,26 @@ class Helper(HoldsScope):
         bound = check_call(self.name, self.signature, args, kwargs)
         bound.apply_defaults()
         return self.inliner.inline(self.source, self.node, dict(bound.arguments), self.scope)
+
+    def as_python(self) -> Any:
+        """The function itself, for code that calls it with arrays, over the variables' present values."""
+        known: dict[str, Any] = {}
+        own = {*assigned_names(self.node), self.name}
+        for name in {node.id for node in ast.walk(self.node) if isinstance(node, ast.Name)} - own:
+            scope = self.scope and self.scope.owner(name)
+            value = (
+                scope.values.get(name, MISSING)
+                if scope
+                else self.inliner.guards.name(self.source.function, name)
+            )
+            if is_run_time(value):
+                raise CompileError(f"a twin cannot read {name}, a run-time value; make that an operand")
+            if value is not MISSING:
+                known[name] = value.as_python() if isinstance(value, Helper) else value
+        if isinstance(self.node, ast.Lambda):
+            return eval(compile(ast.Expression(self.node), self.source.file, "eval"), known)
+        exec(compile(ast.Module([self.node], []), self.source.file, "exec"), known)
+        return known[self.name]
 
     def __repr__(self) -> str:
         return f"the function {self.name}"
@@ -147,6 +167,8 @@ class Inliner:
                 args = [
                     x if is_run_time(x) or isinstance(x, str) else self.guards.apply(str, x) for x in args
                 ]
+            if function is ptx.inline_ptx and isinstance(twin := kwargs.get("twin"), Helper):
+                kwargs = kwargs | {"twin": twin.as_python()}
             return function(*args, **kwargs)
         if isinstance(function, Helper):
             return function(*args, **kwargs)

@@ -39,7 +39,7 @@ def _with_extent(shape: tuple[int, ...], axis: int, *extents: int) -> tuple[int,
     return (*shape[:axis], *extents, *shape[axis + 1 :])
 
 
-def _along(tile: Any, axis: int, rank: int) -> Any:
+def along(tile: Any, axis: int, rank: int) -> Any:
     return reshape(tile, _with_extent((1,) * rank, axis, -1))
 
 
@@ -57,7 +57,7 @@ def _one(x: Tile, index: Any, axis: int) -> Tile:
         if extent == 1:
             return x
         index = int(index) % extent
-    chosen = apply("eq", _along(arange(extent), axis, x.ndim), wrap(as_index(index, "a tile's index")))
+    chosen = apply("eq", along(arange(extent), axis, x.ndim), wrap(as_index(index, "a tile's index")))
     if x.dtype is dtypes.bool:
         return fold(x & chosen, "or", x.dtype, axis, True)
     bits = view(x, bits_of(x.dtype))
@@ -107,7 +107,7 @@ def index_tile(x: Tile, key: Any) -> Any:
             x = _slice(x, item, axis)
             shape.append(x.shape[axis])
         elif isinstance(item, Tile) and item.shape:
-            x = shuffle(x, _along(item, axis, x.ndim), axis)
+            x = shuffle(x, along(item, axis, x.ndim), axis)
             shape += item.shape
         elif kind_of(item).dtype is dtypes.bool:
             raise CompileError(f"a tile's index must be an integer, got {describe(item)}; use te.where")

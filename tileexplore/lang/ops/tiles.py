@@ -6,12 +6,15 @@ from dataclasses import replace
 from math import prod
 from typing import Any
 
+import numpy as np
+
 from tileexplore import dtypes
 from tileexplore.dtypes import DType, as_dtype
 from tileexplore.errors import CompileError
+from tileexplore.ir.core import Value
 from tileexplore.ir.printer import shape_text
 from tileexplore.ir.types import TensorType
-from tileexplore.lang.context import builder, language
+from tileexplore.lang.context import MAX_DOT_BATCH, builder, language
 from tileexplore.lang.promotion import convert, convert_fill, expanded, find_kind, fits, kind_of, reshaped
 from tileexplore.lang.values import Tensor, Tile, as_axis, as_shape, as_tuple, describe, is_int, wrap
 
@@ -146,19 +149,53 @@ def _sum_of_products(a: Tile, b: Tile, dtype: DType) -> Any:
     return wrap(reshaped(total, (*a.shape[:-1], *b.shape[1:])))
 
 
+def _batch_shape(a: Tile, b: Tile, shapes: str) -> tuple[int, ...]:
+    if max(a.ndim, b.ndim) > 2 and min(a.ndim, b.ndim) == 1:
+        raise CompileError(f"a batched dot needs matrices, but {shapes}; add an axis with x[:, None]")
+    try:
+        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    except ValueError:
+        raise CompileError(f"dot needs batch axes that broadcast together, but {shapes}") from None
+    if prod(batch) > MAX_DOT_BATCH:
+        raise CompileError(f"a dot can have a batch of {MAX_DOT_BATCH} at most, but {shapes}; loop over it")
+    return batch
+
+
+def _products(a: Value, b: Value, acc: Value, attrs: dict[str, Any]) -> Value:
+    """A dot for each matrix of the batch. Their results are stacked in registers, and no element moves."""
+    build = builder()
+    if len(acc.shape) == 2:
+        return build.value("tile.dot", acc.type, a, b, acc, **attrs)
+    count, *inner = acc.shape
+
+    def part(tile: Value, place: int) -> Value:
+        if len(tile.shape) < len(acc.shape):
+            return tile
+        if (source := build.defined_by.get(tile)) and source.name == "tile.splat":
+            return expanded(source.operand("value"), tile.shape[1:])
+        if tile.shape[0] > 1:
+            type = TensorType((1, *tile.shape[1:]), tile.dtype)
+            tile = build.value("tile.take", type, tile, place, axis=0, step=1)
+        return reshaped(tile, tile.shape[1:])
+
+    results = [_products(part(a, k), part(b, k), part(acc, k), attrs) for k in range(count)]
+    stacked = [reshaped(result, (1, *inner)) for result in results]
+    return build.value("tile.concat", acc.type, *stacked, axis=0) if count > 1 else stacked[0]
+
+
 @language
 def dot(a: Any, b: Any, acc: Any = None, *, precision: str = "full") -> Any:
     """`acc + a @ b`, for tiles of shapes (m, k) and (k, n) and one dtype. Either may be a vector (k,).
 
+    Leading axes beyond those are a batch, and broadcast as in np.matmul.
     It accumulates in float32; in int32 for int8 and uint8, and in float64 for float64.
     `precision="tf32"` drops the last 13 bits of float32 inputs, so that tensor cores can take them.
     `precision="fast"` lets wgmma add float8 products straight to acc, in about 14 bits.
     """
     a, b = as_tile(a, "dot's a"), as_tile(b, "dot's b")
     shapes = f"a is {shape_text(a.shape)} and b is {shape_text(b.shape)}"
-    if a.ndim > 2 or b.ndim > 2:
-        raise CompileError(f"dot needs tiles with one or two axes, but {shapes}")
-    if a.shape[-1] != b.shape[0]:
+    batch = _batch_shape(a, b, shapes)
+    if a.shape[-1] != b.shape[-2:][0]:
         raise CompileError(f"dot needs equal inner sizes, but {shapes}")
     if a.dtype is not b.dtype:
         raise CompileError(
@@ -172,7 +209,7 @@ def dot(a: Any, b: Any, acc: Any = None, *, precision: str = "full") -> Any:
         raise CompileError(f"the precision of a {a.dtype} dot must be {allowed}, got {precision!r}")
     attrs: dict[str, Any] = {} if precision == "full" else {"precision": precision}
     dtype = dtypes.int32 if a.dtype.is_integer else a.dtype if a.dtype is dtypes.float64 else dtypes.float32
-    shape = as_shape((*a.shape[:-1], *b.shape[1:]))
+    shape = as_shape((*batch, *a.shape[-2:-1], *b.shape[-2:][1:]))
     if acc is None or kind_of(acc).weak:
         acc = full(shape, 0 if acc is None else acc, dtype)
     if kind_of(acc)[:2] != (shape, dtype):
@@ -181,4 +218,4 @@ def dot(a: Any, b: Any, acc: Any = None, *, precision: str = "full") -> Any:
         )
     if len(shape) < 2:
         return _sum_of_products(a, b, dtype) + acc
-    return Tile(builder().value("tile.dot", acc.value.type, a.value, b.value, acc.value, **attrs))
+    return Tile(_products(a.value, b.value, acc.value, attrs))

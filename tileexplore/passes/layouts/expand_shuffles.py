@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from tileexplore.ir.builder import Operand
+from tileexplore.ir.builder import Operand, index
 from tileexplore.ir.core import Constant, Op, Region, Value
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.linear.digits import LANE, REG, WARP, Digit, Layout
@@ -142,6 +142,13 @@ def _stays_in_warps(op: Op) -> bool:
     )
 
 
+def _flips_within_warps(op: Op) -> bool:
+    """Whether each bit of a butterfly's flip is a bit of a register's number, or of a lane's."""
+    along = [digit for digit in op.result.layout.digits if digit.target == op.attrs["axis"]]
+    is_binary = all((digit.extent * digit.stride).bit_count() == 1 for digit in along)
+    return is_binary and not any(op.attrs["flip"] // d.stride % d.extent for d in along if d.source == WARP)
+
+
 class _Expander(Rewriter):
     def __init__(self, swizzle: str) -> None:
         super().__init__()
@@ -155,20 +162,26 @@ class _Expander(Rewriter):
         return visited
 
     def visit(self, op: Op) -> None:
-        if op.name not in MOVE_OPS or register_sources(op) is not None:
+        if op.name == "tile.butterfly" and not _flips_within_warps(op):
+            buffer = to_shared(self, op.operand("tile"), swizzle=self.swizzle, role="conversion")
+            self.append(
+                Op("block.shuffle", (buffer, index(0)), op.results, {**op.attrs, "step": 1}, (), op.loc)
+            )
+        elif op.name not in MOVE_OPS or register_sources(op) is not None:
             self.keep(op)
         elif op.name == "tile.concat":
             self.concatenate(op)
         elif _stays_in_warps(op):
             self.append(Op("warp.shuffle", op.args, op.results, op.attrs, (), op.loc))
         else:
-            tile, index = op.args
-            if (buffer := self.staged.get(tile)) is None:
-                buffer = self.staged[tile] = to_shared(self, tile, swizzle=self.swizzle, role="conversion")
-            if index.is_scalar and op.attrs["step"] == 1:
-                load_into(self, op.result, buffer, _along(op, index))
+            tile, start = op.args
+            if tile not in self.staged:
+                self.staged[tile] = to_shared(self, tile, swizzle=self.swizzle, role="conversion")
+            buffer = self.staged[tile]
+            if start.is_scalar and op.attrs["step"] == 1:
+                load_into(self, op.result, buffer, _along(op, start))
             else:
-                self.append(Op("block.shuffle", (buffer, index), op.results, op.attrs, (), op.loc))
+                self.append(Op("block.shuffle", (buffer, start), op.results, op.attrs, (), op.loc))
 
     def concatenate(self, op: Op) -> None:
         buffer = allocate_for(self, op.result, swizzle=self.swizzle, role="conversion")

@@ -28,6 +28,7 @@ def _places(out: Emitter, op: Op) -> tuple[Value, Value]:
     axis, layout, length = op.attrs["axis"], op.result.layout, thread_type(op.result).length  # type: ignore[union-attr]
     source, _ = op.args
     steps = out.arith("mul", elements_along(out, layout, axis), op.attrs["step"])
+    steps = out.arith("xor", steps, op.attrs.get("flip", 0))
     place = out.arith("add", out.new(op.operand("index")), out.cast(steps, dtypes.int64))
     inside = out.all_of([out.arith("ge", place, 0), out.arith("lt", place, source.shape[axis])])
     return as_array(out, out.arith("select", inside, out.cast(place, dtypes.int32), i32(0)), length), inside
@@ -58,6 +59,17 @@ def among_lanes(out: Emitter, op: Op) -> Value:
             )
         results.append(found)
     return out.arith("select", inside, out.value("thread.concat", thread_type(op.result), *results), zero)
+
+
+@lowers("tile.butterfly")
+def butterfly(out: Emitter, op: Op) -> Value:
+    tile, axis, flip = op.operand("tile"), op.attrs["axis"], op.attrs["flip"]
+    held = register_elements(tile)
+    numbers = {tuple(element): number for number, element in enumerate(held.tolist())}
+    held[:, axis] ^= flip & np.bitwise_or.reduce(held[:, axis])
+    array = pick(out, out.new(tile), np.array([numbers[tuple(element)] for element in held.tolist()]))
+    lanes = sum(bit for bit, distance in lane_bits(tile.layout, axis) if flip & distance)
+    return out.value("shfl.sync", array.type, array, i32(lanes), mode="xor") if lanes else array
 
 
 @lowers("block.shuffle")

@@ -127,3 +127,13 @@ def reorder(out: Emitter, op: Op) -> Value:
 @lowers("tile.item")
 def item(out: Emitter, op: Op) -> Value:
     return register(out, out.new(op.operand("tile")), 0)
+
+
+@lowers("tile.ptx")
+def inline_ptx(out: Emitter, op: Op) -> Value:
+    """The last pack is filled up with repeats."""
+    count = op.result.layout.size(REG)
+    places = np.arange(count + -count % op.attrs["pack"]) % count
+    operands = [pick(out, array, places) for array in out.args(op)]
+    result = out.value("thread.ptx", ArrayType(len(places), op.result.dtype), *operands, **op.attrs)
+    return pick(out, result, places[:count])

@@ -14,6 +14,7 @@ from tileexplore.console import say
 from tileexplore.dtypes import DType
 from tileexplore.ir.core import Op
 from tileexplore.ir.elementwise import cast, evaluate
+from tileexplore.ir.ptx import run_twin
 from tileexplore.ir.text import filled
 from tileexplore.sim.checked.clocks import Array
 from tileexplore.sim.checked.memory import SHARED_BASE
@@ -144,6 +145,11 @@ def scan(batch: WarpBatch, op: Op, array: Array) -> Array:
 def print_line(batch: WarpBatch, op: Op, *numbers: Any) -> None:
     for lane in batch.lanes:
         say(filled(op, [number[lane] if number.ndim else number for number in numbers]))
+
+
+@meaning("thread.ptx")
+def inline_ptx(batch: WarpBatch, op: Op, *operands: Array) -> Array:
+    return run_twin(op, *operands)
 
 
 @meaning("cvt.satfinite")
