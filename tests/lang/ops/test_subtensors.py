@@ -209,3 +209,50 @@ def test_a_sweep_finds_races_through_views(overlap, race):
 )
 def test_errors(line, message):
     refused(line, message)
+
+
+def test_loops_are_not_fused_across_a_slice_of_what_they_write(run):
+    @te.kernel
+    def kernel(X, T, Y, n):
+        for i in te.grid(4):
+            te.store(T[n:], 32 * i, te.load(X, 32 * i, 32))
+        for i in te.grid(4):
+            te.store(Y, 32 * i, te.load(T, 32 * i, 32))
+
+    for _, y in everywhere(run, kernel, np.arange(128), *np.zeros((2, 128), int), 5):
+        assert (y == np.maximum(np.arange(128) - 5, 0)).all()
+
+
+def test_a_slice_of_a_descriptors_view():
+    @te.kernel
+    def kernel(X, Y, n):
+        te.store(Y, (0, 0), te.load(X[1:n, 2:], (0, -1), (3, 4), fill=-1))
+        Y[2, 3] = X[1:n][1, 0] + X[1:n][n, 0]
+
+    x, y = np.arange(20), np.zeros((3, 4), int)
+    kernel(te.layout.make_naive_tensor_view(x, (4, 5), (5, 1)), y, 3)
+    assert y.tolist() == [[-1, 7, 8, 9], [-1, 12, 13, 14], [-1, -1, -1, 10]]
+
+
+def test_slices_on_a_mesh():
+    @te.kernel
+    def kernel(X, Y, n):
+        for _ in te.grid(1):
+            other = te.distributed.peer(Y, 1 - te.distributed.rank())
+            te.store(other[1:n], 0, te.load(X[2:], 0, 8))
+        te.distributed.barrier()
+
+    def main(mesh):
+        y = mesh.symmetric((6,), te.int64)
+        kernel(np.arange(8) + 10 * mesh.rank, y, 4)
+        return np.asarray(y.local).tolist(), kernel.latest
+
+    (first, compiled), (second, _) = te.distributed.launch(main, 2, backend="sim")
+    assert (first, second) == ([0, 12, 13, 14, 0, 0], [0, 2, 3, 4, 0, 0])
+    assert te.show(compiled)
+
+
+def test_a_sweep_checks_packed_sequences():
+    q, k, v = halves(3, 80, 1, 64)
+    sweep = te.sweep(packed_attention, q, k, v, np.array([0, 5, 80], np.int32), 0 * q, B=[64, 128])
+    assert [point.status for point in sweep.wait().results.points] == ["ok", "ok"]

@@ -95,7 +95,7 @@ class Program(PythonWriter):
 
     def _expression(self, op: Op) -> str:
         if op.name == "tile.dim":
-            return str(int(self._shapes[self.sites.params.index(op.operand("tensor"))][op.attrs["axis"]]))
+            return str(int(self._shapes[self.sites.place(op.operand("tensor"))[0]][op.attrs["axis"]]))
         is_plain = op.name in PLAIN_OPERATORS and op.result.dtype is op.operand("a").dtype is int64
         return self.by_numpy(op) if op.result in self._varying and not is_plain else self.arithmetic(op)
 

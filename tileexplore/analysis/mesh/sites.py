@@ -12,6 +12,7 @@ from tileexplore.ir.core import Constant, Op, Value, definitions
 from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.ir.ops import OPS
 from tileexplore.ir.ops.mesh import COLLECTIVES
+from tileexplore.ir.ops.views import VIEW_OPS, arguments_behind
 from tileexplore.ir.query.memory import Window, copy_windows, window_of
 from tileexplore.ir.query.prune import controls
 
@@ -143,6 +144,8 @@ class Sites:
     def place(self, tensor: Value) -> tuple[int, Value | None]:
         """Its position among the parameters and, for a peer's copy, whose it is."""
         if (op := self.defined_by.get(tensor)) is not None:
+            if op.name in VIEW_OPS:
+                return self.place(arguments_behind(tensor, self.defined_by)[0])
             return self.place(op.operand("tensor"))[0], op.operand("rank")
         return self.params.index(tensor), None
 
