@@ -22,6 +22,7 @@ from tileexplore.ir.rewriter import Rewriter, clone
 from tileexplore.linear.digits import REG
 from tileexplore.passes.context import Context
 from tileexplore.passes.outline import is_tile_loop
+from tileexplore.passes.pipelining.dot_order import is_start
 from tileexplore.passes.pipelining.plan import constant_step
 
 MOST_REGISTERS = 16  # that a thread gives to one loop's loads
@@ -68,11 +69,17 @@ class _Prefetcher(Rewriter):
     def rotate(self, loop: Op, loads: Sequence[Value]) -> None:
         (index, *_), (start, stop, step) = loop.region.params, loop.operands("start", "stop", "step")
         first = self.load_for(loop, loads, start)
+        rest = [op for op in loop.region.body if set(loads).isdisjoint(op.results)]
+        # If they came before the dots, ptxas would copy them into place at once, and so wait for them.
+        count = max(
+            (k + 1 for k, op in enumerate(rest) if is_start(op) or op.name == "tile.pass_turn"), default=0
+        )
         with self.nested() as body:
+            self.ops += rest[:count]
             following = self.arith("add", index, step, called="following")
             exists = self.arith("lt" if constant_step(loop) > 0 else "gt", following, stop)
             ahead = self.load_for(loop, loads, self.arith("select", exists, following, index))
-            self.ops += [op for op in loop.region.body if set(loads).isdisjoint(op.results)]
+            self.ops += rest[count:]
             self.effect("scf.yield", *loop.region.yielded, *ahead)
         region = Region((*loop.region.params, *loads), tuple(body))
         results = (*loop.results, *(Value(load.type) for load in loads))
