@@ -16,8 +16,9 @@ from tileexplore import files
 from tileexplore.bench import cases
 from tileexplore.codegen.cuda import source
 from tileexplore.ir import host, types
-from tileexplore.lang import context
+from tileexplore.lang import context, forms
 from tileexplore.lang.frontend import statements
+from tileexplore.lang.ops import ptx
 from tileexplore.layout.text import tokens
 from tileexplore.views import view
 from tileexplore.views.explorer import controls
@@ -31,6 +32,11 @@ STATED = {
     "statements and expressions, once unrolled and inlined": context.MAX_STEPS,
     "depth of inlined helpers": context.MAX_INLINE_DEPTH,
     "depth of run-time loops and branches": context.MAX_NESTING,
+    "matrices in a batched dot": context.MAX_DOT_BATCH,
+    "tensors and scalars in one argument": forms.MAX_ITEMS,
+    "depth of tuples in one argument": forms.MAX_DEPTH,
+    "characters of inline PTX": ptx.MAX_TEXT,
+    "registers that inline PTX takes and gives": ptx.MAX_REGISTERS,
     "blocks in one launch": host.MAX_BLOCKS,
     "extent of a tensor's axis": types.HUGE_SIDE_LIMIT,
     "characters of a pasted layout": tokens.MAX_CHARACTERS,

@@ -10,6 +10,13 @@ template <class T> TE_DEVICE T mulhi(T a, T b) {
   else return __mul64hi(a, b);
 }
 
+// One instruction for both halves. Of a plain product, NVRTC would take the low half with a second.
+TE_DEVICE u64 mul_wide(u32 a, u32 b) {
+  u64 product;
+  asm("mul.wide.u32 %0, %1, %2;" : "=l"(product) : "r"(a), "r"(b));
+  return product;
+}
+
 template <class T> constexpr bool is_float = same<T, float> || same<T, double>;
 
 template <class T> TE_DEVICE T min(T a, T b) { return a < b || a != a ? a : b; }

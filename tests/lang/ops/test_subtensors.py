@@ -223,6 +223,51 @@ def test_loops_are_not_fused_across_a_slice_of_what_they_write(run):
         assert (y == np.maximum(np.arange(128) - 5, 0)).all()
 
 
+@te.kernel
+def scaled_sums(As, B, Scales, Rows, C, first, last):
+    for i in te.grid(2):
+        acc, rows = te.zeros((64, 64)), te.load(Rows, 0, 64)[:, None]
+        for k in range(0, 128, 64):
+            a = te.gather(As[i][first:last], (rows, k + te.arange(64)))
+            acc += te.dot(a, te.load(B[:last], (k, 0), (64, 64))) * te.load(Scales[i, : 4 * last], k, 64)
+        te.atomic_add(C[first:last], (first - 5, 0), acc)
+
+
+def test_staged_gathers_and_vectors_and_bulk_sums_stop_at_a_slice(run):
+    a, b, scales, rows = (
+        halves(2, 80, 128),
+        halves(128, 64),
+        halves(2, 128).astype(np.float32),
+        np.arange(64)[::-1],
+    )
+    for first, last in [(3, 25), (9, 70)]:
+        want, real = np.zeros((80, 64), np.float32), np.arange(128) < last
+        for i, k in np.ndindex(2, 2):
+            depth = slice(64 * k, 64 * k + 64)
+            left = np.pad(a[i, first:last], ((0, 64), (0, 0)))[rows, depth]
+            acc = left @ (b * real[:, None])[depth] * (scales[i] * (np.arange(128) < 4 * last))[depth]
+            for row in range(max(5 - first, 0), min(64, last - 2 * first + 5)):
+                want[2 * first - 5 + row] += acc[row]
+        for (c,) in everywhere(run, scaled_sums, tuple(a), b, scales, rows.copy(), 0 * want, first, last):
+            assert (c == want).all()
+
+
+def test_a_bulk_reduction_stops_at_a_slice(run):
+    @te.kernel
+    def kernel(A, B, Starts, C):
+        for s in te.grid(2):
+            a, c = (T[Starts[s] : Starts[s + 1]] for T in (A, C))
+            for i in range(0, len(a), 64):
+                product = te.dot(te.load(a, (i, 0), (64, 64)), te.load(B, (0, 0), (64, 64)))
+                te.atomic_add(c, (i, 0), product + s)
+
+    a, b, want = halves(100, 64), halves(64, 64), np.ones((100, 64), np.float32)
+    want[2:90] += a[2:90] @ b + (np.arange(2, 90) >= 7)[:, None]
+    for (c,) in everywhere(run, kernel, a, b, np.array([2, 7, 90]), np.ones_like(want)):
+        assert (c == want).all()
+    assert run.target != "sm_90" or "tile.atomic" not in ops_of(kernel.latest)
+
+
 def test_a_slice_of_a_descriptors_view():
     @te.kernel
     def kernel(X, Y, n):

@@ -42,6 +42,7 @@ class Plan:
         self.dying: dict[Op, set[Value]] = {}  # values that nothing reads once this op has
         self.addresses: set[Value] = set()  # used only to address memory, so overflow cannot matter
         self.wgmma_runs: dict[Op, list[Op]] = {}  # by their first: adjacent steps on the same registers
+        self.wide_products = _wide_products(function)
         self._uses: dict[Value, list[tuple[Op, _Place]]] = {}
         self._definitions: list[tuple[Op, _Place]] = []
         self._indices: set[Value] = set()  # arrays made from scalars and constants alone
@@ -158,6 +159,15 @@ class Plan:
                 read.update(self.reads(op.args))
                 defined.update(op.results, *(inner.params for inner in op.regions))
         return read - defined
+
+
+def _wide_products(function: Op) -> set[Op]:
+    """The uint64 products of a uint32 and a 32-bit constant, as in hashes and random numbers."""
+    ops = [op for op in function.walk() if op.name in ("arith.cast", "arith.mul")]
+    ops = [op for op in ops if op.result.dtype is dtypes.uint64]
+    words = {op.result for op in ops if op.operand("a").dtype is dtypes.uint32}
+    by_constant = (op for op in ops if op.name == "arith.mul" and op.operand("a") in words)
+    return {op for op in by_constant if isinstance(b := op.operand("b"), Constant) and b.value < 2**32}
 
 
 def _continues(last: Op, step: Op) -> bool:

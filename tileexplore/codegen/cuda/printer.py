@@ -25,7 +25,7 @@ _HEADERS = {
     "base": r"",
     "half": r"\bb?f16\b",
     "fp8": r"\be(4m3|5m2)\b",
-    "math": r"te::(min|max|abs|shl|shr|mod|floordiv|cdiv|mulhi|pow|div|exp2|to_integer)\b",
+    "math": r"te::(min|max|abs|shl|shr|mod|floordiv|cdiv|mulhi|mul_wide|pow|div|exp2|to_integer)\b",
     "memory": r"te::(ld_|st_|cp_async)",
     "unaligned": r"te::Row<",
     "atomic": r"te::(red|atom)_",

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from tileexplore import dtypes
 from tileexplore.codegen.cuda.code import (
     Code,
+    call,
     converted,
     literal,
     merged,
@@ -129,6 +130,8 @@ class Writer:
             stays_small = dtype is dtypes.int64 and place.dtype is dtypes.int32
             return place if stays_small else expression("cast", [place], place.dtype, dtype)
         operands = [self.element(arg, index) for arg in op.args]
+        if op in self.plan.wide_products:
+            return call("te::mul_wide", dtype, *(converted(each, dtypes.uint32) for each in operands))
         return expression(op.name, operands, operand_dtype(op), dtype, op.result not in self.plan.addresses)
 
     def declare(self, value: Value, fallback: str = "") -> str:

@@ -181,11 +181,11 @@ def _vector_boxes(out: Emitter, window: Window) -> Iterator[tuple[Value, Value, 
     (length,), size = window.tile.shape, window.tile.dtype.itemsize
     width = length if length <= TMA_MAX_BOX else gcd(length, TMA_MAX_BOX)
     axes = (*window.axes, *(axis for axis in reversed(range(len(window.origin))) if axis not in window.axes))
-    tensor_map = out.tensor_map(window.tensor, axes=axes, box=(width,) + (1,) * (len(axes) - 1), swizzle=0)
+    box = (width,) + (1,) * (len(axes) - 1)
     first, *rest = (_coordinate(out, window.origin[axis]) for axis in axes)
     for start in range(0, length, width):
         address = out.arith("add", out.new(window.tile), start * size)
-        yield address, tensor_map, [out.arith("add", first, start), *rest]
+        yield from boxes(out, window, address, [out.arith("add", first, start), *rest], axes, box, 0)
 
 
 def _coordinate(out: Emitter, origin: Value) -> Value:

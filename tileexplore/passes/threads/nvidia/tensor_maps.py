@@ -30,6 +30,12 @@ class _Form(NamedTuple):
     axes: tuple[int, ...]
     box: tuple[int, ...]
     swizzle: int
+    more: dict[str, bool]
+
+    def map_of(self, out: Emitter, tensor: Value, **sliced: tuple[int, ...]) -> Value:
+        return out.tensor_map(
+            tensor, axes=self.axes, box=self.box, swizzle=self.swizzle, **self.more, **sliced
+        )
 
 
 def boxes(
@@ -43,15 +49,15 @@ def boxes(
     **more: bool,
 ) -> Iterator[Box]:
     """The copy of each must be emitted before the next is asked for, since it may be under a condition."""
-    form = _Form(axes, box, swizzle)
+    form = _Form(axes, box, swizzle, more)
     if (view := out.views.get(window.tensor)) is None:
-        yield address, out.tensor_map(window.tensor, **form._asdict(), **more), list(coordinates)
+        yield address, form.map_of(out, window.tensor), list(coordinates)
         return
     for argument, is_chosen in view.arguments.items():
         with out.when(is_chosen):
             if not view.starts:
                 last = out.arith("select", view.exists, coordinates[-1], SLICE_SPAN)
-                yield address, out.tensor_map(argument, **form._asdict()), [*coordinates[:-1], last]
+                yield address, form.map_of(out, argument), [*coordinates[:-1], last]
             elif box[1:2] > (1,) and axes[1] in view.starts and out.ranges[window.origin[axes[1]]].low < 0:
                 is_before = out.arith("lt", coordinates[1], 0)
                 with out.when(out.arith("not", is_before)):
@@ -109,7 +115,6 @@ def _clipped(
         out.cast(out.arith("and", out.arith("shr", offset, bits), SLICE_SPAN - 1), dtypes.int32)
         for bits in (4, 34)
     )
-    axes, box = form.axes[:count], form.box[:count]
-    sliced = tuple(axis for axis in axes if axis in view.starts)
-    tensor_map = out.tensor_map(argument, axes=axes, box=box, swizzle=form.swizzle, sliced=sliced)
+    form = form._replace(axes=form.axes[:count], box=form.box[:count])
+    tensor_map = form.map_of(out, argument, sliced=tuple(axis for axis in form.axes if axis in view.starts))
     return tensor_map, [*placed, low, out.arith("select", out.all_of(conditions), high, SLICE_SPAN)]

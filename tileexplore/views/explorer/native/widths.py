@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tileexplore.errors import Location
 from tileexplore.ir.core import Op
-from tileexplore.ir.query.memory import VECTOR_BYTES, window_of
+from tileexplore.ir.query.memory import VECTOR_BYTES
 from tileexplore.passes.manager import Lowering
 from tileexplore.views.explorer.places import Places
 from tileexplore.views.view import Data
@@ -36,7 +36,7 @@ def _describe(op: Op) -> Data:
             "what": f"{old.short} to {new.short}",
             "size": max(old.itemsize, new.itemsize),
         }
-    tensor = window_of(op).tensor
+    tensor = op.operand("tensor")
     return {
         "step": op.name.removeprefix("tile."),
         "what": f"{tensor.name}, {tensor.dtype.short}",
