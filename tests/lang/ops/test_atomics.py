@@ -81,6 +81,19 @@ def test_bitwise_updates_with_no_result(run, dtype):
         assert t.tolist() == [[15] * 4, [8] * 4, [10, 10, 10, 15]]
 
 
+def test_atomics_on_a_dots_result(run):
+    @te.kernel
+    def kernel(A, T, Old):
+        for _ in te.grid(1):
+            square = te.dot(te.load(A, (0, 0), (64, 64)), te.load(A, (0, 0), (64, 64)))
+            te.atomic_xor(T, (0, 0), square)
+            te.store(Old, (0, 0), te.atomic_add(T, (0, 0), square))
+
+    a = np.random.default_rng(0).integers(-2, 3, (64, 64))
+    for t, old in everywhere(run, kernel, a.astype(np.int8), *np.ones((2, 64, 64), np.int32)):
+        assert (old == a @ a ^ 1).all() and (t == old + a @ a).all()
+
+
 def test_scatters_hand_out_places_and_fill_a_hash_table(run):
     @te.kernel
     def kernel(Keys, Counts, Sorted, Table):

@@ -192,10 +192,8 @@ class _Coalescer(Rewriter):
     def needs_no_order(self, op: Op, window: Window) -> bool:
         """TMA's writes may land in any order. So in a loop they must commute, or never meet."""
         if op.name == "tile.atomic":
-            return (
-                window.tensor.space == "global"
-                and self.ranges.is_argument(window.tensor)
-                and window.tile.dtype.name in _REDUCIBLE[op.attrs["combine"]]
+            return window.tensor.space == "global" and window.tile.dtype.name in _REDUCIBLE.get(
+                op.attrs["combine"], ()
             )
         extents = dict(zip(window.axes, window.tile.shape, strict=True))
         return len(loops := self.loops[op]) <= 1 and all(
