@@ -43,12 +43,18 @@ class _Aligner(Rewriter):
         self.keep(op)
 
 
+def starts_early(window: Window, ranges: Ranges) -> list[int]:
+    """The tile's axes along which it may start before its slice does."""
+    early = (axis for axis in facts_of(window.tensor).sliced if ranges[window.origin[axis]].low < 0)
+    return [window.axes.index(axis) for axis in early if axis in window.axes]
+
+
 def why_no_clipping(window: Window, ranges: Ranges) -> str | None:
-    """TMA stops at a slice's end. A window that starts before the slice goes row by row, if it can."""
-    inner, sliced = window.contiguous_axis or 0, facts_of(window.tensor).sliced
+    """TMA stops at a slice's end. A load that starts before the slice goes row by row, if it can."""
+    inner = window.contiguous_axis or 0
     has_whole_rows = window.tile.shape[inner] * window.tile.dtype.itemsize % TMA_TARGET_ALIGNMENT == 0
-    for place, axis in enumerate(window.axes):
-        if axis in sliced and ranges[window.origin[axis]].low < 0 and (place == inner or not has_whole_rows):
-            name = window.tensor.name
+    for place in starts_early(window, ranges):
+        if place == inner or not has_whole_rows:
+            name, axis = window.tensor.name, window.axes[place]
             return f"the origin may lie before the slice of {name}, along axis {axis}; write max(origin, 0)"
     return None

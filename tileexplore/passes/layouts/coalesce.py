@@ -176,7 +176,7 @@ class _Coalescer(Rewriter):
             and self.needs_no_order(op, window)
             and (window.tensor.space == "global" or self.ranges.is_argument(window.tensor))  # no peer's
             and not synchronises(self.function)  # a signal could overtake the store
-            and not why_no_tma(window, self.ranges)
+            and not why_no_tma(window, self.ranges, is_load=False)
             and self.is_last_access(op, window.tensor)
         )
 

@@ -55,7 +55,7 @@ class Staging:
     runs_ahead: bool  # of the loop that uses it, so it needs several stages
 
 
-def why_no_tma(window: Window, ranges: Ranges) -> str | None:
+def why_no_tma(window: Window, ranges: Ranges, is_load: bool = True) -> str | None:
     name, facts = window.tensor.name, facts_of(window.tensor)
     reason, vector = min(vector_limits(window, ranges).items(), key=lambda limit: limit[1])
     if vector * window.tensor.dtype.itemsize < VECTOR_BYTES:
@@ -70,7 +70,7 @@ def why_no_tma(window: Window, ranges: Ranges) -> str | None:
         return "the tile has more than two axes"
     if len(window.axes) == 2 and window.tile.shape[1 - (window.contiguous_axis or 0)] % SWIZZLE_ROWS:
         return f"the tile's rows are not a multiple of {SWIZZLE_ROWS}"
-    return why_no_clipping(window, ranges)
+    return why_no_clipping(window, ranges) if is_load else None
 
 
 class _Found(NamedTuple):

@@ -21,6 +21,7 @@ from tileexplore.ir.query.ranges import Ranges
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.linear.digits import REG, Layout
 from tileexplore.passes.context import Context
+from tileexplore.passes.graph.align_slices import starts_early
 from tileexplore.passes.schedule import matrix
 from tileexplore.passes.shared import buffer_layouts
 from tileexplore.passes.shared.access_plans import lane_cells, offsets, plan_copy, plan_shared, stage_layout
@@ -109,11 +110,15 @@ class _Chooser(Rewriter):
             span = self.wgmma_span(buffer, axes[0])
             *swizzled, plain = buffer_layouts.hardware_layouts(shape, size, axes[0], stage_step, span)
             swizzled = swizzled if len(shape) - has_stages > 1 else []  # a vector has no rows to swizzle by
+            by_rows = any(
+                op.name == "tma.load" and starts_early(window_of(op), self.ranges) for op, _ in uses
+            )
+            swizzled = swizzled[:1] if by_rows else swizzled  # each row must start on 128 bytes
             yield from (
                 [plain]
                 if mode == "none" or not swizzled
                 else swizzled
-                if mode == "xor"
+                if mode == "xor" or by_rows
                 else [*swizzled, plain]
             )
             return

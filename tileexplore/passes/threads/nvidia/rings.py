@@ -18,6 +18,7 @@ from tileexplore.ir.core import Op, Value
 from tileexplore.ir.query.memory import Window, has_mbarriers, window_of
 from tileexplore.ir.types import USUAL_SIDE_LIMIT, HandleType, ScalarType
 from tileexplore.linear.digits import OFFSET
+from tileexplore.passes.graph.align_slices import starts_early
 from tileexplore.passes.schedule.staging import GATHERING_WARPS, SWIZZLE_ROWS
 from tileexplore.passes.shared.allocate_shared import MBARRIER_BYTES
 from tileexplore.passes.shared.buffer_layouts import TMA_MAX_BOX
@@ -170,11 +171,12 @@ def _boxes(out: Emitter, op: Op) -> Iterator[tuple[Value, Value, list[Value]]]:
         start = out.arith("add", start, out.arith("mul", rank, share_bytes))
         corner[cut == outer] = out.arith("add", corner[cut == outer], out.arith("mul", rank, extents[cut]))
     first, second, *rest = corner
+    early = op.name == "tma.load" and bool(starts_early(window, out.ranges))  # `coalesce` guards a store
     for column in range(0, extents[inner], width):
         for row in range(0, extents[outer], height):
             address = out.arith("add", start, layout.apply({inner: column, outer: row}, OFFSET) * size)
             coordinates = [out.arith("add", first, column), out.arith("add", second, row), *rest]
-            yield from boxes(out, window, address, coordinates, axes, box, swizzle, **flushes)
+            yield from boxes(out, window, address, coordinates, axes, box, swizzle, early, **flushes)
 
 
 def _vector_boxes(out: Emitter, window: Window) -> Iterator[tuple[Value, Value, list[Value]]]:

@@ -46,6 +46,7 @@ def boxes(
     axes: tuple[int, ...],
     box: tuple[int, ...],
     swizzle: int,
+    may_start_early: bool = False,
     **more: bool,
 ) -> Iterator[Box]:
     """The copy of each must be emitted before the next is asked for, since it may be under a condition."""
@@ -58,7 +59,7 @@ def boxes(
             if not view.starts:
                 last = out.arith("select", view.exists, coordinates[-1], SLICE_SPAN)
                 yield address, form.map_of(out, argument), [*coordinates[:-1], last]
-            elif box[1:2] > (1,) and axes[1] in view.starts and out.ranges[window.origin[axes[1]]].low < 0:
+            elif may_start_early:
                 is_before = out.arith("lt", coordinates[1], 0)
                 with out.when(out.arith("not", is_before)):
                     yield address, *_clipped(out, view, argument, coordinates, form)
