@@ -21,6 +21,7 @@ from tileexplore.passes.graph.fusion.fuse import fuse
 from tileexplore.passes.graph.fusion.report import Report, report
 from tileexplore.passes.graph.induction_variables import induction_variables
 from tileexplore.passes.graph.isolate_grids import isolate_grids
+from tileexplore.passes.graph.quick_exp import quick_exp
 from tileexplore.passes.graph.simplify import simplify
 from tileexplore.passes.graph.speculate_loads import speculate_loads
 from tileexplore.passes.graph.split_loads import split_loads
@@ -87,6 +88,7 @@ PASSES = (
     Pass("schedule", "coarsen", coarsen),
     Pass("schedule", "speculate-loads", speculate_loads),
     Pass("schedule", "contract-products", contract_products),
+    Pass("schedule", "quick-exp", quick_exp),
     Pass("schedule", "schedule", schedule),
     Pass("schedule", "skip-masks", skip_masks),
     Pass("schedule", "vector-widths", vector_widths),

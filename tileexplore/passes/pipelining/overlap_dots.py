@@ -8,7 +8,6 @@
 
 There may be several of each: a second dot is one that takes `a` from registers, and only adds to what the
 loop carries. With `pingpong`, warpgroups take turns to start their dots, so one's work falls under another's.
-They do so in a loop of one dot too.
 """
 
 from __future__ import annotations
@@ -56,8 +55,6 @@ class _Planner:
         waits = [op for op in loop.walk() if op.name == "tile.mma_wait"]
         own = [wait for wait in waits if wait in loop.region.ops]
         seconds = [wait for wait in own if self.is_second(loop, wait)]
-        if len(waits) == 1 and own and not own[0].attrs["pending"]:
-            return self.alternate(loop, self.start_of(*own))
         if not seconds or len(seconds) == len(waits) or any(wait.attrs["pending"] for wait in waits):
             return None
         steps = self.cut(loop, seconds) if own == waits else "a dot is under a branch, or in an inner loop"
@@ -67,18 +64,6 @@ class _Planner:
             message = f"this loop's two dots do not overlap the work between them: {steps}"
             self.context.note("pipeline", message, loop)
         return None
-
-    def alternate(self, loop: Op, start: Op) -> LoopPlan | None:
-        """Left alone, warpgroups would share the tensor cores, and then all work on their results at once."""
-        body = list(loop.region.body)
-        rings = [self.defined_by[op.operand("ring")] for op in loop.walk() if op.name.startswith("ring.")]
-        if synchronises(loop) or not rings or not all(ring.attrs["producer"] for ring in rings):
-            return None
-        at = body.index(start)
-        if self.turn([start], body)[0] is None or self.source_of(start.operand("b"), body) == []:
-            return None
-        take, hand_on = (Op(name, loc=loop.loc) for name in _PINGPONG)
-        return LoopPlan(loop, [Step([*body[:at], take, start, hand_on, *body[at + 1 :]])])
 
     def start_of(self, wait: Op) -> Op:
         return self.defined_by[wait.operand("acc")]
