@@ -112,6 +112,15 @@ def has_mbarriers(op: Op) -> bool:
     return op.name == "ring.new" and (op.attrs["copy"] == "tma" or op.attrs["producer"])
 
 
+def ring_of(buffer: Value, defined_by: Mapping[Value, Op]) -> Op | None:
+    """The `ring.new` of the ring whose stage this is, or is a view of."""
+    op = defined_by.get(buffer)
+    while op and op.name == "tile.shared.view":
+        op = defined_by[op.operand("buffer")]
+    step = defined_by.get(op.operand("index")) if op and op.name == "tile.slot" else None
+    return defined_by[step.operand("ring")] if step and step.name in ("ring.acquire", "ring.wait") else None
+
+
 def root_buffer(buffer: Value, defined_by: Mapping[Value, Op]) -> Value:
     """The allocation behind a stage or view."""
     while (op := defined_by[buffer]).name != "tile.shared.alloc":

@@ -111,7 +111,9 @@ class Runs:
             return None
         if name == "add" or (counts_first and (name == "sub" or (name == "mod" and other.low > 0))):
             return COUNTS
-        return SAME if name in (("lt", "ge", "floordiv") if counts_first else ("gt", "le")) else None
+        if name == "floordiv":  # by a negative number, a group's first element rounds the other way
+            return SAME if counts_first and other.low >= 0 else None
+        return SAME if name in (("lt", "ge") if counts_first else ("gt", "le")) else None
 
 
 def _axis_before_reshape(old: Sequence[int], new: Sequence[int], axis: int, width: int) -> int:

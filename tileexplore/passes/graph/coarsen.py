@@ -101,6 +101,10 @@ class _Coarsener(Rewriter):
         is_by_hand = any(OPS[op.name].ordered or op.name == "tile.pin" for op in ops)
         if is_by_hand or synchronises(grid) or any(op.results and OPS[op.name].writes for op in ops):
             return "the tile prints, synchronises, or uses shared memory or layouts of its own"
+        if read_storage(op for op in ops if op.name == "scf.while") & changing_storage(grid):
+            return (
+                "a while loop reads what the grid writes"  # a spare tile writes nothing, so might never end
+            )
         names = ("tile.gather", "tile.load") if self.asked else ("tile.gather",)
         saved = {axis: _shared_bytes(grid, _varying(grid, axis), names) for axis in range(len(grid.args))}
         if not saved[axis := max(reversed(saved), key=saved.__getitem__)]:

@@ -119,10 +119,10 @@ class _Coalescer(Rewriter):
         buffers = [op for op in self.all_ops if op.name == "tile.shared.alloc"]
         free = context.target.shared_bytes_per_block - BUFFER_ALIGNMENT
         defined_by = definitions([function])
-        tma_rings = {
-            root_buffer(op.operand("buffer"), defined_by) for op in self.all_ops if op.name == "tma.load"
-        }
-        lasting = [op for op in buffers if op.attrs.get("user") or op.result in tma_rings]
+        fills = (op for op in self.all_ops if op.name in ("tma.load", "tile.cp_gather"))
+        filled = [op.operand("buffer") for op in fills if op.attrs.get("producer", True)]
+        rings = {root_buffer(stage, defined_by) for stage in filled}
+        lasting = [op for op in buffers if op.attrs.get("user") or op.result in rings]
         self.room = free - sum(tile_bytes(op.result) for op in lasting)  # for a buffer that is soon done with
         self.room_beside_all = free - sum(tile_bytes(op.result) for op in buffers)
         self.stagings: dict[tuple[object, ...], _Staging] = {}  # of earlier stores, by what they suit
@@ -185,7 +185,8 @@ class _Coalescer(Rewriter):
         others = (o for o in self.all_ops if o is not op and any(self.overlaps(a, tensor) for a in o.args))
         earlier = self.all_ops[: self.all_ops.index(op)]
         if op.name == "tile.atomic":
-            return all(is_pure(o) or o.attrs.get("combine") == op.attrs["combine"] for o in others)
+            alike = (op.attrs["combine"], ())  # one that gives its old values must see this one
+            return all(is_pure(o) or (o.attrs.get("combine"), o.results) == alike for o in others)
         earlier = [] if self.loops[op] else earlier
         return all(is_pure(o) or (o.name == "tile.load" and o in earlier) for o in others)
 

@@ -12,6 +12,7 @@ from __future__ import annotations
 from tileexplore.hardware.mma import Mma
 from tileexplore.ir.builder import Operand
 from tileexplore.ir.core import Constant, Op, Value, definitions
+from tileexplore.ir.query.memory import has_mbarriers, ring_of
 from tileexplore.ir.query.prune import prune
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.ir.types import TensorType
@@ -60,12 +61,13 @@ class _Expander(Rewriter):
             )
         else:
             started = self.value("tile.mma", acc.type, a, b, acc, called=name, instruction=mma.name)
-        shared = (operand for operand in (a, b) if operand.space == "shared")
-        buffers = [
-            each for each in shared if self.defined_by[each].name == "tile.shared.alloc"
-        ]  # not a ring's
+        buffers = [each for each in (a, b) if each.space == "shared" and not self.is_released(each)]
         product = self.value("tile.mma_wait", acc.type, started, *buffers, called=name, pending=0)
         return self.arith("add", acc, product, called=dot.result.name) if apart else product
+
+    def is_released(self, buffer: Value) -> bool:
+        """At an mbarrier. Any other buffer is kept, and guarded by barriers, only while an op names it."""
+        return (ring := ring_of(buffer, self.defined_by)) is not None and has_mbarriers(ring)
 
     def steps(self, mma: Mma, dot: Op, acc: Value) -> Value:
         dtype = matrix.input_dtype(dot)

@@ -11,7 +11,7 @@ It applies when the loop does nothing else with its accumulators, and wgmma read
 from __future__ import annotations
 
 from tileexplore.ir.core import Op, Value, definitions, users
-from tileexplore.ir.query.memory import has_mbarriers
+from tileexplore.ir.query.memory import has_mbarriers, ring_of
 from tileexplore.passes.context import Context
 from tileexplore.passes.pipelining.expand import expand_loops
 from tileexplore.passes.pipelining.plan import LoopPlan, Step, constant_step
@@ -30,14 +30,6 @@ class _Planner:
         self.used_by = users([function])
         self.defined_by = definitions([function])
 
-    def ring_of(self, operand: Value) -> Op | None:
-        stage = self.defined_by.get(operand)
-        if stage and stage.name == "tile.shared.view":
-            stage = self.defined_by[stage.operand("buffer")]
-        wait = self.defined_by.get(stage.operand("index")) if stage and stage.name == "tile.slot" else None
-        ring = self.defined_by[wait.operand("ring")] if wait and wait.name == "ring.wait" else None
-        return ring if ring and has_mbarriers(ring) else None
-
     def plan(self, loop: Op) -> LoopPlan | None:
         body = loop.region
         waits = [op for op in loop.walk() if op.name == "tile.mma_wait"]
@@ -50,8 +42,10 @@ class _Planner:
             if wait not in body.ops or (position := self.carried_position(loop, mma)) is None:
                 return None
             positions.add(position)
-            for ring in map(self.ring_of, mma.operands("a", "b")):
-                if ring is None or (ring.result in released and ring.attrs["stages"] < 2):
+            for ring in (ring_of(operand, self.defined_by) for operand in mma.operands("a", "b")):
+                if not (ring and has_mbarriers(ring)) or (
+                    ring.result in released and ring.attrs["stages"] < 2
+                ):
                     return None
                 rings.add(ring.result)
         steps = [

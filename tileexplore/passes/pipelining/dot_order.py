@@ -11,7 +11,7 @@ from itertools import product
 
 from tileexplore.ir.core import Op, Value, free_values, walk
 from tileexplore.ir.ops import OPS, is_removable, read_from, written_to
-from tileexplore.ir.query.memory import has_mbarriers, root_buffer, storage
+from tileexplore.ir.query.memory import has_mbarriers, ring_of, root_buffer, storage
 from tileexplore.ir.query.uses import SHAPE_OPS, is_global_read
 from tileexplore.linear.digits import REG
 from tileexplore.passes.schedule.matrix import is_async
@@ -45,20 +45,29 @@ def chained(ops: Sequence[Op], used_by: Mapping[Value, list[Op]]) -> list[Op]:
     """Drops each wait whose result only the next dot adds to: the tensor cores keep that order themselves.
 
     That dot's operands must be ready, since ptxas would wait for the first at any wait between the two.
+    A chain reads its stages until its last wait, so releases are put off until then.
     """
     computed = {result for op in ops if op.name not in VIEW_OPS for result in op.results}
     result: list[Op] = []
     dropped: dict[Value, Op] = {}
+    running: set[Value] = set()  # the latest dot of each chain that has not been waited for
+    releases: list[Op] = []
     for op in ops:
         if is_start(op) and (wait := dropped.get(op.operand("acc"))):
             op = op.with_operand("acc", wait.operand("acc"))
+            running ^= {wait.operand("acc"), op.result}
         elif op.name == "tile.mma_wait" and not op.operands("buffers"):
             user, *others = used_by.get(op.result) or [op]
             goes_on = not others and is_start(user) and user.operand("acc") is op.result and user in ops
             if goes_on and computed.isdisjoint(user.operands("a", "b")):
                 dropped[op.result] = op
+                running.add(op.operand("acc"))
                 continue
-        result.append(op)
+        (releases if op.name == "ring.release" else result).append(op)
+        running.difference_update(op.args if op.name == "tile.mma_wait" else ())
+        if not running:
+            result += releases
+            releases.clear()
     return result
 
 
@@ -94,11 +103,8 @@ class Dependences:
         """A stage stands for its ring."""
         if memory.is_global:
             return storage(memory)
-        while (op := self.defined_by[memory]).name == "tile.shared.view":
-            memory = op.operand("buffer")
-        index = self.defined_by.get(op.operand("index")) if op.name == "tile.slot" else None
-        is_stage = index is not None and index.name.startswith("ring.")
-        return index.operand("ring") if index and is_stage else root_buffer(memory, self.defined_by)
+        ring = ring_of(memory, self.defined_by)
+        return ring.result if ring else root_buffer(memory, self.defined_by)
 
     def effects(self, top: Op) -> tuple[set[object], set[object]]:
         reads: set[object] = set()

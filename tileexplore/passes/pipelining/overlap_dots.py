@@ -106,9 +106,12 @@ class _Planner:
             moved.update([op] if moved.issuperset(self.used_by[op.result]) else ())
         taken = [op.operand("ring") for op in reading if op.name == "ring.wait"]
         releases = [op for op in body if op.name == "ring.release" and op.operand("ring") in taken]
-        held = (op.operand("ring") for op in reading if op.name == "ring.wait" and op not in moved)
+        # The producer fills in order, and cannot get past a single stage that is released late.
+        ring_waits = [op for op in loop.walk() if op.name == "ring.wait"]
+        last_on_time = max((k for k, op in enumerate(ring_waits) if op not in moved), default=-1)
+        held = (op.operand("ring") for op in ring_waits[: last_on_time + 1] if op in reading)
         if any(self.defined_by[ring].attrs["stages"] < 2 for ring in held):
-            return "both read one tile, which has a single stage"
+            return "the second dot's tile has a single stage, and it or a later one is needed on time"
         rest = [op for op in body if op not in moved and op not in releases]
         if isinstance(parts := self.split(loop, rest, waits), str):
             return parts
