@@ -13,7 +13,7 @@ from pathlib import Path
 
 import tileexplore as te
 from support import problems
-from support.fuzz.generator import generate
+from support.fuzz.expressions import generate
 from tileexplore.kernels.registry import LIBRARY
 
 TARGETS = ("sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120")

@@ -55,16 +55,41 @@ def store(tensor, origin, tile):
     tensor[inside] = tile[part].astype(tensor.dtype)
 
 
-def atomic_add(tensor, origin, tile):
-    inside, part = _overlap(tensor, origin, tile.shape)
-    tensor[inside] += tile[part].astype(tensor.dtype)
+_COMBINES = {"add": np.add, "min": np.minimum, "max": np.maximum}
 
 
-def gather(tensor, indices, fill=0):
-    inside = np.all([(i >= 0) & (i < n) for i, n in zip(indices, tensor.shape, strict=True)], axis=0)
+def _atomic(combine):
+    def update(tensor, origin, tile):
+        inside, part = _overlap(tensor, origin, tile.shape)
+        tensor[inside] = combine(tensor[inside], tile[part].astype(tensor.dtype))
+
+    return update
+
+
+atomic_add, atomic_min, atomic_max = map(_atomic, _COMBINES.values())
+
+
+def _named(tensor, indices, mask):
+    """Which elements of the tile take part, and their indices in the tensor."""
+    *indices, mask = np.broadcast_arrays(*indices, True if mask is None else mask)
+    indices = [index.astype(np.int64) for index in indices]
+    inside = mask & np.all([(i >= 0) & (i < n) for i, n in zip(indices, tensor.shape, strict=True)], axis=0)
+    return inside, tuple(index[inside] for index in indices)
+
+
+def gather(tensor, indices, mask=None, fill=0):
+    inside, elements = _named(tensor, indices, mask)
     tile = np.full(inside.shape, fill, tensor.dtype)
-    tile[inside] = tensor[tuple(index[inside] for index in indices)]
+    tile[inside] = tensor[elements]
     return tile
+
+
+def scatter(tensor, indices, tile, mask=None, combine=None):
+    inside, elements = _named(tensor, indices, mask)
+    if combine:
+        _COMBINES[combine].at(tensor, elements, tile[inside].astype(tensor.dtype))
+    else:
+        tensor[elements] = tile[inside]
 
 
 def shared(shape, dtype, swizzle="auto", pad=0):
@@ -79,8 +104,8 @@ def wait():
     pass
 
 
-def dot(a, b, acc=0):
-    return (a.astype(np.float32) @ b.astype(np.float32)) + acc
+def dot(a, b, acc=0, precision=None):
+    return (a.astype(np.float32) @ b.astype(np.float32)).astype(int32 if a.dtype == int8 else float32) + acc
 
 
 def _widened(function):

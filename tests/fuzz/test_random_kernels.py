@@ -1,40 +1,25 @@
-"""NumPy and each backend must agree on random kernels. TILEEXPLORE_FUZZ=0:2000 chooses the seeds."""
+"""NumPy and each backend must agree on random kernels. `support/fuzz/campaign.py` runs thousands."""
 
-import os
-
-import numpy as np
 import pytest
 
-import tileexplore as te
-from support.fuzz.generator import INPUTS, generate
+from support.fuzz import checks
 from tests.passes.running import thorough
-from tileexplore.ir.verifier import verify
-from tileexplore.runtime.cuda.program import Program
-from tileexplore.sim.simulator import simulate
 
-CHOSEN = os.environ.get("TILEEXPLORE_FUZZ")
-SEEDS = range(*map(int, CHOSEN.split(":"))) if CHOSEN else [*range(15), *map(thorough, range(15, 25))]
+SEEDS = [*range(15), *map(thorough, range(15, 60))]
 
 
 def check(seed, backends):
-    program = generate(seed)
-    print(program.source, program.options, *program.tensors, sep="\n")
-    kernel, expected = te.kernel(program.source), program.expected()
-    compiled = kernel.compile(*program.arguments(), **program.options)
-    for step in compiled.lowering.steps("thread"):
-        verify(step.module)
-    if any(d.code == "shared-memory" and d.severity == "error" for d in compiled.diagnostics):
+    print(program := checks.generate(seed))
+    if not (compiled := checks.compile_program(program, every_pass=True)):
         pytest.skip("its tiles do not fit in shared memory")
-    for backend in backends:
-        arguments = program.arguments()
-        if backend == "reference" or not compiled.proven_error(compiled.example):
-            kernel(*arguments, backend=backend, **program.options)
-        elif backend == "sim":  # a call refuses a load that only ever reads its fill, which must be right too
-            simulate(compiled.module("thread"), arguments)
-        else:
-            Program(compiled.module("thread")).run(arguments)
-        for actual, wanted in zip(arguments[len(INPUTS) : -1], expected, strict=True):
-            np.testing.assert_array_equal(actual.astype(np.float64), wanted.astype(np.float64), backend)
+    if compiled.proven_error(compiled.example):
+        backends = [backend for backend in backends if backend != "reference"]
+    assert not [
+        found.message
+        for found in compiled.diagnostics
+        if found.code == "barrier" and found.severity == "error"
+    ]
+    checks.check(program, compiled, backends)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -43,6 +28,6 @@ def test_on_the_cpu(seed):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", range(25))
 def test_on_the_gpu(seed):
     check(seed, ["cuda"])

@@ -1,47 +1,20 @@
-"""Seeded random kernels, with their tensors and schedules.
+"""Seeded random expressions of tiles, of any dtype and extent.
 
 Values are kept to whole numbers from -8 to 8, which every dtype holds, so results must agree exactly.
 """
 
 import random
-from dataclasses import dataclass
 
 import numpy as np
 
 from support.fuzz import numpy_language
+from support.fuzz.program import Program
 
 DTYPES = ["float16", "bfloat16", "float32", "float64", "float8_e4m3fn", "int8", "int16", "int32", "int64"]
 DOT_DTYPES = ["float16", "bfloat16", "float16", "bfloat16", "float32"]
 EXTENTS = [1, 2, 3, 5, 8, 12, 16, 24, 32, 40, 64, 100]
 DOT_EXTENTS = [16, 32, 48, 64, 64, 64, 128]
 INPUTS, OUTPUTS = ["A", "B", "C"], ["Y", "Z"]
-
-
-@dataclass
-class Program:
-    source: str
-    tensors: list  # for each: shape, dtype, order of axes, step, padding, offset
-    options: dict
-    seed: int
-
-    def arguments(self):
-        """Fresh and equal each time, with the strides and alignment that were drawn."""
-        numbers, arrays = np.random.default_rng(self.seed), []
-        for shape, dtype, transposed, step, padding, offset in self.tensors:
-            rows, columns = shape[::-1] if transposed else shape
-            width = columns * abs(step) + padding
-            raw = np.empty((rows * width + offset) * np.dtype(dtype).itemsize + 64, np.uint8)
-            flat = raw[-raw.ctypes.data % 64 :][: raw.size - 64].view(dtype)
-            flat[:] = numbers.integers(-3, 4, flat.size)
-            array = flat[offset:].reshape(rows, width)[:, : columns * abs(step)][:, ::step]
-            arrays.append(array.T if transposed else array)
-        return [*arrays, self.seed % 5]
-
-    def expected(self):
-        scope, arguments = {"te": numpy_language}, self.arguments()
-        exec(self.source, scope)
-        scope["kernel"](*arguments)
-        return arguments[len(INPUTS) : -1]
 
 
 def generate(seed):
@@ -224,7 +197,6 @@ class _Generator:
                 names.append(
                     self.load(own, tensor) if self.chance(0.7) else self.load(own[::-1], tensor) + ".T"
                 )
-                del self.tiles[names[-1].removesuffix(".T")]  # another user would keep it out of a ring
         return ", ".join(names)
 
     def dot(self, shape, budget):
