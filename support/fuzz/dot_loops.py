@@ -16,10 +16,11 @@ OPERAND_DTYPES = ["float16"] * 4 + ["bfloat16"] * 3 + ["float32", "float8_e4m3fn
 OUTPUT_DTYPES = ["float32", "float32", "float16", "bfloat16", "int32"]
 # A tile's extents, and the warps that may be asked for.
 SIZES = [
-    *[((64, 64, 64), [4, 4, 8])] * 4,
+    *[((64, 64, 64), [4, 4, 8])] * 3,
     *[((64, 32, 64), [4, 8])] * 2,
-    *[((128, 64, 64), [4, 8, 8])] * 3,
-    ((128, 32, 32), [8]),
+    *[((128, 64, 64), [4, 8, 8])] * 2,
+    *[((128, 32, 32), [8])] * 3,
+    ((128, 128, 32), [8]),
     ((192, 32, 64), [12]),
     ((16, 64, 32), [1, 2, 4]),
     ((32, 32, 32), [2, 3, 4]),
@@ -242,6 +243,7 @@ class _Generator:
         )
         dtype = self.pick(OUTPUT_DTYPES if verb in ("store", "add") else ["int32", "int32", "float32"])
         tensor, column = self.output(verb, dtype), "own" if verb == "store" else self.start(shape[1])
+        tensor += self.pick(["[n:100]", "[16:]"]) * self.chance(0.1)
         value = self.define("y", self.tamed(tile, dtype))
         if self.chance(0.1):
             value, shape = f"{value}.T", shape[::-1]
@@ -269,7 +271,9 @@ class _Generator:
     # Control
 
     def shape(self):
-        return self.pick([self.extents[:2], self.extents[:2], self.extents[::2], self.extents[:0:-1]])
+        return self.pick(
+            [self.extents[:2], self.extents[:2], self.extents[::2], self.extents[:0:-1]][: 4 - self.is_fast]
+        )
 
     @contextmanager
     def block(self, header, index=None):

@@ -76,6 +76,9 @@ class Dependences:
 
     def __init__(self, ops: Sequence[Op], defined_by: Mapping[Value, Op]) -> None:
         self.defined_by = defined_by
+        # By buffer, since a loop may hand on a stage's number, which then no longer names its ring.
+        slots = (op.result for op in defined_by.values() if op.name == "tile.slot")
+        self.rings = {root_buffer(s, defined_by): ring for s in slots if (ring := ring_of(s, defined_by))}
         self.before: dict[Op, set[Op]] = {}
         made_by = {result: op for op in ops for result in op.results}
         writers: dict[object, Op] = {}
@@ -103,8 +106,8 @@ class Dependences:
         """A stage stands for its ring."""
         if memory.is_global:
             return storage(memory)
-        ring = ring_of(memory, self.defined_by)
-        return ring.result if ring else root_buffer(memory, self.defined_by)
+        buffer = root_buffer(memory, self.defined_by)
+        return self.rings[buffer].result if buffer in self.rings else buffer
 
     def effects(self, top: Op) -> tuple[set[object], set[object]]:
         reads: set[object] = set()

@@ -18,6 +18,7 @@ from dataclasses import replace
 from tileexplore.ir.core import Op, Region, Value, free_values
 from tileexplore.ir.query.uses import is_global_read
 from tileexplore.ir.rewriter import Rewriter, clone
+from tileexplore.passes.pipelining.dot_order import with_pending
 from tileexplore.passes.pipelining.plan import Fill, LoopPlan, Step, constant_step
 
 
@@ -107,28 +108,24 @@ class _Peeled:
             self.carried[k] = made_by[made_by[self.yielded[k]].operand("acc")].operand("acc")
         self.carried += [value for value in handed if value not in self.carried]
 
-    def copy(self, ops: Sequence[Op], values: dict[Value, Value], started: list[Value]) -> None:
-        """A wait for an mma lets those that have started since run on."""
+    def copy(self, ops: Sequence[Op], values: dict[Value, Value]) -> list[Op]:
         copies, mapping = clone(ops, values)
         values.update(mapping)
-        for op in copies:
-            started += op.results if op.name == "tile.mma" else ()
-            if op.name == "tile.mma_wait" and op.operand("acc") in started:
-                op = op.with_attrs(pending=len(started) - 1 - started.index(op.operand("acc")))
-            self.out.append(op)
+        return copies
 
     def iteration(self, index: Value, *given: Value, is_first: bool = False) -> list[Value]:
         _, *params = self.loop.region.params
         now = dict(zip(self.loop.region.params, [index, *given], strict=False))
-        before, started = dict(zip(self.carried, given, strict=False)), list[Value]()
+        before, ops = dict(zip(self.carried, given, strict=False)), list[Op]()
         for step in self.steps:
             if step.lag and not is_first:
-                self.copy(step.ops, before, started)
+                ops += self.copy(step.ops, before)
                 now.update(
                     {params[k]: before[self.yielded[k]] for k in self.late if self.yielded[k] in before}
                 )
             elif not step.lag and not (is_first and step.is_steady):
-                self.copy(step.ops, now, started)
+                ops += self.copy(step.ops, now)
+        self.out.ops += with_pending(ops)
         return [now.get(value, value) for value in self.carried]
 
     def emit(self) -> None:
@@ -140,7 +137,7 @@ class _Peeled:
             bounds = (out.arith("add", start, step), stop, step)
             final = out.loop(bounds, carried, self.iteration, loop.region.params[0].name)
             last = dict(zip(self.carried, final, strict=True))
-            self.copy(self.lagging, last, [])
+            out.ops += with_pending(self.copy(self.lagging, last))
             return [last[value] if k in self.late else final[k] for k, value in enumerate(self.yielded)]
 
         runs = out.before_end(loop, start)

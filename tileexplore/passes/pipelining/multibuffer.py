@@ -17,9 +17,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from tileexplore.ir.core import Op, Value, free_values, users
-from tileexplore.ir.query.memory import tile_bytes, window_of
+from tileexplore.ir.core import Constant, Op, Value, free_values, users
+from tileexplore.ir.query.memory import facts_of, tile_bytes, window_of
 from tileexplore.ir.query.prune import prune
+from tileexplore.ir.query.ranges import Ranges
 from tileexplore.ir.query.uses import operand_uses
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.ir.types import I64, HandleType, TensorType
@@ -57,6 +58,7 @@ class _UseSplitter(Rewriter):
         self.used_by = users([function])
         self.operands: dict[tuple[Op, int], tuple[Value, bool]] = {}  # the stage, and whether transposed
         self.views: dict[Value, Value] = {}  # the stage behind each transposed view
+        self.ranges = Ranges([function])
 
     def visit_all(self, ops: Iterable[Op]) -> None:
         unread: dict[Value, Value] = {}
@@ -82,12 +84,20 @@ class _UseSplitter(Rewriter):
 
     def stage(self, load: Op) -> Value:
         stage = Value(replace(load.result.tensor, space="shared"), load.result.name)
-        self.append(replace(load, args=self.args(load), results=(stage,)))
+        self.append(replace(load, args=self.evident_args(load), results=(stage,)))
         for dot, operand, transposed in operand_uses(load.result, self.used_by):
             mma, is_k_major = mma_of(dot), _contiguous_axis(load) ^ transposed != operand
             if is_k_major or not (mma and mma.needs_k_major(stage.dtype)):
                 self.operands[dot, operand] = (stage, transposed)
         return stage
+
+    def evident_args(self, load: Op) -> tuple[Value, ...]:
+        """TMA counts on an origin that is not before its slice. That must still show once it runs ahead."""
+        tensor, *where, fill = self.args(load)
+        for axis in facts_of(tensor).sliced if load.attrs["copy"] == "tma" else ():
+            if not isinstance(where[axis], Constant) and self.ranges[where[axis]].low >= 0:
+                where[axis] = self.arith("max", where[axis], 0)
+        return tensor, *where, fill
 
     def visit(self, op: Op) -> None:
         if op.name == "tile.dot":
