@@ -89,6 +89,7 @@ class Access:
     elements: Sequence[Any] = ()  # for each axis, the index of the lane's first element, if that is known
     row_bytes: int | None = None  # TMA has no lanes: it takes a row of this length at each address
     sizes: Any = None  # each lane's own bytes, if rows may start or end within a vector
+    is_guess: bool = False  # data picks the rows, and these addresses stand for any that differ
 
 
 # What a warp role may wait for, by its span's kind.

@@ -12,9 +12,7 @@ def test_an_entry_compiles_with_no_warning(name):
     warnings = [
         found for found in entry.kernel.compile(*entry.specs()).diagnostics if found.severity != "note"
     ]
-    # A step of that kernel needs one scale from each row of S.
-    expected = ["coalescing"] if name == "gemm_int4" else []
-    assert [found.code for found in warnings] == expected
+    assert not warnings
 
 
 def test_bad_names_and_shapes():

@@ -17,7 +17,7 @@ def tile_product(A, B, i, j):
 
 
 def assert_fast(run, compiled):
-    assert not notes_of(compiled, "slow-path") + notes_of(compiled, "pipeline")
+    assert not compiled.lowering.fallbacks
     assert ("tile.roles" in names_in(compiled)) == (run.target == "sm_90")
 
 
@@ -108,7 +108,9 @@ def test_block_sparse_origins_are_read_from_a_table(run):
     a, b, c = whole(T, 128), whole(128, T), poisoned(T, T)
     compiled = run(sparse, a, b, np.array([3, -1, 0, 2**40, 3]), c)
     assert_same(c, product(a[:, :32], b[:32]) + 2 * product(a[:, 96:], b[96:]))
-    assert bool(notes_of(compiled, "pipeline")) == (run.target == "sm_80")
+    assert any("not loaded ahead" in note for note in notes_of(compiled, "pipeline")) == (
+        run.target == "sm_80"
+    )
 
 
 def test_operands_computed_in_registers(run):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from tileexplore.ir.core import Op, Value
+from collections.abc import Sequence
+
+from tileexplore.ir.core import Op, Value, users, walk
 from tileexplore.ir.ops import OPS, read_from
 
 # Where in its tensor an op works: a window at an origin, or the elements that index tiles name.
@@ -21,6 +23,18 @@ PRODUCTS = frozenset(name for name, info in OPS.items() if {"a", "b", "acc"} <= 
 def moved_tile(op: Op) -> Value:
     """The tile or scalar that a load gives or a store takes, or the buffer of a copy."""
     return op.result if op.name in LOADS else op.operand("tile" if op.name in STORES else "buffer")
+
+
+def loads_run_ahead(functions: Sequence[Op]) -> set[Op]:
+    """The loads from global memory that nothing waits for until the next iteration of their loop."""
+    used_by = users(functions)
+    bodies = [op.region for op in walk(functions) if op.name == "scf.for"]
+    return {
+        op
+        for body in bodies
+        for op in body.body
+        if loads_from(op, "global") and set(used_by.get(op.result, ())) == {body.ops[-1]}
+    }
 
 
 def loads_from(op: Op, space: str) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tileexplore.analysis.barriers.checker import Checker
+from tileexplore.analysis.effects import loads_run_ahead
 from tileexplore.analysis.memory.visits import Visit, Visits, shared_buffer
 from tileexplore.ir.core import Op, Value, definitions, users
 from tileexplore.ir.host import Placement
@@ -57,6 +58,10 @@ class Subject:
     @cached_property
     def used_by(self) -> dict[Value, list[Op]]:
         return users(self.functions)
+
+    @cached_property
+    def run_ahead(self) -> set[Op]:
+        return loads_run_ahead(self.functions)
 
     @cached_property
     def ranges(self) -> Ranges:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,9 @@ from tileexplore.linear.digits import OFFSET
 
 STAGE_STEPS = ("ring.acquire", "ring.wait")  # each moves on to the next stage; a commit may have none
 PLACING = ("tile.block_id", "tile.block_count", "tile.dim", "tile.locate")  # say where a block works
+UNKNOWN_ITERATIONS = 32  # that a loop counts for, if data decides its length
 _FEWEST_ITERATIONS = 4
+_FAR_APART = 10_007  # a prime
 _FULLY_SAMPLED_DEPTH = 2  # loops inside this many others get the fewest iterations
 _OPS_PER_ITERATION = 1000  # past this budget, as in a deep nest, one iteration stands for each loop
 # Python does these as the IR does, on integers that do not overflow, and ten times as fast as NumPy.
@@ -87,6 +90,7 @@ class Walker:
         *functions, self.host = module.region.ops
         self.functions = {function.attrs["name"]: function for function in functions}
         self.defined_by = definitions(functions)
+        self._loops = {op.loc for op in module.walk() if op.name == "scf.for"}
         self.most_blocks, self.most_iterations = blocks, iterations
         self.values: dict[Value, Any] = {}
         self.weight = 1.0  # how many executions the present one stands for
@@ -102,6 +106,9 @@ class Walker:
 
     def observe_arithmetic(self, op: Op) -> None:
         """Sees each elementwise op on tiles."""
+
+    def observe_scalar(self, op: Op) -> None:
+        """Sees each elementwise op on scalars."""
 
     def choose_iterations(self, count: int) -> list[tuple[int, float]]:
         if self.ops_left < 0:
@@ -135,6 +142,27 @@ class Walker:
                 known[each] = _tile(op, *args) if op and is_known else None
         return known[value]
 
+    def scattered(self, value: Value, known: dict[Value, Any]) -> Any:
+        """A tile of indices, as it would be if the tiles that it reads held numbers far apart.
+
+        `known` is as `elements` left it. A scalar that is not known counts as 0.
+        """
+
+        def operands(tile: Value) -> Sequence[Value]:
+            op = self.defined_by.get(tile)
+            return op.args if tile.is_tile and known[tile] is None and op and _is_index_math(op) else ()
+
+        found: dict[Value, Any] = {}
+        for each in inputs_first([value], operands):
+            if known[each] is not None:
+                found[each] = known[each]
+            elif args := operands(each):
+                found[each] = _tile(self.defined_by[each], *(found[arg] for arg in args))
+            else:
+                numbers = np.arange(prod(each.shape)).reshape(each.shape) * _FAR_APART
+                found[each] = numbers.astype(each.dtype.dtype)
+        return found[value]
+
     def run(self, region: Region, arguments: Sequence[Any] = ()) -> list[Any]:
         self.values.update(zip(region.params, arguments, strict=True))
         self.ops_left -= len(region.ops)
@@ -143,6 +171,7 @@ class Walker:
                 results = self.execute(op) or [None] * len(op.results)
                 self.values.update(zip(op.results, results, strict=True))
             elif op.result.is_scalar:
+                self.observe_scalar(op)
                 args = [self[arg] for arg in op.args]
                 self.values[op.result] = None if None in args else compute(op, args)
             else:
@@ -239,8 +268,10 @@ class Walker:
     def _branch(self, op: Op) -> list[Any] | None:
         if (condition := self[op.operand("condition")]) is not None:
             return self.run(op.regions[0 if condition else 1])
-        for region in op.regions:
-            with self._weighted(0.5, certain=False):
+        # The compiler's own tests nearly always hold: those of a pipelined loop, and of an origin's sign.
+        is_guard = op.loc in self._loops or any("purpose" in inner.attrs for inner in op.regions[1].ops)
+        for region, weight in zip(op.regions, (1, 0) if is_guard else (0.5, 0.5), strict=True):
+            with self._weighted(weight, certain=False):
                 self.run(region)
         return None
 
@@ -248,7 +279,7 @@ class Walker:
         start, stop, step = (self[arg] for arg in controls(op))
         carried = [self[arg] for arg in op.operands("initial")]
         if start is None or stop is None or step is None:
-            with self._weighted(1, certain=False, depth=1):
+            with self._weighted(UNKNOWN_ITERATIONS, certain=False, depth=1):
                 self.run(op.region, [None] * len(op.region.params))
             return None
         count, expected = trip_count(start, stop, step), 0

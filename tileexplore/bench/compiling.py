@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from tileexplore.analysis.diagnose import Analysis
 from tileexplore.analysis.time.cost import predict
-from tileexplore.analysis.time.work import Work, count_work
+from tileexplore.analysis.time.work import Work
 from tileexplore.analysis.walker import Walker
 from tileexplore.codegen.cuda.nvrtc import Binary
 from tileexplore.codegen.cuda.printer import CudaSource, to_cuda
@@ -77,7 +77,7 @@ def assess_analysis(analysis: Analysis) -> Assessment:
         tuple(function.attrs.get(name) or 1 for name in _BLOCK_FACTS) for function in analysis.functions
     ]
     shared_bytes = max((function.attrs["shared_bytes"] for function in analysis.functions), default=0)
-    return Assessment("", count_work(analysis), blocks, shared_bytes, next(warnings, ""))
+    return Assessment("", list(analysis.ledger.works.values()), blocks, shared_bytes, next(warnings, ""))
 
 
 class _Host(Walker):

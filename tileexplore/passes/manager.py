@@ -8,11 +8,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tileexplore.diagnostics import Diagnostic
-from tileexplore.errors import CompileError
+from tileexplore.errors import CompileError, Location
 from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op, Value
 from tileexplore.ir.verifier import check_legal
-from tileexplore.passes.context import Context
+from tileexplore.passes.context import Context, Fallback, FastPath
 from tileexplore.passes.divide_by_invariants import divide_by_invariants
 from tileexplore.passes.graph.align_slices import align_slices
 from tileexplore.passes.graph.coarsen import coarsen
@@ -185,7 +185,9 @@ class Lowering:
             if not fewer:
                 return
             most_stages = self._context.most_stages | fewer
-            self._context = replace(self._context, notes=list(notes), reasons={}, most_stages=most_stages)
+            self._context = replace(
+                self._context, notes=list(notes), reasons={}, fallbacks={}, most_stages=most_stages
+            )
             del self._steps[_SCHEDULE:]
 
     def at(self, stage: str) -> Op:
@@ -195,6 +197,18 @@ class Lowering:
     def notes(self) -> list[Diagnostic]:
         self.steps("tile")
         return list(self._context.notes)
+
+    @property
+    def fallbacks(self) -> dict[tuple[FastPath, Location | None], Fallback]:
+        """Why ops missed fast paths, by the path and the op's place in the source."""
+        self.steps("tile")
+        return self._context.fallbacks
+
+    @property
+    def speculated(self) -> set[Location | None]:
+        """The places of the loads that run even where their branches do not."""
+        self.steps("schedule")
+        return self._context.speculated
 
     @property
     def fusion(self) -> Report:

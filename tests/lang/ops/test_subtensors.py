@@ -60,7 +60,7 @@ def test_packed_sequences_keep_the_fast_path_and_see_no_neighbour(run):
         assert {"tma.load", "tma.store", "tile.roles"} <= ops_of(compiled) and "tile.cp_async" not in ops_of(
             compiled
         )
-        assert not [note for note in compiled.lowering.notes if note.code in ("pipeline", "slow-path")]
+        assert not [path for path, _ in compiled.lowering.fallbacks if path in ("copy", "prefetch")]
 
 
 @te.kernel

@@ -23,10 +23,11 @@ _VERBS = {  # what an op does to a tile: now, and as a noun
     "tile.store": ("writes", "write"),
     "tile.atomic": ("updates", "update"),
     "tile.cp_async": ("copies into", "copy"),
+    "tile.cp_gather": ("gathers into", "gather"),
     "tile.mma": ("has wgmma read", "wgmma"),
     "tma.store": ("has TMA read", "TMA store"),
     "ring.release": ("frees a stage of", "release"),
-    "ring.new": ("fills", "TMA load"),
+    "ring.new": ("fills", "fill"),
 }
 _ELSEWHERE = "with other sizes or values, "
 
@@ -78,12 +79,13 @@ def _hazard(subject: Subject, module: Op, hazard: Hazard) -> Diagnostic:
     earlier, later = hazard.earlier, hazard.later
     first, second = _place(earlier, later), _place(later, later)
     if not hazard.buffers:
-        message = (
-            f"{second} uses the result of the wgmma on {first} with no wait between them"
-            if hazard.kind == "accumulator"
-            else f"the ring of {first} is not filled, waited for and freed in order, at {second}"
-        )
-        return Diagnostic("barrier", "error", message, later.loc, earlier.results[0].name or None)
+        message = {
+            "accumulator": f"{second} uses the result of the wgmma on {first} with no wait between them",
+            "ring": f"the ring of {first} is not filled, waited for and freed in order, at {second}",
+            "turn": f"the warpgroups' turns are not taken and passed on in pairs, at {second}",
+        }[hazard.kind]
+        name = next((result.name for result in earlier.results), None)
+        return Diagnostic("barrier", "error", message, later.loc, name or None)
     other, name = (subject.tile_name(buffer) for buffer in hazard.buffers)
     action, cause = f"{second} {_VERBS[later.name][0]} {name or 'a shared tile'}", _VERBS[earlier.name][1]
     cause = f"the {cause} on {first}"

@@ -3,6 +3,7 @@
 An access is *in flight* from its start until the wait that covers it; a plain one never is. It is then
 *private*: its own thread may build on it, and others only after a barrier. TMA and wgmma see a thread's
 write only after a proxy fence, and then a barrier; and TMA can overtake a thread's read until that fence.
+What a producer's threads gather, each reader fences for itself, after its wait for the stage.
 """
 
 from __future__ import annotations
@@ -15,11 +16,14 @@ from typing import Literal, NamedTuple
 from tileexplore.analysis.barriers.accesses import Access, Overlap, overlap
 from tileexplore.analysis.barriers.traces import NEXT_TILE, SKIP, Event, Trace
 from tileexplore.ir.core import Op, Value
-from tileexplore.ir.query.memory import storage
+from tileexplore.ir.query.memory import has_mbarriers, storage
 
-Kind = Literal["wait", "barrier", "fence", "ring", "accumulator"]
-_ASYNC = ("tile.cp_async", "tma.store", "tile.mma")  # each has its own queue of groups
-_RING_RESULTS = ("ring.acquire", "tile.slot", "tile.shared.alloc")
+Kind = Literal["wait", "barrier", "fence", "ring", "accumulator", "turn"]
+_QUEUES = {  # of groups, that each asynchronous op joins
+    **{name: name for name in ("tile.cp_async", "tma.store", "tile.mma")},
+    "tile.cp_gather": "tile.cp_async",
+}
+_RING_RESULTS = ("ring.acquire", "ring.wait", "tile.slot", "tile.shared.alloc")
 _WAITS = {"tile.mma_wait": "tile.mma", "tma.store_wait": "tma.store"}
 
 
@@ -39,10 +43,15 @@ class _Ring:
     acquired: int = 0
     waited: int = 0
     released: int = 0
+    fenced: int = 0  # of the stages waited for
+
+    @property
+    def by_tma(self) -> bool:
+        return self.op.attrs["copy"] == "tma"
 
 
 def _commute(a: Op, b: Op) -> bool:
-    return a.name == b.name == "tile.atomic" and a.attrs["combine"] == b.attrs["combine"]
+    return "combine" in a.attrs and a.attrs["combine"] == b.attrs.get("combine")
 
 
 class Replay:
@@ -61,7 +70,8 @@ class Replay:
         self._finished: Counter[str] = Counter()
         self._products: list[Op] = []
         self._rings: dict[Value, _Ring] = {}
-        self._loads = [op for op in trace.function.walk() if op.name == "tma.load"]
+        self._ops = list(trace.function.walk())
+        self._turn: Op | None = None  # the take_turn of a turn that has not been passed on
         self._stored = {
             storage(op.operand("tensor")) for op in trace.function.walk() if op.name == "tma.store"
         }
@@ -92,6 +102,12 @@ class Replay:
         elif op.name == "tile.proxy_fence":
             covered = (a for a in self._unfenced if a.pointer.root.is_global == ("space" in op.attrs))
             self._unfenced.update(dict.fromkeys(covered, True))
+            for ring in self._rings.values() if "space" not in op.attrs else ():
+                ring.fenced = ring.waited
+        elif op.name in ("tile.take_turn", "tile.pass_turn"):
+            if (self._turn is None) != (op.name == "tile.take_turn"):
+                self._report("turn", self._turn or op, op)
+            self._turn = op if op.name == "tile.take_turn" else None
         elif op.name == "tile.wait":
             self._committed["tile.cp_async"] += 1
             self._wait("tile.cp_async", 0)
@@ -111,7 +127,7 @@ class Replay:
     def _wait(self, queue: str, pending: int) -> None:
         self._finished[queue] = max(self._finished[queue], self._committed[queue] - pending)
         for access, group in list(self._flying.items()):
-            if access.op.name == queue and group < self._finished[queue]:
+            if _QUEUES[access.op.name] == queue and group < self._finished[queue]:
                 del self._flying[access]
                 self._passed.pop(access, None)
                 self._land(access)
@@ -120,7 +136,7 @@ class Replay:
         root, ring = access.pointer.root, self._ring_of(access)
         if not ring:
             self._private[access] = None
-        is_tma_target = storage(root) in self._stored if root.is_global else ring
+        is_tma_target = storage(root) in self._stored if root.is_global else ring and ring.by_tma
         if access.op.name not in _WAITS.values() and (
             is_tma_target or (access.writes and not root.is_global)
         ):
@@ -131,16 +147,19 @@ class Replay:
             if access.writes:
                 return
             stages = ring.op.attrs["stages"]
-            full = {iteration % stages for iteration in range(ring.released, ring.waited)}
-            if self._stage_at(access.pointer.root, access.pointer.start) not in full:
-                self._report("wait", ring.op, access.op, access.pointer.root, access.pointer.root)
+            full = {iteration % stages: iteration for iteration in range(ring.released, ring.waited)}
+            root = access.pointer.root
+            if (iteration := full.get(self._stage_at(root, access.pointer.start))) is None:
+                self._report("wait", ring.op, access.op, root, root)
+            elif access.op.name == "tile.mma" and not ring.by_tma and iteration >= ring.fenced:
+                self._report("fence", ring.op, access.op, root, root)
         else:
             self._compare("wait", self._flying, access)
             self._compare("barrier", self._private, access)
             if access.op.name in _WAITS.values():
                 self._compare("fence", self._unfenced.keys() - self._private.keys(), access)
-        if access.op.name in _ASYNC:
-            self._flying[access] = self._committed[access.op.name]
+        if access.op.name in _QUEUES:
+            self._flying[access] = self._committed[_QUEUES[access.op.name]]
         else:
             self._land(access)
 
@@ -156,7 +175,7 @@ class Replay:
                 self.hazards[Hazard(kind, earlier.op, later.op, roots, found, barrier)] = None
 
     def _ring_of(self, access: Access) -> _Ring | None:
-        """The TMA ring that it is in. Mbarriers guard those, and barriers play no part."""
+        """The ring that it is in, if mbarriers guard that. Barriers then play no part."""
         return next((ring for ring in self._rings.values() if access.pointer.root in ring.buffers), None)
 
     def _stage_at(self, buffer: Value, address: int) -> int:
@@ -165,7 +184,7 @@ class Replay:
 
     def _ring_step(self, op: Op) -> None:
         if op.name == "ring.new":
-            if op.attrs["copy"] == "tma":
+            if has_mbarriers(op):
                 self._new_ring(op)
         elif (ring := self._rings.get(op.operand("ring"))) is None:
             if op.name == "ring.commit":
@@ -173,17 +192,24 @@ class Replay:
             elif op.name == "ring.wait":
                 self._wait("tile.cp_async", op.attrs.get("pending", 0))
         else:
-            self._tma_ring_step(op, ring)
+            self._guarded_step(op, ring)
 
     def _new_ring(self, op: Op) -> None:
+        """A producer is not traced, so its fills are checked by their shape."""
         ring = self._rings[op.result] = _Ring(op, set())
-        for load in self._loads:
-            if load.operand("ring") is op.result:
-                ring.buffers.add(self._made_by[load.operand("buffer")].operand("buffer"))
-                if load.operand("slot") not in self._made_by:  # its stage was never acquired
-                    self._report("ring", op, load)
+        steps = [step for step in self._ops if op.result in step.args]
+        indices = {index for step in steps for index in step.results}
+        slots = (slot for slot in self._ops if slot.name == "tile.slot" and slot.operand("index") in indices)
+        ring.buffers.update(slot.operand("buffer") for slot in slots)
+        for fill in (each for each in self._ops if each.name in ("tma.load", "tile.cp_gather")):
+            slot = self._made_by[fill.operand("buffer")]
+            if slot.operand("buffer") in ring.buffers and slot.operand("index") not in indices:
+                self._report("ring", op, fill)  # its stage was never acquired
+        counts = Counter(step.name for step in steps)
+        if not ring.by_tma and counts["ring.commit"] < counts["ring.acquire"]:  # it would never be full
+            self._report("ring", op, op)
 
-    def _tma_ring_step(self, op: Op, ring: _Ring) -> None:
+    def _guarded_step(self, op: Op, ring: _Ring) -> None:
         stages = ring.op.attrs["stages"]
         if op.name == "ring.acquire":
             ring.acquired += 1
@@ -204,6 +230,8 @@ class Replay:
     def _finish(self) -> None:
         if self._finished["tile.mma"] < len(self._products):
             self._report("accumulator", self._products[-1], self._products[-1])
+        if self._turn:
+            self._report("turn", self._turn, self._turn)
         for ring in self._rings.values():
             if not ring.acquired <= ring.waited == ring.released:
                 self._report("ring", ring.op, ring.op)

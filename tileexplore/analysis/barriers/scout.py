@@ -21,6 +21,7 @@ from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.ir.query.prune import controls
 
 SYNCHRONIZING = ("tile.barrier", "tile.wait", "tile.proxy_fence", "tma.store_wait")
+TURNS = ("tile.take_turn", "tile.pass_turn")
 _MOST_ITERATIONS = 65_536  # of one loop
 _MOST_BLOCKS = 4096
 _MOST_OPS = 400_000  # for one trace

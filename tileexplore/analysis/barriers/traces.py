@@ -12,7 +12,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from tileexplore.analysis.barriers.accesses import Access, Pointer, whole_access, window_access
-from tileexplore.analysis.barriers.scout import SYNCHRONIZING, Iteration, Scout
+from tileexplore.analysis.barriers.scout import SYNCHRONIZING, TURNS, Iteration, Scout
 from tileexplore.analysis.barriers.trials import EMPTY_TRIAL, Trial, clamped
 from tileexplore.analysis.effects import COPIES, INDEXED, WINDOWED
 from tileexplore.analysis.walker import Walker
@@ -114,7 +114,7 @@ class _Tracer(Walker):
             if each.pointer.root.space == "shared" or storage(each.pointer.root) in self.written
         ]
         product = max((self[arg] or 0 for arg in op.args if arg.is_tile), default=0)
-        if accesses or product or op.name in SYNCHRONIZING or op.name.startswith("ring."):
+        if accesses or product or op.name in (*SYNCHRONIZING, *TURNS) or op.name.startswith("ring."):
             self.events.append(Event(op, tuple(accesses), product))
 
     observe_arithmetic = observe

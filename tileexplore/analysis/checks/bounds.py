@@ -6,7 +6,7 @@ be mistakes are errors. The rest come from a sample of this call's blocks and it
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -77,9 +77,20 @@ def _effect(op: Op) -> str:
     return "read the fill value" if op.results else "are dropped"
 
 
+def _as_written(subject: Subject, names: Collection[str]) -> Iterator[Op]:
+    """Without the loads that the compiler moved out of a branch or a loop, which guarded them."""
+    rotated = {op.loc for op in subject.run_ahead}
+    for _, op in subject.ops(*names):
+        is_moved = op.loc in subject.lowering.speculated or (
+            op.loc in rotated and op not in subject.run_ahead
+        )
+        if not (is_moved and read_from(op)) and op.attrs.get("purpose") != "negative origin":
+            yield op
+
+
 def _windows(subject: Subject) -> Iterator[Diagnostic]:
     first_subtiles: dict[object, Op] = {}
-    for _, op in subject.ops(*WINDOWED):
+    for op in _as_written(subject, WINDOWED):
         window = window_of(op)
         tensor = window.tensor
         # TMA may store a tile in subtiles. The tile misses the tensor only if its first subtile does.
@@ -103,7 +114,7 @@ def _windows(subject: Subject) -> Iterator[Diagnostic]:
 
 
 def _indexed(subject: Subject) -> Iterator[Diagnostic]:
-    for _, op in subject.ops(*INDEXED):
+    for op in _as_written(subject, INDEXED):
         visits, name = subject.visits.indexed[op], op.operand("tensor").name
         for axis, tile in enumerate(op.operands("indices") if visits else ()):
             size, span = visits[0].tensor.shape[axis], subject.ranges[tile]

@@ -17,6 +17,7 @@ from tileexplore.ir.query.memory import VECTOR_BYTES, vector_limits, window_of
 from tileexplore.ir.query.ranges import power_of_two_in
 
 _WARNING_RATIO, _NOTE_RATIO = 2, 1.5  # of sectors to ideal
+_SLIGHT_SHARE = 0.2  # of a launch's sectors
 _VERBS = {"load": "reading", "copy": "reading", "gather": "reading", "atomic": "updating"}
 
 
@@ -35,6 +36,9 @@ def coalescing_diagnostics(subject: Subject, reports: Sequence[SectorReport]) ->
         if worst.is_completed and sectors <= _WARNING_RATIO * ideal:
             is_scattered = False
             message += "; its other instructions use the rest of them, so the caches hide most of the cost"
+        elif is_scattered and _is_slight(subject, report, reports):
+            is_scattered = False
+            message += "; it runs an iteration ahead, and adds little to the kernel's traffic"
         found.append(
             Diagnostic(
                 "coalescing",
@@ -47,6 +51,13 @@ def coalescing_diagnostics(subject: Subject, reports: Sequence[SectorReport]) ->
             )
         )
     return once_a_line(found)
+
+
+def _is_slight(subject: Subject, report: SectorReport, reports: Sequence[SectorReport]) -> bool:
+    """Such as a column of scales beside a dot's operands."""
+    total = sum(each.sectors or 0 for each in reports if each.function == report.function)
+    is_ahead = any(subject.op_at(site) in subject.run_ahead for site in report.sites)
+    return is_ahead and (report.sectors or 0) < _SLIGHT_SHARE * total
 
 
 def _widths(subject: Subject, report: SectorReport) -> list[Any]:
@@ -78,7 +89,7 @@ def _narrowed_accesses(subject: Subject) -> Iterator[Diagnostic]:
     asked = subject.options.vector
     for function, op in subject.ops(*WINDOWED):
         window = window_of(op)
-        if not window.tensor.is_global or not window.axes or op.name == "tile.atomic":
+        if not window.tensor.is_global or not window.axes or "combine" in op.attrs:
             continue
         name, dtype, axis = window.tensor.name, window.tensor.dtype, window.contiguous_axis
         widest = VECTOR_BYTES // dtype.itemsize

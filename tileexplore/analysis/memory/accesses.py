@@ -17,6 +17,7 @@ from tileexplore.analysis.memory.sectors import SECTOR_BYTES
 from tileexplore.analysis.memory.visits import (
     COPY_OPS,
     INDEXED_OPS,
+    THREAD_COPIES,
     IndexedVisit,
     representative_origins,
     shared_buffer,
@@ -34,6 +35,7 @@ _KINDS = {
     "tile.store": "store",
     "tile.atomic": "atomic",
     "tile.cp_async": "copy",
+    "tile.cp_gather": "gather",
     "tile.gather": "gather",
     "tile.scatter": "scatter",
     "tile.fetch": "atomic",
@@ -46,34 +48,24 @@ def _instruction(op: Op) -> str:
     if op.name.startswith("tma."):
         return "tma"
     bits = 8 * op.operand("tensor").dtype.itemsize
-    if op.name in INDEXED_OPS:
-        verb = (
-            "atom"
-            if "update" in op.attrs
-            else "ld"
-            if op.results
-            else "red"
-            if "combine" in op.attrs
-            else "st"
-        )
-        return f"{verb}.b{bits}"
-    return op.attrs.get("instruction") or f"{verb_of(op)}.b{bits}"
+    return op.attrs.get("instruction") or f"{'atom' if op.name == 'tile.fetch' else verb_of(op)}.b{bits}"
 
 
 def _unplaced(subject: Subject, function: Op, op: Op, buffer: Buffer) -> Access:
     """What all the op's executions share."""
     site, lane_bytes = subject.site_of(function, op), buffer.itemsize * op.attrs.get("vector", 1)
-    return Access(site, buffer, _KINDS[op.name], _instruction(op), lane_bytes, None)
+    kind = "copy" if op.name in THREAD_COPIES and buffer.space == "shared" else _KINDS[op.name]
+    return Access(site, buffer, kind, _instruction(op), lane_bytes, None)
 
 
 def shared_accesses(subject: Subject) -> Iterator[Access]:
     """TMA and wgmma reach shared memory without lanes, in layouts that do not conflict, so they have none."""
-    for function, op in subject.ops(*WINDOW_OPS, "tile.cp_async"):
+    for function, op in subject.ops(*WINDOW_OPS, *THREAD_COPIES):
         if (buffer := shared_buffer(op)) is None:
             continue
         access = _unplaced(subject, function, op, _shared_record(subject, buffer))
         lanes = window_lanes(op, function.attrs["warps"], subject.target.lanes)
-        axes = range(len(buffer.shape)) if op.name == "tile.cp_async" else op.attrs["axes"]
+        axes = range(len(buffer.shape)) if op.name in THREAD_COPIES else op.attrs["axes"]
         for origin, address, weight in _shared_visits(subject, op, len(buffer.shape)):
             elements = coordinates(lanes, origin, axes)
             offsets = buffer.layout.apply(dict(enumerate(elements)), OFFSET)
@@ -91,6 +83,9 @@ def _shared_record(subject: Subject, buffer: Value) -> Buffer:
 
 def _shared_visits(subject: Subject, op: Op, rank: int) -> list[tuple[tuple[int, ...], int, float]]:
     """An origin, the buffer's address and a weight. Buffers whole rows of banks apart are alike."""
+    if op.name == "tile.cp_gather":  # its stages are alike
+        address = subject.allocation(op.operand("buffer")).attrs["offset"]
+        return [((0,) * rank, address, subject.visits.executions[op])]
     addresses: dict[tuple[tuple[int, ...], int], int] = {}
     weights: dict[object, float] = defaultdict(float)
     for visit, count in subject.visits_of(op).items():
@@ -115,6 +110,9 @@ def global_accesses(subject: Subject) -> Iterator[Access]:
             continue
         executions = subject.visits.executions[op]
         visits = [v for v in subject.visits.indexed[op] if all(index is not None for index in v.indices)]
+        if not visits:
+            visits = [v._replace(indices=v.rows, mask=None) for v in subject.visits.indexed[op] if v.rows]
+            access = replace(access, is_guess=True)
         for visit in visits:
             yield _indexed(op, visit, replace(access, weight=executions / len(visits)))
         if not visits:
@@ -180,7 +178,7 @@ def _windows(subject: Subject, op: Op, warps: int, access: Access) -> Iterator[A
 
 def _indexed(op: Op, visit: IndexedVisit, access: Access) -> Access:
     tile = op.operand("mask")
-    lanes = lanes_of(tile.layout, tile.shape, not op.results)
+    lanes = lanes_of(op.attrs.get("addressing", tile.layout), tile.shape, not op.results)
     held = tuple(np.minimum(x, extent - 1) for x, extent in zip(lanes.elements, tile.shape, strict=True))
     zero = np.zeros(lanes.active.shape, np.int64)
     active = lanes.active if visit.mask is None else lanes.active & visit.mask[held]

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tileexplore.analysis.effects import moved_tile
 from tileexplore.ir.core import Op
-from tileexplore.ir.query.memory import window_of
 from tileexplore.linear.digits import LANE, REG, WARP, Digit, Layout
 from tileexplore.passes.shared.access_plans import lane_cells
 
@@ -42,7 +42,7 @@ def lanes_of(addressing: Layout, shape: tuple[int, ...], writes: bool) -> Lanes:
 def window_lanes(op: Op, warps: int, lanes: int) -> Lanes:
     """For a load, store, atomic or cp.async. Every thread holds a scalar."""
     everywhere = Layout([Digit(LANE, lanes, None, 0), Digit(WARP, warps, None, 0)])
-    return lanes_of(op.attrs.get("addressing", everywhere), window_of(op).tile.shape, not op.results)
+    return lanes_of(op.attrs.get("addressing", everywhere), moved_tile(op).shape, not op.results)
 
 
 def coordinates(lanes: Lanes, origin: Sequence[int], axes: Sequence[int]) -> list[Any]:

@@ -41,7 +41,7 @@ class SectorInstruction:
 
 @dataclass(frozen=True, eq=False)
 class SectorReport:
-    """One line's accesses of one kind to one tensor. The counts are None if indices depend on data."""
+    """One line's accesses of one kind to one tensor. The counts are None if data picks each element."""
 
     function: str
     loc: Location | None
@@ -51,7 +51,7 @@ class SectorReport:
     lane_bytes: int
     sectors: int | None  # in all blocks
     ideal: int | None
-    worst: SectorInstruction | None = field(repr=False)  # None for TMA too, which has no lanes
+    worst: SectorInstruction | None = field(repr=False)  # None for TMA too, and where data picks the rows
     sites: tuple[Site, ...] = field(repr=False)
 
 
@@ -118,7 +118,7 @@ def _report(accesses: list[Access]) -> SectorReport:
         if each.addresses is not None
     ]
     first, is_known = accesses[0], bool(found) or not any(each.weight for each in accesses)
-    candidates = [execution.worst for execution, _ in found if execution.worst]
+    candidates = [execution.worst for execution, _ in found if execution.worst and not first.is_guess]
     return SectorReport(
         function=first.site.function,
         loc=first.site.loc,

@@ -6,14 +6,18 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple, cast
 
+import numpy as np
+
+from tileexplore.analysis.effects import COPIES
 from tileexplore.analysis.walker import Walker
 from tileexplore.ir.core import Op, Value
 from tileexplore.ir.host import Placement
-from tileexplore.ir.query.memory import WINDOW_OPS, Window, window_of
+from tileexplore.ir.query.memory import WINDOW_OPS, Window, facts_of, window_of
 from tileexplore.ir.query.ranges import Ranges
 
 COPY_OPS = ("tile.cp_async", "tma.load", "tma.store")
-INDEXED_OPS = ("tile.gather", "tile.scatter", "tile.fetch")
+INDEXED_OPS = ("tile.gather", "tile.scatter", "tile.fetch", "tile.cp_gather")
+THREAD_COPIES = ("tile.cp_async", "tile.cp_gather")
 _INDEXED_SAMPLES = 4  # executions whose index tiles are worked out
 
 
@@ -28,11 +32,12 @@ class IndexedVisit(NamedTuple):
     indices: tuple[Any, ...]  # an array for each axis, or None where it depends on data
     mask: Any
     tensor: Placement
+    rows: tuple[Any, ...] | None  # stand-ins for `indices`, where data picks whole rows and no more
 
 
 def shared_buffer(op: Op) -> Value | None:
     """The shared side of a load, store, atomic or copy, if it has one."""
-    memory = op.operand("buffer" if op.name in COPY_OPS else "tensor")
+    memory = op.operand("buffer" if op.name in COPIES else "tensor")
     return memory if memory.space == "shared" else None
 
 
@@ -61,7 +66,21 @@ class Visits(Walker):
             if len(self.indexed[op]) < _INDEXED_SAMPLES:
                 known: dict[Any, Any] = {}
                 *indices, mask = (self.elements(tile, known) for tile in op.operands("indices", "mask"))
-                self.indexed[op].append(IndexedVisit(tuple(indices), mask, self[op.operand("tensor")]))
+                tensor = self[op.operand("tensor")]
+                self.indexed[op].append(IndexedVisit(tuple(indices), mask, tensor, self._rows(op, known)))
+
+    def _rows(self, op: Op, known: dict[Value, Any]) -> tuple[Any, ...] | None:
+        """Which rows they are does not change their sectors, so long as they differ."""
+        tensor, tiles = op.operand("tensor"), op.operands("indices")
+        along, shape = facts_of(tensor).contiguous, self[tensor].shape
+        if along is None or 0 in shape or all(known[tile] is not None for tile in tiles):
+            return None
+        if known[tiles[along]] is None and op.attrs.get("vector", 1) == 1:
+            return None
+        return tuple(
+            self.scattered(tile, known).astype(np.int64) % size if known[tile] is None else known[tile]
+            for tile, size in zip(tiles, shape, strict=True)
+        )
 
 
 def representative_origins(op: Op, origin: Sequence[int | None], ranges: Ranges) -> list[tuple[int, ...]]:

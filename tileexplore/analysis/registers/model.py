@@ -13,7 +13,7 @@ from operator import mul
 from statistics import geometric_mean
 from typing import NamedTuple
 
-from tileexplore.analysis.effects import WINDOWED
+from tileexplore.analysis.effects import INDEXED
 from tileexplore.analysis.registers.liveness import REGISTER_BYTES, Liveness, registers_of
 from tileexplore.hardware.occupancy import register_limit
 from tileexplore.hardware.target import Target
@@ -179,8 +179,10 @@ def widest_wgmma(ops: Sequence[Op]) -> int:
 
 def _global_rows(op: Op) -> int:
     """Instructions along the contiguous axis share an address, and differ by a constant."""
-    if op.name not in WINDOWED or "addressing" not in op.attrs:
+    if "addressing" not in op.attrs:
         return 0
+    if op.name in INDEXED:
+        return prod(d.extent for d in op.attrs["addressing"].of(REG) if d.target != op.attrs.get("axis"))
     window = window_of(op)
     if not window.tensor.is_global:
         return 0

@@ -14,6 +14,7 @@ import numpy as np
 
 from tileexplore.analysis.time.prices import issue_cycles, shared_cycles, tensor_cycles
 from tileexplore.analysis.time.rates import (
+    ATOMIC_BYTES_PER_SECOND,
     HERTZ,
     L2_BYTES,
     MODEL_SMS,
@@ -39,7 +40,9 @@ def seconds(work: Any, rates: Rates) -> Any:
     in_l2 = (work.loaded_bytes + work.stored_bytes) / rates.l2_bytes_per_second
     in_l2 = _longer(rates.chip_norm, in_l2, work.copied_rows / rates.l2_rows_per_second)
     in_dram = _dram_bytes(work, rates) / rates.dram_bytes_per_second
-    return work.launches * rates.launch_seconds + _longer(rates.chip_norm, on_sms, in_l2, in_dram)
+    running = _longer(rates.chip_norm, on_sms, in_l2, in_dram)
+    in_atomics = work.atomic_bytes / ATOMIC_BYTES_PER_SECOND  # nothing waits for them, so they overlap fully
+    return work.launches * rates.launch_seconds + np.maximum(running, in_atomics)
 
 
 def _longer(norm: float, *times: Any) -> Any:
@@ -68,9 +71,11 @@ def _tile_cycles(work: Any, rates: Rates) -> tuple[Any, Any]:
     iterations = work.iterations + work.self_fed_iterations
     held = np.minimum(rates.held_stages, work.stages) * compute
     refill = (iterations > 0) * (iterations * rates.latency + feed + held) / work.stages
+    from_dram = work.input_bytes / np.maximum(work.loaded_bytes, 1) * MODEL_SMS * HERTZ
     alone = (
-        _longer(rates.unit_norm, compute, refill, feed)
+        _longer(rates.unit_norm, compute, refill, feed, work.producer_instructions * rates.dependence)
         + work.round_trips * rates.latency
+        + work.awaited_bytes * (1 / rates.bytes_per_cycle + from_dram / rates.dram_bytes_per_second)
         + work.stored_bytes * rates.stored_byte
         + work.tiles * np.where(work.persistent, rates.persistent_tile, rates.block)
     )

@@ -5,23 +5,27 @@ The cost model, the timeline and the mesh model all price ops here, and differ i
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from math import ceil, prod
 from typing import Any
 
 from tileexplore.analysis.effects import LOADS_AND_STORES, PRODUCTS, moved_tile
 from tileexplore.analysis.time.rates import SCHEDULERS, WARP_SIZE, WAVEFRONT_BYTES, Rates
-from tileexplore.ir.core import Op, Value
+from tileexplore.ir.core import Constant, Op, Value
 from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.ir.ops import read_from, written_to
 from tileexplore.ir.query.memory import COPY_LOADS, VECTOR_BYTES, tile_bytes
+from tileexplore.ir.query.uses import is_global_read
 from tileexplore.linear.digits import REG
 from tileexplore.passes.schedule.matrix import is_async, mma_of
 
 Amounts = Iterator[tuple[str, float]]  # each after the field of Counts that it adds to
 _SHUFFLES = 10  # instructions for each element that is combined across lanes
+_LONG_DIVISION = 8  # special instructions that take as long as its routine, of some 50 plain ones
+_DIVISIONS = ("arith.floordiv", "arith.mod", "arith.quot", "arith.rem", "arith.cdiv")
 _BOX_ROW_BYTES = 128  # of a TMA box, until its buffer has a swizzle
+_COPY_ROW, _INDEX = 6, 4  # instructions to start a copy, and to test an index and add it to an address
 _FMA_FLOPS = 2 * WARP_SIZE  # of a warp's instruction
 
 
@@ -49,6 +53,9 @@ class Counts:
     stored_bytes: float = 0
     input_bytes: float = 0  # each byte counted once
     output_bytes: float = 0
+    atomic_bytes: float = 0  # of those stored
+    awaited_bytes: float = 0  # of those loaded: in a loop of dots, with the block's other work stopped
+    producer_instructions: float = 0  # of each warp of a producer that gathers
 
     @property
     def product_flops(self) -> float:
@@ -61,6 +68,8 @@ def count_op(op: Op, warps: int, defined_by: Mapping[Value, Op]) -> Amounts:
     registers = max((tile.layout.size(REG) for tile in tiles), default=1)
     if op.name in PRODUCTS:
         yield from _count_product(op, warps, op.operand("a").space == "shared")
+    elif is_long_division(op):
+        yield "special_instructions", _LONG_DIVISION * registers * warps
     elif op.name in ELEMENTWISE:
         yield _instruction_kind(op), registers * warps
         if tiles and op.result.dtype.is_float and op.name != "arith.cast":
@@ -72,7 +81,7 @@ def count_op(op: Op, warps: int, defined_by: Mapping[Value, Op]) -> Amounts:
     elif op.name in LOADS_AND_STORES:
         field = "global_instructions" if op.operand("tensor").is_global else "instructions"
         yield field, registers / op.attrs.get("vector", 1) * warps
-    elif op.name == "tile.cp_async":
+    elif op.name in ("tile.cp_async", "tile.cp_gather"):
         yield "global_instructions", prod(moved_tile(op).shape) / op.attrs.get("vector", 1) / WARP_SIZE
     elif op.name == "tma.load":
         swizzle = moved_tile(op).layout.swizzle
@@ -142,9 +151,29 @@ def _count_product(op: Op, warps: int, a_is_shared: bool) -> Amounts:
         yield "operand_bytes", row_groups * tile_bytes(b) + readers * tile_bytes(a)
 
 
+def gathering_instructions(op: Op, varying: Collection[Value]) -> float:
+    """Of one warp of a producer. Only what is `varying` in its loop is worked out in each iteration."""
+    if op.name == "tile.cp_gather":
+        moving = sum(tile in varying for tile in op.operands("indices"))
+        return op.attrs["addressing"].size(REG) * (_COPY_ROW + _INDEX * moving)
+    if op.name.startswith(("ring.", "tma.")):
+        return _COPY_ROW
+    if not (op.name in ELEMENTWISE or is_global_read(op)) or op.result not in varying:
+        return 0
+    words = max(-(-value.dtype.itemsize // 4) for value in (op.result, *op.args))
+    each = _LONG_DIVISION**2 if is_long_division(op) else words ** (1 + op.name.startswith("arith.mul"))
+    return each * (op.result.layout.size(REG) if op.result.is_tile else 1) / (1 + (op.name == "arith.cast"))
+
+
 def combines_along_axis(op: Op) -> bool:
     """Whether it is a reduction or a scan, or a part of one."""
-    return "axis" in op.attrs and "combine" in op.attrs
+    return "axis" in op.attrs and "combine" in op.attrs and not written_to(op)
+
+
+def is_long_division(op: Op) -> bool:
+    """Of 64-bit integers, neither of them a constant."""
+    is_long = op.name in _DIVISIONS and op.result.dtype.is_integer and op.result.dtype.itemsize == 8
+    return is_long and not any(isinstance(arg, Constant) for arg in op.args)
 
 
 def _instruction_kind(op: Op) -> str:
@@ -203,5 +232,6 @@ def op_cycles(op: Op, counts: Counts, warps: int, conflict_ways: float, rates: R
         + counts.special_instructions * rates.special_instruction
         + counts.global_instructions * rates.global_instruction
     )
-    storing = tile_bytes(moved_tile(op)) * rates.stored_byte if op.name == "tile.store" else 0
+    is_store = op.name in ("tile.store", "tile.scatter")
+    storing = tile_bytes(moved_tile(op)) * rates.stored_byte if is_store else 0
     return max(issued / min(warps, SCHEDULERS), storing)

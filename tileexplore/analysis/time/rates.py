@@ -14,6 +14,8 @@ MODEL_DEVICE, MODEL_SMS = DEFAULT_TARGET.example, DEFAULT_TARGET.sms
 WARP_SIZE, WAVEFRONT_BYTES = DEFAULT_TARGET.lanes, DEFAULT_TARGET.banks.row_bytes
 SCHEDULERS = PARTITIONS
 L2_BYTES, HERTZ = 50e6, 1.7e9
+# Not fitted. It is about the most that kernels bound by their float32 atomics have reached on an H200.
+ATOMIC_BYTES_PER_SECOND = 2.5e12
 
 
 @dataclass(frozen=True)

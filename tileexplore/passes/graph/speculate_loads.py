@@ -23,12 +23,13 @@ from tileexplore.passes.context import Context
 def speculate_loads(function: Op, context: Context) -> Op:
     if not context.target.has("cp.async") or not any(op.name == "tile.dot" for op in function.walk()):
         return function
-    return _Speculator(function).run(function)
+    return _Speculator(function, context).run(function)
 
 
 class _Speculator(Rewriter):
-    def __init__(self, function: Op) -> None:
+    def __init__(self, function: Op, context: Context) -> None:
         super().__init__()
+        self.speculated = context.speculated
         self.used_by = users([function])
         self.changing: set[Value | int] = set()
         self.from_dots: set[Value] = set()  # of the present iteration, or of an earlier one
@@ -70,4 +71,5 @@ class _Speculator(Rewriter):
                 needed.insert(0, op)
                 wanted.update(free_values([op]))
         self.ops += needed
+        self.speculated.update(op.loc for op in needed if is_global_read(op))
         return Region(region.params, tuple(op for op in region.ops if op not in needed))

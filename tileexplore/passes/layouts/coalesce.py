@@ -167,18 +167,30 @@ class _Coalescer(Rewriter):
         return True
 
     def suits_tma(self, op: Op, window: Window) -> bool:
-        vector = global_vector(window, self.ranges, self.context.options.vector)
-        return (
-            self.context.target.has("tma")
-            and vector * window.tile.dtype.itemsize == VECTOR_BYTES
-            and window.tile.layout.of(LANE) in (MATRIX_8X8.of(LANE), MATRIX_8X8_TRANSPOSED.of(LANE))
-            and len(window.axes) == 2
-            and self.needs_no_order(op, window)
-            and (window.tensor.space == "global" or self.ranges.is_argument(window.tensor))  # no peer's
-            and not synchronises(self.function)  # a signal could overtake the store
-            and not why_no_tma(window, self.ranges, is_load=False)
-            and self.is_last_access(op, window.tensor)
-        )
+        """Only a dot's result gains by it: any other tile is already laid out for whole vectors."""
+        is_product = window.tile.layout.of(LANE) in (MATRIX_8X8.of(LANE), MATRIX_8X8_TRANSPOSED.of(LANE))
+        is_own = window.tensor.space == "global" or self.ranges.is_argument(window.tensor)  # no peer's
+        if not (self.context.target.has("tma") and is_product and len(window.axes) == 2 and is_own):
+            return False
+        if why := self.why_no_tma(op, window):
+            self.context.fall_back("tma store", op, why)
+        return not why
+
+    def why_no_tma(self, op: Op, window: Window) -> str | None:
+        name, asked = window.tensor.name, self.context.options.vector
+        if why := why_no_tma(window, self.ranges):
+            return why
+        if global_vector(window, self.ranges, asked) * window.tile.dtype.itemsize < VECTOR_BYTES:
+            return f"vector={asked} was asked for"
+        if not self.needs_no_order(op, window):
+            if op.name == "tile.atomic":
+                return f"TMA cannot {op.attrs['combine']} {window.tile.dtype} into {name}"
+            return "TMA's writes land in any order, and those of two iterations may meet"
+        if synchronises(self.function):
+            return "the kernel puts, signals or waits, and a signal could overtake TMA's write"
+        if not self.is_last_access(op, window.tensor):
+            return f"another access to {name}, or to an argument that overlaps it, may come after it"
+        return None
 
     def is_last_access(self, op: Op, tensor: Value) -> bool:
         """Nothing may follow it in the same memory: we wait for TMA to read its buffer, not to finish."""
@@ -266,6 +278,7 @@ class _Coalescer(Rewriter):
         staging = self.staging(op, window, axis)
         self.awaiting_tma.remove(op)  # those that are left share the room that is left
         if not staging:
+            self.context.fall_back("tma store", op, "shared memory has no room to stage it")
             return False
         tile, (subtiles, types, buffers) = window.tile, staging
         combine = {"combine": op.attrs["combine"]} if op.name == "tile.atomic" else {}

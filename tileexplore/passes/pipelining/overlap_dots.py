@@ -61,8 +61,7 @@ class _Planner:
         if not isinstance(steps, str):
             return LoopPlan(loop, steps)
         if len(waits) == 2:  # with more, `schedule_dots` finds other work to overlap
-            message = f"this loop's two dots do not overlap the work between them: {steps}"
-            self.context.note("pipeline", message, loop)
+            self.context.fall_back("overlap", loop, steps)
         return None
 
     def start_of(self, wait: Op) -> Op:

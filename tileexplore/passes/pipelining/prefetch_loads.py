@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tileexplore.ir.core import Op, Region, Value
-from tileexplore.ir.query.memory import changing_storage
+from tileexplore.ir.query.memory import changing_storage, storage
 from tileexplore.ir.query.prune import prune
 from tileexplore.ir.query.uses import index_slice, is_global_read
 from tileexplore.ir.rewriter import Rewriter, clone
@@ -41,6 +41,7 @@ def _registers(value: Value) -> int:
 class _Prefetcher(Rewriter):
     def __init__(self, function: Op, context: Context) -> None:
         super().__init__()
+        self.context = context
         self.changing, self.reasons = changing_storage(function), context.reasons
 
     def visit(self, op: Op) -> None:
@@ -52,12 +53,18 @@ class _Prefetcher(Rewriter):
             self.rotate(self.ops.pop(), loads)
 
     def choose(self, loop: Op) -> list[Value]:
-        found = [op.result for op in loop.region.body if is_global_read(op)]
         chosen: list[Value] = []
-        for load in sorted(found, key=_registers):
-            fits = sum(map(_registers, [*chosen, load])) <= MOST_REGISTERS
-            if fits and index_slice(loop, [load], self.changing) is not None:
-                chosen.append(load)
+        for op in sorted(filter(is_global_read, loop.region.body), key=lambda op: _registers(op.result)):
+            if storage(tensor := op.operand("tensor")) in self.changing:
+                why = f"the grid also writes {tensor.name}, or an argument that overlaps it"
+            elif index_slice(loop, [op.result], self.changing) is None:
+                why = "where it reads depends on what the loop computes or writes"
+            elif sum(map(_registers, [*chosen, op.result])) > MOST_REGISTERS:
+                why = f"no stage holds it, and early loads get only {MOST_REGISTERS} registers a thread"
+            else:
+                chosen.append(op.result)
+                continue
+            self.context.fall_back("prefetch", op, why)
         return chosen
 
     def load_for(self, loop: Op, loads: Sequence[Value], index: Value) -> list[Value]:

@@ -74,6 +74,6 @@ class _Scheduler(Rewriter):
             chained(region.body, self.used_by), self.defined_by, lambda ops: peak(ops) <= limit
         ):
             return ops
-        message = "these dots run one at a time: a thread has too few registers for two to be in flight"
-        self.context.note("pipeline", message, next(filter(is_start, region.body)))
+        why = "a thread has too few registers for two to be in flight"
+        self.context.fall_back("overlap", next(filter(is_start, region.body)), why)
         return region.body

@@ -15,7 +15,7 @@ from tileexplore.errors import CompileError
 from tileexplore.hardware.mma import Mma
 from tileexplore.hardware.targets import MMAS
 from tileexplore.ir.core import Op, Value, definitions, free_values, users, walk
-from tileexplore.ir.query.memory import WINDOW_OPS, global_vector, tile_bytes, window_of
+from tileexplore.ir.query.memory import VECTOR_BYTES, WINDOW_OPS, global_vector, tile_bytes, window_of
 from tileexplore.ir.query.ranges import Ranges
 from tileexplore.ir.query.runs import INDEXED_OPS, Runs
 from tileexplore.ir.query.uses import is_global_read
@@ -86,7 +86,9 @@ class _Scheduler(Rewriter):
             own = stages if staging.runs_ahead else 1
             self.decisions[load] = {"copy": staging.copy, "stages": own, "producer": staging.producer}
         for op in (op for op in ops if op.name in INDEXED_OPS):
-            axis, width, _ = self.runs.rows(op, options.vector)
+            axis, width, limit = self.runs.rows(op, options.vector)
+            if width * op.operand("tensor").dtype.itemsize < VECTOR_BYTES:
+                self.context.fall_back("vector", op, limit)
             if "combine" in op.attrs:
                 width = min(
                     width, atomic_vector(op.operand("tensor"), op.attrs["combine"], self.context.target)
@@ -133,14 +135,14 @@ class _Scheduler(Rewriter):
 
     def instruction(self, dot: Op, warps: int) -> str:
         """The fastest that suits it."""
-        target, name = self.context.target, dot.result.name
+        target = self.context.target
         if why := matrix.why_no_tensor_cores(dot, target):
-            self.context.note("slow-path", f"this dot runs on scalar multiply-adds: {why}", dot, name)
+            self.context.fall_back("instruction", dot, why)
             return matrix.FMA
         obstacles = {mma.name: self.obstacle(mma, dot, warps) for mma in target.mma}
         chosen = next(each for each, obstacle in obstacles.items() if not obstacle)
         if why := obstacles[target.mma[0].name]:
-            self.context.note("slow-path", f"this dot uses {chosen}: {why}", dot, name)
+            self.context.fall_back("instruction", dot, why)
         return chosen
 
     def source(self, operand: Value) -> tuple[Op | None, bool]:

@@ -144,8 +144,7 @@ class Stager:
         producer = wants_producer and (self.can_issue_all or self.can_issue({load}))
         why = self.why_no_prefetch(found) if found.loop and not producer else None
         if why:
-            message = f"{_name(load)} is not loaded ahead of its use: {why}"
-            self.context.note("pipeline", message, load, load.result.name)
+            self.context.fall_back("prefetch", load, why)
         return Staging(copy, producer, bool(found.loop) and not why)
 
     def rides_along(self, load: Op) -> bool:
@@ -196,8 +195,7 @@ class Stager:
         if why:
             best = "TMA" if tma else "16-byte cp.async"
             taken = f"{width}-byte cp.async" if copy else "plain loads"
-            message = f"{_name(load)} is read with {taken}, not {best}: {why}"
-            self.context.note("slow-path", message, load, load.result.name)
+            self.context.fall_back("copy", load, why, taken, best)
         return copy or None
 
     def why_no_prefetch(self, found: _Found) -> str | None:
@@ -238,7 +236,3 @@ class Stager:
 
 def _fills_with_zero(load: Op) -> bool:
     return load.operand("fill") == Constant(0, load.result.dtype)
-
-
-def _name(load: Op) -> str:
-    return load.result.name or f"the tile of {load.operand('tensor').name}"

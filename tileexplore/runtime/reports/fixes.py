@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from tileexplore.runtime.compiled import CompiledKernel
 
 MOST_FIXES = 3
+_PRICED = ("slow-path", "pipeline", "occupancy")  # a fix for these must save some of the kernel's time
+_LEAST_GAIN = 0.02
 
 
 def apply_fix(compiled: CompiledKernel, fix: Fix) -> CompiledKernel:
@@ -86,6 +88,11 @@ class VerifiedFixes(Sequence[Fix]):
             if now >= was > 0:  # narrower accesses have eaten the gain
                 return None
             gains.append(f"the kernel's shared wavefronts go from {was:,} to {now:,} (predicted)")
+        if target.code in _PRICED:
+            old_time, new_time = (c.analysis_for(self._example).ledger.seconds * 1e6 for c in (old, new))
+            if new_time > (1 - _LEAST_GAIN) * old_time:
+                return None
+            gains.append(f"the kernel's time goes from {old_time:,.0f} to {new_time:,.0f} us (predicted)")
         costs = [*self._costs(new), *(f"adds a {code} warning" for code in _count(after) - _count(before))]
         added = new.resources.shared_bytes - old.resources.shared_bytes
         return left, replace(

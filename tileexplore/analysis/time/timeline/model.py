@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from tileexplore.analysis.diagnose import Analysis
+from tileexplore.analysis.reports import Reports
 from tileexplore.analysis.time.rates import MODEL_DEVICE, RATES, Rates
 from tileexplore.analysis.time.timeline.clock import Clock, Event, Process, SharedUnit
 from tileexplore.analysis.time.timeline.rings import RingOrder
@@ -19,6 +19,7 @@ from tileexplore.analysis.time.timeline.steps import ASSUMED_ITERATIONS, MOST_IT
 from tileexplore.errors import Location, TileError
 from tileexplore.hardware.nvidia.instructions import WARPGROUP
 from tileexplore.ir.core import Op
+from tileexplore.ir.query.memory import has_mbarriers
 from tileexplore.records import Span, Timeline, Track
 
 
@@ -139,7 +140,12 @@ class _Role:
         block, clock, rates = self.block, self.clock, self.rates
         match step.name:
             case "work":
-                used = block.schedulers.use(step.cycles / block.groups)
+                is_producer = self.track.kind == "producer"  # its own results hold it up, not the schedulers
+                used = (
+                    clock.after(step.cycles)
+                    if is_producer
+                    else block.schedulers.use(step.cycles / block.groups)
+                )
                 yield from self.busy(used, "work", ", ".join(step.words) or "arithmetic", step)
             case "wgmma":
                 yield from self.busy(clock.after(rates.iteration), "issue", "wgmma", step)
@@ -155,8 +161,8 @@ class _Role:
                     is_drained = not step.pending and not product.has_happened
                     yield from self.wait(product, "wgmma", step)
                     yield clock.after(rates.drain * is_drained)
-            case "tma.load" | "tma.store" | "tile.cp_async" if self.leads:
-                if step.name != "tile.cp_async":
+            case "tma.load" | "tma.store" | "tile.cp_async" | "tile.cp_gather" if self.leads:
+                if step.name.startswith("tma."):
                     yield from self.busy(clock.after(rates.iteration), "issue", "TMA", step)
                 outside = self.stores if step.name == "tma.store" else self.copies
                 (self.fill(step.ring, "commit").copies if step.ring else outside).append(block.copy(step))
@@ -201,8 +207,8 @@ class _Role:
         assert step.ring
         block, op, ring = self.block, step.ring, self.block.rings[step.ring]
         name, action = ", ".join(ring.tiles), step.name.removeprefix("ring.")
-        if action == "commit" and ring.copy == "tma" and not self.fill(op, action).span:
-            return  # with TMA, an iteration that loads nothing takes no stage
+        if action == "commit" and has_mbarriers(op) and not self.fill(op, action).span:
+            return  # with mbarriers, an iteration that loads nothing takes no stage
         match action:
             case "new" if not op.attrs.get("producer"):
                 self.counts[op] += 1
@@ -210,7 +216,7 @@ class _Role:
                     self.counts[op, counter] = 0
             case "acquire" if self.leads:
                 number = self.counts[op, "commit"]
-                if number >= ring.stages and ring.copy == "tma":  # cp.async relies on the block's barriers
+                if number >= ring.stages and has_mbarriers(op):  # others rely on the block's barriers
                     yield from self.wait(self.fill(op, "commit", ring.stages).free, "free", step, name)
                 span = block.span(Track("stage", number % ring.stages, ring.name), "filling", name, step)
                 span.locs = tuple(filter(None, ring.fills))
@@ -238,7 +244,7 @@ class _Role:
         self.counts[op, action] += 1
 
 
-def block_timelines(analysis: Analysis, rates: Rates = RATES) -> list[BlockTimeline]:
+def block_timelines(analysis: Reports, rates: Rates = RATES) -> list[BlockTimeline]:
     """For each function with a ring or tensor-core work that these arguments launch, and give work to."""
     functions = dict.fromkeys(function for function, _ in analysis.ops("ring.new", "tile.mma"))
     traced = (Steps(analysis, function, rates) for function in functions)
@@ -246,7 +252,7 @@ def block_timelines(analysis: Analysis, rates: Rates = RATES) -> list[BlockTimel
     return [timeline for timeline in found if timeline.spans]
 
 
-def _simulate(steps: Steps, analysis: Analysis, rates: Rates) -> BlockTimeline:
+def _simulate(steps: Steps, analysis: Reports, rates: Rates) -> BlockTimeline:
     function = steps.function
     rings = [ring for ring in analysis.timelines if ring.function == function.attrs["name"]]
     uses_wgmma = any(step.name == "wgmma" for step in steps.compute)

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from tileexplore.analysis.effects import COPIES
 from tileexplore.analysis.subject import Subject
 from tileexplore.analysis.walker import STAGE_STEPS, Walker
 from tileexplore.errors import Location
@@ -95,8 +96,10 @@ def ring_orders(subject: Subject) -> list[RingOrder]:
         ops, attrs = list(walk(function.region.ops)), ring.attrs
         indices = {op.result for op in ops if op.name in STAGE_STEPS and ring.result in op.args}
         buffers = {op.result for op in ops if op.name == "tile.slot" and op.operand("index") in indices}
-        touching = [op for op in ops if not buffers.isdisjoint(op.args)]
-        fills = [op for op in touching if op.name in ("tma.load", "tile.cp_async")]
+        views = [op for op in ops if op.name == "tile.shared.view" and op.operand("buffer") in buffers]
+        buffers.update(op.result for op in views)
+        touching = [op for op in ops if not buffers.isdisjoint(op.args) and op not in views]
+        fills = [op for op in touching if op.name in COPIES]
         names = (subject.tile_name(op.operand("buffer")) or op.operand("tensor").name for op in fills)
         found.append(
             RingOrder(

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from tileexplore.analysis.diagnose import Analysis
 from tileexplore.analysis.effects import COPIES, loads_from
+from tileexplore.analysis.reports import Reports
 from tileexplore.analysis.time.prices import (
     Counts,
     combines_along_axis,
@@ -21,6 +21,7 @@ from tileexplore.analysis.time.prices import (
     tensor_cycles,
 )
 from tileexplore.analysis.time.rates import MODEL_SMS, SCHEDULERS, Rates
+from tileexplore.analysis.time.work import gathering
 from tileexplore.analysis.walker import STAGE_STEPS, Walker, trip_count
 from tileexplore.errors import Location
 from tileexplore.ir.core import Op
@@ -52,7 +53,7 @@ class Step:
 
 
 class Steps(Walker):
-    def __init__(self, analysis: Analysis, function: Op, rates: Rates) -> None:
+    def __init__(self, analysis: Reports, function: Op, rates: Rates) -> None:
         super().__init__(analysis.module, 1, ASSUMED_ITERATIONS)
         self.analysis, self.function, self.rates = analysis, function, rates
         self.compute: list[Step] = []
@@ -65,6 +66,7 @@ class Steps(Walker):
         self.warps = function.attrs["warps"]
         self._counts = cache(lambda op: Counts(**dict(count_op(op, self.warps, self.defined_by))))
         self._priced = cache(self._price)
+        self._gathering = gathering(function)
         self._ways = {
             analysis.op_at(site): r.wavefronts / r.ideal
             for r in analysis.banks
@@ -77,6 +79,10 @@ class Steps(Walker):
 
     def observe_arithmetic(self, op: Op) -> None:
         self._work(op)
+
+    def observe_scalar(self, op: Op) -> None:
+        if op in self._gathering:
+            self._work(op)
 
     def execute(self, op: Op) -> Sequence[Any] | None:
         if op.name == "host.resident_blocks":
@@ -167,7 +173,7 @@ class Steps(Walker):
         elif op.name in _AMONG_BLOCKS:
             self._add("blocks", op)
         else:
-            if loads_from(op, "global"):
+            if loads_from(op, "global") and op not in self.analysis.run_ahead:
                 cycles = copy_cycles(op, self._counts(op), self.rates)
                 self._add("fetch", op, cycles, op.operand("tensor").name)
             self._work(op)
@@ -210,6 +216,8 @@ class Steps(Walker):
             step.words.append(word)
 
     def _price(self, op: Op) -> tuple[float, str | None]:
+        if op in self._gathering:
+            return self._gathering[op] * self.rates.dependence, _word(op)
         return op_cycles(op, self._counts(op), self.warps, self._ways.get(op, 1), self.rates), _word(op)
 
 

@@ -22,6 +22,7 @@ _TABS = {
     "threads": "Memory",
     "coalescing": "Memory",
     "vectorization": "Memory",
+    "occupancy": "Memory",
     "pipeline": "Pipeline",
     "fusion": "Fusion",
 }

@@ -28,7 +28,9 @@ function sectorPicture(app, { worst, sectors: total, bytes, places, name, instru
       "div.te-note",
       instruction === "tma"
         ? "TMA moves whole rows of the tile, so there are no lanes to draw."
-        : "Its addresses depend on data, so they cannot be predicted.",
+        : total === null
+          ? "Its addresses depend on data, so they cannot be predicted."
+          : "Data picks its rows, so there are no lanes to draw. The count takes the rows to differ.",
     );
   const sectors = new Map();
   for (const [lane, address, ...element] of [...worst.lanes].sort((a, b) => a[1] - b[1])) {
