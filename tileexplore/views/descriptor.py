@@ -43,7 +43,7 @@ class Chain(NamedTuple):
 
 
 def descriptor_data(
-    source: TensorAdaptor | TensorView | Transform | Layout,
+    source: TensorAdaptor | TensorView | Transform | Layout | Chain,
     *,
     title: str | None = None,
     color: str | None = None,
@@ -155,6 +155,8 @@ def _chain(source: Any, shape: tuple[int, ...] | None) -> Chain:
         top, bottom = list(map(axis_name, step.sources)), list(map(axis_name, step.targets))
         return Chain(_chain(step, shape).adaptor, "Layout", top, bottom)
     checked_shape(source, shape, [])
+    if isinstance(source, Chain):
+        return source
     if isinstance(source, TensorView):
         return _chain(source.tensor_desc, None)._replace(title=f"View of {source.dtype}")
     if isinstance(source, Transform):

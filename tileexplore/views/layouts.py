@@ -11,15 +11,17 @@ from typing import Any
 from tileexplore import layout
 from tileexplore.errors import ArgumentError
 from tileexplore.layout.tensors.windows import TileWindow
+from tileexplore.layout.text.pasted import PastedLayout
+from tileexplore.layout.text.recognise import READING_OPTIONS, read_layout
 from tileexplore.linear.digits import Layout
-from tileexplore.views.descriptor import descriptor_data
+from tileexplore.views.descriptor import Chain, descriptor_data
 from tileexplore.views.distribution import distribution_data, is_register_layout
 from tileexplore.views.panel import Panel
 from tileexplore.views.picture import Picture
 from tileexplore.views.show import view_of
 from tileexplore.views.steppers import chosen_thread, curve_data, sweep_data, window_data
 from tileexplore.views.view import Data, View
-from tileexplore.views.words import counted, shape_text, value_texts
+from tileexplore.views.words import counted, dimension_names, shape_text, value_texts
 
 
 def _picture(kind: str, build: Callable[..., Data], obj: Any, /, **options: Any) -> Picture:
@@ -52,6 +54,25 @@ def _function(function: Callable[..., Any], /, **ranges: Any) -> View:
 def _layout(source: Layout, /, **options: Any) -> View:
     picture = _distribution if is_register_layout(source) else _descriptor
     return picture(source, **{"title": "Layout", **options})
+
+
+@view_of.register(str)
+def _text(text: str, /, **options: Any) -> View:
+    reading = {name: options.pop(name) for name in READING_OPTIONS if name in options}
+    return _pasted(read_layout(text, **reading), **options)
+
+
+@view_of.register(PastedLayout)
+def _pasted(pasted: PastedLayout, /, **options: Any) -> View:
+    options = {"title": pasted.title, **options}
+    if isinstance(pasted.layout, layout.TileDistribution):
+        return _distribution(pasted.layout, **options)
+    if pasted.inputs:
+        outputs = dimension_names(pasted.layout.get_num_of_bottom_dimension())
+        return _descriptor(Chain(pasted.layout, pasted.title, list(pasted.inputs), outputs), **options)
+    if pasted.is_shared and pasted.element_bits in (8, 16, 32, 64, 128):
+        options = {"element_bytes": pasted.element_bits // 8, **options}
+    return _descriptor(pasted.layout, **options)
 
 
 @view_of.register(layout.BufferView)

@@ -19,13 +19,17 @@ _PROVIDERS = ("tileexplore.views.layouts", "tileexplore.views.explorer", "tileex
 def view_of(obj: Any, /, **options: Any) -> View:
     """Add a type with `@view_of.register(Type)`, in a module that one of `_PROVIDERS` imports."""
     raise ArgumentError(
-        "show takes a descriptor, view, coordinate, transform, distribution, window, sweep, curve, "
-        f"tensor on a mesh or compiled kernel, or a function that returns one, but got {type(obj).__name__}"
+        "show takes a layout's text, a descriptor, view, coordinate, transform, distribution, window, sweep, "
+        "curve, tensor on a mesh or compiled kernel, or a function that returns one, "
+        f"but got {type(obj).__name__}"
     )
 
 
 def show(obj: Any, /, **options: Any) -> View:
     """The interactive picture of `obj`. It displays itself in a notebook, and has `save` and `figure`.
+
+    Text is a layout as Triton, Gluon, CuTe or Composable Kernel prints it. It takes the options of
+    `from_triton` and `from_cute`, such as `shape=`, and `constants={...}` for Composable Kernel.
 
     For a function, each keyword lists the values of one parameter, and becomes a slider:
 

@@ -14,7 +14,7 @@ from tileexplore.layout.distributions.distributions import (
 from tileexplore.layout.distributions.encodings import TileDistributionEncoding
 from tileexplore.layout.text.tokens import Tokens
 
-_TEMPLATE_NAMES = ("tile_distribution_encoding", "StaticTileDistributionEncoding")
+TEMPLATE_NAMES = ("tile_distribution_encoding", "StaticTileDistributionEncoding")
 
 
 def from_ck(text: str, /, **constants: int) -> TileDistribution:
@@ -24,9 +24,7 @@ def from_ck(text: str, /, **constants: int) -> TileDistribution:
     """
     tokens = Tokens(text, "CK")
     starts = [
-        k + 1
-        for k, t in enumerate(tokens.all)
-        if t.text in _TEMPLATE_NAMES and tokens.peek(k + 1).text == "<"
+        k + 1 for k, t in enumerate(tokens.all) if t.text in TEMPLATE_NAMES and tokens.peek(k + 1).text == "<"
     ]
     if len(starts) != 1:
         raise LayoutError(f"expected one tile_distribution_encoding<...> in the CK text, found {len(starts)}")

@@ -1,4 +1,4 @@
-"""The tokeniser that the three parsers share, and its limits. Pasted text is never executed."""
+"""The tokeniser that the parsers share, and its limits. Pasted text is never executed."""
 
 from __future__ import annotations
 
@@ -12,10 +12,12 @@ from tileexplore.layout.checks import LayoutError, instance
 
 T = TypeVar("T")
 
-MAX_CHARACTERS = 20_000
+MAX_TEXT = 4_000_000  # which may be a whole module, or end in a table
+MAX_CHARACTERS = 20_000  # of one layout in it
 MAX_DEPTH = 32  # of brackets
 MAX_ITEMS = 64  # in one list
 MAX_NUMBER = 2**62  # so that index arrays cannot overflow
+BLANK = " \t\r\n\xa0\ufeff\u200b"
 
 _TOKEN = re.compile(
     r"""(?P<skip>   [\s\ufeff\u200b]+ | \\(?=[\r\n]) | //[^\r\n]* | /\*.*?\*/ )
@@ -27,6 +29,20 @@ _TOKEN = re.compile(
 )
 
 
+_NOT_CODE = re.compile(r"""//[^\r\n]* | /\*.*?(?:\*/|\Z) | "[^"\n]{0,2000}" """, re.VERBOSE | re.DOTALL)
+
+
+def checked_text(text: str, language: str) -> str:
+    if len(instance(text, str, f"the {language} text")) > MAX_TEXT:
+        raise LayoutError(f"the {language} text has {len(text)} characters; the limit is {MAX_TEXT}")
+    return text
+
+
+def without_comments(text: str) -> str:
+    """With spaces for its comments and strings, so that all else keeps its line and column."""
+    return _NOT_CODE.sub(lambda match: re.sub(r"[^\r\n]", " ", match[0]), text)
+
+
 class Token(NamedTuple):
     kind: str  # number, name, symbol or end
     text: str
@@ -34,17 +50,18 @@ class Token(NamedTuple):
 
 
 class Tokens:
-    """A cursor over the tokens of `text`, without its spacing and its C comments."""
+    """A cursor over the tokens of `text`, or of a `span` of it, without its spacing and its C comments."""
 
-    def __init__(self, text: str, language: str) -> None:
-        self._text, self._language = instance(text, str, f"the {language} text"), language
-        if len(text) > MAX_CHARACTERS:
+    def __init__(self, text: str, language: str, span: tuple[int, int] | None = None) -> None:
+        self._text, self._language = checked_text(text, language), language
+        start, self._stop = span or (0, len(text))
+        if self._stop - start > MAX_CHARACTERS:
             raise LayoutError(
-                f"the {language} text has {len(text)} characters; the limit is {MAX_CHARACTERS}"
+                f"the {language} layout has {self._stop - start} characters; the limit is {MAX_CHARACTERS}"
             )
         self.all: list[Token] = []
         self.position = self._depth = 0
-        for match in _TOKEN.finditer(text):
+        for match in _TOKEN.finditer(text, start, self._stop):
             token = Token(str(match.lastgroup), match.group(), match.start())
             if token.kind == "open":
                 self.fail("this comment is never closed", token)
@@ -53,7 +70,7 @@ class Tokens:
 
     def peek(self, ahead: int = 0) -> Token:
         at = self.position + ahead
-        return self.all[at] if at < len(self.all) else Token("end", "", len(self._text))
+        return self.all[at] if at < len(self.all) else Token("end", "", self._stop)
 
     def take(self) -> Token:
         self.position += 1
