@@ -79,6 +79,8 @@ RANKS = {blocked: [1, 2, 3], wgmma: [2], sliced: [1, 2], swizzled: [1, 2, 3]}
 def test_random_encodings(make):
     from triton._C.libtriton import gluon_ir, ir
 
+    if make in (swizzled, nvmma):
+        pytest.importorskip("triton", "3.7", reason="older ones give no bases for shared memory")
     context = ir.context()
     ir.load_dialects(context)
     builder, rng = gluon_ir.GluonOpBuilder(context), random.Random(0)

@@ -97,7 +97,7 @@ class Parser:
                 f"dynamic has {len(self.dynamic)} values, but the text has {len(self.unknowns)} '?'"
             )
         found.assumed = [u.value or 0 for u in self.unknowns] if self.dynamic is None else []
-        digits = [(n, getattr(s, "stride", s)) for mode in found.modes for n, s in mode]
+        digits = [(n, s.stride if isinstance(s, Scaled) else s) for mode in found.modes for n, s in mode]
         tokens.check_size(
             abs(found.offset) + sum((n - 1) * abs(s) for n, s in digits), "the layout's largest offset"
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from tileexplore.layout.checks import LayoutError, integer, integer_lists
 from tileexplore.layout.descriptors.descriptors import TensorDescriptor, transform_tensor_descriptor
@@ -45,11 +45,13 @@ def _tile(shape: Shape, default: Sequence[int]) -> list[int]:
     return powers_of_two(shape[-len(default) :], "shape", len(default))
 
 
-def _packed(order: Sequence[int], *shapes: Sequence[int]) -> list[Basis]:
-    """The first shape in `order`, repeated from dimension 0 on to cover the second."""
-    tiling = Tiling(len(order), shapes[-1])
-    tiling.spread(REG, order, shapes[0])
-    tiling.repeat(*range(len(order)))
+def _packed(
+    order: Sequence[int], box: Sequence[int], tile: Shape = None, then: Iterable[int] = ()
+) -> list[Basis]:
+    """A box in `order`, repeated along the dimensions `then` to cover the tile."""
+    tiling = Tiling(len(order), tile)
+    tiling.spread(REG, order, box)
+    tiling.repeat(*then)
     return tiling.bases[REG]
 
 
@@ -90,13 +92,13 @@ def _nvmma_shared(encoding: Encoding, shape: Shape) -> Tile:
     tile = _tile(shape, [held if x == order[0] else 8 for x in range(rank)])
     box = [min(n, _TMA_BOX) for n in tile]
     if not width:
-        return _packed(order, box, tile), tile
+        return _packed(order, box, tile, order), tile
     if tile[order[0]] < held or rank < 2:
         raise LayoutError(
             f"a {width}-byte swizzle needs rows of at least {held} elements, got the shape {tile}"
         )
     box[order[0]] = held
-    bases = _packed(order, box, tile)
+    bases = _packed(order, box, tile, range(rank))
     if is_padded:
         bases.insert(3, (0,) * rank)
     first = columns.bit_length() - 1
