@@ -21,12 +21,12 @@ TARGETS = ("sm_90", "sm_80")
 MOVES = [{"BN": n, "stages": s} for n, s in itertools.product((64, 128), (2, 3, 4))]
 WARM_UP = {"BN": 32, "stages": 2}
 
-# Presses a key on the slider, and gives the time until the new Tile IR and findings have been painted.
-_TIME_A_MOVE = """async (live) => {
-    const view = live.querySelector(".te-explorer");
+# Moves the slider a step, and gives the time until the new Tile IR and findings have been painted.
+_TIME_A_MOVE = """async (view) => {
     const [before, start] = [view.dataset.configuration, performance.now()];
-    const key = new KeyboardEvent("keydown", {key: "ArrowRight", bubbles: true});
-    live.querySelector("[role=slider]").dispatchEvent(key);
+    const slider = view.querySelector("[type=range]");
+    slider.stepUp();
+    slider.dispatchEvent(new Event("input"));
     while (view.dataset.configuration === before) await new Promise((next) => setTimeout(next, 1));
     await new Promise((next) => requestAnimationFrame(() => setTimeout(next)));
     return performance.now() - start;
@@ -94,8 +94,8 @@ def in_jupyterlab(folder):
                     samples = []
                     for _ in range(6):
                         output.locator("[data-figure=registers]", has_text="ptxas").wait_for(timeout=120_000)
-                        samples.append(output.locator(".te-live").evaluate(_TIME_A_MOVE))
-                    show(f"{target}: key press to paint, in JupyterLab", samples)
+                        samples.append(output.locator(".te-explorer").evaluate(_TIME_A_MOVE))
+                    show(f"{target}: move to paint, in JupyterLab", samples)
     finally:
         lab.stop()
 

@@ -104,19 +104,26 @@ def run_cell(page, source):
 
 
 class Lab:
-    """A real JupyterLab on loopback, started with the project's jupyter_config.py."""
+    """A real JupyterLab on loopback, with the project's jupyter_config.py or, if `plain`, as it comes."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, plain=False):
         self.folder = folder / "files"
         self.folder.mkdir()
         private = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
         environment = {**os.environ, **{name: str(folder / name) for name in private}}
-        # Keep every cell in the page, in sight or not.
-        settings = folder / "settings" / "@jupyterlab" / "notebook-extension"
-        settings.mkdir(parents=True)
-        (settings / "tracker.jupyterlab-settings").write_text('{"windowingMode": "none"}')
         environment["JUPYTERLAB_SETTINGS_DIR"] = str(folder / "settings")
-        command = [sys.executable, "-m", "jupyterlab", f"--config={ROOT / 'jupyter_config.py'}"]
+        command = [sys.executable, "-m", "jupyterlab"]
+        if plain:  # but for what would call out
+            command += ["--ip=127.0.0.1", "--LabApp.extension_manager=readonly", "--LabApp.news_url=None"]
+            command += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
+            settings = folder / "settings/@jupyterlab/apputils-extension/notification.jupyterlab-settings"
+            text = '{"fetchNews": "false", "checkForUpdates": false}'
+        else:
+            command += [f"--config={ROOT / 'jupyter_config.py'}"]
+            settings = folder / "settings/@jupyterlab/notebook-extension/tracker.jupyterlab-settings"
+            text = '{"windowingMode": "none"}'  # every cell is in the page, in sight or not
+        settings.parent.mkdir(parents=True)
+        settings.write_text(text)
         command += ["--no-browser", "--allow-root", "--port=0", f"--ServerApp.root_dir={self.folder}"]
         command += ["--LabApp.expose_app_in_browser=True", "--LanguageServerManager.autodetect=False"]
         self.log = folder / "server.log"
@@ -150,6 +157,9 @@ class Lab:
         notebook = nbformat.v4.new_notebook(cells=list(cells))
         notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
         nbformat.write(notebook, self.folder / f"{name}.ipynb")
+        self.load(page, name)
+
+    def load(self, page, name):
         page.goto(f"{self.info['url']}lab/workspaces/{name}/tree/{name}.ipynb?token={self.info['token']}")
         page.wait_for_function(
             "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"

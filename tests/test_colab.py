@@ -64,7 +64,7 @@ def test_a_view_names_the_widget_manager(run, code):
 
 
 def test_a_control_moves_the_explorer(run):
-    run("explorer.widget().children[0].children[0].index = 1")
+    run("explorer.widget()._reply(None, {'id': 0, 'body': {'move': {'BN': '128'}}}, ())")
     assert run("print(explorer.compiled.constants['BN'])")[1] == "128\n"
 
 

@@ -92,7 +92,6 @@ def test_a_compiled_kernel_displays_as_its_explorer(shell):
     forms, _ = shell.display_formatter.format(value)
     assert "data-tileexplore" in forms["text/html"]
     assert forms["text/plain"] == repr(value)
-    assert "application/vnd.jupyter.widget-view+json" in forms
 
 
 @pytest.mark.parametrize("cell", [COPY, COPY.partition("\n")[2]], ids=["decorated", "plain"])
@@ -102,6 +101,32 @@ def test_the_magic_defines_and_explores_its_kernel(shell, cell):
     assert explorer.compiled.kernel is shell.user_ns["copy"]
     source = explorer.compiled.source
     assert (source.file, source.first_line) == ("Cell In[2]", 2)
+
+
+@pytest.mark.parametrize("gap", ["", "\n\n"])
+@pytest.mark.parametrize(
+    ("right", "wrong", "line", "message"),
+    [
+        ("N)):", "N))", 4, "SyntaxError: expected ':'"),
+        (
+            "        te.store",
+            "    te.store",
+            5,
+            "IndentationError: expected an indented block after 'for' statement on line {}",
+        ),
+        ("    for", "    break\n    for", 4, "SyntaxError: 'break' outside loop"),
+    ],
+    ids=range(3),
+)
+def test_the_magic_cites_a_syntax_error_at_its_line_and_nothing_else(
+    shell, capsys, gap, right, wrong, line, message
+):
+    cell = f"%%tile x, x\n{gap}{COPY.replace(right, wrong)}"
+    shell.run(cell)
+    heading, place, text, _ = printed(capsys).splitlines()
+    assert heading == f"CompileError: {message.format(4 + len(gap))}"
+    assert place == f"  Cell In[2], line {line + len(gap)}"
+    assert text.strip() == cell.split("\n")[line + len(gap) - 1].strip()
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import linecache
+import re
 import sys
 import traceback
 from importlib.machinery import ModuleSpec, PathFinder
@@ -19,8 +20,9 @@ _BOLD_RED, _PLAIN = "\x1b[1;31m", "\x1b[0m"
 
 def load_ipython_extension(shell: Any) -> None:
     # By name, since every kernel loads this as it starts, and should not wait for the compiler.
-    formatter = shell.display_formatter.mimebundle_formatter
-    formatter.for_type_by_name("tileexplore.runtime.compiled", "CompiledKernel", _display)
+    formatters, compiled = shell.display_formatter, ("tileexplore.runtime.compiled", "CompiledKernel")
+    formatters.ipython_display_formatter.for_type_by_name(*compiled, _display)
+    formatters.mimebundle_formatter.for_type_by_name(*compiled, _forms)
     # IPython asks each error for this. Its other hook, set_custom_exc, would displace another library's.
     TileError._render_traceback_ = _short_traceback  # type: ignore[attr-defined]
 
@@ -46,7 +48,20 @@ class _CourseModules:
         return PathFinder.find_spec(name, [str(file.parent)]) if path is None and file.is_file() else None
 
 
-def _display(compiled: Any) -> Any:
+def _display(compiled: Any) -> None:
+    from tileexplore.views.notebook import cells
+    from tileexplore.views.show import show
+
+    if cells.frontend() is not cells.Frontend.LAB:
+        raise NotImplementedError  # which sends IPython on to `_forms`
+    view = show(compiled)
+    try:
+        view._ipython_display_(repr(compiled))
+    except NotImplementedError:
+        cells.shell().display_pub.publish({"text/plain": repr(compiled), "text/html": view.html()})
+
+
+def _forms(compiled: Any) -> Any:
     from tileexplore.views.show import show
 
     bundle = show(compiled)._repr_mimebundle_()
@@ -74,6 +89,20 @@ def _short_traceback(error: TileError) -> list[str]:
     return ["\n".join([heading, *(place.underlined() for place in places)])]
 
 
+def _in_cell(error: SyntaxError, text: str) -> CompileError:
+    """Python counts lines from below the magic's own, and IPython would put its frames above the error."""
+    from tileexplore.lang.source.notebook import magic_bodies
+
+    bodies = ((label, offset) for label, body, offset in magic_bodies(_MAGIC_FILE) if body == text)
+    (label, offset), lines = next(bodies), text.split("\n")
+    number = min(error.lineno or 1, len(lines))
+    line, start = lines[number - 1], (error.offset or 1) - 1
+    end = (error.end_offset or 0) - 1 if error.end_lineno == number else len(line)
+    message = re.sub(r"(?<=line )\d+", lambda found: str(int(found[0]) + offset), error.msg)
+    place = Location(label, number + offset, start, max(end, start + 1), text=line)
+    return CompileError(f"{type(error).__name__}: {message}", place)
+
+
 def _explore_cell(shell: Any, line: str, cell: str) -> Any:
     from tileexplore.runtime.kernel import Kernel
     from tileexplore.views.explorer import explore
@@ -85,12 +114,16 @@ def _explore_cell(shell: Any, line: str, cell: str) -> Any:
             f"%%tile takes a call's arguments, as in `%%tile a, b, BM=[64, 128], warps=4`, got `{line}`"
         ) from None
     text = shell.transform_cell(cell)
+    try:
+        code = compile(text, _MAGIC_FILE, "exec", dont_inherit=True)
+    except SyntaxError as error:
+        raise _in_cell(error, text) from None
     names = [node.name for node in ast.parse(text, _MAGIC_FILE).body if isinstance(node, ast.FunctionDef)]
     if not names:
         raise CompileError("%%tile explores the kernel that its cell defines, but the cell has no def")
     space = shell.user_ns
     space.setdefault("te", tileexplore)
-    exec(compile(text, _MAGIC_FILE, "exec", dont_inherit=True), space)
+    exec(code, space)
     name = next((name for name in reversed(names) if isinstance(space[name], Kernel)), names[-1])
     if not isinstance(space[name], Kernel):
         space[name] = Kernel(space[name], {})

@@ -59,8 +59,6 @@ def refresh(path):
         for output in cell.outputs:
             if output.output_type == "error" or output.get("name") == "stderr":  # as when a display fails
                 return f"{cell.source}\n{output.get('text') or output.evalue}"
-            # Without its state a widget shows an error. The HTML beside it works.
-            output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
     notebook.metadata.language_info = {"name": "python"}
     nbformat.write(notebook, path)
     return None

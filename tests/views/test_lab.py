@@ -8,7 +8,7 @@ import urllib.request
 import pytest
 
 from support.browser import ROOT, Lab, cell_color, grid, guarded_page, run_cell
-from tests.views.uses import USES, status, use_descriptor
+from tests.views.uses import USES, status
 
 pytestmark = pytest.mark.browser
 
@@ -40,7 +40,7 @@ def lab_page(browser, lab):
     with guarded_page(browser, console=False, viewport={"width": 1100, "height": 1300}) as page:
         lab.open(page, "lesson", code)
         yield page
-        # anywidget says this if a module takes over two seconds to load, and then draws it all the same.
+        # anywidget says this if a module takes over two seconds to load, and then runs it all the same.
         page.problems = [each for each in page.problems if "Failed to initialize model" not in each]
 
 
@@ -66,12 +66,7 @@ def test_the_server_is_private_and_loads_the_extension(run, lab, lab_page, expec
 @pytest.mark.parametrize("source", USES)
 def test_a_picture_answers_the_pointer(source, run, expect):
     """The panel's slider goes to a setting that only Python can give."""
-    USES[source](run(source).locator(".lm-Widget:not(.jp-RenderedHTML) > .te-view"), expect)
-
-
-def test_html_works_without_a_widget(run, expect):
-    output = run("import IPython; IPython.display.HTML(te.show(samples.im2col).html())")
-    use_descriptor(output.locator(".te-view"), expect)
+    USES[source](run(source).locator(".te-view:not(:has(.te-not-live))"), expect)
 
 
 def test_keys_stay_in_the_picture_and_the_theme_is_followed(run, lab, lab_page, expect):
@@ -88,7 +83,7 @@ def test_keys_stay_in_the_picture_and_the_theme_is_followed(run, lab, lab_page, 
 
 def test_points_arrive_the_sweep_stops_and_a_point_opens(run, lab_page, expect):
     first, second = run(SWEEP), run("kept + 1")
-    plot = first.get_by_role("application", name="plot")
+    plot = first.locator(".te-view:not(:has(.te-not-live))").get_by_role("application", name="plot")
     expect(second).to_contain_text("42")  # the notebook goes on meanwhile
 
     def spots_beyond(count):
@@ -115,12 +110,13 @@ def test_points_arrive_the_sweep_stops_and_a_point_opens(run, lab_page, expect):
 def live(lab_page):
     """The lesson's explorer, once all its cells have run."""
     lab_page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells').then(() => {})")
-    lab_page.locator(".te-live .te-explorer").wait_for()
-    return lab_page.locator(".te-live")
+    live = lab_page.locator(".te-explorer:not(:has(.te-not-live))")
+    live.wait_for()
+    return live
 
 
 def slide(live, name, *keys):
-    handle = live.locator(".widget-hslider", has_text=name).get_by_role("slider")
+    handle = live.get_by_role("slider", name=name)
     for key in keys:
         handle.press(key)
 

@@ -14,7 +14,7 @@ from tileexplore.views.tables import decode
 def test_every_object_displays_as_a_small_picture(name):
     obj = samples.EVERYTHING[name]
     html = te.show(obj).html()
-    assert len(html) < 500_000  # a notebook gets it twice: as HTML and in the widget
+    assert len(html) < 500_000
     if hasattr(obj, "_repr_mimebundle_"):
         assert obj._repr_mimebundle_()["text/html"] == html
 

@@ -9,6 +9,7 @@ from typing import Any, Protocol, runtime_checkable
 from tileexplore.analysis.memory.banks import BankReport
 from tileexplore.analysis.memory.sectors import SectorReport
 from tileexplore.diagnostics import Diagnostic
+from tileexplore.errors import ArgumentError
 from tileexplore.records import Code, Launch, Source, Timeline
 
 
@@ -27,6 +28,7 @@ class Explorable(Protocol):
     stages: Sequence[str] = ()  # that the IR tab lists, such as "TTGIR" and "PTX"
     main_stage: str | None = None  # opens first, by default the first. A notebook's copy holds no later one
     automatic: Collection[str] = ()  # settings for which None leaves the choice to the compiler
+    assumed: Mapping[str, int] = {}  # the lengths of extents that no argument gave
 
     @abstractmethod
     def with_settings(self, changes: Mapping[str, Any]) -> Explorable:
@@ -60,8 +62,27 @@ class Explorable(Protocol):
         return ()
 
     def call(self) -> str:
-        """The code that gives this configuration, for the reader to copy."""
+        """This configuration as a call, with the parameters' own names."""
         return f"{self.name}({', '.join(f'{name}={value!r}' for name, value in self.settings.items())})"
+
+    def code(self) -> str:
+        """The same, for the reader to paste: with their names for the kernel and its arguments."""
+        return self.call()
+
+    def chosen_for(self, target: Any) -> Mapping[str, Any]:
+        """What the kernel itself would choose on this target, for the settings that the call left open."""
+        return {}
+
+    def with_assumed(self, extents: Mapping[str, Any]) -> Explorable:
+        """The call's first configuration, with other lengths for some of `assumed`."""
+        raise ArgumentError(f"the arguments of {self.name} give every extent, so nothing is assumed")
+
+    def edited(self) -> Explorable | None:
+        """The call's first configuration of the source as it now stands, if that differs from this one's.
+
+        It is called after every cell. It raises a `TileError` if the call no longer fits the kernel.
+        """
+        return None
 
     def choices(self) -> Mapping[str, Sequence[Any]]:
         """The values of the controls that it gets if the call lists none."""

@@ -155,6 +155,12 @@ def library_entry(kernel: Kernel) -> Entry | None:
     return entry if entry and entry.kernel.source.function is kernel.source.function else None
 
 
+def usual_extents(kernel: Kernel) -> dict[str, int]:
+    """The named extents of a library kernel's usual problem. Any other kernel has none."""
+    entry = library_entry(kernel)
+    return dict(zip(entry.sides, entry.shape, strict=True)) | entry.derived(*entry.shape) if entry else {}
+
+
 def caller(
     kernel: Kernel, args: Sequence[Any], fixed: Mapping[str, Any], space: Sequence[Settings]
 ) -> Caller:

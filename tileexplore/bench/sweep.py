@@ -17,7 +17,7 @@ from tileexplore.bench.compiling import Compilers
 from tileexplore.bench.results import Results, versions
 from tileexplore.bench.run import Run
 from tileexplore.bench.worker.rig import measure_ceilings
-from tileexplore.bench.worker.session import shared_worker
+from tileexplore.bench.worker.session import is_taken, shared_worker
 from tileexplore.runtime.process.worker import START_LIMIT, Stopped, WorkerError
 
 
@@ -34,7 +34,7 @@ class Sweep:
         self.cases, self.method, self.for_tuning = cases, method, for_tuning
         self.on_change: Callable[[], object] = lambda: None
         self.stopping = threading.Event()
-        self.phase = "waiting"
+        self.phase = "starting"
         self.ceilings: dict[str, float] = {}
         self.runs = [Run(self, case) for case in cases]
         device = cases[0].device
@@ -87,6 +87,8 @@ class Sweep:
         method, device, began = self.method, self.cases[0].device, time.monotonic()
         keep = not method.reference and all(isinstance(b, LibraryBaseline) for b in method.baselines.values())
         ending = "stopped"
+        if is_taken():
+            self.enter("waiting for an earlier sweep")
         try:
             with (
                 closing(Compilers(self.progress.total)) as compilers,

@@ -16,6 +16,7 @@ import re
 from pathlib import Path
 
 STATIC = Path(__file__).parent / "static"
+_LIFE = STATIC.parent / "notebook" / "static" / "life.js"
 
 _IMPORT = re.compile(r'^import\s*\{([^}]*)\}\s*from\s*"(\.[^"]*)";', re.MULTILINE)
 _EXPORT = re.compile(r"^export ((?:async function|function|const|class) (\w+))", re.MULTILINE)
@@ -25,7 +26,10 @@ _UNSUPPORTED = re.compile(r"^(?:import|export)\b.*", re.MULTILINE)
 
 @functools.cache
 def bundle(entry: Path) -> str:
-    """JavaScript that defines `start(element, data, host)`, which shows `data` with `entry`'s `draw`."""
+    """JavaScript that defines `start(element, data, host)`, which shows `data` with `entry`'s `draw`.
+
+    `follow(element, data, name)` does so with the wire of that name as its host, for as long as there is one.
+    """
     names: dict[Path, str] = {}
     scripts: list[str] = []
     styles: list[str] = []
@@ -49,9 +53,10 @@ def bundle(entry: Path) -> str:
             styles.append(" ".join(re.sub(r"(?s)/\*.*?\*/", "", sheet.read_text(encoding="utf-8")).split()))
         return names[path]
 
-    mount, view = add(STATIC / "mount.js"), add(entry)
+    mount, life, view = add(STATIC / "mount.js"), add(_LIFE), add(entry)
     css = json.dumps(" ".join(styles))
     scripts.append(f"const start = (el, data, host) => {mount}.mount(el, {css}, {view}.draw, data, host);")
+    scripts.append(f"const follow = (el, data, name) => {life}.follow(el, data, name, start);")
     return re.sub(r"(?i)<(/script|!--)", r"\\x3c\1", "\n".join(scripts))
 
 

@@ -13,7 +13,8 @@ from tileexplore.errors import ArgumentError, TileError
 from tileexplore.views.bundle import STATIC
 from tileexplore.views.picture import Picture
 from tileexplore.views.show import show
-from tileexplore.views.view import Data, View, to_json
+from tileexplore.views.stills import still
+from tileexplore.views.view import Data, View, preformatted, to_json
 from tileexplore.views.words import counted
 
 # The most settings, and bytes of them, that are worked out ahead for readers who have no Python.
@@ -39,7 +40,7 @@ class Panel(View):
         self._ranges = {key: _values(key, value) for key, value in ranges.items()}
         self._frames: dict[Position, Data] = {}
         self._lengths = [len(values) for values in self._ranges.values()]
-        first = (0,) * len(ranges)
+        first = self._shown = (0,) * len(ranges)
         data = {
             "title": f"{name}({', '.join(ranges)})",
             "parameters": [{"name": k, "labels": list(map(_label, v))} for k, v in self._ranges.items()],
@@ -63,6 +64,18 @@ class Panel(View):
                 break
             frames[_key(position)] = frame
         return {**self.data, "frames": frames}
+
+    def _latest_data(self, kept: Data) -> Data:
+        data, position = self._static_data(saving=False), tuple(kept.get("position", ()))
+        if position in self._frames:
+            self._shown = position
+            data["frames"][_key(position)] = self._frames[position]
+        return data
+
+    def _still(self) -> str:
+        frame, ranges = self._frames[self._shown], zip(self._ranges.items(), self._shown, strict=True)
+        setting = ", ".join(f"{name}={_label(values[k])}" for (name, values), k in ranges)
+        return preformatted(f"{setting}\n{frame.get('error') or still(frame['data'])}")
 
     def figure(self, **arguments: Any) -> Any:
         """The figure for these arguments. Those not given take the first value of their range."""

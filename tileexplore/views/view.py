@@ -6,6 +6,7 @@ import hashlib
 import io
 import json
 import os
+import uuid
 from collections.abc import Callable
 from html import escape
 from importlib.util import find_spec
@@ -16,6 +17,8 @@ from tileexplore.errors import ArgumentError
 from tileexplore.files import PICTURES, check_output, write_whole
 from tileexplore.runtime.callsite import pointing_at_caller
 from tileexplore.views.bundle import bundle
+from tileexplore.views.notebook import cells
+from tileexplore.views.notebook.display import Display
 
 Data = dict[str, Any]
 MOST_PAGE_BYTES = 50_000_000
@@ -38,11 +41,20 @@ _PAGE = """<!doctype html>
 </body>
 </html>
 """
+_START = "start(el, data, { live: false, listen() {} });"
+# A copy draws in the output before it, or in its own if it has been parted from that.
+_FOLLOW = """const places = document.querySelectorAll('[data-tileexplore-place="{0}"]');
+el.replaceChildren();
+for (const place of places.length ? places : [el]) follow(place, data, "{0}");"""
 
 
 def to_json(data: Any) -> str:
     """JSON that is safe inside a <script>, whatever text it holds."""
     return json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+
+
+def preformatted(text: str) -> str:
+    return f"<pre>{escape(text)}</pre>"
 
 
 def check_page_size(size: int, advice: str) -> None:
@@ -63,7 +75,8 @@ class View:
     """Shows `data` with the `draw(root, data, host)` that the ES module at `module` exports.
 
     In a live notebook `host.live` is true, `await host.ask(message)` returns `self._answer(message)`, and
-    `host.listen(callback)` receives what `self._send` is given. HTML and saved pages have only the data.
+    `host.listen(callback)` receives what `self._send` is given. HTML and saved pages have only the data. So
+    has a view whose Python is gone: it is drawn again, from its latest copy.
     """
 
     _page_width = 900
@@ -73,6 +86,7 @@ class View:
         self.data = data
         self._title = title
         self._widget: Any = None
+        self._listeners: list[Callable[[str], object]] = []  # to each message, as JSON
 
     def __repr__(self) -> str:
         return f"<{self._title}>"
@@ -81,24 +95,47 @@ class View:
         """The data for a notebook's HTML or, if `saving`, for a page: neither can ask for more."""
         return self.data
 
+    def _latest_data(self, kept: Data) -> Data | None:
+        """For a notebook's copy, once the view has been used; None if it has changed again meanwhile.
+
+        `kept` is the browser's `host.kept`. It is called in another thread.
+        """
+        return self._static_data(saving=False)
+
+    def _still(self) -> str:
+        """HTML for a viewer that runs no scripts. It should survive a sanitiser."""
+        return ""
+
+    def _on_live(self, replaced: list[View]) -> None:
+        """Called before each live display, with the views that its cell showed when it last ran."""
+
+    def _after_cell(self) -> None:
+        """Called while it is live, whenever a cell has run."""
+
     def _answer(self, message: Any) -> Any:
         """The reply to the browser's `host.ask(message)`."""
         raise NotImplementedError(f"{type(self).__name__} answers no questions")
 
     def _send(self, message: Any) -> None:
         """Pass plain data to the `host.listen` callbacks of each live display."""
-        if self._widget is not None:
-            self._widget.send({"body": to_json(message)})
+        if listeners := list(self._listeners):
+            text = to_json(message)
+            for listener in listeners:
+                listener(text)
 
     def widget(self) -> Any:
         """The anywidget behind this view, for use inside ipywidgets containers."""
         if self._widget is None:
-            from tileexplore.views.widget import ViewWidget
-
-            self._widget = ViewWidget(
-                self._module, to_json(self.data), lambda ask: to_json(self._answer(ask))
-            )
+            self._on_live([])
+            self._widget = self._wire(bundle(self._module), to_json(self._static_data(saving=False)))
         return self._widget
+
+    def _wire(self, *drawing: str) -> Any:
+        from tileexplore.views.notebook.wire import Wire
+
+        wire = Wire(uuid.uuid4().hex, lambda ask: to_json(self._answer(ask)), self._after_cell, *drawing)
+        self._listeners.append(wire.tell)
+        return wire
 
     def html(self) -> str:
         """A self-contained fragment of HTML. The same view always gives the same text."""
@@ -127,22 +164,47 @@ class View:
         """Of file that `save` can write."""
         return ("html",) if type(self).figure is View.figure else ("html", *PICTURES)
 
-    def _fragment(self, data: Data) -> str:
+    def _fragment(self, data: Data, wire: str = "") -> str:
         script, text = bundle(self._module), to_json(data)
-        key = hashlib.sha256((script + text).encode()).hexdigest()[:16]
+        key = hashlib.sha256((script + text + wire).encode()).hexdigest()[:16]
         # Equal views share a key, so the script fills every element that is still waiting.
         return (
-            f'<div data-tileexplore="{key}"><p>{escape(self._title)}. '
-            "To see the picture, run this cell or trust the notebook.</p></div>\n"
+            f'<div data-tileexplore="{key}"><p>{escape(self._title)}. To see the picture, '
+            f"run this cell or trust the notebook.</p>{self._still()}</div>\n"
             f'<script>(() => {{\n"use strict";\n{script}\nconst data = {text};\n'
             f"for (const el of document.querySelectorAll('[data-tileexplore=\"{key}\"]')) {{\n"
-            'el.removeAttribute("data-tileexplore");\nstart(el, data, { live: false, listen() {} });\n'
+            f'el.removeAttribute("data-tileexplore");\n{_FOLLOW.format(wire) if wire else _START}\n'
             "}\n})();</script>"
         )
 
+    def _can_live(self, frontend: cells.Frontend) -> bool:
+        """A view that asks nothing of Python is HTML alone, wherever it is."""
+        asks = type(self)._answer is not View._answer
+        return asks and cells.frontend() is frontend and find_spec("anywidget") is not None
+
+    def _display(self, text: str) -> Display:
+        """In the running cell of JupyterLab, until that is run again or deleted."""
+        cell = cells.running_cell()
+        self._on_live(cell.replaced)
+        wire = self._wire()
+
+        def latest() -> str | None:
+            data = self._latest_data(wire.kept)
+            return None if data is None else self._fragment({**data, "kept": wire.kept}, wire.name)
+
+        display = Display(wire, text, self._fragment(self._static_data(saving=False), wire.name), latest)
+        cell.shown.append(self)
+        cell.on_leaving += [display.close, lambda: self._listeners.remove(wire.tell)]
+        return display
+
+    def _ipython_display_(self, text: str | None = None) -> None:
+        if not self._can_live(cells.Frontend.LAB):
+            raise NotImplementedError  # which sends IPython on to `_repr_mimebundle_`
+        self._display(text or repr(self))
+
     def _repr_mimebundle_(self, **_: Any) -> Any:
         forms: dict[str, Any] = {"text/plain": repr(self), "text/html": self.html()}
-        if not find_spec("anywidget"):
+        if not self._can_live(cells.Frontend.OTHER):
             return forms
         model = {"version_major": 2, "version_minor": 1, "model_id": self.widget().model_id}
         forms["application/vnd.jupyter.widget-view+json"] = model

@@ -24,37 +24,31 @@ def summary(explorer):
 
 
 def controls(explorer):
-    pytest.importorskip("ipywidgets")
-    return {widget.description: widget for widget in explorer.widget().children[0].children}
+    """Each one's labels, and the label that it is at."""
+    now = state(explorer)
+    return {each["name"]: (each["labels"], now["settings"][each["name"]]) for each in now["controls"]}
 
 
 def test_numbers_get_sliders_and_the_rest_dropdowns():
     explorer = te.explore(scale, BM=range(16, 65, 16), target=["sm_80", "sm_90"], BN=32)
-    widgets = controls(explorer)
-    assert {name: type(widget).__name__ for name, widget in widgets.items()} == {
-        "BM": "SelectionSlider",
-        "target": "Dropdown",
-    }
-    widgets["BM"].value = "64"
+    assert {c["name"]: c["slider"] for c in state(explorer)["controls"]} == {"BM": True, "target": False}
+    explorer._answer({"move": {"BM": "64"}})
     assert summary(explorer)["call"] == 'scale(X, Y, BM=64, BN=32, target="sm_80")'
     assert state(explorer)["parts"]["listing/tile"]["lines"] == explorer.compiled.inspect_ir().splitlines()
     assert scale.inspect_ir() == scale.compile(SQUARE, SQUARE, BM=64, BN=32, target="sm_80").inspect_ir()
 
 
 def test_with_no_list_the_usual_controls_start_at_the_call():
-    widgets = controls(te.explore(scale, warps=3))
-    assert [widgets[name].value for name in ("BM", "BN", "warps")] == ["32", "64", "3"]
-    assert widgets["warps"].options == ("auto", "1", "2", "3", "4", "8", "16")
-    assert "stages" not in widgets and "stages" in controls(small_gemm())
+    found = controls(te.explore(scale, warps=3))
+    assert [found[name][1] for name in ("BM", "BN", "warps")] == ["32", "64", "3"]
+    assert found["warps"][0] == ["auto", "1", "2", "3", "4", "8", "16"]
+    assert "stages" not in found and "stages" in controls(small_gemm())
 
 
 def test_set_adds_values_and_controls():
     explorer = te.explore(scale, BM=[16, 64])
-    controls(explorer)
     explorer.set(BM=32, vector=2)
-    widgets = controls(explorer)
-    assert (widgets["BM"].options, widgets["BM"].value) == (("16", "32", "64"), "32")
-    assert (widgets["vector"].options, widgets["vector"].value) == (("auto", "2"), "2")
+    assert controls(explorer) == {"BM": (["16", "32", "64"], "32"), "vector": (["auto", "2"], "2")}
 
 
 def test_the_copied_call_runs_the_configuration_on_show():

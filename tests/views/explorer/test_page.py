@@ -231,7 +231,7 @@ def test_the_notebook_copy_works_with_no_kernel(page, expect):
 
 def test_a_stale_answer_never_replaces_a_newer_one(page, expect):
     explorer = te.explore(scale, warps=[2, 4])
-    old, old_machine = explorer._answer({}), explorer._report.part("machine")
+    data, old, old_machine = explorer._live_data(), explorer._answer({}), explorer._report.part("machine")
     explorer.set(warps=4)
     new = explorer._answer({})
     new["state"]["parts"].pop("machine", None)
@@ -242,7 +242,7 @@ def test_a_stale_answer_never_replaces_a_newer_one(page, expect):
         const host = {{live: true, listen: (callback) => (window.send = callback), ask}};
         start(document.querySelector("div"), data, host);
     }}"""
-    page.evaluate(script, explorer.data)
+    page.evaluate(script, data)
     page.wait_for_function("asked.includes('')")
     for message in (new, {"key": "", "name": "machine", "part": old_machine}, old):
         page.evaluate("message => send(message)", message)

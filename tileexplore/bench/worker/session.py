@@ -28,6 +28,10 @@ class _Shared:
     timer: threading.Timer | None = None
 
 
+def is_taken() -> bool:
+    return _Shared.lock.locked()
+
+
 @contextmanager
 def shared_worker(stop: threading.Event, keep: bool) -> Iterator[Worker]:
     """Unless `keep`, it ends afterwards: it would go on with old versions of the user's modules."""

@@ -113,6 +113,19 @@ def as_text(record: Data) -> str:
     return "\n\n".join("\n".join(block) for block in blocks) + "\n"
 
 
+def summary_text(summary: Data) -> str:
+    """What the explorer opens with, which waits for nothing."""
+    figures = [[f["name"], f["text"], f["origin"]] for f in summary["figures"] if f["value"] is not None]
+    assumed = " ".join(f"{name}={length}" for name, length in summary["assumed"].items())
+    blocks = [[summary["call"], *[f"assuming {assumed}"] * bool(assumed)], _table(figures)]
+    for found in summary["findings"]:
+        where = f"line {found['line']}: " if found["line"] else ""
+        message = textwrap.wrap(found["message"], _WIDTH, initial_indent="  ", subsequent_indent="  ")
+        blocks.append([f"{where}{found['severity']} [{found['code']}]", *message])
+    blocks += [["No findings."]] * (not summary["findings"])
+    return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
 def _line_text(access: Data) -> str:
     return f"{access['line'] or '?'}" + (f" in {access['helper']}" if access["helper"] else "")
 

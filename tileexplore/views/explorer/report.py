@@ -84,6 +84,11 @@ class Report:
         count = self.explorable.stages.index(self._main_stage) + 1 if self._main_stage else 0
         return [f"listing/{stage}" for stage in self._stages][:count]
 
+    @property
+    def made(self) -> list[str]:
+        """The names of the parts so far, oldest first."""
+        return list(self._parts)
+
     def has(self, name: str) -> bool:
         return name in self._parts
 
@@ -155,6 +160,8 @@ class Report:
         return {
             "settings": self.variants.labels(self.settings),
             "call": explorable.call(),
+            "code": explorable.code(),
+            "assumed": dict(explorable.assumed),
             "sources": self.places.data(),
             "parts": list(explorable.parts),
             "stages": list(explorable.stages),

@@ -8,7 +8,7 @@ import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from math import prod
+from math import inf, prod
 
 from tileexplore.console import is_watched, progress
 from tileexplore.views.explorer.controls import Control, Settings
@@ -35,7 +35,7 @@ def page_data(
     reports = list(itertools.islice(configurations, min(limit, _SAMPLE)))
     if count > _SAMPLE:  # a page that will be too large is better refused before the wait
         first, all_four = (
-            len(to_json(store((r, depth) for r, _ in some))) for some in (reports[:1], reports)
+            len(to_json(_page((r, depth) for r, _ in some))) for some in (reports[:1], reports)
         )
         each = (all_four - first) // (_SAMPLE - 1)
         check_page_size(
@@ -43,7 +43,7 @@ def page_data(
         )
     reports += itertools.islice(configurations, limit - len(reports))
     _finish(reports)
-    return store(reports)
+    return _page(reports)
 
 
 def _chosen(
@@ -86,7 +86,7 @@ def nearest_first(variants: Variants, controls: Sequence[Control], start: Settin
                 for k, value in enumerate(control.values)
             ]
             for _, name, value in sorted(moves, key=lambda move: move[0]):
-                moved = {**settings, name: value}
+                moved = variants.moved(settings, {name: value})
                 if (key := variants.key(moved)) not in seen:
                     seen.add(key)
                     level.append(moved)
@@ -109,26 +109,27 @@ def _finish(reports: Sequence[tuple[Report, Depth]]) -> None:
         pool.shutdown(cancel_futures=True)
 
 
-def store(reports: Iterable[tuple[Report, Depth]]) -> Data:
-    """`configurations` gives each part's position in `parts`, which holds equal parts once.
+def _page(reports: Iterable[tuple[Report, Depth]]) -> Data:
+    return store(((r.key, name, r.part(name)) for r, depth in reports for name in r.part_names(depth)), True)
 
-    For a page each part is deflated, and the browser unpacks only those that are looked at.
+
+def store(named: Iterable[tuple[str, str, Data]], deflated: bool, room: float = inf) -> Data:
+    """Of each configuration's key, part's name, and part. Any but the first is left out if there is no room.
+
+    `configurations` gives each part's position in `parts`, which holds equal parts once. The browser unpacks
+    only those that are looked at.
     """
-    room = NOTEBOOK_BYTES
     positions: dict[str, int] = {}
     parts: list[Data | str] = []
     configurations: dict[str, dict[str, int]] = {}
-    for report, depth in reports:
-        names = configurations[report.key] = {}
-        is_page = depth is not Depth.NOTEBOOK
-        for name in report.part_names(depth):
-            text = to_json(part := report.part(name))
-            if text not in positions and not is_page:
-                if len(text) > room and names:
-                    continue
-                room -= len(text)
-            if text not in positions:
-                positions[text] = len(parts)
-                parts.append(base64.b64encode(zlib.compress(text.encode())).decode() if is_page else part)
-            names[name] = positions[text]
+    for key, name, part in named:
+        names = configurations.setdefault(key, {})
+        if (text := to_json(part)) not in positions:
+            packed = base64.b64encode(zlib.compress(text.encode())).decode() if deflated else text
+            if len(packed) > room and names:
+                continue
+            room -= len(packed)
+            positions[text] = len(parts)
+            parts.append(packed if deflated else part)
+        names[name] = positions[text]
     return {"configurations": configurations, "parts": parts}

@@ -18,11 +18,11 @@ _LONGEST_LABEL = 24
 class Variants:
     """A configuration's key lists how it differs from the first, as a saved page works it out too."""
 
-    def __init__(self, explorable: Explorable) -> None:
+    def __init__(self, explorable: Explorable, edition: int = 0) -> None:
+        self.edition = edition  # counts the changes of source or problem that led to it
         self.explorable = explorable  # in the first configuration
         self.first: Settings = dict(explorable.settings)
         self._labels: dict[str, list[tuple[Any, str]]] = {}
-        self._settings: dict[str, Settings] = {}
         self._reports: dict[str, Report] = {}
         self._lock = threading.RLock()
 
@@ -49,12 +49,25 @@ class Variants:
 
     def key(self, settings: Settings) -> str:
         first, labels = self.labels(self.first), self.labels(settings)
-        key = ",".join(f"{name}={labels[name]}" for name in first if labels[name] != first[name])
-        self._settings.setdefault(key, settings)
-        return key
+        return ",".join(f"{name}={labels[name]}" for name in first if labels[name] != first[name])
 
-    def settings(self, key: str) -> Settings:
-        return self._settings[key]
+    def moved(self, settings: Settings, changes: Mapping[str, Any]) -> Settings:
+        """On another target, what stood at the kernel's own choice goes to its choice there."""
+        if same(changes.get("target", settings.get("target")), settings.get("target")):
+            return {**settings, **changes}
+        old, new = (self.explorable.chosen_for(each["target"]) for each in (settings, changes))
+        followers = {n: value for n, value in new.items() if n in old and same(settings[n], old[n])}
+        return {**settings, **followers, **changes}
+
+    def moves(self, settings: Settings) -> Settings:
+        """Those of the settings that the reader has moved."""
+        unmoved = self.moved(self.first, {name: settings[name] for name in settings.keys() & {"target"}})
+        is_moved = {name: not same(value, unmoved[name]) for name, value in settings.items()}
+        is_moved["target"] = not same(settings.get("target"), self.first.get("target"))
+        return {name: value for name, value in settings.items() if is_moved[name]}
+
+    def successor(self, explorable: Explorable) -> Variants:
+        return Variants(explorable, self.edition + 1)
 
     def report(self, settings: Settings) -> Report:
         with self._lock:

@@ -20,7 +20,7 @@ from tileexplore.views.mesh.placement import access_maps, tensor_data
 from tileexplore.views.mesh.scaling import axes_of, figures, scaling_data, trace_of
 from tileexplore.views.mesh.timeline import deadlock_data, source_data, timeline_data
 from tileexplore.views.show import view_of
-from tileexplore.views.view import Data, View
+from tileexplore.views.view import Data, View, preformatted
 from tileexplore.views.words import counted
 
 _STATIC = Path(__file__).parent / "static"
@@ -53,6 +53,9 @@ class MeshView(View):
             text = f"  {row['problem']}" if "problem" in row else _row_text(row)
             lines.append(f"{row['mesh']:>8}{text}")
         return "\n".join([*lines, *data["notes"]])
+
+    def _still(self) -> str:
+        return preformatted(str(self))
 
 
 def _row_text(row: Data) -> str:

@@ -4,6 +4,18 @@ import { h } from "./dom.js";
 
 const darkSystem = matchMedia("(prefers-color-scheme: dark)");
 
+const NO_SHORTCUTS = "data-lm-suppress-shortcuts";
+
+// A notebook takes `x` to cut the cell, and so on. Only the keys that save it or run the cell get through.
+function keepKey(root, event) {
+  const { key, ctrlKey, metaKey, shiftKey } = event;
+  const command = ctrlKey || metaKey;
+  if (!(key === "s" && command) && !(key === "Enter" && (command || shiftKey)))
+    return event.stopPropagation();
+  root.removeAttribute(NO_SHORTCUTS);
+  setTimeout(() => root.setAttribute(NO_SHORTCUTS, "true"));
+}
+
 // JupyterLab, VS Code and Sphinx themes each mark the body in their own way.
 function isDark() {
   const { jpThemeLight, vscodeThemeKind, theme } = document.body.dataset;
@@ -21,7 +33,8 @@ function isDark() {
  * @param {Host} host
  */
 export function mount(el, css, draw, data, host) {
-  const root = h("div.te-view.mathjax_ignore.tex2jax_ignore", { "data-lm-suppress-shortcuts": true });
+  const root = h("div.te-view.mathjax_ignore.tex2jax_ignore", { tabindex: -1, [NO_SHORTCUTS]: true });
+  root.addEventListener("keydown", (event) => keepKey(root, event));
   const follow = () => {
     const theme = isDark() ? "dark" : "light";
     if (root.dataset.theme === theme) return;
@@ -34,6 +47,7 @@ export function mount(el, css, draw, data, host) {
   follow();
   el.replaceChildren(h("style", css), root);
   draw(root, data, host);
+  if (host.status) root.prepend(host.status);
   return () => {
     observer.disconnect();
     darkSystem.removeEventListener("change", follow);

@@ -16,7 +16,7 @@ const PICTURES = { accesses, curve, descriptor, distribution };
  */
 export function draw(root, data, host) {
   const frames = new Map(Object.entries(data.frames));
-  const position = data.parameters.map(() => 0);
+  const position = data.parameters.map((_, k) => host.kept?.position?.[k] ?? 0);
   const picture = h("div");
   let asking = false;
   /** @type {string | null} */
@@ -55,9 +55,10 @@ export function draw(root, data, host) {
     const control = slider(
       name,
       labels.length,
-      0,
+      position[k],
       (to) => {
         position[k] = to;
+        host.keep?.({ position });
         update();
       },
       (n) => labels[n],

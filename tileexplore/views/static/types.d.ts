@@ -7,13 +7,29 @@ type Data = any;
 /** How a view reaches Python; see view.py. */
 type Host = {
   live: boolean;
-  /** Only if `live`. */
-  ask(message: Data): Promise<Data>;
+  /** Only if `live`. A slow answer is marked as pending, unless `quiet`. An `urgent` one waits for no cell. */
+  ask(message: Data, how?: { quiet?: boolean; urgent?: boolean }): Promise<Data>;
   listen(callback: (message: Data) => void): void;
+  /** In a notebook: the reader's choices, which `keep` adds to. They outlast a redraw, and are saved. */
+  kept?: Data;
+  keep?(choices: Data): void;
+  /** What the notebook has to say of the view, which goes above it. */
+  status?: HTMLElement;
 };
 
-/** What bundle.py defines ahead of widget.js. It returns a function that undoes it. */
-declare function start(el: HTMLElement, data: Data, host: Host): () => void;
+/** The browser's end of a wire; see notebook/wire.py. */
+type Line = {
+  listeners: Set<(message: Data) => void>;
+  ask(question: Data, how: { urgent?: boolean; onStart?(): void }): Promise<Data>;
+};
+
+interface Window {
+  tileexploreLines?: Map<string, Line>;
+  tileexplorePlaces: WeakMap<Element, (copy: Data) => undefined>;
+}
+
+/** What bundle.py defines ahead of wire.js. */
+declare function follow(el: HTMLElement, data: Data, name: string): unknown;
 
 /** The element that `h` makes of a selector such as "input.te-wide". */
 type ElementOf<Selector> = Selector extends `${infer Tag}.${string}`

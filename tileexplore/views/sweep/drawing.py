@@ -14,6 +14,14 @@ _UNWANTED = re.compile(r"(?s)<!--.*?-->|<metadata>.*?</metadata>|<style.*?</styl
 _ID = re.compile(r'(?<=id=")[^"]+|(?<=href="#)[^"]+|(?<=url\(#)[^)]+')
 
 
+def cell_size(plot: Plot) -> list[float] | None:
+    """Of a heat map that `to_svg` has laid out, as shares of the width and the height."""
+    if not plot.has_cells:
+        return None
+    corners = (plot.axes.transData + plot.figure.transFigure.inverted()).transform([(0, 0), (1, 1)])
+    return abs(corners[1] - corners[0]).round(4).tolist()
+
+
 def to_svg(plot: Plot) -> tuple[str, list[tuple[float, float, Point]]]:
     """Places are shares of the width and the height, from the top left. Equal plots give equal text."""
     file = io.StringIO()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -43,6 +44,7 @@ class Plot:
         self.figure = NotebookFigure(figsize=size, layout="constrained", facecolor=COLORS["bg"])
         self.axes = axes = self.figure.subplots()
         self.spots: list[tuple[float, float, Point]] = []
+        self.has_cells = False  # each spot is the middle of a cell of side 1
         axes.set_facecolor(COLORS["bg"])
         axes.spines[["top", "right"]].set_visible(False)
         axes.spines[["left", "bottom"]].set_color(COLORS["line"])
@@ -182,13 +184,21 @@ def sizes(results: Results) -> Plot:
     if is_numeric:
         plot.axes.set_xscale("log", base=2)
         plot.axes.minorticks_off()
-    ticks = [
-        f"{p.size:g}" if is_numeric else _literal(p.label.partition(",")[0]).replace(" ", "\n")
-        for p in problems
-    ]
+    ticks = [f"{p.size:.15g}" for p in problems] if is_numeric else _size_labels(problems)
     plot.axes.set_xticks(list(place.values()), ticks)
     plot.axes.set_ylim(bottom=0)
     return plot.finish(f"{problems[0].kernel}, {_named(results, source)}", "size", speed.unit)
+
+
+def _size_labels(problems: Sequence[Problem]) -> list[str]:
+    """Each one's extents, shapes and dtypes, a line for each, but for those that all of them share."""
+    words = [re.findall(r"[^\s,\[]*\[[^\]]*\]|[^\s,]+", problem.label) for problem in problems]
+    shared = set.intersection(*map(set, words))
+    return [
+        "\n".join(map(_literal, [word for word in each if word not in shared] or each))
+        + (f"\nsize {p.size:g}" if p.size and words.count(each) > 1 else "")
+        for p, each in zip(problems, words, strict=True)
+    ]
 
 
 def varying(results: Results) -> dict[str, list[str]]:
@@ -233,6 +243,7 @@ def heat_map(results: Results, problem: Problem, x: str, y: str) -> Plot:
         if grid.size <= 100:
             plot.axes.text(column, row, text, ha="center", va="center", color=ink, fontsize=9)
         plot.spots.append((column, row, point))
+    plot.has_cells = True
     bar = plot.figure.colorbar(mesh, pad=0.015)
     bar.set_label(f"{speed.unit}, {source}", color=COLORS["muted"], fontsize=9.5)
     bar.ax.tick_params(color=COLORS["line"], labelcolor=COLORS["muted"], labelsize=9)
@@ -293,7 +304,7 @@ def roofline(results: Results) -> Plot:
 
 def comparison(found: Comparison) -> Plot:
     """A row for each kernel: both latencies on the left, and the speed-up with its noise on the right."""
-    rows = [row for row in found.rows if row.old and row.new and not row.is_baseline]
+    rows = [row for row in found.rows if row.old and (row.new or row.fault) and not row.is_baseline]
     plot, places = Plot((11, 1.7 + 0.42 * len(rows))), np.arange(len(rows))
     left = plot.axes
     grid = plot.figure.add_gridspec(1, 2, width_ratios=(3, 2))
@@ -304,7 +315,8 @@ def comparison(found: Comparison) -> Plot:
         bars = left.barh(
             places + shift, np.array(times) * 1e6, 0.36, color=COLORS[hue], label=f"{name}, measured"
         )
-        left.bar_label(bars, fmt="%.1f", padding=2, fontsize=8)
+        texts = [f"{seconds * 1e6:.1f}" if seconds else "" for seconds in times]
+        left.bar_label(bars, texts, padding=2, fontsize=8)
     left.set_yticks(
         places,
         [_literal(f"{row.problem}\n{row.label}").replace(f" {row.label}", f"\n{row.label}") for row in rows],
@@ -314,6 +326,13 @@ def comparison(found: Comparison) -> Plot:
     left.invert_yaxis()
     hues = {"faster": "green", "REGRESSION": "orange", "noise": "muted"}
     for place, row in zip(places, rows, strict=True):
+        if not row.new:
+            right.plot(1, place, "X", color=COLORS["orange"], markersize=8)
+            text = f"now {row.fault.partition(':')[0]}: regression"
+            right.annotate(
+                text, (1, place), (8, -3), textcoords="offset points", fontsize=8, color=COLORS["orange"]
+            )
+            continue
         right.barh(place, 2 * row.noise, 0.7, 1 - row.noise, color=COLORS["line"])
         right.plot(row.speed_up, place, "o", color=COLORS[hues[row.verdict]])
         text = f"{row.speed_up:.2f}× {row.verdict.lower()}"

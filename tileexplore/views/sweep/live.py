@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import itertools
-import sys
+import json
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Real
+from pathlib import Path
 from types import FunctionType
 from typing import Any
 
@@ -25,10 +26,14 @@ from tileexplore.runtime.kernel import Kernel
 from tileexplore.runtime.process.shipping import ship
 from tileexplore.runtime.process.worker_child import explained
 from tileexplore.views.explorer import explore
+from tileexplore.views.explorer.explorer import Explorer
+from tileexplore.views.notebook import cells
 from tileexplore.views.sweep.plots import ResultsView, load_matplotlib, points_by_id
-from tileexplore.views.view import Data
+from tileexplore.views.view import Data, View
 
 _REST = 0.3  # seconds between frames, so that drawing leaves the sweep most of the interpreter
+_SHORT_WAIT = 0.5  # seconds, which need no sign of progress
+_MODULE = Path(__file__).parent / "static" / "live.js"
 
 
 def sweep(
@@ -54,8 +59,9 @@ def sweep(
         te.sweep(gemm, sizes=[1024, 2048, 4096], BN=[128, 256])
 
     It takes what `explore` takes, and writes no tensor. `sizes` gives lengths to the named extents of specs,
-    or goes to a function that is passed in place of the arguments. In a notebook it returns at once;
-    elsewhere it waits. With no GPU the times are the cost model's. docs/benchmarking.md has the rest.
+    or goes to a function that is passed in place of the arguments. In a notebook it returns at once,
+    and stops if its cell is run again or deleted; elsewhere it waits. With no GPU the times are the cost
+    model's. docs/benchmarking.md has the rest.
     """
     with pointing_at_caller():
         kernel = Kernel(kernel, {}) if isinstance(kernel, FunctionType | str) else kernel
@@ -79,15 +85,11 @@ def sweep(
             )
             for size, given in problems
         ]
-        if _is_in_notebook():
+        is_watched = cells.frontend() is not cells.Frontend.NONE
+        if is_watched:
             load_matplotlib()
         view = SweepView(Sweep(made, method), kernel, [given for _, given in problems], fixed)
-        return view.wait() if wait or (wait is None and not _is_in_notebook()) else view
-
-
-def _is_in_notebook() -> bool:
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    return hasattr(shell, "kernel")
+        return view.wait() if wait or (wait is None and not is_watched) else view
 
 
 def _baselines(kernel: Kernel, given: Any) -> dict[str, Any]:
@@ -103,7 +105,9 @@ def _baselines(kernel: Kernel, given: Any) -> dict[str, Any]:
 
 def _problems(kernel: Kernel, args: Sequence[Any], sizes: Any) -> list[tuple[float | None, Sequence[Any]]]:
     if sizes is None:
-        return [(None, args or kernel.example_arguments())]
+        usual = {} if args else cases.usual_extents(kernel)
+        args = args or kernel.example_arguments()
+        return [(None, cases.with_extents(args, usual) if usual else args)]
     listed = (
         list(map(plain, sizes))
         if isinstance(sizes, Iterable) and not isinstance(sizes, str | Mapping)
@@ -133,8 +137,11 @@ class SweepView(ResultsView):
         self._serials = itertools.count()
         self._watchers: list[Callable[[Data], object]] = []
         self._changed, self._ended = threading.Event(), threading.Event()
-        self._box: Any = None
-        super().__init__(sweep.results, f"Sweep of {kernel.source.name} over {sweep.progress.total} points")
+        self._opened: tuple[int, Explorer] | None = None  # below the plot, and how many were before it
+        title = f"Sweep of {kernel.source.name} over {sweep.progress.total} points"
+        super().__init__(sweep.results, title, _MODULE)
+        self.data["opens"] = True
+        cells.running_cell().on_leaving.append(sweep.stop)  # or else it would hold up its successor, unseen
         sweep.on_change = self._changed.set
         threading.Thread(target=self._run, name="tileexplore-sweep", daemon=True).start()
 
@@ -147,8 +154,11 @@ class SweepView(ResultsView):
 
     def wait(self) -> SweepView:
         """Returns when the sweep has ended. An interrupt stops it, and keeps what is done."""
+        is_unattended = hasattr(cells.shell(), "kernel") and cells.frontend() is cells.Frontend.NONE
         try:
-            with progress_bar(self._sweep, shown=not self._watchers and not _is_in_notebook()) as update:
+            if self._can_live(cells.Frontend.LAB):
+                self._wait_on_show()
+            with progress_bar(self._sweep, shown=not is_unattended) as update:
                 while not self._ended.wait(0.1):
                     update()
         except KeyboardInterrupt:
@@ -156,6 +166,15 @@ class SweepView(ResultsView):
         if self._error:
             raise self._error
         return self
+
+    def _wait_on_show(self) -> None:
+        """The plot and its Stop button stand in the waiting cell, for as long as it waits."""
+        if not self._ended.wait(_SHORT_WAIT):
+            display = self._display(repr(self))
+            try:
+                self._ended.wait()
+            finally:
+                display.erase()
 
     def stop(self) -> None:
         """Ends the candidate that is running too, and keeps what is done."""
@@ -172,7 +191,12 @@ class SweepView(ResultsView):
             raise ArgumentError("there is no configuration to explore: give a point that is not a baseline")
         for run, arguments in zip(self._sweep.runs, self._arguments, strict=True):
             if (run.problem.label, run.problem.size) == (point.problem.label, point.problem.size):
-                return explore(self._kernel, *arguments, **{**self._fixed, **point.settings})
+                # An autotuned kernel would choose what the point leaves to its defaults.
+                settings = dict(point.settings)
+                call = cases.caller(self._kernel, arguments, self._fixed, [settings])(settings)
+                swept = {**vars(call.options), **call.constants}
+                tuned = {name: swept[name] for each in getattr(self._kernel, "space", ()) for name in each}
+                return explore(self._kernel, *arguments, **{**tuned, **self._fixed, **point.settings})
         raise ArgumentError(f"this sweep has no problem {point.problem}")
 
     def _watch(self, callback: Callable[[Data], object]) -> None:
@@ -207,27 +231,44 @@ class SweepView(ResultsView):
             "serial": next(self._serials),
             "progress": {"phase": phase, "done": done, "total": total, "running": not self._ended.is_set()},
             "error": self._error and explained(self._error),
-            "opens": True,
         }
 
     def _static_data(self, saving: bool) -> Data:
         data = super()._static_data(saving)
-        return {**data, "frames": [{**frame, "serial": 0, "opens": False} for frame in data["frames"]]}
+        return {**data, "frames": [{**frame, "serial": 0} for frame in data["frames"]]}
 
-    def _answer(self, message: Data) -> Data:
+    def _latest_data(self, kept: Data) -> Data | None:
+        data = self._static_data(saving=False)
+        if not (opened := self._opened):
+            return data
+        copy = opened[1]._latest_data(kept)
+        return copy and {**data, "opened": {"number": opened[0], "data": copy}}
+
+    def _answer(self, message: Data) -> Any:
+        number, explorer = self._opened or (-1, None)
+        if "explorer" in message:
+            if not explorer or message["explorer"] != number:
+                raise ArgumentError("another point has been opened since")
+            return explorer._answer(message["body"])
+        if "opened" in message:  # the latest that the page has
+            is_new = explorer and message["opened"] < number
+            return {"number": number, "data": explorer._live_data()} if explorer and is_new else None
+        if "open" in message:
+            self._open(number + 1, self.explore(points_by_id(self.results)[message["open"]]))
+            return {}
         if "stop" in message:
             self.stop()
-        elif "open" in message:
-            explorer = self.explore(points_by_id(self.results)[message["open"]])
-            self._box.children = [self._box.children[0], explorer.widget()]
-            return {}
         return super()._answer(message)
 
-    def widget(self) -> Any:
-        """The plot, with room below it for the explorer."""
-        if self._box is None:
-            import ipywidgets
+    def _open(self, number: int, explorer: Explorer) -> None:
+        explorer._listeners.append(lambda text: self._send({"explorer": number, "body": json.loads(text)}))
+        self._opened = number, explorer
+        self._send({"opened": {"number": number, "data": explorer._live_data()}})
 
-            self._box = ipywidgets.VBox([super().widget()])
+    def _on_live(self, replaced: list[View]) -> None:
+        if self._send not in self._watchers:
             self._watch(self._send)
-        return self._box
+
+    def _after_cell(self) -> None:
+        if self._opened:
+            self._opened[1]._after_cell()

@@ -17,18 +17,18 @@ from tileexplore.files import output_kind
 from tileexplore.runtime.callsite import pointing_at_caller
 from tileexplore.views.checks import checked_choice, checked_integer
 from tileexplore.views.explorer.controls import as_code
-from tileexplore.views.view import Data, View, save_figure
+from tileexplore.views.view import Data, View, preformatted, save_figure
 
 _MODULE = Path(__file__).parent / "static" / "sweep.js"
 _DRAWING = threading.Lock()  # matplotlib's caches of fonts are not safe to share between threads
-_FAULTS_SHOWN = 50
+_FAULTS_SHOWN = _LINES_SHOWN = 50
 
 
 class ResultsView(View):
-    def __init__(self, results: Results, title: str) -> None:
+    def __init__(self, results: Results, title: str, module: Path = _MODULE) -> None:
         self._results = results
         self._choice: Data = {}
-        super().__init__(_MODULE, {"title": title}, title)
+        super().__init__(module, {"title": title}, title)
 
     @property
     def results(self) -> Results:
@@ -68,18 +68,23 @@ class ResultsView(View):
         frames = [self._frame({**self._choice, "plot": plot}) for plot in _menus(self.results)["plot"]]
         return {**self.data, "frames": frames, "plot": _settled(self.results, self._choice)["plot"]}
 
+    def _still(self) -> str:
+        lines = str(self.results).split("\n")
+        return preformatted("\n".join(lines[:_LINES_SHOWN] + ["…"] * (len(lines) > _LINES_SHOWN)))
+
     def _answer(self, message: Data) -> Data:
         self._choice = {**self._choice, **message.get("choose", {})}
         return self._frame()
 
     def _frame(self, choice: Data | None = None) -> Data:
         """All that the page shows at one moment."""
-        from tileexplore.views.sweep.drawing import to_svg
+        from tileexplore.views.sweep.drawing import cell_size, to_svg
 
         with _DRAWING:
             state, results = self._state(), self.results
             choice = _settled(results, self._choice if choice is None else choice)
-            svg, spots = to_svg(_draw(results, choice)) if results.points else (None, [])
+            plot = _draw(results, choice) if results.points else None
+            svg, spots = to_svg(plot) if plot else (None, [])
         ids = {id(point): key for key, point in points_by_id(results).items()}
         shown = {ids[id(point)]: point for _, _, point in spots}
         own = [point for point in results.points if not point.baseline]
@@ -96,6 +101,7 @@ class ResultsView(View):
             "menus": _menus(results),
             "svg": svg,
             "spots": [[x, y, ids[id(point)]] for x, y, point in spots],
+            "cell": plot and cell_size(plot),
             "points": {key: _described(point) for key, point in shown.items()},
             "best": _described(best[0]) if best else None,
             "counts": [[s, n] for s in STATUSES if (n := sum(point.status == s for point in own))],
@@ -104,7 +110,7 @@ class ResultsView(View):
         }
 
     def _state(self) -> Data:
-        return {"serial": 0, "progress": None, "error": None, "opens": False}
+        return {"serial": 0, "progress": None, "error": None}
 
 
 @functools.cache

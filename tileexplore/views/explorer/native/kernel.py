@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import FunctionType
@@ -17,10 +18,11 @@ from tileexplore.analysis.memory.banks import BankReport
 from tileexplore.analysis.memory.sectors import SectorReport
 from tileexplore.analysis.time.timeline.model import BlockTimeline, block_timelines
 from tileexplore.diagnostics import Diagnostic
-from tileexplore.errors import ArgumentError, CompileError
+from tileexplore.errors import ArgumentError, CompileError, TileError
 from tileexplore.hardware.targets import TARGETS, find_target
 from tileexplore.ir.core import Op
 from tileexplore.ir.ops.table import STAGES as IR_STAGES
+from tileexplore.ir.printer import to_text
 from tileexplore.lang.source.definition import KernelSource
 from tileexplore.passes.options import OPTION_NAMES, Options
 from tileexplore.records import Code, Launch, Source
@@ -32,6 +34,7 @@ from tileexplore.views.explorer.controls import Settings, as_code, same
 from tileexplore.views.explorer.explorer import Explorer
 from tileexplore.views.explorer.native.launches import reached
 from tileexplore.views.explorer.native.passes import module_code
+from tileexplore.views.explorer.native.request import Request
 from tileexplore.views.explorer.variants import Variants
 from tileexplore.views.show import view_of
 
@@ -48,7 +51,8 @@ def tile_kernel(kernel: Any, args: tuple[Any, ...], keywords: Settings) -> TileK
         kernel = Kernel(kernel, {})
     elif not isinstance(kernel, Kernel):
         raise ArgumentError(f"explore takes a kernel, got {type(kernel).__name__}")
-    if not args and not any(p.name in keywords for p in run_time_parameters(kernel.source)):
+    is_example = not args and not any(p.name in keywords for p in run_time_parameters(kernel.source))
+    if is_example:
         try:
             args = () if compiled else tuple(kernel.example_arguments())
         except ArgumentError:
@@ -58,11 +62,8 @@ def tile_kernel(kernel: Any, args: tuple[Any, ...], keywords: Settings) -> TileK
             check_keywords(kernel.source, keywords)
             binding = _Binding.of(compiled)
             call = binding.call_with(binding.settings | {name: plain(v) for name, v in keywords.items()})
-            return TileKernel(_Binding(kernel, call, compiled.example))
-    call = kernel.bind(args, keywords)
-    return TileKernel(
-        _Binding(kernel, replace(call, values=(), target=choose_target(call)), call.example, args)
-    )
+            return TileKernel(_Binding(binding.request, call, compiled.example))
+    return TileKernel(_Binding.anew(Request.of(kernel, args, keywords, is_example)))
 
 
 @view_of.register(CompiledKernel)
@@ -78,7 +79,7 @@ def _show_compiled(compiled: CompiledKernel, /, **options: Any) -> Explorer:
 class _Binding:
     """What every configuration shares: the kernel, its arguments, and the call that gave the first."""
 
-    kernel: Kernel
+    request: Request
     call: Call
     example: Example
     arguments: Sequence[Any] | None = None  # as they were given, if they are known
@@ -89,7 +90,26 @@ class _Binding:
         call = Call(
             (), (), compiled.parameters, compiled.constants, compiled.options, None, compiled.target, None
         )
-        return cls(compiled.kernel, call, compiled.example, given=compiled)
+        return cls(Request.of(compiled.kernel, None, {}), call, compiled.example, given=compiled)
+
+    @classmethod
+    def anew(cls, request: Request, **changes: Any) -> _Binding:
+        call = request.bind(**changes)
+        unbound = replace(call, values=(), target=choose_target(call))
+        return cls(request, unbound, call.example, request.arguments)
+
+    def again(self, request: Request) -> _Binding:
+        """For an edited source. With no arguments to bind, only the constants that were given are kept."""
+        if request.args is not None:
+            return _Binding.anew(request)
+        old, new = (each.kernel.source.signature.parameters for each in (self.request, request))
+        given = {name: v for name, v in self.call.constants.items() if not same(v, old[name].default)}
+        constants = {p.name: given.get(p.name, p.default) for p in new.values() if p.kind is p.KEYWORD_ONLY}
+        return _Binding(request, replace(self.call, constants=constants), self.example)
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.request.kernel
 
     @property
     def settings(self) -> Settings:
@@ -130,6 +150,51 @@ class TileKernel(Explorable):
         self.name, self.arguments = binding.kernel.source.name, binding.arguments
         self.settings = settings or binding.settings
         self.automatic = self.settings.keys() - self._constants.keys()
+        self.assumed = binding.request.assumed
+        self._chosen: dict[Any, Settings] = {}
+        self._edit: tuple[TileKernel, TileKernel] | None = None  # its first configuration, and this one
+
+    def with_assumed(self, extents: Mapping[str, Any]) -> TileKernel:
+        return TileKernel(_Binding.anew(self._binding.request.with_assumed(extents)))
+
+    def chosen_for(self, target: Any) -> Settings:
+        request, kernel = self._binding.request, self._kernel
+        if request.args is None or not (kernel.choose or hasattr(kernel, "space")):
+            return {}
+        if target not in self._chosen:
+            try:
+                settings = _Binding.anew(request, target=target).settings
+            except TileError:  # which the findings will give
+                settings = {}
+            self._chosen[target] = {
+                n: v for n, v in settings.items() if n not in (*request.keywords, "target")
+            }
+        return self._chosen[target]
+
+    def edited(self) -> TileKernel | None:
+        request = self._binding.request.redefined()
+        if request is self._binding.request and self.is_current():
+            return None
+        is_known = self._edit and self._edit[0]._binding.request.definition is request.definition
+        if not (self._edit and is_known and self._edit[1].is_current()):
+            first = TileKernel(self._binding.again(request))
+            self._edit = (
+                first,
+                first.with_settings({n: v for n, v in self.settings.items() if n in first.settings}),
+            )
+        first, here = self._edit
+        return first if here._program != self._program else None
+
+    @cached_property
+    def _program(self) -> tuple[Any, ...]:
+        """Equal for a cell that has been run again unchanged."""
+        outcome = self._outcome
+        graph = (
+            getattr(outcome, "message", str(outcome))
+            if isinstance(outcome, Exception)
+            else to_text(outcome.graph.module)
+        )
+        return graph, [source.text for source in self.sources()]
 
     def with_settings(self, changes: Mapping[str, Any]) -> TileKernel:
         return TileKernel(self._binding, {**self.settings, **changes})
@@ -166,7 +231,12 @@ class TileKernel(Explorable):
 
     def is_current(self) -> bool:
         """Whether the globals that the kernel reads are as they were. A failure is worth another try."""
-        return not isinstance(self._outcome, Exception) and self._outcome.graph.is_current()
+        outcome = self._outcome
+        return (
+            not isinstance(outcome, Exception)
+            and outcome.graph.is_current()
+            and not outcome.graph.sources[0].is_stale
+        )
 
     def on_show(self) -> None:
         if not isinstance(self._outcome, Exception):
@@ -181,12 +251,29 @@ class TileKernel(Explorable):
         ]
 
     def call(self) -> str:
-        unset = {**vars(Options()), **self._kernel.defaults}
         words = [parameter.name for parameter in run_time_parameters(self._kernel.source)]
-        for name, value in self.settings.items():
-            if name in self._constants or name not in unset or not same(value, unset[name]):
-                words.append(f"{name}={as_code(value)}")
-        return f"{self.name}({', '.join(words)})"
+        return f"{self.name}({', '.join([*words, *self._keywords()])})"
+
+    def code(self) -> str:
+        callee, words = self._binding.request.code(self._binding.call, self._binding.example)
+        return f"{callee}({', '.join([*words, *self._keywords()])})"
+
+    def _keywords(self) -> list[str]:
+        """An option at its default is left out, unless the kernel would then choose another value."""
+        kernel, request = self._kernel, self._binding.request
+        unset = {**vars(Options()), **kernel.defaults}
+        given = {
+            n: v
+            for n, v in self.settings.items()
+            if n in self._constants or n not in unset or not same(v, unset[n])
+        }
+        open_to_it = {name for settings in getattr(kernel, "space", ()) for name in settings}
+        if kernel.choose and request.args is not None:
+            tensors = {n: v for n, v in request.keywords.items() if n not in self.settings}
+            with suppress(TileError):
+                chosen = vars(Kernel.bind(kernel, request.arguments, tensors | given).options)
+                open_to_it |= {name for name, value in chosen.items() if not same(value, self.settings[name])}
+        return [f"{n}={as_code(v)}" for n, v in self.settings.items() if n in given or n in open_to_it]
 
     def choices(self) -> dict[str, list[Any]]:
         """Switches, tile sizes, and the options that can matter to a kernel with these ops."""

@@ -2,13 +2,14 @@
 
 import { fill, h } from "../../static/dom.js";
 import { tuple } from "../../static/numbers.js";
+import { editNotice } from "./edits.js";
 import { editView, fixesView } from "./fixes.js";
 import { manualView } from "./manual.js";
 import { findingCard, sourceView, strip, tally } from "./overview.js";
 import { colored } from "./parts/code.js";
 import { button, copyButton, empty, lineOf, problem } from "./parts/parts.js";
-import { liveReports } from "./reports.js";
-import { storedControls } from "./settings.js";
+import { followStates } from "./reports.js";
+import { assumptions, notebookControls, storedControls } from "./settings.js";
 import { banksTab } from "./tabs/banks.js";
 import { benchmarkTab } from "./tabs/benchmark.js";
 import { compareTab } from "./tabs/compare.js";
@@ -43,12 +44,12 @@ export function draw(root, data, host) {
   // `show` adds the report, its summary and `machine`, before any tab is drawn.
   const app = /** @type {App} */ ({
     pinned: null,
-    selection: {},
+    selection: host.kept?.selection ?? {},
     select,
     openListing,
     live: host.live,
-    canSet: (labels) => host.live || controls.holds(labels),
-    set: (changes, labels) => (host.live ? tell({ set: changes }) : controls.set(labels)),
+    canSet: (labels) => controls.holds(labels),
+    set: (changes, labels) => (host.live ? change({ set: changes }) : controls.set(labels)),
     canSwitch: (name, on) => app.canSet({ [name]: on ? "True" : "False" }),
     switch: (name, on) => app.set({ [name]: on }, { [name]: on ? "True" : "False" }),
   });
@@ -66,19 +67,28 @@ export function draw(root, data, host) {
     h("div.te-panel-body", { role: "tabpanel" }),
     h("code.te-call"),
   ];
-  const [notice, counts] = [h("div"), h("div.te-tally")];
-  let [tab, followTab] = ["IR", () => {}];
+  const [notice, edited, counts] = [h("div"), h("div", { "aria-live": "polite" }), h("div.te-tally")];
+  let [tab, followTab] = [host.kept?.tab ?? "IR", () => {}];
+  let [changing, edits, isPending] = [0, 0, false];
   let cards = [];
   let latest, summary, pinnedFigures, source, controls, settled;
-  const tell = (message) =>
-    host.ask(message).catch((error) => fill(notice, problem({ error: error.message })));
+  // What is on show fades, if it is slow to catch up with the controls.
+  async function change(message) {
+    main.ariaBusy = `${++changing > 0}`;
+    await host.ask(message).catch((error) => {
+      fill(notice, problem({ error: error.message }));
+      assumed.show(summary.assumed);
+    });
+    main.ariaBusy = `${--changing > 0}`;
+  }
+  const assumed = assumptions(host.live ? (assume) => change({ assume }) : null);
   const editBox = h("div");
   const closeBox = () => fill(editBox);
   const applier = {
-    can: (fix) => fix.edit || host.live || controls.holds(fix.changes),
+    can: (fix) => fix.edit || controls.holds(fix.changes),
     apply(finding, fix, { changes, edit }) {
       if (edit) fill(editBox, editView(edit, closeBox));
-      else if (host.live) tell({ key: app.report.key, finding: finding.id, fix });
+      else if (host.live) change({ key: app.report.key, finding: finding.id, fix });
       else controls.set(changes);
     },
   };
@@ -91,6 +101,7 @@ export function draw(root, data, host) {
 
   // After a move the findings stay at the worst, wherever the selection is.
   function followSelection(scrolls = true) {
+    if (scrolls) host.keep?.({ selection: app.selection });
     const { place, tile, element, thread, bank } = app.selection;
     const [row] = source.mark(place);
     if (row !== undefined && scrolls) source.show(row);
@@ -130,6 +141,7 @@ export function draw(root, data, host) {
   function openTab(name, height = panel.offsetHeight) {
     const names = Object.keys(TABS).filter(hasTab);
     tab = [name, tab].find((wanted) => names.includes(wanted)) ?? names[0];
+    if (tab !== (host.kept?.tab ?? "IR")) host.keep?.({ tab });
     const focused = tabs.contains(document.activeElement);
     const onkeydown = ({ key }) => {
       const step = { ArrowRight: 1, ArrowLeft: names.length - 1 }[key];
@@ -165,7 +177,8 @@ export function draw(root, data, host) {
     openTab("IR");
   }
 
-  function showFigures(pending = false) {
+  function showFigures(pending) {
+    isPending = pending;
     fill(
       figures,
       summary.figures.length
@@ -218,7 +231,12 @@ export function draw(root, data, host) {
       fill(sourceBox, source);
     }
     summary = next;
-    app.summary = summary;
+    const problemOnShow = Object.entries(next.assumed).map(([name, length]) => [`extent ${name}`, length]);
+    app.summary = {
+      ...next,
+      settings: { ...next.settings, ...Object.fromEntries(problemOnShow), edit: edits },
+    };
+    assumed.show(next.assumed);
     // Under other settings the element is in another thread and bank.
     app.selection = { ...app.selection, thread: null, bank: null };
     fill(editBox);
@@ -228,7 +246,7 @@ export function draw(root, data, host) {
     const facts = [summary.settings.target, summary.sources[0].file].filter(Boolean);
     if (reached < launches) facts.push(`these arguments reach ${reached} of its ${launches} launches`);
     fill(heading, data.name, h("span", facts.join(" · ")));
-    fill(call, colored(summary.call, "python"));
+    fill(call, colored(summary.code, "python"));
     // Neither `settled` nor `machine` resolves if the controls move on first.
     const ifCurrent = (promise) =>
       new Promise((resolve) => promise.then((value) => latest === report && resolve(value)));
@@ -242,30 +260,47 @@ export function draw(root, data, host) {
     const machine = await app.machine;
     const before = JSON.stringify(summary.findings);
     if (!machine.error) summary = { ...summary, ...machine };
-    showFigures();
+    showFigures(false);
     if (JSON.stringify(summary.findings) !== before) showFindings(cards);
     if (machine.error && !machine.absent && summary.figures.length)
       fill(notice, h("div.te-note", `No figures from ptxas: ${machine.error}`));
   }
 
+  /** @param {KernelReport | null} pinned */
+  async function showPinned(pinned) {
+    const hasMoved = root.dataset.configuration !== latest?.key; // and so `show` is about to draw the tab
+    [app.pinned, pinnedFigures] = [pinned, null];
+    pin.setAttribute("aria-pressed", `${Boolean(pinned)}`);
+    pin.textContent = pinned ? "Unpin" : "Pin";
+    if (!hasMoved) openTab(tab);
+    for (const name of ["summary", "machine"]) {
+      const part = await pinned?.get(name);
+      if (app.pinned !== pinned) return;
+      pinnedFigures = part?.figures ?? pinnedFigures;
+      if (summary) showFigures(isPending);
+    }
+  }
+
+  function showState(state, report, pinned) {
+    edits = state.edits;
+    controls.show(state);
+    const follow = host.live && (() => change({ follow: true }));
+    fill(edited, state.edit && editNotice(state.edit, follow, () => openTab("Compare")));
+    if (report !== latest) show(report);
+    if (pinned !== app.pinned) showPinned(pinned);
+  }
+
   const pin = button(
     "Pin",
-    async () => {
+    () => {
       const pinned = app.pinned ? null : app.report;
-      app.pinned = pinned;
-      pinnedFigures = pinned && summary.figures;
-      pin.setAttribute("aria-pressed", `${Boolean(pinned)}`);
-      pin.textContent = pinned ? "Unpin" : "Pin";
-      if (host.live) tell({ pin: pinned?.key ?? null });
-      showFigures();
-      openTab(tab);
-      const machine = await pinned?.get("machine");
-      if (pinned && app.pinned === pinned && !machine.error) {
-        pinnedFigures = machine.figures;
-        showFigures();
-      }
+      if (host.live) change({ pin: pinned?.key ?? null });
+      else showPinned(pinned);
     },
-    { title: "Keep this configuration, to compare others with it" },
+    {
+      title: "Keep this configuration, to compare others with it",
+      disabled: data.state && !host.live ? "" : null,
+    },
   );
 
   const exporter = button(
@@ -281,7 +316,7 @@ export function draw(root, data, host) {
   );
 
   const main = h(
-    "div.te-stack",
+    "div.te-stack.te-main",
     figures,
     h("div.te-overview", sourceBox, findings),
     editBox,
@@ -290,12 +325,23 @@ export function draw(root, data, host) {
     h(
       "div.te-footer",
       call,
-      copyButton("Copy call", () => summary.call),
+      copyButton("Copy call", () => summary.code),
     ),
   );
-  if (host.live) liveReports(data.state, host, show);
-  else controls = storedControls(data, show);
+  controls = data.state ? notebookControls(host, change) : storedControls(data, show);
+  if (data.state) followStates(data, host, showState);
   root.classList.add("te-explorer");
   root.addEventListener("keydown", ({ key }) => key === "Escape" && select({}));
-  fill(root, h("div.te-stack", h("div.te-header", heading, counts, pin, exporter), controls, notice, main));
+  fill(
+    root,
+    h(
+      "div.te-stack",
+      h("div.te-header", heading, counts, pin, exporter),
+      edited,
+      controls,
+      assumed,
+      notice,
+      main,
+    ),
+  );
 }

@@ -14,16 +14,35 @@ function cached(key, fetch, given = {}, held = []) {
   };
 }
 
+async function inflate(text) {
+  const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
+}
+
+// A part that the page does not hold is asked for, if there is anyone to ask.
+function reportOf(data, key, given, ask) {
+  const held = Object.hasOwn(data.configurations, key) ? data.configurations[key] : {};
+  const fetch = async (name) => {
+    const part = data.parts[held[name]];
+    if (part === undefined) return ask ? ask(key, name) : { absent: true, error: data.absent };
+    return typeof part === "string" ? inflate(part) : part;
+  };
+  return cached(key, fetch, given, Object.keys(held));
+}
+
 /**
- * Calls `onMove(report)` now and at each move. A late part goes to the report that asked for it, and to no other.
- * @param {Data} state
+ * For a notebook. Calls `onState(state, report, pinned)` now and, if it is live, at each change.
+ * A late part goes to the report that asked for it, and to no other.
+ * @param {Data} data
  * @param {Host} host
- * @param {(report: KernelReport) => void} onMove
+ * @param {(state: Data, report: KernelReport, pinned: KernelReport | null) => void} onState
  */
-export function liveReports(state, host, onMove) {
+export function followStates(data, host, onState) {
   let move = -1;
   let waiting = [];
-  const fetch = (key) => (name) =>
+  /** @type {(KernelReport | null)[]} */
+  let reports = [];
+  const ask = (key, name) =>
     new Promise((resolve) => {
       const wait = { key, name, resolve };
       const settle = (part) => {
@@ -33,51 +52,41 @@ export function liveReports(state, host, onMove) {
         }
       };
       waiting.push(wait);
-      host.ask({ key, part: name }).then(
+      // Nobody has asked for what follows a move by itself.
+      host.ask({ key, part: name }, { quiet: /^(machine|fixes|profiler)/.test(name) }).then(
         ({ part }) => settle(part),
         (error) => settle({ error: error.message }),
       );
     });
+  const find = (key, given) =>
+    reports.find((report) => report?.key === key) ?? reportOf(data, key, given, host.live && ask);
   /** @param {Data} message */
-  function receive({ state: next, key, name, part }) {
-    if (next?.move > move) {
-      move = next.move;
-      onMove(cached(next.key, fetch(next.key), next.parts));
+  function receive({ state, key, name, part }) {
+    if (state?.move > move) {
+      move = state.move;
+      const report = find(state.key, state.parts);
+      reports = [
+        report,
+        state.pinned === state.key ? report : state.pinned === null ? null : find(state.pinned),
+      ];
+      onState(state, report, reports[1]);
     }
     for (const wait of waiting) if (wait.key === key && wait.name === name) wait.resolve(part);
     waiting = waiting.filter((wait) => wait.key !== key || wait.name !== name);
   }
+  receive({ state: data.state });
+  if (!host.live) return;
   host.listen(receive);
-  receive({ state });
-  host.ask({}).then(receive); // the controls may have moved since the widget was made
-}
-
-async function inflate(text) {
-  const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
-}
-
-function keyOf(data, settings) {
-  const moved = data.first.filter(([name, label]) => settings[name] !== label);
-  return moved.map(([name]) => `${name}=${settings[name]}`).join(",");
+  host.ask({}, { quiet: true }).then(receive); // the controls may have moved since the copy was made
 }
 
 /**
- * The report of these settings, or null if the page does not hold it.
+ * For a saved page: the report of these settings, or null if it does not hold it.
  * @param {Data} data
  * @param {Record<string, string>} settings
  */
 export function storedReport(data, settings) {
-  const key = keyOf(data, settings);
-  if (!Object.hasOwn(data.configurations, key)) return null;
-  return cached(
-    key,
-    async (name) => {
-      const part = data.parts[data.configurations[key][name]];
-      if (part === undefined) return { absent: true, error: data.absent };
-      return typeof part === "string" ? inflate(part) : part;
-    },
-    {},
-    Object.keys(data.configurations[key]),
-  );
+  const moved = data.first.filter(([name, label]) => settings[name] !== label);
+  const key = moved.map(([name]) => `${name}=${settings[name]}`).join(",");
+  return Object.hasOwn(data.configurations, key) ? reportOf(data, key) : null;
 }

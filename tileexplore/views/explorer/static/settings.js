@@ -1,9 +1,63 @@
-// The controls of a saved page, which has no ipywidgets.
+// The controls: in a notebook, where Python answers a move, and in a saved page, which answers it itself.
 
 import { slider, toolbar } from "../../static/controls.js";
 import { fill, h } from "../../static/dom.js";
 import { menu } from "./parts/parts.js";
 import { storedReport } from "./reports.js";
+
+// `el.show(controls, settings)` makes anew only a control whose values have changed, since one may be in use.
+function controlBar(onMove) {
+  const el = toolbar();
+  let made = new Map();
+  const control = ({ name, labels, slider: slides }) => {
+    if (!slides) return menu(name, labels, null, (label) => onMove({ [name]: label }));
+    const text = (k) => labels[k].padEnd(Math.max(...labels.map((label) => label.length)));
+    const el = slider(name, labels.length, 0, (k) => onMove({ [name]: labels[k] }), text);
+    const { set } = el;
+    return Object.assign(el, { set: (label) => set(labels.indexOf(label)) });
+  };
+  const show = (controls, settings) => {
+    const texts = controls.map((each) => JSON.stringify(each));
+    made = new Map(texts.map((text, k) => [text, made.get(text) ?? control(controls[k])]));
+    const wanted = [...made.values()];
+    for (const old of [...el.children]) if (!wanted.includes(old)) old.remove();
+    wanted.forEach((each, k) => {
+      if (el.children[k] !== each) el.insertBefore(each, el.children[k] ?? null);
+      each.set(settings[controls[k].name]);
+    });
+  };
+  return Object.assign(el, { show });
+}
+
+/**
+ * `el.show(state)` follows Python. One move is on its way at a time, and the latest of any others goes next.
+ * @param {Host} host
+ * @param {(message: Data) => Promise<unknown>} change
+ */
+export function notebookControls(host, change) {
+  let [wanted, isSending] = [{}, false];
+  /** @type {Data} */
+  let state;
+  const bar = controlBar(async (changes) => {
+    Object.assign(wanted, changes);
+    if (isSending) return;
+    isSending = true;
+    while (Object.keys(wanted).length) {
+      const move = wanted;
+      wanted = {};
+      await change({ move });
+    }
+    isSending = false;
+    show(state);
+  });
+  const el = h("fieldset.te-settings", { disabled: !host.live && "" }, bar);
+  function show(next) {
+    state = next;
+    el.hidden = !state.controls.length;
+    if (!isSending) bar.show(state.controls, state.settings);
+  }
+  return Object.assign(el, { show, holds: () => host.live });
+}
 
 /**
  * Calls `onMove(report or null)` now and at each move. `el.set(changes)` moves controls, and adds any that is missing.
@@ -12,35 +66,60 @@ import { storedReport } from "./reports.js";
  */
 export function storedControls(data, onMove) {
   const controls = structuredClone(data.controls);
-  const el = h("div.te-stack.te-settings");
-  const settings = { ...data.start };
-  const move = (changes) => onMove(storedReport(data, Object.assign(settings, changes)));
-  function build() {
-    const control = ({ name, labels, slider: slides }) =>
-      slides
-        ? slider(
-            name,
-            labels.length,
-            labels.indexOf(settings[name]),
-            (k) => move({ [name]: labels[k] }),
-            (k) => labels[k].padEnd(4),
-          )
-        : menu(name, labels, settings[name], (label) => move({ [name]: label }));
-    fill(el, controls.length > 0 && toolbar(controls.map(control)), data.note && h("div.te-note", data.note));
+  let settings = data.start;
+  // As `Variants.moved`.
+  function moved(changes) {
+    const [old, next] = [settings, changes].map(({ target }) => data.chosen[target] ?? {});
+    const followers = Object.entries(next).filter(([name]) => settings[name] === old[name]);
+    return { ...settings, ...Object.fromEntries(followers), ...changes };
   }
-  const set = (changes) => {
-    for (const [name, label] of Object.entries(changes)) {
-      const isNamed = (known) => known.name === name;
-      if (!controls.some(isNamed)) controls.push({ name, labels: [settings[name]], slider: false });
-      const control = controls.find(isNamed);
-      if (!control.labels.includes(label)) control.labels.push(label);
-      if (control.slider) control.labels.sort((a, b) => (+a || 0) - (+b || 0));
-    }
-    move(changes);
-    build();
+  function set(changes) {
+    for (const name of Object.keys(changes))
+      if (!controls.some((known) => known.name === name))
+        controls.push({ name, labels: [settings[name]], slider: false });
+    go(moved(changes));
+  }
+  function go(next) {
+    settings = next;
+    for (const { name, labels, slider: slides } of controls)
+      if (!labels.includes(settings[name])) {
+        labels.push(settings[name]);
+        if (slides) labels.sort((a, b) => (+a || 0) - (+b || 0));
+      }
+    bar.show(controls, settings);
+    el.hidden = !controls.length;
+    onMove(storedReport(data, settings));
+  }
+  const bar = controlBar(set);
+  const el = h("fieldset.te-stack.te-settings", bar, data.note && h("div.te-note", data.note));
+  const holds = (changes) => storedReport(data, moved(changes)) !== null;
+  go(settings);
+  return Object.assign(el, { set, holds, reset: () => go(data.start) });
+}
+
+/**
+ * The lengths that no argument gave. `onChange({ name: length })`, if there is one, changes them.
+ * @param {((extents: Record<string, number>) => void) | null} onChange
+ */
+export function assumptions(onChange) {
+  const el = h("div.te-toolbar.te-assumed", { role: "group", "aria-label": "assumed extents" });
+  const inputs = new Map();
+  const field = (name) => {
+    const onchange = () => input.reportValidity() && onChange?.({ [name]: input.valueAsNumber });
+    const input = h("input", { type: "number", min: 1, required: "", disabled: !onChange && "", onchange });
+    inputs.set(name, input);
+    return h("label.te-control", name, input);
   };
-  const holds = (changes) => storedReport(data, { ...settings, ...changes }) !== null;
-  const reset = () => set(Object.fromEntries(controls.map(({ name }) => [name, data.start[name]])));
-  set({});
-  return Object.assign(el, { set, holds, reset });
+  const show = (assumed) => {
+    const names = Object.keys(assumed);
+    el.hidden = !names.length;
+    if (`${names}` !== `${[...inputs.keys()]}`) {
+      inputs.clear();
+      const title = "No tensor gave these extents. Every figure below is for these lengths.";
+      fill(el, h("span.te-note", { title }, "Assumed extents"), names.map(field));
+    }
+    for (const name of names) inputs.get(name).value = assumed[name];
+  };
+  show({});
+  return Object.assign(el, { show });
 }

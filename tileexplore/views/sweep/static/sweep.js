@@ -15,7 +15,7 @@ export function draw(root, data, host) {
   const [bar, phase, counts] = [h("progress", { "aria-label": "progress" }), h("span"), h("span.te-note")];
   const stop = button("Stop", () => {
     stop.disabled = true;
-    ask({ stop: true });
+    ask({ stop: true }, { urgent: true });
   });
   const [menus, picture, ring, notice] = [h("div"), h("div"), h("i.te-ring", { hidden: true }), h("div")];
   const [faultsTitle, faultsBox, method] = [h("summary"), h("div"), h("div.te-note")];
@@ -29,12 +29,14 @@ export function draw(root, data, host) {
       tabindex: 0,
       onpointermove,
       onpointerleave,
+      onpointerdown,
       onclick,
       onkeydown,
     },
     picture,
     ring,
   );
+  const opens = host.live && data.opens;
   let [menusShown, faultsShown] = ["", ""];
   /** @type {Data} */
   let frame = null;
@@ -42,7 +44,7 @@ export function draw(root, data, host) {
   let pointed = null;
 
   const complain = (error) => fill(notice, h("div.te-error", { role: "alert" }, error.message));
-  const ask = (message) => host.ask(message).then(show, complain);
+  const ask = (message, how) => host.ask(message, how).then(show, complain);
   const choose = (changes) =>
     host.live
       ? ask({ choose: changes })
@@ -50,8 +52,8 @@ export function draw(root, data, host) {
 
   function open(id, point) {
     if (!point.call) return;
-    const done = () => fill(notice, h("div.te-note", frame.opens && "Open below: ", h("code", point.call)));
-    if (frame.opens) host.ask({ open: id }).then(done, complain);
+    const done = () => fill(notice, h("div.te-note", opens && "Open below: ", h("code", point.call)));
+    if (opens) host.ask({ open: id }).then(done, complain);
     else done();
   }
 
@@ -61,7 +63,7 @@ export function draw(root, data, host) {
     plot.style.cursor = spot ? "pointer" : "";
     if (spot) Object.assign(ring.style, { left: `${100 * spot[0]}%`, top: `${100 * spot[1]}%` });
     const shown = spot ? frame.points[spot[2]] : frame.best;
-    const hint = frame.opens ? "Click a point to explore it." : "Click a point for its call.";
+    const hint = opens ? "Click a point to explore it." : "Click a point for its call.";
     if (!shown)
       return facts.set(
         frame.spots.length > 0 &&
@@ -77,22 +79,30 @@ export function draw(root, data, host) {
 
   function nearest({ clientX, clientY }) {
     const box = plot.getBoundingClientRect();
-    const distance = ([x, y]) =>
-      Math.hypot(box.x + x * box.width - clientX, box.y + y * box.height - clientY);
-    const found = frame?.spots.reduce((a, b) => (distance(b) < distance(a) ? b : a), frame.spots[0]);
-    const reach = frame?.choice.plot === "heat map" ? 4 * REACH : REACH;
-    return found && distance(found) <= reach ? found : null;
+    const [across, down] = [(clientX - box.x) / box.width, (clientY - box.y) / box.height];
+    if (frame.cell) {
+      const [width, height] = frame.cell;
+      return frame.spots.find(
+        ([x, y]) => Math.abs(x - across) <= width / 2 && Math.abs(y - down) <= height / 2,
+      );
+    }
+    const distance = ([x, y]) => Math.hypot((x - across) * box.width, (y - down) * box.height);
+    const found = frame.spots.reduce((a, b) => (distance(b) < distance(a) ? b : a), frame.spots[0]);
+    return found && distance(found) <= REACH ? found : null;
   }
 
   function onpointermove(event) {
     if (frame) point(nearest(event));
   }
-  function onpointerleave() {
-    if (frame) point(null);
+  function onpointerleave(event) {
+    if (frame && event.pointerType === "mouse") point(null); // a finger leaves before its click
   }
-  function onclick(event) {
-    const spot = nearest(event);
-    if (spot) open(spot[2], frame.points[spot[2]]);
+  function onpointerdown(event) {
+    if (event.pointerType !== "mouse" || !pointed) onpointermove(event);
+  }
+  // A click's own position is in whole pixels, and the points may have moved: it opens the one in the ring.
+  function onclick() {
+    if (pointed) open(pointed[2], frame.points[pointed[2]]);
   }
   function onkeydown(event) {
     const step = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1 }[event.key];
@@ -146,18 +156,22 @@ export function draw(root, data, host) {
   }
 
   function show(next) {
-    if (frame && next.serial < frame.serial) return;
+    if (next.serial === undefined || next.serial < frame?.serial) return;
     frame = next;
     const { progress } = frame;
-    bar.hidden = !progress?.running;
-    stop.hidden = !progress?.running || !host.live;
+    bar.hidden = stop.hidden = !progress?.running || !host.live;
     if (progress) Object.assign(bar, { max: progress.total, value: progress.done });
-    fill(phase, progress?.phase);
+    const wasRunning = progress?.running && !host.live;
+    fill(phase, wasRunning ? `unfinished: ${progress.done} of ${progress.total}` : progress?.phase);
     fill(counts, frame.counts.map(([status, count]) => `${count} ${status}`).join(" · "));
     fill(method, frame.method);
     // matplotlib wrote the SVG with every letter as a shape, so no text of the user's is in it.
     if (frame.svg) picture.innerHTML = frame.svg;
-    else fill(picture, empty(progress?.running ? "Waiting for the first point…" : "There are no points."));
+    else
+      fill(
+        picture,
+        empty(progress?.running && host.live ? "Waiting for the first point…" : "There are no points."),
+      );
     plot.dataset.spots = JSON.stringify(frame.spots);
     if (frame.error) complain({ message: frame.error });
     showMenus(frame);
@@ -167,8 +181,9 @@ export function draw(root, data, host) {
 
   const header = h("div.te-sweep-header", h("div.te-title", data.title), bar, phase, counts, stop);
   fill(root, h("div.te-stack.te-sweep", header, menus, plot, facts, notice, faults, method));
+  show(data.frames.find((each) => each.choice.plot === data.plot));
   if (host.live) {
     host.listen(show);
-    ask({});
-  } else show(data.frames.find((each) => each.choice.plot === data.plot));
+    ask({}, { quiet: true });
+  }
 }

@@ -9,7 +9,10 @@ import { diffLegend, listingOf, waitingFor } from "./ir.js";
 
 function differences(pinned, now) {
   const names = Object.keys(now.settings).filter((name) => now.settings[name] !== pinned.settings[name]);
-  const rows = names.map((name) => [name, pinned.settings[name], now.settings[name]]);
+  const rows = names.map((name) => [name, pinned.settings[name] ?? "–", now.settings[name]]);
+  for (const [name, length] of Object.entries(now.assumed))
+    if (pinned.assumed[name] !== length)
+      rows.push([`extent ${name}`, `${pinned.assumed[name] ?? "–"}`, `${length}`]);
   const figure = (side, name) => side.figures.find((other) => other.name === name);
   const text = (found) => (found ? [found.text, " ", h("span.te-note", found.origin)] : "–");
   for (const { name } of now.figures.length ? now.figures : pinned.figures)
@@ -30,6 +33,11 @@ function differences(pinned, now) {
   );
 }
 
+const SOURCE = "Source";
+const sourceRows = ({ sources }) =>
+  sources.flatMap(({ lines, places }) => lines.map((text, k) => ({ text, places: [places[k]] })));
+const textOf = (summary) => `${sourceRows(summary).map((row) => row.text)}`;
+
 /** @type {Tab} */
 export function compareTab(root, app, memory) {
   const { pinned, report } = app;
@@ -37,7 +45,7 @@ export function compareTab(root, app, memory) {
     fill(root, empty("This is the pinned configuration. Move a control to compare another with it."));
     return () => {};
   }
-  const [figures, box] = [h("div.te-compare"), h("div")];
+  const [figures, stages, box] = [h("div.te-compare"), h("div"), h("div")];
   /** @type {Listing | null} */
   let listing = null;
   const both = (get) =>
@@ -48,17 +56,29 @@ export function compareTab(root, app, memory) {
     error: null,
   });
   both((side) => side.get("summary")).then(({ sides }) => {
+    if (!sides) return;
     fill(figures, differences(...sides));
     both(merged).then((late) => fill(figures, differences(...late.sides)));
+    const isEdited = textOf(sides[0]) !== textOf(sides[1]);
+    const names = [...(isEdited ? [SOURCE] : []), ...app.summary.stages];
+    const first = names.includes(memory.stage) ? memory.stage : isEdited ? SOURCE : app.summary.mainStage;
+    const pick = (stage) => {
+      memory.stage = stage;
+      open(stage);
+    };
+    fill(stages, choice("stage", names, first, pick));
+    open(first);
   });
   function open(stage) {
-    memory.stage = stage;
+    const isSource = stage === SOURCE;
     whenReady(
       box,
-      both((side) => listingOf(side, stage)),
+      both((side) => (isSource ? side.get("summary") : listingOf(side, stage))),
       ({ sides }) => {
-        const change = diff(rowsOf(sides[0]), rowsOf(sides[1]), true);
-        listing = code("difference from the pinned configuration", change.rows, stage.toLowerCase(), (row) =>
+        const [before, after] = sides.map(isSource ? sourceRows : rowsOf);
+        const change = diff(before, after, !isSource);
+        const language = isSource ? sides[1].sources[0].language : stage.toLowerCase();
+        listing = code("difference from the pinned configuration", change.rows, language, (row) =>
           app.select({ place: row.places[0] }),
         );
         listing.mark(app.selection.place);
@@ -67,16 +87,6 @@ export function compareTab(root, app, memory) {
       waitingFor(stage),
     );
   }
-  open(memory.stage ?? app.summary.mainStage);
-  fill(
-    root,
-    h(
-      "div.te-stack",
-      figures,
-      caption("From pinned to now"),
-      choice("stage", app.summary.stages, memory.stage, open),
-      box,
-    ),
-  );
+  fill(root, h("div.te-stack", figures, caption("From pinned to now"), stages, box));
   return () => listing?.mark(app.selection.place);
 }

@@ -1,0 +1,75 @@
+// The anywidget entry point (see wire.py). It offers a line to Python, by name, to any view in the page.
+
+/** @returns {Line} */
+function lineOf(model, name, onEnd) {
+  const { kernel } = model.widget_manager; // only JupyterLab's manager has one
+  const waiting = new Map();
+  const prefix = Math.random(); // replies go to every page that has the notebook open
+  let asked = 0;
+
+  // Questions wait for the running cell to end, unless they go to another of the kernel's threads.
+  async function sendAtOnce(content) {
+    const { subshell_id } = (await kernel.requestCreateSubshell({}).done).content;
+    const header = {
+      msg_id: content.id,
+      msg_type: "comm_msg",
+      session: kernel.clientId,
+      username: kernel.username,
+      date: new Date().toISOString(),
+      version: "5.4",
+      subshell_id,
+    };
+    const data = { method: "custom", content };
+    const message = { channel: "shell", header, parent_header: {}, metadata: {}, buffers: [] };
+    await kernel.sendShellMessage({ ...message, content: { comm_id: name, data } }).done;
+    kernel.requestDeleteSubshell({ subshell_id });
+  }
+
+  /** @type {Line} */
+  const line = {
+    listeners: new Set(),
+    ask: (question, { urgent, onStart }) =>
+      new Promise((resolve, reject) => {
+        const id = `${prefix}:${asked++}`;
+        const status = ({ content }) => {
+          if (content.execution_state === "busy") onStart?.();
+          else if (waiting.has(id)) onEnd(); // another Python, which has never heard of this view
+        };
+        waiting.set(id, { resolve, reject });
+        try {
+          if (urgent && kernel?.supportsSubshells) sendAtOnce({ id, ...question }).catch(reject);
+          else model.send({ id, ...question }, { iopub: { status } });
+        } catch {
+          onEnd();
+        }
+      }),
+  };
+  model.on("msg:custom", ({ id, body, error }) => {
+    if (id === undefined) for (const callback of line.listeners) callback(JSON.parse(body));
+    else if (error !== undefined) waiting.get(id)?.reject(new Error(error));
+    else waiting.get(id)?.resolve(JSON.parse(body));
+    waiting.delete(id);
+  });
+  model.on("comm:close", onEnd);
+  kernel?.disposed?.connect(onEnd);
+  kernel?.statusChanged?.connect((_, status) => /restarting|terminating|dead/.test(status) && onEnd());
+  return line;
+}
+
+export default {
+  initialize({ model }) {
+    const name = model.get("name");
+    window.tileexploreLines ??= new Map();
+    const lines = window.tileexploreLines;
+    const announce = () => dispatchEvent(new Event(`tileexplore-${name}`));
+    const end = () => lines.get(name) === line && lines.delete(name) && announce();
+    const line = lineOf(model, name, end);
+    model.widget_manager.get_model(name).then((whole) => {
+      if (whole.comm_live === false) return; // it comes from a notebook's saved state
+      lines.set(name, line);
+      model.on("comm_live_update", () => whole.comm_live || end());
+      announce();
+    });
+  },
+  render: ({ model, el }) => follow(el, JSON.parse(model.get("data")), model.get("name")),
+};
