@@ -136,6 +136,36 @@ def accumulate(A, B, C):
         te.store(C, (0, 0), acc)
 
 
+@te.kernel
+def gathered(A, B, C, *, M=64):
+    for _ in te.grid(1):
+        acc, rows = te.zeros((M, 64), te.float32), te.arange(M)[:, None] ^ 5
+        for k in range(0, A.shape[1], 32):
+            a = te.gather(A, (rows, k + te.arange(32)[None, :]))
+            acc = te.dot(a, te.load(B, (k, 0), (32, 64)), acc)
+        te.store(C, (0, 0), acc)
+
+
+@te.kernel
+def three_dots(X, Scales, Y, Sums):
+    """One stage is read plain, transposed and into registers. Each iteration stores or adds two tiles."""
+    for _ in te.grid(1):
+        for m in range(0, X.shape[0], 64):
+            x = te.load(X, (m, 0), (64, 64))
+            scores = te.dot(x, x.T) * te.load(Scales, (m,), (64,))[None, :]
+            te.store(Y, (m, 0), te.dot(scores.astype(X.dtype), x) + x)
+            te.atomic_add(Sums, (0, 0), te.dot(x.T, (x * 2).astype(X.dtype)))
+
+
+@te.kernel
+def scaled_steps(A, B, C):
+    for _ in te.grid(1):
+        acc = te.zeros((128, 64), te.float32)
+        for k in range(0, A.shape[1], 32):
+            acc += te.dot(te.load(A, (0, k), (128, 32)), te.load(B, (k, 0), (32, 64))) * B[k, 0]
+        te.store(C, (0, 0), acc)
+
+
 def _pair(rows=96, columns=32):
     return [whole(rows, columns, dtype=np.float32), np.zeros((rows, columns), np.float32)]
 
@@ -146,6 +176,8 @@ def _product(m=64, k=128):
 
 _MANUAL, _TILES = {"sync": "manual"}, {"BM": 64, "BN": 64, "BK": 32, "persistent": True}
 _ATTENTION = [whole(64, 32), whole(96, 32), whole(96, 32, seed=1), np.zeros((64, 32), np.float16)]
+
+_THREE = [whole(192, 64), whole(192, dtype=np.float32), whole(192, 64), np.zeros((64, 64), np.float32)]
 
 BY_HAND = {
     "staged": (staged, _pair(), _MANUAL),
@@ -171,5 +203,11 @@ INSERTED = {
     "tma-ldmatrix": (gemm, _product(), {**_TILES, "BM": 32, "stages": 2}),
     "tma-in-place": (accumulate, _product(), {"stages": 2}),
     "scaled_operand": (scaled_operand, _product(), {"stages": 2}),
+    "gather-producer": (gathered, _product(), {"stages": 2}),
+    "gather-wgmma": (gathered, _product(), {"stages": 2, "specialize": False}),
+    "gather-sm_80": (gathered, _product(), {"stages": 3, "target": "sm_80"}),
+    "three_dots": (three_dots, _THREE, {"stages": 2}),
+    "three_dots-sm_80": (three_dots, _THREE, {"stages": 2, "target": "sm_80"}),
+    "turns": (scaled_steps, _product(128), {"stages": 2}),
     "attention-sm_90": (plain.attend, _ATTENTION, {"BM": 64, "BN": 32, "D": 32, "stages": 2}),
 }

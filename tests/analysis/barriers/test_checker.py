@@ -25,7 +25,7 @@ from tileexplore.sim.simulator import simulate
 
 SYNCHRONIZATION = (
     *("tile.barrier", "tile.wait", "tile.proxy_fence", "tile.mma_wait", "tma.store_wait"),
-    *("ring.acquire", "ring.commit", "ring.wait", "ring.release"),
+    *("ring.acquire", "ring.commit", "ring.wait", "ring.release", "tile.take_turn", "tile.pass_turn"),
 )
 
 
@@ -55,6 +55,7 @@ def simulated_fault(compiled, module, arguments):
 
 ONE_OF_EACH = ("staged", "one_buffer", "carried_slot", "tree_sum", "counted")
 ONE_OF_EACH += ("rotate", "transpose", "cp_async-3", "tma-3", "tma-ldmatrix", "scaled_operand")
+ONE_OF_EACH += ("gather-producer", "gather-wgmma", "gather-sm_80", "three_dots", "turns")
 
 
 @pytest.mark.parametrize("name", thorough_but(BY_HAND | INSERTED, *ONE_OF_EACH))
@@ -68,6 +69,9 @@ def test_whatever_the_simulator_catches_the_checker_does(name):
     faults = 0
     for victim in [op for op in module.walk() if op.name in SYNCHRONIZATION]:
         broken = without(module, victim, {})
+        if victim.name == "ring.acquire" and name == "gather-producer":  # it cannot even be lowered
+            assert Checker(broken).hazards
+            continue
         if not (fault := simulated_fault(compiled, broken, arguments)):
             # The compiler's may be needed only by other arguments.
             assert name in INSERTED or not victim.loc.text.strip().startswith(("te.wait", "te.barrier"))
@@ -92,6 +96,18 @@ def test_tma_may_overtake_a_read_that_no_proxy_fence_follows(name, before):
     fault = simulated_fault(compiled, broken, arguments)
     assert (fault.kind, [party.action for party in fault.parties]) == ("proxy-fence", ["reads", "writes"])
     assert {(each.kind, each.earlier.name) for each in Checker(broken).hazards} == {("fence", "tile.load")}
+
+
+def test_wgmma_needs_a_fence_after_its_wait_for_what_a_producer_gathered():
+    kernel, arguments, options = INSERTED["gather-producer"]
+    compiled = kernel.compile(*arguments, target="sm_90", **options)
+    module = compiled.module("tile")
+    fence = next(
+        b for a, b in pairwise(module.walk()) if (a.name, b.name) == ("ring.wait", "tile.proxy_fence")
+    )
+    broken = without(module, fence, {})
+    assert simulated_fault(compiled, broken, arguments).kind == "proxy-fence"
+    assert {(each.kind, each.later.name) for each in Checker(broken).hazards} == {("fence", "tile.mma")}
 
 
 def test_the_checker_does_not_import_the_inserter():

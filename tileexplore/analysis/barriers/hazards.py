@@ -87,7 +87,7 @@ class Replay:
 
     def _step(self, event: Event) -> None:
         op = event.op
-        if event.product > self._finished["tile.mma"]:
+        if event.product:
             self._report("accumulator", self._products[event.product - 1], op)
         for access in event.accesses:
             self._touch(access)

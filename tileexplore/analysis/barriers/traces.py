@@ -30,7 +30,7 @@ _MOST_TRACES = 32  # of the launches in a loop
 class Event(NamedTuple):
     op: Op
     accesses: tuple[Access, ...] = ()
-    product: int = 0  # for an op that reads a wgmma's result: which wgmma of the block, from 1
+    product: int = 0  # which wgmma of the block, from 1, if it reads a result that has passed no wait
 
 
 class Trace(NamedTuple):
@@ -61,7 +61,7 @@ def traces(module: Op, trial: Trial, arguments: Sequence[Any] | None = None) -> 
 
 
 class _Tracer(Walker):
-    """Every scalar is known, memory is a Pointer, and a tile is the number of the wgmma that made it, if any.
+    """Every scalar is known, memory is a Pointer, and a tile is the number of the wgmma that it awaits.
 
     The scout picks the blocks and iterations, where other walkers sample them.
     """
@@ -104,7 +104,9 @@ class _Tracer(Walker):
                 return [self.counts["wgmma"]]
             case "tile.mma_wait":
                 self.events.append(Event(op))
-                return [self[op.operand("acc")]]
+                self.counts["done"] = max(self.counts["done"], self.counts["wgmma"] - op.attrs["pending"])
+                product = self[op.operand("acc")] or 0
+                return [product if product > self.counts["done"] else None]
         return super().execute(op)
 
     def observe(self, op: Op) -> None:

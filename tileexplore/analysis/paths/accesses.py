@@ -88,6 +88,10 @@ def _reports(ledger: Ledger, group: Sequence[Place]) -> list[SectorReport]:
     return [each for each in ledger.reports.sectors if ledger.reports.op_at(each.sites[0]) in ops]
 
 
+def _is_wasteful(report: SectorReport) -> bool:
+    return bool(report.sectors and report.ideal and report.sectors >= _WASTEFUL * report.ideal)
+
+
 def _with_vectors(ledger: Ledger, group: Sequence[Place]) -> dict[str, float]:
     """What whole vectors would take off the work: instructions, and sectors that are only partly used."""
     op, _ = first_op(group)
@@ -152,6 +156,8 @@ def _narrow(ledger: Ledger, group: Sequence[Place]) -> Diagnostic:
         verb = "updated atomically"
     else:
         verb = (("written", "read"), ("scattered to", "gathered"))[op.name in INDEXED][bool(read_from(op))]
+    if "combine" in op.attrs and any(map(_is_wasteful, _reports(ledger, group))):
+        reason += ", and a warp's lanes use only a part of each sector"
     size = f"{_lane_bytes(op)} byte{'s' * (_lane_bytes(op) > 1)}"
     message = f"{name} is {verb} {size} at a time, not {_widest(ledger, group[0])}: {reason}"
     note = Diagnostic(
@@ -164,7 +170,8 @@ def _split_sectors(ledger: Ledger, group: Sequence[Place]) -> Iterator[Diagnosti
     """`coalescing` cannot show the lanes of an access whose rows data picks."""
     op, function = first_op(group)
     for report in _reports(ledger, group):
-        if not report.worst and report.ideal and (ratio := (report.sectors or 0) / report.ideal) >= _WASTEFUL:
+        if _is_wasteful(report) and not report.worst:
+            ratio = (report.sectors or 0) / (report.ideal or 1)
             message = (
                 f"the rows of {report.tile} take {ratio:.1f} times the sectors that they need: "
                 f"a warp's {report.instruction} uses only a part of each"

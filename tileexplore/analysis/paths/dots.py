@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from math import ceil
 
 from tileexplore.analysis.effects import PRODUCTS, loads_from
 from tileexplore.analysis.paths import rewrites
@@ -13,8 +14,9 @@ from tileexplore.analysis.time.prices import Counts, is_long_division, issue_cyc
 from tileexplore.analysis.time.rates import RATES, SCHEDULERS, WAVEFRONT_BYTES
 from tileexplore.analysis.time.work import gathering
 from tileexplore.diagnostics import Diagnostic
+from tileexplore.hardware.nvidia.instructions import WGMMA
 from tileexplore.ir.core import Op, Value
-from tileexplore.ir.query.memory import tile_bytes
+from tileexplore.ir.query.memory import has_mbarriers, tile_bytes
 from tileexplore.passes.schedule.matrix import is_async, mma_of
 
 _MOVES = ("tile.transpose", "tile.convert", "tile.reshape", "tile.relabel")
@@ -42,6 +44,7 @@ def _slow_instruction(ledger: Ledger, group: Sequence[Place]) -> Diagnostic:
     avoidable = any(op.operand("a").dtype in (*each.dtypes, *each.widened) for each in target.mma)
     if target.mma:
         less["wgmma_flops" if target.mma[0].is_async else "mma_flops"] = -sum(less.values())
+        less["wavefronts"] = _rereading(ledger, group)
     message = f"this dot {f'uses {mma.name}' if mma else 'runs on scalar multiply-adds'}: {why(recorded)}"
     candidates = [
         *rewrites.round_to_tf32(ledger, op),
@@ -51,6 +54,15 @@ def _slow_instruction(ledger: Ledger, group: Sequence[Place]) -> Diagnostic:
     tile = recorded.tile if recorded else op.result.name
     note = Diagnostic("slow-path", "note", message, op.loc, tile or None, candidates=candidates)
     return ledger.priced(note, ledger.saving(function, less), avoidable)
+
+
+def _rereading(ledger: Ledger, group: Sequence[Place]) -> float:
+    """The wavefronts of a dot's operands, beyond those of reading a once, and b once for each 64 rows."""
+    (op, function), reports = first_op(group), ledger.reports
+    own = (each for each in reports.banks if (each.function, each.loc) == (function.attrs["name"], op.loc))
+    a, b = op.operands("a", "b")
+    least = (tile_bytes(a) + tile_bytes(b) * ceil(a.shape[0] / WGMMA.rows)) * ledger.executions(group)
+    return max(sum(each.wavefronts for each in own if each.kind == "load") - least / WAVEFRONT_BYTES, 0)
 
 
 def _serial_dots(ledger: Ledger) -> Iterator[Diagnostic]:
@@ -97,11 +109,14 @@ def _why_serial(ledger: Ledger, blamed: Op | None, body: Sequence[Place]) -> tup
         return "overlap=False was asked for", True
     if len({place.region for place in body if is_async(place.op)} | {body[0].region}) > 1:
         return "a dot is under a branch", False
-    if not any(op.name == "tile.roles" for op in body[0].function.region.ops):
-        return "there is no producer, so its warps finish with a stage and then refill it", False
+    if any(_role_of_store(ledger, place) == "operand" for place in body):
+        return "an operand's buffer is written again in each iteration", False
+    rings = (ledger.reports.defined_by[p.op.operand("ring")] for p in body if p.op.name == "ring.wait")
+    if not all(map(has_mbarriers, rings)):
+        return "the warps copy an operand themselves, so they finish with its stage first", False
     if body[0].function.attrs["stages"] == 1:
         return "its operands have a single stage, which cannot be refilled until it ends", False
-    return "the work that comes next needs the result, or the operands' buffers", False
+    return "the work that comes next needs the result", False
 
 
 def _overlap_saving(ledger: Ledger, body: Sequence[Place]) -> float:

@@ -1,0 +1,106 @@
+import re
+
+import numpy as np
+import pytest
+
+from tests.analysis import workloads
+from tests.analysis.paths import kernels
+from tests.analysis.reading import text_of, thorough_but
+from tests.passes.data import whole
+from tileexplore.analysis.checks.proposals import tile_sizes
+from tileexplore.runtime.reports.fixes import apply_fix
+
+MISSES = {  # the severity, what it says, and what is on its line
+    "unaligned": ("warning", "8-byte cp.async, not TMA", "te.load(A"),
+    "fill": ("warning", "can fill only with 0", "te.load(A"),
+    "odd result": ("note", "not by TMA: C's address or strides", "te.store(C"),
+    "float32": ("warning", "scalar multiply-adds", "te.dot("),
+    "two warps": ("warning", "uses mma.sync: wgmma needs a multiple of 4 warps", "te.dot("),
+    "short": ("warning", "one warpgroup and is alone on its SM", "te.grid("),
+    "one stage": ("warning", "stages=1 was asked for", "te.load(A"),
+    "deep": ("warning", "one more takes 147,456 bytes of shared memory", "te.load(A"),
+    "no overlap": ("note", "overlap=False was asked for", "for k in"),
+    "few tiles": ("warning", "only 16 blocks of work, so 116 of", "te.grid("),
+    "shifted gather": ("warning", "not known to count up by 1", "te.gather("),
+    "masked gather": ("warning", "the mask may change", "te.gather("),
+    "shifted scatter": ("warning", "scattered to 2 bytes at a time, not 16", "te.scatter("),
+    "shifted atomics": ("warning", "updated atomically 2 bytes at a time", "te.scatter("),
+    "maxima": ("note", "no wider atomic max for int32", "te.scatter("),
+    "lookup": ("note", "data picks each element", "te.gather("),
+    "in place": ("warning", "the grid also writes C", "te.load(C"),
+    "atomic sums": ("warning", "4,295 MB through L2, 64 times", "te.atomic_add("),
+    "computed operand": ("note", "b goes from registers through shared memory", "b = "),
+    "division": ("warning", "64-bit division", "% moduli"),
+}
+
+
+def finding(name):
+    (found,) = (each for each in kernels.compiled(name).diagnostics if MISSES[name][1] in each.message)
+    return found
+
+
+@pytest.mark.parametrize("name", MISSES)
+def test_a_miss_has_its_line_reason_and_cost(name):
+    found, (severity, _, text) = finding(name), MISSES[name]
+    assert found.severity == severity and text in text_of(found)
+    percent = int(re.search(r"(\d+)% of the kernel's time \(predicted\)$", found.message)[1])
+    assert percent >= 10 or severity == "note"
+
+
+@pytest.mark.parametrize("name", ["gemm", "scatter"])
+def test_the_best_paths_are_silent(name):
+    assert not kernels.compiled(name).diagnostics
+
+
+def test_a_kernel_too_short_to_tune_has_no_warning():
+    small = [workloads.half(128, 132), workloads.half(132, 128), workloads.half(128, 128)]
+    found = kernels.gemm.compile(*small, target="sm_90").diagnostics
+    assert {each.severity for each in found} == {"note"} and "slow-path" in {each.code for each in found}
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("few tiles", "split=8"), ("one stage", "stages="), ("float32", '"tf32"'), ("atomic sums", "BK=128")],
+)
+def test_a_fix_is_predicted_to_pay(name, words):
+    fix = next(fix for fix in finding(name).fixes if words in fix.description)
+    compiled = kernels.compiled(name)
+    assert apply_fix(compiled, fix).analysis.ledger.seconds < compiled.analysis.ledger.seconds
+
+
+def test_an_atomic_in_place_of_a_load_and_a_store_gives_the_same():
+    (fix,) = finding("in place").fixes
+    assert "te.atomic_add(C, (i * 128, n), product)" in fix.description
+    a, b, c = whole(128, 64), whole(64, 256), whole(128, 256)
+    expected = c + a.astype(np.float32) @ b
+    apply_fix(kernels.compiled("in place"), fix).kernel(a, b, c, backend="reference")
+    np.testing.assert_array_equal(c, expected.astype(c.dtype))
+
+
+def test_a_size_that_a_table_of_scales_depends_on_is_never_changed():
+    assert not tile_sizes(workloads.compiled("fp8_blockwise").analysis)
+    assert set(tile_sizes(workloads.compiled("swiglu").analysis)) == {"BM", "BN", "BK"}
+
+
+# Each of these was measured at 0.84 of its best peer or more, on an H200.
+FAST = ("attention_backward", "paged_decode", "mla_decode", "threshold_attention", "rope_append", "swiglu")
+FAST += ("moe_gemm", "fp8_blockwise", "dropout_residual")
+
+
+@pytest.mark.parametrize("name", thorough_but(FAST, "paged_decode", "fp8_blockwise", "moe_gemm"))
+def test_fast_workloads_have_no_warning(name):
+    assert not [each.message for each in workloads.compiled(name).diagnostics if each.severity != "note"]
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "cause"),
+    [
+        ("mamba_chunk_scan", {"stages": 2}, "one warpgroup"),
+        ("lora_sgmv", {"stages": 5}, "the grid also writes Y"),
+        ("linear_cross_entropy_backward", {}, "atomics on dX and dW bound the kernel"),
+        ("conv2d", {"coarsen": False}, "the dots wait for the producer"),
+    ],
+)
+def test_slow_workloads_name_their_cause(name, settings, cause):
+    found = workloads.compiled(name, **settings).diagnostics
+    assert any(cause in each.message for each in found if each.severity == "warning")
