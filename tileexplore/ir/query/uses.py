@@ -9,7 +9,6 @@ from tileexplore.ir.core import Constant, Op, Value, free_values, walk
 from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.ir.ops import is_pure
 from tileexplore.ir.query.memory import storage
-from tileexplore.ir.types import I64
 
 SHAPE_OPS = ("tile.broadcast", "tile.reshape", "tile.transpose")
 INDEX_OPS = (*ELEMENTWISE, *SHAPE_OPS, "tile.splat", "tile.arange")  # each thread runs them by itself
@@ -63,28 +62,31 @@ def index_slice(loop: Op, values: Sequence[Value], changing: Collection[Value | 
     return needed[::-1] if wanted.isdisjoint(loop.region.params[1:]) else None
 
 
-def advance(loop: Op, value: Value) -> int | None:
-    """What each iteration of a loop adds to an int64, if that is a constant."""
+def advance(loop: Op, value: Value, bits: int = 64) -> int | None:
+    """What each iteration of a loop adds to an integer, modulo 2**bits, if that is a constant."""
     step = loop.operand("step") if loop.name == "scf.for" else None
     if not isinstance(step, Constant):
         return None
     known: dict[Value, int | None] = dict.fromkeys(loop.region.params) | {loop.region.params[0]: step.value}
     for op in walk(loop.region.ops):
-        known.update(
-            dict.fromkeys([*op.results, *(param for region in op.regions for param in region.params)])
-        )
-        if (
-            op.regions
-            or not is_pure(op)
-            or len(op.results) != 1
-            or None in (moves := [known.get(a, 0) for a in op.args])
-        ):
-            continue
-        factors = [arg.value for arg in op.args if isinstance(arg, Constant)]
-        if not any(moves):
-            known[op.result] = 0
-        elif op.result.type == I64 and op.name in ("arith.add", "arith.sub"):
-            known[op.result] = (moves[0] or 0) + (moves[1] or 0) * (1 if op.name == "arith.add" else -1)
-        elif op.result.type == I64 and op.name == "arith.mul" and factors:
-            known[op.result] = sum(filter(None, moves)) * factors[0]
+        known.update(dict.fromkeys([*op.results, *(param for r in op.regions for param in r.params)]))
+        moves = [known.get(arg, 0) for arg in op.args]
+        if len(op.results) == 1 and not op.regions and is_pure(op) and None not in moves:
+            known[op.result] = _advance_of(op, [move or 0 for move in moves], bits)
     return known.get(value, 0)
+
+
+def _advance_of(op: Op, moves: Sequence[int], bits: int) -> int | None:
+    if not any(moves):
+        return 0
+    if not (op.result.is_scalar and op.result.dtype.is_integer and 8 * op.result.dtype.itemsize >= bits):
+        return None
+    factors = [arg.value for arg in op.args if isinstance(arg, Constant)]
+    match op.name:
+        case "arith.add" | "arith.cast":
+            return sum(moves)
+        case "arith.sub":
+            return moves[0] - moves[1]
+        case "arith.mul" if factors:
+            return sum(moves) * factors[0]
+    return None

@@ -40,6 +40,7 @@ from tileexplore.passes.context import Context
 from tileexplore.passes.layouts.expand_conversions import allocate_for, store_whole
 from tileexplore.passes.layouts.register_layouts import adjacent, coalesced, is_replicated
 from tileexplore.passes.outline import is_tile_loop
+from tileexplore.passes.pipelining.plan import constant_step
 from tileexplore.passes.schedule.staging import why_no_tma
 from tileexplore.passes.shared.allocate_shared import BUFFER_ALIGNMENT
 
@@ -212,11 +213,17 @@ class _Coalescer(Rewriter):
         return len(loops := self.loops[op]) <= 1 and all(
             advance(loop, window.tensor) == 0
             and any(
-                abs(advance(loop, start) or 0) >= extents.get(axis, 1)
-                for axis, start in enumerate(window.origin)
+                self.distance(loop, start) >= extents.get(axis, 1) for axis, start in enumerate(window.origin)
             )
             for loop in loops
         )
+
+    def distance(self, loop: Op, start: Value) -> int:
+        """The least that is known to lie between its values in any two iterations."""
+        low, high, _ = self.ranges[loop.region.params[0]]
+        iterations = (high - low) // abs(constant_step(loop) or 1) + 1
+        narrow = abs(advance(loop, start, bits=32) or 0)  # an offset from a table is mostly an int32
+        return narrow if narrow and narrow * iterations <= 2**32 else abs(advance(loop, start) or 0)
 
     @staticmethod
     def overlaps(value: Value, tensor: Value) -> bool:

@@ -37,8 +37,9 @@ from tileexplore.ir.query.ranges import Ranges
 from tileexplore.ir.query.runs import Runs
 from tileexplore.ir.query.uses import index_slice, is_global_read, operand_uses
 from tileexplore.passes.context import Context
-from tileexplore.passes.graph.align_slices import why_no_clipping
+from tileexplore.passes.graph.align_slices import TMA_TARGET_ALIGNMENT, starts_early, why_no_clipping
 from tileexplore.passes.layouts.groups import find_cheap
+from tileexplore.passes.schedule.matrix import dot_sizes, warpgroup_split
 from tileexplore.passes.shared.buffer_layouts import TMA_MAX_BOX
 
 TMA_MAX_RANK = 5
@@ -98,6 +99,7 @@ class Stager:
         self, grid: Op, mmas: Mapping[Op, Mma | None], warps: int, ranges: Ranges, context: Context
     ) -> None:
         self.grid, self.mmas, self.ranges, self.context = grid, mmas, ranges, context
+        self.warps = warps
         self.runs, self.used_by = Runs([grid], ranges), users(grid.region.ops)
         self.changing = changing_storage(grid)
         self.stored = written_storage(op for op in grid.walk() if not op.regions and op.name != "mesh.copy")
@@ -158,9 +160,24 @@ class Stager:
             and self.ranges.is_argument(tensor)
             and _fills_with_zero(load)
             and self.context.options.vector is None
-            and not why_no_tma(window_of(load), self.ranges)
+            and not self.why_no_tma(load)
             and self.can_issue({load})
         )
+
+    def why_no_tma(self, load: Op) -> str | None:
+        window = window_of(load)
+        if starts_early(window, self.ranges) and self.has_cut_rows(window):
+            return f"the origin may lie before the slice of {window.tensor.name}; write max(origin, 0)"
+        return why_no_tma(window, self.ranges)
+
+    def has_cut_rows(self, window: Window) -> bool:
+        """Whether a stage will lie in panels too narrow for TMA to fill row by row."""
+        axis, parts = window.contiguous_axis or 0, [1]
+        for dot, operand, transposed in operand_uses(window.tile, self.used_by):
+            if (mma := self.mmas[dot]) and mma.reads_shared and axis ^ transposed == operand:
+                parts.append((warpgroup_split(mma, *dot_sizes(dot)[:2], self.warps) or (1, 1))[operand])
+        row = window.tile.shape[axis] * window.tile.dtype.itemsize
+        return self.context.options.swizzle == "none" or any(row // n % TMA_TARGET_ALIGNMENT for n in parts)
 
     def obstacle(self, found: _Found) -> str | None:
         """To any asynchronous copy."""
@@ -190,7 +207,7 @@ class Stager:
             copy, why = "", obstacle
         elif width < SMALLEST_ASYNC_COPY or axis is None:
             copy = ""
-        elif tma and not (why := why or why_no_tma(window, self.ranges)):
+        elif tma and not (why := why or self.why_no_tma(load)):
             copy = "tma"
         if why:
             best = "TMA" if tma else "16-byte cp.async"
