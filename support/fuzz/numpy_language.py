@@ -26,7 +26,7 @@ from numpy import (  # noqa: F401
 
 
 def grid(*extents):
-    return itertools.product(*map(range, extents))
+    return itertools.product(*map(range, extents)) if len(extents) > 1 else range(*extents)
 
 
 def cdiv(a, b):
