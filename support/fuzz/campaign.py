@@ -24,7 +24,7 @@ def _outcome(seed, backends):
     program = checks.generate(seed)
     if not (compiled := checks.compile_program(program)):
         return TOO_LARGE, set(), set()
-    checks.check(program, compiled, [backend for backend in backends if backend != "ptxas"])
+    checks.check(program, compiled, backends)
     notes = compiled.binary.notes if {"ptxas", "cuda"} & set(backends) else ()
     return AGREED, paths.paths_taken(compiled), {note[1:6] for note in notes}
 

@@ -8,6 +8,7 @@ import numpy as np
 import tileexplore as te
 from support.fuzz import dot_loops, expressions
 from tileexplore.ir.verifier import verify
+from tileexplore.runtime.cuda.limits import register_handover_problem
 from tileexplore.runtime.cuda.program import Program
 from tileexplore.sim.simulator import simulate
 
@@ -33,6 +34,12 @@ def check(program, compiled, backends):
         arguments = program.arguments()
         if backend == "reference":
             compiled(*arguments, backend=backend)
+        elif backend == "ptxas":
+            for function in (op for op in module.region.ops if op.name == "thread.func"):
+                assert not (
+                    problem := register_handover_problem(function, compiled.registers_of(function))
+                ), problem
+            continue
         elif backend == "sim":
             blocks = program.resident_blocks
             simulate(module, arguments, seed=program.seed, resident_blocks=blocks, progress=False)

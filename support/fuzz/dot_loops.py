@@ -46,7 +46,9 @@ class _Generator:
         self.grid = self.pick([(1, 1), (1, 2), (2, 1), (1, 3), (3, 1), (2, 2)])
         self.gathers = self.pick([0, 0, 0.3, 0.6])  # the share of reads
         # Some passes take only a loop that does nothing but accumulate.
-        self.only_sums, self.computes = self.pick([(True, 0), (True, 0.8), (False, 0.2), (False, 0.6)])
+        self.only_sums, self.computes = self.pick(
+            [(True, 0), (True, 0.9), (True, 0.9), (False, 0.2), (False, 0.6)]
+        )
         self.lines, self.depth, self.count, self.dots = [], 2, 0, 0
         self.tensors, self.aliases, self.written = {}, {}, {}
         self.indices, self.operands, self.sums = (
@@ -171,6 +173,13 @@ class _Generator:
                 expression = self.tamed(expression, self.dtype)
         self.operands[name := self.define("x", expression)] = own
         return name + ".T" * transposed
+
+    def invariant(self):
+        """An operand from before the loops. It is staged by TMA, by cp.async or from registers."""
+        rows, columns, depth = self.extents
+        shape = self.pick([(rows, depth), (depth, columns), (columns, columns)])
+        forms = [f"te.load(A, (i * 32, 4), {shape})", self.tamed(f"te.load(B, (0, 0), {shape})", self.dtype)]
+        self.operands[self.define("x", self.pick(forms) if self.chance(0.5) else self.read(shape))] = shape
 
     # Arithmetic
 
@@ -332,7 +341,7 @@ class _Generator:
     def options(self):
         choices = {
             "warps": (0.3, self.warps),
-            "stages": (0.55, [1, 1, 2, 2, 3]),
+            "stages": (0.5, [1, 2, 2, 3]),
             "persistent": (0.3, [True, False]),
             "specialize": (0.25 * (not self.is_fast), [False]),
             "coarsen": (0.2 * (self.extents[0] <= 64), [True]),
@@ -357,8 +366,8 @@ class _Generator:
         for _ in range(self.pick([1, 2, 2])):
             shape = self.shape()
             self.sums[self.define("acc", f"te.zeros({shape}, te.{self.wide})")] = shape
-        if self.chance(0.5):
-            self.operands[self.define("x", self.read(self.extents[::2]))] = self.extents[::2]
+        for _ in range(self.pick([0, 1, 2, 3])):
+            self.invariant()
         for step in self.pick([[self.loop]] * 6 + [[self.loop] * 2, [self.loop, self.accumulate], []]):
             step()
         if not self.dots:

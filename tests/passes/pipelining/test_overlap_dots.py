@@ -48,6 +48,18 @@ def test_the_last_dots_run_late_if_the_producer_can_go_on(run_sm_90, n, settings
     assert ("tile.take_turn" in names_in(compiled)) == ("M" in settings)
 
 
+@pytest.mark.parametrize("copied", [False, True])
+def test_the_barrier_for_an_invariant_operand_is_in_no_warpgroups_turn(run_sm_90, copied):
+    def projects(A, B, C, T, Y, Z, n):
+        q, acc = te.load(A, (0, 0), (128, 64)), te.zeros((128, 64), te.float32)
+        weights = te.load(C, (0, 4), (64, 64)) if copied else te.load(C, (0, 0), (64, 64)) * 2
+        for k in range(n):
+            acc = te.dot(te.dot(q, te.load(B, (k * 64, 0), (64, 64))).astype(te.float16), weights, acc)
+        te.store(Y, (0, 0), acc)
+
+    assert "tile.take_turn" in names_in(agreeing(run_sm_90, projects, *problem(3)))
+
+
 def test_a_wait_counts_no_mma_sync_among_the_dots_that_may_run_on():
     module = te.kernel(attends).compile(*problem(3), third=16, target="sm_90").module("tile")
     assert {wait.attrs["pending"] for wait in named(module, "tile.mma_wait")} == {0, 1}

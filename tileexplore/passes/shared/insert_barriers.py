@@ -210,6 +210,9 @@ class _Inserter:
     def needs_barrier_first(self, op: Op, state: State) -> bool:
         """One barrier before a branch or loop that only fills rings serves it, and the code after it."""
         inside = [inner for inner in op.walk() if self.touches(inner)]
+        if op.name == "scf.for" and any(inner.name == "tile.take_turn" for inner in op.region.ops):
+            # In a warpgroup's turn it would deadlock. Such a loop writes no buffer that its dots read.
+            return any(self.needs_barrier(inner, state) for inner in inside if inner.name == "tile.mma")
         if op.regions and not all("ring" in inner.attrs for inner in inside):
             return False
         return any(self.needs_barrier(inner, state) for inner in inside)
