@@ -29,6 +29,8 @@ Kind = Literal[
     "exited",
     "launch",
     "nan",
+    "assert",
+    "runaway",
 ]
 
 

@@ -31,7 +31,7 @@ ALIGNMENT = 256  # simulated and real addresses are equal modulo this
 class Argument:
     name: str
     array: Array
-    writable: bool
+    writable: bool = True
     offset: int = 0  # of its element at index 0, in its allocation
 
     def index_at(self, offset: int) -> tuple[int, ...] | None:

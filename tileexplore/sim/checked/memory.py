@@ -64,7 +64,7 @@ class Memory:
         try:
             self.shadow.write(access, self.units[access.size], data)
         except Conflict as conflict:
-            raise self._race(access, WRITES, conflict) from None
+            raise self.race(access, WRITES, conflict) from None
 
     def combine(self, access: Access, data: Array, how: str) -> None:
         self.admit(access, UPDATES)
@@ -85,7 +85,7 @@ class Memory:
             if self.shadow and (blank := self.shadow.read(access, action)):
                 self.unwritten(access, *blank)
         except Conflict as conflict:
-            raise self._race(access, action, conflict) from None
+            raise self.race(access, action, conflict) from None
 
     def admit(self, access: Access, action: str) -> None:
         """Makes the addresses relative to this memory, and checks them."""
@@ -114,7 +114,7 @@ class Memory:
         party = access.party(entry, action)
         return self.fault(kind, problem, int(access.addresses[entry]), [party])
 
-    def _race(self, access: Access, action: str, conflict: Conflict) -> Fault:
+    def race(self, access: Access, action: str, conflict: Conflict) -> Fault:
         history = access.clocks.history
         first = history.party(conflict.earlier_time, conflict.earlier_agent, conflict.earlier_action)
         second = history.party(access.time, conflict.agent, action)

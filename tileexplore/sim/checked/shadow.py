@@ -67,6 +67,20 @@ class Access:
         whole_warp = self.role in (WARP, WGMMA)
         return self.knowledge.knows(self.lanes[entries], times, agents, whole_warp)
 
+    def may_overwrite(self, entries: Array, old: Access, agents: Array, places: Array) -> Array:
+        """As `follows`, for the parts of a logged access that these agents made at these addresses."""
+        return self.follows(entries, old.time, agents)
+
+    def may_repeat(self, entries: Array, times: Array, agents: Array) -> Array:
+        """Whether each entry may write again, with no order, the very value that an agent wrote at a time.
+
+        It may if that is another thread of its block, running the same instruction.
+        """
+        history, mine = self.clocks.history, self.agents[entries]
+        same_site = [time for time in np.unique(times) if history.sites[time] is history.sites[self.time]]
+        same_block = agents // history.threads == mine // history.threads
+        return (self.role < WGMMA) & np.isin(times, same_site) & (agents != mine) & same_block
+
 
 class Conflict(Exception):
     """An access by `agent` that is not ordered after the one that `stamp` records."""
@@ -151,7 +165,8 @@ class Log:
             for proxy in access.orders:
                 if old.time > common[clocks.fenced(old.agents, proxy)].min():
                     indices, agents = self.meet(new, old)
-                    ordered = access.follows(indices // new.each, old.time, clocks.fenced(agents, proxy))
+                    places, fenced = new.granules[indices] * new.granule_size, clocks.fenced(agents, proxy)
+                    ordered = access.may_overwrite(indices // new.each, old, fenced, places)
                     if not ordered.all():
                         stamp = (old.time << AGENT_BITS) + agents[pair := ordered.argmin()]
                         raise new.conflict(indices[pair], stamp, self.action, unfenced=bool(proxy))
@@ -254,10 +269,8 @@ class Shadow:
 
     def _repeats(self, new: Footprint, late: Array, stamps: Array, unchanged: Array) -> Array:
         """Entries that repeat what another thread of the block wrote. Any other late granule is a race."""
-        access, sites, entries = new.access, new.access.clocks.history.sites, late // new.each
-        times, agents = stamps[late] >> AGENT_BITS, stamps[late] & AGENT_MASK
-        same_site = [time for time in np.unique(times) if sites[time] is sites[access.time]]
-        benign = unchanged[entries] & np.isin(times, same_site) & _replicated(access, entries, agents)
+        entries, times, agents = late // new.each, stamps[late] >> AGENT_BITS, stamps[late] & AGENT_MASK
+        benign = unchanged[entries] & new.access.may_repeat(entries, times, agents)
         if not benign.all():
             raise new.conflict(late[benign.argmin()], stamps[late[benign.argmin()]], WRITES)
         return np.bincount(entries, minlength=len(unchanged)) > 0
@@ -266,16 +279,10 @@ class Shadow:
         """Several threads have written one granule at once, and all but one have lost."""
         (entries,) = lost.nonzero()
         winners = self.written[new.granules[entries * new.each]]
-        benign = kept[entries] & _replicated(new.access, entries, winners & AGENT_MASK)
+        benign = kept[entries] & new.access.may_repeat(entries, winners >> AGENT_BITS, winners & AGENT_MASK)
         if not benign.all():
             raise new.conflict(entries[benign.argmin()] * new.each, winners[benign.argmin()], WRITES)
         self.replicas.add(self._cover(new.access.only(entries)), len(self.written))
-
-
-def _replicated(access: Access, entries: Array, agents: Array) -> Array:
-    """Whether each agent is the same role of another thread in the entry's own block."""
-    threads, mine = access.clocks.history.threads, access.agents[entries]
-    return (access.role < WGMMA) & (agents != mine) & (agents // threads == mine // threads)
 
 
 def _same(left: Array, right: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 from typing import Any
@@ -65,6 +66,13 @@ def _chunks(
     if corner[0] * itemsize % 16:
         message = f"misaligned: a TMA box must start at a multiple of 16 bytes, not {corner[0]} x {itemsize}"
         raise batch.fault("alignment", message, op, lane, space="global")
+    addresses, valid = box_chunks(tensor, corner)
+    return swizzled(start + 16 * np.arange(len(valid)), tensor.swizzle), addresses, valid
+
+
+def box_chunks(tensor: TensorMap, corner: Sequence[int]) -> tuple[Array, Array]:
+    """The global address of each chunk of a box, and how many of its bytes are in the tensor."""
+    itemsize = tensor.dtype.itemsize
     offsets = corner[0] * itemsize + np.arange(0, tensor.box[0] * itemsize, 16)
     valid = np.clip(tensor.sizes[0] * itemsize - offsets, 0, 16) * (offsets >= 0)
     for first, extent, size, stride in zip(
@@ -72,7 +80,7 @@ def _chunks(
     ):
         index = np.arange(first, first + extent)[:, None]
         offsets, valid = (index * stride + offsets).ravel(), (((index >= 0) & (index < size)) * valid).ravel()
-    return swizzled(start + 16 * np.arange(len(valid)), tensor.swizzle), tensor.address + offsets, valid
+    return tensor.address + offsets, valid
 
 
 @meaning("cp.bulk.load")
@@ -93,7 +101,7 @@ def load(batch: WarpBatch, op: Op, target: Any, tensor: TensorMap, barriers: Any
             for access in (read, write):
                 access.agents[:] = barrier.agent
                 block.history.issuers[access.time] = batch.first + lane
-            data = read_clipped(batch, read, valid) if data is None else data
+            data = read_clipped(batch.block.run.memory, read, valid) if data is None else data
             if block.run.find_nan and tensor.dtype.is_float and np.isnan(data.view(tensor.dtype.dtype)).any():
                 message = f"the first NaN is loaded by TMA, in the box at {corner[::-1]}"
                 raise batch.fault("nan", message, op, lane)

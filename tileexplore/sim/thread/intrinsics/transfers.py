@@ -233,11 +233,11 @@ def _pieces(access: Access, valid: Array) -> Iterator[tuple[Access, Any]]:
         yield piece, entries * (access.size // size) + parts
 
 
-def read_clipped(batch: WarpBatch, access: Access, valid: Array) -> Array:
+def read_clipped(memory: Memory | GlobalMemory | ActorMemory, access: Access, valid: Array) -> Array:
     """The first `valid` bytes at each global address, then zeros."""
     data = np.zeros(len(valid), UNITS[access.size])
     for piece, places in _pieces(access, valid):
-        data.view(UNITS[piece.size])[places] = batch.block.run.memory.read(piece)
+        data.view(UNITS[piece.size])[places] = memory.read(piece)
     return data
 
 
@@ -259,7 +259,7 @@ def copy(batch: WarpBatch, op: Op, target: Any, source: Any, mask: Any, valid: A
         )
         raise batch.fault("alignment", message, op, access.lanes[wrong.argmax()], space="global")
     read = replace(access, addresses=source.astype(np.int64))
-    batch.home.shared.write(access, read_clipped(batch, read, valid))
+    batch.home.shared.write(access, read_clipped(batch.block.run.memory, read, valid))
 
 
 def _role(op: Op) -> int:

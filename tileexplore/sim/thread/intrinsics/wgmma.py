@@ -47,7 +47,7 @@ def touch(batch: WarpBatch, op: Op, operand: Value, value: Any) -> Any:
 
 
 @lru_cache(maxsize=4096)
-def _chunks(descriptor: int, first: int, count: int, transposed: bool) -> Array:
+def operand_chunks(descriptor: int, first: int, count: int, transposed: bool) -> Array:
     """Addresses of the 16-byte chunks of `count` rows along m or n, from `first`.
 
     Their shape is (row, k // 8), or (k, row // 8) if transposed.
@@ -73,7 +73,7 @@ def _operand(batch: WarpBatch, op: Op, descriptors: Any, first: int, count: int,
     descriptor = batch.at(descriptors, 0) % 2**64
     if descriptor >> 49 & 7:
         raise batch.fault("wgmma", "the simulator does not model a descriptor's base offset", op)
-    chunks = _chunks(descriptor, first, count, transposed).ravel()
+    chunks = operand_chunks(descriptor, first, count, transposed).ravel()
     access = batch.access(op, chunks, 16, np.zeros(len(chunks), np.intp), WGMMA)
     access.proxy = "shared"
     elements = factors(batch.home.shared.read(access).view(op.attrs["dtype"].dtype))
@@ -108,9 +108,8 @@ def multiply(batch: WarpBatch, op: Op, a: Any, b: Any, acc: Any) -> Fenced:
     elif attrs["transpose_a"]:
         raise batch.fault("wgmma", "wgmma cannot transpose an operand in registers", op)
     else:
-        left = a_matrix(
-            batch.spread(touch(batch, op, op.operand("a"), _fenced(batch, op, a, "registers")), 16 // size)
-        )[0]
+        registers = touch(batch, op, op.operand("a"), _fenced(batch, op, a, "registers"))
+        left = a_matrix(factors(batch.spread(registers, 16 // size)), 4 // size)[0]
     right = _operand(batch, op, b, 0, n, attrs["transpose_b"])
     part = total[offset : offset + n // 2]
     part[...] = (0 if attrs.get("overwrite") else part) + accumulator_registers((left @ right.T)[None])
