@@ -35,6 +35,20 @@ def test_ptxas_does_not_serialise_them():
     assert not te.kernel(backward).compile(*problem(3), M=128, target="sm_90").binary.notes
 
 
+def test_nor_does_it_wait_before_a_carried_sum_is_scaled():
+    @te.kernel
+    def decays(A, B, C, T, Y, Z, n):
+        acc = te.zeros((64, 64), te.float32)
+        for k in range(n):
+            a = te.load(A, (k * 64, 0), (64, 64))
+            te.store(Z, (k * 64, 0), te.dot(a, te.load(B, (k * 64, 0), (64, 64))))
+            acc = te.dot(a, te.load(C, (k * 64, 0), (64, 64)), acc * 0.5)
+        te.store(Y, (0, 0), acc)
+
+    compiled = decays.compile(*problem(3), target="sm_90")
+    assert max(pending_counts(compiled)) > 0 and not compiled.binary.notes
+
+
 def test_they_run_one_at_a_time_if_asked_to():
     assert not any(pending_counts(te.kernel(backward).compile(*problem(3), target="sm_90", overlap=False)))
 

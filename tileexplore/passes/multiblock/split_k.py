@@ -103,7 +103,7 @@ def _only_accumulates(value: Value, yielded: Value, loop: Op, used_by: Mapping[V
             if not _only_accumulates(inner.params[1 + at], inner.yielded[at], user, used_by):
                 break
             value = user.results[at]
-        elif user.name == "arith.add" or (user.name == "tile.dot" and user.operand("acc") is value):
+        elif user.name == "arith.add" or (user.name in ("tile.dot", "arith.fma") and user.args[-1] is value):
             value = user.result
         else:
             break

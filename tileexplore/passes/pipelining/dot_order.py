@@ -178,7 +178,8 @@ class _Order:
     def read_carried_accumulators(self) -> None:
         """With a dot in flight, ptxas would wait before such a read, as it cannot tell which dot that is."""
         made = {result for op in self.left for result in op.results}
-        carried = {op.operand("acc") for op in self.left if is_start(op)} - made
+        sums = {op.result.type for op in self.left if is_start(op)}
+        carried = {arg for op in self.left for arg in op.args if arg.type in sums} - made
         for reader in [op for op in self.left if not is_start(op) and not carried.isdisjoint(op.args)]:
             if reader in self.left and not any(map(is_start, needed := self.needs(reader))):
                 for op in needed:
