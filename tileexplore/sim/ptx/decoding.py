@@ -122,6 +122,7 @@ class Decoding:
         self.names = names
         self.opcode, *self.modifiers = site.name.split(".")
         self.given = site.operands
+        self.note_access: Step | None = None  # of a load: it only adds to the trace
 
     def unsupported(self, why: str = "") -> Unsupported:
         site = self.site

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -40,6 +40,9 @@ class Result:
     accesses: list[Access]
     faults: list[Fault]
     notes: list[str]
+    executed: dict[
+        int, float
+    ]  # if traced: by its id, how often some warp of the launch issued an instruction
     instructions: int  # each counted once for all the lanes that ran it together
 
 
@@ -55,6 +58,8 @@ def run(
     variables: Mapping[str, Array] | None = None,
     sample: int | None = None,
     trace: bool = False,
+    unguarded: Container[int] = (),
+    write_back: bool = False,
     keep_going: bool = False,
     replicated: bool = False,
     seconds: float | None = None,
@@ -67,6 +72,8 @@ def run(
     shared_bytes  of dynamic shared memory
     variables     the contents of .const and .global variables, by name
     sample        about how many blocks to run, if the launch has more
+    unguarded     PTX lines of loads whose guards ptxas drops: the trace has every lane that reaches them
+    write_back    whether to write arrays even after a sampled run, or one that kept going
     keep_going    whether to list faults, not raise them. The run goes on after races and uninitialized reads
     replicated    whether threads hold copies of one value, as Triton's do: see `shadows`
     seconds       after which a loop is stopped
@@ -103,7 +110,7 @@ def run(
             is_replicated=replicated,
             keep_going=keep_going,
             write=write or sys.stdout.write,
-            trace=Trace(code.kernel.name, binding.memory, buffers) if trace else None,
+            trace=Trace(code.kernel.name, binding.memory, buffers, unguarded) if trace else None,
             deadline=deadline,
         )
         for allocation in binding.memory.allocations:
@@ -137,14 +144,15 @@ def run(
     faults, notes = [*launch.faults, *([fault] if fault else [])], []
     if chosen:
         notes.append(f"{clusters * size} of {prod(shapes[0]):,} blocks ran, and stand for the rest.")
-    elif not faults:
+    if write_back or not (chosen or faults):
         binding.copy_back()
     if fault:
         notes.append("The run ended at a fault, so the counts are of what ran before it.")
     if launch.trace and launch.trace.is_thinned:
         notes.append("Some instructions used too many patterns of addresses to keep, so theirs are sampled.")
     accesses = launch.trace.accesses() if launch.trace else []
-    return Result(prod(shapes[0]), done * size, bool(chosen), accesses, faults, notes, launch.steps)
+    executed = launch.trace.executed() if launch.trace else {}
+    return Result(prod(shapes[0]), done * size, bool(chosen), accesses, faults, notes, executed, launch.steps)
 
 
 def _run_batch(code: Program, batch: Batch) -> None:

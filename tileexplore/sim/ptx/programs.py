@@ -51,6 +51,13 @@ class Piece:
     index: Reader | None = None  # of brx
     call: Call | None = None
 
+    def begun(self, start: int, end: int) -> list[Instruction]:
+        """The instructions that start within these steps. The jump counts as one step more."""
+        sites = [*self.sites, None if self.is_latch else self.jump]
+        return [
+            site for at in range(start, end) if (site := sites[at]) and (not at or site is not sites[at - 1])
+        ]
+
 
 def laid_out(variables: Sequence[Variable], start: int = 0) -> tuple[dict[Variable, int], int]:
     offsets = {}
@@ -225,6 +232,8 @@ class Code:
 
     def _append(self, piece: Piece, decoding: Decoding, steps: Sequence[Step]) -> None:
         guard = decoding.site.guard and decoding.reader(decoding.site.guard, "pred")
+        if guard and decoding.opcode == "ld":
+            steps, guard = [_guarded_load(guard, steps[0], decoding)], None
         piece.steps += [_guarded(guard, step) if guard else step for step in steps]
         piece.sites += [decoding.site] * len(steps)
 
@@ -253,6 +262,22 @@ def accepts(function: Function, call: Call) -> bool:
     return not function.is_kernel and sizes(function.params, function.results) == sizes(
         call.arguments, call.results
     )
+
+
+def _guarded_load(guard: Reader, step: Step, decoding: Decoding) -> Step:
+    run, site, note = _guarded(guard, step), decoding.site, decoding.note_access
+
+    def load(batch: Batch) -> None:
+        trace = batch.launch.trace
+        if trace and note and site.line in trace.unguarded:
+            note(batch)
+            batch.launch.trace = None
+        try:
+            run(batch)
+        finally:
+            batch.launch.trace = trace
+
+    return load
 
 
 def _guarded(guard: Reader, step: Step) -> Step:

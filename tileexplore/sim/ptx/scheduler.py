@@ -82,7 +82,7 @@ class Scheduler:
             for at in range(start, end):
                 steps[at](batch)
         except Blocked as blocked:
-            batch.launch.steps += at - start
+            self.count(piece, group, start, at)
             self.wait(group, block, at, blocked.with_traceback(None), at > start)
             return
         except TooEarly as use:
@@ -90,12 +90,19 @@ class Scheduler:
         except KeyboardInterrupt as interrupt:
             interrupt.add_note(f"The kernel was at:\n{piece.sites[at].loc.underlined()}")
             raise
-        batch.launch.steps += end - start + 1
+        self.count(piece, group, start, end + (end == len(steps)))
         self.wake()
         if end < len(steps):
             self.put(frame, block, end, group.mask, group.count)
         else:
             self.jump(place, piece, frame, group.mask, group.count)
+
+    def count(self, piece: Piece, group: Group, start: int, end: int) -> None:
+        batch = self.batch
+        batch.launch.steps += end - start
+        if batch.launch.trace and end > start:
+            warps = group.mask.reshape(len(batch.blocks), -1, 32).any(axis=2).sum(axis=1) @ batch.weights
+            batch.launch.trace.count((id(piece), start, end), lambda: piece.begun(start, end), float(warps))
 
     def wake(self) -> None:
         self.batch.gives_up = False

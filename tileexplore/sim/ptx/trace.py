@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -44,10 +44,29 @@ class _Patterns:
 
 
 class Trace:
-    def __init__(self, function: str, memory: GlobalMemory, buffers: Buffers) -> None:
+    def __init__(
+        self, function: str, memory: GlobalMemory, buffers: Buffers, unguarded: Container[int]
+    ) -> None:
         self.function, self.memory, self.buffers = function, memory, sorted(buffers, key=lambda each: each[1])
         self.patterns: dict[tuple[What, int], _Patterns] = defaultdict(_Patterns)
         self.is_thinned = False
+        self.unguarded = unguarded
+        self.runs: dict[tuple[int, int, int], tuple[Sequence[Instruction], list[float]]] = {}
+
+    def count(
+        self, key: tuple[int, int, int], sites: Callable[[], Sequence[Instruction]], warps: float
+    ) -> None:
+        """So many warps have run a stretch of instructions."""
+        if key not in self.runs:
+            self.runs[key] = sites(), [0.0]
+        self.runs[key][1][0] += warps
+
+    def executed(self) -> dict[int, float]:
+        totals: dict[int, float] = defaultdict(float)
+        for sites, (warps,) in self.runs.values():
+            for site in sites:
+                totals[site.id] += warps
+        return dict(totals)
 
     def add(self, what: What, addresses: Array, lanes: Array, weights: Array, threads: int) -> None:
         is_global = what[1] == "global"

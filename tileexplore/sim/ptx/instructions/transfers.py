@@ -59,6 +59,11 @@ def load(decoding: Decoding) -> Step:
         for write, column in zip(writers, columns, strict=True):
             write(batch, column)
 
+    def note(batch: Batch) -> None:
+        access = batch.access(site, "shared", batch.active(address(batch)), size, batch.lanes)
+        batch.record(site, "shared", "load", name, access)
+
+    decoding.note_access = note if space == "shared" else None
     return load_constant if is_fixed else step
 
 
