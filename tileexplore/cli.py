@@ -157,7 +157,7 @@ def _course_in(root: Path) -> Path | None:
 
 def _declare_report(commands: Any) -> None:
     report = commands.add_parser("report", help="explain a kernel, as text, JSON or a page; needs no GPU")
-    report.add_argument("kernel", help="a library kernel such as gemm, or file.py:name")
+    report.add_argument("kernel", help="a library kernel such as gemm, file.py:name, or a .cu or .ptx file")
     report.add_argument("-o", "--output", metavar="PAGE", help="write the explorer as one HTML page")
     report.add_argument("--json", action="store_true", help="print JSON in place of text")
     report.add_argument("--strict", action="store_true", help="exit with 1 on any warning or error")
@@ -176,6 +176,8 @@ def _declare_report(commands: Any) -> None:
         metavar="SHAPE:DTYPE",
         help="the next tensor, as in 1024x1024:float16, or scalar (default: as annotated)",
     )
+    report.add_argument("--grid", nargs="+", type=int, metavar="N", help="of a Triton, CUDA or PTX kernel")
+    report.add_argument("--block", nargs="+", type=int, metavar="N", help="of a CUDA or PTX kernel")
     report.add_argument("--shape", nargs="+", type=int, metavar="N", help="of a library kernel's problem")
     report.add_argument("--dtype", help="of a library kernel's tensors")
     report.add_argument("--limit", type=int, default=32, help="the most configurations (default: 32)")

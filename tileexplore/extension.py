@@ -1,4 +1,4 @@
-"""`%load_ext tileexplore`: the explorer for compiled kernels, short errors, and the `%%tile` magic."""
+"""`%load_ext tileexplore`: the explorer for compiled kernels, short errors, `%%tile` and `%%cuda`."""
 
 from __future__ import annotations
 
@@ -33,8 +33,16 @@ def load_ipython_extension(shell: Any) -> None:
         """
         return _explore_cell(shell, line, cell)
 
-    tile._ipython_magic_no_var_expand = True  # type: ignore[attr-defined]
-    shell.register_magic_function(tile, "cell")
+    def cuda(line: str, cell: str) -> Any:
+        """Defines each `__global__` function of the cell as a kernel. With arguments, it explores the last:
+
+        %%cuda x, y, n, grid=(4, 4), block=(32, 8), PAD=[0, 1]
+        """
+        return _explore_cuda(shell, line, cell)
+
+    for magic in (tile, cuda):
+        magic._ipython_magic_no_var_expand = True  # type: ignore[attr-defined]
+        shell.register_magic_function(magic, "cell")
     if _CourseModules not in sys.meta_path:
         sys.meta_path.append(_CourseModules)
 
@@ -103,16 +111,34 @@ def _in_cell(error: SyntaxError, text: str) -> CompileError:
     return CompileError(f"{type(error).__name__}: {message}", place)
 
 
+def _arguments(line: str, magic: str, example: str) -> Any:
+    """Code that gives the line's positional and keyword arguments."""
+    try:
+        return compile(f"(lambda *args, **options: (args, options))({line}\n)", _MAGIC_FILE, "eval")
+    except SyntaxError:
+        raise ArgumentError(
+            f"%%{magic} takes a call's arguments, as in `%%{magic} {example}`, got `{line}`"
+        ) from None
+
+
+def _explore_cuda(shell: Any, line: str, cell: str) -> Any:
+    from tileexplore.foreign.cuda.kernel import kernels_of_cell
+    from tileexplore.lang.source.notebook import magic_bodies
+    from tileexplore.views.explorer import explore
+
+    arguments = _arguments(line, "cuda", "x, y, grid=4, block=256")
+    label, _, offset = next(magic_bodies(_MAGIC_FILE))
+    kernels = kernels_of_cell(cell, label, offset - cell[: len(cell) - len(cell.lstrip())].count("\n") + 1)
+    shell.user_ns.update({kernel.name: kernel for kernel in kernels})
+    args, options = eval(arguments, shell.user_ns)
+    return explore(kernels[-1], *args, **options) if args or options else None
+
+
 def _explore_cell(shell: Any, line: str, cell: str) -> Any:
     from tileexplore.runtime.kernel import Kernel
     from tileexplore.views.explorer import explore
 
-    try:
-        arguments = compile(f"(lambda *args, **options: (args, options))({line}\n)", _MAGIC_FILE, "eval")
-    except SyntaxError:
-        raise ArgumentError(
-            f"%%tile takes a call's arguments, as in `%%tile a, b, BM=[64, 128], warps=4`, got `{line}`"
-        ) from None
+    arguments = _arguments(line, "tile", "a, b, BM=[64, 128], warps=4")
     text = shell.transform_cell(cell)
     try:
         code = compile(text, _MAGIC_FILE, "exec", dont_inherit=True)

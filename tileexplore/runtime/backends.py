@@ -21,12 +21,16 @@ from tileexplore.runtime.cuda.staging import copies_on_host, on_host
 
 
 def choose_target(call: Call) -> Target:
+    return target_for(call.device, call.target)
+
+
+def target_for(ordinal: int | None, named: Target | None) -> Target:
     """It leaves CUDA uninitialised. A name stands for the GPU's own limits, if it is the GPU's name."""
-    if call.target and call.target is not TARGETS.get(call.target.name):
-        return call.target
-    own = None if _why_unfit(call) else _device(call).target
-    if call.target:
-        return own if own and own.name == call.target.name else call.target
+    if named and named is not TARGETS.get(named.name):
+        return named
+    own = None if _why_unfit(ordinal) else _device(ordinal).target
+    if named:
+        return own if own and own.name == named.name else named
     return own or DEFAULT_TARGET
 
 
@@ -47,7 +51,7 @@ def run(compiled: CompiledKernel, call: Call) -> Plan | None:
     error = None if backend == "reference" else compiled.proven_error(call.example)
     if error and backend == "cuda":
         raise error
-    device = _gpu_for(call, compiled.target, backend)
+    device = gpu_for(call.device, compiled.target, backend)
     if error:
         if not device:  # the simulator may show the fault itself, such as a race with its two threads
             _run_on_host(compiled, copies_on_host(call.values, call.device), backend)
@@ -64,26 +68,26 @@ def run(compiled: CompiledKernel, call: Call) -> Plan | None:
     return None
 
 
-def _device(call: Call) -> driver.Device:
-    return driver.default_device() if call.device is None else driver.device(call.device)
+def _device(ordinal: int | None) -> driver.Device:
+    return driver.default_device() if ordinal is None else driver.device(ordinal)
 
 
-def _why_unfit(call: Call) -> str | None:
-    return driver.why_unavailable() if call.device is None else _device(call).why_unfit
+def _why_unfit(ordinal: int | None) -> str | None:
+    return driver.why_unavailable() if ordinal is None else _device(ordinal).why_unfit
 
 
-def _gpu_for(call: Call, target: Target, backend: str | None) -> driver.Device | None:
-    """None if the call runs on the host."""
+def gpu_for(ordinal: int | None, target: Target, backend: str | None) -> driver.Device | None:
+    """None if the call runs on the host. `ordinal` is that of the GPU that holds its tensors, if one does."""
     if backend not in (None, "cuda"):
         return None
     failed = driver.start()
-    if reason := _why_unfit(call) or failed:
+    if reason := _why_unfit(ordinal) or failed:
         if backend:
             raise driver.needs_gpu(reason)
         if driver.has_gpu():
             _say_once(f"tileexplore: kernels run in the simulator, on the CPU, because {reason}.")
         return None
-    device = _device(call)
+    device = _device(ordinal)
     if backend and not device.runs(target):
         raise ArgumentError(
             f"the {device.name} is sm_{device.version}, and cannot run target {target.name}: "

@@ -29,8 +29,8 @@ def coalescing_diagnostics(subject: Subject, reports: Sequence[SectorReport]) ->
             continue
         message = (
             f"{_VERBS.get(report.kind, 'writing')} {report.tile} is not coalesced: "
-            f"{_cause(report, worst)}, so a warp's {report.instruction} touches {worst.sectors} sectors "
-            f"of {SECTOR_BYTES} bytes, not {worst.ideal} (predicted)"
+            f"{gap_in_words(report, worst)}, so a warp's {report.instruction} touches {worst.sectors} "
+            f"sectors of {SECTOR_BYTES} bytes, not {worst.ideal} (predicted)"
         )
         is_scattered = sectors >= _WARNING_RATIO * ideal and worst.sectors > worst.ideal + 1
         if worst.is_completed and sectors <= _WARNING_RATIO * ideal:
@@ -69,7 +69,7 @@ def _widths(subject: Subject, report: SectorReport) -> list[Any]:
     return [setting(vector=None), *narrow] if subject.options.vector else narrow
 
 
-def _cause(report: SectorReport, worst: SectorInstruction) -> str:
+def gap_in_words(report: SectorReport, worst: SectorInstruction) -> str:
     lanes = sorted({lane.address: lane for lane in worst.lanes}.values(), key=lambda lane: lane.address)
     for count, (lane, after) in enumerate(pairwise(lanes), 1):
         if after.address > lane.address + report.lane_bytes:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from tileexplore.codegen.cuda.nvrtc import Binary
@@ -21,9 +21,13 @@ _SASS_INSTRUCTION = re.compile(r"/\*([0-9a-f]+)\*/\s+(@\S+)?\s*(.*?)\s*;")
 
 
 def ptx_lines(source: CudaSource, binary: Binary) -> list[Line]:
+    return tidy_ptx(binary.ptx, ptx_locations(source.origin, binary.ptx))
+
+
+def tidy_ptx(ptx: str, locations: Iterable[Location | None]) -> list[Line]:
+    """`locations` has one for each line of the text."""
     lines: list[Line] = []
-    code = _PTX_DEBUG_SECTION.split(binary.ptx)[0]
-    for raw, loc in zip(code.splitlines(), ptx_locations(source, binary.ptx), strict=False):
+    for raw, loc in zip(_PTX_DEBUG_SECTION.split(ptx)[0].splitlines(), locations, strict=False):
         text = re.sub(r"\s+", " ", raw.strip())
         if not text or text.startswith(("//", ".loc ", ".file ", "$L__func_", "$L__tmp")):
             continue
@@ -37,7 +41,7 @@ def ptx_lines(source: CudaSource, binary: Binary) -> list[Line]:
 def sass_lines(source: CudaSource, binary: Binary) -> list[Line]:
     # By way of PTX lines: the cubin's own source lines merge neighbouring calls of one inlined function.
     listing = disassemble(binary, "--print-code", "--print-line-info-ptx")
-    locations = dict(enumerate(ptx_locations(source, binary.ptx), 1))
+    locations = dict(enumerate(ptx_locations(source.origin, binary.ptx), 1))
     lines: list[Line] = []
     for section in re.split(r"^\.text\.", listing, flags=re.MULTILINE)[1:]:
         name, *rows = section.splitlines()
@@ -68,9 +72,9 @@ def _without_padding(lines: list[Line]) -> list[Line]:
     return lines[:-2] if is_trap else lines
 
 
-def disassemble(binary: Binary, *flags: str) -> str:
+def disassemble(binary: Binary, *flags: str, program: str | None = None) -> str:
     """nvdisasm's own output."""
-    if not (program := find_program("nvdisasm")):
+    if not (program := program or find_program("nvdisasm")):
         raise DeviceError(f"SASS needs nvdisasm, which was not found: {_INSTALL}")
     try:
         with tempfile.TemporaryDirectory(prefix="tileexplore-") as directory:

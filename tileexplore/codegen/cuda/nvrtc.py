@@ -11,13 +11,13 @@ import functools
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tileexplore.codegen.cuda import toolkit
 from tileexplore.codegen.cuda.source import FILE_NAME, CudaSource, ptx_locations
-from tileexplore.errors import CompileError, DeviceError
+from tileexplore.errors import CompileError, DeviceError, Location
 from tileexplore.hardware.nvidia import chips
 from tileexplore.hardware.target import Target
 from tileexplore.hardware.targets import find_target
@@ -59,20 +59,33 @@ class Binary:
 
 def compile_cuda(source: CudaSource, target: Target | str) -> Binary:
     target = find_target(target)
-    return _compile(source, target, options(target))
+    return compile_text(source.pinned(), source.headers(), options(target), target, source.origin)[0]
 
 
-def _compile(source: CudaSource, target: Target, flags: Sequence[str]) -> Binary:
-    nvrtc, headers, program = _nvrtc_for(target), source.headers(), ctypes.c_void_p()
-    main = source.pinned().encode(), FILE_NAME.encode()
+def compile_text(
+    text: str,
+    headers: Mapping[str, str],
+    flags: Sequence[str],
+    target: Target,
+    origin: Callable[[str, int], Location | None],
+    names: Sequence[str] = (),
+) -> tuple[Binary, list[str]]:
+    """With the symbol of each of `names`, such as "scale<4>". `origin` places an error's file and line."""
+    nvrtc, program = _nvrtc_for(target), ctypes.c_void_p()
     included = len(headers), _strings(list(headers.values())), _strings(list(headers))
-    nvrtc.call("CreateProgram", ctypes.byref(program), *main, *included)
+    nvrtc.call("CreateProgram", ctypes.byref(program), text.encode(), FILE_NAME.encode(), *included)
     try:
+        for name in names:
+            nvrtc.call("AddNameExpression", program, name.encode())
         status = nvrtc.library.nvrtcCompileProgram(program, len(flags), _strings(flags))
         log = nvrtc.text(program, "ProgramLog")
         if status:
-            raise _failure(nvrtc, status, log, source, target)
-        return Binary(nvrtc.output(program, "CUBIN"), nvrtc.text(program, "PTX"), log)
+            # Without a real architecture NVRTC stops at the PTX, whose lines ptxas may have cited.
+            virtual = [flag.replace("architecture=sm_", "architecture=compute_") for flag in flags]
+            to_ptx = functools.partial(compile_text, text, headers, virtual, target, origin, names)
+            raise _failure(nvrtc, status, log, origin, target, lambda: to_ptx()[0].ptx)
+        binary = Binary(nvrtc.output(program, "CUBIN"), nvrtc.text(program, "PTX"), log)
+        return binary, [nvrtc.symbol(program, name) for name in names]
     finally:
         nvrtc.call("DestroyProgram", ctypes.byref(program))
 
@@ -144,6 +157,10 @@ class _Nvrtc:
     def text(self, program: ctypes.c_void_p, kind: str) -> str:
         return self.output(program, kind).rstrip(b"\0").decode(errors="replace")
 
+    def symbol(self, program: ctypes.c_void_p, name: str) -> str:
+        self.call("GetLoweredName", program, name.encode(), ctypes.byref(lowered := ctypes.c_char_p()))
+        return (lowered.value or b"").decode()
+
 
 def _strings(texts: Sequence[str]) -> ctypes.Array[ctypes.c_char_p]:
     return (ctypes.c_char_p * len(texts))(*(text.encode() for text in texts))
@@ -184,19 +201,22 @@ def _nvrtc_for(target: Target | None) -> _Nvrtc:
 
 
 def _failure(
-    nvrtc: _Nvrtc, status: int, log: str, source: CudaSource, target: Target
+    nvrtc: _Nvrtc,
+    status: int,
+    log: str,
+    origin: Callable[[str, int], Location | None],
+    target: Target,
+    ptx: Callable[[], str],
 ) -> CompileError | DeviceError:
     errors = [line for line in log.splitlines() if re.search(r"\b(error|fatal)\b", line)]
     shown = errors[:_MAX_ERROR_LINES] or [nvrtc.status_name(status)]
     details = "".join(f"\n  {line.strip()}" for line in shown)
     if status != _COMPILATION_ERROR:
         return DeviceError(f"{nvrtc} cannot compile for {target.name}:{details}")
-    places = re.findall(r"(\S+)\((\d+)\): error", log)
-    loc = next(filter(None, (source.origin(file, int(line)) for file, line in places)), None)
+    places = re.findall(r"(\S+)\((\d+)\): (?:catastrophic )?error", log)
+    loc = next(filter(None, (origin(file, int(line)) for file, line in places)), None)
     if rows := re.findall(r"ptxas .*, line (\d+); +(?:error|fatal)", log):
-        # Without a real architecture NVRTC stops at the PTX, whose lines ptxas has cited.
-        flags = [flag.replace("architecture=sm_", "architecture=compute_") for flag in options(target)]
-        locations = ptx_locations(source, _compile(source, target, flags).ptx)
+        locations = ptx_locations(origin, ptx())
         details = re.sub(r"ptxas .*, line \d+; +\w+ *: ", "", details)
         loc = next(filter(None, (each for row in map(int, rows) for each in locations[row - 1 : row])), None)
         return CompileError(f"ptxas rejected this kernel for {target.name}:{details}", loc)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -93,7 +93,7 @@ def assemble(lines: Iterable[Line], entry_names: Mapping[str, str]) -> CudaSourc
     return CudaSource(text, dict(entry_names), [line.loc for line in marked], origins)
 
 
-def ptx_locations(source: CudaSource, ptx: str) -> list[Location | None]:
+def ptx_locations(origin: Callable[[str, int], Location | None], ptx: str) -> list[Location | None]:
     """One for each line of the PTX. Code inlined from a header has the line that called it."""
     files = dict(_PTX_FILE.findall(ptx))
     known: dict[str, Location | None] = {}  # by "file line column", which is how `inlined_at` cites them
@@ -102,7 +102,7 @@ def ptx_locations(source: CudaSource, ptx: str) -> list[Location | None]:
     for text in map(str.strip, ptx.splitlines()):
         if place := _PTX_PLACE.match(text):
             own, file, line, caller = place.groups()
-            loc = known[own] = source.origin(files[file], int(line)) or known.get(caller)
+            loc = known[own] = origin(files[file], int(line)) or known.get(caller)
         elif PTX_FUNCTION.match(text):
             loc = None
         locations.append(loc)

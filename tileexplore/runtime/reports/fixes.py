@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, overload
@@ -40,17 +40,51 @@ def with_fixes(
     ]
 
 
-class VerifiedFixes(Sequence[Fix]):
+class LateFixes(Sequence[Fix]):
     """A list that is worked out when it is first looked at."""
 
+    def __init__(self, find: Callable[[], list[Fix]]) -> None:
+        self._find = find
+
+    @cached_property
+    def _fixes(self) -> list[Fix]:
+        return self._find()
+
+    @overload
+    def __getitem__(self, index: int) -> Fix: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Fix]: ...
+    def __getitem__(self, index: int | slice) -> Fix | list[Fix]:
+        return self._fixes[index]
+
+    def __len__(self) -> int:
+        return len(self._fixes)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and self._fixes == list(other)
+
+    def __add__(self, other: Iterable[Fix]) -> list[Fix]:
+        return [*self, *other]
+
+    def __radd__(self, other: Iterable[Fix]) -> list[Fix]:
+        return [*other, *self]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (self._fixes,)
+
+    def __repr__(self) -> str:
+        return repr(self._fixes)
+
+
+class VerifiedFixes(LateFixes):
     def __init__(
         self, compiled: CompiledKernel, example: Example, diagnostic: Diagnostic, from_ptxas: bool
     ) -> None:
         self._compiled, self._example = compiled, example
         self._diagnostic, self._from_ptxas = diagnostic, from_ptxas
+        super().__init__(self._verified)
 
-    @cached_property
-    def _fixes(self) -> list[Fix]:
+    def _verified(self) -> list[Fix]:
         """Those that clear it come first. Of several with the same outcome, the first proposed is kept."""
         found: dict[object, tuple[float, Fix]] = {}
         for candidate in self._diagnostic.candidates:
@@ -108,31 +142,6 @@ class VerifiedFixes(Sequence[Fix]):
         yield f"{abs(added):,} {more} bytes of shared memory" if added else "no more shared memory"
         was, now = map(_predicted_blocks, (self._compiled, new))
         yield f"blocks per SM stay at {now}" if was == now else f"blocks per SM go from {was} to {now}"
-
-    @overload
-    def __getitem__(self, index: int) -> Fix: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Fix]: ...
-    def __getitem__(self, index: int | slice) -> Fix | list[Fix]:
-        return self._fixes[index]
-
-    def __len__(self) -> int:
-        return len(self._fixes)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Sequence) and self._fixes == list(other)
-
-    def __add__(self, other: Iterable[Fix]) -> list[Fix]:
-        return [*self, *other]
-
-    def __radd__(self, other: Iterable[Fix]) -> list[Fix]:
-        return [*other, *self]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return list, (self._fixes,)
-
-    def __repr__(self) -> str:
-        return repr(self._fixes)
 
 
 def _excess(diagnostics: Iterable[Diagnostic], code: str) -> float:

@@ -17,6 +17,9 @@ from typing import Any
 from tileexplore.analysis.explorable import Explorable, ExplorableKernel
 from tileexplore.errors import ArgumentError, TileError
 from tileexplore.files import as_path, check_output
+from tileexplore.foreign.cuda.kernel import from_cuda
+from tileexplore.foreign.ptx import from_ptx
+from tileexplore.foreign.triton.kernel import from_triton, is_triton
 from tileexplore.kernels.registry import find_entry
 from tileexplore.runtime.arguments.spec import spec
 from tileexplore.runtime.kernel import Kernel
@@ -32,6 +35,7 @@ def report(args: argparse.Namespace) -> int:
         check_output(args.output, ["html"])
     kernel, arguments = _subject(args)
     options = {name: values if len(values) > 1 else values[0] for name, values in args.option}
+    options |= {name: tuple(given) for name in ("grid", "block") if (given := getattr(args, name))}
     lists = {name: values for name, values in options.items() if isinstance(values, list)}
     if (total := prod(map(len, lists.values()))) > limit and (args.strict or args.json or not args.output):
         raise ArgumentError(f"the options make {total} configurations, but --limit is {limit}: raise it")
@@ -63,6 +67,8 @@ def _subject(args: argparse.Namespace) -> tuple[Any, list[Any]]:
     given = [_argument(text) for text in args.argument]
     if _is_python(args.kernel):
         raise ArgumentError(f"expected file.py:name, but {args.kernel!r} names no kernel")
+    if found := re.fullmatch(r"(.*\.(cu|cuh|ptx))(?::(.+))?", args.kernel):
+        return (from_ptx if found[2] == "ptx" else from_cuda)(as_path(found[1]), found[3]), given
     if ":" not in args.kernel:
         entry = find_entry(args.kernel)
         if given and (args.shape or args.dtype):
@@ -125,9 +131,11 @@ def _load(file: str, name: str) -> Any:
         where = f", at line {lines[-1]}" if lines else ""
         raise TileError(f"{file} did not import{where}: {type(error).__name__}: {error}") from None
     kernel = getattr(module, name, None)
+    if is_triton(kernel):
+        return from_triton(kernel)
     if isinstance(kernel, FunctionType):
         return Kernel(kernel, {})
     if not _is_kernel(kernel):
-        known = [key for key, value in vars(module).items() if _is_kernel(value)]
+        known = [key for key, value in vars(module).items() if _is_kernel(value) or is_triton(value)]
         raise ArgumentError(f"{file} has no kernel {name!r}. Its kernels are: {', '.join(known) or 'none'}")
     return kernel

@@ -26,7 +26,7 @@ def record(report: Report) -> Data:
         for part in (summary, machine)
     )
     resources = before and {
-        "registers_estimate": before["registers"],
+        "registers_estimate": None if summary.get("spills") else before["registers"],
         "registers": None if after["spills"] is None else after["registers"],
         "spill_bytes": after["spills"],
         "shared_bytes": after["shared"],
@@ -100,7 +100,7 @@ def as_text(record: Data) -> str:
             ["threads", resources["threads"], "compiler"],
             ["blocks per SM", resources["blocks_per_sm"], "predicted"],
         ]
-        blocks.append(_table(rows))
+        blocks.append(_table(rows[resources["registers_estimate"] is None :]))
     for key, title, count in (
         ("shared_accesses", "Shared", "wavefronts"),
         ("global_accesses", "Global", "sectors"),

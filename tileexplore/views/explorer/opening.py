@@ -6,10 +6,14 @@ from typing import Any
 
 from tileexplore.analysis.explorable import Explorable, ExplorableKernel
 from tileexplore.errors import ArgumentError
+from tileexplore.foreign.compiled import CompiledForeign
+from tileexplore.foreign.explorable import ForeignExplorable
+from tileexplore.foreign.triton.kernel import from_triton, is_triton
 from tileexplore.runtime.callsite import pointing_at_caller
 from tileexplore.runtime.kernel import Kernel
 from tileexplore.views.explorer.controls import check_setting, listed, offered
 from tileexplore.views.explorer.explorer import Explorer
+from tileexplore.views.explorer.foreign.report import ForeignReport
 from tileexplore.views.explorer.native.kernel import TileKernel, tile_kernel
 from tileexplore.views.explorer.native.report import TileReport
 from tileexplore.views.explorer.report import Depth, report_of
@@ -39,6 +43,7 @@ def explore(kernel: Any, /, *args: Any, **options: Any) -> Explorer:
 
 
 def _explorable(kernel: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Explorable:
+    kernel = from_triton(kernel) if is_triton(kernel) else kernel
     if isinstance(kernel, ExplorableKernel):
         return kernel.explorable(*args, **keywords)
     if not isinstance(kernel, Explorable):
@@ -51,4 +56,6 @@ def _explorable(kernel: Any, args: tuple[Any, ...], keywords: dict[str, Any]) ->
 
 
 report_of.register(TileKernel, TileReport)
+report_of.register(ForeignExplorable, ForeignReport)
+view_of.register(CompiledForeign, explore)
 view_of.register(Kernel, explore)

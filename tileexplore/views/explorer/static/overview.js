@@ -9,7 +9,7 @@ const MARKS = { error: "✖", warning: "▲", note: "●" };
 const ORIGINS = {
   predicted: "worked out by tileexplore's model, with no GPU",
   ptxas: "reported by NVIDIA's assembler",
-  compiler: "exact: chosen by tileexplore's compiler",
+  compiler: "exact: chosen by the compiler or the launch",
 };
 
 // `pending` is whether ptxas has yet to answer.

@@ -50,7 +50,7 @@ export function layoutsTab(root, app) {
         const el = h("div");
         const onSelect = (at) =>
           pick(tile, at && { element: at.element, shape: tile.shape, thread: at.thread, bank: at.bank });
-        picture = (tile.space === "registers" ? drawDistribution : drawDescriptor)(
+        picture = (tile.space === "registers" && data.kind !== "descriptor" ? drawDistribution : drawDescriptor)(
           el,
           { ...data, title: `${tile.name}, in ${tile.space}` },
           { onSelect },

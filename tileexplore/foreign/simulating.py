@@ -1,0 +1,81 @@
+"""Runs a launch on the PTX machine, on copies of its memory."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from tileexplore import console
+from tileexplore.foreign.memory import Memory, Pointer, elements
+from tileexplore.foreign.program import Descriptor, Dispatch, Program, Scratch
+from tileexplore.sim import ptx
+from tileexplore.sim.checked.faults import Fault
+from tileexplore.sim.simulator import PROGRESS_DELAY
+
+
+def run(program: Program, dispatch: Dispatch, memory: Memory) -> None:
+    """A fault or an interrupt leaves the tensors as they were."""
+    copies = memory.read()
+    with console.progress("Simulating", dispatch.blocks, PROGRESS_DELAY, True, unit="block") as advance:
+        told = 0
+
+        def progress(done: int, total: int) -> None:
+            nonlocal told
+            advance(done - told)
+            told = done
+
+        try:
+            simulate(program, dispatch, memory, copies, progress=progress)
+        except Fault as fault:
+            raise fault.with_traceback(
+                None
+            ) from None  # the simulator's own frames would only bury the report
+    memory.write(copies)
+
+
+def simulate(
+    program: Program, dispatch: Dispatch, memory: Memory, copies: Sequence[Any], **options: Any
+) -> ptx.Result:
+    """`options` are those of `ptx.run`."""
+    tensors = {
+        pointer: ptx.Argument(name, _reach(pointer, copies), _is_writable(pointer, memory))
+        for name, pointer in memory.pointers.items()
+    }
+    return ptx.run(
+        program.module,
+        program.symbol,
+        [_argument(each, tensors) for each in dispatch.parameters],
+        grid=dispatch.grid,
+        block=dispatch.block,
+        shared_bytes=dispatch.shared_bytes,
+        cluster=(dispatch.cluster, 1, 1) if dispatch.cluster > 1 else None,
+        replicated=program.is_replicated,
+        **options,
+    )
+
+
+def _is_writable(pointer: Pointer, memory: Memory) -> bool:
+    return pointer.region is None or memory.regions[pointer.region].writable
+
+
+def _reach(pointer: Pointer, copies: Sequence[Any]) -> Any:
+    """A pointer may reach all that its tensor spans, as when one half of each row stands for both."""
+    span = 1 + sum(
+        (extent - 1) * stride for extent, stride in zip(pointer.shape, pointer.strides, strict=True)
+    )
+    has_gaps = min(pointer.strides, default=0) >= 0 and span > prod(pointer.shape) > 0
+    return elements(replace(pointer, shape=(span,), strides=(1,)) if has_gaps else pointer, copies)
+
+
+def _argument(value: Pointer | Descriptor | Scratch | bytes, tensors: Mapping[Pointer, ptx.Argument]) -> Any:
+    if isinstance(value, Descriptor):
+        fields = value.fields
+        return ptx.TensorMap(tensors[value.pointer], fields.sizes, fields.strides, fields.box, fields.swizzle)
+    if isinstance(value, Scratch):
+        room = np.zeros(value.size + 256, np.uint8)
+        return ptx.Argument("scratch memory", room[-room.ctypes.data % 256 :][: value.size], True)
+    return tensors[value] if isinstance(value, Pointer) else value
