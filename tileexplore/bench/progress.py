@@ -14,7 +14,7 @@ _DELAY = 1.0  # a shorter wait needs no bar
 @contextmanager
 def progress_bar(sweep: Sweep, shown: bool = True) -> Iterator[Callable[[], None]]:
     """Gives the function that brings the bar up to date."""
-    name, total = sweep.cases[0].problem.kernel, sweep.progress.total
+    name, total = sweep.problems[0].kernel, sweep.progress.total
     form, told = "{desc} {bar} {n}/{total} {elapsed}", 0
     with progress(name, total, _DELAY, shown and is_watched(), bar_format=form) as advance:
 

@@ -14,6 +14,7 @@ from tileexplore.bench import recorded
 from tileexplore.bench.baselines import LibraryBaseline
 from tileexplore.bench.cases import Case, Method
 from tileexplore.bench.compiling import Compilers
+from tileexplore.bench.points import Problem
 from tileexplore.bench.results import Results, versions
 from tileexplore.bench.run import Run
 from tileexplore.bench.worker.rig import measure_ceilings
@@ -32,13 +33,19 @@ class Sweep:
 
     def __init__(self, cases: Sequence[Case], method: Method, for_tuning: bool = False) -> None:
         self.cases, self.method, self.for_tuning = cases, method, for_tuning
-        self.on_change: Callable[[], object] = lambda: None
-        self.stopping = threading.Event()
-        self.phase = "starting"
         self.ceilings: dict[str, float] = {}
         self.runs = [Run(self, case) for case in cases]
         device = cases[0].device
-        self._blank = Results((), device.name if device else None, method.cache, versions=versions())
+        self._start(Results((), device.name if device else None, method.cache, versions=versions()))
+
+    def _start(self, blank: Results) -> None:
+        self.on_change: Callable[[], object] = lambda: None
+        self.stopping = threading.Event()
+        self.phase, self._blank = "starting", blank
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [run.problem for run in self.runs]
 
     @property
     def results(self) -> Results:

@@ -177,7 +177,7 @@ class Rig:
             self.scratch[:] = self.fresh
             is_torch = self.snapshot.library == "torch"
             given = [
-                _to_torch(array) if is_torch and isinstance(array, np.ndarray) else array for array in arrays
+                to_torch(array) if is_torch and isinstance(array, np.ndarray) else array for array in arrays
             ]
         given = [
             value.item() if isinstance(value, np.generic) else value
@@ -214,7 +214,7 @@ class Rig:
         for position, result in zip(positions[::-1], results[::-1], strict=False):
             if position not in checked:
                 continue
-            array, shape = _to_numpy(result), self.snapshot.values[position].shape
+            array, shape = to_numpy(result), self.snapshot.values[position].shape
             if array.shape == shape or (array.size == 1 and set(shape) <= {1}):
                 found[position] = array.reshape(shape)
             elif is_strict:
@@ -281,13 +281,13 @@ def _dense_where_free(tensor: Tensor) -> list[int]:
     ]
 
 
-def _to_torch(array: Any) -> Any:
+def to_torch(array: Any) -> Any:
     import torch
 
     return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
 
 
-def _to_numpy(value: Any) -> Any:
+def to_numpy(value: Any) -> Any:
     if type(value).__module__.partition(".")[0] != "torch":
         return np.asarray(value)
     import torch

@@ -44,7 +44,9 @@ class Analysis:
         self.refusal: CompileError | None = None  # why the simulator cannot run it
         self.notes: list[str] = []
         self.outputs: list[int] = []  # a checksum of each region of memory, after the run
-        self.result = ptx.Result(dispatch.blocks, 0, False, [], [], [], 0)
+        self.result = ptx.Result(
+            dispatch.blocks, 0, False, accesses=[], executed={}, faults=[], notes=[], instructions=0
+        )
         self._machine: MachineAccesses | None = None
         if not runs:
             return
@@ -68,6 +70,8 @@ class Analysis:
                 sample=blocks,
                 trace=True,
                 keep_going=True,
+                write_back=True,
+                unguarded=self._machine.unguarded() if self._machine else frozenset(),
                 seconds=None if sample else TIME_LIMIT,
                 write=lambda text: None,
             )

@@ -97,7 +97,7 @@ def _after_other(old: CompiledForeign, new: CompiledForeign, found: Diagnostic) 
     if (
         old.kernel.language == "CUDA" and old.is_launchable
     ):  # its indices were changed, which Triton's never are
-        if old.analysis.result.sampled or new.analysis.outputs != old.analysis.outputs:
+        if new.analysis.outputs != old.analysis.outputs:
             return None
         gain += ", with the same results"
     return left, gain

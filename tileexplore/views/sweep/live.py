@@ -15,11 +15,14 @@ from typing import Any
 from tileexplore.bench import cases
 from tileexplore.bench.baselines import LibraryBaseline
 from tileexplore.bench.cases import Method
+from tileexplore.bench.foreign import sweep as foreign
 from tileexplore.bench.points import Point
 from tileexplore.bench.progress import progress_bar
 from tileexplore.bench.results import Results
 from tileexplore.bench.sweep import Sweep
 from tileexplore.errors import ArgumentError
+from tileexplore.foreign.compiled import CompiledForeign
+from tileexplore.foreign.kernel import ForeignKernel
 from tileexplore.runtime.arguments.binding import plain
 from tileexplore.runtime.callsite import pointing_at_caller
 from tileexplore.runtime.kernel import Kernel
@@ -64,6 +67,9 @@ def sweep(
     model's. docs/benchmarking.md has the rest.
     """
     with pointing_at_caller():
+        if isinstance(kernel, ForeignKernel | CompiledForeign):
+            how = check, tolerance, budget, time_limit, rounds, cache
+            return _shown(*_foreign(kernel, args, sizes, space, baselines, reference, how, options), wait)
         kernel = Kernel(kernel, {}) if isinstance(kernel, FunctionType | str) else kernel
         if not isinstance(kernel, Kernel):
             raise ArgumentError(f"sweep takes a kernel, got {type(kernel).__name__}")
@@ -85,11 +91,49 @@ def sweep(
             )
             for size, given in problems
         ]
-        is_watched = cells.frontend() is not cells.Frontend.NONE
-        if is_watched:
-            load_matplotlib()
-        view = SweepView(Sweep(made, method), kernel, [given for _, given in problems], fixed)
-        return view.wait() if wait or (wait is None and not is_watched) else view
+        return _shown(Sweep(made, method), kernel, [given for _, given in problems], fixed, wait)
+
+
+def _shown(
+    sweep: Sweep, kernel: Any, arguments: list[Sequence[Any]], fixed: Data, wait: bool | None
+) -> SweepView:
+    is_watched = cells.frontend() is not cells.Frontend.NONE
+    if is_watched:
+        load_matplotlib()
+    view = SweepView(sweep, kernel, arguments, fixed)
+    return view.wait() if wait or (wait is None and not is_watched) else view
+
+
+def _foreign(
+    kernel: Any,
+    args: Sequence[Any],
+    sizes: Any,
+    space: Any,
+    baselines: Any,
+    reference: Any,
+    how: tuple[Any, ...],
+    options: Data,
+) -> tuple[Sweep, Any, list[Sequence[Any]], Data]:
+    """Its sizes are scalars too, so only a function can make a problem of another size."""
+    if sizes is not None and not (len(args) == 1 and callable(args[0])):
+        raise ArgumentError("sizes needs a function from a size to the arguments, in their place")
+    axes = {name: value for name, value in options.items() if cases.is_axis(value)}
+    fixed = {name: value for name, value in options.items() if name not in axes}
+    shipped = None if reference is None else ship(reference, "the reference")
+    method, runs = Method(shipped, _baselines(kernel, baselines or {}), *how), []
+    problems = [(None, args)] if sizes is None else _problems(kernel, args, sizes)
+    for size, given in problems:
+        start = {
+            **foreign.configurations({} if space is None else space)[0],
+            **foreign.configurations(axes)[0],
+        }
+        first = kernel.explorable(*given, **start | fixed).compiled()
+        parts = foreign.configurations(
+            first.kernel.space(first.call) if space is None and not axes else space or {}
+        )
+        varied = [{name: value for name, value in part.items() if name not in fixed} | axes for part in parts]
+        runs.append(foreign.Run(first, foreign.configurations(varied), method, size))
+    return foreign.ForeignSweep(runs, method), kernel, [given for _, given in problems], fixed
 
 
 def _baselines(kernel: Kernel, given: Any) -> dict[str, Any]:
@@ -131,14 +175,14 @@ def _problems(kernel: Kernel, args: Sequence[Any], sizes: Any) -> list[tuple[flo
 class SweepView(ResultsView):
     """It displays itself in a notebook. `results` are those so far; `wait` and `stop` end the waiting."""
 
-    def __init__(self, sweep: Sweep, kernel: Kernel, arguments: list[Sequence[Any]], fixed: Data) -> None:
+    def __init__(self, sweep: Sweep, kernel: Any, arguments: list[Sequence[Any]], fixed: Data) -> None:
         self._sweep, self._kernel, self._arguments, self._fixed = sweep, kernel, arguments, fixed
         self._error: Exception | None = None
         self._serials = itertools.count()
         self._watchers: list[Callable[[Data], object]] = []
         self._changed, self._ended = threading.Event(), threading.Event()
         self._opened: tuple[int, Explorer] | None = None  # below the plot, and how many were before it
-        title = f"Sweep of {kernel.source.name} over {sweep.progress.total} points"
+        title = f"Sweep of {sweep.problems[0].kernel} over {sweep.progress.total} points"
         super().__init__(sweep.results, title, _MODULE)
         self.data["opens"] = True
         cells.running_cell().on_leaving.append(sweep.stop)  # or else it would hold up its successor, unseen
@@ -189,8 +233,8 @@ class SweepView(ResultsView):
         point = point or results.best or next(iter(results.ranked(unchecked=True)), None)
         if not point or point.baseline:
             raise ArgumentError("there is no configuration to explore: give a point that is not a baseline")
-        for run, arguments in zip(self._sweep.runs, self._arguments, strict=True):
-            if (run.problem.label, run.problem.size) == (point.problem.label, point.problem.size):
+        for problem, arguments in zip(self._sweep.problems, self._arguments, strict=True):
+            if (problem.label, problem.size) == (point.problem.label, point.problem.size):
                 # An autotuned kernel would choose what the point leaves to its defaults.
                 settings = dict(point.settings)
                 call = cases.caller(self._kernel, arguments, self._fixed, [settings])(settings)

@@ -1,0 +1,5 @@
+"""Sweeps of Triton, CUDA and PTX kernels.
+
+`sweep` compiles, checks and reports each configuration. `rig` runs them in the worker that has the GPU, and
+`bound` predicts a time where there is none.
+"""
