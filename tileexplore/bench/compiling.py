@@ -13,7 +13,7 @@ from tileexplore.analysis.time.cost import predict
 from tileexplore.analysis.time.work import Work
 from tileexplore.analysis.walker import Walker
 from tileexplore.codegen.cuda.nvrtc import Binary
-from tileexplore.codegen.cuda.printer import CudaSource, to_cuda
+from tileexplore.codegen.generators import Generated, codegen_for
 from tileexplore.errors import ArgumentError, CompileError
 from tileexplore.hardware.nvidia import chips
 from tileexplore.ir.core import Op
@@ -55,7 +55,7 @@ class Build(NamedTuple):
     """All that a worker needs to run a candidate on the GPU."""
 
     module: Op
-    source: CudaSource
+    source: Generated
     binary: Binary
     target_version: int
 
@@ -105,7 +105,7 @@ def build(lowering: Lowering) -> Build | str:
     """Or why the tools refuse it."""
     try:
         module = lowering.at("thread")
-        source = to_cuda(module)
+        source = codegen_for(lowering.target, lowering.options.codegen).emit(module, lowering.target)
         return Build(module, source, cached_binary(source, lowering.target), chips.version(lowering.target))
     except CompileError as error:
         return error.message

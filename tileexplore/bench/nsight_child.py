@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tileexplore.codegen.cuda.nvrtc import Binary
-from tileexplore.codegen.cuda.printer import CudaSource
+from tileexplore.codegen.generators import Generated
 from tileexplore.ir.core import Op
 from tileexplore.runtime.arguments.facts import memory_groups
 from tileexplore.runtime.arguments.tensors import Tensor
@@ -33,7 +33,7 @@ class Packed(NamedTuple):
 class Job(NamedTuple):
     module: Op
     ordinal: int
-    source: CudaSource
+    source: Generated
     binary: Binary
     arguments: Packed
 

@@ -4,49 +4,92 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, Protocol
 
 from tileexplore.codegen.cuda import listing, nvrtc
 from tileexplore.codegen.cuda.printer import to_cuda
-from tileexplore.errors import DeviceError, Location
+from tileexplore.codegen.cuda.source import CudaSource
+from tileexplore.codegen.llvm.nvptx import build as nvptx
+from tileexplore.errors import ArgumentError, DeviceError, Location
 from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op
 
 Lines = Iterable[tuple[str, Location | None]]  # each with the user's line behind it
 
 
+class Generated(Protocol):
+    """The source that a code generator prints."""
+
+    codegen: ClassVar[str]  # its name
+    suffix: ClassVar[str]  # of a file
+
+    @property
+    def text(self) -> str: ...
+    @property
+    def entry_names(self) -> dict[str, str]: ...  # the symbol of each function
+    def standalone(self) -> str: ...
+    def origin(self, file: str, line: int) -> Location | None: ...
+
+
 @dataclass(frozen=True, kw_only=True)
 class Codegen:
-    """A source and a binary are of whatever types its own functions agree on."""
-
-    name: str
+    name: str  # as `codegen=` has it
     family: str  # of target
     starts_from: str  # a stage of the IR
-    emit: Callable[[Op], Any]  # the source
+    emit: Callable[[Op, Target], Generated]
     build: Callable[[Any, Target], Any]  # the binary
     fingerprint: Callable[[Any, Target], str]  # of all that the binary depends on
     # By name, from the source and a function that gives the binary, which may take seconds.
     listings: Mapping[str, Callable[[Any, Callable[[], Any]], Lines]]
+    # A dataclass of text and bytes, with `notes`, and `reports` of registers and spills by symbol.
+    binary: type = nvrtc.Binary
+    allocator: str = "ptxas"  # what gives out the registers
 
 
-CUDA = Codegen(
-    name="cuda",
-    family="nvidia",
-    starts_from="thread",
-    emit=to_cuda,
-    build=nvrtc.compile_cuda,
-    fingerprint=nvrtc.fingerprint,
-    listings={
-        "cuda": lambda source, _: zip(source.text.splitlines(), source.locations, strict=True),
-        "ptx": lambda source, binary: listing.ptx_lines(source, binary()),
-        "sass": lambda source, binary: listing.sass_lines(source, binary()),
-    },
+def own_lines(source: Any, _: object) -> Lines:
+    return zip(source.text.splitlines(), source.locations, strict=True)
+
+
+def _build_cuda(source: CudaSource, target: Target) -> nvrtc.Binary:
+    source.check_size()
+    return nvrtc.compile_cuda(source, target)
+
+
+_FROM_PTX: dict[str, Callable[[Any, Callable[[], Any]], Lines]] = {
+    "ptx": lambda source, binary: listing.ptx_lines(source, binary()),
+    "sass": lambda source, binary: listing.sass_lines(source, binary()),
+}
+CODEGENS = (  # a family's first is its default
+    Codegen(
+        name="cuda",
+        family="nvidia",
+        starts_from="thread",
+        emit=lambda module, _: to_cuda(module),
+        build=_build_cuda,
+        fingerprint=nvrtc.fingerprint,
+        listings={"cuda": own_lines, **_FROM_PTX},
+    ),
+    Codegen(
+        name="llvm",
+        family="nvidia",
+        starts_from="thread",
+        emit=nvptx.emit,
+        build=nvptx.build,
+        fingerprint=nvptx.fingerprint,
+        listings={"llvm": own_lines, **_FROM_PTX},
+    ),
 )
-CODEGENS = (CUDA,)
 
 
-def codegen_for(target: Target) -> Codegen:
-    for each in CODEGENS:
-        if each.family == target.family:
+def codegens_for(target: Target) -> list[Codegen]:
+    return [each for each in CODEGENS if each.family == target.family]
+
+
+def codegen_for(target: Target, name: str | None = None) -> Codegen:
+    if not (serving := codegens_for(target)):
+        raise DeviceError(f"there is no code generator for {target.name}: it runs only in the simulator")
+    for each in serving:
+        if name in (None, each.name):
             return each
-    raise DeviceError(f"there is no code generator for {target.name}: it runs only in the simulator")
+    names = " or ".join(f'"{each.name}"' for each in serving)
+    raise ArgumentError(f"codegen must be {names} for {target.name}, got {name!r}")

@@ -9,10 +9,11 @@ from numbers import Integral
 from typing import Any
 
 from tileexplore import dtypes
+from tileexplore.codegen.cuda import ptxas
 from tileexplore.codegen.cuda.nvrtc import Binary
 from tileexplore.codegen.cuda.toolkit import find_program
 from tileexplore.errors import ArgumentError
-from tileexplore.foreign import launched, ptxas
+from tileexplore.foreign import launched
 from tileexplore.foreign.call import Call, check_complete, match
 from tileexplore.foreign.kernel import ForeignKernel
 from tileexplore.foreign.memory import Pointer

@@ -25,7 +25,7 @@ def block_limits(target: Target, registers: int, threads: int, shared_bytes: int
     return {
         "registers": by_registers if registers <= target.max_registers_per_thread else 0,
         "shared memory": target.shared_bytes_per_sm
-        // round_up(shared_bytes + target.reserved_shared_bytes, SHARED_STEP),
+        // round_up(max(shared_bytes + target.reserved_shared_bytes, 1), SHARED_STEP),
         "threads": target.threads_per_sm // target.lanes // warps
         if threads <= target.max_threads_per_block
         else 0,

@@ -53,7 +53,7 @@ def gemm_tiles(tensors: Mapping[str, Spec], given: Mapping[str, Any], target: Ta
     if not target.has("wgmma"):
         return {"BK": depth if target.shared_bytes_per_sm > 100 * KIB else depth // 2}
     choices = gemm_choices(a, b, precision)
-    if given.keys() & set(OPTION_NAMES):  # the rest were timed only under the default schedule
+    if given.keys() & set(OPTION_NAMES) - {"codegen"}:  # the rest were timed only under the default schedule
         choices = [c for c in choices if not c.keys() & EXTRAS and c["BN"] % 64 == 0]
     return ranked(choices, a, b, tensors["C"], target.sms)[0]
 

@@ -1,4 +1,4 @@
-"""Keeps NVRTC's results on disk. The cache only ever saves time: no fault of it reaches the user.
+"""Keeps machine code on disk. The cache only ever saves time: no fault of it reaches the user.
 
 An entry is a line with the format's version, the SHA-256 of its key and body, and the body: zlib of JSON.
 """
@@ -13,11 +13,12 @@ import sys
 import tempfile
 import zlib
 from contextlib import suppress
+from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 from tileexplore.codegen.cuda.nvrtc import Binary
-from tileexplore.codegen.cuda.printer import CudaSource
-from tileexplore.codegen.generators import codegen_for
+from tileexplore.codegen.generators import Generated, codegen_for
 from tileexplore.hardware.target import Target
 
 MAX_BYTES = 512 * 2**20
@@ -25,11 +26,10 @@ _HEADER = b"tileexplore binary 1\n"
 _SUFFIX = ".tebin"
 
 
-def cached_binary(source: CudaSource, target: Target) -> Binary:
-    codegen = codegen_for(target)
+def cached_binary(source: Generated, target: Target) -> Any:
+    codegen = codegen_for(target, source.codegen)
     key = codegen.fingerprint(source, target)
-    if (binary := read(key)) is None:
-        source.check_size()
+    if (binary := read(key, codegen.binary)) is None:
         binary = codegen.build(source, target)
         write(key, binary)
     return binary
@@ -48,15 +48,17 @@ def entries() -> list[Path]:
     return list(directory().glob(f"*{_SUFFIX}"))
 
 
-def read(key: str) -> Binary | None:
+def read(key: str, kind: type = Binary) -> Any:
     path = directory() / f"{key}{_SUFFIX}"
     try:
         data = path.read_bytes()
         body = data[len(_HEADER) + hashlib.sha256().digest_size :]
         if data != _entry(key, body):
             return None
-        fields = json.loads(zlib.decompress(body))
-        binary = Binary(cubin=base64.b64decode(fields["cubin"]), ptx=fields["ptx"], log=fields["log"])
+        held = json.loads(zlib.decompress(body))
+        binary = kind(
+            *(base64.b64decode(held[f.name]) if f.type == "bytes" else held[f.name] for f in fields(kind))
+        )
     except (OSError, ValueError, KeyError, TypeError, zlib.error):
         return None
     with suppress(OSError):
@@ -64,9 +66,9 @@ def read(key: str) -> Binary | None:
     return binary
 
 
-def write(key: str, binary: Binary) -> None:
-    fields = {"cubin": base64.b64encode(binary.cubin).decode(), "ptx": binary.ptx, "log": binary.log}
-    data = _entry(key, zlib.compress(json.dumps(fields).encode(), 1))
+def write(key: str, binary: Any) -> None:
+    text = json.dumps(vars(binary), default=lambda data: base64.b64encode(data).decode())
+    data = _entry(key, zlib.compress(text.encode(), 1))
     with suppress(OSError):
         directory().mkdir(mode=0o700, parents=True, exist_ok=True)
         handle, unfinished = tempfile.mkstemp(_SUFFIX, "unfinished-", directory())

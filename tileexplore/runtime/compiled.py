@@ -18,8 +18,7 @@ from tileexplore.analysis.diagnose import Analysis
 from tileexplore.analysis.memory.shared_map import limit_diagnostics
 from tileexplore.analysis.registers.spills import spill_candidates
 from tileexplore.codegen.cuda.nvrtc import Binary, PtxasReport
-from tileexplore.codegen.cuda.printer import CudaSource
-from tileexplore.codegen.generators import CODEGENS, Lines, codegen_for
+from tileexplore.codegen.generators import CODEGENS, Codegen, Generated, Lines, codegen_for, codegens_for
 from tileexplore.diagnostics import SEVERITIES, Diagnostic
 from tileexplore.errors import ArgumentError, CompileError, DeviceError
 from tileexplore.hardware.nvidia import chips
@@ -47,7 +46,7 @@ if TYPE_CHECKING:
     from tileexplore.runtime.kernel import Kernel
     from tileexplore.runtime.reports.stages import StageCheck
 
-STAGES = (*IR_STAGES, *(name for codegen in CODEGENS for name in codegen.listings))
+STAGES = (*IR_STAGES, *dict.fromkeys(name for codegen in CODEGENS for name in codegen.listings))
 _KEPT_ANALYSES = 4
 
 T = TypeVar("T")
@@ -56,6 +55,13 @@ T = TypeVar("T")
 def check_stage(stage: object) -> None:
     if not isinstance(stage, str) or stage not in STAGES:
         raise ArgumentError(f"stage must be one of {', '.join(STAGES)}, got {stage!r}")
+
+
+def stages_for(target: Target, codegen: str | None) -> tuple[str, ...]:
+    serving = [each for each in codegens_for(target) if codegen in (None, each.name)]
+    if not serving:
+        return IR_STAGES
+    return (*IR_STAGES[: IR_STAGES.index(serving[0].starts_from) + 1], *serving[0].listings)
 
 
 class CompiledKernel(Shippable):
@@ -67,6 +73,8 @@ class CompiledKernel(Shippable):
         self.constants = call.constants
         self.options = call.options
         self.target = target
+        if call.options.codegen:
+            codegen_for(target, call.options.codegen)  # it refuses one of another family
         self.backend: str | None = None  # for calls that name none
         self.lowering = Lowering(graph.module, call.options, target)
         (function,) = graph.module.region.ops
@@ -139,7 +147,10 @@ class CompiledKernel(Shippable):
         return found
 
     def inspect_ir(self, stage: str = "tile") -> Listing:
-        """The text of "graph", "schedule", "tile", "thread", "cuda", "ptx" or "sass"."""
+        """The text of "graph", "schedule", "tile", "thread", "cuda", "ptx" or "sass".
+
+        With `codegen="llvm"`, "llvm" takes the place of "cuda". AMD's targets have "llvm" and "amdgcn".
+        """
         with pointing_at_caller():
             check_stage(stage)
             return self._once(("text", stage), lambda: Listing(self._text(stage), stage))
@@ -147,13 +158,31 @@ class CompiledKernel(Shippable):
     def _text(self, stage: str) -> str:
         if stage in IR_STAGES:
             return to_text(self.module(stage))
-        if stage == "ptx":  # with the line directives, which its listing leaves out
+        if (
+            stage == "ptx" and stage in self.codegen.listings
+        ):  # with the line directives, which its listing leaves out
             return self.binary.ptx
         return "".join(f"{text}\n" for text, _ in self.code_lines(stage))
 
     def code_lines(self, listing: str) -> Lines:
         """One of the code generator's listings."""
-        return codegen_for(self.target).listings[listing](self.cuda_source, lambda: self.binary)
+        if listing not in self.codegen.listings:
+            other = next((each for each in codegens_for(self.target) if listing in each.listings), None)
+            raise ArgumentError(
+                f'the "{listing}" stage needs codegen="{other.name}"'
+                if other
+                else f'{self.target.name} has no "{listing}" stage: it has {", ".join(self.stages)}'
+            )
+        return self.codegen.listings[listing](self.generated, lambda: self.binary)
+
+    @property
+    def codegen(self) -> Codegen:
+        return codegen_for(self.target, self.options.codegen)
+
+    @property
+    def stages(self) -> tuple[str, ...]:
+        """Those that `inspect_ir` gives for this target and code generator."""
+        return stages_for(self.target, self.options.codegen)
 
     def module(self, stage: str) -> Op:
         """The IR of "graph", "schedule", "tile" or "thread"."""
@@ -165,15 +194,20 @@ class CompiledKernel(Shippable):
         return [op for op in self.module("tile").region.ops if op.name == "tile.func"]
 
     @property
-    def cuda_source(self) -> CudaSource:
-        codegen = codegen_for(self.target)
-        return self._once("cuda", lambda: codegen.emit(self.module(codegen.starts_from)))
+    def generated(self) -> Generated:
+        """The source that the code generator prints."""
+        codegen = self.codegen
+        return self._once("generated", lambda: codegen.emit(self.module(codegen.starts_from), self.target))
+
+    @property
+    def cuda_source(self) -> Any:
+        return self.generated
 
     @property
     def binary(self) -> Binary:
         def attempt() -> Binary | CompileError:
             try:
-                return cached_binary(self.cuda_source, self.target)
+                return cached_binary(self.generated, self.target)
             except CompileError as error:  # kept, since asking again takes as long and fails the same way
                 return error
 
@@ -188,7 +222,7 @@ class CompiledKernel(Shippable):
             reports = self.binary.reports
         except (CompileError, DeviceError):
             return {}
-        return {name: reports[symbol] for name, symbol in self.cuda_source.entry_names.items()}
+        return {name: reports[symbol] for name, symbol in self.generated.entry_names.items()}
 
     def registers_of(self, function: Op) -> int:
         """What ptxas gives each thread of a function, or 0 if it cannot say."""
@@ -273,7 +307,7 @@ class CompiledKernel(Shippable):
     def program(self, device: Device) -> Program:
         def load() -> Program:
             binary = self.binary if device.version == chips.version(self.target) else None
-            return Program(self.module("thread"), device, self.cuda_source, binary)
+            return Program(self.module("thread"), device, self.generated, binary)
 
         return self._once(device, load)
 
@@ -308,7 +342,8 @@ class CompiledKernel(Shippable):
                     plain = [setting(specialize=False)]
                     yield Diagnostic("register-pressure", "error", problem, function.loc, candidates=plain)
                 if report.spill_bytes:
-                    message = f"ptxas spills {report.spill_bytes} bytes: use smaller tiles or more warps"
+                    spills = f"{self.codegen.allocator} spills {report.spill_bytes} bytes"
+                    message = f"{spills}: use smaller tiles or more warps"
                     roomier = [
                         fix for r in self.analysis.registers for fix in spill_candidates(self.analysis, r)
                     ]

@@ -36,9 +36,9 @@ def _digest(*parts: Any) -> str:
 
 def code_digest(compiled: CompiledKernel) -> str:
     """Graph IR holds all that the kernel's text, its helpers and the globals it reads come to."""
-    return _digest(
-        to_text(compiled.graph.module), plain_settings(vars(compiled.options)), compiled.target.name
-    )
+    # Stored winners have no `codegen` in their key where it is the default.
+    options = {name: value for name, value in vars(compiled.options).items() if value or name != "codegen"}
+    return _digest(to_text(compiled.graph.module), plain_settings(options), compiled.target.name)
 
 
 def function_digest(function: Any) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from tileexplore.codegen.cuda.nvrtc import Binary
-from tileexplore.codegen.cuda.source import PTX_FUNCTION, CudaSource, Line, ptx_locations
+from tileexplore.codegen.cuda.source import PTX_FUNCTION, Cited, Line, ptx_locations
 from tileexplore.codegen.cuda.toolkit import find_program
 from tileexplore.errors import DeviceError, Location
 
@@ -20,7 +20,7 @@ _SASS_TARGET = re.compile(r"`\((\S+?)\)")
 _SASS_INSTRUCTION = re.compile(r"/\*([0-9a-f]+)\*/\s+(@\S+)?\s*(.*?)\s*;")
 
 
-def ptx_lines(source: CudaSource, binary: Binary) -> list[Line]:
+def ptx_lines(source: Cited, binary: Binary) -> list[Line]:
     return tidy_ptx(binary.ptx, ptx_locations(source.origin, binary.ptx))
 
 
@@ -38,7 +38,7 @@ def tidy_ptx(ptx: str, locations: Iterable[Location | None]) -> list[Line]:
     return lines
 
 
-def sass_lines(source: CudaSource, binary: Binary) -> list[Line]:
+def sass_lines(source: Cited, binary: Binary) -> list[Line]:
     # By way of PTX lines: the cubin's own source lines merge neighbouring calls of one inlined function.
     listing = disassemble(binary, "--print-code", "--print-line-info-ptx")
     locations = dict(enumerate(ptx_locations(source.origin, binary.ptx), 1))

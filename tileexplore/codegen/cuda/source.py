@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple, Protocol
 
 from tileexplore.codegen.cuda.names import identifier
 from tileexplore.errors import CompileError, Location
@@ -32,12 +32,20 @@ class Line(NamedTuple):
     loc: Location | None = None
 
 
+class Cited(Protocol):
+    """A source whose lines the PTX cites."""
+
+    def origin(self, file: str, line: int) -> Location | None: ...
+
+
 @dataclass(frozen=True)
 class CudaSource:
     text: str
     entry_names: dict[str, str]  # the C symbol of each thread.func
     locations: list[Location | None]  # one for each line of text
     origins: dict[tuple[str, int], Location]  # what the name and number in each #line stand for
+    codegen: ClassVar[str] = "cuda"
+    suffix: ClassVar[str] = ".cu"
 
     def headers(self) -> dict[str, str]:
         """The text of each header that it needs, by name, each after those that it needs in turn."""
@@ -50,11 +58,7 @@ class CudaSource:
     def check_size(self) -> None:
         for line, loc in zip(self.text.splitlines(), self.locations, strict=True):
             if (found := _ARRAY.fullmatch(line)) and int(found[1]) > MAX_THREAD_CELLS:
-                raise CompileError(
-                    f"machine code can hold {MAX_THREAD_CELLS} of a tile's elements in a thread, but this "
-                    f"tile needs {found[1]}: use smaller tiles or more warps",
-                    loc,
-                )
+                raise too_many_elements(int(found[1]), loc)
 
     def pinned(self) -> str:
         """What is compiled. `text` marks only where the Python line changes, which reads better, but a
@@ -75,6 +79,14 @@ class CudaSource:
         code = re.sub(r'"[^"\n]*"|//.*', "", self.text)
         parts += [f"#undef {name}" for name in sorted(set(_CAPITALS.findall(code)))]
         return _INCLUDE.sub("", "\n".join([*parts, self.pinned()]))
+
+
+def too_many_elements(count: int, loc: Location | None) -> CompileError:
+    return CompileError(
+        f"machine code can hold {MAX_THREAD_CELLS} of a tile's elements in a thread, but this "
+        f"tile needs {count}: use smaller tiles or more warps",
+        loc,
+    )
 
 
 def assemble(lines: Iterable[Line], entry_names: Mapping[str, str]) -> CudaSource:

@@ -10,11 +10,10 @@ from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 from tileexplore import dtypes
-from tileexplore.codegen.cuda import nvrtc
+from tileexplore.codegen.cuda import nvrtc, ptxas
 from tileexplore.codegen.cuda.source import FILE_NAME
 from tileexplore.dtypes import DType
 from tileexplore.errors import ArgumentError, CompileError, Location
-from tileexplore.foreign import ptxas
 from tileexplore.foreign.cuda import headers
 from tileexplore.foreign.cuda.text import Array, Function, Text, blanked
 from tileexplore.foreign.program import Program, SharedArray, location

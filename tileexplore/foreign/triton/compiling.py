@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tileexplore.codegen.cuda import ptxas
 from tileexplore.codegen.cuda.nvrtc import Binary, PtxasReport
 from tileexplore.dtypes import as_dtype
 from tileexplore.errors import ArgumentError, CompileError, Location
-from tileexplore.foreign import ptxas
 from tileexplore.foreign.call import tensor_of
 from tileexplore.foreign.memory import Memory, Pointer
 from tileexplore.foreign.program import Descriptor, Program, location

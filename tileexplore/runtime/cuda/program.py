@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tileexplore.codegen.cuda.nvrtc import Binary
-from tileexplore.codegen.cuda.printer import CudaSource, to_cuda
+from tileexplore.codegen.cuda.printer import to_cuda
+from tileexplore.codegen.generators import Generated
 from tileexplore.errors import CompileError, DeviceError
 from tileexplore.ir.core import Op
 from tileexplore.ir.host import Collective, host_function
@@ -30,7 +31,7 @@ class Program:
         self,
         module: Op,
         device: driver.Device | None = None,
-        source: CudaSource | None = None,
+        source: Generated | None = None,
         binary: Binary | None = None,
     ) -> None:
         self.module = module

@@ -28,7 +28,7 @@ from tileexplore.passes.options import OPTION_NAMES, Options
 from tileexplore.records import Code, Launch, Source
 from tileexplore.runtime.arguments.binding import Call, Example, check_keywords, plain, run_time_parameters
 from tileexplore.runtime.backends import choose_target
-from tileexplore.runtime.compiled import STAGES, CompiledKernel
+from tileexplore.runtime.compiled import CompiledKernel, stages_for
 from tileexplore.runtime.kernel import Kernel
 from tileexplore.views.explorer.controls import Settings, as_code, same
 from tileexplore.views.explorer.explorer import Explorer
@@ -142,7 +142,6 @@ class _Binding:
 
 class TileKernel(Explorable):
     parts = (*_TABS, "passes", "standalone")
-    stages = tuple(name.title() if name in IR_STAGES else name.upper() for name in STAGES)
     main_stage = "Tile"
 
     def __init__(self, binding: _Binding, settings: Settings | None = None) -> None:
@@ -150,6 +149,14 @@ class TileKernel(Explorable):
         self.name, self.arguments = binding.kernel.source.name, binding.arguments
         self.settings = settings or binding.settings
         self.automatic = self.settings.keys() - self._constants.keys()
+        call = binding.call
+        target, codegen = (
+            None if k in self._constants else self.settings.get(k) for k in ("target", "codegen")
+        )
+        known = TARGETS.get(str(target)) or choose_target(call)
+        self.stages = tuple(
+            name.title() if name in IR_STAGES else name.upper() for name in stages_for(known, codegen)
+        )
         self.assumed = binding.request.assumed
         self._chosen: dict[Any, Settings] = {}
         self._edit: tuple[TileKernel, TileKernel] | None = None  # its first configuration, and this one
@@ -305,7 +312,7 @@ class TileKernel(Explorable):
                 name, compiled.target, threads, shared, predicted.estimate, None, predicted.spills
             )
             if final:
-                report = reports[compiled.cuda_source.entry_names[name]]
+                report = reports[compiled.generated.entry_names[name]]
                 launch = replace(launch, registers=report.registers, spill_bytes=report.spill_bytes)
             launches.append(launch)
         return launches
@@ -323,7 +330,7 @@ class TileKernel(Explorable):
             start = re.compile(rf"\s*(tile|thread)\.func @{re.escape(launch)} ")
         else:
             code = Code(list(compiled.code_lines(stage)))
-            start = re.compile(rf"(.* )?{re.escape(compiled.cuda_source.entry_names.get(launch, '?'))}[(:]")
+            start = re.compile(rf"(.* )?{re.escape(compiled.generated.entry_names.get(launch, '?'))}[(:]")
         return replace(
             code, opens=next((k for k, (text, _) in enumerate(code.lines) if start.match(text)), 0)
         )

@@ -62,7 +62,8 @@ class TileReport(Report):
 
     def _make_standalone(self) -> Data:
         kernel = self.explorable
-        return {"name": f"{kernel.name}.cu", "text": kernel.compiled().cuda_source.standalone()}
+        source = kernel.compiled().generated
+        return {"name": f"{kernel.name}{source.suffix}", "text": source.standalone()}
 
     def _make_layouts(self) -> Data:
         return tiles.layouts_data(self._tiles, self.places)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import subprocess
 import tempfile
@@ -40,6 +41,12 @@ def assemble(
     details = "".join(f"\n  {f'line {line}: ' * bool(line)}{text}" for line, text in errors)
     loc = next((origin(int(line)) for line, _ in errors if line), None)
     raise CompileError(f"ptxas rejected this kernel for {target.name}:{details or ' ' + log[:400]}", loc)
+
+
+@functools.cache
+def version(program: str) -> str:
+    said = subprocess.run([program, "--version"], capture_output=True).stdout.decode(errors="replace")
+    return found[1] if (found := re.search(r"\bV([\d.]+)", said)) else said
 
 
 def static_shared_bytes(binary: Binary, symbol: str) -> int:
