@@ -59,6 +59,7 @@ class Diagnostic:
     fixes: Sequence[Fix] = field(default_factory=list, compare=False, repr=False)
     candidates: Sequence[Fix] = field(default=(), compare=False, repr=False)
     excess: float = field(default=1, compare=False, repr=False)  # how bad it is, in its code's own unit
+    cost: float | None = field(default=None, compare=False, repr=False)  # its predicted share of the time
 
     @property
     def line(self) -> int | None:

@@ -15,6 +15,7 @@ from tileexplore.analysis.paths.accesses import access_misses
 from tileexplore.analysis.paths.dots import dot_misses
 from tileexplore.analysis.paths.launches import launch_misses
 from tileexplore.analysis.paths.ledger import Ledger
+from tileexplore.analysis.paths.waste import with_cost
 from tileexplore.analysis.registers.spills import spill_diagnostics
 from tileexplore.analysis.reports import Reports
 from tileexplore.diagnostics import SEVERITIES, Diagnostic
@@ -29,12 +30,14 @@ class Analysis(Reports):
 
     @cached_property
     def diagnostics(self) -> list[Diagnostic]:
-        """Worst first, then by line. Their `candidates` are not yet verified, so their `fixes` are empty.
+        """Worst first, then by cost and by line. Their `candidates` are not yet verified into `fixes`.
 
         The kernel's own refusal leads, since it often explains the rest.
         """
-        found = [diagnostic for check in CHECKS for diagnostic in check(self)]
-        found.sort(key=lambda each: (SEVERITIES.index(each.severity), each.line or 0))
+        found = [with_cost(self.ledger, diagnostic) for check in CHECKS for diagnostic in check(self)]
+        found.sort(
+            key=lambda each: (SEVERITIES.index(each.severity), -round(each.cost or 0, 2), each.line or 0)
+        )
         return [*assert_diagnostics(self), *found]
 
 

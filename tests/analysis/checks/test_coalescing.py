@@ -47,7 +47,7 @@ def test_the_latest_arguments_decide():
     narrow = copy.compile(*specs((1024, 4)), ROWS=256, COLUMNS=4)
     assert findings(narrow, "coalescing") == []
     wide = copy.compile(*specs((1024, 64)), ROWS=256, COLUMNS=4)
-    assert wide is narrow and [each.tile for each in findings(wide, "coalescing")] == ["X", "Y"]
+    assert wide is narrow and {each.tile for each in findings(wide, "coalescing")} == {"X", "Y"}
 
 
 @pytest.mark.parametrize(("step", "sectors"), [(0, 1), (1, 4), (2, 8), (8, 32)])

@@ -7,6 +7,7 @@ from tests.analysis import workloads
 from tests.analysis.paths import kernels
 from tests.analysis.reading import text_of, thorough_but
 from tests.passes.data import whole
+from tileexplore.analysis.barriers.dependences import deciding_reads
 from tileexplore.analysis.checks.proposals import tile_sizes
 from tileexplore.runtime.reports.fixes import apply_fix
 
@@ -104,3 +105,16 @@ def test_fast_workloads_have_no_warning(name):
 def test_slow_workloads_name_their_cause(name, settings, cause):
     found = workloads.compiled(name, **settings).diagnostics
     assert any(cause in each.message for each in found if each.severity == "warning")
+
+
+def test_findings_of_every_kind_are_ranked_by_cost():
+    kernel, arguments, _ = kernels.CASES["unaligned"]
+    found = kernel.compile(*arguments, target="sm_90", swizzle="none").diagnostics
+    warnings = [each for each in found if each.severity == "warning"]
+    assert {"bank-conflict", "slow-path"} <= {each.code for each in found}
+    costs = [round(each.cost, 2) for each in warnings]
+    assert costs == sorted(costs, reverse=True) and costs[0] > max(costs[-1], 0.1)
+
+
+def test_lengths_from_a_tensor_that_nothing_writes_need_no_barrier_check():
+    assert not deciding_reads(workloads.compiled("paged_decode").module("tile"))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from tileexplore.analysis.effects import LOADS, WINDOWED
 from tileexplore.ir.core import Op, Value, definitions
+from tileexplore.ir.query.memory import storage, written_storage
 from tileexplore.ir.query.prune import controls
 
 
@@ -53,7 +54,8 @@ def sources(module: Op) -> Callable[[Sequence[Value]], set[Value]]:
 
 
 def deciding_reads(module: Op) -> dict[Op, list[Op]]:
-    """For each barrier under a condition that comes from memory, the loads that it comes from."""
+    """For each barrier under a condition that comes from memory that is written, the loads behind it."""
+    written = written_storage([module])
     defined_by = definitions([module])
     for op in module.walk():
         if op.name.startswith("scf."):
@@ -63,7 +65,8 @@ def deciding_reads(module: Op) -> dict[Op, list[Op]]:
         if op.name.startswith("scf.") and op.regions:
             barriers = [inner for inner in op.walk() if inner.name == "tile.barrier"]
             for read in _loads_behind(deciding(op), defined_by) if barriers else ():
-                for barrier in barriers:
+                tensor = read.operand("tensor")
+                for barrier in barriers if not tensor.is_global or storage(tensor) in written else ():
                     found[barrier].append(read)
     return found
 

@@ -75,6 +75,7 @@ class Ledger:
             note,
             severity="warning" if avoidable and self.is_costly(saving) else "note",
             message=f"{note.message}; it costs {cost} of the kernel's time (predicted{rates})",
+            cost=share,
             excess=1e-3 + saving * 1e6,  # microseconds, and a little for being there at all
         )
 
