@@ -73,7 +73,22 @@ class _Scheduler(Rewriter):
         if ops := overlapped(
             chained(region.body, self.used_by), self.defined_by, lambda ops: peak(ops) <= limit
         ):
-            return ops
+            return self.with_sums_settled(ops)
         why = "a thread has too few registers for two to be in flight"
         self.context.fall_back("overlap", next(filter(is_start, region.body)), why)
         return region.body
+
+    def with_sums_settled(self, ops: list[Op]) -> list[Op]:
+        """NVVM would sink the scaling of a later dot's sum under the first dot, and ptxas then waits there.
+
+        A wait holds it in place, and costs nothing while no dot is in flight.
+        """
+        first, *later = (position for position, op in enumerate(ops) if is_start(op))
+        ready = {result for op in ops[:first] if op.name.startswith("arith.") for result in op.results}
+        waits = []
+        for position in later:
+            if (acc := ops[position].operand("acc")) in ready and acc not in self.cheap:
+                settled = Value(acc.type, acc.name)
+                waits.append(Op("tile.mma_wait", (acc,), (settled,), {"pending": 0}, (), ops[position].loc))
+                ops[position] = ops[position].with_operand("acc", settled)
+        return [*ops[:first], *waits, *ops[first:]]
