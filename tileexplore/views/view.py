@@ -116,6 +116,9 @@ class View:
         """The reply to the browser's `host.ask(message)`."""
         raise NotImplementedError(f"{type(self).__name__} answers no questions")
 
+    def _signal(self, message: Any) -> None:
+        """Gets an `urgent` question early, in another thread, while a cell runs. It must return at once."""
+
     def _send(self, message: Any) -> None:
         """Pass plain data to the `host.listen` callbacks of each live display."""
         if listeners := list(self._listeners):
@@ -133,7 +136,8 @@ class View:
     def _wire(self, *drawing: str) -> Any:
         from tileexplore.views.notebook.wire import Wire
 
-        wire = Wire(uuid.uuid4().hex, lambda ask: to_json(self._answer(ask)), self._after_cell, *drawing)
+        wire = Wire(uuid.uuid4().hex, lambda ask: to_json(self._answer(ask)), *drawing)
+        wire.on_signal, wire.after_cell = self._signal, self._after_cell
         self._listeners.append(wire.tell)
         return wire
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from tileexplore.errors import TileError
 from tileexplore.views.notebook import cells
 
 _SCRIPT = Path(__file__).parent / "static" / "wire.js"
+_open: dict[str, Wire] = {}
 
 
 class Wire(anywidget.AnyWidget):
@@ -22,22 +24,15 @@ class Wire(anywidget.AnyWidget):
     name = traitlets.Unicode().tag(sync=True)
     data = traitlets.Unicode().tag(sync=True)
 
-    def __init__(
-        self,
-        name: str,
-        answer: Callable[[Any], str],
-        after_cell: Callable[[], object],
-        script: str = "",
-        data: str = "",
-    ) -> None:
+    def __init__(self, name: str, answer: Callable[[Any], str], script: str = "", data: str = "") -> None:
         script = f"{script}\n{_SCRIPT.read_text(encoding='utf-8')}"
         super().__init__(model_id=name, name=name, _esm=script, data=data)
         self.kept: dict[str, Any] = {}  # what the reader has chosen in the browser, such as a tab
         self.on_use: Callable[[], object] = lambda: None
-        self._answer, self._after_cell = answer, lambda _result: after_cell()
-        self._events = getattr(cells.shell(), "events", None)
-        if self._events:
-            self._events.register("post_run_cell", self._after_cell)
+        self.on_signal: Callable[[Any], object] = lambda body: None
+        self.after_cell: Callable[[], object] = lambda: None
+        self._answer, _open[name] = answer, self
+        _attach(cells.shell())
         self.on_msg(self._reply)
 
     def tell(self, body: str) -> None:
@@ -45,9 +40,7 @@ class Wire(anywidget.AnyWidget):
         self.on_use()
 
     def close(self) -> None:
-        events, self._events = self._events, None
-        if events:
-            events.unregister("post_run_cell", self._after_cell)
+        _open.pop(self.name, None)
         super().close()
 
     def display_metadata(self) -> dict[str, Any]:
@@ -64,3 +57,18 @@ class Wire(anywidget.AnyWidget):
             reply = {"error": text.removesuffix(": ")}
         self.send({"id": question["id"], **reply})
         self.on_use()
+
+
+@functools.cache
+def _attach(shell: Any) -> None:
+    def after_cell(_result: Any) -> None:
+        for wire in list(_open.values()):
+            wire.after_cell()
+
+    def signal(_stream: Any, _sender: Any, message: dict[str, Any]) -> None:
+        if wire := _open.get(message["content"]["name"]):
+            wire.on_signal(message["content"]["body"])
+
+    if hasattr(shell, "kernel"):
+        shell.events.register("post_run_cell", after_cell)
+        shell.kernel.control_handlers["tileexplore_signal"] = signal

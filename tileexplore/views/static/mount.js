@@ -45,6 +45,9 @@ export function mount(el, css, draw, data, host) {
   observer.observe(document.body, { attributes: true });
   darkSystem.addEventListener("change", follow);
   follow();
+  // JupyterLab styles an output's tables, code and pictures as prose, unless the output is left out of that.
+  const others = el.parentElement?.querySelectorAll(":scope > :not(script)");
+  if (others?.length === 1) el.parentElement?.classList.remove("jp-RenderedHTMLCommon");
   el.replaceChildren(h("style", css), root);
   draw(root, data, host);
   if (host.status) root.prepend(host.status);

@@ -7,7 +7,7 @@ type Data = any;
 /** How a view reaches Python; see view.py. */
 type Host = {
   live: boolean;
-  /** Only if `live`. A slow answer is marked as pending, unless `quiet`. An `urgent` one waits for no cell. */
+  /** Only if `live`. A slow answer is marked as pending, unless `quiet`. See `View._signal` for `urgent`. */
   ask(message: Data, how?: { quiet?: boolean; urgent?: boolean }): Promise<Data>;
   listen(callback: (message: Data) => void): void;
   /** In a notebook: the reader's choices, which `keep` adds to. They outlast a redraw, and are saved. */

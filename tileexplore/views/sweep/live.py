@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import itertools
 import json
 import threading
@@ -100,6 +101,7 @@ def _shown(
     is_watched = cells.frontend() is not cells.Frontend.NONE
     if is_watched:
         load_matplotlib()
+        importlib.import_module("tileexplore.views.notebook.wire")  # likewise slow beside a busy thread
     view = SweepView(sweep, kernel, arguments, fixed)
     return view.wait() if wait or (wait is None and not is_watched) else view
 
@@ -186,6 +188,7 @@ class SweepView(ResultsView):
         super().__init__(sweep.results, title, _MODULE)
         self.data["opens"] = True
         cells.running_cell().on_leaving.append(sweep.stop)  # or else it would hold up its successor, unseen
+        self._drawn = self._frame() if cells.frontend() is not cells.Frontend.NONE else None
         sweep.on_change = self._changed.set
         threading.Thread(target=self._run, name="tileexplore-sweep", daemon=True).start()
 
@@ -263,6 +266,7 @@ class SweepView(ResultsView):
         while not is_last:
             self._changed.clear()
             is_last, frame = self._ended.is_set(), self._frame()
+            self._drawn = frame
             for callback in self._watchers:
                 callback(frame)
             time.sleep(_REST)
@@ -278,8 +282,10 @@ class SweepView(ResultsView):
         }
 
     def _static_data(self, saving: bool) -> Data:
-        data = super()._static_data(saving)
-        return {**data, "frames": [{**frame, "serial": 0} for frame in data["frames"]]}
+        """Drawing is slow beside a running sweep, so a notebook then gets the last frame that was drawn."""
+        if saving or self._ended.is_set() or not self._drawn:
+            return super()._static_data(saving)
+        return self._holding([self._drawn], self._drawn["choice"]["plot"])
 
     def _latest_data(self, kept: Data) -> Data | None:
         data = self._static_data(saving=False)
@@ -303,6 +309,10 @@ class SweepView(ResultsView):
         if "stop" in message:
             self.stop()
         return super()._answer(message)
+
+    def _signal(self, message: Data) -> None:
+        if "stop" in message:
+            self._sweep.stop()
 
     def _open(self, number: int, explorer: Explorer) -> None:
         explorer._listeners.append(lambda text: self._send({"explorer": number, "body": json.loads(text)}))

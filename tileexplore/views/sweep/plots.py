@@ -66,7 +66,10 @@ class ResultsView(View):
 
     def _static_data(self, saving: bool) -> Data:
         frames = [self._frame({**self._choice, "plot": plot}) for plot in _menus(self.results)["plot"]]
-        return {**self.data, "frames": frames, "plot": _settled(self.results, self._choice)["plot"]}
+        return self._holding(frames, _settled(self.results, self._choice)["plot"])
+
+    def _holding(self, frames: list[Data], plot: str) -> Data:
+        return {**self.data, "frames": [{**frame, "serial": 0} for frame in frames], "plot": plot}
 
     def _still(self) -> str:
         lines = str(self.results).split("\n")

@@ -7,22 +7,18 @@ function lineOf(model, name, onEnd) {
   const prefix = Math.random(); // replies go to every page that has the notebook open
   let asked = 0;
 
-  // Questions wait for the running cell to end, unless they go to another of the kernel's threads.
-  async function sendAtOnce(content) {
-    const { subshell_id } = (await kernel.requestCreateSubshell({}).done).content;
+  // A question waits for the running cell to end. The kernel's control channel does not.
+  function signal(body) {
     const header = {
-      msg_id: content.id,
-      msg_type: "comm_msg",
+      msg_id: `${prefix}:${asked++}`,
+      msg_type: "tileexplore_signal",
       session: kernel.clientId,
       username: kernel.username,
       date: new Date().toISOString(),
-      version: "5.4",
-      subshell_id,
+      version: "5.3",
     };
-    const data = { method: "custom", content };
-    const message = { channel: "shell", header, parent_header: {}, metadata: {}, buffers: [] };
-    await kernel.sendShellMessage({ ...message, content: { comm_id: name, data } }).done;
-    kernel.requestDeleteSubshell({ subshell_id });
+    const content = { name, body };
+    kernel.sendControlMessage({ channel: "control", header, parent_header: {}, metadata: {}, content, buffers: [] });
   }
 
   /** @type {Line} */
@@ -37,8 +33,8 @@ function lineOf(model, name, onEnd) {
         };
         waiting.set(id, { resolve, reject });
         try {
-          if (urgent && kernel?.supportsSubshells) sendAtOnce({ id, ...question }).catch(reject);
-          else model.send({ id, ...question }, { iopub: { status } });
+          if (urgent && kernel?.sendControlMessage) signal(question.body);
+          model.send({ id, ...question }, { iopub: { status } });
         } catch {
           onEnd();
         }

@@ -12,10 +12,11 @@ const REACH = 18; // pixels from a point within which the pointer picks it
  * @param {Host} host
  */
 export function draw(root, data, host) {
-  const [bar, phase, counts] = [h("progress", { "aria-label": "progress" }), h("span"), h("span.te-note")];
+  const [bar, phase, counts] = [h("span.te-progress", { role: "progressbar" }), h("span"), h("span.te-note")];
   const stop = button("Stop", () => {
     stop.disabled = true;
-    ask({ stop: true }, { urgent: true });
+    fill(stop, "Stopping…");
+    ask({ stop: true }, { urgent: true, quiet: true });
   });
   const [menus, picture, ring, notice] = [h("div"), h("div"), h("i.te-ring", { hidden: true }), h("div")];
   const [faultsTitle, faultsBox, method] = [h("summary"), h("div"), h("div.te-note")];
@@ -116,6 +117,7 @@ export function draw(root, data, host) {
 
   // Menus and the table are rebuilt only when they change, since the reader may be using one.
   function showMenus({ menus: options, choice: chosen }) {
+    const plots = host.live ? options.plot : data.frames.map((each) => each.choice.plot);
     const text = JSON.stringify([options, chosen]);
     if (text === menusShown) return;
     menusShown = text;
@@ -126,7 +128,7 @@ export function draw(root, data, host) {
     fill(
       menus,
       toolbar(
-        choice("Plot", options.plot, chosen.plot, (value) => choose({ plot: value })),
+        choice("Plot", plots, chosen.plot, (value) => choose({ plot: value })),
         host.live &&
           chosen.plot === "heat map" && [pick("x", "across", options.x), pick("y", "up", options.y)],
         host.live && isOfOne && pick("problem", "of", [...options.problem.entries()]),
@@ -160,7 +162,8 @@ export function draw(root, data, host) {
     frame = next;
     const { progress } = frame;
     bar.hidden = stop.hidden = !progress?.running || !host.live;
-    if (progress) Object.assign(bar, { max: progress.total, value: progress.done });
+    bar.ariaValueNow = `${progress && Math.round((100 * progress.done) / progress.total)}`;
+    bar.style.backgroundSize = `${bar.ariaValueNow}%`;
     const wasRunning = progress?.running && !host.live;
     fill(phase, wasRunning ? `unfinished: ${progress.done} of ${progress.total}` : progress?.phase);
     fill(counts, frame.counts.map(([status, count]) => `${count} ${status}`).join(" · "));
@@ -179,9 +182,9 @@ export function draw(root, data, host) {
     point(pointed && frame.spots.findLast((spot) => spot[2] === pointed[2]));
   }
 
-  const header = h("div.te-sweep-header", h("div.te-title", data.title), bar, phase, counts, stop);
+  const header = h("div.te-sweep-header", h("div.te-title", data.title), stop, h("div", bar, phase, counts));
   fill(root, h("div.te-stack.te-sweep", header, menus, plot, facts, notice, faults, method));
-  show(data.frames.find((each) => each.choice.plot === data.plot));
+  show(data.frames.find((each) => each.choice.plot === data.plot) ?? data.frames[0]);
   if (host.live) {
     host.listen(show);
     ask({}, { quiet: true });
