@@ -16,7 +16,7 @@ from tileexplore.analysis.checks.misses import Misses
 from tileexplore.analysis.checks.proposals import setting
 from tileexplore.analysis.diagnose import Analysis
 from tileexplore.analysis.memory.shared_map import limit_diagnostics
-from tileexplore.analysis.registers.spills import spill_candidates
+from tileexplore.analysis.registers.spills import confirmed, spill_candidates
 from tileexplore.codegen.cuda.nvrtc import Binary, PtxasReport
 from tileexplore.codegen.generators import CODEGENS, Codegen, Generated, Lines, codegen_for, codegens_for
 from tileexplore.diagnostics import SEVERITIES, Diagnostic
@@ -267,8 +267,21 @@ class CompiledKernel(Shippable):
 
     def diagnostics_for(self, example: Example) -> list[Diagnostic]:
         found = self.static_diagnostics(example)
-        found += [late for late in self.ptxas_diagnostics() if late not in found]
+        for late in self.ptxas_diagnostics():
+            if predicted := self._prediction_of(late, found):
+                found[found.index(predicted)] = confirmed(predicted, int(late.excess))
+            elif late not in found:
+                found.append(late)
         return sorted(found, key=lambda diagnostic: SEVERITIES.index(diagnostic.severity))
+
+    def _prediction_of(self, late: Diagnostic, found: list[Diagnostic]) -> Diagnostic | None:
+        """Of a spill that ptxas reports, which knows only the function."""
+        if (late.code, late.severity) != ("register-pressure", "warning"):
+            return None
+        reports = (self.analysis.registers_of(f) for f in self.analysis.functions if f.loc == late.loc)
+        peaks = [role.peak_loc for report in reports for role in report.roles if role.spills]
+        unconfirmed = (each for each in found if not each.message.startswith("ptxas"))
+        return next((each for each in unconfirmed if each.code == late.code and each.loc in peaks), None)
 
     def finish(self) -> CompiledKernel:
         """Compiles down to machine code now, where the tools and the configuration allow it."""
@@ -333,8 +346,10 @@ class CompiledKernel(Shippable):
         if isinstance(error := self._made["binary"], CompileError):
             yield Diagnostic("configuration", "error", error.message, error.loc)
             return
+        spills = any(report.spill_bytes for report in self.ptxas_reports().values())
         for note in self.binary.notes:
-            yield Diagnostic("ptxas", "warning", note, self.source.loc)
+            follows_spill = spills and "insufficient register" in note  # which has its own warning
+            yield Diagnostic("ptxas", "note" if follows_spill else "warning", note, self.source.loc)
         for function in self.module("thread").region.ops:
             if function.name == "thread.func":
                 report = self.ptxas_reports()[function.attrs["name"]]

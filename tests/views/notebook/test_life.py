@@ -157,7 +157,7 @@ def test_a_restart_ends_every_view_and_reopening_shows_what_was_last_seen(day, e
             expect(view.locator(".te-not-live")).to_contain_text(notice)
         expect(explorer.locator(".te-call")).to_contain_text("BM=128")
         expect(explorer.get_by_role("slider", name="BM")).to_be_disabled()
-        expect(explorer.get_by_role("tabpanel")).to_contain_text("registers at the peak")
+        expect(explorer.get_by_role("tabpanel")).to_contain_text("registers are needed at the peak")
         expect(panel).to_contain_text("onto 114 elements")
         panel.get_by_role("slider", name="pitch").fill("31")
         expect(panel).to_contain_text("This setting is not stored")
@@ -178,8 +178,8 @@ def test_a_restart_ends_every_view_and_reopening_shows_what_was_last_seen(day, e
     expect_as_last_seen("this is a saved copy")
 
     (day.lab.folder / "untrusted.ipynb").write_text(saved.replace("def helper", "def  helper"))
-    day.do("docmanager:open", path="untrusted.ipynb", kernelPreference={"shouldStart": False})
+    day.do("docmanager:open", path="untrusted.ipynb")
     untrusted = page.locator(".jp-NotebookPanel:not(.lm-mod-hidden)")
-    for text in ("scale(X, Y, BM=128", "pitch=36", "The offset of each element", "BM=128 BN=64"):
+    for text in ("scale(X, Y, BM=128", "pitch=36", "The offset of each element", "BN=64 BM=128"):
         expect(untrusted.locator(".jp-RenderedHTML pre", has_text=text).first).to_be_attached()
     expect(untrusted.locator(".te-view")).to_have_count(0)

@@ -1,12 +1,16 @@
+import json
 import sys
 import threading
+from dataclasses import replace
 
 import pytest
 
 import tileexplore as te
+from support.browser import guarded_page
 from tests.bench.kernels import arrays, double
-from tests.bench.samples import PROBLEM
+from tests.bench.samples import PROBLEM, results, timed
 from tests.views.sweep.samples import made_up
+from tileexplore.views.sweep.figures import comparison
 
 
 def legend(figure):
@@ -84,6 +88,56 @@ def test_what_cannot_reach_the_worker_is_refused_at_once():
     lock = threading.Lock()
     with pytest.raises(te.ArgumentError, match=r"the baseline 'a' cannot be sent.*lock"):
         te.sweep(double, *arrays(), baselines={"a": lambda x: lock})
+
+
+def test_a_point_of_an_autotuned_kernel_opens_as_it_was_swept():
+    kernel = te.kernel.autotune(double, space={"BLOCK": [256, 512], "warps": [1, 2]})
+    view = te.sweep(kernel, *arrays(), BLOCK=[64, 128], backend="sim")
+    for point, candidate in zip(view.results.points, view._sweep.cases[0].candidates, strict=True):
+        explorer = view.explore(point)
+        assert explorer.compiled.inspect_ir() == candidate.compiled.inspect_ir()
+        assert "warps=None" in explorer.record()["call"]  # or the pasted call would tune it
+
+
+def test_sizes_are_named_by_what_differs():
+    found = made_up()
+    labels = {each: f"A[16, {k}] B[8, 8], float32" for k, each in enumerate(found.problems)}
+    points = [
+        replace(p, problem=replace(p.problem, label=labels[p.problem], size=None)) for p in found.points
+    ]
+    axes = replace(found, points=points).show().figure("size").axes[0]
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["A[16, 0]", "A[16, 1]"]
+
+
+def test_a_comparison_plots_a_kernel_that_now_fails():
+    old = made_up()
+    broken = replace(old.points[0], status="failed", note="it hung", samples=())
+    figure = comparison(te.bench.compare_results(old, replace(old, points=[broken, *old.points[1:]]))).figure
+    assert len(figure.axes[0].get_yticks()) == 8
+    assert figure.axes[1].texts[0].get_text() == "now failed: regression"
+
+
+@pytest.mark.browser
+def test_a_click_opens_the_point_in_the_ring_and_all_of_a_cell_answers(browser, expect, tmp_path):
+    points = [timed(10 + k / 1000, BN=k) for k in range(900)]
+    results(*points).show().save(tmp_path / "crowded.html")
+    made_up().show().save(tmp_path / "few.html")
+    with guarded_page(browser, device_scale_factor=2) as page:
+        page.goto((tmp_path / "crowded.html").as_uri())
+        plot, facts = page.get_by_role("application"), page.get_by_role("status")
+        box = plot.bounding_box()
+        for x, y, _ in json.loads(plot.get_attribute("data-spots"))[400:404]:
+            page.mouse.click(box["x"] + x * box["width"], box["y"] + y * box["height"])
+            label = facts.locator("b").first.inner_text()
+            expect(page.locator("code")).to_contain_text(label.replace(" ", ", ") + ")")
+
+        page.goto((tmp_path / "few.html").as_uri())
+        page.get_by_role("button", name="heat map").click()
+        box, spots = plot.bounding_box(), json.loads(plot.get_attribute("data-spots"))
+        (left, second, _), (top, bottom) = (sorted({spot[k] for spot in spots}) for k in (0, 1))
+        x, y = left + 0.47 * (second - left), bottom + 0.47 * (bottom - top)
+        page.mouse.click(box["x"] + x * box["width"], box["y"] + y * box["height"])
+        expect(page.locator("code")).to_contain_text("BN=64, stages=2")
 
 
 @pytest.mark.gpu

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from tileexplore.analysis.checks.proposals import setting, smaller_tiles
 from tileexplore.analysis.registers.report import RegisterReport, RolePressure
@@ -29,6 +30,13 @@ def spill_diagnostics(subject: Subject, reports: Sequence[RegisterReport]) -> It
                     candidates=spill_candidates(subject, report),
                     excess=role.excess,
                 )
+
+
+def confirmed(predicted: Diagnostic, spill_bytes: int) -> Diagnostic:
+    """One warning in place of two: ptxas says how much spills, and the prediction where and why."""
+    return replace(
+        predicted, message=f"ptxas spills {spill_bytes} bytes:{predicted.message.partition(':')[2]}"
+    )
 
 
 def _peak_words(role: RolePressure) -> str:

@@ -53,8 +53,11 @@ class Binary:
 
     @property
     def notes(self) -> list[str]:
-        """Where ptxas succeeded only by giving up speed, as when it serialises wgmma."""
-        return list(dict.fromkeys(note.strip() for note in re.findall(r"\(C75\d\d\).*", self.log)))
+        """Where ptxas gave up speed, as when it serialises wgmma. The lines that it cites are the PTX's."""
+        notes = re.findall(r"\(C75\d\d\).*", self.log)
+        return list(
+            dict.fromkeys(re.sub(r" (?:in|at|around) (?:around )?line \d+", "", n).strip() for n in notes)
+        )
 
 
 def compile_cuda(source: CudaSource, target: Target | str) -> Binary:

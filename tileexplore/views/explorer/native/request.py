@@ -48,12 +48,13 @@ class Request:
         if written and len(written) > 1 and not assumed and not any(p.name in keywords for p in parameters):
             words = list(written[1:])
         name = kernel.source.name
-        code = name_of(kernel) or (f"te.kernels.{name}" if library_entry(kernel) else name)
+        function = name_of(kernel.source.function)
+        code = (
+            f"te.kernels.{name}" if library_entry(kernel) else f"te.kernel({function})" if function else name
+        )
         held = kernel.source.function.__globals__.get(name)
         is_own = held is kernel.source.function or _function_of(held) is kernel.source.function
-        if held is kernel.source.function and not name_of(kernel):
-            code = f"te.kernel({name})"
-        return cls(kernel, args, keywords, assumed, code, words, held if is_own else None)
+        return cls(kernel, args, keywords, assumed, name_of(kernel) or code, words, held if is_own else None)
 
     @property
     def arguments(self) -> tuple[Any, ...]:

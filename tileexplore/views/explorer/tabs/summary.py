@@ -28,6 +28,19 @@ _TABS = {
 }
 
 
+# Of warnings: what may give a wrong result, then what usually costs most time.
+_WORST_FIRST = ["bounds", "barrier", "register-pressure", "ptxas", "slow-path", "pipeline", "coalescing"]
+_WORST_FIRST += ["bank-conflict", "occupancy", "vectorization"]
+
+
+def _gravity(found: Diagnostic) -> tuple[float, ...]:
+    """Errors and notes keep their order, in which the kernel's own refusal leads."""
+    if found.severity != "warning":
+        return (SEVERITIES.index(found.severity),)
+    kind = _WORST_FIRST.index(found.code) if found.code in _WORST_FIRST else len(_WORST_FIRST)
+    return SEVERITIES.index(found.severity), kind, -found.excess
+
+
 def finding_id(found: Diagnostic) -> str:
     return hashlib.sha256(str(found).encode(errors="replace")).hexdigest()[:10]
 
@@ -54,7 +67,7 @@ def findings_data(
             "access": access(found),
             "fixable": bool(found.candidates),
         }
-        for found in sorted(diagnostics, key=lambda found: SEVERITIES.index(found.severity))
+        for found in sorted(diagnostics, key=_gravity)
     ]
 
 

@@ -18,7 +18,14 @@ function lineOf(model, name, onEnd) {
       version: "5.3",
     };
     const content = { name, body };
-    kernel.sendControlMessage({ channel: "control", header, parent_header: {}, metadata: {}, content, buffers: [] });
+    kernel.sendControlMessage({
+      channel: "control",
+      header,
+      parent_header: {},
+      metadata: {},
+      content,
+      buffers: [],
+    });
   }
 
   /** @type {Line} */

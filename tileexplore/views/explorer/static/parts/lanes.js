@@ -31,7 +31,7 @@ export function bankPicture({ phases, lanes }, width, onHover, onPick) {
     );
     return { sharing, el: pressable(el, () => onPick(sharing[0])) };
   });
-  const ruler = range(BANKS).map((bank) => h("span", `${bank}`));
+  const ruler = range(BANKS).map((bank) => h("span", { "data-odd": bank % 2 > 0 }, `${bank}`));
   const tall = phases.reduce((a, b) => a + b, 0) > 12;
   const el = h(
     tall ? "div.te-banks.te-tall" : "div.te-banks",

@@ -50,11 +50,9 @@ export function layoutsTab(root, app) {
         const el = h("div");
         const onSelect = (at) =>
           pick(tile, at && { element: at.element, shape: tile.shape, thread: at.thread, bank: at.bank });
-        picture = (tile.space === "registers" && data.kind !== "descriptor" ? drawDistribution : drawDescriptor)(
-          el,
-          { ...data, title: `${tile.name}, in ${tile.space}` },
-          { onSelect },
-        );
+        picture = (
+          tile.space === "registers" && data.kind !== "descriptor" ? drawDistribution : drawDescriptor
+        )(el, { ...data, title: `${tile.name}, in ${tile.space}` }, { onSelect });
         point();
         return h("div.te-stack", el, h("div.te-note.te-layout", tile.layout));
       });

@@ -145,7 +145,7 @@ function roleView(app, role, title, reported) {
   );
   const peak = [
     h(role.peak > role.limit ? "b.te-bad" : "b", count(role.peak, "register")),
-    ` at the peak, on line ${lineOf(role.steps[role.peakStep].places[0]) ?? "?"} (predicted). The limit is ${role.limit}, ${role.why}.`,
+    ` are needed at the peak, on line ${lineOf(role.steps[role.peakStep].places[0]) ?? "?"} (predicted). The limit is ${role.limit}, ${role.why}.`,
   ];
   const el = h(
     "div.te-stack",
@@ -181,8 +181,11 @@ export function registersTab(root, app) {
           `${role.name[0].toUpperCase()}${role.name.slice(1)} warps${functions.length > 1 ? ` of ${name}` : ""}`;
         const made = roles.map((role, k) => roleView(app, role, title(role), trades || k ? null : reported));
         views.push(...made);
+        const isShort = !trades && roles[0].peak > estimate && roles[0].peak > roles[0].limit;
         const verdict = [
-          `Predicted ${estimate} registers a thread`,
+          isShort
+            ? `Predicted: a thread needs about ${roles[0].peak} registers and gets ${estimate}, so the rest spill`
+            : `Predicted ${estimate} registers a thread`,
           reported !== null &&
             `; ptxas reports ${reported}, and ${spilled ? `spills ${count(spilled, "byte")}` : "no spill"}`,
           ".",
