@@ -2,9 +2,11 @@
 
 Each move goes to a configuration that has not been compiled before, and the disk cache starts empty.
 Times are in milliseconds. "CPU" is this process's own time, which other load disturbs less than the clock.
+In JupyterLab it is the sum for the browser, the server and the kernel.
 """
 
 import argparse
+import contextlib
 import itertools
 import os
 import platform
@@ -19,9 +21,10 @@ import tileexplore as te
 
 TARGETS = ("sm_90", "sm_80")
 MOVES = [{"BN": n, "stages": s} for n, s in itertools.product((64, 128), (2, 3, 4))]
+REST = 3000  # milliseconds before a move in JupyterLab, in which the notebook's copy is brought up to date
 WARM_UP = {"BN": 32, "stages": 2}
 
-# Moves the slider a step, and gives the time until the new Tile IR and findings have been painted.
+# Moves the slider a step, and gives the time until the new figures and findings have been painted.
 _TIME_A_MOVE = """async (view) => {
     const [before, start] = [view.dataset.configuration, performance.now()];
     const slider = view.querySelector("[type=range]");
@@ -35,6 +38,16 @@ _TIME_A_MOVE = """async (view) => {
 
 def clocks():
     return 1000 * np.array([time.perf_counter(), time.process_time()])
+
+
+def children_cpu():
+    import psutil  # which ipykernel needs
+
+    total = 0
+    for child in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            total += sum(child.cpu_times()[:2]) * (child.name() != "node")  # that one is Playwright
+    return 1000 * total
 
 
 def show(name, samples):
@@ -94,7 +107,10 @@ def in_jupyterlab(folder):
                     samples = []
                     for _ in range(6):
                         output.locator("[data-figure=registers]", has_text="ptxas").wait_for(timeout=120_000)
-                        samples.append(output.locator(".te-explorer").evaluate(_TIME_A_MOVE))
+                        view = output.locator(".te-explorer:not(:has(.te-not-live))").element_handle()
+                        page.wait_for_timeout(REST)
+                        before = children_cpu()
+                        samples.append([view.evaluate(_TIME_A_MOVE), children_cpu() - before])
                     show(f"{target}: move to paint, in JupyterLab", samples)
     finally:
         lab.stop()

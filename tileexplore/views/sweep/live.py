@@ -21,6 +21,7 @@ from tileexplore.bench.points import Point
 from tileexplore.bench.progress import progress_bar
 from tileexplore.bench.results import Results
 from tileexplore.bench.sweep import Sweep
+from tileexplore.bench.tuning.autotune import TunedKernel
 from tileexplore.errors import ArgumentError
 from tileexplore.foreign.compiled import CompiledForeign
 from tileexplore.foreign.kernel import ForeignKernel
@@ -238,13 +239,17 @@ class SweepView(ResultsView):
             raise ArgumentError("there is no configuration to explore: give a point that is not a baseline")
         for problem, arguments in zip(self._sweep.problems, self._arguments, strict=True):
             if (problem.label, problem.size) == (point.problem.label, point.problem.size):
-                # An autotuned kernel would choose what the point leaves to its defaults.
-                settings = dict(point.settings)
-                call = cases.caller(self._kernel, arguments, self._fixed, [settings])(settings)
-                swept = {**vars(call.options), **call.constants}
-                tuned = {name: swept[name] for each in getattr(self._kernel, "space", ()) for name in each}
-                return explore(self._kernel, *arguments, **{**tuned, **self._fixed, **point.settings})
+                settings = {**self._untuned(arguments, dict(point.settings)), **self._fixed, **point.settings}
+                return explore(self._kernel, *arguments, **settings)
         raise ArgumentError(f"this sweep has no problem {point.problem}")
+
+    def _untuned(self, arguments: Sequence[Any], settings: Data) -> Data:
+        """The defaults that a point was swept with, where an autotuned kernel would choose for itself."""
+        if not isinstance(self._kernel, TunedKernel):
+            return {}
+        call = cases.caller(self._kernel, arguments, self._fixed, [settings])(settings)
+        swept = {**vars(call.options), **call.constants}
+        return {name: swept[name] for each in self._kernel.space for name in each}
 
     def _watch(self, callback: Callable[[Data], object]) -> None:
         """Has another thread call `callback` with a new frame whenever there is more to see."""

@@ -66,8 +66,8 @@ export function findingCard(finding, onPick, onHelp, fixes) {
   const heading = h(
     "div",
     h("button.te-link", { type: "button", onclick: onHelp, title: `The manual's page on ${kind}` }, "manual"),
-    h(`b.te-is-${severity}`, MARKS[severity], " ", kind),
-    h("span.te-note", [severity, line && `line ${line}`, tile].filter(Boolean).join(" · ")),
+    h(`b.te-is-${severity}`, { title: severity }, MARKS[severity], " ", kind),
+    h("span.te-note", [line && `line ${line}`, tile].filter(Boolean).join(" · ")),
   );
   return pressable(
     h(

@@ -27,7 +27,8 @@ export function bankPicture({ phases, lanes }, width, onHover, onPick) {
         onfocus: () => onHover(sharing[0]),
         onblur: () => onHover(null),
       },
-      `${width > 2 ? "lane " : ""}${lane}${sharing.length > 1 ? "+" : ""}`,
+      width > 2 && h("span", "lane "),
+      `${lane}${sharing.length > 1 ? "+" : ""}`,
     );
     return { sharing, el: pressable(el, () => onPick(sharing[0])) };
   });
