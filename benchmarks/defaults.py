@@ -107,7 +107,7 @@ def gemm_cases():
 CASES = [
     *(
         Attention(dim, dtype, {"causal": causal})
-        for dim, dtype, causal in product((128, 192, 256), (te.bfloat16, te.float16), (False, True))
+        for dim, dtype, causal in product((128, 192, 256, 512), (te.bfloat16, te.float16), (False, True))
     ),
     *(
         Attention(64, dtype, {"causal": causal, "BM": rows})  # the choice goes by the number of tiles

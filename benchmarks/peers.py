@@ -1,6 +1,6 @@
 """Our matrix kernels beside the vendors', on one GPU, as the tables of docs/performance.md.
 
-python -m benchmarks.peers [gemm] [other] [fresh] [variations] [attention] [window] [decouple]
+python -m benchmarks.peers [gemm other fresh variations attention backward serving window decouple]
 
 Each result is checked against float32 first.
 """
@@ -8,6 +8,7 @@ Each result is checked against float32 first.
 import math
 import sys
 from functools import partial
+from itertools import product
 from random import Random
 from statistics import geometric_mean
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from torch.nn.functional import gelu, scaled_dot_product_attention
 import tileexplore as te
 from support.attention import windowed_attention
 from tileexplore.bench.timing import time_interleaved
+from tileexplore.kernels import references
 
 
 class Problem(NamedTuple):
@@ -68,8 +70,8 @@ def random(*shape, dtype=torch.bfloat16):
     return torch.randn(shape, device="cuda").to(dtype)
 
 
-def row(*cells):
-    print(f"| {' | '.join(map(str, cells))} |")
+def row(*entries):
+    print(f"| {' | '.join(map(str, entries))} |")
 
 
 def table(*headings):
@@ -206,6 +208,87 @@ def attention():
     print(f"\nGeometric mean {geometric_mean(ratios):.3f} of cuDNN")
 
 
+def assert_near(actual, expected):
+    error = (actual.float() - expected).abs().max() / expected.abs().max()
+    assert error <= 2**-6, f"off by {error:.2g} of the largest result"
+
+
+def backward():
+    """All three passes, beside all that autograd runs for cuDNN."""
+    table("Batch, heads, length, dim", "Mask", "TFLOP/s", "cuDNN", "Ratio")
+    for shape, causal in product(ATTENTION_SHAPES, (False, True)):
+        q, k, v, o, do, *gradients = (random(*shape) for _ in range(8))
+        sums, *scratch = (
+            random(*each, dtype=torch.float32) for each in (shape[:3], (*shape[:2], 3, shape[2]), shape)
+        )
+        te.kernels.attention(q, k, v, o, sums, causal=causal)
+        ours = partial(
+            te.kernels.attention_backward, q, k, v, o, sums, do, *scratch, *gradients, causal=causal
+        )
+        ours()
+        leaves = [x.detach().requires_grad_() for x in (q, k, v)]
+        expected = torch.autograd.grad(in_float32(*leaves, is_causal=causal), leaves, do.float())
+        for gradient, wanted in zip(gradients, expected, strict=True):
+            assert_near(gradient, wanted)
+        out = sdpa(SDPBackend.CUDNN_ATTENTION, *leaves, is_causal=causal)
+        cudnn = partial(torch.autograd.grad, out, leaves, do, retain_graph=True)
+        flops = (5 if causal else 10) * math.prod(shape) * shape[2]
+        own, peer = (flops / timing.median / 1e12 for timing in time_interleaved([ours, cudnn], 30))
+        row(str(shape)[1:-1], "causal" if causal else "full", f"{own:.0f}", *against(own, peer))
+
+
+def timed_row(label, kernel, arguments, expected, name, peer, **keywords):
+    kernel(*arguments, **keywords)
+    assert_near(arguments[-1], expected)
+    own, theirs = (
+        t.median * 1e6 for t in time_interleaved([partial(kernel, *arguments, **keywords), peer], 30)
+    )
+    row(f"`{kernel.__name__}`", label, f"{own:.0f}", name, f"{theirs:.0f}", f"{theirs / own:.2f}")
+
+
+def serving():
+    """The kernels that take other widths, or indices."""
+    table("Kernel", "Problem", "µs", "Peer", "Its µs", "Ratio")
+    cudnn, kernels = partial(sdpa, SDPBackend.CUDNN_ATTENTION), te.kernels
+    for dim, width, name, peer in [
+        (192, 128, "cuDNN", cudnn),
+        (512, 512, "torch's memory-efficient attention", partial(sdpa, SDPBackend.EFFICIENT_ATTENTION)),
+    ]:
+        q, k, v, o = (random(2, 16, 4096, each) for each in (dim, dim, width, width))
+        label, expected = (
+            f"causal, 2 x 16 x 4096, dims {dim} and {width}",
+            in_float32(q, k, v, is_causal=True),
+        )
+        peer = partial(peer, q, k, v, is_causal=True)
+        timed_row(label, kernels.attention, (q, k, v, o), expected, name, peer, causal=True)
+
+    q, k, v, o = (random(8 * 2000, 16, 128) for _ in range(4))
+    batch, starts = [x.view(8, -1, 16, 128).transpose(1, 2) for x in (q, k, v)], 2000 * torch.arange(9).cuda()
+    expected = in_float32(*batch, is_causal=True).transpose(1, 2).flatten(0, 1)
+    peer = "cuDNN, as a batch", partial(cudnn, *batch, is_causal=True)
+    label = "causal, 8 x 2000 tokens, 16 heads of 128"
+    timed_row(label, kernels.attention_packed, (q, k, v, starts, o), expected, *peer, causal=True)
+
+    for count, keys in [(64, 4096), (2, 32768)]:
+        q, o, parts = random(count, 32, 128), random(count, 32, 128), random(count, 32, 32, 130).float()
+        caches = [random(count * keys // 16, 16, 8, 128) for _ in range(2)]
+        pages = torch.randperm(count * keys // 16).view(count, -1).cuda()
+        k, v = (cache[pages].flatten(1, 2).transpose(1, 2).contiguous() for cache in caches)
+        expected = in_float32(q.view(count, 8, 4, 128), k, v).flatten(1, 2)
+        arguments = q, *caches, pages.int(), torch.full((count,), keys).int().cuda(), parts, o
+        peer = "cuDNN, on a contiguous cache", partial(cudnn, q[:, :, None], k, v, enable_gqa=True)
+        label = f"{count} x {keys} keys in pages of 16, 32 heads on 8, dim 128"
+        timed_row(label, kernels.paged_decode, arguments, expected, *peer)
+
+    for groups, m, n, k in [(8, 16384, 4096, 4096), (64, 16384, 1536, 2048)]:
+        a, b, c = random(m, k), random(groups, n, k).mT, random(m, n)
+        starts = references.routed_rows(torch, a, b, range(groups + 1))[2].int().cuda()
+        expected = references.grouped(torch, a.float(), b.float(), starts)
+        peer = "`torch._grouped_mm`", partial(torch._grouped_mm, a, b, offs=starts[1:].clone())
+        label = f"{groups} uneven groups, {m} x {n} x {k}, B transposed"
+        timed_row(label, kernels.gemm_grouped, (a, b, starts, c), expected, *peer)
+
+
 def window(shape=(2, 16, 8192, 128), size=1024, sinks=4):
     from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
@@ -248,6 +331,8 @@ PARTS = {
     "fresh": partial(gemms, FRESH_SHAPES),
     "variations": variations,
     "attention": attention,
+    "backward": backward,
+    "serving": serving,
     "window": window,
     "decouple": decouple,
 }

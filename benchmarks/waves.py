@@ -1,6 +1,7 @@
 """Times the tiles that `te.kernels.gemm` chooses among on random shapes, and fits its model to them.
 
-python -m benchmarks.waves measure times.json [SEED [SHAPES]]   # on an H100
+python -m benchmarks.waves check [SEED [SHAPES]]                # the chosen tiles beside cuBLAS, on the GPU
+python -m benchmarks.waves measure times.json [SEED [SHAPES]]   # their contenders too
 python -m benchmarks.waves fit times.json                       # prints new Rates
 """
 
@@ -20,6 +21,7 @@ import tileexplore as te
 from tileexplore.bench.timing import time_interleaved
 from tileexplore.kernels.tiles import as_case, gemm_choices, ranked
 from tileexplore.kernels.waves import RATES, Case, Rates, predicted_time
+from tileexplore.runtime.compiled import CompiledKernel
 
 SMS = 132
 MOST_FLOPS = 2e11
@@ -50,6 +52,35 @@ def specs(m, n, k, transposed):
     return te.spec((m, k), te.bfloat16), b, te.spec((m, n), te.bfloat16)
 
 
+def on_gpu(torch, m, n, k, transposed):
+    a, b, c = (
+        torch.randn(x.extents, device="cuda", dtype=torch.bfloat16) for x in specs(m, n, k, transposed)
+    )
+    return a, b.view(n, k).T if transposed else b, c
+
+
+def check(seed=11, count=250):
+    """The model is not fitted to the shapes of this seed."""
+    import torch
+
+    problems, found = list(islice(shapes(int(seed)), int(count))), []
+    with ThreadPoolExecutor() as pool:
+        kernels = [te.kernels.gemm.compile(*specs(*shape)) for shape in problems]
+        list(pool.map(CompiledKernel.finish, set(kernels)))
+    for shape, compiled in zip(problems, kernels, strict=True):
+        a, b, c = on_gpu(torch, *shape)
+        compiled(a, b, c)
+        expected = a.float() @ b.float()
+        assert (c - expected).abs().max() <= 2**-7 * expected.abs().max(), shape
+        cublas, ours = time_interleaved([partial(torch.mm, a, b, out=c), partial(compiled, a, b, c)], 30)
+        found.append((cublas.median / ours.median, shape, cublas.median * 1e6))
+    print(f"{len(found)} shapes on an {torch.cuda.get_device_name()}, as multiples of cuBLAS's speed:")
+    summarize("the chosen tile", [ratio for ratio, *_ in found])
+    for ratio, shape, time in sorted(found)[:12]:
+        choice = ranked(gemm_choices(*specs(*shape)[:2]), *specs(*shape), SMS)[0]
+        print(f"  {ratio:.2f} of {time:.0f} us on {shape} with {choice}")
+
+
 def measure(path, seed=1, count=400):
     import torch
 
@@ -59,9 +90,7 @@ def measure(path, seed=1, count=400):
                 pool.submit(te.kernels.gemm.compile(*tensors, **choice).finish)
     records = []
     for shape in islice(shapes(int(seed)), int(count)):
-        (_, n, k, transposed), tensors = shape, specs(*shape)
-        a, b, c = (torch.randn(x.sides, device="cuda", dtype=torch.bfloat16) for x in tensors)
-        b = b.view(n, k).T if transposed else b
+        (a, b, c), tensors = on_gpu(torch, *shape), specs(*shape)
         choices = ranked(gemm_choices(*tensors[:2]), *tensors, SMS)
         calls = [partial(te.kernels.gemm, a, b, c, **choice) for choice in choices[:CONTENDERS]]
         timings = time_interleaved([partial(torch.mm, a, b, out=c), *calls], 9)
@@ -105,8 +134,12 @@ def judge(records, rates):
         best.append(record["cublas"] / min(times))
     print(f"{len(records)} shapes, as multiples of cuBLAS's speed:")
     for name, ratios in [("the chosen tile", chosen), ("the best tile timed", best)]:
-        mean, slow = geometric_mean(ratios), sum(ratio < 0.92 for ratio in ratios)
-        print(f"  {name}: geometric mean {mean:.3f}, {slow} under 0.92, least {min(ratios):.3f}")
+        summarize(name, ratios)
+
+
+def summarize(name, ratios):
+    mean, slow = geometric_mean(ratios), sum(ratio < 0.9 for ratio in ratios)
+    print(f"  {name}: geometric mean {mean:.3f}, {slow} under 0.90, least {min(ratios):.3f}")
 
 
 def fit(path):
@@ -116,4 +149,4 @@ def fit(path):
 
 
 if __name__ == "__main__":
-    {"measure": measure, "fit": fit}[sys.argv[1]](*sys.argv[2:])
+    {"check": check, "measure": measure, "fit": fit}[sys.argv[1]](*sys.argv[2:])

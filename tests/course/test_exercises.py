@@ -51,6 +51,8 @@ MISTAKES = {
     "21_benchmarking_and_tuning": [("te.maximum(peak, ", "(", "WIDTH=64")],
     "22_attention": [("query = i * BM + ", "query = ", "O[64, ")],
     "23_distributed": [("inbox[step], 0, 256, right", "X, 0, 256, right", "Y[0, 0] is 3001")],
+    "24_attention_backward": [("query = m + ", "query = ", "dQ[64, ")],
+    "25_gathers": [("(keys // PAGE,)", "(keys,)", "S[0, 1]")],
 }
 
 

@@ -1,5 +1,6 @@
 """Each library kernel's result in NumPy's float64, on problems that cross small tiles."""
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import ml_dtypes
@@ -44,6 +45,35 @@ def attention(q, k, v):
     return softmax(q @ k.swapaxes(2, 3) / np.sqrt(q.shape[3])) @ v
 
 
+def attention_backward(q, k, v, o, sums, do):
+    """From the O that it is given, which is rounded."""
+    scale = 1 / np.sqrt(max(q.shape[3], 1))
+    weights = softmax(q @ k.swapaxes(2, 3) * scale)
+    ds = weights * (do @ v.swapaxes(2, 3) - (o * do).sum(3, keepdims=True)) * scale
+    return ds @ k, ds.swapaxes(2, 3) @ q, weights.swapaxes(2, 3) @ do
+
+
+def attention_packed(q, k, v, starts):
+    out = np.zeros((*q.shape[:2], v.shape[2]))
+    for start, end in pairwise(starts.astype(int)):
+        out[start:end] = attention(*(x[None, start:end].swapaxes(1, 2) for x in (q, k, v)))[0].swapaxes(0, 1)
+    return out
+
+
+def paged_decode(q, k, v, table, lengths):
+    out = np.zeros((*q.shape[:2], v.shape[3]))
+    for b, h in np.ndindex(q.shape[:2]):
+        page, slot = divmod(np.arange(int(lengths[b])), k.shape[1])
+        rows = table[b, page].astype(int), slot, h * k.shape[2] // q.shape[1]
+        out[b, h] = softmax(k[rows] @ q[b, h] / np.sqrt(q.shape[2])) @ v[rows]
+    return out
+
+
+def gemm_grouped(a, b, starts):
+    groups = np.searchsorted(starts, np.arange(len(a)), "right") - 1
+    return np.einsum("mk,mkn->mn", a, b[groups])
+
+
 class Problem(NamedTuple):
     shape: tuple
     constants: dict
@@ -68,6 +98,10 @@ PROBLEMS = {
     "gemm_int4": Problem((20, 41, 41), TILES, lambda a, q, s: a @ unpacked(q, s, a.shape[1]).T),
     "conv2d": Problem((1, 2, 18, 16, 16, 3, 3), {"BQ": 16, "BK": 16, "BC": 16}, conv2d),
     "attention": Problem((1, 1, 80, 16), {"BM": 64, "BN": 32, "BD": 16}, attention),
+    "attention_backward": Problem((1, 1, 40, 16), {"BM": 16, "BN": 32, "BD": 16}, attention_backward),
+    "attention_packed": Problem((2, 1, 40, 16), {"BM": 32, "BN": 32, "BD": 16}, attention_packed),
+    "paged_decode": Problem((2, 2, 1, 80, 16), {"BN": 16, "BD": 16}, paged_decode),
+    "gemm_grouped": Problem((3, 40, 40, 40), TILES, gemm_grouped),
 }
 
 
@@ -77,11 +111,12 @@ def example(name, dtype, output=None, shape=None):
 
     def drawn(spec):
         if spec.dtype.is_float:
-            return random.standard_normal(spec.sides).astype(spec.dtype)
-        return random.integers(0, 2 if spec.dtype is te.bool else 256, spec.sides).astype(spec.dtype)
+            return random.standard_normal(spec.extents).astype(spec.dtype)
+        return random.integers(0, 2 if spec.dtype is te.bool else 256, spec.extents).astype(spec.dtype)
 
     inputs = [drawn(spec) for spec in entry.inputs(entry.specs(shape, dtype))]
-    return inputs + [np.ones(s.sides, s.dtype) for s in entry.specs(shape, output or dtype)[len(inputs) :]]
+    rest = [np.ones(s.extents, s.dtype) for s in entry.specs(shape, output or dtype)[len(inputs) :]]
+    return entry.prepared(inputs + rest)
 
 
 def check(name, arguments, backend="reference", slack=1e-5, **keywords):

@@ -43,6 +43,32 @@ def test_no_option_changes_the_result(run, options):
     assert_close(o, expected_attention(q, k, v))
 
 
+@cases("dims", sm_90=[(192, 128), (512, 512)], sm_80=[(40, 72), (328, 328)])
+def test_values_of_another_width_and_the_log_sum_exp(run, dims):
+    (q, k, *_), (*_, v, o) = (tensors((1, 1), 70, 72, dim) for dim in dims)
+    sums = np.full(q.shape[:3], np.nan, np.float32)
+    run(attention, q, k, v, o, sums, causal=True)
+    scores = np.where(np.tri(70, 72), q.astype(float) @ k.swapaxes(2, 3) / np.sqrt(dims[0]), -np.inf)
+    assert_close(o, exact.softmax(scores) @ v)
+    np.testing.assert_allclose(sums, np.logaddexp.reduce(scores, 3), atol=1e-4)
+
+
+@cases("causal", sm_90=[True], sm_80=[False])
+def test_packed_sequences_see_only_themselves(run, causal):
+    """Some are empty, and tokens lie before the first and after the last."""
+    starts = np.array([3, 3, 4, 140, 140, 160], np.int32)
+    q, k, v, o = (x[0].swapaxes(0, 1) for x in tensors((2, 1), 165, 165, 64))
+    k[160:], v[160:], sums = np.nan, np.nan, np.full(q.shape[:2], np.nan, np.float32)
+    run(te.kernels.attention_packed, q, k, v, starts, o, sums, causal=causal)
+    for start, end in [(3, 4), (4, 140), (140, 160)]:
+        *own, out = (x[None, start:end].swapaxes(1, 2) for x in (q, k, v, o))
+        assert_close(out, expected_attention(*own, np.tri(end - start) if causal else True))
+    for output in (o, sums):
+        assert (
+            np.isnan(output[:3]).all() and np.isnan(output[160:]).all() and np.isfinite(output[3:160]).all()
+        )
+
+
 def test_a_row_that_sees_no_key_is_zero(run):
     q, k, v, o = tensors((1, 1), 8, 0, 64)
     run(attention, q, k, v, o)
@@ -86,11 +112,13 @@ def test_a_users_sliding_window_gets_the_same_schedule(run):
 def test_bad_shapes_are_refused():
     with pytest.raises(te.ArgumentError, match="heads must divide"):
         attention(*tensors((3, 2), 8, 8, 64), backend="sim")
+    with pytest.raises(te.ArgumentError, match=r"L must have the shape \(1, 1, 8\), got \(1, 1, 7\)"):
+        attention(*tensors((1, 1), 8, 8, 64), np.zeros((1, 1, 7), np.float32), backend="sim")
     with pytest.raises(te.ArgumentError, match="at least the dim, 128, got 64"):
         attention(*tensors((1, 1), 8, 8, 128), BD=64, backend="sim")
 
 
-@pytest.mark.parametrize("dim", [thorough(64), 128, thorough(256)])
+@pytest.mark.parametrize("dim", [thorough(64), 128, thorough(256), thorough(512)])
 def test_the_defaults_neither_spill_nor_serialise(dim):
     compiled = attention.compile(*tensors((1, 1), 8, 8, dim, bfloat16), causal=True, target="sm_90")
     assert (compiled.resources.spill_bytes, list(compiled.binary.notes)) == (0, [])

@@ -14,7 +14,8 @@ IN_PLACE = {
     **{name: ["Y=X"] for name in ("softmax", "rmsnorm", "layernorm", "cumsum")},
     "add_rmsnorm": ["S=X", "S=R", "Y=X", "Y=R"],
     "gemm_split_k": ["C=A", "C=B", "C=P"],
-    "attention": ["O=Q"],
+    **{name: ["O=Q"] for name in ("attention", "attention_packed", "paged_decode")},
+    "attention_backward": ["dQ=P"],
 }
 
 

@@ -20,6 +20,10 @@ SHAPES = {
     "gemv_int4": [(13, 1280), (3, 131)],
     "gemm_int4": [(40, 136, 288)],
     "gemm_batched": [(2, 136, 72, 136)],
+    "gemm_grouped": [(3, 200, 72, 136)],
+    "attention_backward": [(1, 1, 72, 40)],
+    "attention_packed": [(2, 1, 40, 40)],
+    "paged_decode": [(1, 4, 2, 256, 40)],
     "gemm_split_k": [(40, 136, 328, 4), (40, 72, 72, 3)],
     "conv2d": [(2, 2, 70, 72, 24, 2, 3), (1, 4, 5, 3, 8, 2, 5)],
 }
@@ -42,7 +46,7 @@ def test_a_kernel_agrees_with_torch(backend, name):
 )
 def test_very_long_rows(backend, name):
     entry = LIBRARY[name]
-    check(name, entry.example((2, 200_000, 3)[: len(entry.sides)]), backend=backend)
+    check(name, entry.example((2, 200_000, 3)[: len(entry.extents)]), backend=backend)
 
 
 @pytest.mark.parametrize("name", SHAPES)
@@ -59,7 +63,7 @@ def test_a_transpose_of_very_long_rows():
 def test_one_compilation_reads_whole_rows_once(name):
     entry, compilations, functions = LIBRARY[name], set(), set()
     for width in (128, 1024, 4096, 8192, 200_000):
-        specs = entry.specs((64, width, 16)[: len(entry.sides)])
+        specs = entry.specs((64, width, 16)[: len(entry.extents)])
         compiled = entry.kernel.compile(*specs)
         arguments = [describe(spec).placement for spec in specs] + [1e-6] * (
             len(compiled.parameters) - len(specs)

@@ -11,14 +11,15 @@ from tileexplore import dtypes
 from tileexplore.kernels.registry import LIBRARY
 
 USUAL = (te.uint8, te.float8_e4m3fn, te.float64)
-FLOAT_ONLY = ("gemm_int4", "attention")
-DOTS = ("gemm", "gemm_batched", "gemm_split_k", "conv2d")
+ATTENTION = ("attention", "attention_backward", "attention_packed", "paged_decode")
+FLOAT_ONLY = ("gemm_int4", *ATTENTION)
+DOTS = ("gemm", "gemm_batched", "gemm_grouped", "gemm_split_k", "conv2d")
 
 
 def is_refused(name, dtype):
     if name == "topk":
         return dtype.itemsize == 8 or dtype is te.uint32
-    if name in ("gemm_split_k", "attention") and dtype is te.float64:  # the first since P is float32
+    if name in ("gemm_split_k", *ATTENTION) and dtype is te.float64:  # the first since P is float32
         return True
     if name in (*FLOAT_ONLY, "gemm_split_k"):
         return not dtype.is_float
@@ -56,7 +57,7 @@ def test_an_integer_gemv_is_exact(backend, output):
 
 @pytest.mark.parametrize("name", ["gemm", "gemm_batched", "gemv"])
 def test_a_sum_that_int32_might_not_hold_is_refused(name):
-    shape = (1,) * (len(LIBRARY[name].sides) - 1) + (33026,)
+    shape = (1,) * (len(LIBRARY[name].extents) - 1) + (33026,)
     assert 33025 * 255**2 < 2**31 <= 33026 * 255**2
     with pytest.raises(te.ArgumentError, match="only 33025 such products, got 33026"):
         check(name, example(name, te.uint8, te.int32, shape))
@@ -104,6 +105,6 @@ def test_layernorm_of_a_constant_row_is_its_bias():
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_empty_tensors(name):
     shape = PROBLEMS[name].shape
-    for axis, side in enumerate(LIBRARY[name].sides):
-        if side not in "RS" and (name != "topk" or side == "M"):
+    for axis, extent in enumerate(LIBRARY[name].extents):
+        if extent not in "RSG" and (name != "topk" or extent == "M"):
             check(name, example(name, te.float32, shape=(*shape[:axis], 0, *shape[axis + 1 :])))

@@ -6,7 +6,8 @@ import pytest
 import tileexplore as te
 from tests.passes.data import assert_same, poisoned, product, whole
 from tileexplore.hardware.targets import find_target
-from tileexplore.kernels.tiles import attention_tiles, gemm_choices, gemm_tiles
+from tileexplore.kernels.attention_tiles import forward_tiles
+from tileexplore.kernels.tiles import gemm_choices, gemm_tiles
 
 H100 = find_target("sm_90")
 
@@ -49,6 +50,14 @@ def test_what_tma_cannot_load_is_never_multicast_or_swapped():
 
 
 @pytest.mark.parametrize("backend", ["sim", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_tf32_takes_wgmma_with_a_row_major_b(backend):
+    a, b, c = np.float32(whole(72, 136)), np.float32(whole(136, 72)), poisoned(72, 72, dtype=np.float32)
+    te.kernels.gemm(a, b, c, precision="tf32", backend=backend, target="sm_90")
+    assert_same(c, a @ b)
+    assert "wgmma" in te.kernels.gemm.inspect_ir("schedule")
+
+
+@pytest.mark.parametrize("backend", ["sim", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize(
     ("order", "choice"),
     [
@@ -71,7 +80,8 @@ def test_a_sample_of_the_choices(backend, order, choice):
 
 @pytest.mark.parametrize(("queries", "dim", "rows"), [(4096, 64, 192), (128, 64, 128), (4096, 128, 128)])
 def test_attention_takes_a_third_warpgroup_only_at_dim_64_with_rows_for_it(queries, dim, rows):
-    assert attention_tiles({"Q": te.spec((4, 32, queries, dim), te.bfloat16)}, {}, H100)["BM"] == rows
+    tensors = dict.fromkeys("QV", te.spec((4, 32, queries, dim), te.bfloat16))
+    assert forward_tiles(tensors, {}, H100)["BM"] == rows
 
 
 @pytest.mark.parametrize("dtype", [te.bfloat16, te.float32, te.float64], ids=str)

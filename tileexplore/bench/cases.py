@@ -158,7 +158,7 @@ def library_entry(kernel: Kernel) -> Entry | None:
 def usual_extents(kernel: Kernel) -> dict[str, int]:
     """The named extents of a library kernel's usual problem. Any other kernel has none."""
     entry = library_entry(kernel)
-    return dict(zip(entry.sides, entry.shape, strict=True)) | entry.derived(*entry.shape) if entry else {}
+    return dict(zip(entry.extents, entry.shape, strict=True)) | entry.derived(*entry.shape) if entry else {}
 
 
 def caller(
@@ -263,6 +263,6 @@ def _named_extents(kernel: Kernel, call: Call) -> dict[str, int]:
 def _label(kernel: Kernel, call: Call) -> str:
     tensors = {name: v for name, v in zip(call.names, call.values, strict=True) if isinstance(v, Tensor)}
     extents, entry = _named_extents(kernel, call), library_entry(kernel)
-    words = [f"{name}={extents[name]}" for name in (entry.sides if entry else extents) if name in extents]
+    words = [f"{name}={extents[name]}" for name in (entry.extents if entry else extents) if name in extents]
     words = words or [f"{name}[{', '.join(map(str, tensor.shape))}]" for name, tensor in tensors.items()]
     return ", ".join([" ".join(words), *dict.fromkeys(tensor.dtype.name for tensor in tensors.values())])

@@ -86,7 +86,7 @@ def measure(
         raise ArgumentError(f"only {', '.join(matrices)} can be column-major, got {', '.join(unknown)}")
     torch = torch_on_gpu()
     tensors = [_random(torch, wanted, parameter in column_major) for parameter, wanted in named.items()]
-    candidates = _checked(entry, tensors, option_sets)
+    candidates = _checked(entry, entry.prepared(tensors), option_sets)
 
     moved = entry.bytes_moved(shape, dtype)
     source, copied = (torch.randint(256, (moved // 2,), dtype=torch.uint8, device="cuda") for _ in range(2))
@@ -98,7 +98,7 @@ def measure(
     timed = [(row, row.run) for row in baselines + candidates if row.run and not row.problem]
     for (row, _), timing in zip(timed, time_interleaved([run for _, run in timed], rounds), strict=True):
         row.timing, row.run = timing, None  # and so the tensors go
-    problem = " ".join(f"{extent}={length}" for extent, length in zip(entry.sides, shape, strict=True))
+    problem = " ".join(f"{extent}={length}" for extent, length in zip(entry.extents, shape, strict=True))
     order = f", {' and '.join(column_major)} column-major" if column_major else ""
     title = f"{name} {problem}, {dtype}{order}, on {torch.cuda.get_device_name()}"
     return Measurement(title, moved, entry.flops(*shape), baselines, candidates)
@@ -106,7 +106,7 @@ def measure(
 
 def _random(torch: Any, wanted: Spec, column_major: bool) -> Any:
     make = torch.randn if wanted.dtype.is_float else functools.partial(torch.randint, 256)
-    tensor = make(wanted.sides, device="cuda").to(getattr(torch, wanted.dtype.name))
+    tensor = make(wanted.extents, device="cuda").to(getattr(torch, wanted.dtype.name))
     return tensor.mT.contiguous().mT if column_major else tensor
 
 

@@ -75,7 +75,7 @@ def run_jobs(jobs: Sequence[Job], rounds: int, torch_compile: bool, say: Callabl
         entry, dtype = find_entry(job.kernel), as_dtype(job.dtype).name
         found = measure(entry, job.shape, job.option_sets, dtype, job.column_major, rounds, torch_compile)
         words = [
-            " ".join(f"{extent}={length}" for extent, length in zip(entry.sides, job.shape, strict=True)),
+            " ".join(f"{extent}={length}" for extent, length in zip(entry.extents, job.shape, strict=True)),
             dtype,
         ]
         words += [f"{name} column-major" for name in job.column_major]
@@ -107,7 +107,7 @@ def _with_code_facts(point: Point, job: Job) -> tuple[Point, list[str]]:
     """Of the compilation that has just been timed, which the kernel still holds."""
     entry = find_entry(job.kernel)
     specs = [
-        replace(spec, strides=_column_major(spec.sides)) if name in job.column_major else spec
+        replace(spec, strides=_column_major(spec.extents)) if name in job.column_major else spec
         for name, spec in zip(
             entry.kernel.source.signature.parameters, entry.specs(job.shape, job.dtype), strict=False
         )

@@ -52,7 +52,7 @@ class Mesh:
         with pointing_at_caller():
             self._engine.check_usable("the mesh")
             wanted = spec(shape, dtype)
-            if wanted.shape != wanted.sides:
+            if wanted.shape != wanted.extents:
                 raise ArgumentError(f"a shape needs whole numbers from 0 up, got {shape!r}")
             cuts = None if sharding is None else as_sharding(sharding, len(wanted.shape), self._engine.axes)
             return self._symmetric(wanted, cuts, None)
@@ -74,7 +74,7 @@ class Mesh:
             wanted = spec(mine.shape, array.dtype)
             if symmetric:
                 return self._symmetric(wanted, cuts, mine)
-            local = engine.empty(wanted.sides, wanted.dtype)
+            local = engine.empty(wanted.extents, wanted.dtype)
             engine.write(local, mine)
             return MeshTensor(self, local, Part(engine.axes, cuts, False, engine))
 
@@ -87,7 +87,7 @@ class Mesh:
     def _symmetric(self, wanted: Spec, cuts: Sharding | None, contents: Any) -> MeshTensor:
         engine = self._engine
         engine.meet(step_text("an allocation of a symmetric tensor", wanted, cuts))
-        local, peers = engine.symmetric(wanted.sides, wanted.dtype, contents)
+        local, peers = engine.symmetric(wanted.extents, wanted.dtype, contents)
         return MeshTensor(self, local, Part(engine.axes, cuts, True, engine, peers))
 
 

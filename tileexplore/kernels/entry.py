@@ -24,7 +24,7 @@ class Entry:
     """The kernel's tensors are annotated with named extents: inputs first, then scratch, then outputs."""
 
     kernel: Kernel
-    sides: tuple[str, ...]  # the names whose lengths make up a problem's shape
+    extents: tuple[str, ...]  # the names whose lengths make up a problem's shape
     shape: tuple[int, ...]  # a problem that fills a GPU
     in_torch: Callable[..., Any]  # takes torch and the inputs, and gives the outputs
     baseline_name: str = "torch"
@@ -32,21 +32,22 @@ class Entry:
     outputs: int = 1
     scratch: int = 0
     derived: Callable[..., dict[str, int]] = lambda *shape: {}  # other extents, from a problem's shape
-    output_sides: dict[str, int] = field(default_factory=dict)  # keywords of `in_torch`: an output's axes
+    output_extents: dict[str, int] = field(default_factory=dict)  # keywords of `in_torch`: an output's axes
     exact: Callable[..., Any] | None = None  # stands in for `in_torch` where that leaves results open
+    prepare: Callable[..., Any] | None = None  # takes torch and random inputs, and makes them fit together
     operand_rounding: bool = False  # the kernel rounds values it has computed before it multiplies them
 
     def specs(self, shape: Sequence[int] | None = None, dtype: object = None) -> list[Spec]:
         """The tensors, for `compile`. `dtype` replaces the annotations' bfloat16."""
         shape = self.shape if shape is None else tuple(shape)
-        if len(shape) != len(self.sides):
+        if len(shape) != len(self.extents):
             raise ArgumentError(
-                f"a shape of {self.kernel.source.name} is {' '.join(self.sides)}, got {shape}"
+                f"a shape of {self.kernel.source.name} is {' '.join(self.extents)}, got {shape}"
             )
-        lengths: dict[Any, int] = dict(zip(self.sides, shape, strict=True)) | self.derived(*shape)
+        lengths: dict[Any, int] = dict(zip(self.extents, shape, strict=True)) | self.derived(*shape)
         return [
             spec(
-                [lengths.get(side, side) for side in wanted.shape],
+                [lengths.get(extent, extent) for extent in wanted.shape],
                 (dtype or wanted.dtype) if wanted.dtype is dtypes.bfloat16 else wanted.dtype,
             )
             for wanted in self._annotations()
@@ -56,13 +57,24 @@ class Entry:
         """NumPy arguments: random inputs, and the rest full of NaN or -1."""
         specs, random = self.specs(shape, dtype), np.random.default_rng(seed)
         arrays = [
-            random.standard_normal(s.sides, np.float32)
+            random.standard_normal(s.extents, np.float32)
             if s.dtype.is_float
-            else random.integers(0, 256, s.sides)
+            else random.integers(0, 256, s.extents)
             for s in self.inputs(specs)
         ]
-        arrays += [np.full(s.sides, np.nan if s.dtype.is_float else -1) for s in specs[len(arrays) :]]
-        return [array.astype(s.dtype.dtype) for array, s in zip(arrays, specs, strict=True)]
+        arrays += [np.full(s.extents, np.nan if s.dtype.is_float else -1) for s in specs[len(arrays) :]]
+        return self.prepared([array.astype(s.dtype.dtype) for array, s in zip(arrays, specs, strict=True)])
+
+    def prepared(self, arguments: list[Any]) -> list[Any]:
+        """Overwrites the random inputs, of NumPy or torch, that must follow from the others."""
+        if self.prepare:
+            import torch
+
+            inputs = self.inputs(arguments)
+            fitting = self.prepare(torch, *(_widened(torch, value) for value in inputs))
+            for value, new in zip(inputs, fitting, strict=True):
+                value[...] = new.numpy() if isinstance(value, np.ndarray) else new
+        return arguments
 
     def inputs(self, arguments: Sequence[Any]) -> list[Any]:
         return list(arguments[: -self.outputs - self.scratch])
@@ -70,26 +82,26 @@ class Entry:
     def bytes_moved(self, shape: Sequence[int] | None = None, dtype: object = None) -> int:
         """The least traffic: each input read once, and each output written once."""
         specs = self.specs(shape, dtype)
-        return sum(prod(s.sides) * s.dtype.itemsize for s in self.inputs(specs) + specs[-self.outputs :])
+        return sum(prod(s.extents) * s.dtype.itemsize for s in self.inputs(specs) + specs[-self.outputs :])
 
     def baseline(self, torch: Any, *tensors: Any) -> list[Any]:
         """New outputs, of the dtypes of those in `tensors`, by torch's own ops."""
-        results = _listed(self.in_torch(torch, *self.inputs(tensors), **self._output_sides(tensors)))
+        results = _listed(self.in_torch(torch, *self.inputs(tensors), **self._output_extents(tensors)))
         return [result.to(like.dtype) for result, like in zip(results, tensors[-self.outputs :], strict=True)]
 
-    def reference(self, *inputs: Any, **sides: int) -> Any:
+    def reference(self, *inputs: Any, **extents: int) -> Any:
         """The output, or a tuple of them, as torch computes it in float32. It takes NumPy or torch inputs."""
         import torch
 
         tensors = [_widened(torch, value) for value in inputs]
-        results = _listed((self.exact or self.in_torch)(torch, *tensors, **sides))
+        results = _listed((self.exact or self.in_torch)(torch, *tensors, **extents))
         if any(isinstance(value, np.ndarray) for value in inputs):
             results = [result.numpy() for result in results]
         return tuple(results) if self.outputs > 1 else results[0]
 
     def expected(self, arguments: Sequence[Any]) -> list[Any]:
         """The `reference` for a kernel's arguments, always as a list."""
-        return _listed(self.reference(*self.inputs(arguments), **self._output_sides(arguments)))
+        return _listed(self.reference(*self.inputs(arguments), **self._output_extents(arguments)))
 
     def mismatch(self, arguments: Sequence[Any], expected: Sequence[Any] | None = None) -> str | None:
         """What is wrong with the outputs after a call. Rounding is allowed for, and NaN never passes."""
@@ -120,8 +132,8 @@ class Entry:
     def _annotations(self) -> list[Spec]:
         return [example for example in self.kernel.example_arguments() if isinstance(example, Spec)]
 
-    def _output_sides(self, tensors: Sequence[Any]) -> dict[str, int]:
-        return {name: tensors[-1].shape[axis] for name, axis in self.output_sides.items()}
+    def _output_extents(self, tensors: Sequence[Any]) -> dict[str, int]:
+        return {name: tensors[-1].shape[axis] for name, axis in self.output_extents.items()}
 
 
 def _listed(results: Any) -> list[Any]:

@@ -9,6 +9,7 @@ import math
 
 import tileexplore as te
 from tileexplore.kernels.precision import dot_dtype, expect_float
+from tileexplore.kernels.tiles import int4_tiles
 
 PACKED = te.spec(("N", "K/2"), te.uint8)
 SCALES = te.spec(("N", "K/GROUP"), te.bfloat16)
@@ -60,7 +61,7 @@ def gemv_int4(
         te.store(Y, i * BN, te.sum(sums, axis=1))
 
 
-@te.kernel
+@te.kernel(choose=int4_tiles)
 def gemm_int4(
     A: te.spec(("M", "K"), te.bfloat16),
     Q: PACKED,
@@ -79,8 +80,8 @@ def gemm_int4(
     expect_float(C, "C")
     operands = te.bfloat16 if A.dtype.itemsize == 1 else A.dtype
     for i, j in te.grid(te.cdiv(C.shape[0], BM), te.cdiv(C.shape[1], BN)):
-        acc = te.zeros((BM, BN), dot_dtype(operands))
+        acc = te.zeros((BN, BM), dot_dtype(operands))  # wgmma takes only its first operand from registers
         for k in range(0, A.shape[1], BK):
             w = _scaled(_unpacked(Q, j * BN, k, BN, BK), S, j * BN, k, BK, GROUP).astype(operands)
-            acc = te.dot(te.load(A, (i * BM, k), (BM, BK)).astype(operands), w.T, acc)
-        te.store(C, (i * BM, j * BN), acc)
+            acc = te.dot(w, te.load(A, (i * BM, k), (BM, BK)).astype(operands).T, acc)
+        te.store(C, (i * BM, j * BN), acc.T)

@@ -11,7 +11,7 @@ import ml_dtypes
 
 import tileexplore as te
 from tileexplore.kernels.precision import expect_float, widened
-from tileexplore.kernels.rows import TILE, WIDTHS, for_rows, reader
+from tileexplore.kernels.rows import FINE_WIDTHS, TILE, WIDTHS, for_rows, reader
 
 MATRIX = te.spec(("M", "N"), te.bfloat16)
 ROW = te.spec(("N",), te.bfloat16)
@@ -99,7 +99,7 @@ def add_rmsnorm(X: MATRIX, R: MATRIX, W: ROW, S: MATRIX, Y: MATRIX, eps=1e-6, *,
 
 
 @te.kernel
-def layernorm(X: MATRIX, W: ROW, B: ROW, Y: MATRIX, eps=1e-5, *, TILE=TILE, WIDTHS=WIDTHS):
+def layernorm(X: MATRIX, W: ROW, B: ROW, Y: MATRIX, eps=1e-5, *, TILE=TILE, WIDTHS=FINE_WIDTHS):
     """Y = (X - mean) / sqrt(variance + eps) * W + B, along each row."""
     _check(Y, X, W, B)
     length = X.shape[1]

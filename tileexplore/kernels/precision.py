@@ -32,6 +32,10 @@ def expect_float(tensor, name):
     assert tensor.dtype.is_float, f"{name} must have a float dtype, got {tensor.dtype}"
 
 
+def expect_float32_range(tensor, name):
+    assert tensor.dtype in (te.float32, te.float64), f"{name} must be float32 or float64, got {tensor.dtype}"
+
+
 def expect_holds(output, name, *inputs):
     """A float output rounds. Any other would truncate or wrap, so it must hold the inputs' values."""
     for dtype in (tensor.dtype for tensor in inputs):

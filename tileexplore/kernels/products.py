@@ -1,15 +1,17 @@
 # Kernels are in the tile language, which mypy cannot type.
 # mypy: ignore-errors
-"""Relatives of the GEMM: with a vector, with a split sum, in batches, and as a convolution."""
+"""Relatives of the GEMM: with a vector, with a split sum, in batches or groups, and as a convolution."""
 
 import numpy as np
 
 import tileexplore as te
 from tileexplore.kernels.precision import dot_dtype, expect_holds_sums, expect_int32_sums, widened
+from tileexplore.kernels.ragged import count_slots, find_tile
+from tileexplore.kernels.tiles import grouped_tiles
 
 
-def _bf16(*sides):
-    return te.spec(sides, te.bfloat16)
+def _bf16(*extents):
+    return te.spec(extents, te.bfloat16)
 
 
 def _product(A, B, i, j, steps, BM, BN, BK):
@@ -48,6 +50,29 @@ def gemm_batched(
         te.store(
             C[b], (i * BM, j * BN), _product(A[b], B[b], i, j, range(te.cdiv(A.shape[2], BK)), BM, BN, BK)
         )
+
+
+@te.kernel(choose=grouped_tiles)
+def gemm_grouped(
+    A: _bf16("M", "K"),
+    B: _bf16("G", "K", "N"),
+    Starts: te.spec(("G+1",), te.int32),
+    C: _bf16("M", "N"),
+    *,
+    BM=128,
+    BN=128,
+    BK=64,
+):
+    """C[rows] = A[rows] @ B[g], for the rows from Starts[g] up to Starts[g + 1]. No other row is written."""
+    assert len(Starts) == len(B) + 1, f"Starts must have {len(B) + 1} items, got {len(Starts)}"
+    te.assert_disjoint(C, A, B, Starts)
+    expect_holds_sums(C, "C", A)
+    expect_int32_sums(A, B, A.shape[1])
+    for slot, j in te.grid(count_slots(Starts, len(A), BM), te.cdiv(C.shape[1], BN)):
+        g, start, end, i = find_tile(Starts, slot, BM)
+        if 0 <= i * BM < end - start:
+            acc = _product(A[start:end], B[g], i, j, range(te.cdiv(A.shape[1], BK)), BM, BN, BK)
+            te.store(C[start:end], (i * BM, j * BN), acc)
 
 
 @te.kernel

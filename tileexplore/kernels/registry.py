@@ -7,9 +7,12 @@ from typing import Any
 
 from tileexplore import kernels
 from tileexplore.errors import ArgumentError
+from tileexplore.kernels import references
 from tileexplore.kernels.entry import Entry as Entry
 
 _ROWS = (("M", "N"), (32768, 4096))
+_HEADS = (("B", "H", "M", "D"), (4, 16, 4096, 128))
+_PAGE, _MOST_PARTS = 16, 32
 
 
 def _rmsnorm(torch: Any, x: Any, w: Any) -> Any:
@@ -30,12 +33,24 @@ def _unpacked(torch: Any, packed: Any, scales: Any, length: int) -> Any:
     return (codes.to(scales.dtype) - 8) * scales.repeat_interleave(128, 1)[:, :length]
 
 
-def _packed_sides(*shape: int) -> dict[str, int]:
+def _packed_extents(*shape: int) -> dict[str, int]:
     return {"K/2": -(-shape[-1] // 2), "K/GROUP": -(-shape[-1] // 128)}
 
 
+def _paged_extents(batch: int, heads: int, groups: int, keys: int, dim: int) -> dict[str, int]:
+    pages = -(-keys // _PAGE)
+    return {
+        "PAGE": _PAGE,
+        "N/PAGE": pages,
+        "PAGES": batch * pages,
+        "S": _MOST_PARTS,
+        "E": dim,
+        "E+2": dim + 2,
+    }
+
+
 def _conv2d(torch: Any, x: Any, f: Any) -> Any:
-    padding = [(side - 1) // 2 for side in f.shape[:2]]
+    padding = [(extent - 1) // 2 for extent in f.shape[:2]]
     y = torch.nn.functional.conv2d(x.permute(0, 3, 1, 2), f.permute(3, 2, 0, 1), padding=padding)
     return y.permute(0, 2, 3, 1)
 
@@ -69,6 +84,16 @@ _ENTRIES = [
         _flops,
     ),
     Entry(
+        kernels.gemm_grouped,
+        ("G", "M", "N", "K"),
+        (8, 16384, 4096, 4096),
+        lambda torch, a, b, starts: torch._grouped_mm(a, b, offs=starts[1:]),
+        flops=lambda groups, m, n, k: _flops(m, n, k),
+        derived=lambda groups, m, n, k: {"G+1": groups + 1},
+        exact=references.grouped,
+        prepare=references.routed_rows,
+    ),
+    Entry(
         kernels.gemm_split_k,
         ("M", "N", "K", "S"),
         (256, 256, 65536, 32),
@@ -83,7 +108,7 @@ _ENTRIES = [
         ("N", "K"),
         (28672, 8192),
         lambda torch, q, s, x: _unpacked(torch, q, s, len(x)) @ x,
-        derived=_packed_sides,
+        derived=_packed_extents,
     ),
     Entry(
         kernels.gemm_int4,
@@ -91,7 +116,7 @@ _ENTRIES = [
         (4096, 4096, 4096),
         lambda torch, a, q, s: a @ _unpacked(torch, q, s, a.shape[1]).T,
         flops=_flops,
-        derived=_packed_sides,
+        derived=_packed_extents,
         operand_rounding=True,
     ),
     Entry(
@@ -105,11 +130,44 @@ _ENTRIES = [
     ),
     Entry(
         kernels.attention,
-        ("B", "H", "M", "D"),
-        (4, 16, 4096, 128),
-        lambda torch, q, k, v: torch.nn.functional.scaled_dot_product_attention(q, k, v),
+        *_HEADS,
+        references.attention,
         flops=lambda b, h, m, d: 4 * b * h * m * m * d,
-        derived=lambda b, h, m, d: {"G": h, "N": m},
+        derived=lambda b, h, m, d: {"G": h, "N": m, "E": d},
+        operand_rounding=True,
+    ),
+    Entry(
+        kernels.attention_backward,
+        *_HEADS,
+        references.backward,
+        flops=lambda b, h, m, d: 10 * b * h * m * m * d,
+        outputs=3,
+        scratch=2,
+        derived=lambda b, h, m, d: {"G": h, "N": m, "E": d},
+        exact=references.gradients,
+        prepare=references.after_forward,
+        operand_rounding=True,
+    ),
+    Entry(
+        kernels.attention_packed,
+        ("B", "H", "M", "D"),
+        (8, 16, 2000, 128),
+        references.packed_as_batch,
+        "torch, as a batch",
+        lambda b, h, m, d: 4 * b * h * m * m * d,
+        derived=lambda b, h, m, d: {"T": b * m, "B+1": b + 1, "G": h, "E": d},
+        exact=references.packed,
+        prepare=references.equal_sequences,
+        operand_rounding=True,
+    ),
+    Entry(
+        kernels.paged_decode,
+        ("B", "H", "G", "N", "D"),
+        (64, 32, 8, 4096, 128),
+        references.paged,
+        scratch=1,
+        derived=_paged_extents,
+        prepare=references.full_pages,
         operand_rounding=True,
     ),
     Entry(kernels.cumsum, *_ROWS, lambda torch, x: x.cumsum(1)),
@@ -119,7 +177,7 @@ _ENTRIES = [
         (32768, 4096, 8),
         lambda torch, x, k: tuple(x.topk(k)),
         outputs=2,
-        output_sides={"k": 1},
+        output_extents={"k": 1},
         exact=_sorted_top,
     ),
 ]

@@ -16,6 +16,7 @@ from tileexplore.kernels.precision import widened
 
 TILE = 4096  # short rows are stacked until a block has this many elements
 WIDTHS = (128, 1024, 4096, 8192)  # of the tiles that hold whole rows; the last is also that of a chunk
+FINE_WIDTHS = (128, 256, 512, 1024, 2048, 4096, 8192)  # where work on the padding would slow a kernel down
 
 
 class Rows(NamedTuple):

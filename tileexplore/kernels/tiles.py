@@ -1,4 +1,4 @@
-"""The library's tile sizes, chosen from the problem's shape."""
+"""The matrix products' tile sizes, chosen from the problem's shape."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tileexplore import dtypes
-from tileexplore.hardware.occupancy import round_up
 from tileexplore.hardware.target import KIB, Target
 from tileexplore.kernels.waves import RATES, STEP_BYTES, Case, Rates, predicted_time
 from tileexplore.passes.options import OPTION_NAMES
@@ -16,8 +15,8 @@ from tileexplore.runtime.arguments.spec import Spec
 
 Keywords = dict[str, Any]
 EXTRAS = {"swap", "cluster", "split"}
+PLAIN = {"BM": 128, "BN": 128}
 PLAIN_BONUS = 0.015  # each extra must promise to save this share of the time
-THIRD_WARPGROUP_GAIN = 1.1  # in attention at dim 64, where two leave the tensor cores waiting for softmax
 
 
 class Tile(NamedTuple):
@@ -29,14 +28,21 @@ class Tile(NamedTuple):
 
 
 TILES = (
-    *(Tile(128, columns) for columns in (256, 240, 224, 208, 192, 176, 160, 144, 128, 96)),
-    Tile(192, 192),
-    *(Tile(64, columns) for columns in (192, 128, 96, 64)),
-    *(Tile(64, 64, 2), Tile(64, 32, 2), Tile(64, 32, 4), Tile(128, 32, 2)),
+    *(Tile(128, columns) for columns in range(256, 48, -16)),
+    *(Tile(192, columns) for columns in (192, 144, 128)),
+    *(Tile(64, columns) for columns in (192, 160, 144, 128, 96, 64)),
+    *(Tile(64, columns, 2) for columns in (80, 64, 48, 32)),
+    *(Tile(64, 32, 4), Tile(128, 48, 2), Tile(128, 32, 2)),
     *(Tile(128, columns, cluster=2) for columns in (256, 224, 192, 160)),
-    *(Tile(192, 192, cluster=2), Tile(256, 160, cluster=2), Tile(64, 128, cluster=2)),
-    *(Tile(64, 16, 2, split=2), Tile(64, 64, 2, split=2), Tile(64, 64, 2, split=4)),
+    *(Tile(192, 192, cluster=2), Tile(256, 160, cluster=2)),
+    *(Tile(64, 192, cluster=2), Tile(64, 128, cluster=2), Tile(64, 64, 2, cluster=2)),
+    *(Tile(64, columns, 2, split=2) for columns in (96, 64, 32, 16)),
+    *(Tile(64, 64, 2, split=3), Tile(64, 64, 2, split=4), Tile(128, 128, split=2)),
     *(Tile(128, columns, split=split) for columns in (256, 192) for split in (2, 3)),
+)
+# In shared memory, wgmma needs tf32 to be contiguous along k. A first operand can come from registers.
+B_THROUGH_REGISTERS = tuple(
+    {"BM": columns, "BN": rows, "BK": 64, "swap": True} for rows, columns in [(128, 256), (64, 128), (64, 32)]
 )
 
 
@@ -54,14 +60,19 @@ def gemm_tiles(tensors: Mapping[str, Spec], given: Mapping[str, Any], target: Ta
         return {"BK": depth if target.shared_bytes_per_sm > 100 * KIB else depth // 2}
     choices = gemm_choices(a, b, precision)
     if given.keys() & set(OPTION_NAMES) - {"codegen"}:  # the rest were timed only under the default schedule
-        choices = [c for c in choices if not c.keys() & EXTRAS and c["BN"] % 64 == 0]
+        choices = [c for c in choices if not c.keys() & EXTRAS and c["BN"] % 64 == 0] or [
+            PLAIN | {"BK": depth}
+        ]
     return ranked(choices, a, b, tensors["C"], target.sms)[0]
 
 
 def gemm_choices(a: Spec, b: Spec, precision: str = "full") -> list[Keywords]:
     """All that may be chosen with wgmma for operands of these dtypes and strides."""
     size, is_k_major = a.dtype.itemsize, (_is_contiguous(a, 1), _is_contiguous(b, 0))
-    by_tma = _pitch(a) % 16 == _pitch(b) % 16 == 0 and (size == 2 or all(is_k_major))
+    is_aligned = _pitch(a) % 16 == _pitch(b) % 16 == 0
+    if size == 4 and is_aligned and is_k_major == (True, False):
+        return list(B_THROUGH_REGISTERS)
+    by_tma = is_aligned and (size == 2 or all(is_k_major))
     straddles = bool(_pitch(a) % 64 or _pitch(b) % 64)  # only then does multicast pay
     two_accumulators = a.dtype.is_float and size == 1 and precision == "full"
     choices = []
@@ -95,7 +106,7 @@ def ranked(
 
 def as_case(a: Spec, b: Spec, c: Spec, choice: Keywords) -> Case:
     swap, size = choice.get("swap", False), a.dtype.itemsize
-    (m, k), n = a.sides, b.sides[1]
+    (m, k), n = a.extents, b.extents[1]
     left, right = (b, a) if swap else (a, b)
     return Case(
         rows=max(n if swap else m, 1),
@@ -115,25 +126,32 @@ def as_case(a: Spec, b: Spec, c: Spec, choice: Keywords) -> Case:
 
 
 def _pitch(matrix: Spec) -> int:
-    return max(map(abs, matrix.strides or matrix.sides[1:])) * matrix.dtype.itemsize
+    return max(map(abs, matrix.strides or matrix.extents[1:])) * matrix.dtype.itemsize
 
 
 def _is_contiguous(matrix: Spec, axis: int) -> bool:
     return matrix.strides[axis] == 1 if matrix.strides else axis == 1
 
 
-def attention_tiles(tensors: Mapping[str, Spec], given: Mapping[str, Any], target: Target) -> Keywords:
-    """The largest tiles whose scores and output stay in registers."""
-    batch, heads, queries, dim = tensors["Q"].sides
-    dim = max(64, round_up(dim, 64))
-    if tensors["Q"].dtype is dtypes.float32:  # it runs on scalar multiply-adds, from twice the bytes
-        return {"BM": 64 if dim <= 128 else 32, "BN": 32, "BD": dim}
-    if not target.has("wgmma"):
-        return {"BM": 64, "BN": 64 if dim <= 128 else 32, "BD": dim}
+def grouped_tiles(tensors: Mapping[str, Spec], given: Mapping[str, Any], target: Target) -> Keywords:
+    """Only the GPU knows the groups' sizes, so waves cannot be counted."""
+    size = tensors["A"].dtype.itemsize
+    if size > 2:
+        return {"BM": 64, "BN": 64, "BK": 16}
+    is_wide = target.has("wgmma") and size == 2 and tensors["C"].extents[1] > 128
+    return {"BN": 256 if is_wide and not given.keys() & {"BM", "BK", "warps"} else 128}
 
-    def rows_in_turn(height: int) -> int:
-        return -(-batch * heads * -(-queries // height) // target.sms) * height
 
-    is_free = dim == 64 and not given.keys() & {"BN", "BD", "warps"}
-    is_taller = is_free and rows_in_turn(192) < THIRD_WARPGROUP_GAIN * rows_in_turn(128)
-    return {"BM": 192 if is_taller else 128, "BN": 128 if dim <= 128 else 64, "BD": dim}
+def int4_tiles(tensors: Mapping[str, Spec], given: Mapping[str, Any], target: Target) -> Keywords:
+    """Weights are unpacked once for each tile of rows, so the tallest that leaves most SMs busy is best."""
+    a, columns = tensors["A"], -(-tensors["C"].extents[1] // 128)
+    if (
+        given.keys() & {"BM", "BN", "BK", "GROUP", *OPTION_NAMES}
+        or a.dtype.itemsize > 2
+        or not target.has("wgmma")
+    ):
+        return {}
+    rows = next((rows for rows in (16, 32, 64, 128) if a.extents[0] <= rows), 256)
+    if rows == 256 and 2 * columns * -(-a.extents[0] // rows) <= target.sms:
+        rows = 128
+    return {"BM": rows, "BK": 256 if rows <= 64 else 128}

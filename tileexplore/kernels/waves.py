@@ -1,4 +1,4 @@
-"""Predicts a GEMM's time on an H100 from its waves of tiles. Any field may be an array of many cases.
+"""Predicts a GEMM's time on Hopper from its waves of tiles. Any field may be an array of many cases.
 
 Rows and columns are wgmma's: those of C.T where the product is swapped.
 """
@@ -32,26 +32,26 @@ class Case(NamedTuple):
 
 
 class Rates(NamedTuple):
-    """Microseconds, or factors. `python -m benchmarks.waves` fits them."""
+    """Microseconds, or factors: geometric means of `benchmarks.waves`' fits on an H100 and on an H200."""
 
-    launch: float = 6.32
-    product: float = 0.492  # a step of a large tile, on an idle chip
-    throttle: float = 0.138  # its rise when every SM is busy
-    shared_row: float = 0.000377  # a row of a step, written to or read from shared memory
-    l2_row: float = 0.00108  # the same, loaded while every SM loads
-    outside_row: float = 0.00228  # the same, filled with zeros
-    half_line: float = 1.47  # loads' cost where rows start at odd multiples of 32 bytes
-    half_sector: float = 2.26  # and of 16
-    narrow_box: float = 1.69  # and where a tile comes in 64-byte pieces
-    multicast: float = 0.563  # the share of a tile's cost that a pair of blocks saves
-    latency: float = 0.935  # of a load, which a ring's stages share
-    dram_megabyte: float = 0.381
-    store: float = 2.01  # of a large tile, when another follows
-    last_store: float = 1.88
-    ragged_store: float = 1.26  # where the result's rows start inside sectors
-    cluster_step: float = 0.0199
-    sum_block: float = 0.277
-    sum_tile: float = 5.0
+    launch: float = 5.7
+    product: float = 0.457  # a step of a large tile, on an idle chip
+    throttle: float = 0.248  # its rise when every SM is busy
+    shared_row: float = 0.000358  # a row of a step, written to or read from shared memory
+    l2_row: float = 0.000936  # the same, loaded while every SM loads
+    outside_row: float = 0.00245  # the same, filled with zeros
+    half_line: float = 1.61  # loads' cost where rows start at odd multiples of 32 bytes
+    half_sector: float = 2.38  # and of 16
+    narrow_box: float = 1.93  # and where a tile comes in 64-byte pieces
+    multicast: float = 0.499  # the share of a tile's cost that a pair of blocks saves
+    latency: float = 1.0  # of a load, which a ring's stages share
+    dram_megabyte: float = 0.316
+    store: float = 1.77  # of a large tile, when another follows
+    last_store: float = 1.73
+    ragged_store: float = 1.19  # where the result's rows start inside sectors
+    cluster_step: float = 0.0158
+    sum_block: float = 0.287
+    sum_tile: float = 4.75
 
 
 RATES = Rates()

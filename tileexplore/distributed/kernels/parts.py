@@ -11,7 +11,7 @@ PIECE = (64, 256)  # of a matrix, for one put
 def begin(flags: Any, *tensors: Any) -> None:
     """Clears the flags. Past the barrier, every rank has too, and is done with what the call overwrites."""
     count = 4 * dist.ranks()
-    assert len(flags) >= count, f"flags must have {count} cells, 4 for each rank, got {len(flags)}"
+    assert len(flags) >= count, f"flags must have {count} elements, 4 for each rank, got {len(flags)}"
     te.assert_disjoint(flags, *tensors)
     te.store(flags, 0, te.zeros(count, flags.dtype))
     dist.barrier()

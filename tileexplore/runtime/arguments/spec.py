@@ -23,7 +23,7 @@ class Spec:
     part: Part | None = None
 
     @property
-    def sides(self) -> tuple[int, ...]:
+    def extents(self) -> tuple[int, ...]:
         return tuple(NAMED_EXTENT if isinstance(extent, str) else extent for extent in self.shape)
 
     def __repr__(self) -> str:

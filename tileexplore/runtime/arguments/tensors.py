@@ -90,7 +90,7 @@ def describe(value: Any) -> Tensor | None:
     if "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
         return _from_torch(value)
     if isinstance(value, Spec):
-        return _tensor(0, value.sides, value.strides, value.dtype, has_data=False, part=value.part)
+        return _tensor(0, value.extents, value.strides, value.dtype, has_data=False, part=value.part)
     if isinstance(value, OnMesh):
         local = describe(value.local)
         return local and replace(local, part=value._part)

@@ -33,7 +33,7 @@ def _show_tensor(tensor: Spec | MeshTensor, /, title: Any = "tensor", **options:
             raise ArgumentError(f"show takes only title for a tensor on a mesh, got {min(options)}")
         if (part := tensor.part if isinstance(tensor, Spec) else tensor._part) is None:
             raise ArgumentError("show takes a spec that lies on a mesh: make it with te.distributed.spec")
-    shape = tensor.sides if isinstance(tensor, Spec) else tensor.shape
+    shape = tensor.extents if isinstance(tensor, Spec) else tensor.shape
     data = tensor_data(str(title), shape, tensor.dtype, part.axes, part.sharding, part.is_symmetric)
     detail = f"{data['type']} on each rank of the mesh {mesh_text(part.axes)}; {data['place']}"
     rank = tensor.mesh.rank if isinstance(tensor, MeshTensor) else None

@@ -70,8 +70,8 @@ class Request:
             raise ArgumentError(f"{name} is not an assumed extent. Those are {known}")
         changes = {name: checked_integer(name, value, 1, _LONGEST) for name, value in changes.items()}
         before, after, entry = self.assumed, {**self.assumed, **changes}, library_entry(self.kernel)
-        if entry and before.keys() >= set(entry.sides):
-            old, new = (entry.derived(*(each[side] for side in entry.sides)) for each in (before, after))
+        if entry and before.keys() >= set(entry.extents):
+            old, new = (entry.derived(*(each[side] for side in entry.extents)) for each in (before, after))
             after |= {name: new[name] for name in new if before.get(name) == old[name]} | changes
         return replace(self, assumed=after)
 
