@@ -49,6 +49,7 @@ _EXPORTS = {
     "errors": "TileError CompileError ArgumentError SimulationError DeviceError",
     "runtime.kernel": "kernel",
     "runtime.arguments.spec": "spec",
+    "runtime.replay.replay": "replay",
     "runtime.torch_ops": "torch_op",
     "foreign.triton.kernel": "from_triton",
     "foreign.triton.capture": "capture",

@@ -10,7 +10,6 @@ from numbers import Integral, Real
 from typing import Any
 
 from tileexplore.bench.baselines import LibraryBaseline
-from tileexplore.bench.checking.checks import usual_tolerance
 from tileexplore.bench.checking.trials import Trials, plan_trials
 from tileexplore.bench.points import Problem
 from tileexplore.bench.timing import check_method
@@ -30,6 +29,7 @@ from tileexplore.runtime.cuda import driver
 from tileexplore.runtime.kernel import Kernel
 from tileexplore.runtime.keys import value_key
 from tileexplore.runtime.process.shipping import Shipped
+from tileexplore.runtime.reports.tolerances import usual_tolerance
 
 Settings = dict[str, Any]
 Caller = Callable[[Settings], Call]  # the user's call, with these settings added

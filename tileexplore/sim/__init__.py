@@ -1,6 +1,7 @@
 """Runs kernels on the CPU.
 
 reference   interprets Graph and Schedule IR, and so defines what a kernel computes
+blocks      the same for one block at a time, for `te.replay`
 simulator   runs Thread IR on one GPU with every check on, and `world` on several; both make `calls`
 checked/    memory that finds races, and accesses that are out of bounds or uninitialized
 thread/     the warps of a block, and what each op of Thread IR does

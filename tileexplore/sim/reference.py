@@ -89,6 +89,19 @@ def _scatter(op: Op, tensor: Any, indices: Sequence[Any], mask: Any, tile: Any) 
         tensor[elements] = tile[live]
 
 
+def written_elements(op: Op, args: Sequence[Any]) -> tuple[Any, Any, Any] | None:
+    """Of an op that writes: (view, index, part), where `view[index]` is set from that part of its tile."""
+    tensor, *place = args[: 1 + args[0].ndim]
+    if op.name == "sync.atomic":
+        return tensor[None], tuple(np.reshape(each, 1) for each in (0, *place)), None
+    if op.name in ("tile.scatter", "tile.fetch"):
+        mask = args[1 + len(place)]
+        live, elements = _live_elements(tensor[None], [np.zeros(mask.shape, int), *place], mask)
+        return tensor[None], elements, live
+    view, part = _overlap(tensor, place, op.operand("tile").shape, op.attrs["axes"])
+    return None if view is None else (view, ..., part)
+
+
 class TileInterpreter(Interpreter):
     """Runs the tiles of each grid one after another."""
 

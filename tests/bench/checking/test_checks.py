@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import tileexplore as te
-from tileexplore.bench.checking.checks import Expected, bits, poison, usual_tolerance
+from tileexplore.bench.checking.checks import Expected, bits, poison
+from tileexplore.runtime.reports.tolerances import usual_tolerance
 
 
 @pytest.mark.parametrize("dtype", [te.bfloat16, te.float16, te.float32], ids=str)

@@ -2,24 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
-from tileexplore import dtypes
 from tileexplore.dtypes import DType, as_dtype
 
-# What reordered sums and rounded operands may move an element by, as a share of its row's root mean square.
-_SHARES = {dtypes.float64: 1e-10, dtypes.float32: 1e-4, dtypes.float16: 2**-9}
-_COARSEST_SHARE = 2**-6
 _EXACT_SHARE = 1e-6  # in float64, but for constants that the front end has rounded
-
-
-def usual_tolerance(used: Iterable[DType]) -> float:
-    """For a kernel on tensors of these dtypes."""
-    return max((_SHARES.get(dtype, _COARSEST_SHARE) for dtype in used if dtype.is_float), default=0.0)
 
 
 def bits(array: Any) -> Any:

@@ -86,13 +86,13 @@ def _nvmma_shared(encoding: Encoding, shape: Shape) -> Tile:
     is_padded = encoding.flag("fp4Padded")  # every 8 bytes are followed by 8 unused
     rank = integer(encoding.get("rank", min(2, len(shape or "xy"))), "rank", 1, MAX_RANK)
     last_first = list(range(rank))[::-1]
-    order = [0, *last_first[:-1]] if is_transposed and width else last_first
+    order = [0, *last_first[:-1]] if is_transposed else last_first
     columns = max(width, 16) * 8 // bits
     held = columns // 2 if is_padded else columns
     tile = _tile(shape, [held if x == order[0] else 8 for x in range(rank)])
     box = [min(n, _TMA_BOX) for n in tile]
     if not width:
-        return _packed(order, box, tile, order), tile
+        return _packed(order, box, tile, last_first), tile
     if tile[order[0]] < held or rank < 2:
         raise LayoutError(
             f"a {width}-byte swizzle needs rows of at least {held} elements, got the shape {tile}"
