@@ -36,7 +36,7 @@ def logs(X, Where, Y):
         x = te.load(X, i * 4, 4)
         if i > 0:
             y = te.log(x)
-            Y[te.load(Where, i * 4, 4)] = y
+            te.scatter(Y, te.load(Where, i * 4, 4), y)
 
 
 def line_of(kernel, words):
