@@ -30,7 +30,8 @@ class Moment(NamedTuple):
 
     @property
     def line(self) -> int:
-        return self.site.loc.line
+        """The kernel's own, even for a value in a helper."""
+        return self.site.lines[-1]
 
     def __repr__(self) -> str:
         return f"{self.name}, on line {self.line}{in_iteration(self.iteration)}"
@@ -88,7 +89,7 @@ class Block:
         sites = {s for s in self.sites if name in (None, s.name) and (line is None or line in s.lines)}
         if not sites:
             known = dict.fromkeys(
-                f"{s.name} (line {s.loc.line})" for s in self.sites if s.name.isidentifier()
+                f"{s.name} (line {s.lines[-1]})" for s in self.sites if s.name.isidentifier()
             )
             asked = " ".join([*[repr(name)] * (name is not None), *[f"on line {line}"] * (line is not None)])
             raise ArgumentError(f"this block has no value {asked}. It has {', '.join(known)}")

@@ -23,9 +23,8 @@ class ErrorMap:
     ) -> None:
         self.name, self.actual, self.expected = name, actual, expected
         self.known, self.written, self.tolerance = known, written, tolerance
-        self.ratio = np.where(
-            known, _ratio(*np.atleast_1d(actual, expected), tolerance).reshape(known.shape), 0
-        )
+        ratio = _ratio(np.atleast_1d(actual), np.atleast_1d(expected), tolerance)
+        self.ratio = np.where(known, ratio.reshape(known.shape), 0)
         self.wrong = self.ratio > 1
 
     @cached_property
@@ -37,7 +36,7 @@ class ErrorMap:
 
     @property
     def verdict(self) -> str:
-        known, wrong = np.count_nonzero(self.known), np.count_nonzero(self.wrong)
+        known, wrong = int(np.count_nonzero(self.known)), int(np.count_nonzero(self.wrong))
         of = f"{known:,} elements" + " computed so far" * (known < self.known.size)
         if not known and self.known.size:
             return f"none of {self.name} is final yet"

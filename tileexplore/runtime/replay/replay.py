@@ -105,8 +105,7 @@ class Replay:
         self._lock = threading.RLock()
 
     def __repr__(self) -> str:
-        grids = " and ".join("×".join(map(str, each.extents)) for each in self.launches[:4]) or "no"
-        return f"<replay of {self.compiled.source.name}, with {grids} blocks{' and more' * (len(self.launches) > 4)}>"
+        return f"<replay of {self.compiled.source.name}: {self.progress[1]:,} blocks>"
 
     def block(self, *index: int, launch: int = -1) -> Block:
         """Replays the block with these indices of `te.grid`; by default, of the last launch."""

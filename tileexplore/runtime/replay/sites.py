@@ -1,4 +1,4 @@
-"""The values of a grid's source that can be asked for: variables, the expressions between them, and stores."""
+"""What can be asked for in a grid's source: variables, the expressions between them, and stores."""
 
 from __future__ import annotations
 

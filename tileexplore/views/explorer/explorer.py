@@ -31,7 +31,7 @@ _NOT_SAVED = (
 )
 _OUTDATED = {"absent": True, "error": "That would be compiled from the new source. Follow it first."}
 # Slow parts are made in the background. Each kind has its own thread, so that none waits for another.
-_TOOLS, _FIXES, _PROFILER = (ThreadPoolExecutor(1, "tileexplore") for _ in range(3))
+_TOOLS, _FIXES, _PROFILER, _REPLAYS = (ThreadPoolExecutor(1, "tileexplore") for _ in range(4))
 _WORKERS = {
     "machine": _TOOLS,
     "listing/ptx": _TOOLS,
@@ -39,6 +39,8 @@ _WORKERS = {
     "fixes": _FIXES,
     "measured": _PROFILER,
     "timed": _PROFILER,
+    "values": _REPLAYS,
+    "errors": _REPLAYS,
 }
 
 

@@ -26,7 +26,8 @@ def explore(kernel: Any, /, *args: Any, **options: Any) -> Explorer:
 
     It takes what a call takes. A tensor may be a `te.spec`, and all may be left out if the parameters are
     annotated or the kernel has been called. A list or a range becomes a control, which starts at its
-    first value. With no list there are controls for the tile sizes and the usual options.
+    first value. With no list there are controls for the tile sizes and the usual options. With
+    `reference=`, as `te.replay` takes it, the Values tab shows where the outputs are wrong.
 
         te.explore(gemm, a, b, c, BM=[64, 128], stages=range(2, 6), swizzle=["none", "xor"])
     """

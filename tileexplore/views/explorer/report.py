@@ -116,6 +116,8 @@ class Report:
             if offered(name):
                 yield from (f"{each}/{k}" for k in range(len(self.part(name).get(items, ()))))
         yield from offered("pipeline")
+        if offered("errors") and (depth is Depth.MACHINE or self.has("errors")):
+            yield from ("errors", "values")
         if depth is Depth.NOTEBOOK:
             return
         findings = self.part("summary")["findings"]

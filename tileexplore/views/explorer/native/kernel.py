@@ -30,6 +30,8 @@ from tileexplore.runtime.arguments.binding import Call, Example, check_keywords,
 from tileexplore.runtime.backends import choose_target
 from tileexplore.runtime.compiled import CompiledKernel, stages_for
 from tileexplore.runtime.kernel import Kernel
+from tileexplore.runtime.replay.inputs import Inputs
+from tileexplore.runtime.replay.replay import Replay, comparison_keywords
 from tileexplore.views.explorer.controls import Settings, as_code, same
 from tileexplore.views.explorer.explorer import Explorer
 from tileexplore.views.explorer.native.launches import reached
@@ -52,6 +54,9 @@ def tile_kernel(kernel: Any, args: tuple[Any, ...], keywords: Settings) -> TileK
     elif not isinstance(kernel, Kernel):
         raise ArgumentError(f"explore takes a kernel, got {type(kernel).__name__}")
     is_example = not args and not any(p.name in keywords for p in run_time_parameters(kernel.source))
+    keywords = dict(keywords)
+    if (comparing := comparison_keywords(kernel, keywords)) and is_example:
+        raise ArgumentError(f"{min(comparing)}= needs the arrays to run {kernel.source.name} on")
     if is_example:
         try:
             args = () if compiled else tuple(kernel.example_arguments())
@@ -63,7 +68,7 @@ def tile_kernel(kernel: Any, args: tuple[Any, ...], keywords: Settings) -> TileK
             binding = _Binding.of(compiled)
             call = binding.call_with(binding.settings | {name: plain(v) for name, v in keywords.items()})
             return TileKernel(_Binding(binding.request, call, compiled.example))
-    return TileKernel(_Binding.anew(Request.of(kernel, args, keywords, is_example)))
+    return TileKernel(_Binding.anew(Request.of(kernel, args, keywords, is_example), comparing))
 
 
 @view_of.register(CompiledKernel)
@@ -93,8 +98,10 @@ class _Binding:
         return cls(Request.of(compiled.kernel, None, {}), call, compiled.example, given=compiled)
 
     @classmethod
-    def anew(cls, request: Request, **changes: Any) -> _Binding:
+    def anew(cls, request: Request, comparing: Settings | None = None, /, **changes: Any) -> _Binding:
         call = request.bind(**changes)
+        if comparing is not None:
+            request = replace(request, inputs=Inputs(call, **comparing))
         unbound = replace(call, values=(), target=choose_target(call))
         return cls(request, unbound, call.example, request.arguments)
 
@@ -141,7 +148,7 @@ class _Binding:
 
 
 class TileKernel(Explorable):
-    parts = (*_TABS, "passes", "standalone")
+    parts: tuple[str, ...] = (*_TABS, "values", "passes", "standalone")
     main_stage = "Tile"
 
     def __init__(self, binding: _Binding, settings: Settings | None = None) -> None:
@@ -158,6 +165,8 @@ class TileKernel(Explorable):
             name.title() if name in IR_STAGES else name.upper() for name in stages_for(known, codegen)
         )
         self.assumed = binding.request.assumed
+        if (inputs := binding.request.inputs) and inputs.reference is not None:
+            self.parts = (*self.parts, "errors")
         self._chosen: dict[Any, Settings] = {}
         self._edit: tuple[TileKernel, TileKernel] | None = None  # its first configuration, and this one
 
@@ -227,6 +236,12 @@ class TileKernel(Explorable):
     def analysis(self) -> Analysis:
         """Of the launches that the arguments reach."""
         return reached(self.compiled().analysis_for(self._binding.example))
+
+    @cached_property
+    def replay(self) -> Replay:
+        if not (inputs := self._binding.request.inputs) or self.assumed:
+            raise ArgumentError(f"values need data: give te.explore the arrays to run {self.name} on")
+        return Replay(self.compiled(), inputs)
 
     @cached_property
     def functions(self) -> list[Op]:

@@ -7,18 +7,31 @@ fusion                the loops that were fused, and why others were not
 widths                vector widths before and after cast decoupling
 measured              the wavefronts that Nsight Compute counted
 benchmark, timed/<n>  the predicted and recorded times, and the nth timing on the GPU
+values/<question>     one tile of one block; with no question, the one that stores the worst error
+errors/<question>     an output beside its reference
 standalone            one CUDA file
 """
 
 from __future__ import annotations
 
+import json
 from functools import cached_property
 
 from tileexplore.analysis.memory.banks import BankReport
 from tileexplore.bench import nsight
 from tileexplore.errors import Location
 from tileexplore.ir.core import Value
-from tileexplore.views.explorer.native import benchmark, fusion, passes, resources, scheduling, tiles, widths
+from tileexplore.views.explorer.native import (
+    benchmark,
+    error_map,
+    fusion,
+    passes,
+    resources,
+    scheduling,
+    tiles,
+    values,
+    widths,
+)
 from tileexplore.views.explorer.native.kernel import TileKernel
 from tileexplore.views.explorer.native.launches import unreached_locations
 from tileexplore.views.explorer.report import Report
@@ -70,6 +83,20 @@ class TileReport(Report):
 
     def _make_picture(self, number: str) -> Data:
         return tiles.picture_data(tiles.distinct(self._tiles)[int(number)])
+
+    def _make_values(self, question: str = "{}") -> Data:
+        kernel, asked = self.explorable, json.loads(question)
+        if (
+            not asked
+            and "errors" in kernel.parts
+            and (errors := self.part("errors")).get("worst") is not None
+        ):
+            asked = {"output": errors["output"], "element": list(errors["worst"])}
+        held = self._tiles if kernel.functions else {}
+        return values.values_data(kernel.replay, asked, held, kernel.functions, self.places)
+
+    def _make_errors(self, question: str = "{}") -> Data:
+        return error_map.errors_data(self.explorable.replay, json.loads(question))
 
     def _make_registers(self) -> Data:
         return resources.registers_data(self.explorable.analysis, self._tiles, self.places)

@@ -16,6 +16,7 @@ from tileexplore.lang.source.definition import capture
 from tileexplore.runtime.arguments.binding import Call, Example, run_time_parameters
 from tileexplore.runtime.arguments.spec import NAMED_EXTENT, Spec
 from tileexplore.runtime.kernel import Kernel
+from tileexplore.runtime.replay.inputs import Inputs
 from tileexplore.views.checks import checked_integer
 from tileexplore.views.explorer.controls import Settings, as_code
 from tileexplore.views.explorer.names import as_written, name_of
@@ -32,6 +33,7 @@ class Request:
     kernel_code: str
     words: Sequence[str | None]  # the user's for each argument, if there are any
     definition: object  # what the function's own name held, if that was this kernel or its function
+    inputs: Inputs | None = None  # for the Values tab
 
     @classmethod
     def of(

@@ -1,17 +1,16 @@
-"""The Values view: one block's tiles as heat maps, and an output's error map."""
+"""The Values view: one block's tiles, for heat maps, with the threads and registers that hold them."""
 
 from __future__ import annotations
 
 import base64
 from collections.abc import Mapping, Sequence
-from math import ceil, prod
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
 
 from tileexplore.ir.core import Op, Value
 from tileexplore.runtime.replay.block import Block, Moment
-from tileexplore.runtime.replay.errors import ErrorMap
 from tileexplore.runtime.replay.replay import Replay
 from tileexplore.runtime.replay.sites import Site
 from tileexplore.views.distribution import distribution_data
@@ -20,12 +19,8 @@ from tileexplore.views.explorer.places import Places
 from tileexplore.views.view import Data
 from tileexplore.views.words import dimension_names, shape_text
 
-WORK_AT_A_TIME = 1.5e9  # of blocks for the error map: a second or two
-MAP_ROWS, MAP_COLUMNS = 64, 64
-_NOT_RUN, _NOT_WRITTEN = -1, -2  # in place of a ratio
 
-
-def _packed(array: Any) -> Data:
+def packed(array: Any) -> Data:
     """JSON has no NaN. The narrowest of the browser's arrays that holds each value exactly."""
     array = np.asarray(array)
     kind = (
@@ -42,29 +37,27 @@ def values_data(
     replay: Replay, asked: Data, tiles: Mapping[Value, Tile], functions: list[Op], places: Places
 ) -> Data:
     """`asked` has a launch, a block, a site and each loop's iteration; or an output's element, to go to."""
-    launch, index, note, element = (
-        asked.get("launch", len(replay.launches) - 1),
-        asked.get("block"),
-        None,
-        None,
-    )
-    writer = None
+    if not replay.launches:
+        return {"error": "No block runs with these arguments."}
+    # A question may date from other settings, so each number is brought into range.
+    last = len(replay.launches) - 1
+    launch, index = min(asked.get("launch", last), last), asked.get("block", ())
+    writer = note = element = None
     if "element" in asked:
         name = f"{asked['output']}{asked['element']}"
         writer = replay.writer(asked["element"], asked["output"])
         note = f"No block writes {name}." if writer is None else f"{name} is written here."
     if writer:
         launch, index, element = writer.launch, writer.block, list(writer.element)
-    grid = replay.launches[launch] if replay.launches else None
-    block = replay.block(*(index or [0] * len(grid.extents if grid else ())), launch=launch)
-    sites = block.sites
-    if not grid or not sites:
+    grid = replay.launches[launch]
+    index = [min(i, n - 1) for i, n in zip(chain(index, repeat(0)), grid.extents, strict=False)]
+    block = replay.block(*index, launch=launch)
+    if not (sites := block.sites):
         return {"error": "This launch computes no value."}
     loops = list(dict.fromkeys(loop for site in sites for loop in site.loops))
-    chosen = {loops[int(k)]: n for k, n in asked.get("iterations", {}).items()}
-    site = (
-        sites[asked["site"]] if "site" in asked else next((s for s in sites[::-1] if s.is_write), sites[-1])
-    )
+    chosen = {loops[int(k)]: n for k, n in asked.get("iterations", {}).items() if int(k) < len(loops)}
+    site = next((each for each in sites[::-1] if each.is_write), sites[-1])
+    site = sites[asked["site"]] if asked.get("site", len(sites)) < len(sites) else site
     if writer:
         site = next((each for each in sites[::-1] if each.op is writer.op), site)
         chosen = dict(zip(site.loops, writer.iteration, strict=False))
@@ -94,7 +87,7 @@ def values_data(
         "hasNan": block.first_nan is not None,
         "note": note,
         "element": element,
-        "values": None if array is None else _packed(array),
+        "values": None if array is None else packed(array),
         "names": dimension_names(len(site.value.shape)),
         **_held(site, tiles, functions),
     }
@@ -172,57 +165,3 @@ def _held(site: Site, tiles: Mapping[Value, Tile], functions: list[Op]) -> Data:
     holders = distribution_data(value.layout, title="", shape=value.shape) if value.is_tile else None
     kept = ("shape", "factors", "ps", "ys", "vector")
     return {"tile": tile_id(tiles[value]), "holders": holders and {key: holders[key] for key in kept}}
-
-
-def errors_data(replay: Replay, asked: Data) -> Data:
-    """Each time that it is asked with a new `round`, it runs more blocks."""
-    outputs = replay.outputs
-    has_run = replay.progress[0] and not asked.get("round")
-    errors = replay.errors(asked.get("output") or outputs[0], 0 if has_run else WORK_AT_A_TIME)
-    return {
-        "outputs": outputs,
-        "output": errors.name,
-        "shape": list(errors.ratio.shape),
-        "verdict": errors.verdict,
-        "worst": errors.worst,
-        "tolerance": errors.tolerance,
-        "progress": replay.progress,
-        **_coarse(errors),
-    }
-
-
-def _coarse(errors: ErrorMap) -> Data:
-    """Leading dimensions are stacked as rows, and one alone is folded. A cell stands for its worst element."""
-    shape, size = errors.ratio.shape, errors.ratio.size
-    if not size:
-        return {"cells": None}
-    columns = (
-        shape[-1] if prod(shape[:-1]) > 1 else min(size, MAP_COLUMNS * _step(size, MAP_ROWS * MAP_COLUMNS))
-    )
-    rows = ceil(size / columns)
-    down, across = _step(rows, MAP_ROWS), _step(columns, MAP_COLUMNS)
-    cells = [ceil(rows / down), ceil(columns / across)]
-    ratio = np.full(rows * columns, -np.inf, np.float32)
-    with np.errstate(over="ignore"):
-        ratio[:size] = np.where(errors.known, errors.ratio, _NOT_RUN).ravel()
-    padding = [(0, cells[0] * down - rows), (0, cells[1] * across - columns)]
-    boxes = np.pad(ratio.reshape(rows, columns), padding, constant_values=-np.inf)
-    boxes = boxes.reshape(cells[0], down, cells[1], across).swapaxes(1, 2).reshape(*cells, -1)
-    (r, c), (i, j) = np.indices(cells), np.divmod(boxes.argmax(-1), across)
-    numbers = np.minimum((r * down + i) * columns + c * across + j, size - 1)
-    worst = boxes.max(-1)
-    worst[(worst >= 0) & ~errors.written.flat[numbers]] = _NOT_WRITTEN
-    arrays = {
-        "ratio": worst,
-        "actual": errors.actual.flat[numbers],
-        "expected": errors.expected.flat[numbers],
-    }
-    arrays["number"] = numbers.astype(np.float32 if size <= 2**24 else np.float64)
-    return {"cells": cells, "box": [down, across], "columns": columns} | {
-        k: _packed(v) for k, v in arrays.items()
-    }
-
-
-def _step(length: int, most: int) -> int:
-    """A power of two, so that cells line up with tiles."""
-    return 1 << (ceil(length / most) - 1).bit_length()

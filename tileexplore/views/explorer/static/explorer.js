@@ -19,10 +19,12 @@ import { layoutsTab } from "./tabs/layouts.js";
 import { memoryTab } from "./tabs/memory.js";
 import { pipelineTab } from "./tabs/pipeline.js";
 import { registersTab } from "./tabs/registers.js";
+import { valuesTab } from "./tabs/values.js";
 import { widthsTab } from "./tabs/widths.js";
 
 const TABS = {
   IR: irTab,
+  Values: valuesTab,
   Layouts: layoutsTab,
   Banks: banksTab,
   Registers: registersTab,
@@ -256,7 +258,7 @@ export function draw(root, data, host) {
     app.machine = ifCurrent(settled.then(() => report.get("machine")));
     showFigures(true);
     showFindings([]);
-    openTab(tab, height);
+    openTab(!panel.dataset.tab && !host.kept?.tab && hasTab("Errors") ? "Values" : tab, height);
     const machine = await app.machine;
     const before = JSON.stringify(summary.findings);
     if (!machine.error) summary = { ...summary, ...machine };

@@ -1,4 +1,4 @@
-// An output's error map. Each cell stands for the worst of its elements (see values.py).
+// An output's error map. Each cell stands for the worst of its elements (see error_map.py).
 
 import { mix } from "../../../static/colors.js";
 import { choice, key, legend, readout, toolbar } from "../../../static/controls.js";
@@ -9,14 +9,13 @@ import { numberText, ramp, unpacked } from "./heat.js";
 import { button, empty, problem, whole } from "./parts.js";
 
 const [NOT_RUN, NOT_WRITTEN] = [-1, -2];
-let rounds = 0; // each request for more blocks needs a name of its own
 
 /**
- * Calls `onPick(output, element)` at a click, and `onReady(output, worst)` once.
+ * Calls `onPick(output, element)` at a click, and `onReady()` once.
  * @param {App} app
  * @param {Data} memory
  * @param {(output: string, element: number[]) => void} onPick
- * @param {(output?: string, worst?: number[]) => void} onReady
+ * @param {() => void} onReady
  */
 export function errorMap(app, memory, onPick, onReady) {
   const el = h("div.te-stack.te-errors", empty("Comparing with the reference…"));
@@ -34,7 +33,8 @@ export function errorMap(app, memory, onPick, onReady) {
     }
     return data;
   }
-  const more = (output) => load({ output, round: `${Math.random()}:${++rounds}` });
+  // An answer is kept under its question, so each request for more blocks needs a name of its own.
+  const more = (output) => load({ output, round: Math.random() });
 
   function draw(data) {
     const [done, total] = data.progress;
@@ -48,12 +48,15 @@ export function errorMap(app, memory, onPick, onReady) {
       el,
       h(
         "div",
-        caption("Error map", data.cells && "click an element to see what wrote it"),
+        caption("Error map", data.cells && "click to see what wrote it"),
         h(data.worst ? "div.te-bad" : done < total ? "div" : "div.te-good", `${data.verdict}.`),
       ),
       toolbar(
         data.outputs.length > 1 && choice("output", data.outputs, data.output, more),
-        done < total && [h("span.te-note", `${whole(done)} of ${whole(total)} blocks have run.`), app.live && run],
+        done < total && [
+          h("span.te-note", `${whole(done)} of ${whole(total)} blocks have run.`),
+          app.live && run,
+        ],
       ),
       data.cells && picture(data),
     );
@@ -62,18 +65,26 @@ export function errorMap(app, memory, onPick, onReady) {
   function picture(data) {
     const { shape, box, columns, output } = data;
     const [rows, cols] = data.cells;
-    const [ratio, actual, expected, number] = [data.ratio, data.actual, data.expected, data.number].map(unpacked);
+    const [ratio, actual, expected, number] = [data.ratio, data.actual, data.expected, data.number].map(
+      unpacked,
+    );
     const isFolded = columns !== shape.at(-1) || shape.length < 2;
-    const elementAt = ([r, c]) => digits(number[r * cols + c], shape);
+    const elementAt = (at) => digits(number[at[0] * cols + at[1]], shape);
     const line = readout(
-      box[0] * box[1] > 1 ? `Each cell shows the worst of ${box.join("×")} elements.` : "Point at an element.",
+      box[0] * box[1] > 1
+        ? `Each cell shows the worst of ${box.join("×")} elements.`
+        : "Point at an element.",
     );
     function describe(at) {
       const n = at && at[0] * cols + at[1];
       if (!at || ratio[n] === -Infinity) return line.set();
       line.set(
         [output, `[${elementAt(at).join(", ")}]`],
-        ratio[n] === NOT_RUN ? "has not been computed" : ratio[n] === NOT_WRITTEN ? "is never written" : ["is", numberText(actual[n], 5)],
+        ratio[n] === NOT_RUN
+          ? "has not been computed"
+          : ratio[n] === NOT_WRITTEN
+            ? "is never written"
+            : ["is", numberText(actual[n], 5)],
         ["reference", numberText(expected[n], 5)],
       );
     }
@@ -88,8 +99,9 @@ export function errorMap(app, memory, onPick, onReady) {
       cols,
       chars: 0,
       cellSize: [22, 22],
-      maxHeight: 260,
-      rowLabel: (r) => (isFolded ? `${r * box[0] * columns}` : digits(r * box[0], shape.slice(0, -1)).join(",")),
+      maxHeight: 200,
+      rowLabel: (r) =>
+        isFolded ? `${r * box[0] * columns}` : digits(r * box[0], shape.slice(0, -1)).join(","),
       colLabel: (c) => `${isFolded ? "+" : ""}${c * box[1]}`,
       cell(r, c, theme) {
         const value = ratio[r * cols + c];
@@ -108,16 +120,20 @@ export function errorMap(app, memory, onPick, onReady) {
       onPick(at) {
         if (!at || ratio[at[0] * cols + at[1]] === -Infinity) return;
         memory.picked = { output, element: elementAt(at) };
+        memory.isClicked = true;
         map.refresh();
         onPick(output, memory.picked.element);
       },
     });
-    memory.picked ??= data.worst && { output, element: data.worst };
+    if (!memory.isClicked)
+      memory.picked = Object.keys(memory.errors.asked).length
+        ? null
+        : data.worst && { output, element: data.worst };
     describe(picked());
     const tint = (color, share) => `color-mix(in srgb, var(--te-panel), var(--te-${color}) ${share}%)`;
     const keys = legend(
       key(tint("green", 25), "right"),
-      data.worst && ramp(["wrong", "100× the tolerance"], [tint("orange", 55), "var(--te-orange)"]),
+      data.worst && ramp(["1×", "100× the tolerance"], [tint("orange", 55), "var(--te-orange)"]),
       actual.some((value, n) => Number.isNaN(value) && ratio[n] > 1) && key("var(--te-purple)", "NaN"),
       ratio.includes(NOT_WRITTEN) && key("var(--te-blue)", "never written"),
       ratio.includes(NOT_RUN) && key("hatch", "not computed"),
@@ -125,6 +141,6 @@ export function errorMap(app, memory, onPick, onReady) {
     return [map, keys, line];
   }
 
-  load(memory.errors?.report === report ? memory.errors.asked : {}).then((data) => onReady(data.output, data.worst));
+  load(memory.errors?.report === report ? memory.errors.asked : {}).then(onReady);
   return el;
 }

@@ -21,7 +21,9 @@ export function valuesTab(root, app, memory) {
   let shown = null;
   /** @type {Data} */
   let wanted = null;
-  let [isAsking, sliders, layout, point] = [false, [], "", () => {}];
+  let [isAsking, point] = [false, () => {}];
+  const sliders = new Map();
+  const toNan = button("Go to the first NaN", () => move({ nan: true }));
 
   // One question at a time: when its answer comes, the latest wish is asked.
   async function ask(question) {
@@ -29,7 +31,9 @@ export function valuesTab(root, app, memory) {
     if (isAsking) return;
     isAsking = true;
     root.setAttribute("aria-busy", "true");
-    const data = await report.get(Object.keys(question).length ? `values/${JSON.stringify(question)}` : "values");
+    const data = await report.get(
+      Object.keys(question).length ? `values/${JSON.stringify(question)}` : "values",
+    );
     isAsking = false;
     if (wanted !== question) return ask(wanted);
     root.removeAttribute("aria-busy");
@@ -41,7 +45,7 @@ export function valuesTab(root, app, memory) {
     shown = data;
     const { launch, block, site, iterations } = data;
     wanted = { launch, block, site, iterations };
-    memory.last = { report, question, name: data.sites[site].name, ...wanted };
+    memory.last = { report, question };
     fill(notice);
     drawControls();
     drawList();
@@ -50,48 +54,46 @@ export function valuesTab(root, app, memory) {
     memory.moved = question;
   }
   const move = (changes) => {
-    const { launch, block, site, iterations } = { ...shown, ...(wanted.element ? {} : wanted) };
+    const { launch, block, site, iterations } = { ...shown, ...wanted };
     ask({ launch, block, site, iterations, ...changes });
   };
 
-  // A slider that is being dragged must stay in the page, so they are made again only if their ranges change.
+  // A slider that is being dragged must stay in the page, so each is kept for as long as its range holds.
   function drawControls() {
-    const { launches, grid: axes, loops } = shown;
-    const specs = [
-      launches > 1 && ["launch", launches, shown.launch, (launch) => ask({ launch })],
-      ...axes.map(({ name, count }, k) => [
-        `block ${name}`,
-        count,
-        shown.block[k],
-        (i) => move({ block: shown.block.map((old, axis) => (axis === k ? i : old)) }),
-      ]),
-      ...loops.map(({ id, name, count, at, start, step }) => [
-        "iteration",
-        count,
-        at,
-        (n) => move({ iterations: { ...shown.iterations, [id]: n } }),
-        (n) => (name ? `${n}: ${name} = ${start + n * step}` : `${n}`),
-      ]),
-    ].filter((spec) => spec && spec[1] > 1);
-    const next = JSON.stringify([shown.launch, loops.map(({ at, ...rest }) => rest), shown.hasNan]);
-    if (next !== layout) {
-      const isSame = (k) => sliders[k]?.name === `${shown.launch} ${specs[k].slice(0, 2)}` && !specs[k][4];
-      sliders = specs.map(([name, count, at, onChange, text], k) =>
-        isSame(k) ? sliders[k] : Object.assign(slider(name, count, at, onChange, text), { name: `${shown.launch} ${name},${count}` }),
-      );
-      const toNan = shown.hasNan && button("Go to the first NaN", () => move({ nan: true }));
-      for (const child of [...controls.children]) if (!sliders.includes(child)) child.remove();
-      controls.append(...[...sliders, toNan].filter((each) => each && !each.parentNode));
-      layout = next;
-    }
-    for (const [k, each] of sliders.entries()) each.set(specs[k][2]);
+    const { launches, launch, grid: axes, block, loops } = shown;
+    const kept = (id, name, count, at, onChange, text) => {
+      const key = JSON.stringify([id, name, count]);
+      if (!sliders.has(key)) sliders.set(key, slider(name, count, at, onChange, text));
+      sliders.get(key).set(at);
+      return count > 1 && sliders.get(key);
+    };
+    const wished = [
+      kept("launch", "launch", launches, launch, (to) => ask({ launch: to })),
+      ...axes.map(({ name, count }, k) =>
+        kept([launch, k], `block ${name}`, count, block[k], (i) => move({ block: shown.block.with(k, i) })),
+      ),
+      ...loops.map(({ id, name, count, at, start, step }) =>
+        kept(
+          [launch, id, start, step],
+          "iteration",
+          count,
+          at,
+          (n) => move({ iterations: { ...shown.iterations, [id]: n } }),
+          (n) => (name ? `${n}: ${name} = ${start + n * step}` : `${n}`),
+        ),
+      ),
+      shown.hasNan && toNan,
+    ].filter(Boolean);
+    for (const child of [...controls.children]) if (!wished.includes(child)) child.remove();
+    for (const [k, each] of wished.entries())
+      if (controls.children[k] !== each) controls.insertBefore(each, controls.children[k] ?? null);
   }
 
   function drawList() {
     const scrolled = listBox.firstElementChild?.scrollTop ?? 0;
     const odd = (site) =>
       Object.entries(site.odd ?? {}).map(([name, n]) =>
-        h(name === "−∞" ? "span" : "span.te-bad", `${whole(n)} ${name} `),
+        h(name === "−∞" ? "span" : "span.te-bad", `${whole(n)} ${name}${site.range ? "; " : " "}`),
       );
     const list = table(
       "values",
@@ -99,8 +101,7 @@ export function valuesTab(root, app, memory) {
         ["line", (site) => lineNumber(site.places.at(-1)), "number"],
         ["value", (site) => (site.isWrite ? `→ ${site.name}` : site.name), "name"],
         ["type", (site) => site.type, "short"],
-        ["range", (site) => site.range ?? "not run", "short"],
-        ["not finite", odd, "short"],
+        ["range", (site) => [odd(site), site.range ?? "not run"]],
       ],
       shown.sites,
       (site) => {
@@ -123,20 +124,29 @@ export function valuesTab(root, app, memory) {
 
   function drawTile() {
     const site = shown.sites[shown.site];
-    const where = `${site.type}, line ${lineNumber(site.places.at(-1))}, block ${tuple(shown.block)}`;
-    const heading = caption(site.isWrite ? `Stored to ${site.name}` : site.name, where);
-    const note = shown.note && h("div.te-note", shown.note);
+    const where = `${site.type}, line ${lineNumber(site.places.at(-1))}, block ${shown.block.join(", ")}`;
+    const name = site.isWrite ? `Stored to ${site.name}` : site.name;
+    const heading = caption(name, [where, shown.note].filter(Boolean).join(". "));
     point = () => {};
-    if (!shown.values) return fill(heatBox, heading, note, empty("This block does not reach this line in this iteration."));
+    if (!shown.values)
+      return fill(heatBox, heading, empty("This block does not reach this line in this iteration."));
     const [values, isBoolean] = [unpacked(shown.values), site.dtype === "bool"];
-    const text = (value, digits) => (isBoolean ? (digits > 3 ? ["False", "True"] : "FT")[value] : numberText(value, digits));
+    const text = (value, digits) =>
+      isBoolean ? (digits > 3 ? ["False", "True"] : "FT")[value] : numberText(value, digits);
     const exact = (value) => text(value, site.dtype === "f64" ? 16 : 7);
-    if (!site.shape.length) return fill(heatBox, heading, note, h("div.te-readout", h("b", exact(values[0]))));
+    if (!site.shape.length)
+      return fill(heatBox, heading, h("div.te-readout", h("b", exact(values[0]))));
 
     const who = shown.holders && ownership(shown.holders);
     const colors = heat(values, isBoolean);
     const [box, axes, line] = [h("div"), toolbar(), readout("Point at an element. Click to keep it.")];
-    const sheet = plane({ lengths: site.shape, names: shown.names, limit: 256, folds: true, onChange: build });
+    const sheet = plane({
+      lengths: site.shape,
+      names: shown.names,
+      limit: 256,
+      folds: true,
+      onChange: build,
+    });
     const kept = () => (`${app.selection.shape}` === `${site.shape}` && app.selection.element) || null;
     function describe(element) {
       const holder = element && who?.holder(element);
@@ -153,7 +163,7 @@ export function valuesTab(root, app, memory) {
         ...sheet.gridOptions(),
         name: "values",
         chars: isBoolean ? 1 : 7,
-        maxHeight: 340,
+        maxHeight: 390,
         cell(r, c, theme, labelled) {
           const element = sheet.index(r, c);
           if (!element) return null;
@@ -184,15 +194,14 @@ export function valuesTab(root, app, memory) {
       colors.odd.has("+∞") && key("var(--te-green)", "+∞"),
       colors.odd.has("−∞") && key("hatch", "−∞"),
     );
-    fill(heatBox, h("div", heading, note, box), axes, keys, line);
+    fill(heatBox, h("div", heading, box), axes, keys, line);
   }
 
-  // Under other settings the blocks differ, so the picked element of the output is followed, if there is one.
-  function start(output, worst) {
-    const { last, picked } = memory;
-    if (last?.report === report) ask(last.question);
-    else if (picked && app.live && `${picked.element}` !== `${worst}`) ask(picked);
-    else ask(output && worst && !app.live ? {} : {});
+  // Under other settings the blocks differ, so an element of the output is followed to its new writer.
+  function start() {
+    const { last } = memory;
+    const isAsked = last && Object.keys(last.question).length > 0;
+    ask(last?.report === report || (isAsked && app.live) ? last.question : {});
   }
 
   const hasReference = app.summary.parts.includes("errors");
@@ -202,10 +211,10 @@ export function valuesTab(root, app, memory) {
     root,
     h(
       "div.te-stack.te-values",
-      controls,
+      h("div.te-row", errors, listBox),
       notice,
-      h("div.te-row", errors, heatBox),
-      listBox,
+      controls,
+      heatBox,
       h("div.te-note", METHOD, !hasReference && " Give te.explore a reference= to see the output's errors."),
     ),
   );
