@@ -21,7 +21,9 @@ def main():
     for name, part in QUESTIONS.items():
         start = time.process_time()
         answer = report.part(part)
-        print(f"{time.process_time() - start:6.2f} s  {name}", answer.get("error") or answer.get("progress", ""))
+        print(
+            f"{time.process_time() - start:6.2f} s  {name}", answer.get("error") or answer.get("progress", "")
+        )
 
 
 if __name__ == "__main__":

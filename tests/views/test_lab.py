@@ -7,7 +7,7 @@ import urllib.request
 
 import pytest
 
-from support.browser import ROOT, Lab, cell_color, grid, guarded_page, run_cell
+from support.browser import ROOT, Lab, cell_color, click_cell, grid, guarded_page, run_cell
 from tests.views.uses import USES, status
 
 pytestmark = pytest.mark.browser
@@ -149,3 +149,23 @@ def test_an_impossible_configuration_is_explained_and_the_explorer_goes_on(live,
     slide(live, "stages", "Home")
     expect(live.locator(".te-call")).to_contain_text("BN=256, BK=64, stages=2")
     expect(error).to_have_count(0)
+
+
+def test_a_wrong_element_leads_to_its_block_line_iteration_and_thread(run, expect):
+    source = "from tests.views.explorer.tabs.test_values import wrong_product\nwrong_product()"
+    view = run(source).locator(".te-explorer:not(:has(.te-not-live))")
+    panel, selection = view.get_by_role("tabpanel"), view.get_by_role("status", name="selection")
+    click_cell(view, "errors", 48, 20)
+    expect(panel).to_contain_text("block 3, 1. C[9")
+    expect(view.get_by_role("group", name="source").locator(".te-on")).to_contain_text("te.store")
+    view.get_by_role("group", name="source").locator(".te-line", has_text="a = te.load").click()
+    iteration = view.get_by_role("slider", name="iteration")
+    expect(iteration).to_have_attribute("aria-valuetext", "2: k = 64")  # it never reaches k = 96
+    slide(view, "block i", "Home")
+    expect(iteration).to_have_attribute("aria-valuetext", "3: k = 96")
+    view.get_by_role("table", name="values").get_by_text("total", exact=True).last.click()
+    expect(panel.locator(".te-caption").last).to_contain_text("total")
+    click_cell(view, "values", 31, 31)
+    expect(selection).to_contain_text("element (31, 31) thread 127")
+    slide(view, "warps", "End")
+    expect(panel).to_contain_text("thread 63")

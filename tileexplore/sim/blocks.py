@@ -61,7 +61,11 @@ def plan(function: Op, arguments: Sequence[Any]) -> list[GridRun]:
 
 
 def is_write(op: Op) -> bool:
-    return op.name in _WRITES and op.args[0].is_global
+    return op.name in _WRITES and written_tensor(op).is_global
+
+
+def written_tensor(op: Op) -> Value:
+    return op.operand("flags" if op.name == "sync.atomic" else "tensor")
 
 
 def is_plain_write(op: Op) -> bool:

@@ -39,7 +39,7 @@ def sites_of(region: Region, loops: tuple[Op, ...] = ()) -> Iterator[Site]:
         if op.regions or op.loc is None:
             continue
         if is_write(op) and not op.results and op.name != "sync.atomic":
-            yield Site(op, op.operand("tile"), op.args[0].name or "stored", op.loc, loops)
+            yield Site(op, op.operand("tile"), op.operand("tensor").name or "stored", op.loc, loops)
         for value in (value for value in op.results if value.is_tile or value.is_scalar):
             # One expression takes several ops, and only the last is its value.
             is_whole = op.name not in _RESHAPING and not (following and following.loc == op.loc)

@@ -44,7 +44,11 @@ def test_a_tile_names_the_compiled_kernels_holders_and_follows_the_controls():
         np.testing.assert_array_equal(unpacked(values["values"]).reshape(32, 32), A[32:64, 64:96])
         assert values["block"] == (1, 3) and values["loops"][0]["step"] == 32
         total = ask(explorer, site=len(names) - 1 - names[::-1].index("total"))
-        (store,) = (op for op in explorer.compiled.functions[0].walk() if op.name == "tile.store" and op.args[0].is_global)
+        (store,) = (
+            op
+            for op in explorer.compiled.functions[0].walk()
+            if op.name == "tile.store" and op.args[0].is_global
+        )
         thread, register = holders(total["holders"])
         inputs = {"warp": thread // 32, "lane": thread % 32, "reg": register}
         assert thread.max() == 32 * warps - 1
@@ -54,13 +58,12 @@ def test_a_tile_names_the_compiled_kernels_holders_and_follows_the_controls():
 @pytest.mark.parametrize("shape", [(), (5000,), (3, 1, 7), (0, 4)])
 def test_an_output_of_any_shape_has_a_map(shape):
     @te.kernel
-    def nothing(Y):
-        te.store(Y, (-1,) * Y.ndim, te.full((1,) * Y.ndim, 1, Y.dtype), mask=False)
+    def first_only(Y):
+        te.store(Y, (0,) * Y.ndim, te.zeros((1,) * Y.ndim, Y.dtype))
 
     expected = np.zeros(shape, np.float32)
     expected.flat[-1:] = 1
-    errors = te.replay(nothing, np.zeros_like(expected), reference=expected)
-
+    errors = te.replay(first_only, np.zeros_like(expected), reference=expected)
 
     data = errors_data(errors, {})
     assert data["worst"] == (tuple(n - 1 for n in shape) if expected.size else None)

@@ -134,8 +134,7 @@ export function valuesTab(root, app, memory) {
     const text = (value, digits) =>
       isBoolean ? (digits > 3 ? ["False", "True"] : "FT")[value] : numberText(value, digits);
     const exact = (value) => text(value, site.dtype === "f64" ? 16 : 7);
-    if (!site.shape.length)
-      return fill(heatBox, heading, h("div.te-readout", h("b", exact(values[0]))));
+    if (!site.shape.length) return fill(heatBox, heading, h("div.te-readout", h("b", exact(values[0]))));
 
     const who = shown.holders && ownership(shown.holders);
     const colors = heat(values, isBoolean);
