@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tileexplore.bench.cases import MOST_CANDIDATES, Method, Settings, is_axis
-from tileexplore.bench.checking.checks import Expected, usual_tolerance
+from tileexplore.bench.checking.checks import Expected
 from tileexplore.bench.foreign import bound
 from tileexplore.bench.foreign.rig import Rig
 from tileexplore.bench.points import NOT_CHECKED, Point, Problem
@@ -30,6 +30,7 @@ from tileexplore.foreign.simulating import simulate
 from tileexplore.runtime.arguments.binding import plain
 from tileexplore.runtime.backends import gpu_for
 from tileexplore.runtime.process.worker import START_LIMIT, Stopped, Worker, WorkerError
+from tileexplore.runtime.reports.tolerances import usual_tolerance
 
 _FIRST_LOOK, _FINAL_SECONDS = (10, 0.03), 1.0  # rounds and seconds; the final has the user's rounds
 _FINALISTS, _FINAL_MARGIN = 8, 1.1
