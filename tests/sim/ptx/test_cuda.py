@@ -194,7 +194,7 @@ def test_cooperative_groups():
         + """(const int* x, int* sums, int* y) {
       __shared__ alignas(16) int s[1024];
       auto block = cg::this_thread_block();
-      cg::memcpy_async(block, s, x + 1024 * blockIdx.x, cuda::aligned_size_t<16>(4096));
+      cg::memcpy_async(block, s, x + 1024 * blockIdx.x, 4096);
       cg::wait(block);
       int i = cg::this_grid().thread_rank(), v = s[1023 - threadIdx.x];
       sums[i] = cg::reduce(cg::tiled_partition<8>(block), v, cg::plus<int>());
@@ -244,7 +244,8 @@ def test_wmma(kind, dtype, shape, sums):
     np.testing.assert_array_equal(c.T, expected)
 
 
-@pytest.mark.parametrize("sm", [90, pytest.param(80, marks=pytest.mark.thorough)])
+@pytest.mark.thorough
+@pytest.mark.parametrize("sm", [80, 90])
 def test_the_standard_barrier_and_its_copies(sm):
     source = (
         """#include <cuda/barrier>
@@ -316,7 +317,9 @@ def test_a_tensor_map_from_the_host():
     with pytest.raises(Fault, match="1024 fewer bytes than expected"):
         run_cuda(TMA.replace("], 1024;", "], 2048;"), tensor, y, sm=90)
     with pytest.raises(Fault, match="TMA is in flight"):
-        run_cuda(TMA.replace("[%0], 0;", "[%0], 1;"), tensor, y, sm=90)
+        run_cuda(
+            TMA.replace("mbarrier.try_wait.parity.shared.b64 p, [%0], 0;", "mov.pred p, 1;"), tensor, y, sm=90
+        )
 
 
 def test_an_unknown_instruction_is_refused_at_its_source_line():

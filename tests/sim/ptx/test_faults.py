@@ -93,7 +93,9 @@ def test_a_fault_is_caught(kind, body):
 def test_blocks_race_in_one_batch_or_across_several():
     for block, other in [(32, 1), (1024, 8)]:
         with pytest.raises(Fault, match="Blocks run in any order"):
-            body = f"if (t == 0 && blockIdx.x == 0) y[0] = x[1]; if (t == 0 && blockIdx.x == {other}) x[1] = 5;"
+            body = (
+                f"if (t == 0 && blockIdx.x == 0) y[0] = x[1]; if (t == 0 && blockIdx.x == {other}) x[1] = 5;"
+            )
             launch(body, block=block, grid=9)
 
 
@@ -104,7 +106,10 @@ T = np.arange(64)
     "body, expected",
     [
         ("s[t] = x[t]; __syncwarp(); y[t] = s[t ^ 1];", T ^ 1),
-        ("if (t % 2) { s[t] = x[t]; __syncwarp(); } else { s[t] = t; __syncwarp(); } y[t] = s[t ^ 1];", T ^ 1),
+        (
+            "if (t % 2) { s[t] = x[t]; __syncwarp(); } else { s[t] = t; __syncwarp(); } y[t] = s[t ^ 1];",
+            T ^ 1,
+        ),
         ("s[t] = x[t]; __syncwarp(t & 16 ? 0xffff0000 : 0xffff); y[t] = s[t ^ 8];", T ^ 8),
         ("s[0] = x[3]; __syncthreads(); y[t] = s[0];", 3),
         ("s[t] = x[t]; if (t >= 40) return; __syncthreads(); y[t] = s[39 - t];", (39 - T).clip(0)),
@@ -125,7 +130,7 @@ def test_a_right_kernel_is_clean(body, expected):
 
 def test_a_runaway_loop_is_stopped_at_its_line():
     with pytest.raises(Fault, match="its time was up") as caught:
-        launch("\nfor (float v = x[t]; v >= 0; v += 1) s[t] += v;\ny[t] = s[t];", seconds=0.05)
+        launch("\nfor (float v = x[t]; v >= 0; v += 1) y[t] += x[t] * v;\n", seconds=0.05)
     assert (caught.value.kind, caught.value.loc.line) == ("runaway", 3)
 
 

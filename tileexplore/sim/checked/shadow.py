@@ -71,15 +71,15 @@ class Access:
         """As `follows`, for the parts of a logged access that these agents made at these addresses."""
         return self.follows(entries, old.time, agents)
 
-    def may_repeat(self, entries: Array, times: Array, agents: Array) -> Array:
-        """Whether each entry may write again, with no order, the very value that an agent wrote at a time.
+    def may_repeat(self, entries: Array, times: Array, agents: Array, is_same: Array) -> Array:
+        """Whether each entry may write, with no order, where an agent wrote at a time.
 
-        It may if that is another thread of its block, running the same instruction.
+        It may if the value is the same, and that is another thread of its block running the same instruction.
         """
         history, mine = self.clocks.history, self.agents[entries]
         same_site = [time for time in np.unique(times) if history.sites[time] is history.sites[self.time]]
         same_block = agents // history.threads == mine // history.threads
-        return (self.role < WGMMA) & np.isin(times, same_site) & (agents != mine) & same_block
+        return is_same & (self.role < WGMMA) & np.isin(times, same_site) & (agents != mine) & same_block
 
 
 class Conflict(Exception):
@@ -270,7 +270,7 @@ class Shadow:
     def _repeats(self, new: Footprint, late: Array, stamps: Array, unchanged: Array) -> Array:
         """Entries that repeat what another thread of the block wrote. Any other late granule is a race."""
         entries, times, agents = late // new.each, stamps[late] >> AGENT_BITS, stamps[late] & AGENT_MASK
-        benign = unchanged[entries] & new.access.may_repeat(entries, times, agents)
+        benign = new.access.may_repeat(entries, times, agents, unchanged[entries])
         if not benign.all():
             raise new.conflict(late[benign.argmin()], stamps[late[benign.argmin()]], WRITES)
         return np.bincount(entries, minlength=len(unchanged)) > 0
@@ -279,7 +279,7 @@ class Shadow:
         """Several threads have written one granule at once, and all but one have lost."""
         (entries,) = lost.nonzero()
         winners = self.written[new.granules[entries * new.each]]
-        benign = kept[entries] & new.access.may_repeat(entries, winners >> AGENT_BITS, winners & AGENT_MASK)
+        benign = new.access.may_repeat(entries, winners >> AGENT_BITS, winners & AGENT_MASK, kept[entries])
         if not benign.all():
             raise new.conflict(entries[benign.argmin()] * new.each, winners[benign.argmin()], WRITES)
         self.replicas.add(self._cover(new.access.only(entries)), len(self.written))

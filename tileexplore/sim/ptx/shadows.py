@@ -3,6 +3,7 @@
 - Writing the value that is already there races with no other write.
 - A warp's loads are over once it has run a shuffle, a vote or a matrix instruction as one.
 - If threads hold copies of a value, as Triton's do, an element's owner may overwrite what they all loaded.
+  And copies that one instruction writes to shared memory may differ: each thread sums in its own order.
 """
 
 from __future__ import annotations
@@ -37,9 +38,10 @@ INITIALIZED = 1  # a stamp that every access follows
 @dataclass(slots=True)
 class LaneAccess(Access):
     is_replicated: bool = False
+    is_global: bool = False
 
-    def may_repeat(self, entries: Array, times: Array, agents: Array) -> Array:
-        return np.ones(len(entries), bool)
+    def may_repeat(self, entries: Array, times: Array, agents: Array, is_same: Array) -> Array:
+        return is_same | (times == self.time) if self.is_replicated and not self.is_global else is_same
 
     def may_overwrite(self, entries: Array, old: Access, agents: Array, places: Array) -> Array:
         ordered = self.follows(entries, old.time, agents)
@@ -48,7 +50,7 @@ class LaneAccess(Access):
             return ordered
         lanes, others = self.lanes[entries], agents % ordering.threads
         ordered |= (lanes >> 5 == others >> 5) & (old.time <= ordering.converged[lanes >> 5])
-        if self.is_replicated:
+        if self.is_replicated and self.is_global:
             starts = (places // old.size * old.size) * ordering.threads + lanes
             has_read = np.isin(starts, old.addresses * ordering.threads + old.lanes)
             ordered |= has_read & (ordering.cluster_of[lanes] == ordering.cluster_of[others])

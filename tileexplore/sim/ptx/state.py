@@ -172,7 +172,7 @@ class Batch:
         knowledge: Any = self.across if space == "global" else self.ordering
         agents = lanes + role * self.size if role else lanes
         access = LaneAccess(knowledge, self.history.tick(site), role, addresses, size, lanes, agents)
-        access.is_replicated = space == "global" and self.launch.is_replicated
+        access.is_replicated, access.is_global = self.launch.is_replicated, space == "global"
         return access
 
     def accesses(

@@ -137,6 +137,7 @@ def update(
     each, flushes = access.size // size, options.get("flushes") and values.dtype == np.float32
     for memory, whole, entries in _parts(batch, space, access, UPDATES):
         entries = entries if isinstance(entries, slice) else entries.repeat(each)
+        _release(batch, memory, whole, order)  # first, for the lanes that come later in this very instruction
         if options.get("reads"):
             _acquire(batch, memory, whole)
         # A loop of compare-and-swap starts with a plain load, whose value it does not trust.
@@ -154,7 +155,6 @@ def update(
             else:
                 old[entries] = _in_turn(elements, places, values[entries], function)
         batch.changes += elements[places].tobytes() != before
-        _release(batch, memory, whole, order)
     return old
 
 

@@ -69,7 +69,7 @@ def copy(decoding: Decoding) -> Step:
             batch.active(source(batch)),
         )
         write = batch.access(site, "shared", batch.active(target(batch)), size, batch.lanes, COPY)
-        read = replace(write, knowledge=batch.across, addresses=sources, is_replicated=False)  # type: ignore[arg-type]
+        read = replace(write, knowledge=batch.across, addresses=sources, is_global=True)  # type: ignore[arg-type]
         is_whole = (valid == size).all()
         if (
             not is_whole
