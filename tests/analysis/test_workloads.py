@@ -43,6 +43,11 @@ def test_a_gathering_producer_fills_its_ring_in_the_timeline():
     assert "wait free" in {span.kind for span in timeline.spans if span.track.kind == "producer"}
 
 
+def test_a_buffer_is_not_named_after_a_gathers_indices_or_a_dots_operand():
+    (found,) = workloads.compiled("lora_sgmv").analysis.shared_maps
+    assert {buffer.tile for buffer in found.buffers}.isdisjoint({"tokens", "shrunk"})
+
+
 def test_nothing_waits_for_a_load_that_runs_ahead():
     analysis = workloads.compiled("fp8_blockwise").analysis
     (work,) = analysis.ledger.works.values()

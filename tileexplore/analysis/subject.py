@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tileexplore.analysis.barriers.checker import Checker
-from tileexplore.analysis.effects import loads_run_ahead
+from tileexplore.analysis.effects import INDEXED, PRODUCTS, loads_run_ahead
 from tileexplore.analysis.memory.visits import Visit, Visits, shared_buffer
 from tileexplore.ir.core import Op, Value, definitions, users
 from tileexplore.ir.host import Placement
@@ -114,7 +114,11 @@ class Subject:
         uses = self.used_by.get(allocation.result, ())
         tile = next((op.operand("tile") for op in uses if op.name == "tile.store"), None)
         while tile is not None and not tile.name and tile in self.defined_by:
-            tile = next((arg for arg in self.defined_by[tile].args if arg.is_tile), None)
+            op = self.defined_by[tile]
+            if op.name in INDEXED:  # its operands are only indices
+                return op.operand("tensor").name or None
+            sources = op.operands("acc") if op.name in PRODUCTS else op.args
+            tile = next((arg for arg in sources if arg.is_tile), None)
         if tile is not None and tile.name:
             return tile.name
         name = name.removesuffix("_stages").removesuffix("_shared")

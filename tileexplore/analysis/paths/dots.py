@@ -175,7 +175,7 @@ def _through_shared(ledger: Ledger, group: Sequence[Place]) -> Iterator[Diagnost
     )
     avoidable = False
     if not is_operand:
-        name, reason = tile.name or None, "it is made in one layout, and used in another"
+        reason = "it is made in one layout, and used in another"
     elif tile not in varying_in(loop):
         reason, avoidable = "it stays the same, but is transposed or stored only where its dot is", True
     elif source and loads_from(source, "shared"):
@@ -183,6 +183,7 @@ def _through_shared(ledger: Ledger, group: Sequence[Place]) -> Iterator[Diagnost
     else:
         reason = "it is computed, and the dot takes only an untransposed first operand from registers"
     what = name or ("an operand" if is_operand else "a tile")
+    what = what if name == tile.name or not name else f"a tile made from {name}"
     message = f"{what} goes from registers through shared memory in each iteration: {reason}"
     count = ledger.executions(group)
     less = {

@@ -65,6 +65,7 @@ def findings_data(
             "places": places.of(found.loc),
             "tab": _TABS.get(found.code, "IR"),
             "access": access(found),
+            "cost": found.cost and round(found.cost, 2),
             "fixable": bool(found.candidates),
         }
         for found in sorted(diagnostics, key=_gravity)
