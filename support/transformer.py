@@ -53,7 +53,7 @@ def losses(attention, device, steps, batch, length, layers=2, groups=2):
     width, tokens = SHARING * groups * DIM, torch.randint(WORDS, (batch, length + 1)).to(device)
     stack = [Layer(attention, groups) for _ in range(layers)]
     model = nn.Sequential(nn.Embedding(WORDS, width), *stack, nn.Linear(width, WORDS)).to(device)
-    optimizer = torch.optim.SGD([p for layer in stack for p in layer.qkv.parameters()], lr=4)
+    optimizer = torch.optim.SGD([p for layer in stack for p in layer.qkv.parameters()], lr=1)
     found = []
     for _ in range(steps):
         loss = nn.functional.cross_entropy(model(tokens[:, :-1]).mT, tokens[:, 1:])

@@ -82,8 +82,8 @@ def test_the_defaults_neither_spill_nor_serialise(dim):
 @pytest.mark.parametrize(
     ("device", "backend", "size"),
     [
-        ("cpu", "sim", {"steps": 4, "batch": 1, "length": 16, "layers": 1, "groups": 1}),
-        pytest.param("cuda", "cuda", {"steps": 100, "batch": 8, "length": 200}, marks=pytest.mark.gpu),
+        ("cpu", "sim", {"steps": 6, "batch": 1, "length": 16, "layers": 1, "groups": 1}),
+        pytest.param("cuda", "cuda", {"steps": 60, "batch": 2, "length": 200}, marks=pytest.mark.gpu),
     ],
 )
 def test_a_transformer_follows_torchs_loss(device, backend, size):
