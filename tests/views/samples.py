@@ -82,6 +82,8 @@ EVERYTHING = {
     "four-dimensional descriptor": patches,
     "huge descriptor": tl.make_naive_tensor_descriptor_packed([2**20, 2**20]),
     "long descriptor": tl.make_naive_tensor_descriptor([10**6], [3]),
+    "staged": "Sw<3,4,3>_smem_ptr[16b](0x400) o ((_8,_16),(_64,_1),(_1,_3)):((_64,_512),(_1,_0),(_0,_8192))",
+    "long distribution": distribution([], [[16, 32, 4]], [[1]], [[1]], [1, 1], [0, 2]),
     "broadcast": tl.make_naive_tensor_descriptor([3, 4], [0, 1]),
     "scalar descriptor": tl.transform_tensor_descriptor(
         tl.make_naive_tensor_descriptor_packed([4]), [tl.FreezeTransform(2)], [[0]], [[]]

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import tileexplore as te
@@ -40,6 +41,32 @@ def test_descriptor_figure_shows_both_sides_and_renders_any_title():
     assert figure._repr_png_().startswith(b"\x89PNG")
 
 
-def test_window_figure_numbers_one_threads_accesses():
+def test_window_figure_has_the_values_and_numbers_one_threads_accesses():
     cells = labels(te.show(samples.window, thread=5).figure().axes[0])
-    assert cells == {(3, 6): "0", (3, 7): "0", (7, 6): "1", (7, 7): "1"}
+    numbered = {at: text for at, text in cells.items() if "#" in text}
+    assert numbered == {(3, 6): "1066\n#0", (3, 7): "1067\n#0", (7, 6): "1146\n#1", (7, 7): "1147\n#1"}
+    assert len(cells) == 14 * 20 and cells[13, 19] == "1279"
+
+
+def test_a_figure_has_the_values_and_the_selection_that_the_screen_has():
+    view = tl.make_naive_tensor_view(np.arange(100, 132), [4, 6], [1, 5])
+    figure = te.show(view, element=(2, 3), width=8).figure()
+    logical, memory = figure.axes
+    assert labels(logical)[2, 3] == labels(memory)[2, 1] == "117"
+    assert [axes.patches[0].get_xy() for axes in figure.axes] == [(2.5, 1.5), (0.5, 1.5)]
+    share = samples.window.load()
+    assert labels(te.show(share).figure().axes[0])[0, 0] == "r0\n1044"
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [
+        ("long descriptor", (256, 128)),
+        ("long distribution", (64, 32)),
+        ("one-dimensional window", (7, 16)),
+        ("staged", (128, 64)),
+    ],
+)
+def test_long_layouts_are_folded_and_staged_ones_show_a_stage(name, shape):
+    image = te.show(samples.EVERYTHING[name]).figure().axes[0].images[0].get_array()
+    assert image.shape[:2] == shape and len(np.unique(image.reshape(-1, 3), axis=0)) > 1

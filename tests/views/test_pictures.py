@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import tileexplore as te
-from support.browser import click_cell, hover_cell
+from support.browser import cell_color, cell_position, click_cell, grid, hover_cell
 from tests.views import samples
-from tests.views.mesh.kernels import SINGLE, problem, spread
+from tests.views.mesh.kernels import SINGLE, last_two_wait, problem, spread
 from tests.views.sweep.samples import HOSTILE, made_up
 from tests.views.uses import USES, status
 from tileexplore import distributed as dist
@@ -83,8 +83,52 @@ def test_a_vector_that_crosses_padding_is_pointed_out(saved, expect):
     root = saved(te.show(tl.make_tile_window(view, [8, 8], [0, 12], samples.small), thread=3))
     expect(status(root)).to_contain_text("elements (0, 18) (0, 19)")
     expect(status(root)).not_to_contain_text("crosses padding")
-    root.get_by_role("slider", name="origin x1").fill("13")
+    root.get_by_role("slider", name="origin x1").fill(str(2 + 13))
     expect(status(root)).to_contain_text("crosses padding")
+
+
+@pytest.mark.parametrize("side", [16, 4096])
+def test_a_window_can_be_dragged_over_any_edge_and_what_strays_stays_marked(saved, expect, side):
+    view = tl.make_naive_tensor_view_packed(np.zeros(side * side, np.int8), [side, side], 2)
+    root = saved(te.show(tl.make_tile_window(view, [8, 8], [0, 0], samples.small)))
+    canvas = grid(root, "tensor")
+    canvas.hover(position=cell_position(canvas, 3, 3))
+    root.page.mouse.down()
+    canvas.hover(position=cell_position(canvas, 4, 1))
+    root.page.mouse.up()
+    root.locator(".te-title").hover()
+    expect(status(root)).to_contain_text("origin (1, -2)")
+    purple = (168, 80, 138, 255)
+    assert cell_color(root, "tensor", 7, 1) == purple != cell_color(root, "tensor", 7, 6)
+    if side > 16:
+        root.get_by_role("button", name="last corner").click()
+    for name in ("origin x0", "origin x1"):
+        root.get_by_role("slider", name=name).press("End")
+    expect(status(root)).to_contain_text(f"origin ({side - 6}, {side - 6})")
+
+
+@pytest.mark.parametrize(
+    ("make", "name", "before", "after"),
+    [
+        (lambda n: samples.pitched(n), "logical", "element (2, 1) offset 17", "element (2, 1) offset 33"),
+        (lambda n: tl.wgmma_accumulator_distribution(n), "tile", "(2, 1) thread 8", "(2, 1) thread 8"),
+        (lambda n: tl.SpaceFillingCurve([4, n], [0, 1], [1, 1]), "curve", "access 17", "access 17"),
+    ],
+)
+def test_a_slider_keeps_what_was_picked(saved, expect, make, name, before, after):
+    root = saved(te.show(make, n=[8, 16]))
+    click_cell(root, name, 2, 1)
+    expect(status(root)).to_contain_text(before)
+    root.get_by_role("slider", name="n", exact=True).fill("1")
+    root.locator(".te-title").first.hover()
+    expect(status(root)).to_contain_text(after)
+
+
+def test_a_staged_layout_opens_on_a_whole_stage(saved, expect):
+    root = saved(te.show(samples.EVERYTHING["staged"]))
+    root.get_by_role("slider", name="x2").fill("2")
+    hover_cell(root, "logical", 127, 63)
+    expect(status(root)).to_contain_text("element (127, 63, 2) offset 24519 bank 3")
 
 
 def test_a_notebooks_html_states_its_cap(page, expect):
@@ -177,6 +221,11 @@ def test_one_selection_links_the_parts_of_a_mesh(saved, expect):
     stuck = saved(te.show(spread.compile(*problem(3), COUNT=2)))
     expect(stuck).to_contain_text("for F[0] >= 4, which holds 2. No rank would ever change that")
     expect(stuck.locator(".te-mesh-stuck")).to_have_count(3)
+
+    twelve = saved(te.show(last_two_wait.compile(*problem(12))))
+    expect(twelve.get_by_role("listitem").filter(has_text="It needs")).to_contain_text(["Rank 10", "Rank 11"])
+    expect(twelve).to_contain_text("Held up by that: ranks 0")
+    expect(twelve.locator(".te-mesh-stuck")).to_have_count(2)
 
     parts = saved(te.show(dist.spec((8, 4), SINGLE, (2, 2), ("y", None)), title="<i>W</i>"))
     hover_cell(parts, "parts", 1, 0)

@@ -41,17 +41,17 @@ def use_descriptor(root, expect):
 
 
 def use_window(root, expect):
-    click_cell(root, "tensor", 7, 6)
+    click_cell(root, "tensor", 2 + 7, 2 + 6)  # past the margin
     expect(status(root)).to_have_text("element (7, 6) offset 146 value 1146 thread 5 register 2 access 1")
     canvas = grid(root, "tensor")
     canvas.page.mouse.down()
-    canvas.hover(position=cell_position(canvas, 9, 9))
+    canvas.hover(position=cell_position(canvas, 2 + 9, 2 + 9))
     canvas.page.mouse.up()
     root.get_by_role("button", name="Back").click()
     expect(status(root)).to_have_text(
         "origin (4, 7) access 0 thread 5 registers 0 1 elements (5, 9) (5, 10) offset 109"
     )
-    hover_cell(root, "tensor", 0, 21)
+    hover_cell(root, "tensor", 2, 2 + 21)
     expect(status(root)).to_contain_text("value 1021 is outside the tensor, yet reads memory")
 
 

@@ -29,6 +29,7 @@ class Links:
     inside: Link
     between: Link
     node_size: int = 8
+    is_one_bus: bool = False  # the network card is reached over the link inside the node, as with PCIe
 
     def joining(self, rank: int, other: int) -> Link:
         return self.inside if rank // self.node_size == other // self.node_size else self.between
@@ -37,7 +38,7 @@ class Links:
 _INFINIBAND = Link("InfiniBand NDR", 50e9, 2.7e-6)
 PRESETS = {
     "nvlink": Links(Link("NVLink 4 with NVSwitch", 450e9, 0.6e-6), _INFINIBAND),
-    "pcie": Links(Link("PCIe 5 x16", 64e9, 1.0e-6), _INFINIBAND),
+    "pcie": Links(Link("PCIe 5 x16", 64e9, 1.0e-6), _INFINIBAND, is_one_bus=True),
 }
 _FIGURES = {  # the link, its field, and the range that catches a wrong unit
     "bandwidth": ("inside", "bandwidth", 1e6, 1e18, "bytes a second"),

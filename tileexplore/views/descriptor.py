@@ -27,6 +27,7 @@ from tileexplore.linear.digits import OFFSET, Layout, axis_name
 from tileexplore.views import formulas
 from tileexplore.views.checks import checked_choice, checked_index, checked_integer, checked_shape
 from tileexplore.views.expressions import Expression
+from tileexplore.views.sheets import drawn_axes
 from tileexplore.views.tables import encode, fitted
 from tileexplore.views.view import Data
 from tileexplore.views.words import counted, dimension_names, part_text, shape_text, value_texts
@@ -91,7 +92,7 @@ def descriptor_data(
     banked = bool(element_bytes) and len(bottom) == 1
     colors = [*chain.top_names, lower_name] + ["bank"] * banked
     swizzled = any(isinstance(t, XorTransform | SwizzleTransform) for t in adaptor.transforms)
-    default = colors[max(0, len(lengths) - (1 if swizzled else 2))]
+    default = colors[(drawn_axes(part) or [0])[-1 if swizzled else 0]]
     places = flat([np.broadcast_to(hidden[k], part)[valid] for k in bottom], below)
     if len(np.unique(places)) < valid.sum():
         default = lower_name  # so that elements which share a place share a colour

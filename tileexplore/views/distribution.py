@@ -15,6 +15,7 @@ from tileexplore.errors import ArgumentError
 from tileexplore.linear.digits import LANE, REG, WARP, Layout
 from tileexplore.views import formulas
 from tileexplore.views.checks import checked_choice, checked_integer, checked_shape
+from tileexplore.views.sheets import Sheet
 from tileexplore.views.view import Data
 from tileexplore.views.words import counted, dimension_names, shape_text
 
@@ -80,7 +81,7 @@ def distribution_data(
 def holders(data: Data, index: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The lowest thread and register that hold each element, or -1. By default, for the part first drawn."""
     if index is None:
-        index = np.indices([1] * len(data["shape"][:-2]) + [min(n, LONGEST) for n in data["shape"][-2:]])
+        index = np.indices(Sheet(data["shape"], limit=LONGEST, folds=False).part)
     rest = index.copy()
     thread, register = np.zeros((2, *index.shape[1:]), np.int64)
     for f in sorted((f for f in data["factors"] if f["x"] is not None), key=lambda f: -f["stride"]):

@@ -30,6 +30,7 @@ from tileexplore.views.words import counted, dimension_names, part_text, shape_t
 MOST_STEPS = 4096
 MOST_ELEMENTS = 65_536  # in the steps of one thread
 WIDEST = 512  # extent of the tensor drawn under a large window
+_MOST_IN_A_CORNER = 1024  # elements, unless the window needs more
 
 
 def curve_data(curve: SpaceFillingCurve, *, title: str = "Curve") -> Data:
@@ -66,6 +67,7 @@ def sweep_data(sweeper: TileSweeper, *, title: str = "Sweep", thread: int | None
         "shape": spread["shape"],
         "origin": [0] * len(spread["shape"]),
         "tensor": None,
+        "corners": [],
         "distribution": spread,
         "thread": chosen_thread(distribution, thread),
         "steps": [list(map(register, sweeper.get_arguments(k))) for k in range(shown)],
@@ -78,7 +80,9 @@ def window_data(window: TileWindow, *, title: str | None = None, thread: int | N
     if not shape:
         raise ArgumentError("a window needs at least one dimension to be drawn")
     gathers = isinstance(window, TileScatterGather)
-    tensor, notes = _tensor(view, [0] * len(shape) if gathers else list(window.origin), shape)
+    # How far the window can be dragged over an edge. More would shrink the cells until their values go.
+    margins = [0 if gathers else min(m // 2, max(2, m // 8)) for m in shape]
+    tensor, notes = _tensor(view, [0] * len(shape) if gathers else list(window.origin), shape, margins)
     kind = "Gather" if gathers else "Linear window" if isinstance(window, TileWindowLinear) else "Window"
     data: Data = {
         "title": kind if title is None else title,
@@ -88,6 +92,7 @@ def window_data(window: TileWindow, *, title: str | None = None, thread: int | N
         "shape": shape,
         "origin": list(window.origin),
         "tensor": tensor,
+        "corners": _corners(view, tensor, shape, margins) if notes and not gathers else [],
         "distribution": None,
         "thread": 0,
         "steps": [],
@@ -140,16 +145,38 @@ def _steps_note(shown: int, total: int, noun: str) -> str:
     return f"Showing the first {shown:,} of {total:,} {noun}." if shown < total else ""
 
 
-def _tensor(view: TensorView, origin: list[int], shape: list[int]) -> tuple[Data, list[str]]:
-    """The part of a view over which its window can be moved: whole tiles, and the window itself."""
+def _corners(view: TensorView, shown: Data, shape: list[int], margins: list[int]) -> list[Data]:
+    """Of a tensor too large to send, the corners that `shown` lacks. Between them they have every edge."""
+    last = [n - m for n, m in zip(view.shape, shape, strict=True)]
+    starts = zip(shown["origin"], margins, strict=True)
+    ends = zip(shown["origin"], shown["lengths"], view.shape, margins, strict=True)
+    wanted = {
+        "first corner": ([0] * len(shape), any(a > -margin for a, margin in starts)),
+        "last corner": (last, any(a + m < n + margin for a, m, n, margin in ends)),
+    }
+    corners = []
+    for name, (origin, is_lacking) in wanted.items():
+        if is_lacking:
+            tensor, notes = _tensor(view, origin, shape, margins, _MOST_IN_A_CORNER)
+            corners.append({"name": name, "origin": origin, "tensor": tensor, "partial": " ".join(notes)})
+    return corners
+
+
+def _tensor(
+    view: TensorView, origin: list[int], shape: list[int], margins: list[int], most: int = MOST_WITH_VALUES
+) -> tuple[Data, list[str]]:
+    """The part of a view over which its window can be moved: whole tiles, a margin, and the window itself."""
     bounds = list(view.shape)
-    low = [min(0, a) for a in origin]
-    high = [max(n + -n % m, a + m) for n, a, m in zip(bounds, origin, shape, strict=True)]
+    low = [min(-margin, a) for a, margin in zip(origin, margins, strict=True)]
+    high = [
+        max(n + max(-n % m, margin), a + m)
+        for n, a, m, margin in zip(bounds, origin, shape, margins, strict=True)
+    ]
     whole = [b - a for a, b in zip(low, high, strict=True)]
-    part = fitted(whole, MOST_WITH_VALUES)
-    if any(n < min(2 * m, most) for n, m, most in zip(part, shape, whole, strict=True)):
+    part = fitted(whole, most)
+    if any(n < min(2 * m, full) for n, m, full in zip(part, shape, whole, strict=True)):
         part = fitted(
-            [min(most, max(n, 2 * m)) for n, m, most in zip(part, shape, whole, strict=True)],
+            [min(full, max(n, 2 * m)) for n, m, full in zip(part, shape, whole, strict=True)],
             WIDEST**2,
             WIDEST,
         )

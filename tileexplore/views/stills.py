@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from tileexplore.views.distribution import holders
+from tileexplore.views.sheets import Sheet
 from tileexplore.views.tables import decode
 from tileexplore.views.view import Data
 
@@ -30,7 +31,7 @@ def still(data: Data) -> str:
 
 def _grid(caption: str, form: str, valid: np.ndarray, *numbers: np.ndarray) -> str:
     def plane(array: np.ndarray) -> np.ndarray:
-        return np.atleast_2d(array[(0,) * max(array.ndim - 2, 0)])[:_ROWS, : _WIDTH // 2]
+        return Sheet(valid.shape, folds=False).of(np.asarray(array))[:_ROWS, : _WIDTH // 2]
 
     texts = [
         [form.format(*each) if is_valid else "·" for is_valid, *each in zip(*row, strict=True)]

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tileexplore.views.sheets import drawn_axes
 from tileexplore.views.view import Data
 
 
@@ -45,7 +46,9 @@ def fitted(lengths: list[int], limit: int, longest: int = 256) -> list[int]:
     A lone long dimension is spared that, since pictures fold it into rows.
     """
     part = [min(n, longest) for n in lengths] if sum(n > 1 for n in lengths) > 1 else list(lengths)
+    drawn = drawn_axes(lengths)
     while prod(part) > limit:
-        longest = part.index(max(part))
+        spare = [k for k, n in enumerate(part) if n > 2 and k not in drawn]  # which sliders choose among
+        longest = max(spare or range(len(part)), key=part.__getitem__)
         part[longest] = 1 << (part[longest] - 1).bit_length() - 1
     return part

@@ -361,3 +361,16 @@ def test_a_rank_that_a_loop_leaves_behind_is_followed():
             dist.put(Y, 0, X, 0, 1024, peer)
 
     assert (run(last_only, *vectors(4)[:2]).traffic() == ring(4, 4000)).all()
+
+
+@pytest.mark.parametrize("senders", [16, pytest.param(4, marks=pytest.mark.thorough)])
+def test_a_slower_link_inside_the_nodes_is_no_gain(senders):
+    """Fast links bring a node's ranks to the same far target at once, which must not hold them all back."""
+    m, n, k = 512, 1024, 2048
+    own = [te.spec(shape, HALF) for shape in ((m, k), (k, n), (16 * m, n))]
+    arguments = *own, dist.spec((16 * m, k), HALF, 16), flags(16)
+    fast, slow = (
+        run(dist.kernels.all_gather_gemm, *arguments, SENDERS=senders, rates=FITTED, links=links).seconds
+        for links in ("nvlink", "pcie")
+    )
+    assert 8 * 2 * m * k / 50e9 < fast <= slow

@@ -117,3 +117,16 @@ def test_a_loop_that_gives_up_is_no_deadlock():
         k.put("out", 0, *k.spin([0], lambda n: (k.peek("flags", 0) < 1) & (n < 50), lambda n: [n + 1]))
     k.run()
     assert k.arrays["out"][0] == 50
+
+
+def test_the_culprits_come_before_any_number_of_bystanders():
+    def main(rank):
+        with rank.call() as k:
+            k.wait("flags", 0)
+            for other in {10: [11], 11: range(11)}.get(rank.rank, ()):
+                k.signal("flags", 0, on=other)
+
+    fault = stuck(lambda: on_ranks(12, main))
+    assert [party.rank for party in fault.parties[:2]] == [10, 11] == sorted(rank for rank, _ in fault.cycle)
+    assert "It starts with ranks 10-11, which ranks 0-9 can only wait for." in str(fault)
+    assert "4 more groups wait here, of ranks 6-9" in str(fault)

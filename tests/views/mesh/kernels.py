@@ -18,3 +18,13 @@ def spread(X, Y, F, *, COUNT=1):
 
 def problem(mesh):
     return te.spec((1, 1000), SINGLE), dist.spec((64, 1000), SINGLE, mesh), dist.spec(4, te.uint64, mesh)
+
+
+@te.kernel
+def last_two_wait(X, Y, F):
+    """Each of the last two ranks waits for the other, and the rest wait for them at a barrier."""
+    me, last = dist.rank(), dist.ranks() - 1
+    if me >= last - 1:
+        dist.wait(F, 0, ">=", 1)
+        dist.signal(F, 0, rank=2 * last - 1 - me)
+    dist.barrier()

@@ -96,7 +96,7 @@ class Collectives:
             start = end
             for shift, source in product(range(1, ranks), range(ranks)):
                 if size and teams[source] == teams[target := (source + shift) % ranks]:
-                    arrival = sum(engine.carry(start, source, target, size))
+                    arrival = sum(engine.carry(start, source, target, size)[1:])
                     key = (source, target, site.number, engine.ranks[source].launches)
                     engine.flow(key, size, 1, start, arrival)
                     end = max(end, arrival)

@@ -1,7 +1,8 @@
 """The clock of the mesh model: each rank's launches, the blocks that its SMs hold, and its ports.
 
 A port carries one transfer at a time, in the order in which they are asked for. A transfer has left when
-both the source's port and the target's have carried it, and it arrives one latency later.
+both the source's port and the target's have carried it, and it arrives one latency later. Between
+nodes the network holds what a busy target cannot yet take, so the sender goes on once its own port is done.
 """
 
 from __future__ import annotations
@@ -61,7 +62,8 @@ class Block:
     steps: Generator[Step, Any, None]
     weight: int
     busy: float = 0.0
-    landed: float = 0.0
+    landed: float = 0.0  # when its writes so far have all been acknowledged
+    posted: float = 0.0  # when they would have been, if no target were busy
     aside: dict[int, float] | None = None  # when each warp's copy, or each staged load, is done
 
 
@@ -206,26 +208,35 @@ class Engine:
             rank = block.rank.number
             self.trace.spans.append((rank, activity, start, end, site.number, block.weight, rank))
 
-    def released(self, site: Site, now: float, block: Block) -> float:
-        """When the block's writes to other ranks have been acknowledged, if this op waits for that."""
+    def released(self, site: Site, now: float, block: Block, until: float | None = None) -> float:
+        """When the block's writes to other ranks have been acknowledged, if this op waits for that.
+
+        The block itself waits only `until` some earlier time, if the op can follow its writes without it.
+        """
         attrs = site.op.attrs
         if block.landed <= now or attrs.get("scope", "system") != "system":
             return now
         if attrs.get("order", "release") not in RELEASES:
             return now
-        self.record_span(block, SENDING, now, block.landed, site)
+        self.record_span(block, SENDING, now, block.landed if until is None else until, site)
         return block.landed
 
-    def carry(self, now: float, source: int, target: int, size: float) -> tuple[float, float]:
-        """Queues bytes at two ports. It gives the time when they have left, and the link's latency."""
-        node = self.links.node_size
-        is_far = source // node != target // node
-        _, bandwidth, latency, _ = self.links.between if is_far else self.links.inside
+    def carry(self, now: float, source: int, target: int, size: float) -> tuple[float, float, float]:
+        """Queues bytes at two ports. Gives when the sender is free, when both are done, and the latency."""
+        links = self.links
+        is_far = source // links.node_size != target // links.node_size
+        _, bandwidth, latency, _ = links.between if is_far else links.inside
         out, into, time = 2 * source + is_far, 2 * target + is_far, size / bandwidth
         left, entered = self.out_free[out], self.in_free[into]
         left = self.out_free[out] = (left if left > now else now) + time
         entered = self.in_free[into] = (entered if entered > now else now) + time
-        return left if left > entered else entered, latency
+        if is_far and links.is_one_bus:
+            time = size / links.inside.bandwidth
+            self.out_free[out - 1] = max(self.out_free[out - 1], now) + time
+            self.in_free[into - 1] = max(self.in_free[into - 1], now) + time
+            left, entered = max(left, self.out_free[out - 1]), max(entered, self.in_free[into - 1])
+        both = left if left > entered else entered
+        return left if is_far else both, both, latency
 
     def flow(self, key: tuple[int, int, int, int], size: int, times: int, start: float, end: float) -> None:
         if (known := self.trace.flows.get(key)) is None:

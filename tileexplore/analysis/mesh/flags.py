@@ -85,7 +85,8 @@ class Flags:
             sent = max(now, aside.get(warp, now)) + round_trip
             block.aside = aside | {warp: sent}
         else:
-            sent = now = engine.released(site, now, block)
+            sent = engine.released(site, now, block, block.posted)
+            now = min(sent, max(now, block.posted))
         if flag is not None:
             value = values[0] * (senders if attrs["combine"] == "add" else 1)
             arrival = sent + self._latency(site, sent, block, peer, senders)

@@ -43,12 +43,13 @@ class Transfers:
             engine.record_span(block, COMPUTING, start, done, site)
         else:
             source, target = (peer, rank) if site.is_read else (rank, peer)
-            left, latency = engine.carry(now, source, target, size)
+            free, left, latency = engine.carry(now, source, target, size)
             if site.is_read:
                 done = arrival = max(left + 2 * latency, now + own + 2 * latency * trips, start + own)
             else:
-                done = max(left, start + own)
-                arrival = done + latency
+                done = max(free if queue is None else left, start + own)
+                arrival = max(left, done) + latency
+                block.posted = max(block.posted, done + 2 * latency)
                 block.landed = max(block.landed, arrival + latency)
             engine.trace.spans.append((rank, SENDING, start, done, number, block.weight, peer))
             engine.flow((source, target, number, block.rank.launches), size, block.weight, start, arrival)

@@ -147,7 +147,9 @@ class Deadlock(Fault):
             parties = list(group)
             lines += [f"- {party}" for party in parties[:_MOST_LISTED]]
             if rest := parties[_MOST_LISTED:]:
-                lines.append(f"- and {len(rest)} more groups wait here")
+                ranks = sorted({party.rank for party in rest if party.rank is not None})
+                whose = f", of {numbered('rank', ranks)}" if ranks else ""
+                lines.append(f"- and {len(rest)} more groups wait here{whose}")
             lines.extend(place.underlined() for place in (loc.chain() if loc else ()))
         return "\n".join([*lines, self.advice] if self.advice else lines)
 

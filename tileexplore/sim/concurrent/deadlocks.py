@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from tileexplore.ir.core import Op
 from tileexplore.ir.ops.mesh import COMPARISONS
+from tileexplore.ir.query.waits import root_causes
 from tileexplore.sim.checked.faults import Deadlock, Party, Sender, Waiter, numbered
 from tileexplore.sim.concurrent.flags import Flag, Poll
 from tileexplore.sim.concurrent.machine import Gpu
@@ -45,8 +47,15 @@ def deadlock(gpus: Sequence[Gpu], hosts: Sequence[Party] = (), finished: Sequenc
         )
         for party, poll in stuck
     ]
-    cycle = _cycle(waiters)
+    awaited: dict[int, set[int]] = {}
+    for waiter in waiters:
+        awaited.setdefault(waiter.rank or 0, set()).update(sender.rank or 0 for sender in waiter.awaited)
+    culprits = root_causes(awaited)
+    cycle = _cycle([waiter for waiter in waiters if (waiter.rank or 0) in culprits]) or _cycle(waiters)
     notes = [_tell_cycle(cycle)] if cycle else []
+    if bystanders := sorted(awaited.keys() - culprits):
+        start = numbered("rank", sorted(culprits))
+        notes.append(f"It starts with {start}, which {numbered('rank', bystanders)} can only wait for.")
     for grid in grids:
         if blocks := unstarted.get(grid.gpu.label):
             where = "" if grid.gpu.label is None else f" of rank {grid.gpu.label}"
@@ -62,7 +71,7 @@ def deadlock(gpus: Sequence[Gpu], hosts: Sequence[Party] = (), finished: Sequenc
         {party.rank for party in (*hosts, *(party for party, _ in stuck)) if party.rank is not None}
     )
     who = numbered("rank", ranks) if ranks else _blocks([waiter.block for waiter in waiters])
-    parties = [*_condensed(stuck, waiters), *hosts]
+    parties = [*_condensed(stuck, waiters, culprits, cycle), *hosts]
     fault = Deadlock(f"deadlock: {who} cannot go on", "deadlock", parties, advice="\n".join(notes))
     fault.waiters, fault.cycle, fault.finished = tuple(waiters), tuple(cycle), tuple(finished)
     fault.unstarted = {rank: tuple(blocks) for rank, blocks in unstarted.items()}
@@ -156,8 +165,16 @@ def _story(waiter: Waiter, poll: Poll) -> str:
     return f"{story}; {who} would" + (f", at line {loc.line}" if loc else "")
 
 
-def _condensed(stuck: Sequence[tuple[Party, Poll]], waiters: Sequence[Waiter]) -> list[Party]:
-    """One party for the blocks of a rank that wait at one op, for elements of the same value."""
+def _condensed(
+    stuck: Sequence[tuple[Party, Poll]],
+    waiters: Sequence[Waiter],
+    culprits: set[int],
+    cycle: Sequence[tuple[int | None, int]],
+) -> list[Party]:
+    """One party for the blocks of a rank that wait at one op, for elements of the same value.
+
+    A report lists only the first few, so the culprits come first, and then the lines where fewest wait.
+    """
     alike: dict[object, list[tuple[Party, Poll, Waiter]]] = {}
     for (party, poll), waiter in zip(stuck, waiters, strict=True):
         ranks = frozenset(sender.rank for sender in waiter.awaited[:_MOST_SENDERS])
@@ -173,5 +190,9 @@ def _condensed(stuck: Sequence[tuple[Party, Poll]], waiters: Sequence[Waiter]) -
         ):
             story += f" (so too for {', '.join(elements[:3])}{' and more' * (len(elements) > 3)})"
         parties.append(replace(party, action=story))
+    crowds, ring = Counter(party.loc for party in parties), {rank for rank, _ in cycle}
+    parties.sort(
+        key=lambda party: ((party.rank or 0) not in culprits, party.rank not in ring, crowds[party.loc])
+    )
     places = list(dict.fromkeys(party.loc for party in parties))
     return sorted(parties, key=lambda party: places.index(party.loc))

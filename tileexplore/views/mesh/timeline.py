@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
 
@@ -11,6 +12,7 @@ from tileexplore.analysis.mesh.sites import Site
 from tileexplore.analysis.mesh.trace import COMPUTING, SENDING, WAITING, Stuck, Trace
 from tileexplore.errors import Location
 from tileexplore.ir.ops.mesh import COMPARISONS
+from tileexplore.ir.query.waits import root_causes
 from tileexplore.lang.source.definition import KernelSource
 from tileexplore.views.view import Data
 from tileexplore.views.words import counted
@@ -115,7 +117,7 @@ def _lanes(spans: np.ndarray, ranks: int, end: float) -> list[list[int]]:
 
 
 def deadlock_data(trace: Trace, names: Sequence[str]) -> list[Data]:
-    """One entry for each rank and line that is stuck."""
+    """One entry for each rank and line that is stuck. The culprits come first."""
     found: dict[tuple[int, int], list[Stuck]] = {}
     for stuck in trace.stuck:
         found.setdefault((stuck.rank, stuck.site), []).append(stuck)
@@ -124,7 +126,13 @@ def deadlock_data(trace: Trace, names: Sequence[str]) -> list[Data]:
         awaited = sorted({other for stuck in group for other in stuck.awaited})
         text = _stuck_text(group, trace.sites[number], names)
         entries.append({"rank": rank, "site": number, "awaited": awaited, "text": text})
-    return entries
+    waits = {
+        rank: {other for each in entries if each["rank"] == rank for other in each["awaited"]}
+        for rank, _ in found
+    }
+    culprits, crowds = root_causes(waits), Counter(number for _, number in found)
+    entries.sort(key=lambda entry: (entry["rank"] not in culprits, crowds[entry["site"]]))
+    return [entry | {"isCulprit": entry["rank"] in culprits} for entry in entries]
 
 
 def _stuck_text(group: Sequence[Stuck], site: Site, names: Sequence[str]) -> str:

@@ -47,10 +47,10 @@ function lowerPlane({ names, lengths, width }, onChange) {
  * @param {Data} data
  * @param {PictureEvents} [events]
  */
-export function drawDescriptor(root, data, { onSelect, onHover } = {}) {
+export function drawDescriptor(root, data, { onSelect, onHover, memory = {} } = {}) {
   const { lengths, origin, names, lower: target, elementBytes } = data;
   const changed = (reshaped) => (reshaped ? build() : repaint());
-  const upper = plane({ lengths, origin, names, folds: true, onChange: changed });
+  const upper = plane({ lengths, origin, names, folds: true, memory, onChange: changed });
   const lower = lowerPlane(target, changed);
   const read = (table, element) =>
     lookup(
@@ -86,8 +86,8 @@ export function drawDescriptor(root, data, { onSelect, onHover } = {}) {
   const places = product(target.lengths);
   modes[target.width ? target.names[0] : "lower index"] = [places, 0, (n) => placeOf[n]];
   if (elementBytes) modes.bank = [32, 0, (n) => bank(placeOf[n])];
-  let mode = data.color in modes ? data.color : Object.keys(modes)[0];
-  let labels = data.values ? "values" : "indices";
+  let mode = [memory.color, data.color].find((name) => name in modes) ?? Object.keys(modes)[0];
+  let labels = data.values ? (memory.labels ?? "values") : "indices";
   /** @type {Data} */
   let picked = null;
   /** @type {Data} */
@@ -100,7 +100,7 @@ export function drawDescriptor(root, data, { onSelect, onHover } = {}) {
     const index = wanted?.lower ?? (wanted?.offset == null ? null : [wanted.offset]);
     const element = wanted?.element ?? (index && living(index)[0]);
     if (!element) return index && { element: null, lower: index, offset: index[0], valid: false, bank: null };
-    if (numberOf(element) < 0) return null;
+    if (element.length !== lengths.length || numberOf(element) < 0) return null;
     const [below, valid] = [bottom(element), isValid(element)];
     return {
       element,
@@ -128,6 +128,7 @@ export function drawDescriptor(root, data, { onSelect, onHover } = {}) {
     onPick(at) {
       const next = resolve(at && toWanted(...at));
       select(JSON.stringify(next) === JSON.stringify(picked) ? null : next);
+      memory.picked = picked && (picked.element ? { element: picked.element } : { lower: picked.lower });
       onSelect?.(picked);
     },
   });
@@ -236,12 +237,12 @@ export function drawDescriptor(root, data, { onSelect, onHover } = {}) {
     fill(
       controls,
       choice("colour by", Object.keys(modes), mode, (name) => {
-        mode = name;
+        mode = memory.color = name;
         repaint();
       }),
       data.values &&
         choice("label with", ["values", "indices"], labels, (name) => {
-          labels = name;
+          labels = memory.labels = name;
           build();
         }),
     );
@@ -287,8 +288,9 @@ export function drawDescriptor(root, data, { onSelect, onHover } = {}) {
     ),
   );
   build();
-  const first = resolve({ element: origin });
-  if (data.selected) select(data.selected);
+  const first = resolve({ element: [...upper.corner] });
+  const wanted = "picked" in memory ? memory.picked : data.selected;
+  if (resolve(wanted)) select(wanted);
   else if (first) follow(first);
   return { select };
 }

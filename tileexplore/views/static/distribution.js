@@ -20,7 +20,7 @@ export const draw = (root, data) => drawDistribution(root, data);
  * @param {Data} data
  * @param {PictureEvents} [events]
  */
-export function drawDistribution(root, data, { onSelect, onHover } = {}) {
+export function drawDistribution(root, data, { onSelect, onHover, memory = {} } = {}) {
   const who = ownership(data);
   const warps = who.threads / who.lanes;
   const sheet = plane({
@@ -28,6 +28,7 @@ export function drawDistribution(root, data, { onSelect, onHover } = {}) {
     names: data.names,
     limit: data.limit,
     folds: true,
+    memory,
     onChange: (reshaped) => (reshaped ? build() : repaint()),
   });
   const modes = {
@@ -36,7 +37,8 @@ export function drawDistribution(root, data, { onSelect, onHover } = {}) {
     register: [who.registers, (_, register) => register],
     vector: [who.vectors, (_, register) => who.vectorOf(register)],
   };
-  let mode = data.color;
+  const colors = Object.keys(modes).filter((name) => name !== "warp" || warps > 1);
+  let mode = colors.includes(memory.color) ? memory.color : data.color;
   /** @type {Data} */
   let picked = null;
   /** @type {Data} */
@@ -51,11 +53,12 @@ export function drawDistribution(root, data, { onSelect, onHover } = {}) {
   function resolve(wanted) {
     let { element = null, thread = null, register = null } = wanted ?? {};
     if (element) {
-      const holder = who.holder(element);
+      const holder = element.length === data.shape.length && who.holder(element);
       if (!holder) return null;
       register = holder.register;
-      if (thread === null || who.first(thread) !== holder.thread) thread = holder.thread;
-    } else if (thread === null) return null;
+      if (thread === null || thread >= who.threads || who.first(thread) !== holder.thread)
+        thread = holder.thread;
+    } else if (thread === null || thread >= who.threads) return null;
     else if (register !== null) element = who.element(thread, register);
     const [warp, lane] = [Math.floor(thread / who.lanes), thread % who.lanes];
     return { element, thread, threads: element ? who.twins(thread) : [thread], warp, lane, register };
@@ -68,6 +71,7 @@ export function drawDistribution(root, data, { onSelect, onHover } = {}) {
   const pick = (toWanted) => (at) => {
     const next = resolve(at && toWanted(...at));
     select(JSON.stringify(next) === JSON.stringify(picked) ? null : next);
+    memory.picked = picked && { element: picked.element, thread: picked.thread };
     onSelect?.(picked);
   };
   const hover = (toWanted) => (at) => {
@@ -252,11 +256,10 @@ export function drawDistribution(root, data, { onSelect, onHover } = {}) {
   }
 
   function build() {
-    const colors = Object.keys(modes).filter((name) => name !== "warp" || warps > 1);
     fill(
       controls,
       choice("colour by", colors, mode, (name) => {
-        mode = name;
+        mode = memory.color = name;
         repaint();
       }),
       sheet.controls(),
@@ -288,6 +291,7 @@ export function drawDistribution(root, data, { onSelect, onHover } = {}) {
     ),
   );
   build();
-  if (data.selected) select(data.selected);
+  const wanted = "picked" in memory ? memory.picked : data.selected;
+  if (wanted) select(wanted);
   return { select };
 }

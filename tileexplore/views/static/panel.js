@@ -1,11 +1,11 @@
 // Sliders over a function's parameters, above the picture of what it returns.
 
 import { slider, toolbar } from "./controls.js";
-import { draw as descriptor } from "./descriptor.js";
-import { draw as distribution } from "./distribution.js";
+import { drawDescriptor as descriptor } from "./descriptor.js";
+import { drawDistribution as distribution } from "./distribution.js";
 import { fill, h, title } from "./dom.js";
-import { draw as accesses } from "./steppers/accesses.js";
-import { draw as curve } from "./steppers/curve.js";
+import { drawAccesses as accesses } from "./steppers/accesses.js";
+import { drawCurve as curve } from "./steppers/curve.js";
 
 const PICTURES = { accesses, curve, descriptor, distribution };
 
@@ -19,22 +19,13 @@ export function draw(root, data, host) {
   const position = data.parameters.map((_, k) => host.kept?.position?.[k] ?? 0);
   const picture = h("div");
   let asking = false;
-  /** @type {string | null} */
-  let color = null;
+  const memories = {}; // what the reader picks stays picked from one picture to the next
 
   /** @param {{ data?: Data, error?: string }} answer */
   function show({ data: frame, error }) {
     if (error) return fill(picture, h("div.te-error", { role: "alert" }, error));
-    // Keep the reader's choice of colouring from one picture to the next.
-    PICTURES[frame.kind](picture, frame);
-    const buttons = [
-      ...(picture.querySelector('[aria-label="colour by"]')?.querySelectorAll("button") ?? []),
-    ];
-    buttons.find((button) => button.textContent === color)?.click();
-    for (const button of buttons)
-      button.addEventListener("click", () => {
-        color = button.textContent;
-      });
+    memories[frame.kind] ??= {};
+    PICTURES[frame.kind](picture, frame, { memory: memories[frame.kind] });
   }
 
   // One question at a time: when its answer comes, the sliders are read again.

@@ -1,9 +1,20 @@
-// Lays a box of any number of dimensions out as rows and columns. The last two dimensions are drawn, and
+// Lays a box of any number of dimensions out as rows and columns. Two dimensions are drawn, and
 // the others get a slider. If it `folds`, a single long row or column is folded into several rows.
 // Past `limit`, sliders choose the part drawn.
 
 import { choice, slider } from "./controls.js";
-import { clamp, range } from "./numbers.js";
+import { clamp, product, range } from "./numbers.js";
+
+// As in sheets.py: the last two, unless they are a sliver beside the longest two, as a buffer's stages are.
+function drawnAxes(lengths) {
+  const last = [lengths.length - 2, lengths.length - 1];
+  const longest = range(lengths.length)
+    .sort((a, b) => lengths[a] - lengths[b])
+    .slice(-2)
+    .sort((a, b) => a - b);
+  const area = (axes) => product(axes.map((k) => lengths[k] ?? 1));
+  return area(longest) >= Math.max(4 * area(last), 256) ? longest : last;
+}
 
 /**
  * @param {object} options
@@ -12,12 +23,23 @@ import { clamp, range } from "./numbers.js";
  * @param {string[]} options.names
  * @param {number} [options.limit]
  * @param {boolean} [options.folds]
+ * @param {Data} [options.memory] of the axes and the slice that the reader has chosen
  * @param {(reshaped: boolean) => void} options.onChange
  */
-export function plane({ lengths, origin = lengths.map(() => 0), names, limit = Infinity, folds, onChange }) {
+export function plane({
+  lengths,
+  origin = lengths.map(() => 0),
+  names,
+  limit = Infinity,
+  folds,
+  memory = {},
+  onChange,
+}) {
   const rank = lengths.length;
   const corner = [...origin];
-  const axes = [rank - 2, rank - 1]; // down and across. One that is negative is not there
+  if (memory.plane?.rank !== rank) memory.plane = { rank, pages: {} };
+  const chosen = memory.plane;
+  const axes = [...(chosen.axes ?? drawnAxes(lengths))]; // down and across. One that is negative is not there
   let [long, wrap] = [-1, 0]; // the dimension that is folded, and its cells in a row
   function fold() {
     const [only, other] = axes.filter((k) => lengths[k] > 1);
@@ -89,11 +111,13 @@ export function plane({ lengths, origin = lengths.map(() => 0), names, limit = I
     corner[k] = start(k, page);
     sliders.get(k)?.set(page);
   }
+  for (const [k, page] of Object.entries(chosen.pages)) showPage(+k, page);
   // `onChange(true)` means that the grid's shape has changed, and these must be made again.
   const controls = () => {
     sliders.clear();
     for (const k of range(rank).filter((k) => drawn(k) < lengths[k])) {
       const moved = (page) => {
+        chosen.pages[k] = page;
         showPage(k, page);
         onChange(false);
       };
@@ -109,6 +133,7 @@ export function plane({ lengths, origin = lengths.map(() => 0), names, limit = I
         if (axes[1 - which] === k) axes.reverse();
         else axes[which] = k;
         for (const axis of axes) corner[axis] = origin[axis];
+        Object.assign(chosen, { axes: [...axes], pages: {} });
         fold();
         onChange(true);
       }),

@@ -107,4 +107,9 @@ type GridOptions = {
 type Grid = ReturnType<typeof import("./grid.js").grid>;
 
 /** What a picture calls when the reader picks or points at something, or at nothing. */
-type PictureEvents = { onSelect?(at: Data): void; onHover?(at: Data): void };
+type PictureEvents = {
+  onSelect?(at: Data): void;
+  onHover?(at: Data): void;
+  /** The reader's choices. A later picture that is given the same object starts from them, where it can. */
+  memory?: Data;
+};

@@ -1,7 +1,7 @@
 // The accesses of a window, or the calls of a sweep, in order: across the tile on the left, and within one
 // thread on the right. A window lies on its tensor, and can be moved.
 
-import { key, legend, readout, scale, slider, toolbar } from "../controls.js";
+import { choice, key, legend, readout, scale, slider, toolbar } from "../controls.js";
 import { caption, fill, h, title } from "../dom.js";
 import { grid } from "../grid.js";
 import { clamp, digits, expand, position, product, range, tuple } from "../numbers.js";
@@ -37,7 +37,32 @@ function closeUp(who, registers) {
   };
 }
 
-export function draw(root, data) {
+export const draw = (root, data) => drawAccesses(root, data);
+
+/**
+ * @param {HTMLElement} root
+ * @param {Data} whole
+ * @param {PictureEvents} [events]
+ */
+export function drawAccesses(root, whole, { memory = {} } = {}) {
+  // A large tensor comes as the part around the window, and its corners.
+  const parts = [{ name: "the window's place" }, ...whole.corners];
+  const names = parts.map(({ name }) => name);
+  const show = (name) => drawPart(picture, { ...whole, ...parts[names.indexOf(name)] }, memory);
+  const picture = h("div.te-stack");
+  fill(
+    root,
+    h(
+      "div.te-stack",
+      title(whole.title, whole.detail),
+      parts.length > 1 && choice("show", names, names[0], show),
+      picture,
+    ),
+  );
+  show(names[0]);
+}
+
+function drawPart(root, data, memory) {
   const { tensor, names, shape, steps: accesses, noun, gathered } = data;
   const who = data.distribution && ownership(data.distribution);
   const region = tensor ?? { origin: shape.map(() => 0), lengths: shape };
@@ -45,11 +70,13 @@ export function draw(root, data) {
     ...region,
     names,
     limit: 512,
+    memory,
     onChange: (reshaped) => (reshaped ? build() : repaint()),
   });
   const read = tensor ? reader(tensor) : () => null;
   const stepOf = new Map(accesses.flatMap((registers, n) => registers.map((register) => [register, n])));
   let { origin, thread } = data;
+  if (who && !gathered && memory.thread < who.threads) thread = memory.thread;
   let step = 0;
   /** @type {Data} */
   let hovered = null;
@@ -102,7 +129,7 @@ export function draw(root, data) {
   const steps =
     who &&
     stepper(noun, accesses.length, (to) => {
-      step = to;
+      step = memory.step = to;
       showAccess();
       repaint();
     });
@@ -111,7 +138,7 @@ export function draw(root, data) {
     !gathered &&
     who.threads > 1 &&
     slider("thread", who.threads, thread, (to) => {
-      thread = to;
+      thread = memory.thread = to;
       showAccess();
       repaint();
     });
@@ -149,6 +176,9 @@ export function draw(root, data) {
         const held = holder(index),
           there = read(index);
         const cell = held ? tint(theme, held.thread, held.register) : backdrop(theme, index, there);
+        // Where the window reads another row's memory is just where the warning matters.
+        if (there?.beyond && there.valid && !gathered && inWindow(index))
+          Object.assign(cell, { fill: theme.purple, faint: false });
         cell.hatch = there && !there.valid;
         cell.group = held?.thread;
         cell.block = labelled && held && `T${held.thread}`;
@@ -156,11 +186,22 @@ export function draw(root, data) {
         return cell;
       },
       overlay(pen) {
-        const first = origin.map((i, k) => Math.max(i, sheet.corner[k]));
-        const [corner, [down, across]] = [sheet.cell(first), sheet.axes];
-        const extent = (k) => origin[k] + shape[k] - first[k];
-        if (movable && corner && down >= 0 && inWindow(first))
-          pen.boxes([[...corner, extent(down), extent(across)]], pen.theme.orange, 2.5);
+        const frame = (start, lengths, color, thickness) => {
+          const first = start.map((i, k) => Math.max(i, sheet.corner[k]));
+          const [corner, [down, across]] = [sheet.cell(first), sheet.axes];
+          const extent = (k) => start[k] + lengths[k] - first[k];
+          if (corner && down >= 0 && position(first, start, lengths) >= 0)
+            pen.boxes([[...corner, extent(down), extent(across)]], color, thickness);
+        };
+        if (movable) {
+          frame(
+            origin.map(() => 0),
+            tensor.bounds,
+            pen.theme.muted,
+            1,
+          );
+          frame(origin, shape, pen.theme.orange, 2.5);
+        }
         if (!who) return;
         pen.outline(cellsOf(accesses[step]), 2.5);
         const at = hovered?.index && sheet.cell(hovered.index);
@@ -177,7 +218,7 @@ export function draw(root, data) {
         const held = holder(index);
         grabbed = inWindow(index) ? index.map((i, k) => i - origin[k]) : shape.map(() => 0);
         if (held && stepOf.has(held.register)) {
-          if (who.first(thread) !== held.thread && !gathered) thread = held.thread;
+          if (who.first(thread) !== held.thread && !gathered) thread = memory.thread = held.thread;
           threads?.set?.(thread);
           steps.go(stepOf.get(held.register));
         } else if (movable && !inWindow(index)) move(index);
@@ -298,28 +339,24 @@ export function draw(root, data) {
     tensor?.hasInvalid && key("hatch", "invalid"),
     tensor?.hasStray &&
       key(
-        "color-mix(in srgb, var(--te-purple), var(--te-bg) 80%)",
+        "linear-gradient(90deg, var(--te-purple) 50%, color-mix(in srgb, var(--te-purple), var(--te-bg) 80%) 50%)",
         "outside the tensor, yet it reads memory",
       ),
   );
-  fill(
-    root,
+  fill(root, [
+    data.partial && h("div.te-note", data.partial),
+    toolbar(steps, threads),
+    toolbar(movers),
+    slices,
     h(
-      "div.te-stack",
-      title(data.title, data.detail),
-      data.partial && h("div.te-note", data.partial),
-      toolbar(steps, threads),
-      toolbar(movers),
-      slices,
-      h(
-        "div.te-row",
-        h("div.te-wide", tileCaption, picture),
-        who && h("div.te-narrow", { style: own.cols < 4 && "flex-basis: 150px" }, registerCaption, registers),
-      ),
-      keys,
-      line,
+      "div.te-row",
+      h("div.te-wide", tileCaption, picture),
+      who && h("div.te-narrow", { style: own.cols < 4 && "flex-basis: 150px" }, registerCaption, registers),
     ),
-  );
+    keys,
+    line,
+  ]);
   sheet.reveal(origin);
   build();
+  if (memory.step < accesses.length) steps.go(memory.step);
 }

@@ -7,12 +7,20 @@ import { digits, flat, product, range, tuple } from "../numbers.js";
 import { plane } from "../plane.js";
 import { centre, stepper, trail } from "./stepper.js";
 
-export function draw(root, data) {
+export const draw = (root, data) => drawCurve(root, data);
+
+/**
+ * @param {HTMLElement} root
+ * @param {Data} data
+ * @param {PictureEvents} [events]
+ */
+export function drawCurve(root, data, { memory = {} } = {}) {
   const { lengths, names, scalars, starts } = data;
   const sheet = plane({
     lengths,
     names,
     limit: 128,
+    memory,
     onChange: (reshaped) => (reshaped ? build() : repaint()),
   });
   const accessAt = new Map(starts.map((start, n) => [flat(start, lengths), n]));
@@ -35,7 +43,7 @@ export function draw(root, data) {
   let centres = [];
 
   const steps = stepper("access", starts.length, (to) => {
-    step = to;
+    step = memory.step = to;
     sheet.reveal(starts[step]);
     repaint();
   });
@@ -112,4 +120,5 @@ export function draw(root, data) {
     ),
   );
   build();
+  if (memory.step < starts.length) steps.go(memory.step);
 }
