@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from numbers import Integral
 from typing import Any
 
@@ -42,7 +43,7 @@ class PtxKernel(ForeignKernel):
     language, stages, main_stage = "PTX", ("PTX", "SASS"), "PTX"
 
     def __init__(self, text: str, label: str, name: str | None) -> None:
-        module = ptx.parse(text, label, lambda loc: None)
+        module = self._module = ptx.parse(text, label, lambda loc: None)
         self._entry = module.kernel(name)
         super().__init__(self._entry.name)
         entry = re.search(rf"\.entry\s+{re.escape(self.name)}", text)
@@ -84,6 +85,9 @@ class PtxKernel(ForeignKernel):
                 assembler, source.text, target, origin=lambda line: location(source, line)
             )
         report, shared = binary.reports.get(self.name), ptxas.static_shared_bytes(binary, self.name)
+        if not assembler:
+            with suppress(ptx.Unsupported):
+                shared = ptx.program(self._module, self.name).shared_bytes
         return Program(self.name, self.name, target, binary, None, [source], report, shared)
 
     def dispatch(self, call: Call, program: Program) -> Dispatch:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from typing import NamedTuple
 
 from tileexplore.codegen.cuda.listing import disassemble
@@ -10,6 +11,7 @@ from tileexplore.codegen.cuda.nvrtc import Binary
 
 _PLACE = re.compile(r'//## File ".*", line (\d+)')
 _TARGET = re.compile(r"`\((\S+?)\)")
+_FULL_COUNT = re.compile(rb"(?s)(\x04\x2f\x08\0.{4})\xff\0\0\0")  # EIATTR_REGCOUNT, a symbol, and 255
 _INSTRUCTION = re.compile(r"/\*([0-9a-f]+)\*/\s+(@\S+)?\s*(.*?)\s*;")
 
 
@@ -54,6 +56,8 @@ def instructions(binary: Binary, symbol: str, nvdisasm: str | None) -> list[Inst
 
 def live_registers(binary: Binary, symbol: str, nvdisasm: str | None) -> dict[int, str]:
     """By offset, a mark for each of R0, R1, ...: ^ written, v read, x both, : live, or a space."""
+    # nvdisasm refuses a count of 255. That includes two which no instruction names, so 254 serves.
+    binary = replace(binary, cubin=_FULL_COUNT.sub(lambda found: found[1] + b"\xfe\0\0\0", binary.cubin))
     listing = disassemble(binary, "--print-code", "--life-range-mode", "narrow", program=nvdisasm)
     marks = {}
     for row in _section(listing, symbol):

@@ -16,10 +16,11 @@ class Case(NamedTuple):
     output: int  # its position
     expected: np.ndarray
     keywords: dict
+    own: object = None  # a kernel to run in place of the corpus's
 
     @property
     def kernel(self):
-        return kernel_of(self.language, self.name)
+        return self.own or kernel_of(self.language, self.name)
 
     def compile(self, kernel=None):
         return (kernel or self.kernel).compile(*self.arguments, target="sm_90", sample="all", **self.keywords)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import zlib
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -17,7 +18,7 @@ from tileexplore.analysis.checks.words import line_key
 from tileexplore.analysis.memory.banks import BankReport, bank_reports
 from tileexplore.analysis.memory.sectors import SectorReport, sector_reports
 from tileexplore.errors import CompileError, DeviceError
-from tileexplore.foreign.analysis.machine import MachineAccesses
+from tileexplore.foreign.analysis.machine import MachineAccesses, guarded_loads
 from tileexplore.foreign.memory import Memory
 from tileexplore.foreign.program import Dispatch, Program, SharedArray
 from tileexplore.foreign.simulating import simulate
@@ -50,16 +51,23 @@ class Analysis:
         self._machine: MachineAccesses | None = None
         if not runs:
             return
+        with ThreadPoolExecutor(1) as pool:  # nvdisasm takes half a second to start
+            disassembly = pool.submit(self._disassemble)
+            if guarded_loads(program.module):
+                disassembly.result()
+            try:
+                self._trace(memory, sample, self._machine.unguarded() if self._machine else frozenset())
+            except ptx.Unsupported as error:
+                self.refusal = error
+            disassembly.result()
+
+    def _disassemble(self) -> None:
         try:
-            self._machine = MachineAccesses(program.module, program.instructions)
+            self._machine = MachineAccesses(self.program.module, self.program.instructions)
         except DeviceError as error:
             self.notes.append(f"The counts are of the PTX, whose loads ptxas may merge. {error.message}.")
-        try:
-            self._trace(memory, sample)
-        except ptx.Unsupported as error:
-            self.refusal = error
 
-    def _trace(self, memory: Memory, sample: int | str | None) -> None:
+    def _trace(self, memory: Memory, sample: int | str | None, unguarded: frozenset[int]) -> None:
         def run(blocks: int | None) -> ptx.Result:
             copies = memory.read()
             result = simulate(
@@ -71,7 +79,7 @@ class Analysis:
                 trace=True,
                 keep_going=True,
                 write_back=True,
-                unguarded=self._machine.unguarded() if self._machine else frozenset(),
+                unguarded=unguarded,
                 seconds=None if sample else TIME_LIMIT,
                 write=lambda text: None,
             )

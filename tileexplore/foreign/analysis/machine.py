@@ -3,7 +3,7 @@
 ld.shared.f32 %f1, [%r1]        LDS.128 R4, [R1]      the first is widened, to its aligned 16 bytes
 ld.shared.f32 %f2, [%r1+4]                            those that it took in have no instruction
 ld.shared.v4.f32 ..., [%r2]     LDS R8, [R2]          one that is partly used is narrowed, or split
-                                LDS R9, [R2+0x8]
+                                LDS R9, [R2+0x8]      so may a merged one be, if it has a gap
 @%p1 ld.shared.b32 %r3, [%r4]   LDS R10, [R4]         where the result is undefined anyway, a guard may go
 """
 
@@ -19,11 +19,12 @@ import numpy as np
 
 from tileexplore.foreign import sass
 from tileexplore.records import Access
-from tileexplore.sim.ptx import Module
+from tileexplore.sim.ptx import Address, Instruction, Module
 from tileexplore.sim.ptx.text.syntax import leaves
 
 _PLAIN = {"LDS", "STS", "LDG", "STG", "LD", "ST"}
 _BYTES = {"U8": 1, "S8": 1, "U16": 2, "S16": 2, "64": 8, "128": 16, "256": 32}
+_WIDEST = 16
 _ADDRESS = re.compile(r"\[([^][]*?)(?:\+?(-?0x[0-9a-f]+))?\](?!\[)")
 
 
@@ -53,16 +54,13 @@ class MachineAccesses:
 
     def unguarded(self) -> frozenset[int]:
         """The PTX lines of guarded loads that all lanes make."""
-        loads = [each for each in self._module.instructions if each.guard and each.opcode == "ld"]
-        bare = [each for each in loads if self._is_bare(each.line)]
-        if not bare:
-            return frozenset()
-        firsts = (
-            each.operands[0] for each in self._module.instructions if each.operands and each.opcode != "st"
-        )
+        instructions = self._module.instructions
+        firsts = (each.operands[0] for each in instructions if each.operands and each.opcode != "st")
         writes = Counter(id(register) for operand in firsts for register in leaves(operand))
         return frozenset(
-            each.line for each in bare if all(writes[id(r)] == 1 for r in leaves(each.operands[0]))
+            each.line
+            for each in guarded_loads(self._module)
+            if self._is_bare(each.line) and all(writes[id(r)] == 1 for r in leaves(each.operands[0]))
         )
 
     def _is_bare(self, line: int) -> bool:
@@ -73,30 +71,61 @@ class MachineAccesses:
         )
 
     def of(self, accesses: Sequence[Access]) -> Iterator[Access]:
-        by_site: dict[int, list[Access]] = defaultdict(list)
+        by_site: dict[Instruction, list[Access]] = defaultdict(list)
         for each in accesses:
-            by_site[each.site.id].append(each)
+            by_site[self._module.instructions[each.site.id]].append(each)
         lines = Counter(each.line for each in self._module.instructions if each.opcode in ("ld", "st"))
+        plain = {site for site in by_site if site.opcode in ("ld", "st") and lines[site.line] == 1}
+        gone: dict[object, list[tuple[int, int]]] = defaultdict(list)  # bytes that others may have taken in
+        for site in (each for each in plain if each.line not in self._pieces):
+            base, offset = _address(site)
+            gone[base].append((offset, offset + by_site[site][0].lane_bytes))
         for site, own in by_site.items():
-            line = self._module.instructions[site].line
-            if not re.fullmatch(r"(ld|st)\.b\d+", own[0].instruction) or lines[line] > 1:
+            if site not in plain:
                 yield from own
-            elif pieces := self._pieces.get(line):
-                yield from _as_pieces(own, pieces)
+            elif site.line in self._pieces:
+                base, offset = _address(site)
+                near = [
+                    (low - offset, high - offset) for low, high in gone[base] if abs(low - offset) < _WIDEST
+                ]
+                yield from _as_pieces(own, self._pieces[site.line], near)
 
 
-def _as_pieces(accesses: Sequence[Access], pieces: Sequence[Piece]) -> Iterator[Access]:
-    """ptxas may have unrolled a loop, so one PTX instruction can have many copies."""
-    size, first = accesses[0].lane_bytes, max(pieces, key=lambda each: each.size)
-    if first.size == size:
-        yield from accesses
-    elif first.size > size:
-        yield from _widened(accesses, first.size, has_remainder=any(each.size == size for each in pieces))
-    else:
-        near = (each for each in pieces if (each.block, each.base) == (first.block, first.base))
-        parts = {each.offset: each.size for each in near if each.offset // size == first.offset // size}
+def guarded_loads(module: Module) -> list[Instruction]:
+    return [each for each in module.instructions if each.guard and each.name.startswith("ld.shared")]
+
+
+def _address(site: Instruction) -> tuple[object, int]:
+    """What its neighbours have in common with it, and its own offset."""
+    address = next(each for each in site.operands if isinstance(each, Address))
+    return (site.opcode, id(address.base)), address.offset
+
+
+def _as_pieces(
+    accesses: Sequence[Access], pieces: Sequence[Piece], neighbours: Sequence[tuple[int, int]]
+) -> Iterator[Access]:
+    """ptxas may have unrolled a loop, so there can be many copies of the pieces. The widest stands for all.
+
+    `neighbours` are the bytes, counted from its own, of nearby accesses that have no instruction.
+    """
+    size, widest = accesses[0].lane_bytes, max(pieces, key=lambda each: each.size)
+    lows, highs = zip((0, size), *neighbours, strict=True)
+    alike = {
+        each.offset: each.size for each in pieces if (each.block, each.base) == (widest.block, widest.base)
+    }
+    reach = min(max(highs) - min(lows), _WIDEST)
+    first = min(offset for offset in alike if offset > widest.offset - reach)
+    parts = {offset - first: part for offset, part in alike.items() if 0 <= offset - first < reach}
+    if len(parts) > 1:
+        start = min(low for low in lows if low > -reach) if widest.size >= size else 0
         for offset, part in parts.items():
-            yield from (_moved(each, offset % size, part) for each in accesses)
+            yield from (_moved(each, start + offset, part) for each in accesses)
+    elif widest.size > size:
+        yield from _widened(accesses, widest.size, has_remainder=any(each.size == size for each in pieces))
+    else:
+        yield from (
+            _moved(each, widest.offset % size * (widest.size < size), widest.size) for each in accesses
+        )
 
 
 def _widened(accesses: Sequence[Access], size: int, has_remainder: bool) -> Iterator[Access]:
@@ -122,10 +151,11 @@ def _moved(access: Access, distance: int, size: int) -> Access:
     buffer, elements = access.buffer, list(access.elements)
     if elements:
         elements[buffer.contiguous_axis] = elements[buffer.contiguous_axis] + distance // buffer.itemsize
+    active = np.broadcast_to(access.active, access.addresses.shape)
     return replace(
         access,
         instruction=f"{access.instruction[:2]}.b{8 * size}",
         lane_bytes=size,
-        addresses=access.addresses + distance,
+        addresses=np.where(active, (access.addresses + distance) // size * size, 0),
         elements=elements,
     )

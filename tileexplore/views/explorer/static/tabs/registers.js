@@ -127,7 +127,7 @@ function roleView(app, role, title, reported) {
     `live ranges of the ${role.name} warps`,
     [
       [
-        "tile",
+        role.fromSass ? "written on" : "tile",
         (each) =>
           h(
             "span.te-key",
@@ -135,7 +135,7 @@ function roleView(app, role, title, reported) {
             h("span.te-plain", each.name),
           ),
       ],
-      ["type", (each) => each.type, "short"],
+      [role.fromSass ? "source" : "type", (each) => each.type, "short"],
       ["at the peak", (each) => `${each.held[role.peakStep]}`, "number"],
       ["at most", (each) => `${each.held.reduce((a, b) => Math.max(a, b))}`, "number"],
       ["live range", (each) => lifetime(each, role.ranges.indexOf(each)), "range"],
@@ -145,7 +145,7 @@ function roleView(app, role, title, reported) {
   );
   const peak = [
     h(role.peak > role.limit ? "b.te-bad" : "b", count(role.peak, "register")),
-    ` are needed at the peak, on line ${lineOf(role.steps[role.peakStep].places[0]) ?? "?"} (predicted). The limit is ${role.limit}, ${role.why}.`,
+    ` are needed at the peak, on line ${lineOf(role.steps[role.peakStep].places[0]) ?? "?"} (${role.fromSass ? "from the live ranges of the SASS" : "predicted"}). The limit is ${role.limit}, ${role.why}.`,
   ];
   const el = h(
     "div.te-stack",
@@ -183,11 +183,12 @@ export function registersTab(root, app) {
         views.push(...made);
         const isShort = !trades && roles[0].peak > estimate && roles[0].peak > roles[0].limit;
         const verdict = [
-          isShort
-            ? `Predicted: a thread needs about ${roles[0].peak} registers and gets ${estimate}, so the rest spill`
-            : `Predicted ${estimate} registers a thread`,
+          estimate !== null &&
+            (isShort
+              ? `Predicted: a thread needs about ${roles[0].peak} registers and gets ${estimate}, so the rest spill`
+              : `Predicted ${estimate} registers a thread`),
           reported !== null &&
-            `; ptxas reports ${reported}, and ${spilled ? `spills ${count(spilled, "byte")}` : "no spill"}`,
+            `${estimate === null ? "" : "; "}ptxas reports ${reported}, and ${spilled ? `spills ${count(spilled, "byte")}` : "no spill"}`,
           ".",
           trades
             ? " That is what each thread starts with: setmaxnreg then moves registers from the producer to the consumers."
