@@ -12,7 +12,7 @@ from tileexplore.ir.verifier import verify
 
 # 16-byte accesses are served for lanes 0-3 with 32-35, then 4-7 with 36-39, and so on.
 PAIRED_HALVES = [[*range(k, k + 4), *range(k + 32, k + 36)] for k in range(0, 32, 4)]
-BANKS = BankRule(count=16, word=8, phases={16: PAIRED_HALVES})
+BANKS = BankRule(count=16, word=8, phases={"ld.b128": PAIRED_HALVES, "st.b128": PAIRED_HALVES})
 WIDE = Target(
     name="wide64",
     family="made-up",

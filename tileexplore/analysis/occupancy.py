@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from tileexplore.hardware.occupancy import (
-    SHARED_STEP,
     block_limits,
     register_limit,
 )
@@ -30,7 +29,8 @@ def occupancy(target: Target, registers: int | None, threads: int, shared_bytes:
     blocks, warps = min(limits.values()), -(-threads // target.lanes)
     limited_by = tuple(name for name, limit in limits.items() if limit == blocks)
     room = (
-        target.shared_bytes_per_sm // (blocks + 1) // SHARED_STEP * SHARED_STEP - target.reserved_shared_bytes
+        target.shared_bytes_per_sm // (blocks + 1) // target.shared_step * target.shared_step
+        - target.reserved_shared_bytes
     )
     fewer = register_limit(target, (blocks + 1) * warps * target.lanes)
     needs = {
@@ -39,7 +39,7 @@ def occupancy(target: Target, registers: int | None, threads: int, shared_bytes:
         "threads": "fewer threads",
     }
     advice = (
-        f"an SM of {target.name} takes no more than {blocks} blocks"
+        f"one {target.sm_name} of {target.name} takes no more than {blocks} blocks"
         if "blocks" in limited_by
         else f"{'another' if blocks else 'a'} block needs {' and '.join(needs[name] for name in limited_by)}"
     )

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Protocol
 from tileexplore.codegen.cuda import listing, nvrtc
 from tileexplore.codegen.cuda.printer import to_cuda
 from tileexplore.codegen.cuda.source import CudaSource
+from tileexplore.codegen.llvm.amdgcn import build as amdgcn
 from tileexplore.codegen.llvm.nvptx import build as nvptx
 from tileexplore.errors import ArgumentError, DeviceError, Location
 from tileexplore.hardware.target import Target
@@ -77,6 +78,17 @@ CODEGENS = (  # a family's first is its default
         build=nvptx.build,
         fingerprint=nvptx.fingerprint,
         listings={"llvm": own_lines, **_FROM_PTX},
+    ),
+    Codegen(
+        name="llvm",
+        family="amd",
+        starts_from="thread",
+        emit=amdgcn.emit,
+        build=amdgcn.build,
+        fingerprint=amdgcn.fingerprint,
+        listings={"llvm": own_lines, "amdgcn": lambda source, binary: amdgcn.lines(source, binary())},
+        binary=amdgcn.Assembly,
+        allocator="LLVM",
     ),
 )
 

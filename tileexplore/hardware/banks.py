@@ -37,11 +37,12 @@ class BankRule:
 
     count: int
     word: int  # bytes
-    # The lanes of each phase, by the bytes that a lane moves. Else, runs of lanes that fill the banks.
-    phases: Mapping[int, Sequence[Sequence[int]]] = field(default_factory=dict)
+    # The lanes of each phase, by instruction. Else, runs of lanes that fill the banks.
+    phases: Mapping[str, Sequence[Sequence[int]]] = field(default_factory=dict)
     # Two phases of a wide load merge if each lane has the address of the lane that is one of these XORs away.
     partners: tuple[int, ...] = ()
     borrowed_from: str | None = None  # the GPU that it was measured on, if that is of another kind
+    source: str | None = None  # what it rests on, if it was never measured
 
     @property
     def row_bytes(self) -> int:
@@ -52,7 +53,7 @@ class BankRule:
         """The phase that serves each lane."""
         instruction, lanes = INSTRUCTIONS[op], np.arange(addresses.shape[1])
         found = lanes // (self.row_bytes // max(instruction.lane_bytes, self.word))
-        for phase, members in enumerate(self.phases.get(instruction.lane_bytes, ())):
+        for phase, members in enumerate(self.phases.get(op, ())):
             found[list(members)] = phase
         paired = np.zeros(len(addresses), bool)
         for distance in (

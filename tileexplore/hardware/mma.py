@@ -19,6 +19,7 @@ class Mma:
     dtypes: tuple[DType, ...]  # of a and b. float32 stands for tf32
     widened: Mapping[DType, DType] = field(default_factory=dict)  # others, and what holds each exactly
     coarse: tuple[DType, ...] = ()  # those whose products it sums in fewer bits than float32 has
+    is_exact: bool = False  # it reads all of a float32, and not just tf32's bits
     most_columns: int | None = None  # if one instruction takes all of a warp's columns
     integer_columns: int | None = None  # their step, if it is larger for integers
     a_from: tuple[str, ...] = ("reg",)

@@ -10,7 +10,6 @@ from tileexplore.hardware.targets import find_target
 
 PARTITIONS = 4  # each has its own quarter of the register file, and whole warps
 REGISTER_STEP = 8
-SHARED_STEP = 128
 
 
 def round_up(value: int, step: int) -> int:
@@ -25,7 +24,7 @@ def block_limits(target: Target, registers: int, threads: int, shared_bytes: int
     return {
         "registers": by_registers if registers <= target.max_registers_per_thread else 0,
         "shared memory": target.shared_bytes_per_sm
-        // round_up(max(shared_bytes + target.reserved_shared_bytes, 1), SHARED_STEP),
+        // round_up(max(shared_bytes + target.reserved_shared_bytes, 1), target.shared_step),
         "threads": target.threads_per_sm // target.lanes // warps
         if threads <= target.max_threads_per_block
         else 0,

@@ -29,10 +29,18 @@ class Target:
     registers_per_sm: int = field(default=65536, repr=False)
     max_registers_per_thread: int = field(default=255, repr=False)
     reserved_shared_bytes: int = field(default=0, repr=False)  # the driver's own part of each block's
+    shared_step: int = field(default=128, repr=False)  # a block's shared memory is rounded up to this
+    sm_name: str = field(default="SM", repr=False)  # in its maker's words
+    has_run: bool = field(default=False, repr=False)  # whether our code for it has been tested on such a chip
 
     def has(self, feature: str) -> bool:
         """A tensor-core instruction's name counts as a feature."""
         return feature in self.features or any(each.name == feature for each in self.mma)
+
+    @property
+    def caveat(self) -> str:
+        """For wherever its figures are shown."""
+        return "" if self.has_run else f"Code for {self.name} has never run on that hardware in our tests."
 
     @property
     def shared_bytes_per_block(self) -> int:

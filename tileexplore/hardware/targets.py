@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from tileexplore.errors import ArgumentError
+from tileexplore.hardware.amd import chips as amd
 from tileexplore.hardware.nvidia import chips
 from tileexplore.hardware.target import Target
 
-TARGETS = {target.name: target for target in chips.TARGETS}
+TARGETS = {target.name: target for target in (*chips.TARGETS, *amd.TARGETS)}
 DEFAULT_TARGET = chips.HOPPER  # where there is no GPU. The time models are fitted to it
 MMAS = {each.name: each for target in TARGETS.values() for each in target.mma}
 FEATURES = frozenset(MMAS).union(*(target.features for target in TARGETS.values()))

@@ -57,7 +57,8 @@ def gemm_tiles(tensors: Mapping[str, Spec], given: Mapping[str, Any], target: Ta
         return {"BK": 16}
     depth = STEP_BYTES // a.dtype.itemsize
     if not target.has("wgmma"):
-        return {"BK": depth if target.shared_bytes_per_sm > 100 * KIB else depth // 2}
+        has_room = target.shared_bytes_per_sm > 100 * KIB or not target.has("cp.async")  # so one stage
+        return {"BK": depth if has_room else depth // 2}
     choices = gemm_choices(a, b, precision)
     if given.keys() & set(OPTION_NAMES) - {"codegen"}:  # the rest were timed only under the default schedule
         choices = [c for c in choices if not c.keys() & EXTRAS and c["BN"] % 64 == 0] or [

@@ -23,9 +23,9 @@ _MOVES = ("tile.transpose", "tile.convert", "tile.reshape", "tile.relabel")
 
 
 def dot_misses(ledger: Ledger) -> Iterator[Diagnostic]:
-    best = ledger.target.mma[0] if ledger.target.mma else None
+    has_async = any(each.is_async for each in ledger.target.mma)  # the rest run at one rate
     for group in ledger.find(lambda place: place.op.name in PRODUCTS):
-        if (mma := mma_of(group[0].op)) is None or mma is not best:
+        if (mma := mma_of(group[0].op)) is None or mma.is_async != has_async:
             yield _slow_instruction(ledger, group)
     yield from _serial_dots(ledger)
     reductions = ledger.find(lambda place: place.among_dots and place.op.name == "block.reduce")
@@ -168,6 +168,8 @@ def _through_shared(ledger: Ledger, group: Sequence[Place]) -> Iterator[Diagnost
     tile, source = _origin(ledger, op.operand("tile"))
     if source and loads_from(source, "global") and ledger.fallback("copy", source):
         return  # the load's own finding covers it
+    if _role_of_store(ledger, group[0]) == "operand" and not ledger.target.has("cp.async"):
+        return  # no operand has another way there
     assert loop
     name, is_operand = (
         ledger.reports.tile_name(op.operand("tensor")),

@@ -34,6 +34,11 @@ def type_of(dtype: DType) -> str:
     return "i1" if dtype is dtypes.bool else _FLOATS.get(dtype, f"i{8 * dtype.itemsize}")
 
 
+def quoted(data: bytes) -> str:
+    """A string of LLVM's, which no byte of the data can end."""
+    return '"' + "".join(chr(c) if 32 <= c < 127 and c not in b'"\\' else f"\\{c:02X}" for c in data) + '"'
+
+
 def _operator(signed: str, unsigned: str, real: str = "", reflected: bool = False) -> Callable[..., Reg]:
     def apply(self: Reg, other: Reg | float) -> Reg:
         other = other if isinstance(other, Reg) else self.like(other)

@@ -39,7 +39,7 @@ def masked(
     return found
 
 
-def _read(w: Writer, space: str, address: Reg, like: Reg, align: int) -> Reg:
+def read(w: Writer, space: str, address: Reg, like: Reg, align: int) -> Reg:
     text = f"load {like.type}, {w.family.pointer(w, space, address)}, align {align}"
     return w.value(like.dtype, text, like.type, is_pure=False)
 
@@ -53,7 +53,7 @@ def _load(w: Writer, op: Op) -> Sequence[Reg]:
     addresses, vector, dtype = w[op.operand("address")], op.attrs["vector"], op.result.dtype
     fill, space = payload(w, w.spread(op.operand("fill"), vector)), op.name.partition(".")[2]
     masks = w.spread(op.operand("mask"), len(addresses))
-    moved = masked(w, masks, lambda k: _read(w, space, addresses[k], fill, vector * dtype.itemsize), fill)
+    moved = masked(w, masks, lambda k: read(w, space, addresses[k], fill, vector * dtype.itemsize), fill)
     return [each for one in moved for each in elements_of(w, one, dtype)]
 
 
@@ -91,12 +91,12 @@ class _Chunk:
             return [
                 payload(
                     w,
-                    masked(w, self.masks(), lambda k: _read(w, "global", self.address(k), bits, size), bits),
+                    masked(w, self.masks(), lambda k: read(w, "global", self.address(k), bits, size), bits),
                 )
             ]
 
         (moved,) = w.branch(
-            self.is_whole, lambda: [_read(w, "global", self.address(0), like, self.align)], one_by_one
+            self.is_whole, lambda: [read(w, "global", self.address(0), like, self.align)], one_by_one
         )
         return elements_of(w, moved, self.dtype)
 

@@ -30,7 +30,7 @@ def to_llvm(module: Op, target: Target, family: Family) -> LlvmSource:
     for function in (op for op in module.region.ops if op.name == "thread.func"):
         name = function.attrs["name"]
         entry_names[name] = symbols.claim(name if name.endswith("_kernel") else f"{name}_kernel")
-        lines += [Line(""), *_kernel(Writer(function, target, family, globals), entry_names[name])]
+        lines += [Line(""), *_kernel(Writer(function, target, family, entry_names[name], globals))]
     used = set(re.findall(r"@([\w.]+)", "\n".join([*(line.text for line in lines), *_bodies(globals)])))
     rest = "\n".join(text for name, text in sorted(globals.items()) if name in used)
     return assemble([*lines, Line(""), *map(Line, rest.splitlines())], entry_names)
@@ -40,7 +40,7 @@ def _bodies(globals: dict[str, str]) -> list[str]:
     return [text.partition("\n")[2] for text in globals.values()]
 
 
-def _kernel(w: Writer, symbol: str) -> list[Line]:
+def _kernel(w: Writer) -> list[Line]:
     function, family = w.function, w.family
     params = ", ".join(_parameter(w, param) for param in function.region.params)
     # Each is read once, at the top, where the warp is still whole.
@@ -50,7 +50,7 @@ def _kernel(w: Writer, symbol: str) -> list[Line]:
         w.identities[name] = family.identity(w, name)
     w.ops(function.region)
     w.effect("ret void")
-    head = f"define {family.convention} void @{symbol}({params}) {family.attributes(function, w.target)} {{"
+    head = f"define {family.convention} void @{w.symbol}({params}) {family.attributes(function, w.target)} {{"
     return [Line(head, function.loc), *w.lines(), Line("}")]
 
 

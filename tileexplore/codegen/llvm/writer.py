@@ -62,9 +62,11 @@ class Family:
 class Writer(Builder):
     """A value of Thread IR is a list of registers here, so each op's loop over them is unrolled."""
 
-    def __init__(self, function: Op, target: Target, family: Family, globals: dict[str, str]) -> None:
+    def __init__(
+        self, function: Op, target: Target, family: Family, symbol: str, globals: dict[str, str]
+    ) -> None:
         super().__init__(globals)
-        self.function, self.target, self.family = function, target, family
+        self.function, self.target, self.family, self.symbol = function, target, family, symbol
         self.loc = function.loc
         self.values: dict[Value, Sequence[Reg]] = {}
         self.identities: dict[str, Reg] = {}

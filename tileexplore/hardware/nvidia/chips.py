@@ -33,6 +33,7 @@ _HOPPER = _chip(90, "H100", 132, 228, 2048, 32)
 HOPPER = replace(
     _HOPPER,
     banks=H100_BANKS,
+    has_run=True,
     features=_HOPPER.features | {"tma", "clusters", "setmaxnreg"},  # later chips have some, but go without
     mma=(WGMMA, MMA_SYNC),
 )

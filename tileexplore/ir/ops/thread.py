@@ -55,6 +55,13 @@ def _mma_rule(op: Op) -> str | None:
     return None if fits else "each tile has 16 bytes of a, 8 of b and 16 of acc"
 
 
+def _mfma_rule(op: Op) -> str | None:
+    (m, n), (a, b, acc) = op.attrs["tiles"], op.args
+    run = 1 if a.dtype.itemsize == 4 else 8 // a.dtype.itemsize
+    fits = [a.length, b.length, acc.length] == [run * m, run * n, op.attrs["extent"] ** 2 // 64 * m * n]
+    return None if fits else "each tile has 8 bytes or one float32 of a and of b, and a 64th of acc"
+
+
 HOST_OPS = [
     OpInfo(
         "host.func",
@@ -157,7 +164,7 @@ REGISTER_OPS = [
         "shfl.sync",
         "data:value lane:int",
         "result:value",
-        "Each register's value in another lane (0 to 31) of a whole warp. With `mode=xor` the operand "
+        "Each register's value in another lane of a whole warp. With `mode=xor` the operand "
         "is XORed with the thread's own lane; with `mode=index` it is the lane.",
         "mode",
         ordered=True,
@@ -397,6 +404,17 @@ MATRIX_OPS = [
         ordered=True,
         rule=_mma_rule,
         needs="mma.sync",
+    ),
+    OpInfo(
+        "mfma",
+        "a:array b:array acc:array",
+        "result:array",
+        "AMD's product of square tiles, of `extent` 16 or 32, for each of `tiles` = (m, n): "
+        "acc[i + m * j] += a[i] @ b[j]. float32 is exact.",
+        "tiles extent",
+        ordered=True,
+        rule=_mfma_rule,
+        needs="mfma",
     ),
     OpInfo(
         "wgmma.fence",

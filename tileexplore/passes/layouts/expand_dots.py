@@ -9,9 +9,11 @@ along k loads a few columns of a and rows of b, and takes a tile.dot in register
 
 from __future__ import annotations
 
+from tileexplore import dtypes
 from tileexplore.hardware.mma import Mma
-from tileexplore.ir.builder import Operand
+from tileexplore.ir.builder import Builder, Operand
 from tileexplore.ir.core import Constant, Op, Value, definitions
+from tileexplore.ir.ops.meanings import TF32_BITS
 from tileexplore.ir.query.memory import has_mbarriers, ring_of
 from tileexplore.ir.query.prune import prune
 from tileexplore.ir.rewriter import Rewriter
@@ -29,6 +31,11 @@ def expand_dots(function: Op, context: Context) -> Op:
 
 def _is_zero(value: Value) -> bool:
     return value == Constant(0, value.dtype)
+
+
+def as_tf32(builder: Builder, value: Value) -> Value:
+    bits = builder.arith("and", builder.arith("bitcast", value, dtype=dtypes.uint32), TF32_BITS)
+    return builder.arith("bitcast", bits, dtype=dtypes.float32)
 
 
 class _Expander(Rewriter):
@@ -74,6 +81,8 @@ class _Expander(Rewriter):
         step = mma.depth(dtype)
         for start in range(0, matrix.dot_sizes(dot)[2], step):
             parts = [self.cast(part, dtype) for part in self.parts(dot, start, step)]
+            if mma.is_exact and dot.attrs.get("precision") == "tf32":
+                parts = [as_tf32(self, part) for part in parts]
             acc = self.value("tile.mma", acc.type, *parts, acc, called=dot.result.name, instruction=mma.name)
         return acc
 

@@ -42,7 +42,7 @@ class _Applier(Rewriter):
     def __init__(self, function: Op, context: Context) -> None:
         super().__init__()
         self.context = context
-        self.plan = LayoutPlan(function, context.target.lanes, context.options.vector)
+        self.plan = LayoutPlan(function, context.target, context.options.vector)
         self.wishes: dict[Value, dict[Wish, None]] = {}
         self.versions: dict[tuple[Value, Wish], Value] = {}
         self.yields_for: dict[Op, Sequence[Value]] = {

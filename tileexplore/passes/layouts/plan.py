@@ -11,14 +11,22 @@ from collections.abc import Iterator
 from math import prod
 from typing import NamedTuple
 
-from tileexplore.ir.core import Op, Value, free_values, walk
+from tileexplore.hardware.target import Target
+from tileexplore.ir.core import Op, Value, free_values, users, walk
 from tileexplore.ir.query.memory import VECTOR_BYTES, WINDOW_OPS, Window, window_of
 from tileexplore.ir.query.runs import INDEXED_OPS
-from tileexplore.ir.query.uses import SHAPE_OPS
+from tileexplore.ir.query.uses import SHAPE_OPS, operand_uses
 from tileexplore.linear.digits import WARP, Digit, Layout
 from tileexplore.passes.layouts.expand_shuffles import MOVE_OPS, is_regular_slice, proposals
 from tileexplore.passes.layouts.groups import Groups
-from tileexplore.passes.layouts.register_layouts import coalesced, is_replicated, project, reshaped
+from tileexplore.passes.layouts.register_layouts import (
+    coalesced,
+    in_blocks,
+    is_replicated,
+    project,
+    reshaped,
+    run_length,
+)
 from tileexplore.passes.schedule import matrix
 
 _FEW_PARTS = 16
@@ -55,8 +63,10 @@ def _place(op: Op) -> str:
 
 
 class LayoutPlan:
-    def __init__(self, function: Op, lanes: int, vector: int | None) -> None:
-        self.warps, self.lanes = function.attrs["warps"], lanes
+    def __init__(self, function: Op, target: Target, vector: int | None) -> None:
+        self.warps, self.lanes = function.attrs["warps"], target.lanes
+        # ldmatrix can transpose a dot's operand. Without it, that is done on the way into shared memory.
+        self._used_by = None if target.has("ldmatrix") else users(function.region.ops)
         self.vector = vector
         self.ops = list(walk(function.region.ops))
         groups = Groups(function.region.ops)
@@ -112,7 +122,17 @@ class LayoutPlan:
             axis, vector = indexed.attrs.get("axis"), indexed.attrs.get("width", 1)
             why = f"neighbouring lanes touch neighbouring indices of {indexed.operand('tensor').name}"
         vector = min(vector, self.vector or vector)
+        if first and (blocks := self._transposing(first, vector)):
+            return Choice(blocks, f"{why}, and each thread turns its block to lie along the dot's k")
         return Choice(coalesced(tile.shape, axis, vector, self.warps, self.lanes), why)
+
+    def _transposing(self, window: Window, vector: int) -> Layout | None:
+        tile, axis = window.tile, window.contiguous_axis
+        for dot, operand, transposed in operand_uses(tile, self._used_by) if self._used_by else ():
+            if (mma := matrix.mma_of(dot)) and axis is not None and axis ^ transposed == operand:
+                run = run_length(mma.operand(operand, matrix.input_dtype(dot).itemsize), 1 - operand)
+                return in_blocks(tile.shape, axis, vector, run, self.warps, self.lanes)
+        return None
 
     def _lay_out_operands(self) -> None:
         """An a that is computed from a staged tile is computed where the tensor cores want it."""

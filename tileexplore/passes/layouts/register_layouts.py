@@ -60,6 +60,30 @@ def coalesced(
     return Layout(digits)
 
 
+def in_blocks(
+    shape: Sequence[int], fastest: int, vector: int, run: int, warps: int, lanes: int
+) -> Layout | None:
+    """Each thread holds `run` vectors, one under another, and so can store their columns as vectors.
+
+    Sixteen lanes make a square, whose rows are runs of global memory and whose columns are runs of shared.
+    """
+    other, run = 1 - fastest, min(run, power_of_two_in(max(prod(shape) // (warps * lanes * vector), 1)))
+    square = {fastest: 4 * vector, other: 4 * run}
+    if run == 1 or lanes % 16 or any(shape[axis] % extent for axis, extent in square.items()):
+        return None
+    squares = coalesced([shape[axis] // square[axis] for axis in (0, 1)], fastest, 1, warps, lanes // 16)
+    return Layout(
+        [
+            *(Digit(REG, vector, fastest, 1), Digit(REG, run, other, 1)),
+            *(Digit(LANE, 4, fastest, vector), Digit(LANE, 4, other, run)),
+            *(
+                d._replace(stride=d.stride * square[d.target]) if isinstance(d.target, int) else d
+                for d in squares.digits
+            ),
+        ]
+    )
+
+
 def project(layout: Layout, axis: int) -> Layout:
     """For a tile whose extent along `axis` has shrunk to 1: threads along it now hold copies."""
     kept = (d for d in layout.digits if d.target != axis or d.source != REG)

@@ -6,7 +6,8 @@
                                           acc += dot(...) * scale
 
 They are scales, biases, and the tables from which copies take their addresses. The last iteration reads its
-own again.
+own again. A chip with no asynchronous copy gets its dots' operands in the same way: they wait in registers
+while the tensor cores work, and go to shared memory at the top of the next iteration.
 """
 
 from __future__ import annotations
@@ -26,41 +27,45 @@ from tileexplore.passes.pipelining.dot_order import is_start
 from tileexplore.passes.pipelining.plan import constant_step
 
 MOST_REGISTERS = 16  # that a thread gives to one loop's loads
+MOST_OPERAND_REGISTERS = 96  # the same, where they are its only pipeline
 
 
 def prefetch_loads(function: Op, context: Context) -> Op:
-    if not any(op.name == "ring.new" and op.attrs["stages"] > 1 for op in function.walk()):
+    has_ring = any(op.name == "ring.new" and op.attrs["stages"] > 1 for op in function.walk())
+    if not has_ring and (context.target.has("cp.async") or context.options.stages == 1):
         return function
     return prune([_Prefetcher(function, context).run(function)])[0]
-
-
-def _registers(value: Value) -> int:
-    return (value.layout.size(REG) if value.is_tile else 1) * -(-value.dtype.itemsize // 4)
 
 
 class _Prefetcher(Rewriter):
     def __init__(self, function: Op, context: Context) -> None:
         super().__init__()
         self.context = context
+        self.has_copies = context.target.has("cp.async")
+        self.most = MOST_REGISTERS if self.has_copies else MOST_OPERAND_REGISTERS
         self.changing, self.reasons = changing_storage(function), context.reasons
 
     def visit(self, op: Op) -> None:
         self.keep(op)
-        is_pipelined = (
-            any(inner.name.startswith("ring.") for inner in op.walk()) if constant_step(op) else False
-        )
+        sign = "ring." if self.has_copies else "tile.mma"
+        is_pipelined = constant_step(op) and any(inner.name.startswith(sign) for inner in op.walk())
         if is_pipelined and not is_tile_loop(op) and (loads := self.choose(self.ops[-1])):
             self.rotate(self.ops.pop(), loads)
 
+    def registers(self, value: Value) -> int:
+        """Narrow elements are soon widened, unless they are operands."""
+        size = max(value.dtype.itemsize, 4 * self.has_copies)
+        return -(-(value.layout.size(REG) if value.is_tile else 1) * size // 4)
+
     def choose(self, loop: Op) -> list[Value]:
         chosen: list[Value] = []
-        for op in sorted(filter(is_global_read, loop.region.body), key=lambda op: _registers(op.result)):
+        for op in sorted(filter(is_global_read, loop.region.body), key=lambda op: self.registers(op.result)):
             if storage(tensor := op.operand("tensor")) in self.changing:
                 why = f"the grid also writes {tensor.name}, or an argument that overlaps it"
             elif index_slice(loop, [op.result], self.changing) is None:
                 why = "where it reads depends on what the loop computes or writes"
-            elif sum(map(_registers, [*chosen, op.result])) > MOST_REGISTERS:
-                why = f"no stage holds it, and early loads get only {MOST_REGISTERS} registers a thread"
+            elif sum(map(self.registers, [*chosen, op.result])) > self.most:
+                why = f"no stage holds it, and early loads get only {self.most} registers a thread"
             else:
                 chosen.append(op.result)
                 continue
@@ -81,6 +86,15 @@ class _Prefetcher(Rewriter):
         count = max(
             (k + 1 for k, op in enumerate(rest) if is_start(op) or op.name == "tile.pass_turn"), default=0
         )
+        if not self.has_copies:  # once the registers are free again
+            count = max(
+                (
+                    k + 1
+                    for k, op in enumerate(rest)
+                    if op.name == "tile.store" and op.operand("tile") in loads
+                ),
+                default=0,
+            )
         with self.nested() as body:
             self.ops += rest[:count]
             following = self.arith("add", index, step, called="following")

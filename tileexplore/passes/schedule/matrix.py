@@ -41,20 +41,37 @@ def sums_apart(dot: Op) -> bool:
     return mma is not None and dot.operand("a").dtype in mma.coarse and dot.attrs.get("precision") != "fast"
 
 
-def why_no_tensor_cores(dot: Op, target: Target) -> str | None:
-    """By the target's last instruction, which asks the least."""
-    (m, n, k), dtype = dot_sizes(dot), dot.operand("a").dtype
-    if not target.mma:
-        return f"{target.name} has no tensor cores that we use"
-    mma = target.mma[-1]
-    if dtype is dtypes.float32 and dot.attrs.get("precision") != "tf32":
-        return 'float32 inputs stay exact, unless the dot is given precision="tf32"'
-    if dtype not in (*mma.dtypes, *mma.widened):
-        return f"its inputs are {dtype}"
-    if m % mma.rows or n % mma.columns or k % mma.depth(dtype):
-        steps = f"{mma.rows}, {mma.columns} and {mma.depth(dtype)}"
+def instructions_for(dot: Op, target: Target) -> list[Mma]:
+    """Those that take its dtype, the fastest first."""
+    dtype, is_tf32 = dot.operand("a").dtype, dot.attrs.get("precision") == "tf32"
+    taking = [mma for mma in target.mma if dtype in (*mma.dtypes, *mma.widened)]
+    return [mma for mma in taking if dtype is not dtypes.float32 or is_tf32 or mma.is_exact]
+
+
+def _why_uneven(mma: Mma, dot: Op) -> str | None:
+    (m, n, k), depth = dot_sizes(dot), mma.depth(dot.operand("a").dtype)
+    if m % mma.rows or n % mma.columns or k % depth:
+        steps = f"{mma.rows}, {mma.columns} and {depth}"
         return f"tensor cores need m, n and k to be multiples of {steps}, got {m}, {n} and {k}"
     return None
+
+
+def why_no_tensor_cores(dot: Op, target: Target) -> str | None:
+    """By the last instruction that takes its dtype, which asks the least."""
+    dtype = dot.operand("a").dtype
+    if not target.mma:
+        return f"{target.name} has no tensor cores that we use"
+    if taking := instructions_for(dot, target):
+        return _why_uneven(taking[-1], dot)
+    if dtype is dtypes.float32 and any(dtype in mma.dtypes for mma in target.mma):
+        return 'float32 inputs stay exact, unless the dot is given precision="tf32"'
+    return f"its inputs are {dtype}"
+
+
+def idles_warps(mma: Mma, dot: Op, warps: int, whole_rows: bool) -> bool:
+    """Whether the tile has fewer of this instruction's tiles, or rows of them, than there are warps."""
+    m, n, _ = dot_sizes(dot)
+    return mma.warps == 1 and m // mma.rows * (1 if whole_rows else n // mma.columns) < warps
 
 
 def why_not(mma: Mma, dot: Op, warps: int) -> str | None:
@@ -65,7 +82,7 @@ def why_not(mma: Mma, dot: Op, warps: int) -> str | None:
     if warps % mma.warps:
         return f"{mma.name} needs a multiple of {mma.warps} warps, but there are {warps}"
     if mma.warps == 1:
-        return None
+        return _why_uneven(mma, dot)
     split = warpgroup_split(mma, m, n, warps)
     if split is None or (dot.result.dtype.is_integer and n // split[1] % (mma.integer_columns or 1)):
         return f"a {m}x{n} tile cannot be cut into {warps // mma.warps} parts that suit {mma.name}"

@@ -76,7 +76,7 @@ class _Scheduler(Rewriter):
         dots = [op for op in ops if op.name == "tile.dot"]
         warps = self.warps(ops, dots)
         for dot in dots:
-            self.decisions[dot] = {"instruction": self.instruction(dot, warps)}
+            self.decisions[dot] = {"instruction": self.instruction(dot, warps, len(dots) > 1)}
 
         mmas = {dot: MMAS.get(str(self.decisions[dot]["instruction"])) for dot in dots}
         staged = Stager(grid, mmas, warps, self.ranges, self.context).plan()
@@ -133,15 +133,17 @@ class _Scheduler(Rewriter):
                 )
         return warps
 
-    def instruction(self, dot: Op, warps: int) -> str:
+    def instruction(self, dot: Op, warps: int, may_chain: bool) -> str:
         """The fastest that suits it."""
         target = self.context.target
         if why := matrix.why_no_tensor_cores(dot, target):
             self.context.fall_back("instruction", dot, why)
             return matrix.FMA
-        obstacles = {mma.name: self.obstacle(mma, dot, warps) for mma in target.mma}
+        *larger, least = matrix.instructions_for(dot, target)
+        taking = [*(mma for mma in larger if not matrix.idles_warps(mma, dot, warps, may_chain)), least]
+        obstacles = {mma.name: self.obstacle(mma, dot, warps) for mma in taking}
         chosen = next(each for each, obstacle in obstacles.items() if not obstacle)
-        if why := obstacles[target.mma[0].name]:
+        if why := obstacles[taking[0].name]:
             self.context.fall_back("instruction", dot, why)
         return chosen
 

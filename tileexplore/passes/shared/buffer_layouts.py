@@ -86,13 +86,20 @@ def plain_layout(shape: Sequence[int], axis: int, pad: int, stage_step: int) -> 
 
 
 def xor_layouts(
-    shape: Sequence[int], itemsize: int, axis: int, pad: int, stage_step: int, row_bytes: int
+    shape: Sequence[int], itemsize: int, axis: int, pad: int, stage_step: int, row_bytes: int, panel: int = 0
 ) -> Iterator[Candidate]:
-    """XOR swizzles of 16-, 8- and 4-byte chunks, keyed on every row, or on every 2nd, 4th, ... row."""
+    """XOR swizzles of 16-, 8- and 4-byte chunks, keyed on every row, or on every 2nd, 4th, ... row.
+
+    With a `panel`, rows are cut to that many bytes.
+    """
     extent = shape[axis]
     width = extent if pad or extent * itemsize <= row_bytes or extent.bit_count() == 1 else extent & -extent
     if width * itemsize < 2 * CHUNK_BYTES:
         width = extent
+    if panel:
+        if pad or width * itemsize <= panel or width * itemsize % panel:
+            return
+        width = panel // itemsize
     row_bits = _log2(max(width, row_bytes // itemsize))
     for size in (16, 8, 4):
         if size < itemsize:
@@ -101,9 +108,8 @@ def xor_layouts(
         for skipped in range(5):
             swizzle = Swizzle(bits, base, row_bits - base + skipped)
             layout = panels(shape, axis, width, swizzle, pad, stage_step)
-            yield Candidate(
-                layout, f"an XOR swizzle of {size}-byte chunks, Swizzle<{bits},{base},{swizzle.shift}>"
-            )
+            words = f"an XOR swizzle of {size}-byte chunks, Swizzle<{bits},{base},{swizzle.shift}>"
+            yield Candidate(layout, words + f", in panels {panel} bytes wide" * bool(panel))
 
 
 def padded_layouts(shape: Sequence[int], itemsize: int, axis: int, stage_step: int) -> Iterator[Candidate]:

@@ -127,6 +127,11 @@ class _Chooser(Rewriter):
         if mode == "xor" or (mode == "auto" and not pad):
             for axis in axes:
                 yield from buffer_layouts.xor_layouts(shape, size, axis, pad, stage_step, row_bytes)
+            if allocation.attrs.get("role") == "operand" and not self.target.has("ldmatrix"):
+                for axis in reversed(axes):  # half rows suit a tile that is stored one way and read the other
+                    yield from buffer_layouts.xor_layouts(
+                        shape, size, axis, pad, stage_step, row_bytes, row_bytes // 2
+                    )
         if mode == "auto" and not pad:
             for axis in axes:
                 yield from buffer_layouts.padded_layouts(shape, size, axis, stage_step)

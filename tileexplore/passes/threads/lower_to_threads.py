@@ -18,6 +18,7 @@ from tileexplore.passes.context import Context
 from tileexplore.passes.multiblock.cluster_barriers import BARRIER_BYTES
 from tileexplore.passes.shared.allocate_shared import shared_bytes
 from tileexplore.passes.threads import (  # noqa: F401
+    amd,
     block,
     collectives,
     comparisons,

@@ -15,7 +15,15 @@ from tileexplore.ir.query.prune import controls, value_flows
 _NEEDS_WARPS = ("mbarrier.", "wgmma.", "cp.bulk.", "setmaxnreg", "cluster.")
 _NEEDS_A_BLOCK = ("bar.", "ld.shared", "st.shared", "red.shared", "ldmatrix", "stmatrix", "cp.async")
 _ATOMIC_READS = ("atomic.load", "atomic.wait", "atomic.update")
-_DIFFERS_BY_THREAD = ("thread.id", "thread.warp_id", "thread.elect", "counter.next", "ldmatrix", "mma.sync")
+_DIFFERS_BY_THREAD = (
+    "thread.id",
+    "thread.warp_id",
+    "thread.elect",
+    "counter.next",
+    "ldmatrix",
+    "mma.sync",
+    "mfma",
+)
 
 # Past these, NumPy's temporaries fall out of the cache.
 _MAX_LANES = 8192

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tileexplore import dtypes
-from tileexplore.codegen.llvm.builder import Reg, runs
+from tileexplore.codegen.llvm.builder import UNSIGNED, Reg, runs
 from tileexplore.codegen.llvm.nvptx.family import listed, ptx
 from tileexplore.codegen.llvm.writer import Writer, general_printer, prints
 from tileexplore.hardware.nvidia import chips
-from tileexplore.ir.core import Op
+from tileexplore.ir.core import Constant, Op
 
 # Ops that are one statement. Attributes fill the braces, and the operands are the op's.
 _STATEMENTS = {
@@ -129,13 +129,18 @@ def _map(w: Writer, op: Op) -> Sequence[Reg]:
     return ptx(w, "mapa.shared::cluster.u32 $0, $1, $2;", _operands(w, op), [dtypes.int32], is_pure=True)
 
 
-@prints("ld.cluster", family="nvidia")
-def _load_cluster(w: Writer, op: Op) -> Sequence[Reg]:
-    addresses, vector, dtype = w[op.operand("mapped")], op.attrs["vector"], op.result.dtype
-    fill, found = w.words(w.spread(op.operand("fill"), vector)), []
-    count = len(fill)
-    form = f"v{count}.b32 {listed(0, count)}" if count > 1 else "b32 $0"
-    text = f"ld.shared::cluster.{form}, [${count}];"
-    for address, mask in zip(addresses, w.spread(op.operand("mask"), len(addresses)), strict=True):
-        found += w.from_words(_where(w, mask, text, [address], fill), dtype)
+@prints("ld.global", "ld.cluster", family="nvidia")
+def _load(w: Writer, op: Op) -> Sequence[Reg] | None:
+    """ptxas does not always make a predicate of a branch, and the loads then wait for each other."""
+    (address, mask, fill), vector, dtype = op.args, op.attrs["vector"], op.result.dtype
+    size, found = vector * dtype.itemsize, []
+    if op.name == "ld.global" and isinstance(mask, Constant):
+        return general_printer(op.name)(w, op)
+    fills = w.spread(fill, vector)
+    words = w.words(fills) if size >= 4 else [w.pack(fills).to(dtypes.uint32)]
+    form = f"v{len(words)}.b32 {listed(0, len(words))}" if size > 4 else f"u{8 * size} $0"
+    text = f"ld.{'global' if op.name == 'ld.global' else 'shared::cluster'}.{form}, [${len(words)}];"
+    for place, is_inside in zip(w[address], w.spread(mask, address.length), strict=True):
+        read = _where(w, is_inside, text, [place], words)
+        found += w.from_words(read, dtype) if size >= 4 else w.unpack(read[0].to(UNSIGNED[size]), dtype)
     return found

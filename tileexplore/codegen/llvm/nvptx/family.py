@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from tileexplore import dtypes
-from tileexplore.codegen.llvm.builder import Builder, Reg, type_of
+from tileexplore.codegen.llvm.builder import Builder, Reg, quoted, type_of
 from tileexplore.codegen.llvm.writer import Family, Writer
 from tileexplore.dtypes import DType
 from tileexplore.hardware.nvidia import chips
@@ -21,12 +21,6 @@ _QUICK = {
     "rsqrt": "rsqrt.approx.f32 $0, $1;",
 }
 _SCOPES = {"block": "cta", "gpu": "gpu", "system": "sys"}
-
-
-def quoted(text: str) -> str:
-    """A string of LLVM's, which no byte of the text can end."""
-    encoded = text.encode(errors="replace")
-    return '"' + "".join(chr(c) if 32 <= c < 127 and c not in b'"\\' else f"\\{c:02X}" for c in encoded) + '"'
 
 
 def ptx(
@@ -45,8 +39,8 @@ def ptx(
     returns = f"{{{', '.join(types)}}}" if len(types) > 1 else "".join(types) or "void"
     kind, after = ("asm", "memory(none)") if is_pure else ("asm sideeffect", "convergent")
     listed = ",".join(constraints if is_pure else [*constraints, "~{memory}"])
-    operands = ", ".join(map(str, [*inputs, *updated]))
-    call = f'call {returns} {kind} {quoted(text)}, "{listed}"({operands}) nounwind {after}'
+    code, operands = quoted(text.encode(errors="replace")), ", ".join(map(str, [*inputs, *updated]))
+    call = f'call {returns} {kind} {quoted(text.encode(errors="replace"))}, "{listed}"({operands}) nounwind {after}'
     if not outputs:
         b.effect(call)
         return []

@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 
 from tileexplore import dtypes
-from tileexplore.codegen.llvm.builder import UNSIGNED, Reg, runs
+from tileexplore.codegen.llvm.builder import UNSIGNED, Reg, quoted, runs
 from tileexplore.codegen.llvm.elementwise import computed
-from tileexplore.codegen.llvm.nvptx.family import ptx, quoted
+from tileexplore.codegen.llvm.nvptx.family import ptx
 from tileexplore.codegen.llvm.writer import Writer, general_printer, prints
 from tileexplore.dtypes import DType
 from tileexplore.hardware.nvidia import chips
@@ -75,8 +75,7 @@ def _print(w: Writer, op: Op) -> None:
         )
         place = w.value(dtypes.uint64, f"getelementptr i64, {numbers}, i32 {k}", "ptr")
         w.effect(f"store {computed(w, 'cast', [w[arg]], wide)[0]}, {place}")
-    name, text = f"text.{len(w.globals)}", f"{pattern}\n\0"
-    size = len(text.encode(errors="replace"))
-    w.globals[name] = f"@{name} = private addrspace(1) constant [{size} x i8] c{quoted(text)}"
+    name, text = f"text.{len(w.globals)}", f"{pattern}\n\0".encode(errors="replace")
+    w.globals[name] = f"@{name} = private addrspace(1) constant [{len(text)} x i8] c{quoted(text)}"
     address = Reg(w, f"addrspacecast (ptr addrspace(1) @{name} to ptr)", "ptr", dtypes.uint64)
     w.call("vprintf", dtypes.int32, address, numbers, is_pure=False)
