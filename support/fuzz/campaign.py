@@ -3,7 +3,8 @@
     python -m support.fuzz.campaign 0:2000 --backends sim cuda
     python -m support.fuzz.campaign 17:18 --shrink
 
-A kernel goes on to the next backend only once it has agreed with NumPy. "ptxas" compiles it, with no GPU.
+A kernel goes on to the next backend only once it has agreed with NumPy. "ptxas" compiles it to machine code,
+with no GPU. "ptx" runs its PTX in the simulator, and "cpu" runs the LLVM IR of an AMD target on the CPU.
 """
 
 import argparse
@@ -20,8 +21,8 @@ from support.fuzz import checks, paths
 AGREED, TOO_LARGE = "agreed", "too large for shared memory"
 
 
-def _outcome(seed, backends):
-    program = checks.generate(seed)
+def _outcome(seed, backends, options):
+    program = checks.generate(seed, **options)
     if not (compiled := checks.compile_program(program)):
         return TOO_LARGE, set(), set()
     checks.check(program, compiled, backends)
@@ -29,17 +30,17 @@ def _outcome(seed, backends):
     return AGREED, paths.paths_taken(compiled), {note[1:6] for note in notes}
 
 
-def _serve(pipe, backends):
+def _serve(pipe, *task):
     """It ends at a failure, since a fault spoils the GPU's context."""
     while (seed := pipe.recv()) is not None:
         try:
-            pipe.send(_outcome(seed, backends))
+            pipe.send(_outcome(seed, *task))
         except Exception as error:
             pipe.send((f"{type(error).__name__}: {str(error).strip()}".splitlines()[0][:150], set(), set()))
             return
 
 
-def outcomes(seeds, backends, jobs, patience, limit):
+def outcomes(seeds, backends, jobs, patience, limit, **options):
     """For each seed that starts within `limit` seconds: its verdict, its paths, and ptxas's notes."""
     context, seeds, end = multiprocessing.get_context("fork"), iter(seeds), time.monotonic() + limit
     busy = {}  # for each child's pipe: the child, its seed, and when to give up
@@ -48,7 +49,7 @@ def outcomes(seeds, backends, jobs, patience, limit):
         seed = next(seeds, None) if time.monotonic() < end else None
         if seed is not None and child is None:
             pipe, theirs = context.Pipe()
-            (child := context.Process(target=_serve, args=(theirs, backends), daemon=True)).start()
+            (child := context.Process(target=_serve, args=(theirs, backends, options), daemon=True)).start()
             theirs.close()
         if child:
             pipe.send(seed)
@@ -77,8 +78,10 @@ def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("seeds", type=lambda text: range(*map(int, text.split(":"))), help="first:stop")
     parser.add_argument(
-        "--backends", nargs="+", default=["sim"], choices=["reference", "sim", "ptxas", "cuda"]
+        "--backends", nargs="+", default=["sim"], choices=["reference", "sim", "ptxas", "ptx", "cpu", "cuda"]
     )
+    parser.add_argument("--target", help="for every kernel, in place of the one that is drawn")
+    parser.add_argument("--codegen")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--patience", type=float, default=60, help="seconds that one kernel may take")
     parser.add_argument("--limit", type=float, default=float("inf"), help="start none after so many seconds")
@@ -86,12 +89,13 @@ def main(arguments=None):
         "--shrink", action="store_true", help="print each kernel, made as short as still fails"
     )
     args = parser.parse_args(arguments)
+    options = {name: value for name in ("target", "codegen") if (value := getattr(args, name))}
     if args.shrink:
-        print(*(checks.shrink(checks.generate(seed)) for seed in args.seeds), sep="\n\n")
+        print(*(checks.shrink(checks.generate(seed, **options)) for seed in args.seeds), sep="\n\n")
         return 0
     start, seeds, taken, noted = time.monotonic(), defaultdict(list), Counter(), defaultdict(list)
     for seed, verdict, own, notes in outcomes(
-        args.seeds, args.backends, args.jobs, args.patience, args.limit
+        args.seeds, args.backends, args.jobs, args.patience, args.limit, **options
     ):
         seeds[re.sub(r"(?<![a-z])\d+", "N", verdict)].append(seed)
         taken.update(own)

@@ -7,14 +7,18 @@ import numpy as np
 
 import tileexplore as te
 from support.fuzz import dot_loops, expressions
+from support.llvm.as_ptx import run_as_ptx
+from support.llvm.on_cpu import run_on_cpu
 from tileexplore.ir.verifier import verify
 from tileexplore.runtime.cuda.limits import register_handover_problem
 from tileexplore.runtime.cuda.program import Program
 from tileexplore.sim.simulator import simulate
 
 
-def generate(seed):
-    return (expressions if seed % 3 == 0 else dot_loops).generate(seed)
+def generate(seed, **options):
+    """`options`, such as a target, replace those that were drawn."""
+    program = (expressions if seed % 3 == 0 else dot_loops).generate(seed)
+    return replace(program, options=program.options | options)
 
 
 def compile_program(program, every_pass=False):
@@ -34,7 +38,10 @@ def check(program, compiled, backends):
         arguments = program.arguments()
         if backend == "reference":
             compiled(*arguments, backend=backend)
+        elif backend in ("ptx", "cpu"):
+            (run_as_ptx if backend == "ptx" else run_on_cpu)(compiled, arguments, program.resident_blocks)
         elif backend == "ptxas":
+            assert compiled.binary
             for function in (op for op in module.region.ops if op.name == "thread.func"):
                 assert not (
                     problem := register_handover_problem(function, compiled.registers_of(function))
@@ -44,7 +51,7 @@ def check(program, compiled, backends):
             blocks = program.resident_blocks
             simulate(module, arguments, seed=program.seed, resident_blocks=blocks, progress=False)
         else:
-            _Crowded(module, program.resident_blocks).run(arguments)
+            _Crowded(module, compiled.generated, program.resident_blocks).run(arguments)
         for position, (actual, wanted) in enumerate(zip(arguments[:-1], expected, strict=True)):
             if actual.tobytes() != wanted.tobytes():  # as they may for a zero's sign
                 actual, wanted = actual.astype(np.float64), wanted.astype(np.float64)
@@ -55,9 +62,9 @@ def check(program, compiled, backends):
 class _Crowded(Program):
     """Launches a persistent grid as if the GPU held only so many blocks."""
 
-    def __init__(self, module, blocks):
+    def __init__(self, module, source, blocks):
         self.blocks = blocks
-        super().__init__(module)
+        super().__init__(module, source=source)
 
     def _load(self, function):
         super()._load(function)

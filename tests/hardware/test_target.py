@@ -74,14 +74,20 @@ def test_the_bank_rule_is_the_targets_own():
     assert BANKS.phase_costs("ld.b64", 128 * lanes).sum() == 64
 
 
-def test_what_it_lacks_is_refused_by_name():
+def test_an_asynchronous_copy_goes_through_registers():
     @te.kernel
-    def staged(X):
+    def staged(X, Y):
         for _ in te.grid(1):
-            te.copy_async(te.shared((64,), X.dtype), X, (0,))
+            S = te.shared((8, 64), X.dtype)
+            te.copy_async(S, X.T, (0, -3))
+            te.wait()
+            te.store(Y, (0, 0), te.load(S, (0, 0), (8, 64)))
 
-    with pytest.raises(te.CompileError, match=r"needs cp\.async, which wide64 does not have") as caught:
-        staged(normal(64), target=WIDE, backend="sim")
-    assert "copy_async" in caught.value.loc.text
+    x, y = normal(61, 8), normal(8, 64)
+    run(staged, x, y)
+    np.testing.assert_array_equal(y, np.pad(x.T, ((0, 0), (3, 0))))
+
+
+def test_it_has_no_machine_code():
     with pytest.raises(te.DeviceError, match="no code generator for wide64"):
         te.kernels.transpose.compile(normal(8, 8), normal(8, 8), target=WIDE).inspect_ir("cuda")

@@ -8,9 +8,10 @@ import tileexplore as te
 from tests.analysis.reading import thorough_but
 from tests.passes.data import assert_same, names_in, notes_of, poisoned, product, whole
 from tests.passes.running import cases, thorough
-from tileexplore.hardware.targets import TARGETS
+from tileexplore.hardware.nvidia import chips
 
 gemm = te.kernels.gemm
+TARGETS = [chip.name for chip in chips.TARGETS]
 SMALL = {"BM": 64, "BN": 64, "BK": 32}
 
 PROBLEMS = {

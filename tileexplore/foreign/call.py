@@ -11,11 +11,20 @@ from tileexplore.errors import ArgumentError
 from tileexplore.foreign.memory import Memory
 from tileexplore.foreign.program import Dims
 from tileexplore.hardware.target import Target
-from tileexplore.hardware.targets import find_target
+from tileexplore.hardware.targets import find_target, names_in
 from tileexplore.runtime.arguments.tensors import Tensor, describe
 from tileexplore.runtime.backends import target_for
 
 MOST_BLOCKS, MOST_THREADS = (2**31 - 1, 65535, 65535), (1024, 1024, 64)
+
+
+def nvidia_target(name: str | Target) -> Target:
+    if (target := find_target(name)).family != "nvidia":
+        names = ", ".join(names_in("nvidia"))
+        raise ArgumentError(
+            f"this kernel is read from its PTX, so target must be one of {names}, got {target.name}"
+        )
+    return target
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +42,7 @@ class Call:
     @property
     def target(self) -> Target:
         named = self.settings.get("target")
-        return target_for(self.memory.device, None if named is None else find_target(named))
+        return target_for(self.memory.device, None if named is None else nvidia_target(named))
 
     def changed(self, changes: Mapping[str, Any]) -> Call:
         return replace(self, settings={**self.settings, **changes})

@@ -10,11 +10,10 @@ from typing import Any, ClassVar
 
 from tileexplore.diagnostics import Diagnostic, Fix, SourceEdit
 from tileexplore.errors import ArgumentError
-from tileexplore.foreign.call import Call, is_whole
+from tileexplore.foreign.call import Call, is_whole, nvidia_target
 from tileexplore.foreign.compiled import CompiledForeign
 from tileexplore.foreign.explorable import ForeignExplorable
 from tileexplore.foreign.program import Dispatch, Program
-from tileexplore.hardware.targets import find_target
 from tileexplore.records import Source
 from tileexplore.runtime.arguments.binding import plain
 from tileexplore.runtime.callsite import pointing_at_caller
@@ -116,7 +115,7 @@ class ForeignKernel(ABC):
     def check(self, name: str, value: Any) -> None:
         """Raises ArgumentError for a setting that it lacks, or a value that the setting never takes."""
         if name == "target" and value is not None:
-            find_target(value)
+            nvidia_target(value)
 
     def choices(self, call: Call) -> dict[str, list[Any]]:
         """The values of the controls that it gets if the call lists none."""

@@ -21,6 +21,10 @@ def find_target(name: str | Target) -> Target:
     return TARGETS[name]
 
 
+def names_in(family: str) -> list[str]:
+    return [name for name, target in TARGETS.items() if target.family == family]
+
+
 def names_with(feature: str) -> str:
     """For a message."""
     return " and ".join(name for name, target in TARGETS.items() if target.has(feature))

@@ -21,6 +21,7 @@ from tileexplore.passes.graph.fusion.fuse import fuse
 from tileexplore.passes.graph.fusion.report import Report, report
 from tileexplore.passes.graph.induction_variables import induction_variables
 from tileexplore.passes.graph.isolate_grids import isolate_grids
+from tileexplore.passes.graph.plain_copies import plain_copies
 from tileexplore.passes.graph.quick_exp import quick_exp
 from tileexplore.passes.graph.simplify import simplify
 from tileexplore.passes.graph.speculate_loads import speculate_loads
@@ -81,6 +82,7 @@ PASSES = (
     Pass("graph", "simplify", simplify),
     Pass("graph", "align-slices", align_slices),
     Pass("graph", "split-loads", split_loads),
+    Pass("graph", "plain-copies", plain_copies),
     Pass("schedule", "isolate-grids", isolate_grids),
     Pass("schedule", "place-collectives", place_collectives),
     Pass("schedule", "fuse-loops", fuse),

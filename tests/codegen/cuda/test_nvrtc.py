@@ -16,7 +16,7 @@ from tileexplore.codegen.cuda.nvrtc import compile_cuda, fingerprint
 from tileexplore.codegen.cuda.printer import to_cuda
 from tileexplore.codegen.cuda.source import CudaSource
 from tileexplore.errors import CompileError
-from tileexplore.hardware.targets import TARGETS
+from tileexplore.hardware.targets import names_in
 from tileexplore.ir.core import Constant
 from tileexplore.ir.ops.mesh import COMBINES
 from tileexplore.ir.types import BOOL, I32, ArrayType, HandleType, ScalarType
@@ -38,7 +38,9 @@ def opcodes(sass):
     return Counter(re.findall(r"\*/\s+(?:@\S+ )?([\w.]+)", sass))
 
 
-@pytest.mark.parametrize("target", [t if t in ("sm_80", "sm_86") else thorough(t) for t in TARGETS])
+@pytest.mark.parametrize(
+    "target", [t if t in ("sm_80", "sm_86") else thorough(t) for t in names_in("nvidia")]
+)
 def test_the_warp_path_compiles_for_every_target(target):
     _, sass = compiled(warp_gemm(dt.float16 if target == "sm_86" else dt.bfloat16), target)
     counts = {

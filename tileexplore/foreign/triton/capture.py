@@ -13,12 +13,12 @@ from typing import Any
 from unittest.mock import patch
 
 from tileexplore.errors import ArgumentError
+from tileexplore.foreign.call import nvidia_target
 from tileexplore.foreign.compiled import CompiledForeign
 from tileexplore.foreign.explorable import ForeignExplorable
 from tileexplore.foreign.triton.kernel import TritonKernel, require_triton
 from tileexplore.hardware.nvidia import chips
 from tileexplore.hardware.target import Target
-from tileexplore.hardware.targets import find_target
 from tileexplore.runtime.backends import target_for
 from tileexplore.runtime.callsite import pointing_at_caller
 
@@ -57,7 +57,7 @@ def capture(*, target: str | None = None, backend: str | None = "sim") -> Iterat
         require_triton()
         if backend not in ("sim", "cuda", None):
             raise ArgumentError(f'backend must be "sim", "cuda" or None, got {backend!r}')
-        chip = target_for(None, None if target is None else find_target(target))
+        chip = target_for(None, None if target is None else nvidia_target(target))
     launches, wrap = Launches(), functools.cache(TritonKernel)
 
     def launch(function: Any, /, *args: Any, grid: Any, warmup: bool = False, **keywords: Any) -> Any:

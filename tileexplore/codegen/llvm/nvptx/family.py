@@ -40,7 +40,7 @@ def ptx(
     kind, after = ("asm", "memory(none)") if is_pure else ("asm sideeffect", "convergent")
     listed = ",".join(constraints if is_pure else [*constraints, "~{memory}"])
     code, operands = quoted(text.encode(errors="replace")), ", ".join(map(str, [*inputs, *updated]))
-    call = f'call {returns} {kind} {quoted(text.encode(errors="replace"))}, "{listed}"({operands}) nounwind {after}'
+    call = f'call {returns} {kind} {code}, "{listed}"({operands}) nounwind {after}'
     if not outputs:
         b.effect(call)
         return []
