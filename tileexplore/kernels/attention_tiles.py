@@ -24,7 +24,7 @@ def forward_tiles(tensors: Mapping[str, Spec], given: Mapping[str, Any], target:
     dims, extents = _dims(tensors), tensors["Q"].extents
     dim = max(dims.values())
     if tensors["Q"].dtype is dtypes.float32:  # it runs on scalar multiply-adds, from twice the bytes
-        return dims | ({"BM": 64 if dim <= 128 else 32, "BN": 32} if dim <= 256 else {"BM": 16, "BN": 16})
+        return dims | ({"BM": 64, "BN": 32} if dim <= 128 else {"BM": 32 if dim <= 256 else 16, "BN": 16})
     if not target.has("wgmma"):
         return dims | ({"BM": 64, "BN": 64 if dim <= 128 else 32} if dim <= 256 else {"BM": 32, "BN": 16})
     if dim > 256:

@@ -148,7 +148,7 @@ def int4_tiles(tensors: Mapping[str, Spec], given: Mapping[str, Any], target: Ta
     a, columns = tensors["A"], -(-tensors["C"].extents[1] // 128)
     if (
         given.keys() & {"BM", "BN", "BK", "GROUP", *OPTION_NAMES}
-        or a.dtype.itemsize > 2
+        or a.dtype.itemsize != 2
         or not target.has("wgmma")
     ):
         return {}
