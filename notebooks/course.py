@@ -46,6 +46,6 @@ def expect_close(name, actual, expected, tolerance=0, hint=None):
 
 
 def expect_no_findings(compiled, hint=None):
-    """Fails on the compiler's worst error or warning, if it has one."""
-    for found in compiled.diagnostics:
+    """Fails on the compiler's worst error or warning. An exercise is too small to fill the SMs."""
+    for found in (each for each in compiled.diagnostics if each.code != "occupancy"):
         expect(found.severity == "note", f"the compiler reports {found.code}: {found.message}.", hint)

@@ -67,6 +67,13 @@ class Diagnostic:
         return self.loc.line if self.loc else None
 
     @property
+    def rank(self) -> tuple[int, float]:
+        """A key to sort by, worst first. A warning with no cost may mean a wrong result, so it leads."""
+        unknown = float(self.severity == "warning")
+        cost = unknown if self.cost is None or self.severity == "error" else round(self.cost, 2)
+        return SEVERITIES.index(self.severity), -cost
+
+    @property
     def link(self) -> str:
         """The `file:` URL of the page on this code."""
         return manual.url(manual.code_topic(self.code))

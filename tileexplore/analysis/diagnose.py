@@ -18,7 +18,7 @@ from tileexplore.analysis.paths.ledger import Ledger
 from tileexplore.analysis.paths.waste import with_cost
 from tileexplore.analysis.registers.spills import spill_diagnostics
 from tileexplore.analysis.reports import Reports
-from tileexplore.diagnostics import SEVERITIES, Diagnostic
+from tileexplore.diagnostics import Diagnostic
 
 
 class Analysis(Reports):
@@ -35,9 +35,7 @@ class Analysis(Reports):
         The kernel's own refusal leads, since it often explains the rest.
         """
         found = [with_cost(self.ledger, diagnostic) for check in CHECKS for diagnostic in check(self)]
-        found.sort(
-            key=lambda each: (SEVERITIES.index(each.severity), -round(each.cost or 0, 2), each.line or 0)
-        )
+        found.sort(key=lambda each: (each.rank, each.line or 0))
         return [*assert_diagnostics(self), *found]
 
 

@@ -68,7 +68,12 @@ export function findingCard(finding, onPick, onHelp, fixes) {
     h("button.te-link", { type: "button", onclick: onHelp, title: `The manual's page on ${kind}` }, "manual"),
     h(`b.te-is-${severity}`, { title: severity }, MARKS[severity], " ", kind),
     h("span.te-note", [line && `line ${line}`, tile].filter(Boolean).join(" · ")),
-    finding.cost > 0 && h("span.te-note", `${Math.round(100 * finding.cost)}% of the time (predicted)`),
+    finding.cost > 0 &&
+      h(
+        "span.te-note",
+        { title: "Its predicted share of the kernel's time" },
+        `costs ≈${Math.round(100 * finding.cost)}%`,
+      ),
   );
   return pressable(
     h(

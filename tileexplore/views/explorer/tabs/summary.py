@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 
 from tileexplore.analysis.memory.banks import BankReport
-from tileexplore.diagnostics import SEVERITIES, Diagnostic, Fix
+from tileexplore.diagnostics import Diagnostic, Fix
 from tileexplore.records import Launch
 from tileexplore.views.explorer.places import Places
 from tileexplore.views.explorer.tabs.banks import access_id, ways
@@ -26,19 +26,6 @@ _TABS = {
     "pipeline": "Pipeline",
     "fusion": "Fusion",
 }
-
-
-# Of warnings: what may give a wrong result, then what usually costs most time.
-_WORST_FIRST = ["bounds", "barrier", "register-pressure", "ptxas", "slow-path", "pipeline", "coalescing"]
-_WORST_FIRST += ["bank-conflict", "occupancy", "vectorization"]
-
-
-def _gravity(found: Diagnostic) -> tuple[float, ...]:
-    """Errors and notes keep their order, in which the kernel's own refusal leads."""
-    if found.severity != "warning":
-        return (SEVERITIES.index(found.severity),)
-    kind = _WORST_FIRST.index(found.code) if found.code in _WORST_FIRST else len(_WORST_FIRST)
-    return SEVERITIES.index(found.severity), kind, -found.excess
 
 
 def finding_id(found: Diagnostic) -> str:
@@ -68,7 +55,7 @@ def findings_data(
             "cost": found.cost and round(found.cost, 2),
             "fixable": bool(found.candidates),
         }
-        for found in sorted(diagnostics, key=_gravity)
+        for found in sorted(diagnostics, key=lambda found: found.rank)
     ]
 
 
