@@ -1,9 +1,14 @@
 """nbval runs each lesson with its exercise unsolved. This answers it, after only the cells it needs."""
 
+from functools import reduce
+
 import pytest
 
-from tests.course.lessons import printed, source
+from tests.analysis.reading import thorough_but
+from tests.course.lessons import LESSONS, printed, source
+from tests.course.other_answers import OTHER_ANSWERS
 
+BY_NAME = {lesson.name: lesson for lesson in LESSONS}
 # Likely mistakes: a part of the solution, what stands in its place, and what the check then says.
 MISTAKES = {
     "01_first_kernel": [("Bias, j * BN", "Bias, i * BM", "C[0, 6")],
@@ -53,6 +58,7 @@ MISTAKES = {
     "23_distributed": [("inbox[step], 0, 256, right", "X, 0, 256, right", "Y[0, 0] is 3001")],
     "24_attention_backward": [("query = m + ", "query = ", "dQ[64, ")],
     "25_gathers": [("(keys // PAGE,)", "(keys,)", "S[0, 1]")],
+    "28_values": [("-3e38", "0", "O is wrong")],
 }
 
 
@@ -68,6 +74,19 @@ def test_only_a_right_answer_passes(lesson, learner):
         )
         assert problem.startswith("Not yet: ") and words in problem + hint and hint.strip(), problem
     assert (verdict := learner.verdict(lesson, lesson.solution)).startswith("Right: "), verdict
+
+
+@pytest.mark.parametrize("lesson", thorough_but(BY_NAME, "10_buffers", "14_encodings", "17_windows"))
+def test_other_right_answers_pass(lesson, learner):
+    lesson = BY_NAME[lesson]
+    for cell in (*lesson.setup, lesson.starter):
+        learner.run(source(cell))
+    assert len(OTHER_ANSWERS[lesson.name]) >= 2
+    for answer in OTHER_ANSWERS[lesson.name]:
+        if isinstance(answer, dict):
+            assert all(old in lesson.solution for old in answer)
+            answer = reduce(lambda code, change: code.replace(*change), answer.items(), lesson.solution)
+        assert (verdict := learner.verdict(lesson, answer)).startswith("Right: "), f"{answer}\n{verdict}"
 
 
 @pytest.mark.gpu

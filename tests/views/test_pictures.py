@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import tileexplore as te
-from support.browser import cell_color, cell_position, click_cell, grid, hover_cell
+from support.browser import cell_color, cell_position, click_cell, grid, guarded_page, hover_cell
+from tests.analysis.reading import thorough_but
 from tests.views import samples
 from tests.views.mesh.kernels import SINGLE, last_two_wait, problem, spread
 from tests.views.sweep.samples import HOSTILE, made_up
@@ -44,6 +45,26 @@ def test_every_object_draws_and_answers_the_keyboard(page):
         painted, text = root.evaluate(script)
         assert painted and not re.search("undefined|NaN|null|false", text), (name, text)
         assert not page.problems, name
+
+
+@pytest.fixture(scope="module")
+def narrow(browser):
+    """JupyterLab leaves an output about 700 px of a 900 px window. The display is a 2x one."""
+    with guarded_page(browser, viewport={"width": 700, "height": 1200}, device_scale_factor=2) as page:
+        yield page
+
+
+@pytest.mark.parametrize("name", thorough_but([*samples.EVERYTHING, "mesh"], "encoding", "window"))
+def test_in_a_narrow_notebook_no_grid_moves_under_the_pointer(narrow, name):
+    obj = spread.compile(*problem(12)) if name == "mesh" else samples.EVERYTHING[name]
+    narrow.set_content(te.show(obj).html())
+    root = narrow.locator(".te-view")
+    top = "canvas => canvas.getBoundingClientRect().top + scrollY"
+    for canvas in root.locator(".te-top").all():
+        at, before = cell_position(canvas, 0, 0), canvas.evaluate(top)
+        canvas.click(position=at)
+        assert canvas.evaluate(top) == before, canvas.get_attribute("aria-label")
+    assert root.evaluate("root => root.scrollWidth <= root.clientWidth")
 
 
 def test_owners_of_a_replicated_element(saved, expect):

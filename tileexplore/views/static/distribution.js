@@ -285,8 +285,8 @@ export function drawDistribution(root, data, { onSelect, onHover, memory = {} } 
           h("div", registerCaption, registers),
         ),
       ),
-      line,
       threads && h("div", caption("Threads", "pick one to see its elements"), threads),
+      line, // last, since it grows with what is pointed at
       formulas,
     ),
   );
