@@ -5,6 +5,7 @@ A whole small launch is set beside Triton's interpreter. For a large one, the ti
 compilation to the findings. Both include reading and decoding the PTX.
 """
 
+import gc
 import time
 
 import torch
@@ -37,6 +38,7 @@ def matmul(a, b, c, n, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, PRE
 
 
 def seconds(function):
+    gc.collect()
     start = time.process_time()
     function()
     return time.process_time() - start
@@ -52,7 +54,10 @@ def measure(target, dtype, settings):
 
     small, arguments, grid = prepared(256)
     interpreted = InterpretedFunction(matmul.fn)[grid]
-    theirs = min(seconds(lambda: interpreted(*arguments, **settings)) for _ in range(2))
+    # Its loops need a constant bound under NumPy 2.4.
+    theirs = min(
+        seconds(lambda: interpreted(*arguments[:3], tl.constexpr(256), **settings)) for _ in range(2)
+    )
     first, again = (seconds(lambda: small(*arguments, backend="sim")) for _ in range(2))
     large = prepared(4096)[0]
     return theirs, first, again, seconds(lambda: large.diagnostics)

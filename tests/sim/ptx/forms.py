@@ -1,6 +1,6 @@
 """One PTX module that runs each form of the register instructions on hard inputs.
 
-`python tests/sim/ptx/forms.py FILE` records a GPU's results, which `test_forms.py` compares with the simulator's.
+`python tests/sim/ptx/forms.py FILE` records a GPU's results, for `test_forms.py`.
 """
 
 import sys

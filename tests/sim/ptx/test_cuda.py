@@ -67,8 +67,9 @@ def test_recursion_pointers_to_functions_switches_and_every_space():
       y[32 + t] = p.a + p.b;
       y[64 + t] = functions[t % 2](t);
       y[96 + t] = second(places[t % 4]);
-      switch (t % 7) { case 0: y[128 + t] = 5; break; case 1: y[128 + t] = fib(4); break; case 2: case 3: break;
-        case 4: y[128 + t] = t * t; break; case 5: y[128 + t] = table[t % 4]; break; default: y[128 + t] = -1; }
+      switch (t % 7) { case 0: y[128 + t] = 5; break; case 1: y[128 + t] = fib(4); break;
+        case 2: case 3: break; case 4: y[128 + t] = t * t; break;
+        case 5: y[128 + t] = table[t % 4]; break; default: y[128 + t] = -1; }
       atomicAdd(&calls, 1);
     }"""
     )

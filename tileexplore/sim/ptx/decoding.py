@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -64,6 +65,8 @@ class Unsupported(CompileError):
 
 class Names(Protocol):
     """Where a function's registers and variables are."""
+
+    bound: dict[Any, Reader]  # the readers made so far
 
     def slot(self, register: Register) -> int: ...
 
@@ -192,6 +195,13 @@ class Decoding:
         return operand, size
 
     def reader(self, operand: Any, kind: str, may_be_wider: bool = False) -> Reader:
+        if type(operand) is not Register:
+            return self._reader(operand, kind, may_be_wider)
+        if (key := (operand, kind, may_be_wider)) not in self.names.bound:
+            self.names.bound[key] = self._reader(operand, kind, may_be_wider)
+        return self.names.bound[key]
+
+    def _reader(self, operand: Any, kind: str, may_be_wider: bool) -> Reader:
         dtype = DTYPES[kind]
         if type(operand) is Vector and len(operand.items) == 1:
             (operand,) = operand.items
@@ -295,15 +305,23 @@ def decodes(*names: str, table: dict[str, Decoder] = DECODERS) -> Callable[[Deco
     return register
 
 
+@lru_cache(maxsize=1024)
+def _decoder(name: str) -> tuple[Any, ...] | None:
+    """The decoder, its name, and the modifiers that are left."""
+    words = name.split(".")
+    if words[0] in FLOAT_DECODERS and any(word in _FLOATS for word in words[-2:]):
+        return FLOAT_DECODERS[words[0]], *words
+    for count in range(min(len(words), 5), 0, -1):
+        if (opcode := ".".join(words[:count])) in DECODERS:
+            return DECODERS[opcode], opcode, *words[count:]
+    return None
+
+
 def decode(decoding: Decoding) -> Sequence[Step]:
     """`decoding.opcode` becomes the longest name in the table that the instruction starts with."""
-    words = [decoding.opcode, *decoding.modifiers]
-    decoder = FLOAT_DECODERS.get(words[0]) if any(word in _FLOATS for word in words[-2:]) else None
-    for count in range(min(len(words), 5), 0, -1):
-        if decoder is None and (decoder := DECODERS.get(name := ".".join(words[:count]))):
-            decoding.opcode, decoding.modifiers = name, words[count:]
-    if decoder is None:
+    if (found := _decoder(decoding.site.name)) is None:
         raise decoding.unsupported()
+    decoder, decoding.opcode, *decoding.modifiers = found
     try:
         steps = decoder(decoding)
     except Unsupported:

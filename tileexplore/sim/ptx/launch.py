@@ -16,10 +16,11 @@ from tileexplore.records import Access
 from tileexplore.sim.checked.clocks import Array
 from tileexplore.sim.checked.faults import Fault
 from tileexplore.sim.ptx.arguments import Binding
-from tileexplore.sim.ptx.memory import MAX_LOCAL, watch
+from tileexplore.sim.ptx.memory import MAX_LOCAL, reporter
 from tileexplore.sim.ptx.programs import Program, program
 from tileexplore.sim.ptx.sampling import blocks_of, sample_grid
 from tileexplore.sim.ptx.scheduler import Scheduler, Spinning
+from tileexplore.sim.ptx.shadows import GlobalWatch
 from tileexplore.sim.ptx.state import Batch, Extents, Launch
 from tileexplore.sim.ptx.text.syntax import Module
 from tileexplore.sim.ptx.trace import Trace
@@ -115,7 +116,7 @@ def run(
         )
         for allocation in binding.memory.allocations:
             if allocation.has_writable:
-                allocation.shadow = watch(allocation, allocation.size, launch.report)
+                allocation.shadow = GlobalWatch(allocation.size, reporter(allocation, launch.report))
         for start in range(0, clusters, each):
             end = min(start + each, clusters)
             numbers = chosen[0][start:end] if chosen else np.arange(start, end)
@@ -167,7 +168,7 @@ def _run_batch(code: Program, batch: Batch) -> None:
         raise
     finally:
         batch.parts.clear()
-        batch.registers = []
+        vars(batch.ordering).clear()  # logged accesses outlive it, and would keep its tables
     if batch.shared.uninitialized and len(batch.launch.faults) == races and not batch.shared.watch.races:
         batch.launch.report(batch.shared.uninitialized)
 

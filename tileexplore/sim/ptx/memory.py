@@ -11,7 +11,7 @@ from tileexplore.sim.checked.clocks import Array
 from tileexplore.sim.checked.faults import Fault
 from tileexplore.sim.checked.memory import POISON, UNITS, Memory, SharedMemory
 from tileexplore.sim.checked.shadow import Access, Conflict
-from tileexplore.sim.ptx.shadows import Watch
+from tileexplore.sim.ptx.shadows import SharedWatch
 
 WINDOW_BITS = 40
 # Where each space lies among generic addresses. Global memory is all the rest.
@@ -39,7 +39,7 @@ def by_space(addresses: Array) -> Iterator[tuple[str, Any, Array]]:
         yield ("global", *WINDOWS)[window], entries, addresses[entries] - (window << WINDOW_BITS)
 
 
-def watch(memory: Memory, size: int, report: Report, stride: int = 2**62) -> Watch:
+def reporter(memory: Memory, report: Report, stride: int = 2**62) -> Callable[[Access, str, Conflict], None]:
     def found(access: Access, action: str, conflict: Conflict) -> None:
         conflict.address %= stride
         fault = memory.race(access, action, conflict)
@@ -48,7 +48,7 @@ def watch(memory: Memory, size: int, report: Report, stride: int = 2**62) -> Wat
             fault.advice = next((text for op, text in _ADVICE.items() if first.startswith(op)), fault.advice)
         report(fault)
 
-    return Watch(size, memory.space == "global", found)
+    return found
 
 
 class BatchShared(SharedMemory):
@@ -61,13 +61,14 @@ class BatchShared(SharedMemory):
         super().__init__(self.stride * blocks, buffers)
         self.size, self.cluster = size, cluster
         self.starts = block_of * self.stride  # for each lane
-        self.shadow = self.watch = watch(self, self.stride * blocks, report, self.stride)
+        self.shadow = self.watch = SharedWatch(self.stride * blocks, reporter(self, report, self.stride))
 
     def owned(self, addresses: Array, lanes: Array) -> tuple[Array, Array]:
         """Addresses within a block, and where that block's memory starts. A wrong rank is out of bounds."""
         starts = self.starts.take(lanes)
-        if not (ranks := addresses >> RANK_BITS).any():
+        if self.cluster == 1 and addresses.max() < 2**RANK_BITS:
             return addresses, starts
+        ranks = addresses >> RANK_BITS
         is_mapped = (ranks > 0) & (ranks <= self.cluster)
         mapped = starts - starts % (self.stride * self.cluster) + (ranks - 1) * self.stride
         return addresses - (ranks * is_mapped << RANK_BITS), np.where(is_mapped, mapped, starts)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -139,6 +140,7 @@ class Code:
         self.registers: list[Array] = []  # as a frame starts
         self.slots: dict[Register, int] = {}
         self.temporaries: set[Register] = set()
+        self.bound: dict[Any, Reader] = {}
         self.used: set[Register] = set()  # that more than one instruction mentions
         blocks = basic_blocks(function.body or ())
         self._allocate(blocks)

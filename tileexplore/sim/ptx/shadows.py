@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from tileexplore.sim.checked.clocks import WARP, Array
+from tileexplore.sim.checked.clocks import COPY, WARP, Array
 from tileexplore.sim.checked.shadow import (
     AGENT_BITS,
     AGENT_MASK,
@@ -32,6 +32,7 @@ from tileexplore.sim.ptx.ordering import Ordering
 
 KEPT_ENTRIES = 2**23  # of one log. Past that, as in a runaway loop, only each granule's first is remembered
 MAX_RACES = 8  # reported for one memory, in a run that keeps going
+_MOST_SEARCHED = 64  # accesses, for one that overlaps a new one
 INITIALIZED = 1  # a stamp that every access follows
 
 
@@ -67,6 +68,10 @@ class BoundedLog(Log):
             if sum(len(each.lanes) + 64 for each in self.accesses) > KEPT_ENTRIES // 2:
                 del self.accesses[: len(self.accesses) // 2]
             self.entries = sum(len(each.lanes) + 64 for each in self.accesses)
+
+    def check(self, new: Footprint) -> None:
+        if self.accesses:
+            super().check(new)
 
 
 class GlobalLog(BoundedLog):
@@ -109,25 +114,34 @@ def _follows(new: Footprint, indices: Array, stamps: Array) -> Array:
 
 
 class Watch(Shadow):
-    """After `found` has been told of a race, and has not raised, the watch starts afresh."""
+    """Most reads can race with no write so far. They wait in `pending`, in case one comes.
 
-    def __init__(self, size: int, is_global: bool, found: Callable[[Access, str, Conflict], None]) -> None:
-        self.size, self.is_global, self.found = size, is_global, found
+    After `found` has been told of a race, and has not raised, the watch starts afresh.
+    """
+
+    log = BoundedLog
+
+    def __init__(self, size: int, found: Callable[[Access, str, Conflict], None]) -> None:
+        self.size, self.found = size, found
         self.races = 0
-        # Most arguments are only read. Their reads wait here, in case a write ever comes.
-        self.pending: list[tuple[Access, str]] | None = [] if is_global else None
-        self.pending_entries = 0
         self._start()
 
     def _start(self) -> None:
         Shadow.__init__(self, self.size)
-        log = GlobalLog if self.is_global else BoundedLog
-        self.reads, self.atomics, self.polls, self.replicas = map(log, (READS, UPDATES, POLLS, WRITES))
+        self.reads, self.atomics, self.polls, self.replicas = map(self.log, (READS, UPDATES, POLLS, WRITES))
+        self.pending: list[Access] = []
+        self.pending_entries = 0
 
-    def _wake(self) -> None:
-        pending, self.pending = self.pending or [], None
-        for access, action in pending:
-            super().read(access, action)
+    def defer(self, access: Access) -> None:
+        self.pending.append(access)
+        self.pending_entries += len(access.lanes) + 64
+        if self.pending_entries > KEPT_ENTRIES:
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        for access in self.pending:
+            self.reads.add(self._cover(access), len(self.written))
+        self.pending, self.pending_entries = [], 0
 
     def _recover(self, access: Access, action: str, conflict: Conflict) -> None:
         self.found(access, action, conflict)
@@ -136,11 +150,8 @@ class Watch(Shadow):
         self.written[:] = INITIALIZED
 
     def read(self, access: Access, action: str = READS) -> tuple[int, int] | None:
-        if self.pending is not None and action != UPDATES and self.pending_entries < KEPT_ENTRIES:
-            self.pending.append((access, action))
-            self.pending_entries += len(access.lanes) + 64
-        elif self.races < MAX_RACES:
-            self._wake()
+        if self.races < MAX_RACES:
+            self.catch_up()
             try:
                 return super().read(access, action)
             except Conflict as conflict:
@@ -149,12 +160,65 @@ class Watch(Shadow):
 
     def write(self, access: Access, units: Array, data: Array) -> None:
         if self.races < MAX_RACES:
-            self._wake()
             try:
                 return super().write(access, units, data)
             except Conflict as conflict:
                 self._recover(access, WRITES, conflict)
         units[access.addresses // access.size] = data
+
+
+class GlobalWatch(Watch):
+    """Most arguments are never written."""
+
+    log = GlobalLog
+    has_changed = False
+
+    def read(self, access: Access, action: str = READS) -> tuple[int, int] | None:
+        self.has_changed |= action == UPDATES
+        if self.has_changed or action != READS:
+            return super().read(access, action)
+        self.defer(access)
+        return None
+
+    def write(self, access: Access, units: Array, data: Array) -> None:
+        self.has_changed = True
+        self.catch_up()
+        super().write(access, units, data)
+
+
+class SharedWatch(Watch):
+    """Most reads are far from every write since the last barrier, and are over by the next."""
+
+    def _start(self) -> None:
+        super()._start()
+        self.low, self.high = self.size, 0  # bounds on what threads have written since that barrier
+        self.copies: list[Access] | None = []  # asynchronous writes that some thread may not know of
+
+    def read(self, access: Access, action: str = READS) -> tuple[int, int] | None:
+        if action == READS and self._is_safe(access):
+            self.defer(access)
+            return None
+        return super().read(access, action)
+
+    def _is_safe(self, access: Access) -> bool:
+        if self.copies is None or self.atomics.accesses or _overlaps(access, self):
+            return False
+        if any(_overlaps(access, each) for each in self.copies):
+            return False
+        size = max(access.size, self.granule_size)
+        stamps = self.written.reshape(-1, size // self.granule_size).take(access.addresses // size, axis=0)
+        if access.proxy:  # what threads wrote also needs a fence
+            return bool((stamps & AGENT_MASK).min() >= COPY * access.clocks.threads)
+        return np.count_nonzero(stamps) == stamps.size
+
+    def write(self, access: Access, units: Array, data: Array) -> None:
+        if any(_overlaps(access, each) for each in self.pending) or len(self.pending) > _MOST_SEARCHED:
+            self.catch_up()
+        super().write(access, units, data)
+        if access.role <= WARP:
+            self.low, self.high = min(self.low, access.low), max(self.high, access.high)
+        elif self.copies is not None:
+            self.copies = [*self.copies, access] if len(self.copies) < _MOST_SEARCHED else None
 
     def initialize(self, access: Access) -> None:
         """Notes that an atomic store has given these bytes a value."""
@@ -162,10 +226,16 @@ class Watch(Shadow):
         self.written[granules] |= self.written[granules] == 0
 
     def forget_known(self, ordering: Ordering, lanes: Array) -> None:
-        """After a barrier of every thread, only asynchronous reads can still race."""
-        self.reads.accesses = [
-            each
-            for each in self.reads.accesses
-            if each.role > WARP and each.time > ordering.common(lanes)[each.agents].min()
-        ]
-        self.atomics.accesses, self.polls.accesses = [], []
+        """After a barrier of every thread, only asynchronous work can still race."""
+
+        def unknown(accesses: list[Access]) -> list[Access]:
+            found = (each for each in accesses if each.role > WARP)
+            return [each for each in found if each.time > ordering.common(lanes).take(each.agents).min()]
+
+        self.reads.accesses, self.pending = unknown(self.reads.accesses), unknown(self.pending)
+        self.atomics.accesses, self.polls.accesses, self.pending_entries = [], [], 0
+        self.low, self.high, self.copies = self.size, 0, self.copies and unknown(self.copies)
+
+
+def _overlaps(access: Access, other: Access | SharedWatch) -> bool:
+    return access.low < other.high and other.low < access.high

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from tileexplore.sim.ptx.programs import Code
 
 Extents = tuple[int, int, int]
+_NULL_PAGE = 2**20
 
 
 @dataclass
@@ -181,9 +182,10 @@ class Batch:
         """The running lanes' access to each space, with its entries. None is for generic addresses."""
         for name, entries, own in [(space, slice(None), addresses)] if space else by_space(addresses):
             lanes = self.lanes if isinstance(entries, slice) else self.lanes[entries]
-            if name == "global" and (stray := own >> 20 == 0).any():
-                message = f"out of bounds: address {own[stray][0]} is a null pointer, or near one"
-                raise self.fault("bounds", message, site, lanes[stray.argmax()], space=name)
+            if name == "global" and own.min() < _NULL_PAGE:
+                entry = own.argmin()
+                message = f"out of bounds: address {own[entry]} is a null pointer, or near one"
+                raise self.fault("bounds", message, site, lanes[entry], space=name)
             yield name, entries, self.access(site, name, own, size, lanes, role)
 
     def record(self, site: Instruction, space: str, kind: str, name: str, access: Access) -> None:

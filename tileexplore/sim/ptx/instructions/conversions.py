@@ -47,8 +47,9 @@ def convert(decoding: Decoding) -> Step:
 
 
 def _integer_to_integer(decoding: Decoding, to: str, origin: str) -> Convert:
-    dtype, theirs, ours = DTYPES[to], np.iinfo(DTYPES[origin]), np.iinfo(DTYPES[to])
+    dtype = DTYPES[to]
     if decoding.flag("sat"):
+        theirs, ours = np.iinfo(DTYPES[origin]), np.iinfo(dtype)
         return lambda a: a.clip(max(theirs.min, ours.min), min(theirs.max, ours.max)).astype(dtype)
     return lambda a: a.astype(dtype)
 

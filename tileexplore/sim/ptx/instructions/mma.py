@@ -35,7 +35,7 @@ def numbers(data: Array, kind: str) -> Array:
 
 def stacked(batch: Batch, values: Sequence[Array]) -> Array:
     """By (register, running lane)."""
-    if batch.count == batch.size and all(len(each) > 1 for each in values):
+    if batch.count == batch.size and min(map(len, values)) > 1:
         return np.array(values)
     return np.array([batch.active(each) for each in values])
 

@@ -18,6 +18,7 @@ import numpy as np
 from tileexplore.sim.checked.clocks import Array
 
 MODES = ("rn", "rz", "rm", "rp")
+_BELOW_FLOAT32, _HALFWAY = np.array([2**29 - 1]), np.array([2**28])  # in the bits of a float64
 
 
 class Format(NamedTuple):
@@ -153,10 +154,10 @@ def fused(a: Array, b: Array, c: Array, name: str, mode: str) -> Array:
     if name == "f64":
         nearest = _fused_64(a, b, c)
         return nearest if mode == "rn" else exactly(lambda x, y, z: x * y + z, nearest, mode, a, b, c)
-    product = np.multiply(a, b, dtype=np.float64)
+    product = a.astype(np.float64) * b.astype(np.float64)
     if name == "f32" and mode == "rn":
-        total = product + c
+        total = product + c.astype(np.float64)
         # Only a sum that lands halfway between two floats can go wrong by being rounded twice.
-        if not (total.view(np.int64) << 35 == -(2**63)).any():
+        if not np.count_nonzero(total.view(np.int64) & _BELOW_FLOAT32 == _HALFWAY):
             return total.astype(np.float32)
     return finished(*two_sum(product, c.astype(np.float64)), name, mode)

@@ -24,6 +24,7 @@ MAX_DEPTH = 32  # of scopes, and of brackets
 
 _TOKEN = re.compile(rf"{NAME}(?:\.\w++)?|\d++\.\d*+(?:[eE][-+]?\d++)?|\d++[eE][-+]\d++|\w++|<<|>>|\S", re.A)
 _IS_NAME = re.compile(NAME, re.A).match
+_is_simple = re.compile(r"(?:[^{}()\[]++|\[[^,\]]*+\])*+", re.A).fullmatch  # each comma parts two operands
 _INTEGER = re.compile(r"(0[xX][\da-fA-F]{1,16}|0[bB][01]{1,64}|0[0-7]{0,22}|[1-9]\d{0,19})U?", re.A)
 _HEX_FLOAT = re.compile(r"0[fF]([\da-fA-F]{8})|0[dD]([\da-fA-F]{16})", re.A)
 _NUMBERED = re.compile(r"(.*\D)(0|[1-9]\d{0,8})", re.A)
@@ -50,6 +51,7 @@ class Scope:
         self.parent = parent
         self.depth: int = parent.depth + 1 if parent else 0
         self.names: dict[str, Any] = {}
+        self.operands: dict[str, tuple[Any, ...]] = {}  # by their text
         self.families: dict[str, tuple[str, int]] = {}  # the type and count of each `%r<n>`
         if self.depth > MAX_DEPTH:
             raise Malformed(f"braces are nested more than {MAX_DEPTH} deep")
@@ -69,7 +71,18 @@ class Scope:
 
 
 def read_operands(text: str, scope: Scope) -> tuple[Any, ...]:
-    return _Reader(text, scope).until("")
+    """Most are simple, and are written many times: those are read once for each scope."""
+    if not _is_simple(text):
+        return _Reader(text, scope).until("")
+    known, found = scope.operands, []
+    for part in text.split(","):
+        if (part := part.strip()) not in known:
+            is_register = type(register := scope.find(part)) is Register
+            known[part] = (register,) if is_register else _Reader(part, scope).until("")
+        if not known[part]:
+            return _Reader(text, scope).until("")
+        found += known[part]
+    return tuple(found)
 
 
 class _Reader:

@@ -72,6 +72,8 @@ def _blanked(match: re.Match[str]) -> str:
     text = match[0]
     if match[1] or (text.startswith("/*") and not text.endswith("*/", 2)):
         return text
+    if "\n" not in text:
+        return " " * len(text)
     return "\n".join(" " * len(line) for line in text.split("\n"))
 
 
@@ -278,7 +280,7 @@ class _Parser:
                     loc = Location(name, line, max(column - 1, 0), caller=loc)
                 located[chain] = loc and locate(loc)
             guard = read_operands(match[1], scope)[0] if match[1] else None
-            if match[1] and (type(guard) not in (Register, Negated) or next(leaves(guard)).type != "pred"):
+            if match[1] and (type(guard) not in (Register, Negated) or leaves(guard)[0].type != "pred"):
                 raise Malformed(f"{shown(match[1])} is not a predicate")
             number, line = len(self.module.instructions), bisect_left(self.breaks, start) + 1
             operands, loc = read_operands(match[3], scope), located[chain] or self.here()

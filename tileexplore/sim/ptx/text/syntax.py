@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -133,16 +132,13 @@ class Module:
         return kernels[name]
 
 
-def leaves(operand: Any) -> Iterator[Any]:
+def leaves(operand: Any) -> list[Any]:
     """The registers, variables and other simple operands within one."""
     kind = type(operand)
-    if kind is Vector:
-        for item in operand.items:
-            yield from leaves(item)
-    elif kind is Address:
-        yield operand.base
-        yield from leaves(Vector(operand.coordinates))
-    elif kind is Pair or kind is Negated:
-        yield from leaves(Vector(tuple(operand)))
-    else:
-        yield operand.target if kind is Symbol else operand
+    if kind is Address:
+        operand = operand.base, *operand.coordinates
+    elif kind is Vector:
+        operand = operand.items
+    elif kind is not Pair and kind is not Negated:
+        return [operand.target if kind is Symbol else operand]
+    return [leaf for item in operand for leaf in ((item,) if type(item) is Register else leaves(item))]
