@@ -26,7 +26,8 @@ def _outcome(seed, backends, options):
     if not (compiled := checks.compile_program(program)):
         return TOO_LARGE, set(), set()
     checks.check(program, compiled, backends)
-    notes = compiled.binary.notes if {"ptxas", "cuda"} & set(backends) else ()
+    is_compiled = "ptxas" in backends or ("cuda" in backends and compiled.target.has("wgmma"))
+    notes = compiled.binary.notes if is_compiled else ()
     return AGREED, paths.paths_taken(compiled), {note[1:6] for note in notes}
 
 

@@ -49,6 +49,8 @@ class _Generator:
         self.only_sums, self.computes = self.pick(
             [(True, 0), (True, 0.9), (True, 0.9), (False, 0.2), (False, 0.6)]
         )
+        if self.is_fast and self.computes > 0.8:  # as in attention, where warpgroups take turns
+            self.extents, self.warps = self.pick([size for size in SIZES if size[0][0] >= 128])
         self.lines, self.depth, self.count, self.dots = [], 2, 0, 0
         self.tensors, self.aliases, self.written = {}, {}, {}
         self.indices, self.operands, self.sums = (
