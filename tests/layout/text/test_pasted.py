@@ -14,7 +14,8 @@ from tests.layout.text.test_text import BLOCKED, CK, CONSTANTS, LINEAR
 from tileexplore import layout as L
 from tileexplore.layout.text.recognise import read_layout
 
-CASES = json.loads((Path(__file__).parents[2] / "data/pasted_layouts.json").read_text("utf-8"))["cases"]
+DATA = Path(__file__).parents[2] / "data"
+CASES = json.loads((DATA / "pasted_layouts.json").read_text("utf-8"))["cases"]
 TEXTS = {case["name"]: case["text"] for case in CASES}
 each_case = pytest.mark.parametrize("case", CASES, ids=TEXTS)
 
@@ -60,6 +61,21 @@ def test_show_recognises_each_even_as_windows_pastes_it(case):
     data = te.show(case["text"], **options).data
     assert data["title"].lower().startswith(case["tool"])
     assert data["kind"] == ("descriptor" if isinstance(expected, L.TensorDescriptor) else "distribution")
+
+
+@pytest.mark.parametrize(
+    "case", (DATA / "cute_prints.txt").read_text("utf-8").split("== ")[1:], ids=lambda _: ""
+)
+def test_operands_permutations_and_coordinates_agree_with_cute(case):
+    """cute_prints.cpp made the data."""
+    options, _, rest = case.partition("\n")
+    text, _, numbers = rest.partition("--\n")
+    rows, (operand, *shape) = np.loadtxt(numbers.splitlines(), int), options.split()
+    if shape:
+        found = L.from_cute(text, list(map(int, shape)), operand=operand).calculate_all_indices()[*rows.T[:2]]
+    else:
+        found = np.transpose(L.from_cute(text).calculate_bottom_index(list(rows.T[:2])))
+    np.testing.assert_array_equal(found, rows[:, 2:])
 
 
 def test_show_takes_what_the_text_knows():

@@ -178,7 +178,7 @@ def _cut_at_warps(threads: Layout, warp_size: int) -> list[Digit]:
     for digit in threads.digits:
         lanes = gcd(digit.extent, lanes_left)
         if lanes not in (digit.extent, lanes_left):
-            raise LayoutError(f"the thread mode's extent {digit.extent} straddles warps of {warp_size} lanes")
+            return list(threads.digits)  # no digit ends where a warp does, so P is just the thread
         digits += [
             digit._replace(extent=lanes),
             Digit(WARP, digit.extent // lanes, digit.target, digit.stride * lanes),

@@ -193,6 +193,7 @@ export function drawDistribution(root, data, { onSelect, onHover, memory = {} } 
     spacing: 30,
   });
   const line = readout("Point at an element to see who holds it. Click an element or a thread to keep it.");
+  line.classList.add("te-steady");
   const [controls, tileBox, tileCaption, keys] = [toolbar(), h("div"), h("div"), legend()];
 
   function refresh() {
@@ -276,6 +277,7 @@ export function drawDistribution(root, data, { onSelect, onHover, memory = {} } 
       "div.te-stack",
       data.title && title(data.title, data.detail),
       controls,
+      line,
       h(
         "div.te-row",
         h("div.te-stack.te-wide", h("div", tileCaption, tileBox), keys),
@@ -286,7 +288,6 @@ export function drawDistribution(root, data, { onSelect, onHover, memory = {} } 
         ),
       ),
       threads && h("div", caption("Threads", "pick one to see its elements"), threads),
-      line, // last, since it grows with what is pointed at
       formulas,
     ),
   );

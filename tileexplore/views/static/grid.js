@@ -20,7 +20,8 @@ export function grid(options) {
   const lens = h("canvas.te-lens", { hidden: true });
   const el = h("div.te-grid", base, top, lens);
   const widest = Math.max(`${rowLabel(0)}`.length, `${rowLabel(rows - 1)}`.length);
-  const left = 8 + 6 * widest + (options.rowTitle ? 14 : 0);
+  const titleWidth = options.rowTitle ? Math.max(14, 6 * options.rowTitle.length + 2) : 0;
+  const left = 8 + 6 * widest + titleWidth;
   const above = TOP + (options.colTitle ? 12 : 0);
   const roomy = options.cellSize ?? [Math.max(36, 7 * chars + 12), Math.max(30, 13 * lines + 8)];
   let colors, width, height;
@@ -53,8 +54,8 @@ export function grid(options) {
     if (options.colTitle) ctx.fillText(`${options.colTitle} →`, left, 8);
     if (!options.rowTitle) return;
     ctx.textAlign = "center";
-    ctx.fillText(options.rowTitle, 7, above + 6, 14);
-    ctx.fillText("↓", 7, above + 18);
+    ctx.fillText(options.rowTitle, titleWidth / 2, above + 6);
+    ctx.fillText("↓", titleWidth / 2, above + 18);
   }
 
   function paint() {

@@ -113,6 +113,7 @@ def _row(site: Site, array: Any, places: Places) -> Data:
     row = {
         "name": site.name,
         "isWrite": site.is_write,
+        "combine": site.op.attrs.get("combine"),
         "shape": list(value.shape),
         "dtype": value.dtype.short,
         "type": f"{shape_text(value.shape)} {value.dtype.short}",

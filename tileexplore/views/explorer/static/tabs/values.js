@@ -125,7 +125,8 @@ export function valuesTab(root, app, memory) {
   function drawTile() {
     const site = shown.sites[shown.site];
     const where = `${site.type}, line ${lineNumber(site.places.at(-1))}, block ${shown.block.join(", ")}`;
-    const name = site.isWrite ? `Stored to ${site.name}` : site.name;
+    const verb = site.combine ? `This block's part of an atomic ${site.combine} on` : "Stored to";
+    const name = site.isWrite ? `${verb} ${site.name}` : site.name;
     const heading = caption(name, [where, shown.note].filter(Boolean).join(". "));
     point = () => {};
     if (!shown.values)
