@@ -131,6 +131,20 @@ OTHER_ANSWERS = {
             "te.arange(D)[None, :]))": "(BN, D))",
         },
     ],
+    "26_your_triton_kernel": [
+        {"rows[:, None]": "rows[None, :]", "WIDTH)[None, :]": "WIDTH)[:, None]", "tile, 1": "tile, 0"},
+        {"tl.max(tile, 1)": "-tl.min(-tile, 1)"},
+    ],
+    "27_your_cuda_kernel": [
+        {"  if (t == 0)": "  __syncthreads();\n  if (t == 0)", "half /= 2": "half >>= 1"},
+        {
+            "half > 0": "half >= 32",
+            "  if (t == 0) sums[blockIdx.x] = partial[0];": """  if (t >= 32) return;
+  float sum = partial[t];
+  for (int far = 16; far > 0; far /= 2) sum += __shfl_down_sync(~0u, sum, far);
+  if (t == 0) sums[blockIdx.x] = sum;""",
+        },
+    ],
     "28_values": [
         {
             "-3e38": "-math.inf",

@@ -106,7 +106,7 @@ export function errorMap(app, memory, onPick, onReady) {
       cell(r, c, theme) {
         const value = ratio[r * cols + c];
         if (value === -Infinity) return null;
-        if (value === NOT_RUN) return { fill: theme.bg, hatch: true };
+        if (value === NOT_RUN) return { fill: theme.panel };
         if (value === NOT_WRITTEN) return { fill: theme.blue };
         if (value <= 1) return { fill: mix(theme.plain, theme.green, 0.25) };
         if (Number.isNaN(actual[r * cols + c])) return { fill: theme.purple, corner: true };
@@ -136,7 +136,7 @@ export function errorMap(app, memory, onPick, onReady) {
       data.worst && ramp(["1×", "100× the tolerance"], [tint("orange", 55), "var(--te-orange)"]),
       actual.some((value, n) => Number.isNaN(value) && ratio[n] > 1) && key("var(--te-purple)", "NaN"),
       ratio.includes(NOT_WRITTEN) && key("var(--te-blue)", "never written"),
-      ratio.includes(NOT_RUN) && key("hatch", "not computed"),
+      ratio.includes(NOT_RUN) && key("var(--te-panel)", "not computed"),
     );
     return [map, keys, line];
   }
