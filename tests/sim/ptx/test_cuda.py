@@ -15,9 +15,7 @@ RANDOM = np.random.default_rng(0)
 
 
 def test_lanes_loop_and_branch_on_their_own_and_meet_again():
-    source = (
-        KERNEL
-        + """(int* steps, unsigned* masks, int n) {
+    source = """extern "C" __global__ void k(int* steps, unsigned* masks, int n) {
       int i = blockIdx.x * blockDim.x + threadIdx.x, count = 0;
       if (i >= n) return;
       for (long long x = i + 1; x != 1; ++count) {
@@ -28,7 +26,6 @@ def test_lanes_loop_and_branch_on_their_own_and_meet_again():
       steps[i] = count;
       masks[i] = __activemask();
     }"""
-    )
 
     def collatz(x, count=0):
         while x != 1 and not (x % 2 and count > 90):
@@ -42,8 +39,7 @@ def test_lanes_loop_and_branch_on_their_own_and_meet_again():
 
 
 def test_recursion_pointers_to_functions_switches_and_every_space():
-    source = (
-        """
+    source = """
     struct Pair { short a; double b; };
     __constant__ int table[4] = {3, 1, 4, 1};
     __device__ int calls;
@@ -53,9 +49,7 @@ def test_recursion_pointers_to_functions_switches_and_every_space():
     __device__ int plus(int x) { return x + 7; }
     __device__ int minus(int x) { return x - 7; }
     __device__ int (*functions[2])(int) = {plus, minus};
-    """
-        + KERNEL
-        + """(int* y, Pair given) {
+    extern "C" __global__ void k(int* y, Pair given) {
       __shared__ int s[32];
       int t = threadIdx.x, own[8];
       for (int i = 0; i < 8; ++i) own[(i + t) % 8] = i;
@@ -72,7 +66,6 @@ def test_recursion_pointers_to_functions_switches_and_every_space():
         case 5: y[128 + t] = table[t % 4]; break; default: y[128 + t] = -1; }
       atomicAdd(&calls, 1);
     }"""
-    )
     y, calls, t = np.zeros(202, np.int32), np.array([5], np.int32), np.arange(32)
     y[201] = 77
     given = np.array((3, 0.5), np.dtype([("a", "i2"), ("b", "f8")], align=True))
@@ -98,13 +91,10 @@ def test_the_math_library(kind, dtype):
 
 
 def test_printf_and_assert():
-    source = (
-        KERNEL
-        + r"""(int n) {
+    source = r"""extern "C" __global__ void k(int n) {
       printf("%d|%5.2f|%s|%llx|%c|%u%%\n", -int(threadIdx.x), threadIdx.x / 4.f, "hi", 1ll << 40, 'z', -1);
       assert(threadIdx.x < n);
     }"""
-    )
     text = []
     run_cuda(source, 2, block=2, write=text.append)
     assert text == [f"{-t}|{t / 4:5.2f}|hi|10000000000|z|4294967295%\n" for t in range(2)]
@@ -114,9 +104,8 @@ def test_printf_and_assert():
 
 
 def test_atomics_and_the_idiom_of_compare_and_swap():
-    source = (
-        KERNEL
-        + """(const float* x, int* bins, int* order, unsigned* counters, float* most) {
+    source = """extern "C" __global__ void k(
+        const float* x, int* bins, int* order, unsigned* counters, float* most) {
       __shared__ int local[8];
       int i = blockIdx.x * blockDim.x + threadIdx.x;
       if (threadIdx.x < 8) local[threadIdx.x] = 0;
@@ -130,7 +119,6 @@ def test_atomics_and_the_idiom_of_compare_and_swap():
       __syncthreads();
       if (threadIdx.x < 8) atomicAdd(&bins[threadIdx.x], local[threadIdx.x]);
     }"""
-    )
     x, bins, order = RANDOM.random(1536, np.float32), np.zeros(8, np.int32), np.zeros(1536, np.int32)
     counters, most = np.zeros(2, np.uint32), np.zeros(1, np.float32)
     run_cuda(source, x, bins, order, counters, most, grid=12, block=128)
@@ -138,9 +126,7 @@ def test_atomics_and_the_idiom_of_compare_and_swap():
     assert sorted(order) == list(range(1536)) and counters.tolist() == [1536, 6] and most[0] == x.max()
 
 
-LAST_BLOCK = (
-    KERNEL
-    + """(float* parts, unsigned* count, float* total) {
+LAST_BLOCK = """extern "C" __global__ void k(float* parts, unsigned* count, float* total) {
   __shared__ bool is_last;
   if (threadIdx.x == 0) {
     parts[blockIdx.x] = blockIdx.x;
@@ -150,7 +136,6 @@ LAST_BLOCK = (
   __syncthreads();
   if (is_last && threadIdx.x < gridDim.x) atomicAdd(total, parts[threadIdx.x]);
 }"""
-)
 
 
 def test_the_last_block_sees_what_the_others_fenced():
@@ -165,16 +150,13 @@ def test_the_last_block_sees_what_the_others_fenced():
 
 
 def test_lanes_of_one_warp_take_turns_at_a_lock():
-    source = (
-        KERNEL
-        + """(int* lock, int* sum) {
+    source = """extern "C" __global__ void k(int* lock, int* sum) {
       while (atomicCAS(lock, 0, 1)) {}
       __threadfence();
       *sum += threadIdx.x;
       __threadfence();
       atomicExch(lock, 0);
     }"""
-    )
     total = np.zeros(1, np.int32)
     run_cuda(source, np.zeros(1, np.int32), total, grid=2, block=8)
     assert total[0] == 56
@@ -183,16 +165,14 @@ def test_lanes_of_one_warp_take_turns_at_a_lock():
     assert caught.value.kind == "deadlock"
 
 
+@pytest.mark.thorough
 def test_cooperative_groups():
-    source = (
-        """#include <cooperative_groups.h>
+    source = """#include <cooperative_groups.h>
     #include <cooperative_groups/reduce.h>
     #include <cooperative_groups/scan.h>
     #include <cooperative_groups/memcpy_async.h>
     namespace cg = cooperative_groups;
-    """
-        + KERNEL
-        + """(const int* x, int* sums, int* y) {
+    extern "C" __global__ void k(const int* x, int* sums, int* y) {
       __shared__ alignas(16) int s[1024];
       auto block = cg::this_thread_block();
       cg::memcpy_async(block, s, x + 1024 * blockIdx.x, 4096);
@@ -203,7 +183,6 @@ def test_cooperative_groups():
       cg::this_grid().sync();
       y[i] = sums[(i + 1024) % cg::this_grid().size()] + 1000 * v;
     }"""
-    )
     x = aligned(RANDOM.integers(0, 100, 9 * 1024, np.int32))
     sums, y = np.zeros_like(x), np.zeros_like(x)
     run_cuda(source, x, sums, y, grid=9, block=1024)
@@ -248,12 +227,9 @@ def test_wmma(kind, dtype, shape, sums):
 @pytest.mark.thorough
 @pytest.mark.parametrize("sm", [80, 90])
 def test_the_standard_barrier_and_its_copies(sm):
-    source = (
-        """#include <cuda/barrier>
+    source = """#include <cuda/barrier>
     #include <cooperative_groups.h>
-    """
-        + KERNEL
-        + """(const int* x, int* y) {
+    extern "C" __global__ void k(const int* x, int* y) {
       __shared__ alignas(16) int s[256];
       #pragma nv_diag_suppress static_var_with_dynamic_init
       __shared__ cuda::barrier<cuda::thread_scope_block> barrier;
@@ -267,7 +243,6 @@ def test_the_standard_barrier_and_its_copies(sm):
         barrier.arrive_and_wait();
       }
     }"""
-    )
     x, y = aligned(np.arange(768, dtype=np.int32)), np.zeros(192, np.int32)
     run_cuda(source, x, y, block=64, sm=sm)
     np.testing.assert_array_equal(y, x.reshape(3, 256)[:, ::-4].ravel())
@@ -328,3 +303,31 @@ def test_an_unknown_instruction_is_refused_at_its_source_line():
     with pytest.raises(ptx.Unsupported, match=r"cannot run `vadd\.s32\.s32\.s32`") as caught:
         ptx.program(cuda_module(source))
     assert (caught.value.loc.file.rpartition("/")[2], caught.value.loc.line) == ("k.cu", 3)
+
+
+def test_the_intrinsics_on_bytes():
+    source = """extern "C" __global__ void k(unsigned* y) {
+      unsigned a = y[0], b = y[1];
+      y[0] = __vabsdiffu4(a, b); y[1] = __vsadu4(a, b);
+    }"""
+    y = np.array([1, 200, 7, 0, 5, 100, 7, 255], np.uint8)
+    run_cuda(source, y, block=1)
+    assert y.tolist() == [4, 100, 0, 255, 103, 1, 0, 0]
+
+
+@pytest.mark.thorough
+def test_cub_sorts_and_scans():
+    source = """#include <cub/block/block_radix_sort.cuh>
+    #include <cub/block/block_scan.cuh>
+    extern "C" __global__ void k(int (*x)[8]) {
+      using Sort = cub::BlockRadixSort<int, 128, 8>;
+      using Scan = cub::BlockScan<int, 128>;
+      __shared__ union { Sort::TempStorage sort; Scan::TempStorage scan; } s;
+      Sort(s.sort).Sort(x[threadIdx.x]);
+      __syncthreads();
+      Scan(s.scan).InclusiveSum(x[threadIdx.x], x[threadIdx.x]);
+    }"""
+    x = RANDOM.integers(-1000, 1000, 1024, np.int32)
+    expected = np.sort(x).cumsum()
+    run_cuda(source, x, block=128)
+    np.testing.assert_array_equal(x, expected)

@@ -5,11 +5,10 @@ import pytest
 
 from tests.sim.ptx.toolchain import aligned, line_of, run_cuda
 from tileexplore.sim.checked.faults import Fault
+from tileexplore.sim.ptx import shadows
 
 KERNEL = 'extern "C" __global__ void k'
-TILED = (
-    KERNEL
-    + """(const float* x, float* y, int n) {
+TILED = """extern "C" __global__ void k(const float* x, float* y, int n) {
   __shared__ float s[64];
   float sum = 0;
   #pragma unroll 1
@@ -21,7 +20,6 @@ TILED = (
   }
   y[64 * blockIdx.x + threadIdx.x] = sum;
 }"""
-)
 
 
 def arrays():
@@ -141,3 +139,11 @@ def test_an_interrupt_says_where_the_kernel_was():
     with pytest.raises(KeyboardInterrupt) as caught:
         launch('while (true) printf("again");', write=interrupt)
     assert "line 2" in caught.value.__notes__[0]
+
+
+def test_a_race_is_found_after_more_reads_than_are_kept(monkeypatch):
+    monkeypatch.setattr(shadows, "KEPT_ENTRIES", 1024)
+    body = "float v = x[t ^ 1];\n#pragma unroll 1\nfor (int i = 0; i < 50; ++i) v += x[64 + t + i];"
+    assert launch(body + "__syncthreads(); x[t] = y[t] = v;")[0] == 1 + sum(range(64, 114))
+    with pytest.raises(Fault, match="race on"):
+        launch(body + "x[t] = v;")

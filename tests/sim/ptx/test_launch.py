@@ -37,10 +37,10 @@ def test_the_trace_counts_the_whole_launch(sample):
 
 
 def test_endless_patterns_are_thinned_but_keep_their_weight(monkeypatch):
-    source = (
-        'extern "C" __global__ void k(int* x, int* y) {\n*y = x[x[32 * blockIdx.x + threadIdx.x]] * 0 + 1;'
-    )
-    source = source.replace("*y = ", "y[32 * blockIdx.x + threadIdx.x] = ").replace(" * 0 + 1", "") + "}"
+    source = """extern "C" __global__ void k(int* x, int* y) {
+      int i = 32 * blockIdx.x + threadIdx.x;
+      y[i] = x[x[i]];
+    }"""
     monkeypatch.setattr(trace, "KEPT_LANES", 512)
     x = np.random.default_rng(0).integers(0, 6400, 6400, np.int32)
     result = run_cuda(source, x, 0 * x, grid=200, trace=True)

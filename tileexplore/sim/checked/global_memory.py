@@ -181,6 +181,11 @@ def _first_outside(mask: Array | None, access: Access) -> int | None:
     return None if inside.all() else int(inside.argmin()) // access.size
 
 
+def allocation_number(addresses: Any) -> Any:
+    """Of the allocation that is nearest."""
+    return (addresses - (1 << SPACING_BITS - 1)) >> SPACING_BITS
+
+
 class GlobalMemory:
     def __init__(self, arguments: Sequence[Argument], rank: int = 0, symmetric: Sequence[Symmetric] = ()):
         self.rank = rank
@@ -235,8 +240,11 @@ class GlobalMemory:
 
     def parts(self, access: Access) -> Iterator[tuple[Allocation, Access, Any]]:
         """The access cut up by allocation, each part with its entries. Nearly always there is one."""
-        nearest = (access.addresses - (1 << SPACING_BITS - 1)) >> SPACING_BITS
-        for number in (nearest[0],) if (whole := (nearest == nearest[0]).all()) else np.unique(nearest):
+        first, last = (
+            allocation_number(int(end)) for end in (access.addresses.min(), access.addresses.max())
+        )
+        nearest = first if (whole := first == last) else allocation_number(access.addresses)
+        for number in (first,) if whole else np.unique(nearest):
             allocation = self.allocations[max(0, min(number, len(self.allocations) - 1))]
             entries: Any = slice(None) if whole else nearest == number
             allocation.translate(part := access if whole else access.only(entries))

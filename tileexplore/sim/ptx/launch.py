@@ -20,7 +20,7 @@ from tileexplore.sim.ptx.memory import MAX_LOCAL, reporter
 from tileexplore.sim.ptx.programs import Program, program
 from tileexplore.sim.ptx.sampling import blocks_of, sample_grid
 from tileexplore.sim.ptx.scheduler import Scheduler, Spinning
-from tileexplore.sim.ptx.shadows import GlobalWatch
+from tileexplore.sim.ptx.shadows import Forgotten, GlobalWatch
 from tileexplore.sim.ptx.state import Batch, Extents, Launch
 from tileexplore.sim.ptx.text.syntax import Module
 from tileexplore.sim.ptx.trace import Trace
@@ -97,7 +97,7 @@ def run(
         chosen = None
     clusters = len(chosen[0]) if chosen else prod(counts)
 
-    def attempt(each: int) -> tuple[Binding, Launch, int, Fault | None]:
+    def attempt(each: int, may_forget: bool) -> tuple[Binding, Launch, int, Fault | None]:
         binding = Binding(code, arguments, variables or {})
         launch = Launch(
             *shapes,
@@ -116,7 +116,9 @@ def run(
         )
         for allocation in binding.memory.allocations:
             if allocation.has_writable:
-                allocation.shadow = GlobalWatch(allocation.size, reporter(allocation, launch.report))
+                allocation.shadow = GlobalWatch(
+                    allocation.size, reporter(allocation, launch.report), may_forget
+                )
         for start in range(0, clusters, each):
             end = min(start + each, clusters)
             numbers = chosen[0][start:end] if chosen else np.arange(start, end)
@@ -132,10 +134,14 @@ def run(
         return binding, launch, clusters, None
 
     each = max(1, _batch_lanes(code, total / threads) // (threads * size))
-    binding, launch, done, fault = attempt(each)
+    prints = any(function.name == "vprintf" for function in code.functions)  # so it cannot start again
+    try:
+        binding, launch, done, fault = attempt(each, not prints)
+    except Forgotten:
+        binding, launch, done, fault = attempt(each, False)
     if isinstance(fault, Spinning) and done < clusters and not launch.has_printed:
         # They may wait for blocks that have not started, as at a barrier of the whole grid.
-        binding, launch, done, fault = attempt(max(each, RESIDENT_LANES // (threads * size)))
+        binding, launch, done, fault = attempt(max(each, RESIDENT_LANES // (threads * size)), False)
     if isinstance(fault, Spinning) and (chosen or done < clusters):
         fault.advice = "They may wait for blocks that " + (
             "were not sampled." if chosen else "have not started."

@@ -167,22 +167,39 @@ class Watch(Shadow):
         units[access.addresses // access.size] = data
 
 
+class Forgotten(Exception):
+    """Memory is written whose reads were not all kept. The launch must start again, and keep them."""
+
+
 class GlobalWatch(Watch):
-    """Most arguments are never written."""
+    """Most arguments are never written, so it may bet on that once their reads pile up."""
 
     log = GlobalLog
-    has_changed = False
+
+    def __init__(self, size: int, found: Callable[[Access, str, Conflict], None], may_forget: bool) -> None:
+        super().__init__(size, found)
+        self.may_forget = may_forget
+        self.has_changed = self.has_forgotten = False
+
+    def change(self) -> None:
+        if self.has_forgotten:
+            raise Forgotten
+        self.has_changed = True
+        self.catch_up()
 
     def read(self, access: Access, action: str = READS) -> tuple[int, int] | None:
-        self.has_changed |= action == UPDATES
-        if self.has_changed or action != READS:
+        if action != READS:
+            self.change()
+        if self.has_changed:
             return super().read(access, action)
-        self.defer(access)
+        if self.may_forget and self.pending_entries > KEPT_ENTRIES // 2:
+            self.pending, self.has_forgotten = [], True
+        else:
+            self.defer(access)
         return None
 
     def write(self, access: Access, units: Array, data: Array) -> None:
-        self.has_changed = True
-        self.catch_up()
+        self.change()
         super().write(access, units, data)
 
 

@@ -63,7 +63,7 @@ class Launch:
     def report(self, fault: Fault) -> None:
         """Of a fault that the run can survive. One is kept for each set of lines."""
         if not self.keep_going:
-            raise fault
+            raise fault from None
         if all(_lines(fault) != _lines(each) for each in self.faults):
             self.faults.append(fault)
 

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from tileexplore import records
 from tileexplore.sim.checked.clocks import Array
-from tileexplore.sim.checked.global_memory import SPACING_BITS, Argument, GlobalMemory
+from tileexplore.sim.checked.global_memory import Argument, GlobalMemory, allocation_number
 from tileexplore.sim.checked.memory import SHARED_BASE
 from tileexplore.sim.ptx.memory import RANK_BITS, Buffers
 from tileexplore.sim.ptx.text.syntax import Instruction
@@ -71,9 +70,9 @@ class Trace:
     def add(self, what: What, addresses: Array, lanes: Array, weights: Array, threads: int) -> None:
         is_global = what[1] == "global"
         if is_global:
-            homes = [_allocation(int(each)) for each in (addresses.min(), addresses.max())]
+            homes = [allocation_number(int(each)) for each in (addresses.min(), addresses.max())]
             if homes[0] != homes[1]:
-                numbers = _allocation(addresses)
+                numbers = allocation_number(addresses)
                 for number in np.unique(numbers):
                     self.add(what, addresses[numbers == number], lanes[numbers == number], weights, threads)
                 return
@@ -99,7 +98,7 @@ class Trace:
     def add_rows(self, what: What, starts: Array, weight: float) -> None:
         """One TMA copy, by the address of each row."""
         base = int(starts[0]) & -_LINE
-        self.is_thinned |= not self.patterns[what, _allocation(base)].add(starts - base, base, weight)
+        self.is_thinned |= not self.patterns[what, allocation_number(base)].add(starts - base, base, weight)
 
     def accesses(self) -> list[records.Access]:
         found: list[records.Access] = []
@@ -153,10 +152,6 @@ class Trace:
         elements = () if row_bytes else _indices(argument, offsets)
         shifted = offsets + argument.offset % _SECTOR
         return self._record(what, buffer, shifted, active, weight, elements, row_bytes=row_bytes)
-
-
-def _allocation(addresses: Any) -> Any:
-    return addresses - (1 << SPACING_BITS - 1) >> SPACING_BITS
 
 
 def _indices(argument: Argument, offsets: Array) -> Sequence[Array]:

@@ -155,3 +155,18 @@ def dot(decoding: Decoding) -> Step:
         return terms.sum(axis=1, dtype=np.int32) + c
 
     return decoding.pure(function, *["s32"] * 4)
+
+
+@decodes("vabsdiff4")
+def byte_distances(decoding: Decoding) -> Step:
+    """The one video instruction that the chip still has."""
+    sums = decoding.flag("add")
+    for _ in "dab":
+        decoding.choice(["u32"])
+
+    def function(a: Array, b: Array, c: Array) -> Array:
+        x, y = parts(a, np.uint8), parts(b, np.uint8)
+        gaps = np.maximum(x, y) - np.minimum(x, y)
+        return gaps.sum(axis=1, dtype=np.uint32) + c if sums else gaps.view(np.uint32)[:, 0]
+
+    return decoding.pure(function, *["u32"] * 4)

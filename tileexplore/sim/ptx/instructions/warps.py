@@ -95,7 +95,8 @@ def shuffle(decoding: Decoding) -> Step:
             lanes, is_valid = batch.parts[key]
         else:
             lanes, is_valid = routes(batch, b.astype(np.int64), c.astype(np.int64))
-        values = value(batch)
+        # What a lane that takes no part gives is undefined. Zero at least is the same in every run.
+        values = value(batch) if batch.count == batch.size else value(batch) * batch.mask
         write(batch, values if len(values) == 1 else values.take(lanes), is_valid)
 
     return step
