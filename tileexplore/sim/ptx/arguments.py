@@ -40,6 +40,8 @@ def _aligned_zeros(size: int) -> Array:
 
 
 class Binding:
+    """`addresses` are of the .global variables. Cooperative groups synchronise a grid at `workspace`."""
+
     def __init__(self, program: Program, arguments: Sequence[Any], variables: Mapping[str, Array]) -> None:
         self.program, params = program, program.kernel.params
         if len(arguments) != len(params):

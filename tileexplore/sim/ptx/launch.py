@@ -18,7 +18,7 @@ from tileexplore.sim.checked.faults import Fault
 from tileexplore.sim.ptx.arguments import Binding
 from tileexplore.sim.ptx.memory import MAX_LOCAL, reporter
 from tileexplore.sim.ptx.programs import Program, program
-from tileexplore.sim.ptx.sampling import blocks_of, sample_grid
+from tileexplore.sim.ptx.sampling import Chosen
 from tileexplore.sim.ptx.scheduler import Scheduler, Spinning
 from tileexplore.sim.ptx.shadows import Forgotten, GlobalWatch
 from tileexplore.sim.ptx.state import Batch, Extents, Launch
@@ -81,85 +81,65 @@ def run(
     write         takes the text of printf
     """
     code = program(module, name)
-    cluster = cluster or code.kernel.directives.get("reqnctapercluster") or 1
-    shapes = _extents("grid", grid), _extents("block", block), _extents("cluster", cluster)
-    if code.kernel.directives.get("blocksareclusters") is not None:
-        shapes = _extents("grid", [n * c for n, c in zip(shapes[0], shapes[2], strict=True)]), *shapes[1:]
-    _check(code, *shapes, shared_bytes)
-    total = code.dynamic_start + shared_bytes if shared_bytes else code.shared_bytes
+    shapes = _shapes(code, grid, block, cluster, shared_bytes)
     buffers = [*code.shared, *((each.name, code.dynamic_start, shared_bytes) for each in code.dynamic[:1])]
     deadline = None if seconds is None else time.monotonic() + seconds
-    counts = _extents("grid", [n // c for n, c in zip(shapes[0], shapes[2], strict=True)])
-    size, threads = prod(shapes[2]), -(-prod(shapes[1]) // 32) * 32
-    is_sampled = sample is not None and prod(counts) > max(1, sample // size)
-    chosen = sample_grid(counts, sample // size) if sample is not None and is_sampled else None
-    if chosen and len(chosen[0]) == prod(counts):
-        chosen = None
-    clusters = len(chosen[0]) if chosen else prod(counts)
+    chosen, blocks = Chosen(shapes[0], shapes[2], sample), prod(shapes[0])
 
-    def attempt(each: int, may_forget: bool) -> tuple[Binding, Launch, int, Fault | None]:
+    def attempt(lanes: int, may_forget: bool = False) -> tuple[Launch, int, Fault | None]:
         binding = Binding(code, arguments, variables or {})
         launch = Launch(
             *shapes,
-            shared_bytes=total,
+            shared_bytes=code.dynamic_start + shared_bytes if shared_bytes else code.shared_bytes,
             dynamic_bytes=shared_bytes,
             buffers=buffers,
-            memory=binding.memory,
-            constants=binding.constants,
-            addresses=binding.addresses,
-            workspace=binding.workspace,
+            binding=binding,
             is_replicated=replicated,
             keep_going=keep_going,
             write=write or sys.stdout.write,
             trace=Trace(code.kernel.name, binding.memory, buffers, unguarded) if trace else None,
             deadline=deadline,
         )
-        for allocation in binding.memory.allocations:
-            if allocation.has_writable:
-                allocation.shadow = GlobalWatch(
-                    allocation.size, reporter(allocation, launch.report), may_forget
-                )
-        for start in range(0, clusters, each):
-            end = min(start + each, clusters)
-            numbers = chosen[0][start:end] if chosen else np.arange(start, end)
-            weights = chosen[1][start:end] if chosen else np.ones(end - start)
+        for each in binding.memory.allocations:
+            if each.has_writable:
+                each.shadow = GlobalWatch(each.size, reporter(each, launch.report), may_forget)
+        done = 0
+        for numbers, weights in chosen.batches(lanes // launch.history.threads):
+            done += len(numbers)
             try:
-                _run_batch(
-                    code, Batch(launch, blocks_of(numbers, shapes[0], shapes[2]), weights.repeat(size))
-                )
+                _run_batch(code, Batch(launch, numbers, weights))
             except Fault as fault:
-                return binding, launch, end, fault
+                return launch, done, fault
             if progress:
-                progress(end * size, clusters * size)
-        return binding, launch, clusters, None
+                progress(done, chosen.blocks)
+        return launch, done, None
 
-    each = max(1, _batch_lanes(code, total / threads) // (threads * size))
+    lanes = _batch_lanes(code, (code.dynamic_start + shared_bytes) / prod(shapes[1]))
     prints = any(function.name == "vprintf" for function in code.functions)  # so it cannot start again
     try:
-        binding, launch, done, fault = attempt(each, not prints)
+        launch, done, fault = attempt(lanes, may_forget=not prints)
     except Forgotten:
-        binding, launch, done, fault = attempt(each, False)
-    if isinstance(fault, Spinning) and done < clusters and not launch.has_printed:
+        launch, done, fault = attempt(lanes)
+    if isinstance(fault, Spinning) and done < chosen.blocks and not launch.has_printed:
         # They may wait for blocks that have not started, as at a barrier of the whole grid.
-        binding, launch, done, fault = attempt(max(each, RESIDENT_LANES // (threads * size)), False)
-    if isinstance(fault, Spinning) and (chosen or done < clusters):
-        fault.advice = "They may wait for blocks that " + (
-            "were not sampled." if chosen else "have not started."
-        )
+        launch, done, fault = attempt(RESIDENT_LANES)
+    if isinstance(fault, Spinning) and done < blocks:
+        fault.advice = f"They may wait for other blocks: only {done} of {blocks:,} have started."
     if fault and not keep_going:
         raise fault
-    faults, notes = [*launch.faults, *([fault] if fault else [])], []
-    if chosen:
-        notes.append(f"{clusters * size} of {prod(shapes[0]):,} blocks ran, and stand for the rest.")
-    if write_back or not (chosen or faults):
-        binding.copy_back()
-    if fault:
-        notes.append("The run ended at a fault, so the counts are of what ran before it.")
-    if launch.trace and launch.trace.is_thinned:
-        notes.append("Some instructions used too many patterns of addresses to keep, so theirs are sampled.")
-    accesses = launch.trace.accesses() if launch.trace else []
-    executed = launch.trace.executed() if launch.trace else {}
-    return Result(prod(shapes[0]), done * size, bool(chosen), accesses, faults, notes, executed, launch.steps)
+    faults, is_sampled = [*launch.faults, *([fault] if fault else [])], chosen.blocks < blocks
+    if write_back or not (is_sampled or faults):
+        launch.binding.copy_back()
+    notes = {
+        f"{chosen.blocks} of {blocks:,} blocks ran, and stand for the rest.": is_sampled,
+        "The run ended at a fault, so the counts are of what ran before it.": fault,
+        "Some instructions used too many patterns of addresses to keep, so theirs are sampled.": (
+            launch.trace and launch.trace.is_thinned
+        ),
+    }
+    accesses, executed = (launch.trace.accesses(), launch.trace.executed()) if launch.trace else ([], {})
+    said = [note for note, applies in notes.items() if applies]
+    return Result(blocks, done, is_sampled, accesses, faults, said, executed, launch.steps)
 
 
 def _run_batch(code: Program, batch: Batch) -> None:
@@ -194,6 +174,18 @@ def _extents(what: str, shape: Shape) -> Extents:
     if min(x, y, z) < (what != "grid"):
         raise ArgumentError(f"a {what} cannot have the extents {shape!r}")
     return x, y, z
+
+
+def _shapes(
+    code: Program, grid: Shape, block: Shape, cluster: Shape | None, dynamic: int
+) -> tuple[Extents, Extents, Extents]:
+    directives = code.kernel.directives
+    each = _extents("cluster", cluster or directives.get("reqnctapercluster") or 1)
+    whole, threads = _extents("grid", grid), _extents("block", block)
+    if "blocksareclusters" in directives:
+        whole = _extents("grid", [count * size for count, size in zip(whole, each, strict=True)])
+    _check(code, whole, threads, each, dynamic)
+    return whole, threads, each
 
 
 def _check(code: Program, grid: Extents, block: Extents, cluster: Extents, dynamic: int) -> None:

@@ -198,7 +198,7 @@ class Code:
             offset = self.offsets[target]
             return "local", lambda batch: np.array([batch.frame.base + offset])
         if target.space == "global":
-            return "global", lambda batch: np.array([batch.launch.addresses[target]])
+            return "global", lambda batch: np.array([batch.launch.binding.addresses[target]])
         if target.space == "shared":
             return "shared", constant(np.array([SHARED_BASE + program.offsets[target]]))
         return "const", constant(np.array([program.constants[target]]))

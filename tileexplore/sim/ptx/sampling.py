@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from itertools import product
 from math import prod
 
@@ -38,12 +39,32 @@ def sample_grid(grid: Extents, wanted: int) -> tuple[Array, Array]:
     return np.array(numbers), np.array([chosen[number] for number in numbers])
 
 
-def blocks_of(clusters: Array, grid: Extents, cluster: Extents) -> Array:
-    """The numbers of these clusters' blocks, in order of rank."""
-    counts = [extent // size for extent, size in zip(grid, cluster, strict=True)]
-    ranks, blocks = np.arange(prod(cluster)), np.zeros((len(clusters), 1), np.int64)
-    for axis in range(3):
-        outer = clusters[:, None] // prod(counts[:axis]) % counts[axis]
-        inner = ranks // prod(cluster[:axis]) % cluster[axis]
-        blocks = blocks + (outer * cluster[axis] + inner) * prod(grid[:axis])
-    return blocks.ravel()
+class Chosen:
+    """The clusters that run: all, or a sample of about so many blocks."""
+
+    def __init__(self, grid: Extents, cluster: Extents, sample: int | None) -> None:
+        self.grid, self.cluster, self.size = grid, cluster, prod(cluster)
+        self.counts = x, y, z = grid[0] // cluster[0], grid[1] // cluster[1], grid[2] // cluster[2]
+        is_sampled = sample is not None and x * y * z > max(1, sample // self.size)
+        self.sample = sample_grid(self.counts, (sample or 0) // self.size) if is_sampled else None
+        self.clusters = len(self.sample[0]) if self.sample else x * y * z
+        self.blocks = self.clusters * self.size
+
+    def batches(self, blocks: int) -> Iterator[tuple[Array, Array]]:
+        """The numbers and weights of up to so many blocks at a time, but of one whole cluster at least."""
+        step = max(1, blocks // self.size)
+        for start in range(0, self.clusters, step):
+            run = np.arange(start, min(start + step, self.clusters))
+            numbers, weights = (
+                (each[run] for each in self.sample) if self.sample else (run, np.ones(len(run)))
+            )
+            yield self._blocks_of(numbers), weights.repeat(self.size)
+
+    def _blocks_of(self, clusters: Array) -> Array:
+        """In order of rank."""
+        ranks, blocks = np.arange(self.size), np.zeros((len(clusters), 1), np.int64)
+        for axis, extent in enumerate(self.cluster):
+            outer = clusters[:, None] // prod(self.counts[:axis]) % self.counts[axis]
+            inner = ranks // prod(self.cluster[:axis]) % extent
+            blocks = blocks + (outer * extent + inner) * prod(self.grid[:axis])
+        return blocks.ravel()

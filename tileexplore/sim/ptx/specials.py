@@ -50,8 +50,8 @@ _FIXED: dict[str, Callable[[Batch], Any]] = {
     "lanemask_gt": lambda batch: -(2 << batch.all_lanes % 32),
     "dynamic_smem_size": lambda batch: batch.launch.dynamic_bytes,
     "total_smem_size": lambda batch: batch.launch.shared_bytes,
-    "envreg1": lambda batch: batch.launch.workspace >> 32,
-    "envreg2": lambda batch: batch.launch.workspace % 2**32,
+    "envreg1": lambda batch: batch.launch.binding.workspace >> 32,
+    "envreg2": lambda batch: batch.launch.binding.workspace % 2**32,
 }
 # Time is not modelled: clocks count the instructions that have run.
 _CLOCKS = {

@@ -17,15 +17,15 @@ import numpy as np
 
 from tileexplore.sim.checked.clocks import THREAD, Array
 from tileexplore.sim.checked.faults import Fault, Kind, Party, numbered
-from tileexplore.sim.checked.global_memory import GlobalMemory
 from tileexplore.sim.checked.shadow import Access
-from tileexplore.sim.ptx.memory import BatchShared, Buffers, Constants, Stacks, by_space
+from tileexplore.sim.ptx.memory import BatchShared, Buffers, Stacks, by_space
 from tileexplore.sim.ptx.ordering import AcrossClusters, History, Ordering
 from tileexplore.sim.ptx.shadows import LaneAccess
-from tileexplore.sim.ptx.text.syntax import Instruction, Variable
+from tileexplore.sim.ptx.text.syntax import Instruction
 from tileexplore.sim.ptx.trace import Trace
 
 if TYPE_CHECKING:
+    from tileexplore.sim.ptx.arguments import Binding
     from tileexplore.sim.ptx.programs import Code
 
 Extents = tuple[int, int, int]
@@ -42,10 +42,7 @@ class Launch:
     shared_bytes: int  # static and dynamic
     dynamic_bytes: int
     buffers: Buffers
-    memory: GlobalMemory
-    constants: Constants
-    addresses: dict[Variable, int]  # of the .global variables
-    workspace: int  # the address that cooperative groups synchronise a grid at
+    binding: Binding
     is_replicated: bool
     keep_going: bool
     write: Callable[[str], object]
@@ -117,7 +114,7 @@ class Batch:
             launch.shared_bytes, launch.buffers, self.block_of, len(blocks), self.cluster, launch.report
         )
         self.stacks = Stacks(self.size, launch.report)
-        self.spaces: dict[str, Any] = {"global": launch.memory, "const": launch.constants}
+        self.spaces: dict[str, Any] = {"global": launch.binding.memory, "const": launch.binding.constants}
         self.spaces |= {"shared": self.shared, "local": self.stacks}
         self.parts: dict[Any, Any] = {}
         self.mask, self.count = self.live, self.live_count  # the lanes that run now

@@ -43,7 +43,11 @@ class _Flags:
 
 def _parts(batch: Batch, space: str, access: Access, action: str) -> Iterator[tuple[Memory, Access, Any]]:
     """Each is admitted, so that its addresses are its memory's own."""
-    parts = batch.launch.memory.parts(access) if space == "global" else [(batch.shared, access, slice(None))]
+    parts = (
+        batch.launch.binding.memory.parts(access)
+        if space == "global"
+        else [(batch.shared, access, slice(None))]
+    )
     for memory, part, entries in parts:
         memory.admit(part, action)
         yield memory, part, entries

@@ -83,7 +83,7 @@ def copy(decoding: Decoding) -> Step:
         batch.record(site, "shared", "copy", name, write)
         if batch.launch.trace and valid.any():
             batch.record(site, "global", "copy", name, read if is_whole else read.only(valid > 0))
-        memory = batch.launch.memory
+        memory = batch.launch.binding.memory
         batch.shared.write(write, memory.read(read) if is_whole else read_clipped(memory, read, valid))
 
     return step

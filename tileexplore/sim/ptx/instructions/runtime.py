@@ -28,16 +28,16 @@ def _bytes_at(batch: Batch, lane: int, address: int) -> bytes:
     ((space, _, own),) = by_space(np.array([address], np.uint64).view(np.int64))
     offset, data = int(own[0]), np.zeros(0, np.uint8)
     if space == "global" and 0 <= (number := (offset >> SPACING_BITS) - 1) < len(
-        batch.launch.memory.allocations
+        batch.launch.binding.memory.allocations
     ):
-        offset, data = offset % 2**SPACING_BITS, batch.launch.memory.allocations[number].data
+        offset, data = offset % 2**SPACING_BITS, batch.launch.binding.memory.allocations[number].data
     elif space == "shared":
         offset, data = (
             offset - SHARED_BASE,
             batch.shared.data[batch.shared.starts[lane] :][: batch.shared.size],
         )
     elif space != "global":
-        data = batch.stacks.bytes[lane] if space == "local" else batch.launch.constants.data
+        data = batch.stacks.bytes[lane] if space == "local" else batch.launch.binding.constants.data
     return data[offset : offset + _LONGEST].tobytes() if offset >= 0 else b""
 
 

@@ -223,7 +223,7 @@ def _store(decoding: Decoding) -> Step:
         addresses, tensor = np.concatenate([box.addresses for box in boxes])[inside], boxes[0].tensor
         write = batch.access(site, "global", addresses, 16, lanes[inside], BULK_WRITE)
         if not how:
-            batch.launch.memory.write(write, data[inside])
+            batch.launch.binding.memory.write(write, data[inside])
             return
         elements = data[inside].view(tensor.dtype.dtype if tensor else dtype)
         if any(box.tensor and box.tensor.dtype.dtype != elements.dtype for box in boxes):
@@ -285,7 +285,7 @@ def publish_map(decoding: Decoding) -> Step:
         batch.ordering.synchronize_warps(lanes >> 5)
         data = _map_bytes(batch, site, "shared", batch.active(source(batch))[::32], lanes)
         addresses = (batch.active(target(batch))[::32, None] + _CHUNKS).ravel()
-        batch.launch.memory.write(
+        batch.launch.binding.memory.write(
             batch.access(site, "global", addresses, 16, lanes.repeat(len(_CHUNKS))), data.ravel()
         )
         batch.ordering.synchronize_warps(lanes >> 5)

@@ -47,7 +47,10 @@ def load(decoding: Decoding) -> Step:
     def load_constant(batch: Batch) -> None:
         start = int(address(batch)[0])
         for index, write in enumerate(writers):
-            write(batch, batch.launch.constants.data[start : start + size].view(dtype)[index : index + 1])
+            write(
+                batch,
+                batch.launch.binding.constants.data[start : start + size].view(dtype)[index : index + 1],
+            )
 
     def step(batch: Batch) -> None:
         data = np.empty(batch.count, UNITS[size])
