@@ -109,6 +109,8 @@ T = np.arange(64)
             T ^ 1,
         ),
         ("s[t] = x[t]; __syncwarp(t & 16 ? 0xffff0000 : 0xffff); y[t] = s[t ^ 8];", T ^ 8),
+        ("if (t < 3) s[t] = x[t]; __syncthreads(); y[t] = s[0] + s[1] + s[2];", 3),
+        ("s[t] = x[t]; __syncthreads(); if (t == 0) s[3] = 5; y[t] = s[0] + s[1] + s[2];", 3),
         ("s[0] = x[3]; __syncthreads(); y[t] = s[0];", 3),
         ("s[t] = x[t]; if (t >= 40) return; __syncthreads(); y[t] = s[39 - t];", (39 - T).clip(0)),
         ("y[t] = __syncthreads_count(t < 9) + 100 * __syncthreads_or(t == 5) + __syncthreads_and(t);", 109),

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tileexplore.sim.checked.clocks import WARP, Array
 from tileexplore.sim.checked.memory import UNITS
+from tileexplore.sim.checked.shadow import Access
 from tileexplore.sim.ptx.decoding import BITS, DTYPES, INTEGERS, SCOPES, Decoding, Step, decodes
 from tileexplore.sim.ptx.instructions import atomics
 from tileexplore.sim.ptx.instructions.floats import FLOATS
@@ -33,13 +35,26 @@ def _form(decoding: Decoding) -> tuple[str | None, str, str, int, int]:
     return space, order, kind, count, size
 
 
+def _read_elements(memory: Any, access: Access, used: Array, count: int) -> Array:
+    """Vectors in which only some elements are read."""
+    each, entries = access.size // count, np.arange(len(access.lanes))
+    part = replace(access.only(entries.repeat(len(used))), size=each)
+    part.addresses += np.tile(used * each, len(entries))
+    vectors = np.zeros((len(entries), count), UNITS[each])
+    vectors[:, used] = memory.read(part).reshape(len(entries), -1)
+    return vectors.view(UNITS[access.size])[:, 0]
+
+
 @decodes("ld", "ldu")
 def load(decoding: Decoding) -> Step:
     decoding.flag("nc")
     space, order, kind, count, size = _form(decoding)
     target, source = decoding.operands(2)
     space, address = decoding.address(source, space)
-    writers = [decoding.writer(each, kind, may_be_wider=True) for each in decoding.items(target, count)]
+    targets = decoding.items(target, count)
+    writers = [decoding.writer(each, kind, may_be_wider=True) for each in targets]
+    # A compiler widens three loads into one of four. What it drops is no read, and may be of anything.
+    used = np.flatnonzero([each is not None and decoding.names.is_used(each) for each in targets])
     site, dtype, name = decoding.site, DTYPES[kind], f"ld.b{8 * size}"
     base, offset = source.base, source.offset
     is_fixed = space == "const" and type(base) is Variable and 0 <= offset <= base.size - size
@@ -56,8 +71,12 @@ def load(decoding: Decoding) -> Step:
         data = np.empty(batch.count, UNITS[size])
         for home, entries, access in batch.accesses(site, space, batch.active(address(batch)), size):
             batch.record(site, home, "load", name, access)
-            is_poll = order and home in ("global", "shared")
-            data[entries] = atomics.poll(batch, home, access) if is_poll else batch.spaces[home].read(access)
+            if order and home in ("global", "shared"):
+                data[entries] = atomics.poll(batch, home, access)
+            elif 0 < len(used) < count and not (access.addresses % size).any():
+                data[entries] = _read_elements(batch.spaces[home], access, used, count)
+            else:
+                data[entries] = batch.spaces[home].read(access)
         columns = batch.scattered(np.ascontiguousarray(data.view(dtype).reshape(-1, count).T))
         for write, column in zip(writers, columns, strict=True):
             write(batch, column)
