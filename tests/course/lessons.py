@@ -7,6 +7,8 @@ import json
 import re
 from pathlib import Path
 
+from tileexplore.foreign.cuda.kernel import kernels_of_cell
+
 COURSE = Path(__file__).parents[2] / "notebooks"
 
 
@@ -47,6 +49,10 @@ class Learner:
     def run(self, code):
         """Gives what it prints, and the value of its last line."""
         self.count += 1
+        if code.startswith("%%cuda\n"):
+            kernels = kernels_of_cell(code.removeprefix("%%cuda\n"), f"cell {self.count}", 2)
+            self.names |= {kernel.name: kernel for kernel in kernels}
+            return "", None
         path = self.folder / f"cell{self.count}.py"
         path.write_text(code := re.sub(r"(?m)^%.*", "", code), encoding="utf-8")
         cell = ast.parse(code)

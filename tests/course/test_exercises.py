@@ -58,6 +58,11 @@ MISTAKES = {
     "23_distributed": [("inbox[step], 0, 256, right", "X, 0, 256, right", "Y[0, 0] is 3001")],
     "24_attention_backward": [("query = m + ", "query = ", "dQ[64, ")],
     "25_gathers": [("(keys // PAGE,)", "(keys,)", "S[0, 1]")],
+    "26_your_triton_kernel": [("tl.max(", "tl.min(", "Y is wrong")],
+    "27_your_cuda_kernel": [
+        ("    __syncthreads();\n", "", "reports barrier"),
+        ("half > 0", "half > 1", "sums is wrong"),
+    ],
     "28_values": [("-3e38", "0", "O is wrong")],
 }
 

@@ -11,7 +11,7 @@ from tests.foreign.corpus.cases import CASES, cuda_file
 from tileexplore.foreign.cuda.text import Text
 from tileexplore.foreign.memory import Pointer
 
-QUICK = ("cuda product", "triton flip")
+QUICK = ("cuda stencil", "triton flip")
 
 
 def cases(language):
@@ -36,7 +36,7 @@ def needed_barriers(compiled):
     """The PTX lines of barriers where a warp writes a byte on one side, and another reads it on the other.
 
     It reads the intact kernel's addresses, and shares nothing with the race check. It leaves out what it
-    cannot be sure of: accesses past a branch, and those whose addresses change from one iteration to the next.
+    cannot be sure of: accesses past a branch, and those whose addresses change between iterations.
     """
     touched = defaultdict(list)
     for each in compiled.analysis.result.accesses:
@@ -82,4 +82,3 @@ def test_a_barrier_that_is_missing_from_tritons_ptx_is_reported(name):
         with pytest.raises(te.SimulationError) as caught:
             kernel(*arguments, grid=dispatch.grid, shared_bytes=dispatch.shared_bytes, backend="sim")
         assert caught.value.kind == "race"
-    print(name, len(needed), "of", compiled.inspect_ir("ptx").count("bar.sync"))  # TEMP

@@ -100,6 +100,7 @@ def test_a_compile_error_points_at_the_source(tmp_path):
     assert (caught.value.loc.file, caught.value.loc.line) == (str(path), 3)
 
 
+@pytest.mark.thorough
 def test_a_header_beside_the_file_is_shown_with_it(tmp_path):
     (tmp_path / "put.cuh").write_text("__device__ void put(int* x) {\n  x[8 * threadIdx.x] = 1;\n}\n")
     (tmp_path / "k.cu").write_text('#include "put.cuh"\n__global__ void k(int* x) {\n  put(x);\n}\n')
@@ -148,6 +149,7 @@ def test_a_padding_and_a_swizzle_are_offered_and_keep_the_result():
         assert not fixed.diagnostics and (y == case.expected).all()
 
 
+@pytest.mark.thorough
 def test_a_fix_that_changes_the_result_is_not_offered():
     kernel = te.from_cuda("""__global__ void k(const float* x, float* y) {
       __shared__ float tile[32][32];
@@ -161,6 +163,7 @@ def test_a_fix_that_changes_the_result_is_not_offered():
     assert found.code == "bank-conflict" and found.candidates and not found.fixes
 
 
+@pytest.mark.thorough
 def test_an_update_that_races_with_itself_is_split():
     kernel = te.from_cuda("""__global__ void k(int* x) {
       __shared__ int s[64];
@@ -191,3 +194,28 @@ def test_an_unknown_instruction_leaves_the_static_views():
     assert compiled.resources.registers and max(compiled.registers_by_line.values()) > 1
     with pytest.raises(te.CompileError, match="tex"):
         compiled(X, 0, backend="sim")
+
+
+@pytest.mark.parametrize("backend", ["sim", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_the_files_variables_are_given_by_name(backend):
+    kernel = te.from_cuda("""__constant__ float weights[8];
+    __device__ float total = 0;
+    __global__ void weigh(const float* x) { atomicAdd(&total, weights[threadIdx.x] * x[threadIdx.x]); }""")
+    kernel(X, weights=X, total=(total := np.ones(1, np.float32)), grid=1, block=8, backend=backend)
+    assert total == 1 + X @ X
+    with pytest.raises(te.ArgumentError, match="contiguous tensor of 32 bytes"):
+        kernel(X, weights=X[:4], grid=1, block=8)
+
+
+@pytest.mark.parametrize(
+    "backend", [pytest.param("sim", marks=pytest.mark.thorough), pytest.param("cuda", marks=pytest.mark.gpu)]
+)
+def test_a_grid_can_synchronise(backend):
+    kernel = te.from_cuda("""#include <cooperative_groups.h>
+    __global__ void turn(int* x, int* y) {
+      x[blockIdx.x] = blockIdx.x;
+      cooperative_groups::this_grid().sync();
+      y[blockIdx.x] = x[gridDim.x - 1 - blockIdx.x];
+    }""")
+    kernel(*(both := np.zeros((2, 4), np.int32)), grid=4, block=1, backend=backend)
+    assert both[1].tolist() == [3, 2, 1, 0]

@@ -41,6 +41,7 @@ def test_heuristics_apply_and_a_call_overrides_the_autotuner():
     assert "arith.cmpi" not in first.inspect_ir("ttir")
 
 
+@pytest.mark.thorough
 def test_arguments_are_specialised_as_in_a_launch():
     def signature(x, n, step):
         text = CASES["triton scale"].kernel.compile(x, X, n, step, 2.0, grid=1, BLOCK=32).inspect_ir("ttir")

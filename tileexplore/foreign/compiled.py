@@ -89,7 +89,7 @@ class CompiledForeign:
         return CompiledForeign(self.kernel, call) if changes else self
 
     def with_fix(self, fix: Fix) -> CompiledForeign:
-        """After a source edit its `kernel` is a new one: no file is touched."""
+        """The compilation with a finding's fix. An edit makes a new `kernel`, and touches no file."""
         kernel = self.kernel.edited(fix.edit) if fix.edit else self.kernel
         return CompiledForeign(kernel, self.call.changed(fix.changes))
 
@@ -116,6 +116,7 @@ class CompiledForeign:
 
     @property
     def resources(self) -> Resources:
+        """Its `registers`, `spill_bytes`, `shared_bytes`, `threads` and `blocks_per_sm`."""
         launch = self.launch
         blocks = blocks_per_sm(self.target, launch.registers or 1, launch.threads, launch.shared_bytes)
         return Resources(launch.registers, launch.spill_bytes, launch.shared_bytes, launch.threads, blocks)

@@ -6,6 +6,7 @@ import ctypes
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from math import prod
 from typing import Any
 
 from tileexplore.foreign.memory import Memory, Pointer, Region
@@ -81,12 +82,22 @@ def launcher(
     with ExitStack() as stack:
         buffers = [ctypes.create_string_buffer(packed(value)) for value in dispatch.parameters]
         pointers = (ctypes.c_void_p * len(buffers))(*map(ctypes.addressof, buffers))
-        config = _config(dispatch)
+        config, copies = _config(dispatch), []
+        for symbol, pointer in dispatch.variables.items():
+            with device.current():
+                own = driver.call(
+                    "cuModuleGetGlobal", driver.call("cuFuncGetModule", function), symbol.encode()
+                )
+            copies.append((own, address(pointer), prod(pointer.shape) * pointer.dtype.itemsize))
 
         def launch(stream: int) -> None:
             config.hStream = stream
             with device.current():
+                for own, given, size in copies:
+                    driver.call("cuMemcpyDtoDAsync", own, given, size, stream)
                 driver.call("cuLaunchKernelEx", config, function, ctypes.addressof(pointers), 0)
+                for own, given, size in copies:
+                    driver.call("cuMemcpyDtoDAsync", given, own, size, stream)
 
         yield launch
 

@@ -100,6 +100,11 @@ class Memory:
                 copies[-1][:] = self._frozen[k]
         return copies
 
+    def lend(self) -> list[Any]:
+        """As `read`, but with no copy where none is needed. Nothing may write to these."""
+        held = self._frozen or []
+        return held if held and all(each is not None for each in held) else self.read()
+
     def check_data(self) -> None:
         for region in self.regions:
             if region.address is None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -22,6 +23,7 @@ from tileexplore.sim.ptx.text.syntax import Module
 
 Dims = tuple[int, int, int]
 _OWN_LINES = "<ptx>"
+_INLINE_ASSEMBLY = re.compile(r"(?s)// begin inline asm.*?// end inline asm")
 
 
 class SharedArray(NamedTuple):
@@ -51,11 +53,11 @@ class Program:
 
     @cached_property
     def module(self) -> Module:
-        return ptx.parse(
-            self.binary.ptx,
-            _OWN_LINES if self.locate else self.sources[0].file,
-            self.locate or (lambda loc: None),
-        )
+        if self.locate is None:
+            return ptx.parse(self.binary.ptx, self.sources[0].file, lambda loc: None)
+        # Newer LLVMs count on through the lines of inline assembly, as if those were the source's.
+        text = _INLINE_ASSEMBLY.sub(lambda found: re.sub(r"\.loc\s.*", "", found[0]), self.binary.ptx)
+        return ptx.parse(text, _OWN_LINES, self.locate)
 
     @cached_property
     def _locations(self) -> dict[int, Location | None]:
@@ -139,6 +141,7 @@ class Dispatch:
     parameters: Sequence[Pointer | Descriptor | Scratch | bytes]
     cluster: int = 1
     is_cooperative: bool = False
+    variables: Mapping[str, Pointer] = field(default_factory=dict)  # contents for the module's own, by symbol
 
     @property
     def blocks(self) -> int:

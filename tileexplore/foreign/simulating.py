@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import prod
@@ -45,7 +46,8 @@ def simulate(
         pointer: ptx.Argument(name, _reach(pointer, copies), _is_writable(pointer, memory))
         for name, pointer in memory.pointers.items()
     }
-    return ptx.run(
+    run = functools.partial(
+        ptx.run,
         program.module,
         program.symbol,
         [_argument(each, tensors) for each in dispatch.parameters],
@@ -53,9 +55,23 @@ def simulate(
         block=dispatch.block,
         shared_bytes=dispatch.shared_bytes,
         cluster=(dispatch.cluster, 1, 1) if dispatch.cluster > 1 else None,
+        variables={symbol: elements(pointer, copies) for symbol, pointer in dispatch.variables.items()},
         replicated=program.is_replicated,
-        **options,
     )
+    try:
+        result = run(**options)
+    except Fault as fault:
+        raise _renamed(fault, program) from None
+    return replace(result, faults=[_renamed(fault, program) for fault in result.faults])
+
+
+def _renamed(fault: Fault, program: Program) -> Fault:
+    """With the source's names for shared arrays, in place of their mangled ones."""
+    for symbol, array in program.arrays.items():
+        fault.message = fault.message.replace(f"`{symbol}`", f"`{array.name}`")
+        fault.buffer = array.name if fault.buffer == symbol else fault.buffer
+    fault.args = (fault.message,)
+    return fault
 
 
 def _is_writable(pointer: Pointer, memory: Memory) -> bool:

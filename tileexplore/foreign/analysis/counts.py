@@ -28,7 +28,7 @@ from tileexplore.sim import ptx
 TIME_LIMIT = 60  # seconds, after which a loop counts as a runaway
 _LANES = 8192  # that the simulator steps together
 _STEPS = 12_000  # of so many lanes, that a launch may take unasked: a second or two
-_FEWEST_BLOCKS = 2
+_FEWEST_BLOCKS, _LARGE = 2, 256
 _STEPS_SHOWN = 16  # executions of one instruction that the Banks tab can step through
 _USES_SHARED = re.compile(
     r"\b(?:ttg|ttng|tt)\.(convert_layout|reduce|scan|gather|histogram|local_\w+|async_\w*copy\w*|dot)\b"
@@ -69,7 +69,9 @@ class Analysis:
 
     def _trace(self, memory: Memory, sample: int | str | None, unguarded: frozenset[int]) -> None:
         def run(blocks: int | None) -> ptx.Result:
-            copies = memory.read()
+            # A large launch's first run leaves the tensors alone, unless a fix will be judged by them.
+            writes = blocks != _FEWEST_BLOCKS or self.dispatch.blocks < _LARGE or bool(self.program.arrays)
+            copies = memory.read() if writes else memory.lend()
             result = simulate(
                 self.program,
                 self.dispatch,
@@ -78,12 +80,12 @@ class Analysis:
                 sample=blocks,
                 trace=True,
                 keep_going=True,
-                write_back=True,
+                write_back=writes,
                 unguarded=unguarded,
                 seconds=None if sample else TIME_LIMIT,
                 write=lambda text: None,
             )
-            self.outputs = list(map(zlib.crc32, copies))
+            self.outputs = list(map(zlib.crc32, copies)) if writes else []
             return result
 
         together = max(_LANES // self.dispatch.threads, 1)

@@ -102,7 +102,8 @@ def fault_finding(fault: Fault) -> Diagnostic:
         return Diagnostic("barrier", "error", message, fault.loc)
     if fault.kind == "bounds":
         return Diagnostic("bounds", "error", message, fault.loc)
-    return Diagnostic("simulation", "error", message, fault.loc)
+    # A loop that was stopped may only have been long.
+    return Diagnostic("simulation", "warning" if fault.kind == "runaway" else "error", message, fault.loc)
 
 
 def _conflicts(program: Program, reports: Sequence[BankReport]) -> Iterator[Diagnostic]:

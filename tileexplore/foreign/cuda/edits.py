@@ -47,7 +47,9 @@ def candidates(
         if not reports[0].pattern.elements:
             itemsize = min(each.lane_bytes for each in reports)
         widest = max(each.lane_bytes for each in reports)
-        steps = list(dict.fromkeys(max(size // itemsize, 1) for size in (_WORD, widest, 16, 8, 32)))
+        steps = list(
+            dict.fromkeys(max(size // itemsize, 1) for size in (max(widest, _WORD), _WORD, 16, 8, 32))
+        )
         yield from _paddings(file, array, steps, compiled.settings)
         yield from _swizzles(file, array, steps[:2], _BANK_ROW_BYTES // itemsize, compiled.settings)
     if found.code == "register-pressure" and function:

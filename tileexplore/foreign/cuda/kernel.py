@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,8 @@ from tileexplore.hardware.targets import names_in
 from tileexplore.records import Source
 from tileexplore.runtime.callsite import pointing_at_caller
 from tileexplore.runtime.keys import value_key
+
+_VARIABLE = re.compile(r"\b__(?:constant|device)__\b[^;(){}=\[]*?(\w+)\s*[\[;=]")
 
 
 def from_cuda(
@@ -128,13 +131,17 @@ class CudaKernel(ForeignKernel):
         }
 
     def take_arguments(self, args: Sequence[Any], keywords: dict[str, Any]) -> dict[str, Any]:
-        if not self.function:
-            return {f"argument {k}": value for k, value in enumerate(args)}
-        names = [
-            each.name if each.type else f"argument {k}" for k, each in enumerate(self.function.parameters)
-        ]
+        """After the parameters come any contents for the file's `__constant__` and `__device__` variables."""
+        names = [f"argument {k}" for k in range(len(self.function.parameters if self.function else args))]
+        for k, each in enumerate(self.function.parameters if self.function else ()):
+            names[k] = each.name if each.type else names[k]
         check_complete(self.name, names, given := match(self.name, names, args, keywords))
-        return given
+        return given | {name: keywords.pop(name) for name in self._variables if name in keywords}
+
+    @cached_property
+    def _variables(self) -> list[str]:
+        own = [each.name for each in self.function.parameters] if self.function else []
+        return [name for name in _VARIABLE.findall(self._seen.code) if name not in own]
 
     def make_call(self, given: dict[str, Any], keywords: dict[str, Any]) -> Call:
         for name, value in keywords.items():
@@ -160,8 +167,10 @@ class CudaKernel(ForeignKernel):
             raise ArgumentError(
                 f"the source of {self.name} has no template parameter, macro or constant {name}"
             )
-        if len(self._seen.constants.get(name, ())) > 1 and name not in (each.name for each in self._template):
-            raise ArgumentError(f"the source defines {name} more than once, so a call cannot set it")
+        plain = len(self._seen.constants.get(name, ()))
+        is_other = len(re.findall(rf"#\s*define\s+{name}\b", self._seen.with_directives)) > plain
+        if (plain > 1 or is_other) and name not in (each.name for each in self._template):
+            raise ArgumentError(f"a call can set {name} only if the source gives it one value, on one line")
         compiling.spelled(name, value)
 
     def program(self, call: Call) -> Program:
@@ -173,16 +182,17 @@ class CudaKernel(ForeignKernel):
         )
 
     def dispatch(self, call: Call, program: Program) -> Dispatch:
+        values = {name: call.memory.pointers.get(name, value) for name, value in call.arguments.items()}
+        contents = {name: values.pop(name) for name in self._variables if name in values}
         declared = program.module.kernels[program.symbol].params
-        if len(declared) != len(call.arguments):
-            raise ArgumentError(f"{self.name} takes {len(declared)} arguments, got {len(call.arguments)}")
+        if len(declared) != len(values):
+            raise ArgumentError(f"{self.name} takes {len(declared)} arguments, got {len(values)}")
         parameters = [
-            _parameter(name, call.memory.pointers.get(name, value), kind, variable.size)
-            for (name, value), kind, variable in zip(
-                call.arguments.items(), program.details, declared, strict=True
-            )
+            _parameter(name, value, kind, variable.size)
+            for (name, value), kind, variable in zip(values.items(), program.details, declared, strict=True)
         ]
-        return launched.dispatch(call, program, parameters)
+        variables = dict(_variable(name, value, program) for name, value in contents.items())
+        return replace(launched.dispatch(call, program, parameters), variables=variables)
 
     def choices(self, call: Call) -> dict[str, list[Any]]:
         """Only switches and paddings: the grid and the block may rest on any other number."""
@@ -197,6 +207,19 @@ class CudaKernel(ForeignKernel):
         lines = self.file.text.text.split("\n")
         lines[edit.line - 1 : edit.line - 1 + len(edit.old)] = edit.new
         return CudaKernel(replace(self.file, text=Text("\n".join(lines))), self.name)
+
+
+def _variable(name: str, value: Any, program: Program) -> tuple[str, Pointer]:
+    symbols = (
+        each for each in program.module.variables if re.fullmatch(rf"{name}|_ZN.*\d{name}E", each.name)
+    )
+    if not (variable := next(symbols, None)):
+        raise ArgumentError(f"{name} is not in the compiled code, so it cannot be set")
+    if isinstance(value, Pointer) and prod(value.shape) * value.dtype.itemsize == variable.size:
+        dense = [prod(value.shape[k + 1 :]) * (extent > 1) for k, extent in enumerate(value.shape)]
+        if list(value.strides) == dense:
+            return variable.name, value
+    raise ArgumentError(f"{name} must be a contiguous tensor of {variable.size} bytes")
 
 
 def _parameter(name: str, value: Any, kind: Type, size: int) -> Pointer | bytes:

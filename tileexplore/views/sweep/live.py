@@ -25,6 +25,7 @@ from tileexplore.bench.tuning.autotune import TunedKernel
 from tileexplore.errors import ArgumentError
 from tileexplore.foreign.compiled import CompiledForeign
 from tileexplore.foreign.kernel import ForeignKernel
+from tileexplore.foreign.triton.kernel import from_triton, is_triton
 from tileexplore.runtime.arguments.binding import plain
 from tileexplore.runtime.callsite import pointing_at_caller
 from tileexplore.runtime.kernel import Kernel
@@ -69,6 +70,7 @@ def sweep(
     model's. docs/benchmarking.md has the rest.
     """
     with pointing_at_caller():
+        kernel = from_triton(kernel) if is_triton(kernel) else kernel
         if isinstance(kernel, ForeignKernel | CompiledForeign):
             how = check, tolerance, budget, time_limit, rounds, cache
             return _shown(*_foreign(kernel, args, sizes, space, baselines, reference, how, options), wait)

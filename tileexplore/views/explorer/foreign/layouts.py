@@ -42,6 +42,8 @@ class Values:
         for value in self._module.values:
             text, loc = lines[value.line - 1]
             op = found[1] if (found := _OP.search(text)) else "argument"
+            if op.startswith("scf."):  # what it carries is listed where it is made
+                continue
             name = (
                 re.sub(r"_\d+$|^\d+$|^arg\d+$", "", re.split("[#:]", value.name[1:])[0])
                 or op.partition(".")[2]

@@ -11,7 +11,7 @@ from tileexplore.hardware.occupancy import register_limit
 from tileexplore.views.explorer.places import Places
 from tileexplore.views.view import Data
 
-_MOST_STEPS, _MOST_RANGES = 200, 7
+_MOST_STEPS, _MOST_RANGES = 44, 7  # each step has room for its line's number
 
 
 def registers_data(compiled: CompiledForeign, places: Places) -> Data:
