@@ -138,6 +138,7 @@ def test_doctor_is_content_without_a_gpu(no_gpu, capsys):
     assert cli.main(["doctor"]) == 0
     found = statuses(capsys.readouterr().out)
     assert [found[name] for name in ("simulator", "NVRTC", "nvdisasm", "cache")] == ["ok"] * 4
+    assert found["llvm"] == found["gfx942"] == "ok"
     assert found["GPU"] == found["driver"] == "absent"
 
 
@@ -145,6 +146,7 @@ def test_doctor_reports_a_wrong_result_and_goes_on(no_gpu, capsys, monkeypatch, 
     monkeypatch.setattr(doctor, "_DOUBLE", doctor._DOUBLE.replace("2 *", "3 *"))
     for slow in ("_nvrtc", "_nvdisasm"):
         monkeypatch.setattr(doctor, slow, str)
+    monkeypatch.setattr(doctor, "_route", str)
     (tmp_path / "file").touch()
     monkeypatch.setenv("TILEEXPLORE_CACHE", str(tmp_path / "file"))
     assert cli.main(["doctor"]) == 1

@@ -46,6 +46,8 @@ class Launch:
     registers: int | None = None  # of a thread: an estimate, if there is one, until ptxas has run
     spill_bytes: int | None = None  # None until then
     may_spill: bool = False  # by that estimate
+    allocator: str = "ptxas"  # what gives out the registers
+    details: tuple[tuple[str, int], ...] = ()  # its other figures, such as AMD's VGPRs and AGPRs
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """Runs a compiled kernel's PTX in the simulator's PTX machine, which has seen nothing of its IR."""
 
+import sys
+
 import numpy as np
 
 from support.llvm.on_cpu import placed
@@ -29,4 +31,11 @@ def run_as_ptx(compiled, arguments, resident_blocks=None):
             compiled.generated.entry_names[attrs["name"]],
             {"grid": blocks, "block": attrs["threads"]},
         )
-        ptx.run(module, symbol, list(map(passed, values)), **shape, shared_bytes=attrs["shared_bytes"])
+        ptx.run(
+            module,
+            symbol,
+            list(map(passed, values)),
+            **shape,
+            shared_bytes=attrs["shared_bytes"],
+            write=sys.stdout.write,
+        )

@@ -32,6 +32,10 @@ class Generated(Protocol):
     def origin(self, file: str, line: int) -> Location | None: ...
 
 
+def _cubin_files(source: Generated, binary: nvrtc.Binary, target: Target) -> dict[str, bytes]:
+    return {".ptx": binary.ptx.encode(), ".cubin": binary.cubin}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Codegen:
     name: str  # as `codegen=` has it
@@ -45,6 +49,8 @@ class Codegen:
     # A dataclass of text and bytes, with `notes`, and `reports` of registers and spills by symbol.
     binary: type = nvrtc.Binary
     allocator: str = "ptxas"  # what gives out the registers
+    # What `export` writes beside the source, by suffix, from the source, the binary and the target.
+    files: Callable[[Any, Any, Target], dict[str, bytes]] = _cubin_files
 
 
 def own_lines(source: Any, _: object) -> Lines:
@@ -89,6 +95,7 @@ CODEGENS = (  # a family's first is its default
         listings={"llvm": own_lines, "amdgcn": lambda source, binary: amdgcn.lines(source, binary())},
         binary=amdgcn.Assembly,
         allocator="LLVM",
+        files=amdgcn.files,
     ),
 )
 

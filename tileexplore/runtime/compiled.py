@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import operator
+import os
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tileexplore.analysis.barriers.findings import barrier_errors
@@ -43,6 +45,7 @@ from tileexplore.runtime.reports.listing import Listing
 from tileexplore.runtime.reports.resources import Resources
 
 if TYPE_CHECKING:
+    from tileexplore.layout.distributions.distributions import TileDistribution
     from tileexplore.runtime.kernel import Kernel
     from tileexplore.runtime.reports.stages import StageCheck
 
@@ -180,9 +183,37 @@ class CompiledKernel(Shippable):
         return codegen_for(self.target, self.options.codegen)
 
     @property
+    def allocator(self) -> str:
+        """What reports its registers."""
+        return self.codegen.allocator if codegens_for(self.target) else "a compiler"
+
+    @property
     def stages(self) -> tuple[str, ...]:
         """Those that `inspect_ir` gives for this target and code generator."""
         return stages_for(self.target, self.options.codegen)
+
+    def export(self, directory: str | os.PathLike[str]) -> list[Path]:
+        """Writes its machine code, and a JSON file that says how to launch it. Gives the paths."""
+        from tileexplore.runtime.reports.exporting import export
+
+        with pointing_at_caller():
+            return export(self, directory)
+
+    def distribution(self, tile: str) -> TileDistribution:
+        """How the tile of this name lies in registers, for `te.show`, `te.layout.to_ck` or `to_cute`.
+
+        If it has several layouts, this is the first.
+        """
+        from tileexplore.layout.convert import distribution_from_layout
+
+        values = (each for function in self.functions for op in function.walk() for each in op.results)
+        tiles = {each.name: each for each in reversed(list(values)) if each.is_tile and each.name}
+        with pointing_at_caller():
+            if not isinstance(tile, str) or tile not in tiles:
+                raise ArgumentError(f"tile must be one of {', '.join(sorted(tiles))}, got {tile!r:.60}")
+            return distribution_from_layout(
+                tiles[tile].layout, len(tiles[tile].shape), drop_repeated_registers=True
+            )
 
     def module(self, stage: str) -> Op:
         """The IR of "graph", "schedule", "tile" or "thread"."""
@@ -269,7 +300,7 @@ class CompiledKernel(Shippable):
         found = self.static_diagnostics(example)
         for late in self.ptxas_diagnostics():
             if predicted := self._prediction_of(late, found):
-                found[found.index(predicted)] = confirmed(predicted, int(late.excess))
+                found[found.index(predicted)] = confirmed(predicted, int(late.excess), self.allocator)
             elif late not in found:
                 found.append(late)
         return sorted(found, key=lambda diagnostic: SEVERITIES.index(diagnostic.severity))
@@ -357,8 +388,8 @@ class CompiledKernel(Shippable):
                     plain = [setting(specialize=False)]
                     yield Diagnostic("register-pressure", "error", problem, function.loc, candidates=plain)
                 if report.spill_bytes:
-                    spills = f"{self.codegen.allocator} spills {report.spill_bytes} bytes"
-                    message = f"{spills}: use smaller tiles or more warps"
+                    said = f"{self.allocator} spills {report.spill_bytes} bytes"
+                    message = f"{said}: use smaller tiles or more warps"
                     roomier = [
                         fix for r in self.analysis.registers for fix in spill_candidates(self.analysis, r)
                     ]

@@ -51,6 +51,7 @@ def _message(subject: Subject, report: BankReport) -> str:
     banks = f"bank{'s' if len(first.banks) > 1 else ''} {runs(first.banks)}"
     other = report.rule.borrowed_from
     chip = f" by the {other}'s rule; {subject.target.name} is unmeasured" if other else ""
+    chip += f" from {report.rule.source}, and unmeasured" if report.rule.source else ""
     ways = max(worst.phases)
     return (
         f"{_VERBS[report.kind]} {report.tile or 'this tile'} in shared memory has {ways}-way bank "

@@ -32,10 +32,10 @@ def spill_diagnostics(subject: Subject, reports: Sequence[RegisterReport]) -> It
                 )
 
 
-def confirmed(predicted: Diagnostic, spill_bytes: int) -> Diagnostic:
+def confirmed(predicted: Diagnostic, spill_bytes: int, allocator: str) -> Diagnostic:
     """One warning in place of two: ptxas says how much spills, and the prediction where and why."""
     return replace(
-        predicted, message=f"ptxas spills {spill_bytes} bytes:{predicted.message.partition(':')[2]}"
+        predicted, message=f"{allocator} spills {spill_bytes} bytes:{predicted.message.partition(':')[2]}"
     )
 
 

@@ -33,6 +33,10 @@ class PtxasReport(NamedTuple):
     spill_bytes: int  # stored
     stack_bytes: int
 
+    @property
+    def details(self) -> dict[str, int]:
+        return {}
+
 
 @dataclass(frozen=True)
 class Binary:

@@ -40,11 +40,12 @@ def applied(b: Builder, family: Family, name: str, *operands: Reg) -> Reg:
 
 @cache
 def _erfc_fit(end: float, degree: int) -> list[float]:
-    """The powers' coefficients for log(erfc(x)), as [-1, 1] goes from 1 to `end`."""
-    exact = np.vectorize(lambda t: math.log(math.erfc(1 + (t + 1) * (end - 1) / 2)))
+    """The powers' coefficients for log(erfc(x)) + x * x, as [-1, 1] goes from 1 to `end`."""
     nodes = np.cos(np.pi * (np.arange(512) + 0.5) / 512)
+    x = 1 + (nodes + 1) * (end - 1) / 2
+    tails = np.vectorize(math.erfc)(x)
     # Weighted, since an error counts in erf only as much as erfc is large.
-    series = np.polynomial.chebyshev.chebfit(nodes, exact(nodes), degree, w=np.exp(exact(nodes) / 2))
+    series = np.polynomial.chebyshev.chebfit(nodes, np.log(tails * np.exp(x * x)), degree, w=np.sqrt(tails))
     return np.polynomial.chebyshev.cheb2poly(series).tolist()
 
 
@@ -174,8 +175,9 @@ class _Functions(Builder):
             (-1) ** k * 2 / math.sqrt(math.pi) / math.factorial(k) / (2 * k + 1) for k in self.terms(11, 19)
         ]
         near = self.fma(x, self.polynomial(x * x, [series[0] - 1, *series[1:]]), x)
-        place = self.fma(self.intrinsic("minnum", self.fabs(x), end) - 1, 2 / (end - 1), -1)
-        far = 1 - self.exp(self.polynomial(place, _erfc_fit(end, degree)))
+        size = self.intrinsic("minnum", self.fabs(x), end)
+        fit = self.polynomial(self.fma(size - 1, 2 / (end - 1), -1), _erfc_fit(end, degree))
+        far = 1 - self.exp(self.fma(-size, size, fit))
         return self.select(self.fabs(x) >= 1, self.intrinsic("copysign", far, x), near)
 
     def pow(self, x: Reg, y: Reg) -> Reg:

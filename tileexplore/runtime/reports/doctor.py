@@ -8,12 +8,16 @@ import platform
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from tileexplore.codegen.cuda.nvrtc import compile_cuda, version
+from tileexplore.codegen.generators import CODEGENS, Codegen
 from tileexplore.errors import DeviceError, TileError
+from tileexplore.hardware.target import Target
+from tileexplore.hardware.targets import DEFAULT_TARGET, TARGETS
 from tileexplore.runtime import cache
 from tileexplore.runtime.arguments.spec import spec
 from tileexplore.runtime.compiled import CompiledKernel
@@ -44,6 +48,7 @@ def examine() -> Iterator[Finding]:
         "simulator": lambda: _run("sim"),
         "NVRTC": _nvrtc,
         "nvdisasm": _nvdisasm,
+        **{_route_name(each): partial(_route, each) for each in CODEGENS[1:]},
         "driver": _driver,
         "GPU": _gpu,
         "torch": _torch,
@@ -86,6 +91,27 @@ def _nvdisasm() -> str:
         return f"listed {len(_compiled().inspect_ir('sass').splitlines())} lines of SASS"
     except DeviceError as error:
         raise _Absent(error.message) from None
+
+
+def _target_of(codegen: Codegen) -> Target:
+    return next(each for each in (DEFAULT_TARGET, *TARGETS.values()) if each.family == codegen.family)
+
+
+def _route_name(codegen: Codegen) -> str:
+    """What a call says to take it."""
+    return codegen.name if codegen.family == DEFAULT_TARGET.family else _target_of(codegen).name
+
+
+def _route(codegen: Codegen) -> str:
+    target, tensor = _target_of(codegen), spec(200, "float32")
+    source = kernel(_DOUBLE).compile(tensor, tensor, target=target, codegen=codegen.name).generated
+    keyword = "codegen" if codegen.family == DEFAULT_TARGET.family else "target"
+    try:
+        codegen.build(source, target)  # not from the cache
+    except DeviceError as error:
+        raise _Absent(error.message) from None
+    elsewhere = "; its calls run in the simulator, and it has never run on hardware" * (keyword == "target")
+    return f'compiled a kernel with {keyword}="{_route_name(codegen)}"{elsewhere}'
 
 
 def _driver() -> str:

@@ -52,11 +52,11 @@ def _lexer(is_cuda: bool) -> Any:
     from pygments.token import Comment, Keyword, Name, Number, String, Text
 
     class AssemblyLexer(RegexLexer):
-        """One set of rules reads our IR, PTX and SASS."""
+        """One set of rules reads our IR, LLVM's, and assembly."""
 
         tokens: ClassVar[dict[str, list[Any]]] = {
             "root": [
-                (r"//.*|/\*.*?\*/", Comment),
+                (r"//.*|/\*.*?\*/|(?<!\S); .*", Comment),
                 (r'"(\\.|[^"\\\n])*"', String),
                 (r"%[\w.]+|U?[RP](\d+|Z|T)\b", Name.Function),
                 (r"[@#$]\w+|\w+(?==)|\.[\w.]+", Name.Attribute),

@@ -16,6 +16,7 @@ class Resources:
     """For a kernel of several launches, each figure is that of the worst.
 
     `registers`, `spill_bytes` and `blocks_per_sm` wait for ptxas. The first two are None without it.
+    On AMD's targets LLVM reports them, and `details` has its `vgprs`, `agprs`, `sgprs` and `waves_per_simd`.
     """
 
     def __init__(self, compiled: CompiledKernel) -> None:
@@ -52,5 +53,14 @@ class Resources:
             counts.append(hardware.blocks_per_sm(target, registers, attrs["threads"], attrs["shared_bytes"]))
         return min(counts, default=0)
 
+    @property
+    def details(self) -> dict[str, int]:
+        """Of the launch with the most registers."""
+        worst = max(
+            self._compiled.ptxas_reports().values(), key=lambda report: report.registers, default=None
+        )
+        return worst.details if worst else {}
+
     def __repr__(self) -> str:
-        return f"Resources({', '.join(f'{name}={getattr(self, name)}' for name in _FIELDS)})"
+        figures = {name: getattr(self, name) for name in _FIELDS} | self.details
+        return f"Resources({', '.join(f'{name}={figure}' for name, figure in figures.items())})"

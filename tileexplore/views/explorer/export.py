@@ -31,13 +31,14 @@ def record(report: Report) -> Data:
         "spill_bytes": after["spills"],
         "shared_bytes": after["shared"],
         "threads": after["threads"],
-        "blocks_per_sm": after["blocks/SM"],
+        "blocks_per_sm": after[f"blocks/{summary['chip']['sm']}"],
     }
     return {
         "kernel": report.explorable.name,
         "call": summary["call"],
         "settings": _plain(report.settings),
         "resources": resources or None,
+        **({"caveat": summary["caveat"], "chip": summary["chip"]} if summary.get("caveat") else {}),
         "findings": [_finding(found) for found in report.diagnostics()],
         "shared_accesses": [
             {**_access(each), "wavefronts": each.wavefronts, "ideal": each.ideal, "ways": ways(each)}
@@ -90,15 +91,16 @@ def _finding(found: Diagnostic) -> Data:
 
 
 def as_text(record: Data) -> str:
-    blocks = [[record["call"]]]
+    blocks = [[record["call"], *[record.get("caveat", "")] * ("caveat" in record)]]
+    chip = record.get("chip", {"sm": "SM", "allocator": "ptxas"})
     if resources := record["resources"]:
         rows = [
             ["registers", resources["registers_estimate"], "predicted"],
-            ["registers", resources["registers"], "ptxas"],
-            ["bytes spilled", resources["spill_bytes"], "ptxas"],
+            ["registers", resources["registers"], chip["allocator"]],
+            ["bytes spilled", resources["spill_bytes"], chip["allocator"]],
             ["bytes of shared memory", resources["shared_bytes"], "compiler"],
             ["threads", resources["threads"], "compiler"],
-            ["blocks per SM", resources["blocks_per_sm"], "predicted"],
+            [f"blocks per {chip['sm']}", resources["blocks_per_sm"], "predicted"],
         ]
         blocks.append(_table(rows[resources["registers_estimate"] is None :]))
     for key, title, count in (
@@ -118,6 +120,7 @@ def summary_text(summary: Data) -> str:
     figures = [[f["name"], f["text"], f["origin"]] for f in summary["figures"] if f["value"] is not None]
     assumed = " ".join(f"{name}={length}" for name, length in summary["assumed"].items())
     blocks = [[summary["call"], *[f"assuming {assumed}"] * bool(assumed)], _table(figures)]
+    blocks[0] += filter(None, [summary.get("caveat")])
     for found in summary["findings"]:
         where = f"line {found['line']}: " if found["line"] else ""
         message = textwrap.wrap(found["message"], _WIDTH, initial_indent="  ", subsequent_indent="  ")

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import re
+import shutil
+import subprocess
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from tileexplore.codegen.cuda.source import Line
@@ -64,9 +69,17 @@ def build(source: LlvmSource, target: Target) -> Assembly:
     return Assembly(tools.compiled(source, _machine(target)).decode(errors="replace"))
 
 
-def relocatable(source: LlvmSource, target: Target) -> bytes:
-    """The same code as an ELF object."""
-    return tools.compiled(source, _machine(target), "object")
+def files(source: LlvmSource, assembly: Assembly, target: Target) -> dict[str, bytes]:
+    """A runtime loads only a linked code object. llvmlite has no linker, but ROCm has. Before 15, lld refuses."""
+    found = {".s": assembly.text.encode(), ".o": tools.compiled(source, _machine(target), "object")}
+    rocm = Path(os.environ.get("ROCM_PATH", "/opt/rocm"), "llvm", "bin")
+    if linker := shutil.which("ld.lld", path=rocm) or shutil.which("ld.lld"):
+        with tempfile.TemporaryDirectory(prefix="tileexplore-") as directory:
+            Path(directory, "kernel.o").write_bytes(found[".o"])
+            command = [linker, "-shared", "kernel.o", "-o", "kernel.hsaco"]
+            if not subprocess.run(command, cwd=directory, capture_output=True).returncode:
+                found[".hsaco"] = Path(directory, "kernel.hsaco").read_bytes()
+    return found
 
 
 def lines(source: LlvmSource, assembly: Assembly) -> Iterator[Line]:

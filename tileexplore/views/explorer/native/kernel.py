@@ -326,9 +326,15 @@ class TileKernel(Explorable):
             launch = Launch(
                 name, compiled.target, threads, shared, predicted.estimate, None, predicted.spills
             )
+            launch = replace(launch, allocator=compiled.allocator)
             if final:
                 report = reports[compiled.generated.entry_names[name]]
-                launch = replace(launch, registers=report.registers, spill_bytes=report.spill_bytes)
+                launch = replace(
+                    launch,
+                    registers=report.registers,
+                    spill_bytes=report.spill_bytes,
+                    details=tuple(report.details.items()),
+                )
             launches.append(launch)
         return launches
 

@@ -9,7 +9,7 @@ measured              the wavefronts that Nsight Compute counted
 benchmark, timed/<n>  the predicted and recorded times, and the nth timing on the GPU
 values/<question>     one tile of one block; with no question, the one that stores the worst error
 errors/<question>     an output beside its reference
-standalone            one CUDA file
+standalone            one file of CUDA or LLVM IR
 """
 
 from __future__ import annotations
@@ -53,7 +53,10 @@ class TileReport(Report):
 
     def _measures(self, final: bool) -> Data:
         measures, kernel = super()._measures(final), self.explorable
-        return measures | {"launches": [len(kernel.functions), len(kernel.compiled().functions)]}
+        return measures | {
+            "launches": [len(kernel.functions), len(kernel.compiled().functions)],
+            "caveat": kernel.compiled().target.caveat,
+        }
 
     def _tile_id(self, report: BankReport) -> str:
         return tiles.tile_id(self._tiles[self.explorable.analysis.buffer_at(report.sites[0])])
@@ -115,6 +118,8 @@ class TileReport(Report):
         return benchmark.timed_data(kernel.compiled(), kernel.analysis.arguments, kernel.arguments)
 
     def _make_profiler(self) -> Data:
+        if source := self.explorable.compiled().target.banks.source:
+            return {"why": f"Wavefronts are predicted from {source}. None has been measured on this chip."}
         why = nsight.why_unavailable()
         if not why and self.explorable.arguments is None:
             why = "Wavefronts are predicted. To measure them, give te.explore the kernel's arguments."

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from tileexplore.errors import Location
 from tileexplore.ir.core import Op, Value
+from tileexplore.layout.checks import LayoutError
+from tileexplore.layout.convert import distribution_from_layout
+from tileexplore.layout.text.ck import to_ck
 from tileexplore.views.descriptor import descriptor_data
 from tileexplore.views.distribution import distribution_data
 from tileexplore.views.explorer.places import Places
@@ -76,7 +80,12 @@ def layouts_data(tiles: dict[Value, Tile], places: Places) -> Data:
 def picture_data(tile: Tile) -> Data:
     value = tile.value
     if value.is_tile:
-        return distribution_data(value.layout, title="", shape=value.shape)
+        data = distribution_data(value.layout, title="", shape=value.shape)
+        with suppress(LayoutError):  # a layout with gaps has no encoding
+            data["ck"] = to_ck(
+                distribution_from_layout(value.layout, len(value.shape), drop_repeated_registers=True)
+            )
+        return data
     return descriptor_data(
         value.layout, title="", color="bank", shape=value.shape, element_bytes=value.dtype.dtype.itemsize
     )

@@ -242,10 +242,12 @@ export function draw(root, data, host) {
     // Under other settings the element is in another thread and bank.
     app.selection = { ...app.selection, thread: null, bank: null };
     fill(editBox);
+    exporter.textContent = `Export ${summary.stages.includes("LLVM") ? "LLVM IR" : "CUDA"}`;
     exporter.hidden = !summary.parts.includes("standalone");
     root.dataset.configuration = report.key;
     const [reached, launches] = summary.launches ?? [];
     const facts = [summary.settings.target, summary.sources[0].file].filter(Boolean);
+    if (summary.caveat) facts.splice(1, 0, "never run on this hardware");
     if (reached < launches) facts.push(`these arguments reach ${reached} of its ${launches} launches`);
     fill(heading, data.name, h("span", facts.join(" · ")));
     fill(call, colored(summary.code, "python"));
@@ -265,7 +267,7 @@ export function draw(root, data, host) {
     showFigures(false);
     if (JSON.stringify(summary.findings) !== before) showFindings(cards);
     if (machine.error && !machine.absent && summary.figures.length)
-      fill(notice, h("div.te-note", `No figures from ptxas: ${machine.error}`));
+      fill(notice, h("div.te-note", `No figures from ${summary.chip.allocator}: ${machine.error}`));
   }
 
   /** @param {KernelReport | null} pinned */
@@ -314,7 +316,7 @@ export function draw(root, data, host) {
       h("a", { href, download: name }).click();
       setTimeout(() => URL.revokeObjectURL(href), 10000);
     },
-    { title: "Download one .cu file that needs no header" },
+    { title: "Download one file that needs no other" },
   );
 
   const main = h(

@@ -9,6 +9,7 @@ const MARKS = { error: "✖", warning: "▲", note: "●" };
 const ORIGINS = {
   predicted: "worked out by tileexplore's model, with no GPU",
   ptxas: "reported by NVIDIA's assembler",
+  LLVM: "reported by LLVM's back end for this chip",
   compiler: "exact: chosen by the compiler or the launch",
 };
 

@@ -9,7 +9,12 @@ from tileexplore.bench.nsight import Profile
 from tileexplore.views.explorer.places import Places
 from tileexplore.views.view import Data
 
-_OPCODES = {"load": "LDS", "store": "STS", "atomic": "ATOMS", "copy": "LDGSTS"}  # how its SASS begins
+_OPCODES = {  # how its instruction begins, in each listing of machine code
+    "load": {"SASS": "LDS", "AMDGCN": "ds_read"},
+    "store": {"SASS": "STS", "AMDGCN": "ds_write"},
+    "atomic": {"SASS": "ATOMS", "AMDGCN": "ds_"},
+    "copy": {"SASS": "LDGSTS"},
+}
 
 
 def access_id(report: BankReport, places: Places) -> str:
@@ -31,7 +36,7 @@ def banks_data(reports: Iterable[BankReport], tile_id: Callable[[BankReport], st
                 "tile": tile_id(report),
                 "kind": report.kind,
                 "instruction": report.instruction,
-                "opcode": _OPCODES[report.kind],
+                "opcodes": _OPCODES[report.kind],
                 "wavefronts": report.wavefronts,
                 "ideal": report.ideal,
                 "ways": ways(report),
@@ -70,6 +75,8 @@ def access_data(report: BankReport) -> Data:
         "vector": report.vector,
         "along": report.buffer.contiguous_axis,
         "bytes": report.lane_bytes,
+        "lanes": report.pattern.addresses.shape[2],
+        "banks": {"count": report.rule.count, "word": report.rule.word},
         "worst": [worst.warp, worst.step],
         "instructions": instructions,
         "patterns": [{"phases": phases, "lanes": lanes} for phases, *lanes in patterns],

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from tileexplore.analysis.memory.banks import BankReport
 from tileexplore.diagnostics import Diagnostic, Fix
+from tileexplore.hardware.targets import DEFAULT_TARGET
 from tileexplore.records import Launch
 from tileexplore.views.explorer.places import Places
 from tileexplore.views.explorer.tabs.banks import access_id, ways
@@ -26,6 +27,8 @@ _TABS = {
     "pipeline": "Pipeline",
     "fusion": "Fusion",
 }
+
+_DETAILS = {"vgprs": "VGPRs", "agprs": "AGPRs", "waves_per_simd": "waves/SIMD"}  # that the strip has room for
 
 
 def finding_id(found: Diagnostic) -> str:
@@ -86,14 +89,26 @@ def measures(launches: Sequence[Launch], banks: Sequence[BankReport], final: boo
     is_short = bool(spilled) if with_ptxas else any(launch.may_spill for launch in launches)
     worst = max(map(ways, banks), default=1)
     is_too_big = any(launch.shared_bytes > launch.target.shared_bytes_per_block for launch in launches)
-    origin = "ptxas" if with_ptxas else "predicted"
+    target, allocator = (launches[0].target, launches[0].allocator) if launches else (DEFAULT_TARGET, "ptxas")
+    origin = allocator if with_ptxas else "predicted"
+    worst_launch = max(launches, key=lambda launch: launch.registers or 0, default=None)
+    details = {
+        name: figure for name, figure in (worst_launch.details if worst_launch else ()) if name in _DETAILS
+    }
     return {
+        "chip": {"lanes": target.lanes, "sm": target.sm_name, "allocator": allocator},
         "figures": [
             _figure("registers", registers, origin, "Registers", is_short),
-            _figure("spills", spilled, "ptxas", "Registers", bool(spilled), _size_text(spilled)),
+            *(
+                _figure(_DETAILS[name], figure, allocator, "Registers", False)
+                for name, figure in details.items()
+            ),
+            _figure("spills", spilled, allocator, "Registers", bool(spilled), _size_text(spilled)),
             _figure("shared", shared, "compiler", "Memory", is_too_big, _size_text(shared)),
             _figure("threads", threads, "compiler", "Memory", False),
-            _figure("blocks/SM", blocks, "predicted", "Memory", bool(occupancy) and not blocks),
+            _figure(
+                f"blocks/{target.sm_name}", blocks, "predicted", "Memory", bool(occupancy) and not blocks
+            ),
             _figure(
                 "conflicts", worst, "predicted", "Banks", worst > 1, f"{worst}-way" if worst > 1 else "none"
             ),

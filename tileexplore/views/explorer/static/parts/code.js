@@ -24,6 +24,8 @@ const RULES = {
     /\b\w+::\w+/,
     NUMBER,
   ),
+  llvm: rules(/;.*/, STRING, /(?<=^ +|= )[a-z]+\b|^(?:define|declare)\b/, /[%@][\w.]+/, NUMBER),
+  amdgcn: rules(/;.*/, STRING, /(?<=^ +)\w+/, /\b[sva](?:\d+\b|\[\d+:\d+\])/, NUMBER),
   ir: rules(
     /\/\/.*|\/\*.*?\*\/|\btile\.(?:scalar|handle)<\w+>/,
     STRING,

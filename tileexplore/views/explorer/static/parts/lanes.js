@@ -5,13 +5,11 @@ import { grid } from "../../../static/grid.js";
 import { range } from "../../../static/numbers.js";
 import { pressable } from "./parts.js";
 
-const BANKS = 32;
-
 // A box is a word, or run of words, with the lanes that want it. Boxes in one column take turns.
-export function bankPicture({ phases, lanes }, width, onHover, onPick) {
+export function bankPicture({ phases, lanes }, banks, width, onHover, onPick) {
   const words = new Map();
   for (const lane of lanes) {
-    const word = `${lane.phase} ${lane.address >> 2}`;
+    const word = `${lane.phase} ${Math.floor(lane.address / banks.word)}`;
     words.set(word, [...(words.get(word) ?? []), lane]);
   }
   const boxes = [...words.values()].map((sharing) => {
@@ -32,11 +30,11 @@ export function bankPicture({ phases, lanes }, width, onHover, onPick) {
     );
     return { sharing, el: pressable(el, () => onPick(sharing[0])) };
   });
-  const ruler = range(BANKS).map((bank) => h("span", { "data-odd": bank % 2 > 0 }, `${bank}`));
+  const ruler = range(banks.count).map((bank) => h("span", { "data-odd": bank % 2 > 0 }, `${bank}`));
   const tall = phases.reduce((a, b) => a + b, 0) > 12;
   const el = h(
     tall ? "div.te-banks.te-tall" : "div.te-banks",
-    { role: "group", "aria-label": "lanes on banks" },
+    { role: "group", "aria-label": "lanes on banks", style: `--te-banks: ${banks.count}` },
     h("div.te-note", "bank"),
     h("div.te-bank-row.te-ruler", ruler),
     phases.map(

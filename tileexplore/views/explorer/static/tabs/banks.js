@@ -1,4 +1,4 @@
-// The Banks tab: one warp's instruction on the 32 banks, phase by phase, with the elements and the SASS behind it.
+// The Banks tab: one warp's instruction on the banks, phase by phase, with the elements and the code behind it.
 
 import { key, legend, readout, slider, toolbar } from "../../../static/controls.js";
 import { caption, fill, h } from "../../../static/dom.js";
@@ -7,8 +7,6 @@ import { code, rowsOf } from "../parts/code.js";
 import { bankPicture, elementPicture } from "../parts/lanes.js";
 import { button, chosen, empty, lineOf, table, whenReady, whole } from "../parts/parts.js";
 import { listingOf, waitingFor } from "./ir.js";
-
-const WARP = 32;
 
 // The lanes of one instruction, unpacked from access_data in banks.py.
 function instruction(data, warp, step) {
@@ -30,29 +28,29 @@ const covers = (data, { element: first }, element) =>
 const span = (low, length) => (length > 1 ? `${low}–${low + length - 1}` : `${low}`);
 
 /** @param {App} app */
-function sassOf(app, access) {
+function machineCode(app, access, stage) {
   const el = h("div.te-sass");
   whenReady(
     el,
-    app.machine.then(() => listingOf(app.report, "SASS")),
+    app.machine.then(() => listingOf(app.report, stage)),
     (part) => {
       const rows = rowsOf(part).filter(
-        (row) => row.places[0] === access.places[0] && row.text.includes(` ${access.opcode}`),
+        (row) => row.places[0] === access.places[0] && row.text.includes(` ${access.opcodes[stage]}`),
       );
       const open = () => {
         app.select({ ...app.selection, place: access.places[0] });
-        app.openListing("SASS");
+        app.openListing(stage);
       };
       return rows.length
         ? code(
-            "its SASS",
+            `its ${stage}`,
             rows.map((row) => ({ ...row, text: row.text.replace(/^\s*\/\*\w+\*\/\s*/, "") })),
             "sass",
             open,
           )
-        : empty(`ptxas ties no ${access.opcode} to this line.`);
+        : empty(`${app.summary.chip.allocator} ties no ${access.opcodes[stage]} to this line.`);
     },
-    waitingFor("SASS"),
+    waitingFor(stage),
   );
   return el;
 }
@@ -69,13 +67,14 @@ function accessView(app, access, data) {
   /** @type {Grid | null} */
   let elements = null;
   const hasElements = data.shape.length > 0; // a kernel from elsewhere may give addresses alone
-  const width = Math.ceil(data.bytes / 4);
+  const width = Math.ceil(data.bytes / data.banks.word);
+  const stage = app.summary.stages.find((each) => each in access.opcodes);
   const [bankBox, elementBox, verdict] = [h("div"), h("div"), h("span.te-matches")];
   const sharing = h("span.te-note", "+ lanes share the word");
   const line = readout("Point at a lane to see its address. Click it to follow it into the other views.");
   const sameBuffer = () => app.selection.element && app.selection.tile === access.tile;
   const picked = () =>
-    now.lanes.find((lane) => warp * WARP + lane.lane === app.selection.thread) ??
+    now.lanes.find((lane) => warp * data.lanes + lane.lane === app.selection.thread) ??
     (sameBuffer() && now.lanes.find((lane) => covers(data, lane, app.selection.element)));
   const focus = () => hovered ?? (picked() || null);
   const hover = (lane) => {
@@ -89,7 +88,7 @@ function accessView(app, access, data) {
       tile: access.tile,
       element: hasElements ? lane.element : undefined,
       shape: data.shape,
-      thread: warp * WARP + lane.lane,
+      thread: warp * data.lanes + lane.lane,
       bank: lane.bank,
     });
   function refresh() {
@@ -104,7 +103,7 @@ function accessView(app, access, data) {
       ...(lane
         ? [
             ["lane", lane.lane],
-            ["thread", warp * WARP + lane.lane],
+            ["thread", warp * data.lanes + lane.lane],
             hasElements && ["element", tuple(lane.element)],
             ["byte", lane.address],
             [width > 1 ? "banks" : "bank", span(lane.bank, width)],
@@ -129,7 +128,7 @@ function accessView(app, access, data) {
       h(cost > ideal ? "b.te-bad" : "b.te-good", count(cost, "wavefront")),
       cost > ideal ? `where ${ideal} would do` : "which is the fewest possible",
     );
-    banks = bankPicture(now, width, hover, pick);
+    banks = bankPicture(now, data.banks, width, hover, pick);
     elements = hasElements && now.lanes.length ? elementPicture(data, now.lanes, focus, hover, pick) : null;
     fill(bankBox, banks);
     fill(elementBox, elements);
@@ -164,11 +163,11 @@ function accessView(app, access, data) {
         "div.te-stack.te-narrow",
         hasElements &&
           h("div", caption(`Elements of ${access.name}`, "that these lanes point at"), elementBox),
-        app.summary.stages.includes("SASS") &&
+        stage &&
           h(
             "div",
-            caption("SASS", `every such ${access.kind} of line ${lineOf(access.places[0])}`),
-            sassOf(app, access),
+            caption(stage, `every such ${access.kind} of line ${lineOf(access.places[0])}`),
+            machineCode(app, access, stage),
           ),
       ),
     ),
@@ -177,7 +176,7 @@ function accessView(app, access, data) {
   // Goes to the instruction that holds the selected element, or else to the selected thread's warp.
   const follow = () => {
     const { element, thread } = app.selection;
-    const own = thread == null ? null : Math.floor(thread / WARP);
+    const own = thread == null ? null : Math.floor(thread / data.lanes);
     /** @param {number[]} at */
     const holds = ([w, s]) =>
       (own === null || w === own) &&
@@ -239,7 +238,10 @@ export function banksTab(root, app) {
   whenReady(root, app.report.get("banks"), ({ accesses }) => {
     if (!accesses.length)
       return empty(
-        "No lane of this kernel reads or writes shared memory. TMA and wgmma reach it without lanes, and do not conflict.",
+        "No lane of this kernel reads or writes shared memory." +
+          (app.summary.stages.includes("SASS")
+            ? " TMA and wgmma reach it without lanes, and do not conflict."
+            : ""),
       );
     const box = h("div");
     /** @type {Data} */

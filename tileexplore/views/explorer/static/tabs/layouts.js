@@ -3,7 +3,7 @@
 import { drawDescriptor } from "../../../static/descriptor.js";
 import { drawDistribution } from "../../../static/distribution.js";
 import { h } from "../../../static/dom.js";
-import { chosen, empty, lineOf, table, whenReady } from "../parts/parts.js";
+import { chosen, copyButton, empty, lineOf, table, whenReady } from "../parts/parts.js";
 
 /** @type {Tab} */
 export function layoutsTab(root, app) {
@@ -54,7 +54,15 @@ export function layoutsTab(root, app) {
           tile.space === "registers" && data.kind !== "descriptor" ? drawDistribution : drawDescriptor
         )(el, { ...data, title: `${tile.name}, in ${tile.space}` }, { onSelect });
         point();
-        return h("div.te-stack", el, h("div.te-note.te-layout", tile.layout));
+        const encoding =
+          data.ck &&
+          h(
+            "details",
+            h("summary", "As a Composable Kernel encoding"),
+            h("pre", data.ck),
+            copyButton("Copy encoding", () => data.ck),
+          );
+        return h("div.te-stack", el, h("div.te-note.te-layout", tile.layout), encoding);
       });
     }
     follow = () => {

@@ -5,7 +5,6 @@ import { caption, fill, h } from "../../../static/dom.js";
 import { count, tuple } from "../../../static/numbers.js";
 import { chosen, lineOf, pressable, size, table, whenReady, whole } from "../parts/parts.js";
 
-const WARP = 32;
 const ROLES = {
   ring: "pipeline stages",
   user: "te.shared",
@@ -34,7 +33,7 @@ function sectorPicture(app, { worst, sectors: total, bytes, places, name, instru
     );
   const sectors = new Map();
   for (const [lane, address, ...element] of [...worst.lanes].sort((a, b) => a[1] - b[1])) {
-    const [sector, thread] = [Math.floor(address / sectorBytes), worst.warp * WARP + lane];
+    const [sector, thread] = [Math.floor(address / sectorBytes), worst.warp * app.summary.chip.lanes + lane];
     const style = `left: ${percent(address / sectorBytes - sector)}; width: ${percent(bytes / sectorBytes)}`;
     const el = h(
       "b",
@@ -187,20 +186,20 @@ function sharedMap(app, { name, bytes, limit, steps, buffers }, named) {
   return Object.assign(el, { follow });
 }
 
-function occupancy(each, origin, named) {
+function occupancy(each, origin, named, sm) {
   const most = Math.max(...each.limits.filter(([name]) => name !== "blocks").map(([, blocks]) => blocks), 1);
   const takes = {
     registers: each.registers === null ? "not known yet" : `${each.registers} a thread (${origin})`,
     "shared memory": size(each.shared),
     threads: `${each.threads}`,
-    blocks: "the SM's own limit",
+    blocks: `the ${sm}'s own limit`,
   };
   const binds = (name) => each.limited_by.includes(name);
   return h(
     "div",
     caption(
       named ? `Occupancy of ${each.name}` : "Occupancy",
-      `${count(each.blocks, "block")} and ${each.warps} of ${each.max_warps} warps on an SM (predicted): ${each.advice}`,
+      `${count(each.blocks, "block")} and ${each.warps} of ${each.max_warps} warps on one ${sm} (predicted): ${each.advice}`,
     ),
     table(
       "occupancy",
@@ -208,7 +207,7 @@ function occupancy(each, origin, named) {
         ["resource", ([name]) => (binds(name) ? h("b", name) : name)],
         ["a block takes", ([name]) => takes[name]],
         [
-          "block limit per SM",
+          `block limit per ${sm}`,
           ([name, blocks]) => [
             meter(blocks / most, binds(name)),
             ` ${blocks}`,
@@ -236,7 +235,9 @@ export function memoryTab(root, app) {
       part.occupancy &&
       fill(
         limits,
-        part.occupancy.map((each) => occupancy(each, part.spills ? "ptxas" : "predicted", named)),
+        part.occupancy.map((each) =>
+          occupancy(each, part.spills ? part.chip.allocator : "predicted", named, part.chip.sm),
+        ),
       );
     report
       .get("summary")

@@ -22,7 +22,7 @@ function lineRuns(steps) {
   return runs;
 }
 
-function chart(role, reported, onHover, onPick) {
+function chart(role, reported, allocator, onHover, onPick) {
   // A limit that is far off is left out, or the tiles would be slivers.
   const most = Math.max(role.peak, reported ?? 0, 4);
   const top = (role.limit > 3 * most ? 1.3 * most : Math.max(role.limit, most)) * 1.04;
@@ -86,7 +86,12 @@ function chart(role, reported, onHover, onPick) {
     svg("text", { x: WIDTH - RIGHT + 8, y: HEIGHT - 9 }, "source line"),
     role.limit <= top && rule(role.limit, "te-limit", `limit ${role.limit}`),
     reported != null &&
-      rule(reported, "te-reported", `ptxas ${reported}`, Math.max(0, 13 - (y(reported) - y(role.limit)))),
+      rule(
+        reported,
+        "te-reported",
+        `${allocator} ${reported}`,
+        Math.max(0, 13 - (y(reported) - y(role.limit))),
+      ),
   );
   const mark = (place) => {
     for (const [k, run] of runs.entries())
@@ -122,7 +127,9 @@ function roleView(app, role, title, reported) {
           ]),
     );
   };
-  const picture = chart(role, reported, hover, (k) => app.select({ place: role.steps[k].places[0] }));
+  const picture = chart(role, reported, app.summary.chip.allocator, hover, (k) =>
+    app.select({ place: role.steps[k].places[0] }),
+  );
   const list = table(
     `live ranges of the ${role.name} warps`,
     [
@@ -172,6 +179,7 @@ export function registersTab(root, app) {
   const show = (machine) =>
     whenReady(root, app.report.get("registers"), ({ functions }) => {
       views = [];
+      const { allocator } = app.summary.chip;
       const sections = functions.map(({ name, estimate, trades, roles }) => {
         const reported = machine?.spills
           ? machine.occupancy.find((each) => each.name === name).registers
@@ -188,12 +196,13 @@ export function registersTab(root, app) {
               ? `Predicted: a thread needs about ${roles[0].peak} registers and gets ${estimate}, so the rest spill`
               : `Predicted ${estimate} registers a thread`),
           reported !== null &&
-            `${estimate === null ? "" : "; "}ptxas reports ${reported}, and ${spilled ? `spills ${count(spilled, "byte")}` : "no spill"}`,
+            `${estimate === null ? "" : "; "}${allocator} reports ${reported}, and ${spilled ? `spills ${count(spilled, "byte")}` : "no spill"}`,
           ".",
           trades
             ? " That is what each thread starts with: setmaxnreg then moves registers from the producer to the consumers."
             : estimate > roles[0].peak &&
-              " Where there is room, ptxas takes more than the peak, to hide latency.",
+              ` Where there is room, ${allocator} takes more than the peak, to hide latency.`,
+          allocator !== "ptxas" && " The estimate is fitted to NVIDIA's ptxas, and unfitted to this chip.",
         ];
         // A producer holds next to nothing, so it opens only if asked.
         return h(
