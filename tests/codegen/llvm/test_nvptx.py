@@ -50,7 +50,7 @@ def test_every_chip_has_machine_code(target):
 def talkative(X, Y):
     for i in te.grid(1):
         x = te.load(X, (0,), (64,))
-        print('100% "of" \\ $0 {x}', i, te.sum(x, 0))
+        te.print('100% "of" \\ $0 {x}', i, te.sum(x, 0))
         y = te.inline_ptx("add.f32 $0, $1, $1;", x, dtype=te.float32, twin=lambda x: x + x)
         te.store(Y, (0,), te.exp(y))
 

@@ -12,6 +12,7 @@ from decimal import Decimal
 from functools import cache
 
 import numpy as np
+from numpy.polynomial import chebyshev
 
 from tileexplore.codegen.llvm.angles import quarter_turns
 from tileexplore.codegen.llvm.builder import SIGNED, Builder, Reg
@@ -45,8 +46,12 @@ def _erfc_fit(end: float, degree: int) -> list[float]:
     x = 1 + (nodes + 1) * (end - 1) / 2
     tails = np.vectorize(math.erfc)(x)
     # Weighted, since an error counts in erf only as much as erfc is large.
-    series = np.polynomial.chebyshev.chebfit(nodes, np.log(tails * np.exp(x * x)), degree, w=np.sqrt(tails))
-    return np.polynomial.chebyshev.cheb2poly(series).tolist()
+    wanted, series = np.log(tails * np.exp(x * x)), np.zeros(degree + 1)
+    for _ in range(2):  # the second fit takes out the first's rounding
+        series += chebyshev.chebfit(
+            nodes, wanted - chebyshev.chebval(nodes, series), degree, w=np.sqrt(tails)
+        )
+    return chebyshev.cheb2poly(series).tolist()
 
 
 class _Functions(Builder):

@@ -10,7 +10,7 @@ from tileexplore.codegen.cuda.source import MAX_THREAD_CELLS, too_many_elements
 from tileexplore.codegen.llvm.builder import Builder, Reg
 from tileexplore.errors import CompileError
 from tileexplore.hardware.target import Target
-from tileexplore.ir.core import Constant, Op, Region, Value
+from tileexplore.ir.core import Constant, Op, Region, Value, definitions
 
 Printer = Callable[["Writer", Op], Sequence[Reg] | None]  # gives the op's result, if it has one
 _PRINTERS: dict[tuple[str, str | None], Printer] = {}
@@ -67,7 +67,7 @@ class Writer(Builder):
     ) -> None:
         super().__init__(globals)
         self.function, self.target, self.family, self.symbol = function, target, family, symbol
-        self.loc = function.loc
+        self.loc, self.defined_by = function.loc, definitions([function])
         self.values: dict[Value, Sequence[Reg]] = {}
         self.identities: dict[str, Reg] = {}
 

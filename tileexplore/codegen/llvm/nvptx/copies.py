@@ -82,7 +82,15 @@ def _wait(w: Writer, op: Op) -> None:
 def _copy_async(w: Writer, op: Op) -> None:
     size, count = op.attrs["bytes"], max(arg.length for arg in op.args)
     text = f"cp.async.{'cg' if size == 16 else 'ca'}.shared.global [$0], [$1], {size}, $2;"
+    made = w.defined_by.get(op.operand("valid"))
+    is_all_or_none = (
+        made
+        and made.name == "arith.select"
+        and made.operands("a", "b") == (Constant(size, dtypes.int32), Constant(0, dtypes.int32))
+    )
     for target, source, mask, valid in zip(*(w.spread(arg, count) for arg in op.args), strict=True):
+        if is_all_or_none:  # ptxas makes a predicate of one selp, but LLVM would split it in two
+            (valid,) = ptx(w, f"selp.b32 $0, {size}, 0, $1;", [valid.ne(0)], [dtypes.int32], is_pure=True)
         _where(w, mask, text, [target, source, valid.to(dtypes.int32)])
 
 
@@ -129,6 +137,30 @@ def _map(w: Writer, op: Op) -> Sequence[Reg]:
     return ptx(w, "mapa.shared::cluster.u32 $0, $1, $2;", _operands(w, op), [dtypes.int32], is_pure=True)
 
 
+def _payload(w: Writer, elements: Sequence[Reg]) -> list[Reg]:
+    is_short = len(elements) * elements[0].dtype.itemsize < 4
+    return [w.pack(elements).to(dtypes.uint32)] if is_short else w.words(elements)
+
+
+def _spelling(size: int) -> tuple[str, str]:
+    """Of an access of so many bytes: its type, and its registers, which come first among the operands."""
+    return (f"v{size // 4}.b32", listed(0, size // 4)) if size > 4 else (f"u{8 * size}", "$0")
+
+
+@prints("st.global", family="nvidia")
+def _store(w: Writer, op: Op) -> None:
+    (address, mask, data), vector = op.args, op.attrs["vector"]
+    if isinstance(mask, Constant):
+        general_printer(op.name)(w, op)
+        return
+    type, registers = _spelling(vector * data.dtype.itemsize)
+    for place, is_inside, run in zip(
+        w[address], w.spread(mask, address.length), runs(w[data], vector), strict=True
+    ):
+        words = _payload(w, run)
+        _where(w, is_inside, f"st.global.{type} [${len(words)}], {registers};", [*words, place])
+
+
 @prints("ld.global", "ld.cluster", family="nvidia")
 def _load(w: Writer, op: Op) -> Sequence[Reg] | None:
     """ptxas does not always make a predicate of a branch, and the loads then wait for each other."""
@@ -136,10 +168,8 @@ def _load(w: Writer, op: Op) -> Sequence[Reg] | None:
     size, found = vector * dtype.itemsize, []
     if op.name == "ld.global" and isinstance(mask, Constant):
         return general_printer(op.name)(w, op)
-    fills = w.spread(fill, vector)
-    words = w.words(fills) if size >= 4 else [w.pack(fills).to(dtypes.uint32)]
-    form = f"v{len(words)}.b32 {listed(0, len(words))}" if size > 4 else f"u{8 * size} $0"
-    text = f"ld.{'global' if op.name == 'ld.global' else 'shared::cluster'}.{form}, [${len(words)}];"
+    words, (type, data) = _payload(w, w.spread(fill, vector)), _spelling(size)
+    text = f"ld.{'global' if op.name == 'ld.global' else 'shared::cluster'}.{type} {data}, [${len(words)}];"
     for place, is_inside in zip(w[address], w.spread(mask, address.length), strict=True):
         read = _where(w, is_inside, text, [place], words)
         found += w.from_words(read, dtype) if size >= 4 else w.unpack(read[0].to(UNSIGNED[size]), dtype)

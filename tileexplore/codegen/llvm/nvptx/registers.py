@@ -79,3 +79,8 @@ def _print(w: Writer, op: Op) -> None:
     w.globals[name] = f"@{name} = private addrspace(1) constant [{len(text)} x i8] c{quoted(text)}"
     address = Reg(w, f"addrspacecast (ptr addrspace(1) @{name} to ptr)", "ptr", dtypes.uint64)
     w.call("vprintf", dtypes.int32, address, numbers, is_pure=False)
+
+
+@prints("thread.read", family="nvidia")
+def _read(w: Writer, op: Op) -> Sequence[Reg]:
+    return ptx(w, f"mov.u32 $0, %{op.attrs['register']};", outputs=[op.result.dtype])
