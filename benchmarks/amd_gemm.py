@@ -2,8 +2,8 @@
 
     python -m benchmarks.amd_gemm
 
-Both kernels take any M, N and K, and rows that start on 16 bytes. Told that each tensor is under 2 GiB, as its
-launcher tells it when they are, Triton uses buffer loads with 32-bit offsets. We always use 64-bit addresses.
+Both kernels take any M, N and K, and rows that start on 16 bytes. Told that each tensor is under 2 GiB, as
+its launcher does when they are, Triton uses buffer loads with 32-bit offsets. We use 64-bit addresses.
 Nothing here is timed.
 """
 

@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 
-from support.llvm.on_cpu import placed
+from support.llvm.on_cpu import placed, with_defaults
 from tileexplore.ir import host
 from tileexplore.sim import ptx
 
@@ -12,6 +12,7 @@ _APART = 2**50  # stand-ins for addresses, which no size or stride can equal
 
 
 def run_as_ptx(compiled, arguments, resident_blocks=None):
+    arguments = with_defaults(compiled, arguments)
     module, arrays, given = ptx.parse(compiled.binary.ptx), {}, list(arguments)
     for position, array in enumerate(arguments):
         if isinstance(array, np.ndarray):

@@ -122,7 +122,12 @@ def placed(array, address):
     return Placement(address, array.shape, tuple(stride // array.itemsize for stride in array.strides))
 
 
+def with_defaults(compiled, arguments):
+    return [*arguments, *compiled.example[len(arguments) :]]
+
+
 def run_on_cpu(compiled, arguments, resident_blocks=None):
+    arguments = with_defaults(compiled, arguments)
     cpu = CpuModule(compiled.generated)
     given = [placed(a, a.ctypes.data) if isinstance(a, np.ndarray) else a for a in arguments]
     for function, blocks, passed in launches(

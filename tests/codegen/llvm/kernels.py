@@ -72,7 +72,7 @@ def check(name, run, **options):
     expected = CALLS[name]()[1]
     kernel(*expected, **keywords, backend="reference")
     compiled = kernel.compile(*arguments, **keywords, **options)
-    run(compiled, (*arguments, *compiled.example[len(arguments) :]))  # with the scalars that have defaults
+    run(compiled, arguments)
     tolerance = 2e-3 if name in ("attention", "softmax", "rmsnorm") else 0
     for position in compiled.written:
         np.testing.assert_allclose(arguments[position], expected[position], tolerance, tolerance)

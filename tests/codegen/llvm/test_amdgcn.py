@@ -109,9 +109,9 @@ def test_what_has_no_machine_code_is_refused_by_name_at_its_line():
     compiled = talkative.compile(x, y, target="gfx942")
     compiled(x, y)
     np.testing.assert_allclose(y, np.exp(x + x), rtol=1e-6)
-    with pytest.raises(te.CompileError, match=r"thread\.ptx has no machine code on gfx942") as caught:
+    with pytest.raises(te.CompileError, match=r"thread\.print has no machine code on gfx942") as caught:
         compiled.inspect_ir("amdgcn")
-    assert "te.inline_ptx(" in caught.value.loc.text
+    assert "te.print(" in caught.value.loc.text
 
 
 def test_a_spill_is_reported_as_llvms():

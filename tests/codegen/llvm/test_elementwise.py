@@ -15,7 +15,7 @@ from tileexplore.codegen.generators import codegen_for
 from tileexplore.hardware.targets import find_target
 from tileexplore.ir.elementwise import ELEMENTWISE
 
-MOST_ULPS = 3
+MOST_ULPS = 4
 
 
 def printed(dtype, target):

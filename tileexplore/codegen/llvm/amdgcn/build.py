@@ -70,7 +70,7 @@ def build(source: LlvmSource, target: Target) -> Assembly:
 
 
 def files(source: LlvmSource, assembly: Assembly, target: Target) -> dict[str, bytes]:
-    """A runtime loads only a linked code object. llvmlite has no linker, but ROCm has. Before 15, lld refuses."""
+    """A runtime loads only a linked code object. llvmlite has no linker; ROCm has, and lld 15 will do."""
     found = {".s": assembly.text.encode(), ".o": tools.compiled(source, _machine(target), "object")}
     rocm = Path(os.environ.get("ROCM_PATH", "/opt/rocm"), "llvm", "bin")
     if linker := shutil.which("ld.lld", path=rocm) or shutil.which("ld.lld"):
