@@ -26,12 +26,15 @@ WARM_UP = {"BN": 32, "stages": 2}
 
 # Moves the slider a step, and gives the time until the new figures and findings have been painted.
 _TIME_A_MOVE = """async (view) => {
-    const [before, start] = [view.dataset.configuration, performance.now()];
+    const watched = {attributeFilter: ["data-configuration"]};
+    const moved = new Promise((next) => new MutationObserver(next).observe(view, watched));
+    const start = performance.now();
     const slider = view.querySelector("[type=range]");
     slider.stepUp();
     slider.dispatchEvent(new Event("input"));
-    while (view.dataset.configuration === before) await new Promise((next) => setTimeout(next, 1));
-    await new Promise((next) => requestAnimationFrame(() => setTimeout(next)));
+    await moved;
+    await new Promise(requestAnimationFrame);
+    await scheduler.postTask(() => {}, {priority: "user-blocking"});  // the first task after that frame
     return performance.now() - start;
 }"""
 

@@ -35,6 +35,7 @@ const TABS = {
   Benchmark: benchmarkTab,
   Compare: compareTab,
 };
+const PATIENCE = 300; // milliseconds for a move, before what is on show fades
 const SETTLE = 120; // milliseconds without a move, before slow work is asked for
 
 /**
@@ -76,12 +77,14 @@ export function draw(root, data, host) {
   let latest, summary, pinnedFigures, source, controls, settled;
   // What is on show fades, if it is slow to catch up with the controls.
   async function change(message) {
-    main.ariaBusy = `${++changing > 0}`;
+    changing++;
+    const fade = setTimeout(() => main.setAttribute("aria-busy", "true"), PATIENCE);
     await host.ask(message).catch((error) => {
       fill(notice, problem({ error: error.message }));
       assumed.show(summary.assumed);
     });
-    main.ariaBusy = `${--changing > 0}`;
+    clearTimeout(fade);
+    if (--changing === 0) main.removeAttribute("aria-busy");
   }
   const assumed = assumptions(host.live ? (assume) => change({ assume }) : null);
   const editBox = h("div");
@@ -260,6 +263,11 @@ export function draw(root, data, host) {
     app.machine = ifCurrent(settled.then(() => report.get("machine")));
     showFigures(true);
     showFindings([]);
+    if (host.live && panel.firstChild) {
+      // The findings are painted first, since a tab takes longer to draw than they do.
+      followTab = () => {};
+      await ifCurrent(new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve))));
+    }
     openTab(!panel.dataset.tab && !host.kept?.tab && hasTab("Errors") ? "Values" : tab, height);
     const machine = await app.machine;
     const before = JSON.stringify(summary.findings);
