@@ -19,6 +19,13 @@ def test_every_object_displays_as_a_small_picture(name):
         assert obj._repr_mimebundle_()["text/html"] == html
 
 
+def test_a_viewer_with_no_scripts_gets_the_offsets_as_text():
+    html = te.show(tl.make_naive_tensor_descriptor([2, 3], [10, 2])).html()
+    caption, *rows = html.partition("</pre>")[0].rpartition(">")[2].split("\n")
+    assert caption == "The offset of each element:"
+    assert [row.split() for row in rows] == [["0", "2", "4"], ["10", "12", "14"]]
+
+
 @pytest.mark.parametrize("dist", [samples.rmsnorm, samples.small, samples.replicated])
 def test_distribution_data_agrees_with_the_adaptor(dist):
     data = te.show(dist).data

@@ -300,7 +300,7 @@ class CompiledKernel(Shippable):
         found = self.static_diagnostics(example)
         for late in self.ptxas_diagnostics():
             if predicted := self._prediction_of(late, found):
-                found[found.index(predicted)] = confirmed(predicted, int(late.excess), self.allocator)
+                found[found.index(predicted)] = confirmed(predicted, late)
             elif late not in found:
                 found.append(late)
         return sorted(found, key=lambda diagnostic: SEVERITIES.index(diagnostic.severity))
@@ -311,7 +311,7 @@ class CompiledKernel(Shippable):
             return None
         reports = (self.analysis.registers_of(f) for f in self.analysis.functions if f.loc == late.loc)
         peaks = [role.peak_loc for report in reports for role in report.roles if role.spills]
-        unconfirmed = (each for each in found if not each.message.startswith("ptxas"))
+        unconfirmed = (each for each in found if each.message.startswith("registers"))
         return next((each for each in unconfirmed if each.code == late.code and each.loc in peaks), None)
 
     def finish(self) -> CompiledKernel:
@@ -377,9 +377,9 @@ class CompiledKernel(Shippable):
         if isinstance(error := self._made["binary"], CompileError):
             yield Diagnostic("configuration", "error", error.message, error.loc)
             return
-        spills = any(report.spill_bytes for report in self.ptxas_reports().values())
+        has_spills = any(report.spill_bytes for report in self.ptxas_reports().values())
         for note in self.binary.notes:
-            follows_spill = spills and "insufficient register" in note  # which has its own warning
+            follows_spill = has_spills and "insufficient register" in note  # which has its own warning
             yield Diagnostic("ptxas", "note" if follows_spill else "warning", note, self.source.loc)
         for function in self.module("thread").region.ops:
             if function.name == "thread.func":

@@ -9,7 +9,7 @@ from tileexplore.views.sheets import Sheet
 from tileexplore.views.tables import decode
 from tileexplore.views.view import Data
 
-_ROWS, _WIDTH, _STEPS = 12, 100, 16
+_ROWS, _WIDTH, _STEPS = 12, 76, 10
 
 
 def still(data: Data) -> str:

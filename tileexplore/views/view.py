@@ -6,7 +6,6 @@ import hashlib
 import io
 import json
 import os
-import uuid
 from collections.abc import Callable
 from html import escape
 from importlib.util import find_spec
@@ -18,7 +17,6 @@ from tileexplore.files import PICTURES, check_output, write_whole
 from tileexplore.runtime.callsite import pointing_at_caller
 from tileexplore.views.bundle import bundle
 from tileexplore.views.notebook import cells
-from tileexplore.views.notebook.display import Display
 
 Data = dict[str, Any]
 MOST_PAGE_BYTES = 50_000_000
@@ -54,7 +52,7 @@ def to_json(data: Any) -> str:
 
 
 def preformatted(text: str) -> str:
-    return f"<pre>{escape(text)}</pre>"
+    return f'<pre style="white-space: pre; overflow-x: auto">{escape(text)}</pre>'
 
 
 def check_page_size(size: int, advice: str) -> None:
@@ -134,10 +132,19 @@ class View:
         return self._widget
 
     def _wire(self, *drawing: str) -> Any:
-        from tileexplore.views.notebook.wire import Wire
+        from tileexplore.views.notebook.wire import End, Wire
 
-        wire = Wire(uuid.uuid4().hex, lambda ask: to_json(self._answer(ask)), *drawing)
-        wire.on_signal, wire.after_cell = self._signal, self._after_cell
+        def copy(kept: Data) -> dict[str, str] | None:
+            data = self._latest_data(kept)
+            return (
+                None
+                if data is None
+                else {"data": to_json({**data, "kept": kept}), "summary": self._summary()}
+            )
+
+        wire = Wire(
+            End(lambda ask: to_json(self._answer(ask)), self._signal, self._after_cell, copy), *drawing
+        )
         self._listeners.append(wire.tell)
         return wire
 
@@ -168,13 +175,17 @@ class View:
         """Of file that `save` can write."""
         return ("html",) if type(self).figure is View.figure else ("html", *PICTURES)
 
+    def _summary(self) -> str:
+        advice = "To see the picture, run this cell or trust the notebook."
+        return f"<p>{escape(self._title)}. {advice}</p>{self._still()}"
+
     def _fragment(self, data: Data, wire: str = "") -> str:
+        """wire.js replaces its summary and its line of data."""
         script, text = bundle(self._module), to_json(data)
-        key = hashlib.sha256((script + text + wire).encode()).hexdigest()[:16]
+        key = wire or hashlib.sha256((script + text).encode()).hexdigest()[:16]
         # Equal views share a key, so the script fills every element that is still waiting.
         return (
-            f'<div data-tileexplore="{key}"><p>{escape(self._title)}. To see the picture, '
-            f"run this cell or trust the notebook.</p>{self._still()}</div>\n"
+            f'<div data-tileexplore="{key}">{self._summary()}</div>\n'
             f'<script>(() => {{\n"use strict";\n{script}\nconst data = {text};\n'
             f"for (const el of document.querySelectorAll('[data-tileexplore=\"{key}\"]')) {{\n"
             f'el.removeAttribute("data-tileexplore");\n{_FOLLOW.format(wire) if wire else _START}\n'
@@ -186,20 +197,27 @@ class View:
         asks = type(self)._answer is not View._answer
         return asks and cells.frontend() is frontend and find_spec("anywidget") is not None
 
-    def _display(self, text: str) -> Display:
-        """In the running cell of JupyterLab, until that is run again or deleted."""
+    def _display(self, text: str) -> Callable[[], None]:
+        """In JupyterLab's running cell, until that is run again or deleted. It gives a way to erase it."""
         cell = cells.running_cell()
         self._on_live(cell.replaced)
         wire = self._wire()
 
-        def latest() -> str | None:
-            data = self._latest_data(wire.kept)
-            return None if data is None else self._fragment({**data, "kept": wire.kept}, wire.name)
+        def close() -> None:
+            self._listeners = [each for each in self._listeners if each != wire.tell]
+            wire.close()
 
-        display = Display(wire, text, self._fragment(self._static_data(saving=False), wire.name), latest)
+        def erase() -> None:
+            close()
+            for output in ("copy", "place"):
+                wire.put(output, {"text/html": ""}, again=True)
+
         cell.shown.append(self)
-        cell.on_leaving += [display.close, lambda: self._listeners.remove(wire.tell)]
-        return display
+        cell.on_leaving.append(close)
+        html = self._fragment(self._static_data(saving=False), wire.name)
+        wire.put("place", {"text/html": f'<div data-tileexplore-place="{wire.name}"></div>'})
+        wire.put("copy", {"text/plain": text, "text/html": html})
+        return erase
 
     def _ipython_display_(self, text: str | None = None) -> None:
         if not self._can_live(cells.Frontend.LAB):

@@ -1,5 +1,6 @@
 """The explorer in a saved page, offline."""
 
+import itertools
 import re
 import runpy
 
@@ -292,3 +293,29 @@ def test_the_fusion_tab_shows_groups_costs_and_reasons(page, expect, tmp_path):
     expect(view.get_by_role("group", name="source").locator(".te-on")).to_contain_text("for n in")
     view.get_by_label("fuse", exact=True).select_option("False")
     expect(view.get_by_role("tabpanel")).to_contain_text("Fusion is off")
+
+
+def test_a_click_on_a_lane_moves_nothing_and_bank_numbers_stand_apart(view, page, expect):
+    page.set_viewport_size({"width": 740, "height": 1200})  # what JupyterLab leaves of 900
+    view.locator(".te-message").first.click()
+    lane = view.get_by_role("button", name="lane 5", exact=True)
+    lane.hover()
+    before = lane.bounding_box()
+    lane.click()
+    expect(view.get_by_label("selection", exact=True)).to_contain_text("thread 5")
+    assert lane.bounding_box() == before
+    edges = view.locator(".te-ruler span:visible").evaluate_all("""labels => labels.map((label) => {
+        const range = new Range();
+        range.selectNodeContents(label);
+        return [range.getBoundingClientRect().left, range.getBoundingClientRect().right];
+    })""")
+    assert len(edges) >= 16 and all(b[0] - a[1] >= 2 for a, b in itertools.pairwise(edges))
+
+
+def test_every_tab_fits_a_phone(view, page, expect):
+    page.set_viewport_size({"width": 360, "height": 700})
+    beyond = """(view) => [view, document.documentElement].map((el) => el.scrollWidth - el.clientWidth)"""
+    for tab in view.get_by_role("tab").all_inner_texts():
+        open_tab(view, tab)
+        expect(view.get_by_role("tabpanel")).not_to_be_empty()
+        assert view.evaluate(beyond) == [0, 0], tab

@@ -176,3 +176,17 @@ def test_a_spill_is_one_warning_and_comes_before_conflicts():
         "occupancy",
     }
     assert not [note for note in explorer.compiled.binary.notes if " line " in note]
+
+
+def test_a_cuda_kernel_is_followed_by_its_variable_and_its_call_can_be_pasted(run):
+    made = 'fill = te.from_cuda("__global__ void set(int* y, int n) { y[threadIdx.x] = n + 1; }")\n'
+    run.space["out"] = out = np.zeros(32, np.int32)
+    explorer = run(made + "explorer = te.explore(fill, out, 4, grid=1, block=32)")
+    run(made)
+    assert state(explorer)["edit"] is None
+    run(made.replace("n + 1", "n + 2"))
+    assert state(explorer)["edit"] == {"kind": "changed"}
+    run("explorer.follow()")
+    assert state(explorer)["edit"] == {"kind": "followed"} and "n + 2" in str(summary(explorer)["sources"])
+    run(summary(explorer)["code"].removesuffix(")") + ', backend="sim")')
+    assert out.tolist() == [6] * 32

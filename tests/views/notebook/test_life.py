@@ -139,6 +139,19 @@ def test_a_sweep_ends_with_its_cell_and_stops_during_a_wait(day, expect):
     expect(view).to_have_text("stopped stopped")
 
 
+@pytest.mark.thorough
+def test_a_view_is_live_again_after_a_reload_and_in_a_box_of_widgets(day, expect):
+    boxed = day.run("import ipywidgets\nipywidgets.VBox([te.explore(scale, x, x, BM=[8, 24]).widget()])")
+    expect(boxed.locator(LIVE)).to_be_visible()
+    day.notebook("await panel.context.save()")
+    day.lab.load(day.page, "day")
+    for view, size in ((boxed, 24), (day.explorer, 32)):
+        view.scroll_into_view_if_needed()
+        view.locator(LIVE).get_by_role("slider", name="BM").fill("1")
+        expect(view.locator(".te-call")).to_contain_text(f"BM={size}")
+    day.until_copied("scale(X, Y, BM=32")
+
+
 def test_a_restart_ends_every_view_and_reopening_shows_what_was_last_seen(day, expect):
     page, explorer = day.page, day.explorer
     panel = day.run("te.show(samples.pitched, pitch=range(6, 40))")

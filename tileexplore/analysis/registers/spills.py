@@ -32,11 +32,10 @@ def spill_diagnostics(subject: Subject, reports: Sequence[RegisterReport]) -> It
                 )
 
 
-def confirmed(predicted: Diagnostic, spill_bytes: int, allocator: str) -> Diagnostic:
-    """One warning in place of two: ptxas says how much spills, and the prediction where and why."""
-    return replace(
-        predicted, message=f"{allocator} spills {spill_bytes} bytes:{predicted.message.partition(':')[2]}"
-    )
+def confirmed(predicted: Diagnostic, reported: Diagnostic) -> Diagnostic:
+    """One warning in place of two: the assembler says how much spills, and the prediction where and why."""
+    how_much, why = reported.message.partition(":")[0], predicted.message.partition(":")[2]
+    return replace(predicted, message=f"{how_much}:{why}")
 
 
 def _peak_words(role: RolePressure) -> str:

@@ -74,7 +74,7 @@ class TritonKernel(ForeignKernel):
         if not isinstance(function, JITFunction):
             raise ArgumentError(f"from_triton takes a @triton.jit function, got {type(kernel).__name__}")
         super().__init__(function.fn.__name__)
-        self.function = function
+        self.function, self.given = function, kernel  # without and with its decorators
         self.stages = (*["TTIR"] * (not function.is_gluon()), "TTGIR", "LLIR", "PTX", "SASS")
         self._tuner = next((each for each in self._decorators if isinstance(each, Autotuner)), None)
         self._derived = {name for each in self._decorators for name in getattr(each, "values", ())}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from math import prod
 from pathlib import Path
@@ -44,6 +44,10 @@ _WORKERS = {
 }
 
 
+def _code(explorable: Explorable) -> list[str]:
+    return [source.text for source in explorable.sources()]
+
+
 class Explorer(View):
     """It displays itself in a notebook. `set` moves its controls, `save` writes it as a page, and
     `print` gives its findings as text.
@@ -51,7 +55,14 @@ class Explorer(View):
 
     _page_width = 1100
 
-    def __init__(self, variants: Variants, controls: list[Control], depth: Depth = Depth.MACHINE) -> None:
+    def __init__(
+        self,
+        variants: Variants,
+        controls: list[Control],
+        depth: Depth = Depth.MACHINE,
+        redefined: Callable[[], Explorable | None] | None = None,
+    ) -> None:
+        self._redefined = redefined
         self._variants, self._controls, self._depth = variants, controls, depth
         self._report = variants.report(variants.first)
         self._pinned: Report | None = None
@@ -90,7 +101,7 @@ class Explorer(View):
     def follow(self) -> None:
         """Shows the kernel as it is now defined, if that has changed, and pins what was on show."""
         with self._lock, pointing_at_caller():
-            if edited := self._report.explorable.edited():
+            if edited := self._edited():
                 self._pinned, self._edit = self._report, {"kind": "followed"}
                 self._edits += 1
                 self._open(edited)
@@ -131,6 +142,11 @@ class Explorer(View):
         self._variants, self._controls = variants, controls
         self._show(settings)
 
+    def _edited(self) -> Explorable | None:
+        if self._redefined and (now := self._redefined()) and _code(now) != _code(self._variants.explorable):
+            return now
+        return self._report.explorable.edited()
+
     def _leave_outdated_source(self) -> None:
         """Once a helper or a global has changed, no other configuration of the old source can be made."""
         if not self._report.explorable.is_current():
@@ -140,9 +156,9 @@ class Explorer(View):
         with self._lock:
             explorable, edit = self._report.explorable, self._edit
             try:
-                if explorable.edited():
+                if self._edited():
                     edit = {"kind": "changed" if explorable.is_current() else "outdated"}
-                elif edit and edit["kind"] != "followed":
+                elif edit and edit["kind"] not in ("followed", "unswept"):
                     edit = None
             except TileError as error:
                 edit = {"kind": "unfit", "why": explanation(error)}
@@ -152,16 +168,12 @@ class Explorer(View):
 
     def _on_live(self, replaced: list[View]) -> None:
         """To edit a cell and run it again is the usual way to tune, so the version before gets pinned."""
-
-        def code(report: Report) -> list[str]:
-            return [source.text for source in report.explorable.sources()]
-
         name = self.data["name"]
         earlier = next((v for v in replaced if isinstance(v, Explorer) and v.data["name"] == name), self)
         if earlier is not self and self._pinned is None:
             self._pinned = earlier._pinned
             is_compiled = all(view._report.part("summary")["figures"] for view in (earlier, self))
-            if is_compiled and code(earlier._report) != code(self._report):
+            if is_compiled and _code(earlier._report.explorable) != _code(self._report.explorable):
                 self._pinned, self._edit = earlier._report, {"kind": "followed"}
             elif not self._report.part("summary")["figures"] and earlier._report.part("summary")["figures"]:
                 self._pinned = earlier._report  # so that a slip does not lose it

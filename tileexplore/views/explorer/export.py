@@ -15,7 +15,7 @@ from tileexplore.views.explorer.tabs.banks import ways
 from tileexplore.views.view import Data
 
 FORMAT, VERSION = "tileexplore report", 1
-_WIDTH = 100
+_WIDTH, _NARROW = 100, 76
 
 
 def record(report: Report) -> Data:
@@ -123,7 +123,7 @@ def summary_text(summary: Data) -> str:
     blocks[0] += filter(None, [summary.get("caveat")])
     for found in summary["findings"]:
         where = f"line {found['line']}: " if found["line"] else ""
-        message = textwrap.wrap(found["message"], _WIDTH, initial_indent="  ", subsequent_indent="  ")
+        message = textwrap.wrap(found["message"], _NARROW, initial_indent="  ", subsequent_indent="  ")
         blocks.append([f"{where}{found['severity']} [{found['code']}]", *message])
     blocks += [["No findings."]] * (not summary["findings"])
     return "\n\n".join("\n".join(block) for block in blocks if block)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
+import functools
 import linecache
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from types import FrameType
 from typing import Any
@@ -49,13 +50,24 @@ def _holds(frame: FrameType, node: ast.expr) -> Any:
     return frame.f_globals.get(node.id) if isinstance(node, ast.Name) else None
 
 
+def _spaces() -> list[dict[str, Any]]:
+    frame = _users_frame()
+    return [frame.f_globals if frame else {}, vars(sys.modules["__main__"])]
+
+
 def name_of(value: Any) -> str | None:
     """A global of the caller or of the notebook that holds it, or an item of one."""
-    frame = _users_frame()
-    spaces = [dict(frame.f_globals) if frame else {}, dict(vars(sys.modules["__main__"]))]
-    named = [(name, each) for space in spaces for name, each in space.items() if _is_users(name)]
+    named = [(name, each) for space in _spaces() for name, each in list(space.items()) if _is_users(name)]
     items = (pair for name, each in named for pair in _items(name, each))
     return next((name for pairs in (named, items) for name, each in pairs if each is value), None)
+
+
+def variable_of(value: Any) -> Callable[[], Any]:
+    """Gives what the global that now holds it has come to hold."""
+    for space in _spaces():
+        for name in (name for name, each in list(space.items()) if each is value and _is_users(name)):
+            return functools.partial(space.get, name, value)
+    return lambda: value
 
 
 def _is_users(name: Any) -> bool:

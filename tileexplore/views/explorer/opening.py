@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from tileexplore.analysis.explorable import Explorable, ExplorableKernel
@@ -14,6 +15,7 @@ from tileexplore.runtime.kernel import Kernel
 from tileexplore.views.explorer.controls import check_setting, listed, offered
 from tileexplore.views.explorer.explorer import Explorer
 from tileexplore.views.explorer.foreign.report import ForeignReport
+from tileexplore.views.explorer.names import variable_of
 from tileexplore.views.explorer.native.kernel import TileKernel, tile_kernel
 from tileexplore.views.explorer.native.report import TileReport
 from tileexplore.views.explorer.report import Depth, report_of
@@ -33,14 +35,34 @@ def explore(kernel: Any, /, *args: Any, **options: Any) -> Explorer:
     """
     with pointing_at_caller():
         controls = listed(options)
-        first = _explorable(kernel, args, options | {c.name: c.values[0] for c in controls})
+        keywords = options | {c.name: c.values[0] for c in controls}
+        first = _explorable(kernel, args, keywords)
         for control in controls:
             check_setting(first, control.name, control.values)
         variants = Variants(first)
+        redefined = None if isinstance(first, TileKernel) else _redefinitions(kernel, args, keywords)
         if controls:
-            return Explorer(variants, controls)
+            return Explorer(variants, controls, redefined=redefined)
         # Nobody asked for these, so a page does not spend a run of NVIDIA's tools on each of their values.
-        return Explorer(variants, offered(variants.report(variants.first).explorable), Depth.PREDICTED)
+        return Explorer(
+            variants, offered(variants.report(variants.first).explorable), Depth.PREDICTED, redefined
+        )
+
+
+def _redefinitions(
+    kernel: Any, args: tuple[Any, ...], keywords: dict[str, Any]
+) -> Callable[[], Explorable | None]:
+    """A kernel from elsewhere is known by its variable. This gives the same call of what that now holds."""
+    variable, opened = variable_of(kernel), list[tuple[Any, Explorable]]()
+
+    def redefined() -> Explorable | None:
+        if ((now := variable()) is kernel and not opened) or type(now) is not type(kernel):
+            return None
+        if not opened or opened[0][0] is not now:
+            opened[:] = [(now, _explorable(now, args, dict(keywords)))]
+        return opened[0][1]
+
+    return redefined
 
 
 def _explorable(kernel: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Explorable:

@@ -19,6 +19,8 @@ type Host = {
 
 /** The browser's end of a wire; see notebook/wire.py. */
 type Line = {
+  /** The view's latest data, as JSON. */
+  copy?: string;
   listeners: Set<(message: Data) => void>;
   ask(question: Data, how: { urgent?: boolean; onStart?(): void }): Promise<Data>;
 };

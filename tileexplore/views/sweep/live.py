@@ -220,11 +220,11 @@ class SweepView(ResultsView):
     def _wait_on_show(self) -> None:
         """The plot and its Stop button stand in the waiting cell, for as long as it waits."""
         if not self._ended.wait(_SHORT_WAIT):
-            display = self._display(repr(self))
+            erase = self._display(repr(self))
             try:
                 self._ended.wait()
             finally:
-                display.erase()
+                erase()
 
     def stop(self) -> None:
         """Ends the candidate that is running too, and keeps what is done."""
@@ -321,7 +321,12 @@ class SweepView(ResultsView):
         if "stop" in message:
             self._sweep.stop()
 
+    def _candidates(self) -> list[cases.Candidate]:
+        return self._sweep.cases[0].candidates if isinstance(self._kernel, Kernel) else []
+
     def _open(self, number: int, explorer: Explorer) -> None:
+        if any(each.compiled and not each.compiled.graph.is_current() for each in self._candidates()):
+            explorer._edit = {"kind": "unswept"}
         explorer._listeners.append(lambda text: self._send({"explorer": number, "body": json.loads(text)}))
         self._opened = number, explorer
         self._send({"opened": {"number": number, "data": explorer._live_data()}})

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import threading
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -72,8 +73,9 @@ class ResultsView(View):
         return {**self.data, "frames": [{**frame, "serial": 0} for frame in frames], "plot": plot}
 
     def _still(self) -> str:
-        lines = str(self.results).split("\n")
-        return preformatted("\n".join(lines[:_LINES_SHOWN] + ["…"] * (len(lines) > _LINES_SHOWN)))
+        *lines, method = str(self.results).split("\n")
+        table = "\n".join(lines[:_LINES_SHOWN] + ["…"] * (len(lines) > _LINES_SHOWN))
+        return f"{preformatted(table)}<p>{escape(method)}</p>"
 
     def _answer(self, message: Data) -> Data:
         self._choice = {**self._choice, **message.get("choose", {})}

@@ -8,6 +8,7 @@ const WORDS = {
   changed: [CHANGED, "This is still the earlier version."],
   outdated: [CHANGED, "This is still the earlier version, and a move will follow the new one."],
   unfit: [CHANGED, "This is the earlier version: the call no longer fits, so run its cell again."],
+  unswept: ["The source has been run again since the sweep.", "This is the kernel as it is now."],
   followed: ["This is the new source.", "The earlier version is pinned."],
 };
 
@@ -18,7 +19,8 @@ const WORDS = {
  */
 export function editNotice({ kind, why }, onFollow, onCompare) {
   const [lead, rest] = WORDS[kind];
-  const follow = onFollow && kind !== "unfit" && button("Follow it, and pin this", onFollow);
+  const follow =
+    onFollow && ["changed", "outdated"].includes(kind) && button("Follow it, and pin this", onFollow);
   if (follow) follow.classList.add("te-primary");
   return h(
     `div.te-edited.te-is-${kind}`,

@@ -74,18 +74,22 @@ export function follow(el, data, name, start) {
   const update = window.tileexplorePlaces.get(el);
   if (update) return update(data);
   const kept = { ...data.kept };
-  let [copy, wasLive, stop] = [data, false, () => {}];
+  let [copy, stop] = [data, () => {}];
+  /** @type {Line | undefined} */
+  let wasLive;
   // A cell that is out of the page may be gone for good, so it is drawn only if it comes back.
   const whenShown = new ResizeObserver(() => el.isConnected && draw());
 
   function draw() {
     whenShown.disconnect();
     const line = window.tileexploreLines?.get(name);
+    const latest = (line ?? wasLive)?.copy;
+    if (latest) copy = JSON.parse(latest);
     const host = line && liveHost(line, kept);
     const status = h(wasLive ? "div.te-not-live" : "div.te-not-live.te-at-first", wasLive ? ENDED : SAVED);
     const keep = (choices) => Object.assign(kept, choices);
     const undo = start(el, copy, host ?? { live: false, status, kept, keep, listen() {}, ask: refuse });
-    wasLive ||= Boolean(line);
+    wasLive ??= line;
     stop = () => {
       stop = () => {};
       host?.close();

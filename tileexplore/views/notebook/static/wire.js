@@ -1,5 +1,20 @@
 // The anywidget entry point (see wire.py). It offers a line to Python, by name, to any view in the page.
 
+// Into the notebook, if this is JupyterLab. A display's own updates would be lost after a reload or a drag.
+function save(notebook, name, { summary, data }) {
+  const head = `<div data-tileexplore="${name}">`;
+  for (const { outputs } of notebook?.cells ?? [])
+    for (let k = 0; k < outputs?.length; k++) {
+      const html = outputs.get(k).data["text/html"];
+      if (!html?.startsWith?.(head)) continue;
+      const start = html.lastIndexOf("\nconst data = ") + 1;
+      const script = html.slice(html.indexOf("</div>\n<script>"), start);
+      const text = `${head}${summary}${script}const data = ${data};${html.slice(html.indexOf("\n", start))}`;
+      const output = outputs.get(k).toJSON();
+      if (text !== html) outputs.set(k, { ...output, data: { ...output.data, "text/html": text } });
+    }
+}
+
 /** @returns {Line} */
 function lineOf(model, name, onEnd) {
   const { kernel } = model.widget_manager; // only JupyterLab's manager has one
@@ -47,8 +62,11 @@ function lineOf(model, name, onEnd) {
         }
       }),
   };
-  model.on("msg:custom", ({ id, body, error }) => {
-    if (id === undefined) for (const callback of line.listeners) callback(JSON.parse(body));
+  model.on("msg:custom", ({ id, body, error, copy }) => {
+    if (copy) {
+      line.copy = copy.data;
+      save(model.widget_manager.context?.model, name, copy);
+    } else if (id === undefined) for (const callback of line.listeners) callback(JSON.parse(body));
     else if (error !== undefined) waiting.get(id)?.reject(new Error(error));
     else waiting.get(id)?.resolve(JSON.parse(body));
     waiting.delete(id);
