@@ -54,7 +54,7 @@ def run(tmp_path):
 def test_a_library_kernel_opens_on_its_usual_problem(name):
     explorer = te.explore(LIBRARY[name].kernel)
     shapes = [each.shape for each in explorer.compiled.example if hasattr(each, "shape") and each.shape]
-    assert shapes == [spec.sides for spec in LIBRARY[name].specs()]
+    assert shapes == [spec.extents for spec in LIBRARY[name].specs()]
     assert not [found for found in summary(explorer)["findings"] if found["severity"] == "error"]
 
 
@@ -63,7 +63,7 @@ def test_assumed_extents_can_be_changed_and_the_kernel_chooses_again():
     explorer.set(causal=True)
     explorer.assume(G=4)
     explorer.assume(M=1000, D=64, H=8)
-    assert summary(explorer)["assumed"] == {"B": 4, "H": 8, "M": 1000, "D": 64, "G": 4, "N": 1000}
+    assert summary(explorer)["assumed"] == {"B": 4, "H": 8, "M": 1000, "D": 64, "G": 4, "N": 1000, "E": 64}
     q, k = (te.spec((4, heads, 1000, 64), te.bfloat16) for heads in (8, 4))
     assert explorer.compiled is te.kernels.attention.compile(q, k, k, q, causal=True).with_backend(None)
     for extents, message in (({"Z": 1}, "Z is not an assumed extent"), ({"M": 0}, "M must be an integer")):
@@ -164,7 +164,7 @@ def test_an_edit_may_mend_a_kernel_add_a_constant_or_not_fit_the_call(run):
 
 
 def test_a_spill_is_one_warning_and_comes_before_conflicts():
-    x = te.spec((256, 256), te.bfloat16)
+    x = te.spec((4096, 4096), te.bfloat16)
     explorer = te.explore(te.kernels.gemm, x, x, x, BM=64, BN=256, BK=16, warps=4, target="sm_90")
     explorer.set(BM=128, swizzle="none")
     warnings = [f for f in explorer._report.part("machine")["findings"] if f["severity"] == "warning"]

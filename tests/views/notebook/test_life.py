@@ -150,6 +150,7 @@ def test_a_view_is_live_again_after_a_reload_and_in_a_box_of_widgets(day, expect
         view.locator(LIVE).get_by_role("slider", name="BM").fill("1")
         expect(view.locator(".te-call")).to_contain_text(f"BM={size}")
     day.until_copied("scale(X, Y, BM=32")
+    day.notebook("panel.content.model.sharedModel.deleteCell(cells.length - 1)")  # the box is a true widget
 
 
 def test_a_restart_ends_every_view_and_reopening_shows_what_was_last_seen(day, expect):
@@ -192,7 +193,7 @@ def test_a_restart_ends_every_view_and_reopening_shows_what_was_last_seen(day, e
 
     (day.lab.folder / "untrusted.ipynb").write_text(saved.replace("def helper", "def  helper"))
     day.do("docmanager:open", path="untrusted.ipynb")
-    untrusted = page.locator(".jp-NotebookPanel:not(.lm-mod-hidden)")
+    untrusted = page.locator(f"[id='{day.notebook('return panel.id')}']")
     for text in ("scale(X, Y, BM=128", "pitch=36", "The offset of each element", "BN=64 BM=128"):
         expect(untrusted.locator(".jp-RenderedHTML pre", has_text=text).first).to_be_attached()
     expect(untrusted.locator(".te-view")).to_have_count(0)
