@@ -121,7 +121,7 @@ def deadlock_data(trace: Trace, names: Sequence[str]) -> list[Data]:
     found: dict[tuple[int, int], list[Stuck]] = {}
     for stuck in trace.stuck:
         found.setdefault((stuck.rank, stuck.site), []).append(stuck)
-    entries = []
+    entries: list[Data] = []
     for (rank, number), group in found.items():
         awaited = sorted({other for stuck in group for other in stuck.awaited})
         text = _stuck_text(group, trace.sites[number], names)
