@@ -192,6 +192,7 @@ def test_an_unknown_instruction_leaves_the_static_views():
     (found,) = compiled.diagnostics
     assert (found.code, found.line) == ("simulation", 2) and "tex" in found.message
     assert compiled.resources.registers and max(compiled.registers_by_line.values()) > 1
+    assert te.explore(compiled)._report.part("summary")["figures"][-1]["value"] is None
     with pytest.raises(te.CompileError, match="tex"):
         compiled(X, 0, backend="sim")
 

@@ -48,7 +48,14 @@ class ForeignReport(Report):
 
     def _measures(self, final: bool) -> Data:
         """ptxas has run by the time that there is anything to show."""
-        return super()._measures(final=True)
+        measures = super()._measures(final=True)
+        if not self.explorable.compiled().analysis.result.blocks_run:  # then "none" would be a guess
+            unknown = {"value": None, "text": "–"}
+            figures = [
+                each | unknown if each["name"] == "conflicts" else each for each in measures["figures"]
+            ]
+            return measures | {"figures": figures}
+        return measures
 
     def _make_layouts(self) -> Data:
         return self._values.data(self.places)
