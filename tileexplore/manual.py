@@ -26,6 +26,7 @@ CONTENTS = {
         "explorer": "see layouts, IR, banks and registers, linked to your source",
         "values": "find the block, iteration and line where a number goes wrong",
         "foreign": "explore a kernel that you already have",
+        "ptx-machine": "see what such a kernel may use, and what counts as a race in it",
         "jupyter": "save, restart, reopen and share a notebook that has views",
         "troubleshooting": "mend a kernel that does not compile, is wrong or is slow",
         "benchmarking": "time a kernel, sweep its options, autotune it",
