@@ -87,8 +87,10 @@ def test_keys_stay_in_the_view_but_for_saving(day, expect):
         for key in "xddbam":
             day.page.keyboard.press(key)
     assert day.notebook(count) == before
+    # Its `dirty` is no sign: the view's copy may change meanwhile.
+    day.notebook("panel.context.saveState.connect((_, state) => { window.saving = state; })")
     day.page.keyboard.press("Control+s")
-    day.page.wait_for_function("!jupyterapp.shell.currentWidget.context.model.dirty")
+    day.page.wait_for_function("window.saving === 'completed'")
     assert "def scale" in (day.lab.folder / "day.ipynb").read_text()
 
 
