@@ -12,11 +12,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from tileexplore.ir.core import Op, Region, Value
+from tileexplore.ir.core import Op, Region, Value, free_values
 from tileexplore.ir.query.memory import SECTOR_BYTES, tile_bytes
 from tileexplore.ir.query.uses import READ_OPS, SHAPE_OPS
 from tileexplore.ir.rewriter import Rewriter
-from tileexplore.linear.digits import Layout
+from tileexplore.linear.digits import REG, Layout
 from tileexplore.passes.context import Context
 from tileexplore.passes.layouts.expand_conversions import reshape_through_shared, to_shared
 from tileexplore.passes.layouts.expand_shuffles import MOVE_OPS, moved_tiles
@@ -24,6 +24,8 @@ from tileexplore.passes.layouts.plan import LayoutPlan, operand_layout, result_l
 from tileexplore.passes.layouts.register_layouts import adjacent, coalesced, is_replicated
 from tileexplore.passes.schedule import matrix
 from tileexplore.passes.schedule.staging import GATHERING_WARPS
+
+KEPT_BYTES = 64 * 4  # of one operand's fragments, that a thread may hold through a loop
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,15 @@ class _Applier(Rewriter):
         super().__init__()
         self.context = context
         self.plan = LayoutPlan(function, context.target, context.options.vector)
+        # Chips with no asynchronous copy have more registers than shared memory for what a loop keeps.
+        loops = [op for op in self.plan.ops if op.name in ("scf.for", "scf.while")]
+        self.invariant = {
+            (dot, value)
+            for loop in (() if context.target.has("cp.async") else loops)
+            for value in free_values([loop])
+            for dot in loop.walk()
+            if dot.name == "tile.dot" and value in dot.args
+        }
         self.wishes: dict[Value, dict[Wish, None]] = {}
         self.versions: dict[tuple[Value, Wish], Value] = {}
         self.yields_for: dict[Op, Sequence[Value]] = {
@@ -120,7 +131,10 @@ class _Applier(Rewriter):
         wanted = matrix.operand_layout(dot, accumulator, operand, matrix.dot_sizes(dot)[2])
         if tile in self.plan.cheap and mma:
             return wanted
-        return wanted if self.home(tile) == wanted else in_shared
+        is_kept = (
+            mma and (dot, tile) in self.invariant and wanted.size(REG) * tile.dtype.itemsize <= KEPT_BYTES
+        )
+        return wanted if is_kept or self.home(tile) == wanted else in_shared
 
     def laid_out(self, value: Value, layout: Layout | None) -> Value:
         return Value(replace(value.tensor, layout=layout), value.name) if value.is_tile else value
