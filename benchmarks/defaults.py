@@ -203,7 +203,7 @@ def compile_times(rounds=3):
             compiled = template.variant({"causal": causal})
             compiled.static_diagnostics()
             static = time.process_time() - start
-            samples.append((static, seconds(lambda c: compile_cuda(c.cuda_source, c.target), compiled)))
+            samples.append((static, seconds(lambda c: compile_cuda(c.generated, c.target), compiled)))
         static, cubin = map(statistics.median, zip(*samples, strict=True))
         print(f"| {dim} | {'causal' if causal else 'full'} | {static * 1e3:.0f} | {cubin:.2f} |")
 

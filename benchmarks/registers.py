@@ -39,7 +39,7 @@ def measure(cases):
             report = register_report(function)
             seconds, registers, spills = time.process_time() - start, None, True
             try:
-                ptxas = compiled.binary.reports[compiled.cuda_source.entry_names[report.function]]
+                ptxas = compiled.binary.reports[compiled.generated.entry_names[report.function]]
                 registers, spills = ptxas.registers, ptxas.spill_bytes > 0
             except te.CompileError as error:
                 if "Insufficient registers" not in str(error):

@@ -36,7 +36,7 @@ a, b, c = np.ones((3, 64, 64), np.float16)
 te.kernels.gemm(a, b, c)
 assert (c == 64).all()
 compiled = te.kernels.gemm.compile(a, b, c)
-assert "TE_DEVICE" in compiled.cuda_source.standalone() and compiled.resources.registers is None
+assert "TE_DEVICE" in compiled.generated.standalone() and compiled.resources.registers is None
 try:
     compiled.inspect_ir("ptx")
 except te.DeviceError as error:

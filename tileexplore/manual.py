@@ -44,6 +44,7 @@ CONTENTS = {
     "Reference": {
         "language": "what a kernel can say",
         "running": "arguments, backends, targets, caches and commands",
+        "targets": "LLVM and other makers' chips; what has run on hardware",
         "scheduling": "warps, stages and the rest; when TMA and wgmma apply",
         "diagnostics": "each finding and its fixes",
         "layouts": "descriptors and distributions; pasting CuTe, CK and Triton layouts",

@@ -52,7 +52,7 @@ def test_predictions_match_the_h100(name):
 
 def test_instructions_find_their_lines():
     compiled, analysis = predicted("staged transpose")
-    job = nsight_child.Job(compiled.module("thread"), 0, compiled.cuda_source, compiled.binary, None)
+    job = nsight_child.Job(compiled.module("thread"), 0, compiled.generated, compiled.binary, None)
     (symbol,) = job.source.entry_names.values()
     listed = [
         line.text.strip().split("*/") for line in sass_lines(job.source, job.binary) if "/*" in line.text

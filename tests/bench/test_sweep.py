@@ -159,7 +159,7 @@ def test_processes_compile_what_this_one_does():
     try:
         judged = compilers.submit(assess, compiled, compiled.example).result()
         assert judged == assess(compiled.lowering, compiled.example)
-        assert compilers.submit(build, compiled).result().source.text == compiled.cuda_source.text
+        assert compilers.submit(build, compiled).result().source.text == compiled.generated.text
     finally:
         compilers.close()
 

@@ -40,7 +40,9 @@ class Target:
     @property
     def caveat(self) -> str:
         """For wherever its figures are shown."""
-        return "" if self.has_run else f"Code for {self.name} has never run on that hardware in our tests."
+        if self.has_run:
+            return ""
+        return f"Our code for {self.name} has never run on that hardware, and predicted times are unfitted."
 
     @property
     def shared_bytes_per_block(self) -> int:

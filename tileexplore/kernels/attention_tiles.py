@@ -24,7 +24,8 @@ def forward_tiles(tensors: Mapping[str, Spec], given: Mapping[str, Any], target:
     dims, extents = _dims(tensors), tensors["Q"].extents
     dim = max(dims.values())
     if tensors["Q"].dtype is dtypes.float32:  # it runs on scalar multiply-adds, from twice the bytes
-        return dims | ({"BM": 64, "BN": 32} if dim <= 128 else {"BM": 32 if dim <= 256 else 16, "BN": 16})
+        keys = 16 if target.shared_bytes_per_block > 128 * dim else 8
+        return dims | ({"BM": 64, "BN": 32} if dim <= 128 else {"BM": 32 if dim <= 256 else 16, "BN": keys})
     if not target.has("wgmma"):
         rows = 128 if target.has("mfma") and dim <= 128 else 64  # one instruction's for each warp
         return dims | ({"BM": rows, "BN": 64 if dim <= 128 else 32} if dim <= 256 else {"BM": 32, "BN": 16})

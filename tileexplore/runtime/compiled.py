@@ -231,10 +231,6 @@ class CompiledKernel(Shippable):
         return self._once("generated", lambda: codegen.emit(self.module(codegen.starts_from), self.target))
 
     @property
-    def cuda_source(self) -> Any:
-        return self.generated
-
-    @property
     def binary(self) -> Binary:
         def attempt() -> Binary | CompileError:
             try:

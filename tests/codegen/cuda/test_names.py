@@ -106,7 +106,7 @@ def test_kernels(name):
     body = "for i in te.grid(1):\n        Y[0] = X[0] + 1"
     kernel = te.kernel(f"def {name}(X, Y):\n    {body}")
     compiled = kernel.compile(*ARRAYS)
-    assert list(compiled.binary.reports) == [compiled.cuda_source.entry_names[name]]
+    assert list(compiled.binary.reports) == [compiled.generated.entry_names[name]]
     assert "st.global" in compiled.inspect_ir("ptx")
     assert_text_round_trips(compiled)
 
@@ -122,7 +122,7 @@ def test_printed_text_reaches_printf_as_it_is():
 
 
 def test_a_standalone_file_survives_the_macros_of_c():
-    source = te.kernel(variables(["BUFSIZ", "MAX_INPUT"], [""])).compile(*ARRAYS).cuda_source
+    source = te.kernel(variables(["BUFSIZ", "MAX_INPUT"], [""])).compile(*ARRAYS).generated
     text = f"#define BUFSIZ 8192\n#define MAX_INPUT 255\n{source.standalone()}"
     assert compile_cuda(CudaSource(text, {}, [None] * len(text.splitlines()), {}), "sm_90").reports
 

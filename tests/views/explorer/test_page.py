@@ -156,7 +156,7 @@ def test_pin_compare_copy_and_export(view, page, expect):
     assert page.evaluate("navigator.clipboard.readText()").endswith('swizzle="xor", target="sm_80")')
     with page.expect_download() as download:
         view.get_by_role("button", name="Export CUDA").click()
-    expected = small_gemm(swizzle="xor", target="sm_80").compiled.cuda_source.standalone()
+    expected = small_gemm(swizzle="xor", target="sm_80").compiled.generated.standalone()
     assert (download.value.suggested_filename, download.value.path().read_text()) == ("gemm.cu", expected)
 
 
@@ -319,3 +319,18 @@ def test_every_tab_fits_a_phone(view, page, expect):
         open_tab(view, tab)
         expect(view.get_by_role("tabpanel")).not_to_be_empty()
         assert view.evaluate(beyond) == [0, 0], tab
+
+
+def test_another_makers_chip_has_its_own_lanes_registers_and_code(page, expect, tmp_path):
+    small_gemm(swizzle="auto", target="gfx942").save(path := tmp_path / "amd.html")
+    page.goto(path.as_uri())
+    view = page.locator(".te-explorer")
+    expect(view.locator(".te-title")).to_contain_text("never run on this hardware, and times are unfitted")
+    expect(view.locator('[data-figure="blocks/CU"]')).to_be_visible()
+    view.get_by_role("tab", name="Banks").click()
+    expect(view.get_by_role("group", name="lanes on banks").get_by_role("button")).to_have_count(64)
+    expect(view.get_by_role("group", name="its AMDGCN")).to_contain_text("ds_")
+    view.get_by_role("tab", name="Registers").click()
+    expect(view.get_by_role("tabpanel")).to_contain_text("AGPRs")
+    view.get_by_role("tab", name="Layouts").click()
+    expect(view.get_by_role("tabpanel")).to_contain_text("tile_distribution_encoding<")

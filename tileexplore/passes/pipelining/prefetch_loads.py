@@ -103,5 +103,5 @@ class _Prefetcher(Rewriter):
             self.ops += rest[count:]
             self.effect("scf.yield", *loop.region.yielded, *ahead)
         region = Region((*loop.region.params, *loads), tuple(body))
-        results = (*loop.results, *(Value(load.type) for load in loads))
+        results = (*loop.results, *(Value(load.type, load.name) for load in loads))
         self.append(replace(loop, args=(*loop.args, *first), results=results, regions=(region,)))

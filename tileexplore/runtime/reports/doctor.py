@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from tileexplore.codegen.cuda.nvrtc import compile_cuda, version
+from tileexplore.codegen.cuda.nvrtc import version
 from tileexplore.codegen.generators import CODEGENS, Codegen
 from tileexplore.errors import DeviceError, TileError
 from tileexplore.hardware.target import Target
@@ -79,7 +79,7 @@ def _compiled() -> CompiledKernel:
 def _nvrtc() -> str:
     compiled = _compiled()
     try:
-        compile_cuda(compiled.cuda_source, compiled.target)  # not from the cache
+        compiled.codegen.build(compiled.generated, compiled.target)  # not from the cache
     except DeviceError as error:
         raise _Absent(error.message) from None
     major, minor = version(compiled.target)

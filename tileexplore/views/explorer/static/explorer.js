@@ -250,7 +250,7 @@ export function draw(root, data, host) {
     root.dataset.configuration = report.key;
     const [reached, launches] = summary.launches ?? [];
     const facts = [summary.settings.target, summary.sources[0].file].filter(Boolean);
-    if (summary.caveat) facts.push("never run on this hardware");
+    if (summary.caveat) facts.push("never run on this hardware, and times are unfitted");
     if (reached < launches) facts.push(`these arguments reach ${reached} of its ${launches} launches`);
     fill(heading, data.name, h("span", facts.join(" · ")));
     fill(call, colored(summary.code, "python"));

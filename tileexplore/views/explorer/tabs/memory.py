@@ -16,6 +16,7 @@ def occupancy_data(launch: Launch) -> Data:
     return {
         "name": launch.function,
         "registers": launch.registers,
+        "details": dict(launch.details),
         "threads": launch.threads,
         "shared": launch.shared_bytes,
         **asdict(occupancy(launch.target, launch.registers, launch.threads, launch.shared_bytes)),

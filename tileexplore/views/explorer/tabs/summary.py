@@ -28,8 +28,6 @@ _TABS = {
     "fusion": "Fusion",
 }
 
-_DETAILS = {"vgprs": "VGPRs", "agprs": "AGPRs", "waves_per_simd": "waves/SIMD"}  # that the strip has room for
-
 
 def finding_id(found: Diagnostic) -> str:
     return hashlib.sha256(str(found).encode(errors="replace")).hexdigest()[:10]
@@ -91,18 +89,10 @@ def measures(launches: Sequence[Launch], banks: Sequence[BankReport], final: boo
     is_too_big = any(launch.shared_bytes > launch.target.shared_bytes_per_block for launch in launches)
     target, allocator = (launches[0].target, launches[0].allocator) if launches else (DEFAULT_TARGET, "ptxas")
     origin = allocator if with_ptxas else "predicted"
-    worst_launch = max(launches, key=lambda launch: launch.registers or 0, default=None)
-    details = {
-        name: figure for name, figure in (worst_launch.details if worst_launch else ()) if name in _DETAILS
-    }
     return {
         "chip": {"lanes": target.lanes, "sm": target.sm_name, "allocator": allocator},
         "figures": [
             _figure("registers", registers, origin, "Registers", is_short),
-            *(
-                _figure(_DETAILS[name], figure, allocator, "Registers", False)
-                for name, figure in details.items()
-            ),
             _figure("spills", spilled, allocator, "Registers", bool(spilled), _size_text(spilled)),
             _figure("shared", shared, "compiler", "Memory", is_too_big, _size_text(shared)),
             _figure("threads", threads, "compiler", "Memory", False),

@@ -184,6 +184,8 @@ export function registersTab(root, app) {
         const reported = machine?.spills
           ? machine.occupancy.find((each) => each.name === name).registers
           : null;
+        const { vgprs, agprs, sgprs, waves_per_simd } =
+          machine?.occupancy?.find((each) => each.name === name)?.details ?? {};
         const spilled = machine?.spills?.[name];
         const title = (role) =>
           `${role.name[0].toUpperCase()}${role.name.slice(1)} warps${functions.length > 1 ? ` of ${name}` : ""}`;
@@ -207,6 +209,12 @@ export function registersTab(root, app) {
         // A producer holds next to nothing, so it opens only if asked.
         return h(
           "div.te-stack",
+          vgprs !== undefined &&
+            h(
+              "div",
+              h("b", `${vgprs} VGPRs, ${agprs} AGPRs, ${sgprs} SGPRs`),
+              `, and ${count(waves_per_simd, "wave")} on each SIMD (${allocator}).`,
+            ),
           h("div.te-note", verdict),
           made.map((view, k) =>
             k
