@@ -30,6 +30,8 @@ _BITS = FACTOR_BITS | {"f32": 32, "s32": 32}
 @cache
 def _places(shape: str, matrix: str, kind: str) -> tuple[Array, Array]:
     """The row and column of each (element, lane)."""
+    if shape == "m8n32k16":  # the chip computes its transpose
+        return _places("m32n8k16", {"a": "b", "b": "a"}.get(matrix, matrix), kind)[::-1]
     m, n, k = map(int, re.findall(r"\d+", shape))
     extents = {"a": (m, k), "b": (n, k)}.get(matrix, (m, n))
     run = max(1, 32 // _BITS[kind]) if matrix in "ab" else 2  # neighbours that one lane holds
