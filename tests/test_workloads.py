@@ -39,23 +39,11 @@ def test_the_ratio_is_to_the_fastest_peer():
     assert row("k", result) == "| k | 10.0 | 0.50 | fast 5.0; slow 30.0 | spill |"
 
 
-SMALLER = {  # their own tiles are an H100's, and too large for 64 KiB
-    "attention_backward": {"BK": 64},
-    "linear_attention": {"BT": 32},
-}
-
-
 @pytest.mark.thorough
 @pytest.mark.parametrize("route", [{"codegen": "llvm"}, {"target": "gfx942"}], ids=str)
 @pytest.mark.parametrize("name", CASES)
 def test_a_workload_has_machine_code_through_llvm(name, route):
     for launch in CASES[name](small=True).launches:
-        keywords = launch.keywords | route
-        if "target" in route and launch.func.__name__ in SMALLER:
-            keywords |= SMALLER[name]
-        compiled = launch.func.compile(*launch.args, **keywords)
-        if "target" in route and name == "mla_decode":  # one tile of its queries fills the LDS
-            assert "shared-memory" in [found.code for found in compiled.diagnostics]
-        else:
-            compiled.check_runnable()
-            assert compiled.resources.registers
+        compiled = launch.func.compile(*launch.args, **launch.keywords | route)
+        compiled.check_runnable()
+        assert compiled.resources.registers

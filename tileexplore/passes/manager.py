@@ -57,6 +57,7 @@ from tileexplore.passes.schedule.vector_widths import vector_widths
 from tileexplore.passes.shared.allocate_shared import allocate_shared
 from tileexplore.passes.shared.insert_barriers import insert_barriers
 from tileexplore.passes.shared.plan_accesses import plan_accesses
+from tileexplore.passes.shared.sink_operands import sink_operands
 from tileexplore.passes.shared.swizzle import choose_swizzles
 from tileexplore.passes.threads.batch_loads import batch_loads
 from tileexplore.passes.threads.fuse_saturate import fuse_saturate
@@ -106,6 +107,7 @@ PASSES = (
     Pass("tile", "drain-pipeline", drain_pipeline),
     Pass("tile", "infer-layouts", infer_layouts),
     Pass("tile", "split-k-reduce", split_k_reduce),
+    Pass("tile", "sink-operands", sink_operands),
     Pass("tile", "expand-dots", expand_dots),
     Pass("tile", "async-mma", async_mma),
     Pass("tile", "overlap-dots", overlap_dots),

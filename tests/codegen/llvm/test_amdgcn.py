@@ -93,6 +93,19 @@ def test_the_accumulator_is_composable_kernels_transposed_c(default_gemm):
         default_gemm.distribution("c")
 
 
+def test_operands_that_do_not_fit_together_take_turns_in_the_lds():
+    @te.kernel
+    def two_products(A, B, C):
+        for _ in te.grid(1):
+            a, b, c, d = [te.load(X, (k, 0), (128, 128)) for X in (A, B) for k in (0, 128)]
+            te.store(C, (0, 0), te.dot(b, d, te.dot(a, c)).astype(te.float16))
+
+    a, b, c = whole(256, 128), whole(257, 128)[:256], whole(128, 128)
+    two_products(a, b, c, target="gfx942")
+    np.testing.assert_array_equal(c, a[:128] @ b[:128] + a[128:] @ b[128:])
+    assert two_products.latest.resources.shared_bytes == 64 * 1024
+
+
 def test_a_product_and_a_sum_round_apart():
     @te.kernel
     def axpy(X, Y):
