@@ -250,17 +250,14 @@ def serving():
     """The kernels that take other widths, or indices."""
     table("Kernel", "Problem", "µs", "Peer", "Its µs", "Ratio")
     cudnn, kernels = partial(sdpa, SDPBackend.CUDNN_ATTENTION), te.kernels
-    for dim, width, name, peer in [
-        (192, 128, "cuDNN", cudnn),
-        (512, 512, "torch's memory-efficient attention", partial(sdpa, SDPBackend.EFFICIENT_ATTENTION)),
+    for shape, dim, width, causal, name, peer in [
+        ((4, 16, 4096), 192, 128, True, "cuDNN", cudnn),
+        ((2, 8, 4096), 512, 512, False, "torch's default", scaled_dot_product_attention),
     ]:
-        q, k, v, o = (random(2, 16, 4096, each) for each in (dim, dim, width, width))
-        label, expected = (
-            f"causal, 2 x 16 x 4096, dims {dim} and {width}",
-            in_float32(q, k, v, is_causal=True),
-        )
-        peer = partial(peer, q, k, v, is_causal=True)
-        timed_row(label, kernels.attention, (q, k, v, o), expected, name, peer, causal=True)
+        q, k, v, o = (random(*shape, each) for each in (dim, dim, width, width))
+        label = "causal, " * causal + " x ".join(map(str, shape)) + f", dims {dim} and {width}"
+        expected, peer = in_float32(q, k, v, is_causal=causal), partial(peer, q, k, v, is_causal=causal)
+        timed_row(label, kernels.attention, (q, k, v, o), expected, name, peer, causal=causal)
 
     q, k, v, o = (random(8 * 2000, 16, 128) for _ in range(4))
     batch, starts = [x.view(8, -1, 16, 128).transpose(1, 2) for x in (q, k, v)], 2000 * torch.arange(9).cuda()

@@ -35,7 +35,7 @@ TILES = (
     *(Tile(64, 32, 4), Tile(128, 48, 2), Tile(128, 32, 2)),
     *(Tile(128, columns, cluster=2) for columns in (256, 224, 192, 160)),
     *(Tile(192, 192, cluster=2), Tile(256, 160, cluster=2)),
-    *(Tile(64, 192, cluster=2), Tile(64, 128, cluster=2), Tile(64, 64, 2, cluster=2)),
+    *(Tile(64, 192, cluster=2), Tile(64, 128, cluster=2)),
     *(Tile(64, columns, 2, split=2) for columns in (96, 64, 32, 16)),
     *(Tile(64, 64, 2, split=3), Tile(64, 64, 2, split=4), Tile(128, 128, split=2)),
     *(Tile(128, columns, split=split) for columns in (256, 192) for split in (2, 3)),
