@@ -145,6 +145,10 @@ OTHER_ANSWERS = {
   if (t == 0) sums[blockIdx.x] = sum;""",
         },
     ],
+    "29_targets": [
+        {"target.shared_bytes_per_block > 200 * 1024": 'target.has("wgmma")'},
+        {'"BN": 128, "BK": 64': '"BN": 128, "BK": 32'},
+    ],
     "28_values": [
         {
             "-3e38": "-math.inf",

@@ -64,6 +64,7 @@ MISTAKES = {
         ("half > 0", "half > 1", "sums is wrong"),
     ],
     "28_values": [("-3e38", "0", "O is wrong")],
+    "29_targets": [("200 * 1024", "32 * 1024", "two do not fit"), ('"BN": 128', '"BN": 64', "too small")],
 }
 
 
