@@ -62,7 +62,11 @@ _EXPORTS = {
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 # What a public method needs from a layer above its own, and so cannot import. It asks this module for the
 # name when it is called, as `layout` does for `show`.
-_UPWARD = {"_autotune": "bench.tuning.autotune", "_results_view": "views.sweep.plots"}
+_UPWARD = {
+    "_autotune": "bench.tuning.autotune",
+    "_trace": "bench.tracing.run",
+    "_results_view": "views.sweep.plots",
+}
 
 
 def _load(module: str) -> Any:

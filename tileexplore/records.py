@@ -154,6 +154,8 @@ class Timeline:
     origin: Literal["predicted", "measured"]
     spans: Sequence[Span]  # in order of their starts
     cycles: float
+    hertz: float | None = None  # the SM's clock
+    block: int = 0
     warps: int  # that compute
     groups: int = 1  # the tracks that they make: one for each warpgroup, or one for all
     rings: Sequence[Ring] = ()

@@ -68,8 +68,8 @@ def sample(count: int, limit: int) -> list[tuple[int, float]]:
     return first + [(number, 1.0) for number in range(count - ends, count)]
 
 
-def locate(number: int, extents: Sequence[int], order: str | int) -> list[int]:
-    """What `tile.locate` computes."""
+def locate(number: Any, extents: Sequence[Any], order: str | int) -> list[Any]:
+    """What `tile.locate` computes, for a number or an array of them."""
     if isinstance(order, str) or len(extents) < 2:
         indices = []
         for extent in extents if order == "column" else reversed(extents):
@@ -79,7 +79,7 @@ def locate(number: int, extents: Sequence[int], order: str | int) -> list[int]:
     *outer, rows, columns = extents
     plane, place = divmod(number, rows * columns)
     group, within = divmod(place, order * columns)
-    column, row = divmod(within, min(order, rows - group * order))
+    column, row = divmod(within, np.minimum(order, rows - group * order))
     return [*(locate(plane, outer, "row") if outer else ()), group * order + row, column]
 
 
@@ -234,7 +234,7 @@ class Walker:
             return [tensor.shape[op.attrs["axis"]]]
         if op.name == "tile.locate":
             number, *extents = args
-            return locate(number, extents, op.attrs["order"])
+            return list(map(int, locate(number, extents, op.attrs["order"])))
         return [self.block if op.name == "tile.block_id" else self.blocks]
 
     def from_data(self, op: Op) -> list[Any] | None:

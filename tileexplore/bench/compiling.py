@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from tileexplore.analysis.diagnose import Analysis
-from tileexplore.analysis.time.cost import predict
-from tileexplore.analysis.time.work import Work
 from tileexplore.analysis.walker import Walker
 from tileexplore.codegen.cuda.nvrtc import Binary
 from tileexplore.codegen.generators import Generated, codegen_for
@@ -32,17 +31,14 @@ class Assessment(NamedTuple):
     """What is known of a candidate before it is compiled to the end."""
 
     problem: str = ""  # why it cannot run
-    works: Sequence[Work] = ()
+    seconds: float = 0  # predicted
+    totals: Mapping[str, float] = {}  # of its Counts over all launches, and the "steps" that run
     blocks: Sequence[tuple[int, ...]] = ()  # the _BLOCK_FACTS of each function
     shared_bytes: int = 0
     warning: str = ""  # the first
 
-    @property
-    def seconds(self) -> float:
-        return predict(self.works)
-
     def total(self, field: str) -> float:
-        return sum(getattr(work, field) for work in self.works)
+        return self.totals.get(field, 0)
 
     @property
     def interpreter_seconds(self) -> float:
@@ -77,7 +73,13 @@ def assess_analysis(analysis: Analysis) -> Assessment:
         tuple(function.attrs.get(name) or 1 for name in _BLOCK_FACTS) for function in analysis.functions
     ]
     shared_bytes = max((function.attrs["shared_bytes"] for function in analysis.functions), default=0)
-    return Assessment("", list(analysis.ledger.works.values()), blocks, shared_bytes, next(warnings, ""))
+    totals: Any = Counter()
+    for own in analysis.ledger.launched.values():
+        steps = sum(own.executions(region) * len(region.ops) for region in own.runs)
+        totals.update(
+            {name: own.launches * n for name, n in {**own.total(own.places), "steps": steps}.items()}
+        )
+    return Assessment("", analysis.ledger.seconds, totals, blocks, shared_bytes, next(warnings, ""))
 
 
 class _Host(Walker):

@@ -25,12 +25,17 @@ class Record(NamedTuple):
 
 
 def identity(compiled: CompiledKernel, arguments: Sequence[Any], assessment: Assessment) -> str:
-    """Equal only for the same computation, options, target and sizes, lowered to the same kind of block."""
+    """Equal only for the same problem, lowered to the same kind of block."""
+    return problem_identity(compiled, arguments, assessment.blocks)
+
+
+def problem_identity(compiled: CompiledKernel, arguments: Sequence[Any], *more: Any) -> str:
+    """Equal only for the same computation, options, target and sizes."""
     options = {name: value for name, value in vars(compiled.options).items() if value not in (None, "auto")}
     given = [
         [a.shape, a.strides] if isinstance(a, Placement) else repr(np.asarray(a).item()) for a in arguments
     ]
-    parts = [to_text(compiled.graph.module), options, compiled.target.name, given, assessment.blocks]
+    parts = [to_text(compiled.graph.module), options, compiled.target.name, given, *more]
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:12]
 
 

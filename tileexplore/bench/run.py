@@ -134,7 +134,7 @@ class Run:
                 self._report(index, status="dropped", note=known.problem)
             else:
                 self.assessments[index] = known
-                moved = known.total("input_bytes") + known.total("output_bytes")
+                moved = known.total("first_bytes")
                 self.problem = replace(
                     self.problem, bytes_moved=min(self.problem.bytes_moved or moved, moved)
                 )

@@ -60,6 +60,12 @@ def torch_on_gpu() -> Any:
     return torch
 
 
+def current_stream(device: driver.Device) -> int:
+    """torch's, if it is in use."""
+    torch = sys.modules.get("torch")
+    return torch_stream_finder()(device.ordinal) if torch and torch.cuda.is_initialized() else 0
+
+
 def check_method(rounds: object, cache: object) -> None:
     if type(rounds) is not int or rounds < 2:
         raise ArgumentError(f"rounds must be a whole number from 2 up, got {rounds!r}")
@@ -74,6 +80,7 @@ def time_interleaved(
     *,
     reset: Callable[[], object] = lambda: None,
     seconds: float = math.inf,
+    device: driver.Device | None = None,
 ) -> list[Timing]:
     """Times functions of no arguments on the GPU, in turn.
 
@@ -85,9 +92,8 @@ def time_interleaved(
         raise ArgumentError(f"expected a list of functions of no arguments, got {functions!r:.60}")
     check_method(rounds, cache)
     _require_timer()
-    device = driver.default_device()
-    torch = sys.modules.get("torch")
-    stream = torch_stream_finder()(device.ordinal) if torch and torch.cuda.is_initialized() else 0
+    device = device or driver.default_device()
+    stream = current_stream(device)
     with device.current(), device.memory(_FLUSH_BYTES) as flush, ExitStack() as events:
 
         def event() -> Any:

@@ -33,6 +33,13 @@ class Target:
     sm_name: str = field(default="SM", repr=False)  # in its maker's words
     has_run: bool = field(default=False, repr=False)  # whether our code for it has been tested on such a chip
 
+    alias: str | None = field(default=None, repr=False, compare=False)  # a GPU's name, if a call gave that
+
+    @property
+    def spelling(self) -> str:
+        """What `target=` takes for it."""
+        return self.alias or self.name
+
     def has(self, feature: str) -> bool:
         """A tensor-core instruction's name counts as a feature."""
         return feature in self.features or any(each.name == feature for each in self.mma)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from tileexplore.errors import ArgumentError
 from tileexplore.hardware.amd import chips as amd
+from tileexplore.hardware.gpus import GPUS, Gpu, named_in
 from tileexplore.hardware.nvidia import chips
 from tileexplore.hardware.target import Target
 
@@ -16,9 +19,20 @@ FEATURES = frozenset(MMAS).union(*(target.features for target in TARGETS.values(
 def find_target(name: str | Target) -> Target:
     if isinstance(name, Target):
         return name
-    if not isinstance(name, str) or name not in TARGETS:
-        raise ArgumentError(f"target must be one of {', '.join(TARGETS)}, got {name!r}")
-    return TARGETS[name]
+    if isinstance(name, str) and name in TARGETS:
+        return TARGETS[name]
+    gpus = {gpu.name.lower(): gpu for gpu in GPUS.values() if gpu.target in TARGETS}
+    if not isinstance(name, str) or (gpu := gpus.get(name.lower())) is None:
+        examples = ", ".join(gpu.name for gpu in gpus.values())
+        raise ArgumentError(
+            f"target must be one of {', '.join(TARGETS)}, got {name!r}. These GPUs will do too: {examples}"
+        )
+    return replace(TARGETS[gpu.target], example=gpu.name, sms=gpu.sms, alias=gpu.name)
+
+
+def gpu_of(target: Target) -> Gpu:
+    """Whose figures its times are predicted from, with the target's own count of SMs."""
+    return (named_in(target.example, target.name) or GPUS[DEFAULT_TARGET.example])._replace(sms=target.sms)
 
 
 def names_in(family: str) -> list[str]:

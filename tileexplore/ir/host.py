@@ -25,6 +25,7 @@ class Placement(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]  # in elements
     peers: int = 0  # of a symmetric tensor, what `host.peers` gives
+    contents: bytes | None = None  # row-major, of a small tensor of indices: data may decide a loop's length
 
 
 class TensorMap(NamedTuple):

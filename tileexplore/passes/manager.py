@@ -194,6 +194,13 @@ class Lowering:
             )
             del self._steps[_SCHEDULE:]
 
+    def to_threads(self, tiles: Op) -> Op:
+        """Thread IR for an altered copy of the final Tile IR."""
+        context = Context(self.options, self.target)
+        for each in PASSES[_ENDS["tile"] :]:
+            tiles = each(tiles, context)
+        return tiles
+
     def at(self, stage: str) -> Op:
         return self.steps(stage)[-1].module
 

@@ -72,6 +72,17 @@ def _device(ordinal: int | None) -> driver.Device:
     return driver.default_device() if ordinal is None else driver.device(ordinal)
 
 
+def gpu_to_launch_on(compiled: CompiledKernel, call: Call) -> driver.Device:
+    """For a caller that launches by itself. It raises what a call with backend="cuda" would."""
+    check_disjoint(compiled.graph.disjoint, call)
+    compiled.check_runnable()
+    if error := compiled.proven_error(call.example):
+        raise error
+    device = gpu_for(call.device, compiled.target, "cuda")
+    assert device
+    return device
+
+
 def _why_unfit(ordinal: int | None) -> str | None:
     return driver.why_unavailable() if ordinal is None else _device(ordinal).why_unfit
 

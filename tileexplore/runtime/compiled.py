@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import operator
 import os
 import threading
@@ -110,10 +111,18 @@ class CompiledKernel(Shippable):
         with pointing_at_caller():
             return check_stages(*self.kernel.resolve(self, args, named), find_nan, seed, blocks)
 
+    def trace(self, /, *args: Any, blocks: Iterable[int] | None = None, **named: Any) -> Any:
+        """Runs an instrumented twin on the GPU, and gives its `te.bench.Trace`. It writes what a call would.
+
+        `blocks` are recorded span by span: by default the first and the middle one.
+        """
+        with pointing_at_caller():  # tracing lies above this package
+            return importlib.import_module("tileexplore")._trace(self, args, named, blocks)
+
     def __repr__(self) -> str:
         chosen = {name: value for name, value in vars(self.options).items() if value not in (None, "auto")}
         settings = "".join(f", {name}={value!r}" for name, value in {**self.constants, **chosen}.items())
-        return f"<compiled kernel {self.source.name} for {self.target.name}{settings}>"
+        return f"<compiled kernel {self.source.name} for {self.target.spelling}{settings}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         call = Call((), (), self.parameters, self.constants, self.options, self.backend, self.target, None)
@@ -122,7 +131,7 @@ class CompiledKernel(Shippable):
     def reduce_for_worker(self) -> tuple[Any, ...]:
         """It arrives as a kernel with these settings."""
         own = self.source.signature.parameters  # these win over settings of the same name
-        settings = {**vars(self.options), "target": self.target.name, "backend": self.backend}
+        settings = {**vars(self.options), "target": self.target.spelling, "backend": self.backend}
         chosen = {name: value for name, value in settings.items() if value is not None and name not in own}
         return operator.methodcaller("with_settings", {**chosen, **self.constants}), (self.kernel,)
 

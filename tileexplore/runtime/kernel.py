@@ -104,7 +104,9 @@ class Kernel(Shippable):
         """Takes what a call takes, or `te.spec` for a tensor. It runs nothing and needs no GPU."""
         with pointing_at_caller():
             call = self.bind(args, keywords)
-            return self.compile_call(call).with_backend(call.backend)
+            compiled = self.compile_call(call)
+            compiled.example = call.example_with_indices or compiled.example
+            return compiled.with_backend(call.backend)
 
     def inspect_ir(self, stage: str = "tile") -> Listing:
         """A stage of the latest compilation, or, before any, of the one that the annotations describe."""
@@ -209,7 +211,10 @@ class Kernel(Shippable):
         if compiled is None or compiled.graph is not graph:
             compiled = CompiledKernel(self, graph, call, target)
             remember(self._compilations, key, compiled, MAX_COMPILATIONS)
-        compiled.example = call.example or compiled.example
+        # A launch must not wait for the GPU.
+        compiled.example = (
+            call.example_with_indices if call.device is None else call.example
+        ) or compiled.example
         self.latest = compiled
         return compiled
 

@@ -76,7 +76,7 @@ class Collectives:
 
     def clear(self, now: float, rank: Rank, site: Site) -> None:
         engine = self.engine
-        time = self._bytes(site.op) / engine.rates.dram_bytes_per_second
+        time = self._bytes(site.op) / (engine.gpu.dram_bytes_per_second * engine.rates.dram_share)
         rank.alone += time
         engine.trace.spans.append((rank.number, COMPUTING, now, now + time, site.number, 1, rank.number))
         engine.at(now + time, engine.next_launch, rank)

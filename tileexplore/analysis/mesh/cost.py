@@ -1,21 +1,39 @@
-"""How long a block works between two synchronisation points, by the cost model of one GPU.
+"""How long a block works between two synchronisation points, by the time model of one GPU.
 
-Each straight run of Schedule IR is priced as if all resident blocks were at it.
+Each straight run of Schedule IR is priced as if all resident blocks were at it. That stage has no layouts or
+buffers yet, so its counts are estimates.
 """
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from math import ceil, prod
 from typing import Any
 
-from tileexplore.analysis.time.cost import seconds
-from tileexplore.analysis.time.prices import count_scheduled_op
+from tileexplore.analysis.time.cost import Work, times
+from tileexplore.analysis.time.counts import (
+    WARP_SIZE,
+    Amounts,
+    Counts,
+    combines_along_axis,
+    count_arithmetic,
+    count_product,
+)
+from tileexplore.analysis.time.prices import (
+    WAVEFRONT_BYTES,
+    feed_cycles,
+    load_latency,
+    ring_cycles,
+    work_cycles,
+)
 from tileexplore.analysis.time.rates import Rates
-from tileexplore.analysis.time.work import Work
-from tileexplore.ir.core import Op
-from tileexplore.ir.ops import read_from
+from tileexplore.hardware.gpus import Gpu
+from tileexplore.ir.core import Op, Value
+from tileexplore.ir.elementwise import ELEMENTWISE
+from tileexplore.ir.ops import read_from, written_to
+from tileexplore.ir.query.memory import COPY_LOADS, VECTOR_BYTES, tile_bytes
+from tileexplore.passes.schedule.matrix import is_async
 
 
 def is_staged(op: Op) -> bool:
@@ -23,28 +41,84 @@ def is_staged(op: Op) -> bool:
     return read_from(op) is not None and op.attrs.get("stages", 1) > 1
 
 
-def stretch_seconds(ops: Sequence[Op], grid: Op, running: int, per_sm: int, rates: Rates) -> float:
+def round_trips(op: Op, warps: int) -> int:
+    """How many times in a row a put, get or load waits for its source."""
+    if op.name != "mesh.copy":
+        return 1
+    threads = WARP_SIZE * (1 if op.attrs["scope"] == "warp" else warps)
+    return ceil(prod(op.attrs["shape"]) / (op.attrs["vector"] * threads * COPY_LOADS))
+
+
+def stretch_seconds(ops: Sequence[Op], grid: Op, running: int, per_sm: int, gpu: Gpu, rates: Rates) -> float:
     """`running` blocks are resident. Where `ops` has the grid itself, that stands for a block's start."""
-    totals: dict[str, Any] = Counter()
+    totals: Any = Counter()
+    warps, persistent = grid.attrs["warps"], grid.attrs["persistent"]
     for op in ops:
-        for field, amount in count_scheduled_op(op, grid.attrs["warps"]):
+        for field, amount in _count(op, warps):
             totals[field] += amount
-    for once in ("round_trips", "iterations", "self_fed_iterations"):  # neighbouring loads wait together
-        totals[once] = min(totals[once], 1)
-    totals["round_trips"] += totals.pop("waits", 0)
-    rates = replace(rates, launch_seconds=0, cached_share=1e9)
-    if grid not in ops:
-        if not any(totals.values()):
-            return 0.0
-        rates = replace(rates, block=0, persistent_tile=0, block_start=0)
+    if grid not in ops and not any(totals.values()):
+        return 0.0
+    trips = min(totals.pop("loads", 0), 1) + totals.pop("trips", 0)  # neighbouring loads wait together
+    counts, stages = Counts(**totals), max(op.attrs.get("stages", 1) for op in ops)
+    if counts.copied_bytes:
+        alone = ring_cycles(counts, warps, stages, gpu, rates)
+    else:
+        alone = work_cycles(counts, warps, 1, gpu, rates)[1] + feed_cycles(counts, rates)
     work = Work(
-        launches=1,
         tiles=running,
-        warps=grid.attrs["warps"],
+        load=ceil(running / gpu.sms),
         blocks_per_sm=per_sm,
-        persistent=grid.attrs["persistent"],
-        stages=max(op.attrs.get("stages", 1) for op in ops),
+        persistent=persistent or grid not in ops,
+        alone=alone
+        + trips * load_latency(counts, rates)
+        + rates.block * (grid in ops and not persistent)
+        + 1,
         **{field: amount * running for field, amount in totals.items()},
     )
+    found = times(work, gpu, rates)
     # Powers differ between CPUs in their last bit, which would reorder ties.
-    return round(float(seconds(work, rates)), 12)
+    return round(float(found.seconds - found.fixed), 12)
+
+
+def _count(op: Op, warps: int) -> Amounts:
+    """Beside the fields of Counts it gives plain "loads", and round "trips" that overlap no others."""
+    tiles = [value for value in (*op.args, *op.results) if value.space in ("reg", "shared")]
+    elements = max((prod(tile.shape) for tile in tiles), default=1)
+    if op.name == "tile.dot":
+        yield from count_product(op, warps, a_is_shared=True)
+        if not is_async(op):
+            # About a square of warps, so each operand is read once for each warp along an edge.
+            yield (
+                "wavefronts",
+                sum(map(tile_bytes, op.operands("a", "b"))) * (1 + warps**0.5) / WAVEFRONT_BYTES,
+            )
+    elif op.name == "mesh.copy":
+        size = prod(op.attrs["shape"]) * op.operand("target").dtype.itemsize
+        yield from (("loaded_bytes", size), ("stored_bytes", size), ("trips", round_trips(op, warps)))
+    elif op.name.startswith("sync."):
+        yield "trips", 2 if op.name == "sync.barrier" else len(op.results)
+    elif op.name in ELEMENTWISE and tiles:
+        yield from count_arithmetic(op, elements / WARP_SIZE)
+    elif combines_along_axis(op):
+        yield "instructions", elements / WARP_SIZE
+    elif memory := read_from(op) or written_to(op):
+        yield from _count_access(op, memory, elements)
+
+
+def _count_access(op: Op, memory: Value, elements: int) -> Amounts:
+    """Staged loads are taken to hit L2, since the tiles of a product share them. The rest go to DRAM."""
+    size = elements * memory.dtype.itemsize
+    if not memory.is_global:
+        yield "wavefronts", size / WAVEFRONT_BYTES
+        return
+    if op.attrs.get("copy") == "tma":
+        yield "copied_rows", size / WAVEFRONT_BYTES
+    else:
+        width = op.attrs.get("width", VECTOR_BYTES // memory.dtype.itemsize)
+        yield "global_instructions", elements / width / WARP_SIZE
+    if read_from(op) is None:
+        yield from (("stored_bytes", size), ("dram_bytes", size))
+    elif "copy" in op.attrs:
+        yield from (("loaded_bytes", size), ("copied_bytes", size))
+    else:
+        yield from (("loaded_bytes", size), ("dram_bytes", size), ("loads", 1))

@@ -25,6 +25,7 @@ from tileexplore.analysis.time.rates import Rates
 from tileexplore.analysis.walker import locate
 from tileexplore.errors import ArgumentError
 from tileexplore.hardware.links import Links
+from tileexplore.hardware.targets import gpu_of
 from tileexplore.ir.core import Op
 from tileexplore.ir.ops.mesh import RELEASES
 
@@ -73,6 +74,10 @@ class Engine:
     def __init__(self, analysis: Analysis, own_rank: int | None, links: Links, rates: Rates) -> None:
         (function,) = analysis.lowering.at("schedule").region.ops
         self.links, self.rates, self.sms = links, rates, analysis.target.sms
+        self.gpu, self.launch_seconds = (
+            gpu_of(analysis.target),
+            rates.call_seconds + rates.launch_seconds + rates.cold_start / gpu_of(analysis.target).hertz,
+        )
         self.mesh = function.attrs.get("mesh", (1,))
         self.size = size = prod(self.mesh)
         self.sites = Sites(function)
@@ -124,15 +129,15 @@ class Engine:
                 continue
             self.spend(1)
             rank.site, rank.asked, rank.launches = site, now, rank.launches + 1
-            rank.alone += self.rates.launch_seconds
-            start = now + self.rates.launch_seconds
+            rank.alone += self.launch_seconds
+            start = now + self.launch_seconds
             self.at(start, *((self.start_grid, rank, rest) if rest else (self.handlers[number], rank, site)))
             return
         self.trace.seconds = max(self.trace.seconds, now)
 
     def record_launch(self, now: float, rank: Rank) -> None:
         assert rank.site is not None
-        start = rank.asked + self.rates.launch_seconds
+        start = rank.asked + self.launch_seconds
         self.trace.launches.append(Launch(rank.number, rank.site.number, rank.asked, start, now, rank.tiles))
 
     def start_grid(self, now: float, rank: Rank, launch: Sequence[Any]) -> None:
@@ -163,7 +168,8 @@ class Engine:
         running = min(tiles, capacity)
         stretches = self.program.stretches[grid]
         prices = [
-            stretch_seconds(ops, grid, running * split, per_sm, self.rates) / split for ops in stretches
+            stretch_seconds(ops, grid, running * split, per_sm, self.gpu, self.rates) / split
+            for ops in stretches
         ]
         steered = extents[: len(extents) - alike]
         run = tiles // prod(steered)  # of tiles that are alike

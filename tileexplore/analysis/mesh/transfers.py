@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from functools import partial
 
-from tileexplore.analysis.mesh.cost import is_staged
+from tileexplore.analysis.mesh.cost import is_staged, round_trips
 from tileexplore.analysis.mesh.engine import Block, Engine, Handlers, Step
 from tileexplore.analysis.mesh.flags import Flags
 from tileexplore.analysis.mesh.sites import Site
 from tileexplore.analysis.mesh.trace import COMPUTING, SENDING
-from tileexplore.analysis.time.prices import round_trips
 
 
 class Transfers:

@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from math import prod
-from typing import Any
 
-from tileexplore.analysis.effects import COPIES, INDEXED, LOADS_AND_STORES, loads_from, moved_tile
+from tileexplore.analysis.effects import COPIES, INDEXED, LOADS_AND_STORES, PRODUCTS, loads_from, moved_tile
 from tileexplore.analysis.memory.sectors import SectorReport
 from tileexplore.analysis.paths import rewrites
-from tileexplore.analysis.paths.ledger import NO_REASON, Ledger, first_op, why
+from tileexplore.analysis.paths.ledger import NO_REASON, Ledger, first_op, free, scaled, whole_sectors, why
 from tileexplore.analysis.places import Place
-from tileexplore.analysis.time.rates import WAVEFRONT_BYTES
-from tileexplore.analysis.time.work import traffic
+from tileexplore.analysis.time.work import Amounts
 from tileexplore.diagnostics import Diagnostic
 from tileexplore.ir.core import Op, Value
 from tileexplore.ir.ops import read_from
 from tileexplore.ir.query.memory import (
-    SECTOR_BYTES,
     VECTOR_BYTES,
     facts_of,
     tile_bytes,
@@ -31,7 +27,6 @@ from tileexplore.passes.schedule.staging import GATHERING_WARPS
 from tileexplore.passes.shared.access_plans import atomic_vector
 
 _THREAD_ACCESSES = LOADS_AND_STORES | {"tile.cp_async", "tile.cp_gather"}
-_USUAL_STAGES = 3
 _WASTEFUL = 1.5  # times the fewest sectors
 
 
@@ -92,65 +87,56 @@ def _is_wasteful(report: SectorReport) -> bool:
     return bool(report.sectors and report.ideal and report.sectors >= _WASTEFUL * report.ideal)
 
 
-def _with_vectors(ledger: Ledger, group: Sequence[Place]) -> dict[str, float]:
-    """What whole vectors would take off the work: instructions, and sectors that are only partly used."""
+def _with_vectors(ledger: Ledger, group: Sequence[Place]) -> float:
+    """What whole vectors would save: instructions, and sectors that are only partly used."""
     op, _ = first_op(group)
     kept = min(_lane_bytes(op) / max(_widest(ledger, group[0]), 1), 1)
-    less: Any = Counter()
-    # On an H200, neighbouring lanes' atomics on whole words were as quick as a vector of them.
-    if "combine" not in op.attrs or _lane_bytes(op) < 4:
-        less["global_instructions"] = ledger.counts(group)["global_instructions"] * (1 - kept)
-    for report in _reports(ledger, group):
-        needed = (report.ideal or 0) * SECTOR_BYTES or ledger.executions(group) * tile_bytes(moved_tile(op))
-        is_cached = report.worst and report.worst.is_completed and _lane_bytes(op) >= 4
-        for field, amount in () if is_cached else traffic(ledger.reports, report):
-            less[field] += max(amount - needed, 0)
-    return less
+    fewer = scaled(global_instructions=kept, instructions=kept, integer_instructions=kept)
+
+    def mend(counts: Amounts) -> Amounts:
+        sectors = whole_sectors(counts)
+        return {
+            **fewer(counts),
+            **sectors,
+            "atomic_bytes": min(sectors["atomic_bytes"], sectors["stored_bytes"]),
+        }
+
+    return ledger.saving(group, mend)
 
 
-def _with_no_wait(ledger: Ledger, group: Sequence[Place]) -> dict[str, float]:
-    awaited = [place for place in group if place.op.results and place.op not in ledger.reports.run_ahead]
-    count = ledger.executions(place for place in awaited if place.loop)
-    return {"round_trips": count, "awaited_bytes": count * tile_bytes(moved_tile(group[0].op))}
+def _by_copies(ledger: Ledger, group: Sequence[Place]) -> float:
+    """What it would save if the warps had no part in it, nor in its way through shared memory."""
+    steps = (each for place in group for each in ledger.beside(place, lambda op: op.name not in PRODUCTS))
+    return ledger.saving(list(dict.fromkeys(steps)), free)
 
 
 def _unstaged(ledger: Ledger, group: Sequence[Place]) -> Diagnostic:
     """A dot's operand."""
-    op, function = first_op(group)
+    op, _ = first_op(group)
     recorded, (tile, words) = ledger.fallback("copy", op), _name(ledger, op)
     assert recorded
-    less = _with_vectors(ledger, group)
-    if ledger.target.has("tma") and op.name not in INDEXED:
-        less["global_instructions"] = ledger.counts(group)["global_instructions"]
-    if op.name not in COPIES:
-        less = {**less, **_with_no_wait(ledger, group)}
-        less["wavefronts"] = less["awaited_bytes"] / WAVEFRONT_BYTES
-        less["barriers"] = 2 * less["round_trips"]
     message = f"{words} is read with {recorded.taken}, not {recorded.best}: {recorded.why}"
     note = Diagnostic(
         "slow-path", "note", message, op.loc, tile, candidates=rewrites.defaults(ledger, "vector")
     )
-    return ledger.priced(note, ledger.saving(function, less))
+    return ledger.priced(note, _by_copies(ledger, group))
 
 
 def _stored_by_threads(ledger: Ledger, group: Sequence[Place]) -> Diagnostic:
     """A dot's result."""
     op, function = first_op(group)
     name, verb = op.operand("tensor").name, "updated" if "combine" in op.attrs else "written"
-    less = _with_vectors(ledger, group)
-    if "combine" not in op.attrs:
-        less["global_instructions"] = ledger.counts(group)["global_instructions"]
     reason = why(ledger.fallback("tma store", op))
     message = f"{name} is {verb} {_lane_bytes(op)} bytes at a time by each thread, not by TMA: {reason}"
     candidates = rewrites.defaults(ledger, "vector", "stages")
     if "no room" in reason:
         candidates += rewrites.fewer_stages(function)
     note = Diagnostic("slow-path", "note", message, op.loc, name, candidates=candidates)
-    return ledger.priced(note, ledger.saving(function, less))
+    return ledger.priced(note, _by_copies(ledger, group))
 
 
 def _narrow(ledger: Ledger, group: Sequence[Place]) -> Diagnostic:
-    op, function = first_op(group)
+    op, _ = first_op(group)
     name, (reason, avoidable) = op.operand("tensor").name, _why_narrow(ledger, op)
     if "combine" in op.attrs or op.name == "tile.fetch":
         verb = "updated atomically"
@@ -163,12 +149,12 @@ def _narrow(ledger: Ledger, group: Sequence[Place]) -> Diagnostic:
     note = Diagnostic(
         "slow-path", "note", message, op.loc, name, candidates=rewrites.defaults(ledger, "vector", "decouple")
     )
-    return ledger.priced(note, ledger.saving(function, _with_vectors(ledger, group)), avoidable)
+    return ledger.priced(note, _with_vectors(ledger, group), avoidable)
 
 
 def _split_sectors(ledger: Ledger, group: Sequence[Place]) -> Iterator[Diagnostic]:
     """`coalescing` cannot show the lanes of an access whose rows data picks."""
-    op, function = first_op(group)
+    op, _ = first_op(group)
     for report in _reports(ledger, group):
         if _is_wasteful(report) and not report.worst:
             ratio = (report.sectors or 0) / (report.ideal or 1)
@@ -177,7 +163,7 @@ def _split_sectors(ledger: Ledger, group: Sequence[Place]) -> Iterator[Diagnosti
                 f"a warp's {report.instruction} uses only a part of each"
             )
             note = Diagnostic("slow-path", "note", message, op.loc, report.tile)
-            yield ledger.priced(note, ledger.saving(function, _with_vectors(ledger, group)), avoidable=False)
+            yield ledger.priced(note, _with_vectors(ledger, group), avoidable=False)
 
 
 def _why_narrow(ledger: Ledger, op: Op) -> tuple[str, bool]:
@@ -228,14 +214,10 @@ def _is_awaited(ledger: Ledger, place: Place) -> bool:
 
 
 def _not_ahead(ledger: Ledger, group: Sequence[Place]) -> Diagnostic:
-    (op, function), place = first_op(group), group[0]
+    (op, _), place = first_op(group), group[0]
     tile, words = _name(ledger, op)
-    if op.name not in COPIES:
-        saving = ledger.saving(function, _with_no_wait(ledger, group))
-    elif function.attrs["stages"] > 1:
-        saving = ledger.saving(function, {"round_trips": ledger.executions(group)})
-    else:
-        saving = ledger.saving(function, stages=_USUAL_STAGES)
+    waits = [p for p in ledger.places if p.loop is place.loop and p.op.name in ("ring.wait", "tile.wait")]
+    saving = ledger.saving(waits if op.name in COPIES else group, scaled(waits=0))
     assert place.loop
     is_direct = place.loop.name == "scf.for" and place.region is place.loop.region
     otherwise = (

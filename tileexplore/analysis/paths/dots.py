@@ -8,11 +8,11 @@ from math import ceil
 
 from tileexplore.analysis.effects import PRODUCTS, loads_from
 from tileexplore.analysis.paths import rewrites
-from tileexplore.analysis.paths.ledger import Ledger, first_op, why
+from tileexplore.analysis.paths.ledger import Ledger, first_op, free, scaled, why
 from tileexplore.analysis.places import Place, varying_in
-from tileexplore.analysis.time.prices import Counts, is_long_division, issue_cycles, tensor_cycles
-from tileexplore.analysis.time.rates import RATES, SCHEDULERS, WAVEFRONT_BYTES
-from tileexplore.analysis.time.work import gathering
+from tileexplore.analysis.time.counts import is_long_division
+from tileexplore.analysis.time.prices import WAVEFRONT_BYTES
+from tileexplore.analysis.time.work import Amounts
 from tileexplore.diagnostics import Diagnostic
 from tileexplore.hardware.nvidia.instructions import WGMMA
 from tileexplore.ir.core import Op, Value
@@ -38,13 +38,9 @@ def dot_misses(ledger: Ledger) -> Iterator[Diagnostic]:
 
 
 def _slow_instruction(ledger: Ledger, group: Sequence[Place]) -> Diagnostic:
-    (op, function), target = first_op(group), ledger.target
-    counts, recorded, mma = ledger.counts(group), ledger.fallback("instruction", op), mma_of(op)
-    less = {field: counts[field] for field in ("mma_flops", "fma_flops")}
+    (op, _), target = first_op(group), ledger.target
+    recorded, mma = ledger.fallback("instruction", op), mma_of(op)
     avoidable = any(op.operand("a").dtype in (*each.dtypes, *each.widened) for each in target.mma)
-    if target.mma:
-        less["wgmma_flops" if target.mma[0].is_async else "mma_flops"] = -sum(less.values())
-        less["wavefronts"] = _rereading(ledger, group)
     message = f"this dot {f'uses {mma.name}' if mma else 'runs on scalar multiply-adds'}: {why(recorded)}"
     candidates = [
         *rewrites.round_to_tf32(ledger, op),
@@ -53,16 +49,26 @@ def _slow_instruction(ledger: Ledger, group: Sequence[Place]) -> Diagnostic:
     ]
     tile = recorded.tile if recorded else op.result.name
     note = Diagnostic("slow-path", "note", message, op.loc, tile or None, candidates=candidates)
-    return ledger.priced(note, ledger.saving(function, less), avoidable)
+    return ledger.priced(note, _on_best_instruction(ledger, group), avoidable)
 
 
-def _rereading(ledger: Ledger, group: Sequence[Place]) -> float:
-    """The wavefronts of a dot's operands, beyond those of reading a once, and b once for each 64 rows."""
-    (op, function), reports = first_op(group), ledger.reports
-    own = (each for each in reports.banks if (each.function, each.loc) == (function.attrs["name"], op.loc))
+def _on_best_instruction(ledger: Ledger, group: Sequence[Place]) -> float:
+    """Its operands would then be read once, and b once for each 64 rows."""
+    (op, function), target = first_op(group), ledger.target
+    if not target.mma or function not in ledger.launched:
+        return 0
     a, b = op.operands("a", "b")
+    steps = [each for each in ledger.places if each.function is function and each.op.loc == op.loc]
     least = (tile_bytes(a) + tile_bytes(b) * ceil(a.shape[0] / WGMMA.rows)) * ledger.executions(group)
-    return max(sum(each.wavefronts for each in own if each.kind == "load") - least / WAVEFRONT_BYTES, 0)
+    kept = min(least / WAVEFRONT_BYTES / max(ledger.launched[function].total(steps)["wavefronts"], 1), 1)
+    best = "wgmma_flops" if target.mma[0].is_async else "mma_flops"
+
+    def mend(counts: Amounts) -> Amounts:
+        if flops := counts.get("product_flops"):
+            return {**free(counts), best: flops * a.dtype.itemsize / 2}
+        return scaled(wavefronts=kept, instructions=kept if counts.get("wavefronts") else 1)(counts)
+
+    return ledger.saving(steps, mend)
 
 
 def _serial_dots(ledger: Ledger) -> Iterator[Diagnostic]:
@@ -98,7 +104,9 @@ def _serial_dots(ledger: Ledger) -> Iterator[Diagnostic]:
         note = Diagnostic(
             "pipeline", "note", f"{what}: {reason}", (blamed or loop).loc, candidates=candidates
         )
-        yield ledger.priced(note, _overlap_saving(ledger, body), avoidable)
+        yield ledger.priced(
+            note, ledger.saving([p for p in body if p.op.name == "tile.mma_wait"], scaled(waits=0)), avoidable
+        )
 
 
 def _why_serial(ledger: Ledger, blamed: Op | None, body: Sequence[Place]) -> tuple[str, bool]:
@@ -119,20 +127,9 @@ def _why_serial(ledger: Ledger, blamed: Op | None, body: Sequence[Place]) -> tup
     return "the work that comes next needs the result", False
 
 
-def _overlap_saving(ledger: Ledger, body: Sequence[Place]) -> float:
-    """If the loop's other instructions ran under its products, as far as those last."""
-    counts, function = ledger.counts(body), body[0].function
-    work, per_cycle = Counts(**counts), min(SCHEDULERS, function.attrs["warps"] / RATES.dependence)
-    hidden = min(tensor_cycles(work, RATES) * per_cycle / max(issue_cycles(work, RATES), 1), 1)
-    return ledger.saving(
-        function, {"instructions": counts["instructions"] * hidden, "drains": counts["drains"]}
-    )
-
-
 def _block_reduction(ledger: Ledger, group: Sequence[Place]) -> Diagnostic:
-    op, function = first_op(group)
+    op, _ = first_op(group)
     axis = op.attrs["axis"]
-    beside = [place for place in ledger.places if place.op.loc == op.loc and place.loop is group[0].loop]
     message = (
         "this reduction crosses warps, so in each iteration they all meet at barriers between their dots: "
         f"the tile's axis {axis} is spread over {op.operand('partials').shape[axis]} warps"
@@ -145,7 +142,7 @@ def _block_reduction(ledger: Ledger, group: Sequence[Place]) -> Diagnostic:
         op.result.name or None,
         candidates=rewrites.defaults(ledger, "warps"),
     )
-    return ledger.priced(note, ledger.saving(function, ledger.counts(beside)))
+    return ledger.priced(note, ledger.saving(ledger.beside(group[0]), free))
 
 
 def _role_of_store(ledger: Ledger, place: Place) -> str | None:
@@ -164,7 +161,7 @@ def _origin(ledger: Ledger, tile: Value) -> tuple[Value, Op | None]:
 
 
 def _through_shared(ledger: Ledger, group: Sequence[Place]) -> Iterator[Diagnostic]:
-    (op, function), loop = first_op(group), group[0].loop
+    (op, _), loop = first_op(group), group[0].loop
     tile, source = _origin(ledger, op.operand("tile"))
     if source and loads_from(source, "global") and ledger.fallback("copy", source):
         return  # the load's own finding covers it
@@ -187,14 +184,12 @@ def _through_shared(ledger: Ledger, group: Sequence[Place]) -> Iterator[Diagnost
     what = name or ("an operand" if is_operand else "a tile")
     what = what if name == tile.name or not name else f"a tile made from {name}"
     message = f"{what} goes from registers through shared memory in each iteration: {reason}"
-    count = ledger.executions(group)
-    less = {
-        "wavefronts": count * tile_bytes(op.operand("tile")) / WAVEFRONT_BYTES * (2 - is_operand),
-        "barriers": 2 * count,
-        "instructions": ledger.counts(group)["instructions"],
-    }
+    steps = ledger.beside(
+        group[0],
+        lambda op: op.name in ("tile.store", "tile.barrier") or (loads_from(op, "shared") and not is_operand),
+    )
     note = Diagnostic("slow-path", "note", message, op.loc, name)
-    yield ledger.priced(note, ledger.saving(function, less), avoidable)
+    yield ledger.priced(note, ledger.saving(steps, free), avoidable)
 
 
 def _divides_in_loop(place: Place) -> bool:
@@ -202,7 +197,7 @@ def _divides_in_loop(place: Place) -> bool:
 
 
 def _division(ledger: Ledger, group: Sequence[Place]) -> Diagnostic:
-    (op, function), loop = first_op(group), group[0].loop
+    (op, _), loop = first_op(group), group[0].loop
     assert loop
     divisor = op.operand("b")
     if divisor.is_tile or divisor in varying_in(loop):
@@ -210,11 +205,7 @@ def _division(ledger: Ledger, group: Sequence[Place]) -> Diagnostic:
     else:
         reason = "only // and % of signed integers in a for loop become multiplications"
     message = f"each iteration runs a 64-bit division: its operands may not fit in 32 bits, and {reason}"
-    less, producing = dict(ledger.counts(group)), gathering(function)
-    less["producer_instructions"] = sum(
-        producing.get(each.op, 0) * ledger.executions([each]) for each in group
-    )
     return ledger.priced(
         Diagnostic("slow-path", "note", message, op.loc, op.result.name or None),
-        ledger.saving(function, less),
+        ledger.saving(group, free),
     )

@@ -2,35 +2,31 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import replace
 from typing import Any
 
 from tileexplore.analysis.checks.words import line_key
-from tileexplore.analysis.paths.ledger import Ledger
-from tileexplore.analysis.time.work import traffic
+from tileexplore.analysis.paths.ledger import Ledger, scaled, whole_sectors
+from tileexplore.analysis.time.work import Launched
 from tileexplore.diagnostics import Diagnostic
-from tileexplore.ir.core import Op
 
 
 def with_cost(ledger: Ledger, found: Diagnostic) -> Diagnostic:
     """Bank conflicts that are too mild to warn of become a warning if they are costly all the same."""
     if found.code not in ("bank-conflict", "coalescing", "register-pressure") or not ledger.seconds:
         return found
-    saving = sum(ledger.saving(function, _wasted(ledger, function, found)) for function in ledger.works)
+    saving = sum(_saving(ledger, own, found) for own in ledger.launched.values())
     is_costly = found.code == "bank-conflict" and ledger.is_costly(saving)
     return replace(found, cost=saving / ledger.seconds, severity="warning" if is_costly else found.severity)
 
 
-def _wasted(ledger: Ledger, function: Op, found: Diagnostic) -> dict[str, float]:
+def _saving(ledger: Ledger, own: Launched, found: Diagnostic) -> float:
     if found.code == "register-pressure":
-        return {"spilled_registers": ledger.works[function].spilled_registers}
+        return ledger.saving(own.places, scaled(spilled_registers=0))
     reports: Any = ledger.reports.banks if found.code == "bank-conflict" else ledger.reports.sectors
-    where, less = (function.attrs["name"], line_key(found.loc), found.tile), Counter[str]()
+    where, mended = (own.function.attrs["name"], line_key(found.loc), found.tile), own
     for report in (each for each in reports if (each.function, line_key(each.loc), each.tile) == where):
-        if found.code == "bank-conflict":
-            less["wavefronts"] += report.wavefronts - report.ideal
-        elif report.sectors:
-            for field, amount in traffic(ledger.reports, report):
-                less[field] += round(amount * (1 - report.ideal / report.sectors))
-    return dict(less)
+        is_shared = found.code == "bank-conflict"
+        mend = scaled(wavefronts=report.ideal / max(report.wavefronts, 1)) if is_shared else whole_sectors
+        mended = mended.mended(map(ledger.reports.op_at, report.sites), mend)
+    return max(own.seconds - mended.seconds, 0)

@@ -1,91 +1,101 @@
-"""Predicts a kernel's time on an H100, from the work that its Tile IR does on given arguments.
+"""From one block's time to the whole chip's.
 
-An SM runs its tiles in waves of as many blocks as it holds. A wave takes as long as its busiest unit is
-busy, or as long as one block takes alone with all its waits, whichever is longer. The whole chip is also
-held to the rates of L2 and of DRAM. Each "longer" is a p-norm, since units never overlap perfectly.
+An SM runs its tiles in waves of as many blocks as it holds. They fill each other's waits, until a unit is
+always busy. The chip is also held to the rates of L2 and of DRAM, and its clock falls under tensor-core work.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tileexplore.analysis.time.prices import issue_cycles, shared_cycles, tensor_cycles
-from tileexplore.analysis.time.rates import (
-    ATOMIC_BYTES_PER_SECOND,
-    HERTZ,
-    L2_BYTES,
-    MODEL_SMS,
-    RATES,
-    SCHEDULERS,
-    Rates,
+from tileexplore.analysis.time.counts import Counts
+from tileexplore.analysis.time.prices import (
+    WAVEFRONT_BYTES,
+    feed_cycles,
+    longer,
+    straddling_rows,
+    unit_cycles,
 )
-from tileexplore.analysis.time.work import Work
+from tileexplore.analysis.time.rates import FITTED_GPUS, RATES, Rates
+from tileexplore.hardware.gpus import Gpu
+
+_SHARE_OF_SMS = np.array([0, 1, 1, 0.89, 0.91, 0.83, 0.78, 0.79, 0.78])  # that clusters of each size can use
+_WARM_CYCLES = 2e5
 
 
-def predict(works: Sequence[Work], rates: Rates = RATES) -> float:
-    """Seconds, from a cold L2 cache."""
-    return float(sum(seconds(work, rates) for work in works))
+@dataclass(frozen=True, kw_only=True)
+class Work(Counts):
+    """Of one launch. The counts are totals over its tiles, and times are in cycles."""
+
+    tiles: float
+    load: float  # on the busiest SM, in mean tiles
+    longest: float = 1  # tile, in mean tiles
+    blocks_per_sm: float
+    persistent: bool
+    alone: float  # a mean tile's time, with the SM to itself
+    start: float = 0  # what the first takes beyond that
 
 
-def seconds(work: Any, rates: Rates) -> Any:
-    """`work` has the fields of Work, as numbers or as arrays of them."""
-    busy, alone = _tile_cycles(work, rates)
-    tiles = np.ceil(work.tiles / work.launches / MODEL_SMS)  # of the busiest SM
-    waves, rest = np.divmod(tiles, work.blocks_per_sm)
-    full, last = (_longer(rates.wave_norm, blocks * busy, alone) for blocks in (work.blocks_per_sm, rest))
-    on_sms = work.launches * (waves * full + (rest > 0) * last) / HERTZ
-    in_l2 = (work.loaded_bytes + work.stored_bytes) / rates.l2_bytes_per_second
-    in_l2 = _longer(rates.chip_norm, in_l2, work.copied_rows / rates.l2_rows_per_second)
-    in_dram = _dram_bytes(work, rates) / rates.dram_bytes_per_second
-    running = _longer(rates.chip_norm, on_sms, in_l2, in_dram)
-    in_atomics = work.atomic_bytes / ATOMIC_BYTES_PER_SECOND  # nothing waits for them, so they overlap fully
-    return work.launches * rates.launch_seconds + np.maximum(running, in_atomics)
+class Times(NamedTuple):
+    """Of one launch, in seconds."""
+
+    seconds: Any
+    fixed: Any  # launching, and the first blocks' start
+    on_sms: Any  # were L2 and DRAM no limit
+    units: dict[str, Any]  # for which each is busy, were the work spread evenly
+    hertz: Any
 
 
-def _longer(norm: float, *times: Any) -> Any:
-    longest = np.maximum.reduce(np.broadcast_arrays(*times, 1e-30))
-    return longest * sum((time / longest) ** norm for time in times) ** (1 / norm)
+def usable_sms(sms: int, cluster: Any) -> Any:
+    """A cluster lies within one group of SMs, and those that are left over stay idle."""
+    return np.maximum(sms * _SHARE_OF_SMS[cluster] // cluster, 1) * cluster
 
 
-def _tile_cycles(work: Any, rates: Rates) -> tuple[Any, Any]:
-    """How long one tile keeps the SM's busiest unit busy, and how long it takes with the SM to itself."""
-    tensor, shared, issued = tensor_cycles(work, rates), shared_cycles(work, rates), issue_cycles(work, rates)
-    feed = (work.loaded_bytes + work.stored_bytes) / rates.bytes_per_cycle
-    feed = _longer(rates.unit_norm, feed, work.copied_rows * rates.copied_row)
-    special = work.special_instructions * rates.special_instruction / SCHEDULERS  # a unit of their own
-    starts = work.tiles * np.where(work.persistent, 0, rates.block_start)
-    busy = _longer(rates.unit_norm, tensor, shared, feed, issued / SCHEDULERS, special, starts)
+def times(work: Work, gpu: Gpu, rates: Rates = RATES) -> Times:
+    units = unit_cycles(work, gpu, rates) | {"feed": feed_cycles(work, rates)}
+    units["blocks"] = work.tiles * np.where(work.persistent, 0, rates.block_start)
+    busy = longer(rates.unit_norm, *units.values()) / work.tiles
+    floor = np.maximum.reduce(np.broadcast_arrays(*units.values())) / work.tiles
+    alone, norm = np.maximum(work.alone, floor), rates.wave_norm
 
-    # Alone, a block's warps move in step, so their instructions do not hide behind their products.
-    compute = (
-        _longer(rates.unit_norm, tensor * np.maximum(SCHEDULERS / work.warps, 1), shared, special)
-        + issued * np.maximum(1 / SCHEDULERS, rates.dependence / work.warps)
-        + work.iterations * rates.iteration
-        + work.self_fed_iterations * rates.self_fed_iteration
-        + work.barriers * rates.barrier
-        + work.drains * rates.drain
+    def wave(blocks: Any) -> Any:
+        shared = (alone**norm + np.maximum(blocks**norm - 1, 0) * busy**norm) ** (1 / norm)
+        return np.minimum(blocks, 1) * np.minimum(shared, np.maximum(blocks, 1) * alone)
+
+    waves, rest = np.divmod(work.load, work.blocks_per_sm)
+    on_sms = np.maximum(waves * wave(work.blocks_per_sm) + wave(rest), work.longest * alone)
+    units = {name: cycles / gpu.sms for name, cycles in units.items()}
+    through_l2 = (
+        work.loaded_bytes
+        + straddling_rows(work, rates) * WAVEFRONT_BYTES
+        + work.stored_bytes * rates.l2_store
     )
-    iterations = work.iterations + work.self_fed_iterations
-    held = np.minimum(rates.held_stages, work.stages) * compute
-    refill = (iterations > 0) * (iterations * rates.latency + feed + held) / work.stages
-    from_dram = work.input_bytes / np.maximum(work.loaded_bytes, 1) * MODEL_SMS * HERTZ
-    alone = (
-        _longer(rates.unit_norm, compute, refill, feed, work.producer_instructions * rates.dependence)
-        + work.round_trips * rates.latency
-        + work.awaited_bytes * (1 / rates.bytes_per_cycle + from_dram / rates.dram_bytes_per_second)
-        + work.stored_bytes * rates.stored_byte
-        + work.tiles * np.where(work.persistent, rates.persistent_tile, rates.block)
-    )
-    return busy / work.tiles, alone / work.tiles
+    in_dram = work.dram_bytes / (gpu.dram_bytes_per_second * rates.dram_share)
+    on_chip = {
+        "l2": through_l2 / rates.l2_bytes_per_cycle / gpu.sms / gpu.hertz,
+        "atomics": work.atomic_bytes / rates.l2_atomic_bytes_per_cycle / gpu.sms / gpu.hertz,
+        "dram": in_dram,
+    }
+    cycles = longer(rates.chip_norm, on_sms, *(time * gpu.hertz for time in on_chip.values()))
+    hertz = _clock(units["tensor"], cycles + work.start + rates.cold_start, gpu, rates)
+    fixed = rates.launch_seconds + (work.start + rates.cold_start) / hertz
+    running = longer(rates.chip_norm, on_sms / hertz, *on_chip.values())
+    busy_for = {name: each / hertz for name, each in units.items()} | on_chip
+    return Times(fixed + running, fixed, on_sms / hertz, busy_for, hertz)
 
 
-def _dram_bytes(work: Any, rates: Rates) -> Any:
-    """Inputs that outgrow L2 are read again by each wave, whose tiles share them along rows and columns."""
-    wave = np.minimum(work.blocks_per_sm * MODEL_SMS, work.tiles)
-    rows = np.clip(wave / np.maximum(work.grid_columns, 1), work.wave_rows, wave)
-    by_waves = work.loaded_bytes * (1 / rows + rows / wave) / 2
-    missed = np.clip(1 - rates.cached_share * L2_BYTES / np.maximum(work.input_bytes, 1), 0, 1)
-    return work.input_bytes + missed * np.maximum(by_waves - work.input_bytes, 0) + work.output_bytes
+def _clock(tensor_cycles: Any, cycles: Any, gpu: Gpu, rates: Rates) -> Any:
+    if gpu.name not in FITTED_GPUS:
+        return gpu.hertz
+    heat = (tensor_cycles / cycles) ** 2 * (1 + rates.warming * np.log1p(cycles / _WARM_CYCLES))
+    return gpu.hertz / (1 + rates.tensor_drop * (tensor_cycles > 0) + rates.throttle * heat)
+
+
+def call_seconds(launches: Iterable[float], rates: Rates = RATES) -> float:
+    """As CUDA events would time these launches' seconds, from a cold L2 cache."""
+    total = float(sum(launches))
+    return total and total + rates.call_seconds

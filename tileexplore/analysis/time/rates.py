@@ -1,86 +1,123 @@
-"""The chip whose times are predicted, and how fast each of its units is.
-
-benchmarks/tuning.py fits the rates to recorded times.
-"""
+"""How fast an SM's units are, where no published figure says. `python -m benchmarks.timing fit` fits them."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tileexplore.hardware.occupancy import PARTITIONS
-from tileexplore.hardware.targets import DEFAULT_TARGET
-
-MODEL_DEVICE, MODEL_SMS = DEFAULT_TARGET.example, DEFAULT_TARGET.sms
-WARP_SIZE, WAVEFRONT_BYTES = DEFAULT_TARGET.lanes, DEFAULT_TARGET.banks.row_bytes
-SCHEDULERS = PARTITIONS
-L2_BYTES, HERTZ = 50e6, 1.7e9
-# Not fitted. It is about the most that kernels bound by their float32 atomics have reached on an H200.
-ATOMIC_BYTES_PER_SECOND = 2.5e12
+FITTED_GPUS = ("H100", "H200")
+SCHEDULERS = 4
+CACHED_SHARE = 0.5  # of L2, that tiles can count on: each half of the chip keeps its own copy
 
 
 @dataclass(frozen=True)
 class Rates:
     """In cycles of one SM, unless the name says otherwise. The defaults are where the fit starts."""
 
-    launch_seconds: float = 5e-6
-    dram_bytes_per_second: float = 3e12
-    l2_bytes_per_second: float = 7e12
-    cached_share: float = 0.5  # of L2, that inputs can count on between waves
-    bytes_per_cycle: float = 64  # between L2 and one SM
-    copied_row: float = 1
-    l2_rows_per_second: float = 8e10
-    wgmma_flops_per_cycle: float = 4096
-    mma_flops_per_cycle: float = 2600
+    # Starting
+    call_seconds: float = 1.3e-6  # that CUDA events show beyond the launches
+    launch_seconds: float = 1.9e-6
+    cold_start: float = 1500  # a launch's first blocks miss in the instruction cache and the TLB
+    block: float = 400
+    ring_start: float = 600  # setting up mbarriers, and fetching tensor maps
+    cluster_start: float = 400
+    block_start: float = 120  # the least time between two blocks' starts
+    # Memory
+    dram_share: float = 0.9  # of the published bandwidth
+    l2_bytes_per_cycle: float = 45  # for each SM, when all ask
+    l2_atomic_bytes_per_cycle: float = 10
+    l2_store: float = 1.5  # what a stored byte costs L2, beside a loaded one
+    half_line_row: float = 0.5  # what such a row costs beyond an aligned one
+    half_sector_row: float = 1.2
+    bytes_per_cycle: float = 64  # from L2 to one SM
+    stored_bytes_per_cycle: float = 40
+    copied_row: float = 1.3
+    latency: float = 350  # of L2
+    dram_latency: float = 500  # on top
+    further_load: float = 0.05  # of a latency: ptxas holds some of a thread's loads back, to save registers
+    copy_latency: float = 400  # what TMA or cp.async adds
+    store_latency: float = 500  # until TMA has read its buffer
+    # Tensor cores
+    wgmma: float = 1  # times the published time
+    mma_flops_per_cycle: float = 2600  # the most that mma.sync reaches
+    wgmma_issue: float = 60
+    wgmma_latency: float = 90
+    # Shared memory and L1
     wavefront: float = 1
     operand_wavefront: float = 1
-    instruction: float = 1  # of one scheduler, as are the next three
+    copied_wavefront: float = 0.3
+    global_instruction: float = 2
+    sector: float = 0.3
+    spilled_register: float = 15
+    # One scheduler
+    instruction: float = 1.1
+    integer_instruction: float = 2
     special_instruction: float = 8
-    global_instruction: float = 8
-    spilled_register: float = 30
-    dependence: float = 2  # by how much a scheduler's only warp is slowed by its own results
-    latency: float = 900
-    held_stages: float = 1.5  # iterations for which compute keeps a stage from being filled
-    iteration: float = 30
-    self_fed_iteration: float = 150
+    dependence: float = 1.8  # between two instructions of one warp
+    hop: float = 30
+    # Waits that find all ready
+    wait: float = 60
+    release: float = 60
+    copy_issue: float = 60
     barrier: float = 30
-    drain: float = 80
-    stored_byte: float = 0.03  # that a block waits, with its other work stopped
-    block: float = 1000
-    persistent_tile: float = 300
-    block_start: float = 60  # the least time between two blocks' starts
-    unit_norm: float = 4
+    sum_block: float = 500  # adding up a split dot, for each block
+    sum_byte: float = 0.03  # and each byte of each
+    # By how much the clock falls under tensor-core work: at once, with its share, and as the chip warms
+    tensor_drop: float = 0.1
+    throttle: float = 0.1
+    warming: float = 0.8
+    # Limits that are close hold each other up. The larger a norm, the nearer it is to their maximum.
+    unit_norm: float = 5
     wave_norm: float = 3
-    chip_norm: float = 4
+    chip_norm: float = 5
 
 
 RATES = Rates(
-    launch_seconds=6.33e-06,
-    dram_bytes_per_second=2.97e12,
-    l2_bytes_per_second=1.74e13,
-    cached_share=0.515,
-    bytes_per_cycle=111,
-    copied_row=1.31,
-    l2_rows_per_second=1.52e11,
-    wgmma_flops_per_cycle=4.95e03,
-    mma_flops_per_cycle=2.66e03,
-    wavefront=0.866,
-    operand_wavefront=1.1,
-    instruction=0.166,
-    special_instruction=6.11,
-    global_instruction=9.64,
-    spilled_register=90.1,
-    dependence=3.3,
-    latency=541,
-    held_stages=2.62,
-    iteration=39.3,
-    self_fed_iteration=152,
-    barrier=27.3,
-    drain=49.3,
-    stored_byte=0.0234,
-    block=1e03,
-    persistent_tile=213,
-    block_start=117,
-    unit_norm=11,
-    wave_norm=3.75,
-    chip_norm=2.84,
+    call_seconds=4.17e-06,
+    launch_seconds=9.77e-07,
+    cold_start=1130,
+    block=219,
+    ring_start=347,
+    cluster_start=445,
+    block_start=144,
+    dram_share=0.848,
+    l2_bytes_per_cycle=56.4,
+    l2_atomic_bytes_per_cycle=8.11,
+    l2_store=1.05,
+    half_line_row=0.499,
+    half_sector_row=1.1,
+    bytes_per_cycle=77.7,
+    stored_bytes_per_cycle=49.4,
+    copied_row=1.32,
+    latency=174,
+    dram_latency=971,
+    further_load=0.0177,
+    copy_latency=270,
+    store_latency=348,
+    wgmma=0.926,
+    mma_flops_per_cycle=3320,
+    wgmma_issue=29,
+    wgmma_latency=60.6,
+    wavefront=0.976,
+    operand_wavefront=1.09,
+    copied_wavefront=0.287,
+    global_instruction=2.44,
+    sector=0.14,
+    spilled_register=14.3,
+    instruction=1.15,
+    integer_instruction=2.65,
+    special_instruction=14.3,
+    dependence=3.05,
+    hop=4.93,
+    wait=101,
+    release=32.4,
+    copy_issue=106,
+    barrier=29.9,
+    sum_block=793,
+    sum_byte=0.0626,
+    tensor_drop=0.0507,
+    throttle=0.273,
+    warming=0.328,
+    unit_norm=13,
+    wave_norm=4.92,
+    chip_norm=4.45,
 )

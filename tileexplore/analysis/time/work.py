@@ -1,150 +1,257 @@
-"""Counts what each launch does on given arguments: the input of the cost model."""
+"""What each launch does on given arguments, and how long the model says that takes."""
 
 from __future__ import annotations
 
+import heapq
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
-from math import prod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
-from tileexplore.analysis.effects import loads_from
-from tileexplore.analysis.memory.sectors import SECTOR_BYTES, SectorReport
-from tileexplore.analysis.places import places, varying_in
+import numpy as np
+
+from tileexplore.analysis.places import Place, places, varying_in
 from tileexplore.analysis.reports import Reports
-from tileexplore.analysis.time.prices import Amounts, Counts, count_op, gathering_instructions
+from tileexplore.analysis.time.control import Control, executions
+from tileexplore.analysis.time.cost import Times, Work, times, usable_sms
+from tileexplore.analysis.time.counts import Counts, count_op
+from tileexplore.analysis.time.rates import CACHED_SHARE, RATES, Rates
+from tileexplore.analysis.time.timeline.model import Block, Crowding, producer_warps
+from tileexplore.analysis.time.timeline.steps import Program, Step
+from tileexplore.analysis.time.traffic import dram_shares, memory_counts
 from tileexplore.analysis.walker import Walker
+from tileexplore.hardware.gpus import Gpu
+from tileexplore.hardware.targets import gpu_of
 from tileexplore.ir.core import Op, Region
-from tileexplore.ir.query.memory import tile_bytes
+from tileexplore.ir.host import MAX_BLOCKS
+from tileexplore.passes.outline import is_tile_loop
 
-_BLOCKS, _ITERATIONS = 8, 4  # that stand for the rest
-_ARITHMETIC = ("instructions", "special_instructions")  # a producer that gathers has a count of its own
-_WRITES = ("store", "atomic", "scatter")
-_HALF_WORD_ATOMIC = 5  # times as slow as a vector of them: measured on an H200, for bfloat16
+Amounts = Mapping[str, float]  # by the fields of Counts
+Mend = Callable[[Amounts], Amounts]
+_RUNS, _RUN_TILES = 4, 2048  # of a larger grid, these runs of neighbouring tiles stand for all
+_HOST_ITERATIONS = 4
 
 
-@dataclass(frozen=True, kw_only=True)
-class Work(Counts):
-    """Of one function. The counts are totals over all its tiles."""
+@dataclass(frozen=True, eq=False)
+class Launched:
+    """One function's launches, which are taken to be alike."""
 
+    function: Op
+    gpu: Gpu
     launches: float
-    tiles: float
-    warps: int  # that compute
     blocks_per_sm: int
-    persistent: bool
-    stages: int
-    wave_rows: float = 0  # rows of tiles that blocks take side by side; 0 where the grid has one axis
-    grid_columns: float = 0
-    steps: float = 0  # ops run
+    control: Control
+    runs: Mapping[Region, Any]  # how often each runs, by tile
+    places: Sequence[Place]
+    counts: Mapping[Op, Amounts]  # of one execution
+    program: Program  # of a typical tile
+    rates: Rates = RATES
+
+    @property
+    def tiles(self) -> int:
+        return self.control.tiles
+
+    def executions(self, region: Region) -> float:
+        """In one launch."""
+        return float(self.runs[region].mean()) * self.tiles if region in self.runs else 0
+
+    def mended(self, ops: Iterable[Op], mend: Mend) -> Launched:
+        """As it would be with other counts for some ops. `mend` gives those that change."""
+        return replace(
+            self, counts={**self.counts, **{op: {**self.counts[op], **mend(self.counts[op])} for op in ops}}
+        )
+
+    def total(self, found: Iterable[Place]) -> dict[str, float]:
+        """In one launch."""
+        sums: Any = Counter()
+        runs = {region: self.executions(region) for region in self.runs}
+        for place in found:
+            for name, amount in self.counts[place.op].items():
+                sums[name] += amount * runs.get(place.region, 0)
+        return sums
+
+    def step_counts(self, program: Program) -> dict[Step, Counts]:
+        found = {}
+        for step in {visit.step for visit in (*program.compute, *program.producer)}:
+            sums: Any = Counter()
+            for op in step.ops:
+                sums.update(self.counts[op])
+            found[step] = Counts(**sums | {"waits": min(sums["waits"], 1)})
+        return found
+
+    @cached_property
+    def _sums(self) -> tuple[dict[Step, Counts], dict[str, float]]:
+        return self.step_counts(self.program), self.total(self.places)
+
+    def at_rates(self, rates: Rates) -> Launched:
+        other = replace(self, rates=rates)
+        vars(other)["_sums"] = self._sums
+        return other
+
+    def run_block(self, crowding: Crowding) -> Block:
+        return Block(self.program, self._sums[0], self.gpu, self.rates, crowding)
+
+    @cached_property
+    def block(self) -> Block:
+        """With the SM to itself."""
+        return self.run_block(Crowding())
+
+    @cached_property
+    def work(self) -> Work:
+        tiles = tile_cycles(self.block)
+        sizes, is_persistent = self._sizes(), any(is_tile_loop(place.op) for place in self.places)
+        sms = int(usable_sms(self.gpu.sms, self.function.attrs.get("cluster", 1)))
+        ends = (
+            self.block.start
+            + self.block.end
+            - max(role[-1].end for role in self.block.roles[: self.block.groups])
+        )
+        typical = tiles[-1] + (0 if is_persistent else ends)
+        alone = max(typical + sizes.mean(), 1)
+        sizes = np.maximum(typical + sizes, 0) / alone
+        return Work(
+            tiles=self.tiles,
+            load=_busiest(sizes, self.tiles, sms, is_persistent),
+            longest=sizes.max(),
+            blocks_per_sm=self.blocks_per_sm,
+            persistent=is_persistent,
+            alone=alone,
+            start=max(ends + tiles[0] - typical, 0),
+            **self._sums[1],
+        )
+
+    def _sizes(self) -> Any:
+        """By how many cycles each tile is longer than the typical one."""
+        spent: Any = Counter()
+        visits: Any = Counter()
+        last = self.block.roles[0][-1].visit.tile
+        for visit, start, end, _ in self.block.roles[0]:
+            if visit.tile == last:
+                spent[visit.step] += visit.weight * (end - start)
+                visits[visit.step] += visit.weight * visit.repeats
+        sizes = np.zeros(len(self.control.numbers))
+        by_region: Any = Counter()
+        for step, count in visits.items():
+            by_region[step.region] += spent[step] / count
+        for region, cycles in by_region.items():
+            sizes += cycles * self.runs[region]
+        return sizes - sum(spent.values())
+
+    @cached_property
+    def times(self) -> Times:
+        return times(self.work, self.gpu, self.rates)
+
+    @property
+    def seconds(self) -> float:
+        """Of all its launches."""
+        return self.launches * float(self.times.seconds)
 
 
-class Executions(Walker):
-    """How often each region runs, each function is launched, and what its grid looks like."""
-
-    def __init__(self, analysis: Reports) -> None:
-        super().__init__(analysis.module, _BLOCKS, _ITERATIONS)
-        self.counts: dict[Region | str, float] = defaultdict(float)
-        self.grids: dict[Op, list[int]] = {}
-        self.start(analysis.arguments)
-
-    def run(self, region: Region, arguments: Sequence[Any] = ()) -> list[Any]:
-        self.counts[region] += self.weight
-        return super().run(region, arguments)
-
-    def execute(self, op: Op) -> Sequence[Any] | None:
-        if op.name == "host.launch" and (self[op.operand("blocks")] or 0) > 0:
-            self.counts[op.attrs["function"]] += self.weight
-        elif op.name == "tile.locate":
-            self.grids[op] = [self[arg] for arg in op.operands("extents")]
-        return super().execute(op)
+def tile_cycles(block: Block) -> list[float]:
+    """Of each of its tiles, with its loops at their full lengths."""
+    cycles: dict[int, float] = defaultdict(float)
+    for role in block.roles[: block.groups]:
+        for visit, start, end, _ in role:
+            cycles[visit.tile] += visit.weight * (end - start) / block.groups
+    return list(cycles.values())
 
 
-def count_work(analysis: Reports) -> list[Work]:
-    """For each function that these arguments launch."""
-    runs = Executions(analysis)
-    launched = (function for function in analysis.functions if runs.counts[function.region])
-    return [work_of(analysis, runs, function) for function in launched]
+def _busiest(sizes: Any, tiles: int, sms: int, is_persistent: bool) -> float:
+    """Persistent blocks take their tiles by number. Other tiles go to whichever SM is free first."""
+    if np.ptp(sizes) < 0.01:
+        return -(-tiles // sms)
+    if len(sizes) < tiles:
+        return tiles / sms + sizes.max() / 2
+    if is_persistent:
+        return np.bincount(np.arange(tiles) % sms, sizes).max()
+    loads = [0.0] * sms
+    for size in sizes.tolist():
+        heapq.heapreplace(loads, loads[0] + size)
+    return max(loads)
 
 
-def work_of(analysis: Reports, runs: Executions, function: Op) -> Work:
-    name, warps, ops = function.attrs["name"], function.attrs["warps"], list(function.walk())
-    totals: dict[str, Any] = Counter()
-    producing = gathering(function)
-    regions = [(region, runs.counts[region]) for op in ops for region in op.regions]
-    for region, count in regions:
-        for op in region.body:
-            for field, amount in count_op(op, warps, analysis.defined_by):
-                totals[field] += 0 if op in producing and field in _ARITHMETIC else amount * count
-        totals["steps"] += count * len(region.ops)
-        totals["round_trips"] += count * any(_waits_for_memory(analysis, op) for op in region.body)
-    stages = max((op.attrs["stages"] for op in ops if op.name == "ring.new"), default=1)
-    for place in places(function):
-        op, count = place.op, runs.counts[place.region]
-        totals["producer_instructions"] += count * producing.get(op, 0)
-        if place.among_dots and loads_from(op, "global") and op not in analysis.run_ahead:
-            totals["awaited_bytes"] += count * tile_bytes(op.result)
-        elif (
-            place.loop and op.name == "ring.acquire"
-        ):  # a ring of one stage waits, however deep the others are
-            totals["round_trips"] += count * (
-                analysis.defined_by[op.operand("ring")].attrs["stages"] == 1 < stages
-            )
-    for field, amount in _traffic(analysis, name):
-        totals[field] += amount
-    totals["wavefronts"] = sum(report.wavefronts for report in analysis.banks if report.function == name)
-    spilled = analysis.registers_of(function).roles[0].excess
-    totals["spilled_registers"] = spilled * warps * max(count for _, count in regions)
-    grid = next((op for op in ops if len(runs.grids.get(op, ())) > 1), None)
-    rows, columns = runs.grids[grid][-2:] if grid else (0, 0)
-    order: Any = grid.attrs["order"] if grid else 0
-    return Work(
-        launches=runs.counts[name],
-        tiles=runs.counts[function.region],
-        warps=warps,
-        blocks_per_sm=analysis.resident_blocks(function),
-        persistent=any("persistent" in op.attrs for op in ops if op.name == "scf.for"),
-        wave_rows=min({"row": 1, "column": rows}.get(order, order), rows),
-        grid_columns=columns,
-        stages=stages,
-        **totals,
-    )
+class _Host(Walker):
+    """Each function's launches: their tiles, how many each stands for, and their arguments."""
+
+    def __init__(self, reports: Reports) -> None:
+        super().__init__(reports.module, 1, _HOST_ITERATIONS)
+        self.found: dict[str, list[tuple[int, float, list[Any]]]] = defaultdict(list)
+        self.start(reports.arguments)
+
+    def _launch(self, op: Op) -> None:
+        if (tiles := min(self[op.operand("blocks")] or 0, MAX_BLOCKS)) > 0:
+            arguments = [self[arg] for arg in op.operands("arguments")]
+            self.found[op.attrs["function"]].append((tiles, self.weight, arguments))
 
 
-def gathering(function: Op) -> dict[Op, float]:
-    """If its producer gathers, the instructions that each of the producer's ops takes of a warp."""
-    if not any(op.name == "tile.cp_gather" and op.attrs["producer"] for op in function.walk()):
-        return {}
-    return {
-        op: gathering_instructions(op, varying_in(loop) if loop else {*op.args, *op.results})
-        for op, _, _, loop, _, in_producer in places(function)
-        if in_producer
+def launched(reports: Reports) -> dict[Op, Launched]:
+    """For each function that the arguments launch, and give something to do."""
+    host, found = _Host(reports), {}
+    for function in reports.functions:
+        if launches := host.found.get(function.attrs["name"]):
+            count = sum(weight for _, weight, _ in launches)
+            mean = sum(tiles * weight for tiles, weight, _ in launches) / count
+            tiles, _, arguments = min(launches, key=lambda launch: abs(launch[0] - mean))
+            each = _launched(reports, Control(function, arguments, _sampled(tiles), tiles), count)
+            found |= {function: each} if each.program.compute else {}
+    return found
+
+
+def _sampled(tiles: int) -> Any:
+    if tiles <= _RUNS * _RUN_TILES:
+        return np.arange(tiles)
+    return (np.arange(_RUNS)[:, None] * (tiles // _RUNS) + np.arange(_RUN_TILES)).ravel()
+
+
+def op_counts(reports: Reports, control: Control, own: Sequence[Place]) -> dict[Op, Any]:
+    function = control.function
+    warps, counts = (function.attrs["warps"], producer_warps(function)), dict[Op, Any]()
+    for op, _, _, loop, _, in_producer in own:
+        counts[op] = Counter()
+        for name, amount in count_op(op, warps[in_producer], varying_in(loop) if loop else None):
+            counts[op][name] += amount * (reports.target.lanes / 32 if "instructions" in name else 1)
+    for op, name, amount in memory_counts(reports, function, control):
+        counts[op][name] += amount
+    return counts
+
+
+def _launched(reports: Reports, control: Control, launches: float) -> Launched:
+    function, gpu, runs = control.function, gpu_of(reports.target), executions(control)
+    own, resident = list(places(function)), reports.resident_blocks(function)
+    counts, means = op_counts(reports, control, own), {region: each.mean() for region, each in runs.items()}
+    own_bytes = {
+        p: counts[p.op]["loaded_bytes"] + counts[p.op]["stored_bytes"] for p in own if means.get(p.region)
     }
-
-
-def _waits_for_memory(analysis: Reports, op: Op) -> bool:
-    return (loads_from(op, "global") and op not in analysis.run_ahead) or op.name == "tile.wait"
-
-
-def traffic(analysis: Reports, report: SectorReport) -> Amounts:
-    """Where data picks each element, each is taken to lie in a sector of its own."""
-    ops, sectors = list(map(analysis.op_at, report.sites)), report.sectors
-    if sectors is None:
-        sectors = round(sum(analysis.visits.executions[op] * prod(op.operand("mask").shape) for op in ops))
-    yield "stored_bytes" if report.kind in _WRITES else "loaded_bytes", sectors * SECTOR_BYTES
-    if report.kind == "atomic" or "combine" in ops[0].attrs:
-        is_half = report.instruction != "tma" and report.lane_bytes < 4
-        yield "atomic_bytes", sectors * SECTOR_BYTES * (_HALF_WORD_ATOMIC if is_half else 1)
-
-
-def _traffic(analysis: Reports, function: str) -> Amounts:
-    parameters = zip(analysis.module.region.ops[-1].region.params, analysis.arguments, strict=True)
-    sizes = {p.name: prod(given.shape) * p.dtype.itemsize for p, given in parameters if not p.is_scalar}
-    touched: dict[tuple[str, bool], float] = defaultdict(float)
-    for report in analysis.sectors:
-        if report.function == function:
-            yield from (amounts := list(traffic(analysis, report)))
-            touched[report.tile, report.kind in _WRITES] += (report.ideal or 0) * SECTOR_BYTES or amounts[0][
-                1
-            ]
-    for (tensor, is_write), count in touched.items():
-        yield "output_bytes" if is_write else "input_bytes", min(count, sizes.get(tensor, count))
+    moved = {
+        place: size * means[place.region] * place.op.attrs.get("multicast", 1)
+        for place, size in own_bytes.items()
+        if size
+    }
+    cache = CACHED_SHARE * gpu.l2_megabytes * 1e6
+    for place, shares in dram_shares(control, moved, resident * gpu.sms, cache).items() if moved else ():
+        for name, share in zip(("first_bytes", "dram_bytes"), shares, strict=True):
+            counts[place.op][name] = share * moved[place] / means[place.region]
+    # Spills fall where most is computed.
+    if (excess := reports.registers_of(function).roles[0].excess) and (
+        found := [p for p in own if not p.in_producer and not p.op.regions]
+    ):
+        busiest = max(found, key=lambda p: means.get(p.region, 0) * (counts[p.op]["instructions"] + 1))
+        counts[busiest.op]["spilled_registers"] = excess * function.attrs["warps"]
+    # The typical tile is the one that the middle op of the launch lies in.
+    sizes = sum(len(region.ops) * each for region, each in runs.items())
+    order = np.argsort(sizes, kind="stable")
+    typical = int(control.numbers[order[np.searchsorted(np.cumsum(sizes[order]), np.sum(sizes) / 2)]])
+    turns = 1 + (control.tiles > resident * gpu.sms)
+    program = Program(control, [typical] * turns, reports.run_ahead)
+    return Launched(
+        function,
+        gpu,
+        launches,
+        resident,
+        control,
+        runs,
+        own,
+        {op: dict(+each) for op, each in counts.items()},
+        program,
+    )

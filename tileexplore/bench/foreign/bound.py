@@ -1,4 +1,4 @@
-"""A time for a foreign kernel from its run in the simulator: that of its busiest unit, on an H100.
+"""A time for a foreign kernel from its run in the simulator: the time model's, were nothing ever waited for.
 
 It knows nothing of latency or pipelining, so it tells configurations apart only by how much work they do.
 """
@@ -10,12 +10,13 @@ from collections import Counter
 from math import prod
 
 from tileexplore.analysis.memory.sectors import SECTOR_BYTES
-from tileexplore.analysis.time.rates import HERTZ, MODEL_SMS, RATES, SCHEDULERS
+from tileexplore.analysis.time.cost import Work, call_seconds, times
 from tileexplore.foreign.analysis.counts import Analysis
 from tileexplore.foreign.memory import Memory
+from tileexplore.hardware.gpus import Gpu
+from tileexplore.hardware.targets import DEFAULT_TARGET, gpu_of
 
 _FREE = ("mov", "cvta")  # these mostly vanish when registers are allocated
-_SECTORS_PER_CYCLE = 4  # one line of L1
 _WARPGROUP = 4
 
 
@@ -40,16 +41,30 @@ def bytes_moved(analysis: Analysis, memory: Memory) -> float:
     return sum(min(region.size, touched[k]) for k, region in enumerate(memory.regions))
 
 
-def seconds(analysis: Analysis, memory: Memory) -> float:
+def work(analysis: Analysis, memory: Memory, gpu: Gpu) -> Work:
     instructions, blocks = analysis.program.module.instructions, max(analysis.dispatch.blocks, 1)
-    issued = sum(n for k, n in analysis.result.executed.items() if instructions[k].opcode not in _FREE)
     sectors, flops = sum(report.sectors or 0 for report in analysis.sectors), tensor_flops(analysis)
-    cycles = max(
-        issued / SCHEDULERS,
-        sum(report.wavefronts for report in analysis.banks) + sectors / _SECTORS_PER_CYCLE,
-        sectors * SECTOR_BYTES / RATES.bytes_per_cycle,
-        flops["wgmma"] / RATES.wgmma_flops_per_cycle
-        + (flops.total() - flops["wgmma"]) / RATES.mma_flops_per_cycle,
+    moved = bytes_moved(analysis, memory)
+    return Work(
+        tiles=blocks,
+        load=-(-blocks // gpu.sms),
+        blocks_per_sm=1,
+        persistent=True,
+        alone=1,
+        product_flops=flops.total(),
+        wgmma_flops=flops["wgmma"],
+        mma_flops=flops.total() - flops["wgmma"],
+        instructions=sum(
+            n for k, n in analysis.result.executed.items() if instructions[k].opcode not in _FREE
+        ),
+        wavefronts=sum(report.wavefronts for report in analysis.banks),
+        sectors=sectors,
+        loaded_bytes=sectors * SECTOR_BYTES,
+        dram_bytes=moved,
+        first_bytes=moved,
     )
-    busiest = cycles / blocks * -(-blocks // MODEL_SMS) / HERTZ
-    return RATES.launch_seconds + max(busiest, bytes_moved(analysis, memory) / RATES.dram_bytes_per_second)
+
+
+def seconds(analysis: Analysis, memory: Memory) -> float:
+    gpu = gpu_of(DEFAULT_TARGET)
+    return call_seconds([times(work(analysis, memory, gpu), gpu).seconds])

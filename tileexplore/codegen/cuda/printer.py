@@ -30,6 +30,7 @@ _HEADERS = {
     "unaligned": r"te::Row<",
     "atomic": r"te::(red|atom)_",
     "ptx": r"te::ptx_",
+    "clocks": r"te::read_",
     "flags": r"te::flag_",
     "mbarrier": r"te::mbarrier_",
     "tma": r"te::(tma_|TensorMap)",

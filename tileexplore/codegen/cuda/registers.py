@@ -128,6 +128,11 @@ def _elect(w: Writer, op: Op) -> None:
     w.define(op.result, lambda _: "te::elect()", "elected")
 
 
+@prints("thread.read")
+def _read(w: Writer, op: Op) -> None:
+    w.define(op.result, lambda _: f"te::read_{op.attrs['register']}()")
+
+
 @prints("thread.undefined")
 def _undefined(w: Writer, op: Op) -> None:
     w.declare(op.result)

@@ -122,6 +122,14 @@ REGISTER_OPS = [
     OpInfo("thread.block_count", "", "count:int", "The number of blocks in the launch."),
     OpInfo("thread.shared_base", "", "address:int", "Where shared memory starts: a multiple of 1024."),
     OpInfo("thread.elect", "", "chosen:bool", "True in one lane of a whole warp (elect.sync).", ordered=True),
+    OpInfo(
+        "thread.read",
+        "",
+        "word:int",
+        "A special `register`, read here: clock (the SM's cycles), globaltimer_lo (nanoseconds) or smid.",
+        "register",
+        ordered=True,
+    ),
     OpInfo("thread.splat", "value:scalar", "array:array", "An array with one value in every register."),
     OpInfo("thread.undefined", "", "array:array", "Registers that a wgmma will overwrite.", ordered=True),
     OpInfo(

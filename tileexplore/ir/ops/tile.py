@@ -209,5 +209,37 @@ _OPS = [
         "axis combine exclusive?",
         rule=same_shape_rule,
     ),
+    OpInfo(
+        "trace.begin",
+        "records:global",
+        "",
+        "In a traced twin, records the block's start. Its compute warps make `groups` roles. Only the chosen "
+        "`blocks` record their marks: by default the first and the middle one.",
+        "groups blocks?",
+        ordered=True,
+    ),
+    OpInfo("trace.mark", "", "clock:int", "Reads the SM's clock.", ordered=True),
+    OpInfo(
+        "trace.record",
+        "clocks:int*",
+        "",
+        "Records the readings of the role's marks, whose numbers count up from `first`.",
+        "first producer",
+        ordered=True,
+    ),
+    OpInfo("trace.end", "", "", "Records the role's end.", "producer", ordered=True),
 ]
 OPS = legal_in("tile", _OPS)
+
+# The ops at which a role may stand still, with the kind of span that each makes in a timeline.
+WAIT_KINDS = {
+    "ring.wait": "wait full",
+    "ring.acquire": "wait free",
+    "ring.drain": "wait free",
+    "tile.mma_wait": "wait wgmma",
+    "tile.take_turn": "wait turn",
+    "tma.store_wait": "wait store",
+    "tile.barrier": "wait barrier",
+    "tile.wait": "wait load",
+    **dict.fromkeys(("cluster.sum", "sync.wait", "sync.barrier"), "wait blocks"),
+}

@@ -171,3 +171,9 @@ def operand_layout(dot: Op, accumulator: Layout, operand: int, depth: int) -> La
     return Layout(
         [*fragment, steps, tiles_along(mma, accumulator, operand), *project(accumulator, k_axis).of(WARP)]
     )
+
+
+def warp_groups(function: Op) -> int:
+    """How many parts of a function's compute warps go their own ways: each that runs its own wgmma."""
+    mma = next((mma_of(op) for op in function.walk() if is_async(op)), None)
+    return function.attrs["warps"] // mma.warps if mma else 1

@@ -74,6 +74,7 @@ class Emitter(Rewriter):
         self.defined_by = definitions([function])
         self.state: dict[Value, Any] = {}  # what rules keep about a ring
         self.barrier_id = 0
+        self.trace: Any = None  # what the rules of a traced twin keep
         self.peers: dict[Value, Peer] = {}
         self.views: dict[Value, View] = {}
 

@@ -7,6 +7,7 @@ import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -28,10 +29,12 @@ from tileexplore.runtime.arguments.facts import alias_numbers, facts_of, overlap
 from tileexplore.runtime.arguments.meshes import Member, common_member, whole_shape
 from tileexplore.runtime.arguments.spec import Spec
 from tileexplore.runtime.arguments.tensors import Tensor, describe
+from tileexplore.runtime.cuda.staging import copies_on_host
 
 BACKENDS = ("cuda", "sim", "reference")
 SETTINGS = (*OPTION_NAMES, "backend", "target")
 Example = tuple[Any, ...] | None  # a call's Placements and scalars, if they are known
+MOST_INDICES = 2**16  # in a tensor whose contents the time model may read
 _WEAK = ((bool, dtypes.bool), (int, dtypes.int64), (float, dtypes.float64))
 _SCALAR_TYPES = {dtype.dtype: ScalarType(dtype) for dtype in dtypes.ALL}
 
@@ -58,6 +61,19 @@ class Call:
             for value in self.values
         )
         return found or None
+
+    @cached_property
+    def example_with_indices(self) -> Example:
+        """With the contents of small int32 and int64 tensors. It waits for the GPU, if they lie on one."""
+        wanted = {k: value for k, value in enumerate(self.values) if _holds_indices(value)}
+        if not wanted or not self.example:
+            return self.example
+        tensors, example = list(wanted.values()), list(self.example)
+        for k, copy in zip(
+            wanted, tensors if self.device is None else copies_on_host(tensors, self.device), strict=True
+        ):
+            example[k] = example[k]._replace(contents=copy.as_array().tobytes())
+        return tuple(example)
 
     def by_parameter(self, source: KernelSource, row: Iterable[Any]) -> dict[str, Any]:
         """`row` has an item for each of the values. They go back into the call's tuples, and None stays."""
@@ -107,6 +123,11 @@ class Call:
                     f"{name} is written by the kernel, but it is read-only or immutable: "
                     "write to a NumPy, torch or CuPy array of your own"
                 )
+
+
+def _holds_indices(value: Any) -> bool:
+    is_plain = isinstance(value, Tensor) and value.has_data and not value.part
+    return is_plain and value.dtype in (dtypes.int32, dtypes.int64) and 0 < prod(value.shape) <= MOST_INDICES
 
 
 def run_time_parameters(source: KernelSource) -> list[inspect.Parameter]:

@@ -19,6 +19,7 @@ from typing import Any
 
 from tileexplore.codegen.cuda import nvrtc
 from tileexplore.errors import DeviceError
+from tileexplore.hardware.gpus import named_in
 from tileexplore.hardware.nvidia import chips
 from tileexplore.hardware.target import Target
 from tileexplore.runtime.cuda import survey
@@ -220,7 +221,9 @@ class Device:
     @functools.cached_property
     def target(self) -> Target:
         """The newest that it runs, with its own limits: GPUs of one architecture differ, as MIG slices do."""
-        return replace(max(filter(self.runs, chips.TARGETS), key=chips.version), **self._limits)
+        newest = max(filter(self.runs, chips.TARGETS), key=chips.version)
+        gpu = named_in(self.name, newest.name)
+        return replace(newest, example=gpu.name if gpu else newest.example, **self._limits)
 
     @property
     def architecture(self) -> Target:

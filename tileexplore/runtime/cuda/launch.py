@@ -32,7 +32,7 @@ class Entry:
     """A loaded thread.func. `launch(stream, blocks, arguments)` returns without waiting for the GPU."""
 
     def __init__(self, device: driver.Device, function: Op, handle: Any) -> None:
-        params = function.region.params
+        self.name, params = function.attrs["name"], function.region.params
         layout, offsets = "<", []
         for code in map(_code, params):
             layout += f"{-struct.calcsize(layout) % min(struct.calcsize(f'<{code}'), _MAP_ALIGNMENT)}x"

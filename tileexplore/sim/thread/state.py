@@ -7,8 +7,9 @@ registers has shape (n, 1) or (n, lanes).
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Container, Generator, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -54,6 +55,7 @@ class Run:
     find_nan: bool
     observe: Callable[[SharedAccess], object] | None
     used: Container[Value] = ()  # if the function synchronises, the values that some op takes
+    readings: Iterator[int] = field(default_factory=itertools.count)  # of a clock
 
 
 class Member:

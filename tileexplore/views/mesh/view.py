@@ -7,10 +7,11 @@ from typing import Any
 
 from tileexplore.analysis.mesh.sites import FLAG_OPS
 from tileexplore.analysis.mesh.trace import Trace
-from tileexplore.analysis.time.rates import MODEL_DEVICE, RATES
+from tileexplore.analysis.time.rates import FITTED_GPUS
 from tileexplore.distributed.mesh import MeshTensor
 from tileexplore.errors import ArgumentError
 from tileexplore.hardware.links import Link, Links, find_links
+from tileexplore.hardware.targets import gpu_of
 from tileexplore.ir.types import TensorType
 from tileexplore.runtime.arguments.meshes import count_ranks, mesh_text
 from tileexplore.runtime.arguments.spec import Spec
@@ -125,13 +126,10 @@ def _notes(compiled: CompiledKernel, trace: Trace, links: Links) -> list[str]:
         f"Between nodes: {_link_text(links.between)}.",
         "Every time is predicted, and no link speed was measured."
         + " Named links have their makers' published peaks, and NCCL's latencies." * is_published,
-        f"Work is priced by the {MODEL_DEVICE} cost model, with {RATES.launch_seconds * 1e6:.1f} µs for each "
-        "launch. Flags start at zero.",
+        f"Work is priced by the time model, for an {(gpu := gpu_of(compiled.target)).name}. Flags start at zero.",
     ]
-    if compiled.target.example != MODEL_DEVICE:
-        notes.append(
-            f"The model has no rates for {compiled.target.name}: only the SMs and residency are its own."
-        )
+    if gpu.name not in FITTED_GPUS:
+        notes.append(f"The model is not fitted to the {gpu.name}: it has only that GPU's published figures.")
     if trace.largest_batch > 1:
         notes.append(
             f"Tiles that are alike are timed in batches of up to {trace.largest_batch}. Bytes are exact."

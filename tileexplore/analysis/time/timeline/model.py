@@ -1,296 +1,303 @@
-"""Predicts when each role, unit and ring stage of one block does what, with an SM to itself.
+"""Runs one block's steps against the clock.
 
-The order of steps and what each waits for come from Tile IR, and their lengths from the cost model's rates.
-Warpgroups share the tensor cores and the schedulers equally. Each has one wgmma running at a time. Copies
-take the copy engine in order, and a load lands one latency later.
+Warpgroups take the tensor cores in turn, and slow each other where their other work meets. Copies take the
+path to L2 in order, and a load lands one latency later.
 """
 
 from __future__ import annotations
 
+import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from tileexplore.analysis.reports import Reports
-from tileexplore.analysis.time.rates import MODEL_DEVICE, RATES, Rates
-from tileexplore.analysis.time.timeline.clock import Clock, Event, Process, SharedUnit
-from tileexplore.analysis.time.timeline.rings import RingOrder
-from tileexplore.analysis.time.timeline.steps import ASSUMED_ITERATIONS, MOST_ITERATIONS, Step, Steps
-from tileexplore.errors import Location, TileError
-from tileexplore.hardware.nvidia.instructions import WARPGROUP
+from tileexplore.analysis.time.counts import Counts
+from tileexplore.analysis.time.prices import (
+    feed_cycles,
+    load_latency,
+    longer,
+    tensor_cycles,
+    unit_cycles,
+    work_cycles,
+)
+from tileexplore.analysis.time.rates import Rates
+from tileexplore.analysis.time.timeline.steps import Program, Step, Visit
+from tileexplore.hardware.gpus import Gpu
 from tileexplore.ir.core import Op
-from tileexplore.ir.query.memory import has_mbarriers
-from tileexplore.records import Span, Timeline, Track
+from tileexplore.ir.query.memory import has_mbarriers, tile_bytes
+from tileexplore.passes.schedule.matrix import warp_groups
+from tileexplore.passes.schedule.staging import GATHERING_WARPS
+
+_MOST_LOADS = 32  # of a thread, past which more hold nothing up
+# A role yields its time before it touches what others share, or the event that it must wait for.
+Process = Iterator[float | tuple[object, ...]]
 
 
-@dataclass(frozen=True, kw_only=True)
-class BlockTimeline(Timeline):
-    blocks_per_sm: int
-    longest_cut: int  # the iterations of the longest loop that was shortened
-    is_guessed: bool  # whether data decides a branch or a loop's length
+class Crowding(NamedTuple):
+    """How many times slower a block finds these, with other blocks at work."""
+
+    units: float = 1
+    memory: float = 1
 
 
-class _Signal(Event):
-    """An event that is the end of a span."""
-
-    span: Span | None = None
-
-    def give(self, span: Span | None) -> None:
-        self.span = span
-        self.happen()
+class Stretch(NamedTuple):
+    visit: Visit
+    start: float
+    end: float
+    cause: object = None  # the event that ended a wait
 
 
 @dataclass
-class _Fill:
-    """One use of one stage."""
+class Fill:
+    """One use of one stage, by its moments."""
 
-    full: _Signal = field(default_factory=_Signal)
-    free: _Signal = field(default_factory=_Signal)
-    copies: list[_Signal] = field(default_factory=list)
-    span: Span | None = None  # of its present state
+    visit: Visit
+    acquired: float
+    landed: float = 0
+    used: float | None = None
+    freed: float | None = None
     releases: int = 0
 
 
-class _Block:
-    """What the roles share."""
+class _Price(NamedTuple):
+    busy: float  # of the schedulers and shared memory
+    alone: float
+    tensor: float
+    feed: float
+    latency: float
+    waits: float
 
-    def __init__(self, rings: Sequence[RingOrder], groups: int, copies: Track, rates: Rates) -> None:
-        self.copies = copies
-        self.rings, self.groups, self.rates = {ring.op: ring for ring in rings}, groups, rates
-        self.clock = Clock()
-        self.tensor_cores, self.schedulers = SharedUnit(self.clock), SharedUnit(self.clock)
-        self.spans: list[Span] = []
-        self.fills: dict[tuple[Op, int, int], _Fill] = defaultdict(_Fill)  # by ring, making of it, and count
-        self.signals: dict[object, _Signal] = defaultdict(_Signal)
+
+class Block:
+    """After it has run, `roles` has each one's stretches: the warpgroups', then any producer's."""
+
+    def __init__(
+        self, program: Program, counts: Mapping[Step, Counts], gpu: Gpu, rates: Rates, crowding: Crowding
+    ) -> None:
+        self.program, self.counts, self.gpu, self.rates, self.crowding = program, counts, gpu, rates, crowding
+        attrs, self.groups = program.function.attrs, warp_groups(program.function)
+        self.products: list[tuple[int, Stretch]] = []  # each after its warpgroup
+        self.copies: list[Stretch] = []
+        self.fills: dict[tuple[object, ...], Fill] = {}
+        self.events: dict[object, tuple[float, int, int]] = {}  # its time; the role and the stretch behind it
         self.arrivals: Counter[int] = Counter()
-        self.engine_free = 0.0
+        self.tensor_free = self.units_free = self.feed_free = 0.0
+        self._prices: dict[Step, _Price] = {}
+        self._waiting: dict[object, list[int]] = defaultdict(list)
+        self._ready: list[tuple[float, int]] = []
+        self.start = rates.block + rates.cluster_start * ("cluster" in attrs)
+        self.start += rates.ring_start * any(map(has_mbarriers, program.function.region.ops))
+        visits = [*[program.compute] * self.groups, *[program.producer] * bool(program.producer)]
+        self._roles = [_Role(self, number) for number in range(len(visits))]
+        self._run([role.run(own) for role, own in zip(self._roles, visits, strict=True)])
+        self.roles = [role.stretches for role in self._roles]
+        self.end = max(role.now for role in self._roles)
 
-    def span(self, track: Track, kind: str, label: str, step: Step, start: float | None = None) -> Span:
-        """It ends now, until it is told otherwise."""
-        locs, now = tuple(loc for loc, _ in step.locs.most_common() if loc), self.clock.now
-        self.spans.append(
-            Span(track, kind, label, now if start is None else start, now, step.tile, None, locs)
-        )
-        if step.ring or kind == "mma":
-            self.spans[-1].iteration = step.iteration
-        return self.spans[-1]
+    def _run(self, processes: Sequence[Process]) -> None:
+        """Shortened loops may leave a wait with nobody to end it. It is then let through."""
+        ready = self._ready = [(0.0, number) for number in range(len(processes))]
+        while ready or self._waiting:
+            if not ready:
+                self.give(next(iter(self._waiting)), 0, 0)
+            _, number = heapq.heappop(ready)
+            for asked in processes[number]:
+                if isinstance(asked, tuple):
+                    self._waiting[asked].append(number)
+                    break
+                if ready and ready[0][0] < asked:
+                    heapq.heappush(ready, (asked, number))
+                    break
 
-    def copy(self, step: Step) -> _Signal:
-        is_store = step.name == "tma.store"
-        span = self.span(self.copies, "store" if is_store else "load", step.words[0], step)
-        span.start = max(self.clock.now, self.engine_free)
-        span.end = self.engine_free = span.start + step.cycles
-        done = _Signal()
-        delay = span.end - self.clock.now + (0 if is_store else self.rates.latency)
-        self.clock.call_in(delay, lambda: done.give(span if is_store else None))
-        return done
+    def give(self, event: object, time: float, role: int) -> None:
+        self.events[event] = time, role, len(self._roles[role].stretches) - 1
+        for number in self._waiting.pop(event, ()):
+            heapq.heappush(self._ready, (time, number))
 
-    def change(self, fill: _Fill, state: str, locs: Sequence[Location | None]) -> None:
-        assert fill.span
-        old = fill.span
-        old.end = now = self.clock.now
-        fill.span = Span(
-            old.track, state, old.label, now, now, old.tile, old.iteration, tuple(filter(None, locs))
-        )
-        self.spans.append(fill.span)
+    def price(self, step: Step, is_producer: bool) -> _Price:
+        if step not in self._prices:
+            counts, gpu, rates = self.counts[step], self.gpu, self.rates
+            warps, groups = self.program.function.attrs["warps"], self.groups
+            if is_producer:
+                warps, groups = producer_warps(self.program.function), 1
+            busy, alone = map(float, work_cycles(counts, warps, groups, gpu, rates))
+            if step.name == "wgmma":
+                units = unit_cycles(counts, gpu, rates)
+                busy = alone = longer(rates.unit_norm, units["tensor"], units["shared"]) / groups
+            elif step.name == "store" or step.ops[0].name == "tma.load":
+                busy, alone = 0, rates.copy_issue
+            tensor, feed = tensor_cycles(counts, gpu, rates) / groups, feed_cycles(counts, rates)
+            further = max(counts.global_instructions / warps - 1, 0) * (step.name == "fetch")
+            latency = load_latency(counts, rates) * (1 + rates.further_load * min(further, _MOST_LOADS))
+            self._prices[step] = _Price(
+                busy, alone, tensor, feed * self.crowding.memory, latency, counts.waits
+            )
+        return self._prices[step]
 
-    def land(self, fill: _Fill) -> Process:
-        yield from fill.copies
-        if filling := fill.span:  # or else nothing was copied: cp.async commits empty groups too
-            self.change(fill, "full", filling.locs)
-        fill.full.give(filling)
+
+def producer_warps(function: Op) -> int:
+    gathers = any(op.name == "tile.cp_gather" and op.attrs["producer"] for op in function.walk())
+    return GATHERING_WARPS if gathers else 1
 
 
 class _Role:
-    """The producer, or one warpgroup. The first warpgroup starts the copies that the producer does not."""
+    """One warpgroup, or the producer. The first warpgroup starts the copies that the producer does not."""
 
-    def __init__(self, block: _Block, track: Track) -> None:
-        self.block, self.track, self.clock, self.rates = block, track, block.clock, block.rates
-        self.leads = track.number == 0
-        self.counts: Counter[object] = Counter()
-        self.products: list[_Signal] = []
-        self.stores: list[_Signal] = []
-        self.copies: list[_Signal] = []  # outside any ring
-        self.latest: Span | None = None
+    def __init__(self, block: Block, number: int) -> None:
+        self.block, self.number, self.rates, self.now = block, number, block.rates, block.start
+        self.is_producer = number == block.groups
+        self.leads = self.is_producer or number == 0
+        self.stretches: list[Stretch] = []
+        self.taken: Counter[object] = Counter()
+        self.products: list[float] = []  # when each ends, as for the next two
+        self.stores: list[float] = []
+        self.landed = 0.0
+        self.cause: object = None
 
-    def run(self, steps: Sequence[Step]) -> Process:
-        yield self.clock.after(self.rates.block)
-        for step in steps:
-            yield from self.ring_step(step) if step.name.startswith("ring.") else self.step(step)
-        for store in self.stores:  # shared memory must outlast them
-            yield from self.wait(store, "store", steps[-1])
+    def run(self, visits: Sequence[Visit]) -> Process:
+        for visit in visits:
+            step, start, self.cause = visit.step, self.now, None
+            price = self.block.price(step, self.is_producer)
+            if step.name in ("work", "fetch", "copy", "store", "wgmma"):
+                yield self.now
+                self.act(visit, price)
+            else:
+                yield from self.ring_step(visit, price) if step.ring else self.order(step.ops[0], price)
+            self.stretches.append(Stretch(visit, start, self.now, self.cause))
+        self.now = max([self.now, *self.stores[-1:]])  # shared memory must outlast them
 
     def count(self, key: object) -> int:
-        self.counts[key] += 1
-        return self.counts[key] - 1
+        self.taken[key] += 1
+        return self.taken[key] - 1
 
-    def wait(self, event: Event, what: str, step: Step, label: str = "") -> Process:
-        start = self.clock.now
-        yield event
-        if self.clock.now > start:
-            self.latest = self.block.span(self.track, f"wait {what}", label, step, start)
-            self.latest.cause = event.span if isinstance(event, _Signal) else None
+    def until(self, time: float, price: _Price) -> None:
+        self.now += price.waits * max(time - self.now, 0)
 
-    def busy(self, event: Event, kind: str, label: str, step: Step) -> Process:
-        start = self.clock.now
-        yield event
-        self.latest = self.block.span(self.track, kind, label, step, start)
+    def wait(self, event: tuple[object, ...], price: _Price) -> Process:
+        if event not in self.block.events:
+            yield event
+        time = self.block.events[event][0]
+        self.cause = event if time > self.now else None
+        self.until(time, price)
 
-    def step(self, step: Step) -> Process:
-        block, clock, rates = self.block, self.clock, self.rates
-        match step.name:
-            case "work":
-                is_producer = self.track.kind == "producer"  # its own results hold it up, not the schedulers
-                used = (
-                    clock.after(step.cycles)
-                    if is_producer
-                    else block.schedulers.use(step.cycles / block.groups)
-                )
-                yield from self.busy(used, "work", ", ".join(step.words) or "arithmetic", step)
-            case "wgmma":
-                yield from self.busy(clock.after(rates.iteration), "issue", "wgmma", step)
-                self.products.append(_Signal())
-                clock.spawn(self.multiply(step, *self.products[::-1][:2]))
-                for earlier in self.products[-2:-1]:
-                    yield from self.wait(earlier, "wgmma", step)
-            case "mma.sync":
-                clock.spawn(self.multiply(step, done := _Signal()))
-                yield from self.busy(done, "issue", "mma.sync", step)
-            case "tile.mma_wait":
-                for product in self.products[: max(len(self.products) - step.pending, 0)][-1:]:
-                    is_drained = not step.pending and not product.has_happened
-                    yield from self.wait(product, "wgmma", step)
-                    yield clock.after(rates.drain * is_drained)
-            case "tma.load" | "tma.store" | "tile.cp_async" | "tile.cp_gather" if self.leads:
-                if step.name.startswith("tma."):
-                    yield from self.busy(clock.after(rates.iteration), "issue", "TMA", step)
-                outside = self.stores if step.name == "tma.store" else self.copies
-                (self.fill(step.ring, "commit").copies if step.ring else outside).append(block.copy(step))
-            case "tma.store_wait":
-                for store in self.stores[: max(len(self.stores) - step.pending, 0)][-1:]:
-                    yield from self.wait(store, "store", step)
+    def act(self, visit: Visit, price: _Price) -> None:
+        block, step, rates = self.block, visit.step, self.rates
+        if step.name == "wgmma":
+            return self.multiply(visit, price)
+        began = self.now
+        self.work(price, visit.repeats)
+        if price.tensor:
+            block.products.append((self.number, Stretch(visit, began, began + price.tensor * visit.repeats)))
+        if step.name in ("work", "fetch"):
+            landed = self.move(began, price.feed * visit.repeats / (1 if self.is_producer else block.groups))
+            self.now = max(self.now, landed if step.name == "work" and self.stores_in(step) else 0)
+            self.until(max(landed, self.now) + price.latency if step.name == "fetch" else 0, price)
+        elif self.leads:
+            end = self.move(began, price.feed)
+            block.copies.append(Stretch(visit, end - price.feed, end))
+            landed = max(end, self.now) + price.latency + rates.copy_latency
+            if step.name == "store":
+                self.stores.append(end + rates.store_latency)
+            elif step.ring and (fill := block.fills.get(self.stage(step.ring, "ring.commit"))):
+                fill.landed = max(fill.landed, landed)
+            else:
+                self.landed = landed
+        return None
+
+    def stores_in(self, step: Step) -> bool:
+        return bool(self.block.counts[step].stored_bytes)
+
+    def move(self, start: float, cycles: float) -> float:
+        if not cycles:
+            return start
+        self.block.feed_free = max(start, self.block.feed_free) + cycles
+        return self.block.feed_free
+
+    def work(self, price: _Price, repeats: int) -> None:
+        block, busy = self.block, price.busy * repeats
+        if self.is_producer:
+            self.now += price.alone * repeats
+            return
+        # Sharing the units with the other warpgroups can at most multiply its time by their number.
+        delay = min(max(block.units_free - self.now, 0), busy * (block.groups - 1))
+        block.units_free = max(block.units_free, self.now) + busy
+        self.now += max(price.alone * repeats, busy + delay) + busy * (block.crowding.units - 1)
+
+    def multiply(self, visit: Visit, price: _Price) -> None:
+        """A warp goes on once its wgmma has begun; or, if that reads its registers, once it has ended."""
+        block, rates = self.block, self.rates
+        start = max(self.now, block.tensor_free) + price.busy * (block.crowding.units - 1)
+        block.tensor_free = end = start + price.busy
+        block.products.append((self.number, Stretch(visit, start, end)))
+        self.products.append(end + rates.wgmma_latency)
+        reads_registers = visit.step.ops[0].operand("a").is_tile
+        self.now = max(self.now + rates.wgmma_issue, end - rates.wgmma_issue if reads_registers else start)
+
+    def order(self, op: Op, price: _Price) -> Process:
+        block, rates = self.block, self.rates
+        match op.name:
+            case "tile.mma_wait" | "tma.store_wait":
+                ends = self.products if op.name == "tile.mma_wait" else self.stores
+                if len(ends) > op.attrs["pending"]:
+                    self.until(ends[-1 - op.attrs["pending"]], price)
             case "tile.wait":
-                for copy in self.copies[-1:]:
-                    yield from self.wait(copy, "load", step)
-            case "fetch":
-                yield from self.wait(clock.after(rates.latency + step.cycles), "load", step, step.words[0])
-            case "blocks":
-                yield from self.wait(clock.after(rates.latency), "blocks", step)
+                self.until(self.landed, price)
             case "tile.barrier":
-                block.arrivals[number := self.count("barrier")] += 1
+                yield self.now
+                block.arrivals[number := self.count(op.name)] += 1
                 if block.arrivals[number] == block.groups:
-                    block.signals[number].give(self.latest)
-                yield from self.wait(block.signals[number], "barrier", step)
-                yield clock.after(rates.barrier)
+                    block.give(("barrier", number), self.now, self.number)
+                yield from self.wait(("barrier", number), price)
+                self.now += rates.barrier * price.waits
             case "tile.take_turn":
-                if place := self.count("take") * block.groups + self.track.number:
-                    yield from self.wait(block.signals["turn", place], "turn", step)
+                if place := self.count(op.name) * block.groups + self.number:
+                    yield from self.wait(("turn", place), price)
+                self.now += rates.barrier
             case "tile.pass_turn":
-                place = self.count("pass") * block.groups + self.track.number
-                block.signals["turn", place + 1].give(self.latest)
+                block.give(
+                    ("turn", self.count(op.name) * block.groups + self.number + 1), self.now, self.number
+                )
+            case "cluster.sum":
+                each = rates.sum_block + rates.sum_byte * tile_bytes(op.result)
+                self.now += each * (op.attrs["blocks"] - 1)
+            case _:  # a wait for other blocks, which are taken to be on time
+                self.now += rates.latency * (1 + (op.name == "sync.barrier"))
 
-    def multiply(self, step: Step, done: _Signal, *earlier: _Signal) -> Process:
-        yield from earlier
-        block, start = self.block, self.clock.now
-        yield block.tensor_cores.use(step.cycles / block.groups)
-        span = block.span(Track("tensor", self.track.number), "mma", step.words[0], step, start)
-        if step.shared_cycles > step.cycles:  # they are starved of operands
-            start = self.clock.now
-            yield self.clock.after(step.shared_cycles - step.cycles)
-            span = block.span(span.track, "operands", step.words[0], step, start)
-        done.give(span)
+    def stage(self, ring: Op, counter: str, back: int = 0) -> tuple[object, ...]:
+        """Which use of which making of the ring a step has come to."""
+        return ring, self.taken[ring], self.taken[ring, counter] - back
 
-    def fill(self, ring: Op, counter: str, back: int = 0) -> _Fill:
-        return self.block.fills[ring, self.counts[ring], self.counts[ring, counter] - back]
-
-    def ring_step(self, step: Step) -> Process:
-        assert step.ring
-        block, op, ring = self.block, step.ring, self.block.rings[step.ring]
-        name, action = ", ".join(ring.tiles), step.name.removeprefix("ring.")
-        if action == "commit" and has_mbarriers(op) and not self.fill(op, action).span:
-            return  # with mbarriers, an iteration that loads nothing takes no stage
-        match action:
-            case "new" if not op.attrs.get("producer"):
-                self.counts[op] += 1
-                for counter in ("commit", "wait", "release"):
-                    self.counts[op, counter] = 0
-            case "acquire" if self.leads:
-                number = self.counts[op, "commit"]
-                if number >= ring.stages and has_mbarriers(op):  # others rely on the block's barriers
-                    yield from self.wait(self.fill(op, "commit", ring.stages).free, "free", step, name)
-                span = block.span(Track("stage", number % ring.stages, ring.name), "filling", name, step)
-                span.locs = tuple(filter(None, ring.fills))
-                self.fill(op, "commit").span = span
-            case "commit" if self.leads:
-                self.clock.spawn(block.land(self.fill(op, action)))
-                if ring.copy == "tma" and not op.attrs.get("producer"):
-                    yield from self.busy(
-                        self.clock.after(self.rates.self_fed_iteration), "issue", "TMA", step
+    def ring_step(self, visit: Visit, price: _Price) -> Process:
+        block, rates, name, ring = self.block, self.rates, visit.step.name, visit.step.ring
+        assert ring
+        signals = has_mbarriers(ring)  # other rings rely on the block's barriers
+        fill = block.fills.get(stage := self.stage(ring, "ring.commit" if name == "ring.acquire" else name))
+        match name:
+            case "ring.new" if not ring.attrs.get("producer"):
+                self.taken[ring] += 1
+                for counter in ("ring.commit", "ring.wait", "ring.release"):
+                    self.taken[ring, counter] = 0
+            case "ring.acquire" if self.leads:
+                if signals and self.taken[ring, "ring.commit"] >= ring.attrs["stages"]:
+                    yield from self.wait(
+                        ("free", *self.stage(ring, "ring.commit", ring.attrs["stages"])), price
                     )
-            case "wait":
-                fill = self.fill(op, action)
-                yield from self.wait(fill.full, "full", step, name)
-                if fill.span and fill.span.kind == "full":
-                    block.change(fill, "in use", ring.uses)
-            case "release":
-                fill = self.fill(op, action)
+                self.now += rates.wait * signals
+                block.fills[stage] = Fill(visit, self.now)
+            case "ring.commit" if self.leads:
+                if signals and not fill:  # with mbarriers, an iteration that loads nothing takes no stage
+                    return
+                block.give(("full", *stage), fill.landed if fill else self.now, self.number)
+            case "ring.wait":
+                yield from self.wait(("full", *stage), price)
+                self.now += rates.wait * signals
+                if (fill := block.fills.get(stage)) and fill.used is None:
+                    fill.used = self.now
+            case "ring.release" if fill:
+                self.now += rates.release * signals
+                yield self.now
                 fill.releases += 1
                 if fill.releases == block.groups:
-                    if fill.span:
-                        fill.span.end = self.clock.now
-                    fill.free.give(fill.span)
-            case "drain" if self.counts[op, "commit"] and self.leads:
-                yield from self.wait(self.fill(op, "commit", 1).free, "free", step, name)
-        self.counts[op, action] += 1
-
-
-def block_timelines(analysis: Reports, rates: Rates = RATES) -> list[BlockTimeline]:
-    """For each function with a ring or tensor-core work that these arguments launch, and give work to."""
-    functions = dict.fromkeys(function for function, _ in analysis.ops("ring.new", "tile.mma"))
-    traced = (Steps(analysis, function, rates) for function in functions)
-    found = [_simulate(steps, analysis, rates) for steps in traced if steps.compute]
-    return [timeline for timeline in found if timeline.spans]
-
-
-def _simulate(steps: Steps, analysis: Reports, rates: Rates) -> BlockTimeline:
-    function = steps.function
-    rings = [ring for ring in analysis.timelines if ring.function == function.attrs["name"]]
-    uses_wgmma = any(step.name == "wgmma" for step in steps.compute)
-    uses_tma = any(op.name.startswith("tma.") for op in function.walk())
-    copies = Track("copy", name="tma" if uses_tma else "cp.async")
-    block = _Block(rings, function.attrs["warps"] // WARPGROUP if uses_wgmma else 1, copies, rates)
-    roles = [_Role(block, Track("compute", k)).run(steps.compute) for k in range(block.groups)]
-    if not block.clock.run([_Role(block, Track("producer")).run(steps.producer), *roles]):
-        raise TileError(f"no timeline can be drawn for {function.attrs['name']}: data decides its ring steps")
-    for fill in block.fills.values():
-        if fill.span and not fill.free.has_happened:
-            fill.span.end = block.clock.now
-    spans = sorted((span for span in block.spans if span.end > span.start), key=lambda span: span.start)
-    return BlockTimeline(
-        function=function.attrs["name"],
-        origin="predicted",
-        spans=spans,
-        cycles=block.clock.now,
-        warps=function.attrs["warps"],
-        groups=block.groups,
-        rings=rings,
-        notes=tuple(_notes(steps, 1 + max((span.tile for span in spans), default=0), rates)),
-        blocks_per_sm=steps.blocks_per_sm,
-        longest_cut=steps.longest_cut,
-        is_guessed=steps.is_guessed,
-    )
-
-
-def _notes(steps: Steps, tiles: int, rates: Rates) -> Iterator[str]:
-    yield (
-        f"Predicted, not measured: {tiles} tile{'s' * (tiles > 1)} of the first block, alone on an SM, at "
-        f"the cost model's rates for an {MODEL_DEVICE}. A copy moves {rates.bytes_per_cycle:.0f} bytes a "
-        f"cycle at most, and lands {rates.latency:.0f} cycles later. Cache misses and stalls between "
-        "instructions are left out."
-    )
-    if steps.blocks_per_sm > 1:
-        yield f"An SM holds {steps.blocks_per_sm} such blocks, which fill each other's gaps."
-    if cut := steps.longest_cut:
-        yield f"A loop of {cut:,} iterations is cut to {MOST_ITERATIONS} or fewer, from its two ends."
-    if steps.is_guessed:
-        yield f"Where data decides, a branch is taken and a loop has {ASSUMED_ITERATIONS} iterations."
+                    fill.freed = self.now
+                    block.give(("free", *stage), self.now, self.number)
+        self.taken[ring, name] += 1

@@ -1,237 +1,171 @@
-"""What each role of a launch's first block does, in order and with what it costs: the timeline's input."""
+"""What each role of a block does, in order: the input of its timeline."""
 
 from __future__ import annotations
 
-import sys
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
-from typing import Any
+from typing import NamedTuple
+
+import numpy as np
 
 from tileexplore.analysis.effects import COPIES, loads_from
-from tileexplore.analysis.reports import Reports
-from tileexplore.analysis.time.prices import (
-    Counts,
-    combines_along_axis,
-    copy_cycles,
-    count_op,
-    op_cycles,
-    shared_cycles,
-    tensor_cycles,
-)
-from tileexplore.analysis.time.rates import MODEL_SMS, SCHEDULERS, Rates
-from tileexplore.analysis.time.work import gathering
-from tileexplore.analysis.walker import STAGE_STEPS, Walker, trip_count
-from tileexplore.errors import Location
-from tileexplore.ir.core import Op
-from tileexplore.ir.elementwise import ELEMENTWISE
-from tileexplore.ir.host import MAX_BLOCKS
-from tileexplore.ir.query.prune import controls
+from tileexplore.analysis.time.control import Control
+from tileexplore.ir.core import Op, Region, Value
+from tileexplore.ir.ops import OPS, written_to
+from tileexplore.ir.ops.tile import WAIT_KINDS
+from tileexplore.passes.outline import is_tile_loop
 from tileexplore.passes.schedule.matrix import is_async
 
-MOST_ITERATIONS = 64  # half from each end of a loop, so that the deepest ring still fills and empties
-ASSUMED_ITERATIONS = 8  # of a loop whose length depends on data
-_OUTER_ITERATIONS, _DEEPEST = 2, 3
-_AS_THEY_ARE = ("tile.mma_wait", "tile.take_turn", "tile.pass_turn", "tile.barrier", "tile.wait")
-_AMONG_BLOCKS = ("cluster.sum", "sync.wait", "sync.barrier")
+_STEADY = 4  # iterations at least, that stand for the middle of a loop
+_MOST_VISITS = 20_000  # of a role. Past it, as in a deep nest, one iteration stands for each loop
+_FETCHES = ("tile.fetch", "sync.read", "sync.atomic", "mesh.copy")
 
 
-@dataclass
+@dataclass(eq=False)
 class Step:
-    """`name` is an op's, or "work", "fetch" (a plain load), "blocks", "wgmma" or "mma.sync"."""
+    """`name` is "work", "fetch" (loads that wait together), "wgmma", "copy", "store", or its one op's."""
 
     name: str
-    tile: int  # which of the block's tiles
-    locs: Counter[Location | None]  # with the cycles spent at each
-    cycles: float = 0  # that its unit takes for the whole block, with nothing else to do
-    words: list[str] = field(default_factory=list)  # the instructions, or the tile that is copied or made
-    iteration: int | None = None  # that its stage is for, counted from the tile's first
+    region: Region
+    ops: list[Op] = field(default_factory=list)
     ring: Op | None = None
-    pending: int = 0
-    shared_cycles: float = 0  # of reading shared memory
 
 
-class Steps(Walker):
-    def __init__(self, analysis: Reports, function: Op, rates: Rates) -> None:
-        super().__init__(analysis.module, 1, ASSUMED_ITERATIONS)
-        self.analysis, self.function, self.rates = analysis, function, rates
-        self.compute: list[Step] = []
-        self.producer: list[Step] = []
+class Visit(NamedTuple):
+    step: Step
+    weight: float  # how many executions it stands for
+    tile: int  # which of the block's tiles
+    iteration: int  # that its stage is for, counted from the tile's first
+    repeats: int = 1  # a loop that waits for nothing is one visit
+
+
+class Program:
+    """Of a block that takes these tiles in turn. Long loops lose their middles, down to about `shown`."""
+
+    def __init__(
+        self, control: Control, tiles: Sequence[int], run_ahead: Collection[Op], shown: int = 0
+    ) -> None:
+        self.function, self._tiles, self._run_ahead, self._shown = control.function, tiles, run_ahead, shown
+        self.compute: list[Visit] = []
+        self.producer: list[Visit] = []
         self.longest_cut = 0  # the iterations of the longest loop that was shortened
-        self.is_guessed = False  # whether data decides a branch or a loop's length
-        self._into, self._tile = self.compute, 0
-        self._latest: Counter[str] = Counter()  # the iteration of the latest ring.acquire and ring.wait
-        self._taken: Counter[tuple[Op, str]] = Counter()
-        self.warps = function.attrs["warps"]
-        self._counts = cache(lambda op: Counts(**dict(count_op(op, self.warps, self.defined_by))))
-        self._priced = cache(self._price)
-        self._gathering = gathering(function)
-        self._ways = {
-            analysis.op_at(site): r.wavefronts / r.ideal
-            for r in analysis.banks
-            if r.ideal
-            for site in r.sites
-        }
-        self.blocks_per_sm = analysis.resident_blocks(function)
-        self.ops_left = sys.maxsize  # every role must take the same iterations, however much it does in each
-        self.start(analysis.arguments)
+        self._defined_by, self._into, self._tile = control.defined_by, self.compute, 0
+        self._items: dict[Region, list[Step | Op]] = {}
+        self._skips: dict[object, int] = {}  # the producer leaves out what the compute warps did
+        self._taken: Counter[object] = Counter()
+        self._iteration: dict[bool, int] = defaultdict(int)
+        self._run(self.function.region, control.of_tile(tiles[0]), 1, ())
 
-    def observe_arithmetic(self, op: Op) -> None:
-        self._work(op)
+    def _run(self, region: Region, scope: Control, weight: float, path: tuple[int, ...]) -> None:
+        if region not in self._items:
+            self._items[region] = list(self._cut(region))
+        for item in self._items[region]:
+            if isinstance(item, Step):
+                self._visit(item, weight)
+            elif item.name == "scf.if":
+                self._run(item.regions[not scope.condition(item).all()], scope, weight, path)
+            elif item.name == "tile.roles":
+                for visits, side in zip((self.compute, self.producer), item.regions, strict=True):
+                    self._into = visits
+                    self._begin(0)
+                    self._run(side, scope, weight, path)
+                self._into = self.compute
+            elif is_tile_loop(item):
+                for place, number in enumerate(self._tiles):
+                    self._begin(place)
+                    self._run(item.region, scope.inside(item, number, 0, 0), weight, (place,))
+            else:
+                self._loop(item, scope, weight, path)
 
-    def observe_scalar(self, op: Op) -> None:
-        if op in self._gathering:
-            self._work(op)
-
-    def execute(self, op: Op) -> Sequence[Any] | None:
-        if op.name == "host.resident_blocks":
-            return [MODEL_SMS * self.blocks_per_sm]
-        if op.name != "tile.roles":
-            return super().execute(op)
-        for steps, region in zip((self.compute, self.producer), op.regions, strict=True):
-            self._into = steps
-            self._begin_tile(0)
-            self.run(region)
-        self._into = self.compute
-        return None
-
-    def _launch(self, op: Op) -> None:
-        if op.attrs["function"] == self.function.attrs["name"] and not self.compute:
-            self.blocks = min(self[op.operand("blocks")] or 0, MAX_BLOCKS)
-            if self.blocks:
-                depth, self.depth = self.depth, 0
-                self.run(self.function.region, [self[arg] for arg in op.operands("arguments")])
-                self.depth = depth
-
-    def _branch(self, op: Op) -> list[Any] | None:
-        """Both roles must go the same way, so an unknown condition is taken to hold."""
-        condition = self[op.operand("condition")]
-        self.is_guessed |= condition is None
-        return self.run(op.regions[0 if condition is None or condition else 1])
-
-    def _loop(self, op: Op) -> list[Any] | None:
-        start, stop, step = (self[arg] for arg in controls(op))
-        if None in (start, stop, step):
-            # A loop whose first iterations were peeled off must still end where the producer's does.
-            peeled = self._peeled(op)
-            self.is_guessed, step = True, step or 1
-            start = peeled * step if start is None else start
-            stop = start + (ASSUMED_ITERATIONS - peeled) * step
-            self.values.update(zip(controls(op), (start, stop, step), strict=True))
-        count = trip_count(start, stop, step)
-        iterations: Sequence[int] = range(count)
-        if "persistent" in op.attrs:
-            iterations = iterations[:_OUTER_ITERATIONS]
-        elif count > (most := self._most_iterations(op)):
-            iterations = [*iterations[: (most + 1) // 2], *iterations[count - most // 2 :]]
-            self.longest_cut = max(self.longest_cut, count)
-        carried = [self[arg] for arg in op.operands("initial")]
-        for iteration in iterations:
-            if "persistent" in op.attrs:
-                self._begin_tile(iteration)
-            with self._weighted(1, depth=1):
-                carried = self.run(op.region, [start + iteration * step, *carried])
-        return carried
-
-    def _peeled(self, loop: Op) -> int:
-        """The iterations that ran before it, by its rings' waits beyond those of earlier, whole loops."""
-        rings = {op.operand("ring") for op in loop.region.ops if op.name == "ring.wait"}
-        return max((self.ring_steps[ring, "ring.wait"] % ASSUMED_ITERATIONS for ring in rings), default=0)
-
-    def _most_iterations(self, loop: Op) -> int:
-        """A loop with ring steps gets the same in both roles, though the producer's holds less."""
-        inner = [op for op in loop.walk() if op.name == "scf.for" and op is not loop]
-        if any(map(_steps_a_ring, inner)) if _steps_a_ring(loop) else inner or self.depth > 1:
-            return _OUTER_ITERATIONS if self.depth < _DEEPEST else 1
-        return MOST_ITERATIONS
-
-    def _begin_tile(self, number: int) -> None:
-        self._tile = number
-        self._latest.clear()
+    def _begin(self, tile: int) -> None:
+        self._tile = tile
         self._taken.clear()
+        self._iteration.clear()
 
-    def _add(self, name: str, op: Op, cycles: float = 0, *words: str, **more: Any) -> None:
-        iteration = self._latest["ring.acquire" if name in (*COPIES, "ring.acquire") else "ring.wait"]
-        self._into.append(
-            Step(name, self._tile, Counter({op.loc: 1}), cycles, list(words), iteration, **more)
-        )
+    def _visit(self, step: Step, weight: float) -> None:
+        fills = step.name in ("ring.acquire", "copy")
+        if step.name in ("ring.acquire", "ring.wait"):
+            self._iteration[fills] = self._taken[step.ring, fills]
+            self._taken[step.ring, fills] += 1
+        self._into.append(Visit(step, weight, self._tile, self._iteration[fills]))
 
-    def observe(self, op: Op) -> None:
-        if op.name.startswith("ring."):
-            ring = self.defined_by[op.operand("ring")] if op.args else op
-            if op.name in STAGE_STEPS:
-                self._latest[op.name] = self._taken[ring, op.name]
-                self._taken[ring, op.name] += 1
-            self._add(op.name, op, ring=ring)
-        elif op.name in COPIES:
-            self._copy(op)
-        elif op.name == "tile.mma":
-            self._product(op)
-        elif op.name in (*_AS_THEY_ARE, "tma.store_wait"):
-            self._add(op.name, op, pending=op.attrs.get("pending", 0))
-        elif op.name in _AMONG_BLOCKS:
-            self._add("blocks", op)
-        else:
-            if loads_from(op, "global") and op not in self.analysis.run_ahead:
-                cycles = copy_cycles(op, self._counts(op), self.rates)
-                self._add("fetch", op, cycles, op.operand("tensor").name)
-            self._work(op)
-
-    def _copy(self, op: Op) -> None:
-        is_fill = op.name == "tma.load" or op.attrs.get("ring")
-        acquired = (step.ring for step in reversed(self._into) if step.name == "ring.acquire")
-        cycles, name = copy_cycles(op, self._counts(op), self.rates), op.operand("tensor").name or "a tile"
-        self._add(op.name, op, cycles, name, ring=next(acquired) if is_fill else None)
-        self._work(op)
-
-    def _product(self, op: Op) -> None:
-        cycles, name = tensor_cycles(self._counts(op), self.rates), op.result.name or "dot"
-        if is_async(op):
-            return self._add(
-                "wgmma", op, cycles, name, shared_cycles=shared_cycles(self._counts(op), self.rates)
-            )
-        # The steps of one dot are one bar, in which the loads of operands overlap the products.
-        steps, reading = self._into, 0.0
-        if steps and steps[-1].name == "work" and steps[-1].shared_cycles == steps[-1].cycles:
-            reading = steps.pop().shared_cycles
-        if not (steps and steps[-1].name == "mma.sync" and op.loc in steps[-1].locs):
-            self._add("mma.sync", op, 0, name)
-        steps[-1].cycles += cycles * max(SCHEDULERS / self.warps, 1)  # too few warps leave schedulers idle
-        steps[-1].shared_cycles += reading
-        return None
-
-    def _work(self, op: Op) -> None:
-        """Ops that wait for nothing join the step before."""
-        cycles, word = self._priced(op)
-        if not cycles:
+    def _loop(self, loop: Op, scope: Control, weight: float, path: tuple[int, ...]) -> None:
+        start, step, trips = scope.trips(loop)
+        body, count = loop.regions[-1], int(np.max(trips))
+        if body not in self._items:
+            self._items[body] = list(self._cut(body))
+        items = self._items[body]
+        if count and all(isinstance(item, Step) and item.name == "work" for item in items):
+            for item in items:
+                assert isinstance(item, Step)
+                self._into.append(Visit(item, weight, self._tile, self._iteration[False], count))
             return
-        if not self._into or self._into[-1].name != "work":
-            self._into.append(Step("work", self._tile, Counter()))
-        step = self._into[-1]
-        step.cycles += cycles
-        step.shared_cycles += cycles if loads_from(op, "shared") else 0
-        step.locs[op.loc] += round(cycles)
-        if word and word not in step.words:
-            step.words.append(word)
+        has_control = not all(isinstance(item, Step) for item in items)
+        for iteration, share in self._iterations(loop, count, path):
+            inner = scope.inside(loop, start, step, iteration) if has_control else scope
+            self._run(body, inner, weight * share, (*path, iteration))
 
-    def _price(self, op: Op) -> tuple[float, str | None]:
-        if op in self._gathering:
-            return self._gathering[op] * self.rates.dependence, _word(op)
-        return op_cycles(op, self._counts(op), self.warps, self._ways.get(op, 1), self.rates), _word(op)
+    def _iterations(self, loop: Op, count: int, path: tuple[int, ...]) -> Iterator[tuple[int, float]]:
+        """The rings fill in the first few and empty in the last few. A whole lap between stands for the rest."""
+        rings = [self._ring(op) for op in loop.walk() if op.name in ("ring.wait", "ring.acquire")]
+        is_outer = any(op.name in ("scf.for", "scf.while") for op in loop.regions[-1].ops)
+        ends = 1 if is_outer or not rings else max(ring.attrs["stages"] for ring in rings if ring)
+        middle = 1 if is_outer or not rings else -(-max(_STEADY, self._shown - 2 * ends) // ends) * ends
+        if len(self._into) > _MOST_VISITS or len(path) > 3:
+            ends, middle = 0, 1
+        skipped = max(count - 2 * ends - middle, 0)
+        if rings:
+            skipped = min(self._skips.setdefault((loop.loc, path), skipped), max(count - middle, 0))
+        if not skipped:
+            return ((iteration, 1) for iteration in range(count))
+        self.longest_cut = max(self.longest_cut, count)
+        head = min(ends, count - skipped - middle)
+        steady = range(head, head + middle)
+        chosen = [*range(head + middle), *range(head + middle + skipped, count)]
+        if is_outer and ends:  # what an outer loop holds often grows with its index
+            chosen[head], steady = count // 2, range(count // 2, count // 2 + 1)
+        return ((each, 1 + skipped / middle * (each in steady)) for each in chosen)
+
+    def _ring(self, op: Op) -> Op | None:
+        if op.name == "ring.new":
+            return op
+        return self._defined_by[op.operand("ring")] if "ring" in OPS[op.name].places else None
+
+    def _cut(self, region: Region) -> Iterator[Step | Op]:
+        """Loads start together, unless one needs another's result or must stay behind a store or a wait."""
+        found: list[Step | Op] = []
+        fetch, filling, pending = None, None, set[Value]()
+        for op in region.body:
+            if (loads_from(op, "global") and op not in self._run_ahead) or op.name in _FETCHES:
+                if fetch is None or not pending.isdisjoint(op.args):
+                    found.append(fetch := Step("fetch", region))
+                    pending = set()
+                fetch.ops.append(op)
+                pending.update(op.results)
+                continue
+            if not pending.isdisjoint(op.args):
+                pending.update(op.results)
+            name = _step_name(op)
+            if name != "work" or op.regions or written_to(op):
+                fetch = None
+            if op.regions:
+                found.append(op)
+            elif name != "work":
+                filling = self._ring(op) if op.name == "ring.acquire" else filling
+                ring = self._ring(op) or (filling if op.attrs.get("ring") else None)
+                found.append(Step(name, region, [op], ring))
+            elif found and isinstance(last := found[-1], Step) and last.name == "work":
+                last.ops.append(op)
+            else:
+                found.append(Step("work", region, [op]))
+        return iter(found)
 
 
-def _steps_a_ring(loop: Op) -> bool:
-    return any(op.name.startswith("ring.") for op in loop.walk())
-
-
-def _word(op: Op) -> str | None:
-    """What a bar of work is called by: its instructions, but for plain arithmetic."""
-    if combines_along_axis(op):
-        return {"add": "sum"}.get(op.attrs["combine"], str(op.attrs["combine"]))
-    if op.name in ELEMENTWISE:
-        return op.name.partition(".")[2] if op.name.startswith("math.") or op.name == "arith.cast" else None
-    for instruction in ("ldmatrix", "stmatrix", "cp.async"):
-        if str(op.attrs.get("instruction")).startswith(instruction):
-            return instruction
-    return op.name.partition(".")[2]
+def _step_name(op: Op) -> str:
+    if is_async(op):
+        return "wgmma"
+    if op.name in COPIES:
+        return "store" if op.name == "tma.store" else "copy"
+    is_ordered = op.name in WAIT_KINDS or op.name.startswith("ring.") or op.name == "tile.pass_turn"
+    return op.name if is_ordered else "work"

@@ -3,4 +3,4 @@
 They may import the rules that serve every family. Importing this package registers them.
 """
 
-from tileexplore.passes.threads.nvidia import clusters, copies, function, matrix, rings, roles  # noqa: F401
+from tileexplore.passes.threads.nvidia import clusters, copies, function, matrix, rings, roles, tracing  # noqa: F401

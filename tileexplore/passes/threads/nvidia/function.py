@@ -13,6 +13,9 @@ from tileexplore.passes.threads.nvidia.roles import lower_compute_code
 @lowers("tile.func", family="nvidia")
 def whole_function(out: Emitter, function: Op) -> None:
     ops = function.region.ops
+    if ops and ops[0].name == "trace.begin":  # so that the set-up is timed too
+        out.visit(ops[0])
+        ops = ops[1:]
     if any(op.name.startswith("tma.") or has_mbarriers(op) for op in walk(ops)):
         out.elect()
     start = len(out.ops)

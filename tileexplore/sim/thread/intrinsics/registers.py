@@ -158,6 +158,12 @@ def saturate(batch: WarpBatch, op: Op, data: Any) -> Any:
     return cast(np.clip(data, -largest, largest), op.result.dtype)[()]
 
 
+@meaning("thread.read")
+def read_special(batch: WarpBatch, op: Op) -> Any:
+    """The simulator has one SM and no time. Its clocks only count their own readings."""
+    return np.uint32(0 if op.attrs["register"] == "smid" else next(batch.block.run.readings))
+
+
 @meaning("counter.new")
 def counter_new(batch: WarpBatch, op: Op) -> list[Any]:
     return [np.uint32(0)]

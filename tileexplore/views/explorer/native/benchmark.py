@@ -35,7 +35,7 @@ def benchmark_data(compiled: CompiledKernel, analysis: Analysis) -> Data:
         return {"error": known.problem}
     record = recorded.find(compiled, analysis.arguments, known)
     flops = known.total("product_flops") and useful_flops(compiled.graph.module, analysis.arguments).products
-    moved = known.total("input_bytes") + known.total("output_bytes")
+    moved = known.total("first_bytes")
     return {
         "unit": "TFLOP/s" if flops else "GB/s",
         "amount": flops / 1e12 if flops else moved / 1e9,

@@ -16,7 +16,7 @@ from tileexplore.analysis.diagnose import Analysis
 from tileexplore.analysis.explorable import Explorable
 from tileexplore.analysis.memory.banks import BankReport
 from tileexplore.analysis.memory.sectors import SectorReport
-from tileexplore.analysis.time.timeline.model import BlockTimeline, block_timelines
+from tileexplore.analysis.time.timeline.drawing import BlockTimeline, block_timelines
 from tileexplore.diagnostics import Diagnostic
 from tileexplore.errors import ArgumentError, CompileError, TileError
 from tileexplore.hardware.targets import TARGETS, find_target
@@ -103,7 +103,7 @@ class _Binding:
         if comparing is not None:
             request = replace(request, inputs=Inputs(call, **comparing))
         unbound = replace(call, values=(), target=choose_target(call))
-        return cls(request, unbound, call.example, request.arguments)
+        return cls(request, unbound, call.example_with_indices, request.arguments)
 
     def again(self, request: Request) -> _Binding:
         """For an edited source. With no arguments to bind, only the constants that were given are kept."""
@@ -121,7 +121,7 @@ class _Binding:
     @property
     def settings(self) -> Settings:
         constants = self.call.constants
-        options = {**vars(self.call.options), "target": choose_target(self.call).name}
+        options = {**vars(self.call.options), "target": choose_target(self.call).spelling}
         return {**constants, **{name: value for name, value in options.items() if name not in constants}}
 
     def call_with(self, settings: Mapping[str, Any]) -> Call:
@@ -365,7 +365,7 @@ class TileKernel(Explorable):
     def timelines(self) -> list[BlockTimeline]:
         for refusal in assert_diagnostics(self.analysis):  # a call that is refused has no timeline
             raise CompileError(refusal.message, refusal.loc)
-        return block_timelines(self.analysis)
+        return block_timelines(self.analysis, self.analysis.ledger.launched)
 
 
 def _first_statement(source: KernelSource) -> int:

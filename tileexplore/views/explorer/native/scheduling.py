@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 
 from tileexplore.analysis.diagnose import Analysis
 from tileexplore.analysis.memory.shared_map import limit_diagnostics
+from tileexplore.analysis.time.timeline.drawing import BlockTimeline, block_timelines
 from tileexplore.analysis.time.timeline.idle import busy_share, idle_causes
-from tileexplore.analysis.time.timeline.model import BlockTimeline, block_timelines
 from tileexplore.errors import TileError
 from tileexplore.passes.options import Options
 from tileexplore.records import Timeline
@@ -42,7 +42,7 @@ def advice(kernel: TileKernel, timeline: BlockTimeline, labels: Callable[[Data],
     for changes in _candidates(kernel.analysis.options, timeline):
         try:
             other = Analysis(kernel.compiled().variant(changes).lowering, kernel.analysis.arguments)
-            found = [] if any(limit_diagnostics(other)) else block_timelines(other)
+            found = [] if any(limit_diagnostics(other)) else block_timelines(other, other.ledger.launched)
         except TileError:
             continue
         for each in found:
