@@ -7,7 +7,6 @@ import numpy as np
 
 from tileexplore.analysis.time.cost import call_seconds, times
 from tileexplore.analysis.time.rates import Rates
-from tileexplore.analysis.time.timeline.steps import Step
 from tileexplore.analysis.time.work import launched
 from tileexplore.passes.instrument import instrument
 
@@ -38,8 +37,13 @@ class Fitted:
         """In logarithms: the time, then each clock, then each span of work."""
         launches = launches or [own.at_rates(rates) for own in self.launches]
         found = [times(own.work, own.gpu, rates) for own in launches]
-        seconds = call_seconds((own.launches * each.seconds for own, each in zip(launches, found, strict=True)), rates)
-        errors = [seconds / self.sample.seconds, *(each.hertz / hertz for each, hertz in zip(found, self.hertz, strict=False))]
+        seconds = call_seconds(
+            (own.launches * each.seconds for own, each in zip(launches, found, strict=True)), rates
+        )
+        errors = [
+            seconds / self.sample.seconds,
+            *(each.hertz / hertz for each, hertz in zip(found, self.hertz, strict=False)),
+        ]
         errors += [_cycles(launches[place], ops) / cycles for place, ops, cycles in self.spans]
         return np.log(errors), launches
 
@@ -80,13 +84,18 @@ def prepared(samples):
     for sample in samples:
         launches = list(launched(sample.compiled.analysis).values())
         hertz = [launch["mhz"] * 1e6 for launch in sample.row.get("trace", {}).get("launches", ())]
-        weight = (10 / counts[sample.kernel]) ** 0.3 * (fastest[sample.problem, sample.kernel] / sample.seconds) ** 0.3
+        weight = (10 / counts[sample.kernel]) ** 0.3 * (
+            fastest[sample.problem, sample.kernel] / sample.seconds
+        ) ** 0.3
         found.append(Fitted(sample, launches, list(_spans(sample, launches)), hertz[: len(launches)], weight))
     return found
 
 
 def rates_of(logs):
-    return replace(Rates(), **{name: float(getattr(Rates, name) * np.exp(log)) for name, log in zip(NAMES, logs, strict=True)})
+    return replace(
+        Rates(),
+        **{name: float(getattr(Rates, name) * np.exp(log)) for name, log in zip(NAMES, logs, strict=True)},
+    )
 
 
 def logs_of(rates):
@@ -99,7 +108,10 @@ def slopes(data, logs, step=0.04):
     moved = [rates_of(logs + step * unit) for unit in np.eye(len(NAMES))]
     for each in data:
         now, launches = each.residuals(rates_of(logs))
-        others = (each.residuals(rates, launches if name in _OF_THE_CHIP else None)[0] for name, rates in zip(NAMES, moved, strict=True))
+        others = (
+            each.residuals(rates, launches if name in _OF_THE_CHIP else None)[0]
+            for name, rates in zip(NAMES, moved, strict=True)
+        )
         found.append((np.stack(list(others), 1) - now[:, None]) / step)
     return found
 
@@ -137,7 +149,9 @@ def held_out(data, jacobians, logs):
         kept = [k for k, each in enumerate(data) if each.sample.kernel != kernel]
         own, slope, change = [data[k] for k in kept], [jacobians[k] for k in kept], np.zeros(len(logs))
         for _ in range(5):
-            change += _step(own, [residuals[k] + jacobians[k] @ change for k in kept], slope, logs + change, 0.01)
+            change += _step(
+                own, [residuals[k] + jacobians[k] @ change for k in kept], slope, logs + change, 0.01
+            )
         for k in set(range(len(data))) - set(kept):
             predicted[k] = data[k].sample.seconds * np.exp(data[k].residuals(rates_of(logs + change))[0][0])
     return np.array([predicted[k] for k in range(len(data))])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 from tileexplore.analysis.barriers.findings import barrier_diagnostics
@@ -18,6 +18,8 @@ from tileexplore.analysis.paths.ledger import Ledger
 from tileexplore.analysis.paths.waste import with_cost
 from tileexplore.analysis.registers.spills import spill_diagnostics
 from tileexplore.analysis.reports import Reports
+from tileexplore.analysis.time.breakdown import verdict
+from tileexplore.analysis.verdict import Verdict
 from tileexplore.diagnostics import Diagnostic
 
 
@@ -37,6 +39,9 @@ class Analysis(Reports):
         found = [with_cost(self.ledger, diagnostic) for check in CHECKS for diagnostic in check(self)]
         found.sort(key=lambda each: (each.rank, each.line or 0))
         return [*assert_diagnostics(self), *found]
+
+    def verdict(self, findings: Sequence[Diagnostic]) -> Verdict | None:
+        return verdict(self, list(self.ledger.launched.values()), findings)
 
 
 def _misses(ledger: Ledger) -> list[Diagnostic]:

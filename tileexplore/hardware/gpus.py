@@ -17,10 +17,15 @@ class Gpu(NamedTuple):
     tensor_flops: int  # of 16-bit operands. 8-bit ones give twice as many, and tf32 half
     float32_flops: int
     float64_flops: int
+    rated_gigahertz: float | None = None  # at which its maker quotes the tensor cores, if that is lower
 
     @property
     def hertz(self) -> float:
         return self.gigahertz * 1e9
+
+    @property
+    def tensor_flops_per_second(self) -> float:
+        return self.tensor_flops * self.sms * (self.rated_gigahertz or self.gigahertz) * 1e9
 
     @property
     def dram_bytes_per_second(self) -> float:
@@ -35,11 +40,11 @@ GPUS = {
         Gpu("Jetson AGX Orin", "sm_87", 16, 1.3, 0.2048, 4, 2048, 256, 4),
         Gpu("RTX 4090", "sm_89", 128, 2.52, 1.008, 72, 512, 256, 4),
         Gpu("L40S", "sm_89", 142, 2.52, 0.864, 96, 1024, 256, 4),
-        Gpu("H100", "sm_90", 132, 1.98, 3.35, 50, 4096, 256, 128),
-        Gpu("H100 PCIe", "sm_90", 114, 1.755, 2.0, 50, 4096, 256, 128),
-        Gpu("H200", "sm_90", 132, 1.98, 4.8, 50, 4096, 256, 128),
-        Gpu("B200", "sm_100", 148, 1.965, 8.0, 126, 8192, 256, 128),
-        Gpu("B300", "sm_103", 148, 1.965, 8.0, 126, 8192, 256, 4),
+        Gpu("H100", "sm_90", 132, 1.98, 3.35, 50, 4096, 256, 128, 1.83),
+        Gpu("H100 PCIe", "sm_90", 114, 1.755, 2.0, 50, 4096, 256, 128, 1.62),
+        Gpu("H200", "sm_90", 132, 1.98, 4.8, 50, 4096, 256, 128, 1.83),
+        Gpu("B200", "sm_100", 148, 1.965, 8.0, 126, 8192, 256, 128, 1.86),
+        Gpu("B300", "sm_103", 148, 1.965, 8.0, 126, 8192, 256, 4, 1.86),
         Gpu("Jetson AGX Thor", "sm_110", 20, 1.575, 0.273, 32, 8192, 256, 4),
         Gpu("RTX 5090", "sm_120", 170, 2.41, 1.792, 96, 512, 256, 4),
         Gpu("DGX Spark", "sm_121", 48, 2.5, 0.273, 24, 1024, 256, 4),

@@ -20,6 +20,7 @@ from tileexplore.analysis.checks.proposals import setting
 from tileexplore.analysis.diagnose import Analysis
 from tileexplore.analysis.memory.shared_map import limit_diagnostics
 from tileexplore.analysis.registers.spills import confirmed, spill_candidates
+from tileexplore.analysis.verdict import Verdict
 from tileexplore.codegen.cuda.nvrtc import Binary, PtxasReport
 from tileexplore.codegen.generators import CODEGENS, Codegen, Generated, Lines, codegen_for, codegens_for
 from tileexplore.diagnostics import SEVERITIES, Diagnostic
@@ -318,6 +319,19 @@ class CompiledKernel(Shippable):
         peaks = [role.peak_loc for report in reports for role in report.roles if role.spills]
         unconfirmed = (each for each in found if each.message.startswith("registers"))
         return next((each for each in unconfirmed if each.code == late.code and each.loc in peaks), None)
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """Its predicted time, what bounds it, and what would gain most. None if it cannot run, or launches nothing."""
+        return self.verdict_for(self.example)
+
+    def verdict_for(self, example: Example) -> Verdict | None:
+        found = self.diagnostics_for(example)
+        return (
+            None
+            if any(each.severity == "error" for each in found)
+            else self.analysis_for(example).verdict(found)
+        )
 
     def finish(self) -> CompiledKernel:
         """Compiles down to machine code now, where the tools and the configuration allow it."""

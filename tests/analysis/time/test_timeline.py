@@ -4,11 +4,11 @@ from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
+from tileexplore.analysis.time.timeline.clock import Clock, SharedUnit
 
 import tileexplore as te
 from tests.analysis.kernels import CASES, gemm
 from tileexplore.analysis.time.rates import RATES
-from tileexplore.analysis.time.timeline.clock import Clock, SharedUnit
 from tileexplore.analysis.time.timeline.idle import busy_share, busy_stretches, idle_causes
 from tileexplore.analysis.time.timeline.model import block_timelines
 from tileexplore.analysis.walker import Walker

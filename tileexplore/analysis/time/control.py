@@ -38,7 +38,12 @@ class Control:
     def __init__(self, function: Op, arguments: Sequence[Any], numbers: Any, tiles: int) -> None:
         self.function, self.numbers, self.tiles = function, np.asarray(numbers), tiles
         self.defined_by = definitions([function])
+        loops = (op for op in function.walk() if op.name == "scf.for")
+        self.initial = {  # of what each carries
+            param: value for op in loops for param, value in zip(op.region.params[1:], op.operands("initial"), strict=True)
+        }
         self.guessed: dict[Location | None, int | None] = {}  # each loop's assumed length; None for a branch
+        self.read: set[Value] = set()  # the tensors whose contents have been of use
         self.known: dict[Value, Any] = {
             param: np.asarray(given, param.dtype.dtype) if param.is_scalar and given is not None else given
             for param, given in zip(function.region.params, arguments, strict=True)
@@ -99,6 +104,7 @@ class Control:
                 extents = [np.maximum(extent, 1) for extent in args[1:]]
                 return locate(args[0], extents, op.attrs["order"])[op.results.index(value)]
             case "tile.load" if isinstance(tensor := args[0], Placement) and tensor.contents:
+                self.read.add(op.operand("tensor"))
                 data, origin = np.frombuffer(tensor.contents, value.dtype.dtype), args[1:-1]
                 inside = [(at >= 0) & (at < extent) for at, extent in zip(origin, tensor.shape, strict=True)]
                 place = np.ravel_multi_index(tuple(origin), tensor.shape, mode="clip") if origin else 0

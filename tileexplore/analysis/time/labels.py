@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -32,7 +34,7 @@ def describe(own: Launched, rings: Sequence[RingOrder], ops: Sequence[Op]) -> Ab
     cycles: Any = Counter()
     flops, warps = 0.0, own.function.attrs["warps"]
     for op in ops:
-        counts = Counts(**own.counts[op])
+        counts = Counts(**own.counts.get(op, {}))
         cycles[op.loc] += (
             work_cycles(counts, warps, 1, own.gpu, own.rates)[1] + 4 * feed_cycles(counts, own.rates) + 1e-3
         )
@@ -49,9 +51,16 @@ def describe(own: Launched, rings: Sequence[RingOrder], ops: Sequence[Op]) -> Ab
 
 
 def _shares(cycles: dict[Location | None, Any]) -> dict[Location, float]:
-    known = sorted(((loc, amount) for loc, amount in cycles.items() if loc), key=lambda item: -item[1])
-    total = sum(amount for _, amount in known)
-    return {loc: float(amount / total) for loc, amount in known}
+    lines: Any = Counter()
+    for loc, amount in cycles.items():
+        if loc:
+            lines[whole_line(loc)] += float(amount)
+    total = lines.total()
+    return {loc: amount / total for loc, amount in lines.most_common()}
+
+
+def whole_line(loc: Location) -> Location:
+    return replace(loc, column=0, end_column=0, caller=loc.caller and whole_line(loc.caller))
 
 
 def _word(op: Op) -> str | None:

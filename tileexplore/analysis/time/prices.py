@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tileexplore.analysis.time.counts import WARP_SIZE, Counts
-from tileexplore.analysis.time.rates import SCHEDULERS, Rates
+from tileexplore.analysis.time.rates import INTEGER_CYCLES, SCHEDULERS, SPECIAL_CYCLES, Rates
 from tileexplore.hardware.gpus import Gpu
 
 WAVEFRONT_BYTES = 128
@@ -21,7 +21,7 @@ def longer(norm: float, *times: Any) -> Any:
 
 def tensor_cycles(counts: Counts, gpu: Gpu, rates: Rates) -> Any:
     by_warps = counts.mma_flops / min(gpu.tensor_flops, rates.mma_flops_per_cycle)
-    return counts.wgmma_flops / gpu.tensor_flops * rates.wgmma + by_warps
+    return counts.wgmma_flops / gpu.tensor_flops + by_warps
 
 
 def unit_cycles(counts: Counts, gpu: Gpu, rates: Rates) -> dict[str, Any]:
@@ -31,10 +31,10 @@ def unit_cycles(counts: Counts, gpu: Gpu, rates: Rates) -> dict[str, Any]:
     return {
         "tensor": tensor_cycles(counts, gpu, rates),
         "issue": counts.instructions * rates.instruction * max(per_flop / gpu.float32_flops, 1 / SCHEDULERS),
-        "integer": counts.integer_instructions * rates.integer_instruction / SCHEDULERS,
-        "special": counts.special_instructions * rates.special_instruction / SCHEDULERS,
+        "integer": counts.integer_instructions * INTEGER_CYCLES / SCHEDULERS,
+        "special": counts.special_instructions * SPECIAL_CYCLES / SCHEDULERS,
         "double": counts.double_instructions * per_flop / gpu.float64_flops,
-        "shared": counts.wavefronts * rates.wavefront
+        "shared": counts.wavefronts
         + by_engines / WAVEFRONT_BYTES
         + counts.global_instructions * rates.global_instruction
         + counts.sectors * rates.sector
@@ -57,8 +57,8 @@ def work_cycles(counts: Counts, warps: Any, groups: Any, gpu: Gpu, rates: Rates)
     """For one of the `groups` that the warps make: how long it holds the units, and how long it takes alone."""
     crowding = SCHEDULERS / np.minimum(warps, SCHEDULERS)  # too few warps leave schedulers idle
     units = unit_cycles(counts, gpu, rates)
-    busy = longer(rates.unit_norm, units["shared"], *(units[name] * crowding for name in _OWN_UNITS)) / groups
-    alone = longer(rates.unit_norm, busy, counts.instructions / warps * rates.dependence)
+    busy = longer(rates.work_norm, units["shared"], *(units[name] * crowding for name in _OWN_UNITS)) / groups
+    alone = longer(rates.work_norm, busy, counts.instructions / warps * rates.dependence)
     return busy, alone + counts.hops * rates.hop
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 FITTED_GPUS = ("H100", "H200")
 SCHEDULERS = 4
+INTEGER_CYCLES, SPECIAL_CYCLES = 2, 8  # of a scheduler's unit, for a warp's instruction: as published
 CACHED_SHARE = 0.5  # of L2, that tiles can count on: each half of the chip keeps its own copy
 
 
@@ -37,12 +38,10 @@ class Rates:
     copy_latency: float = 400  # what TMA or cp.async adds
     store_latency: float = 500  # until TMA has read its buffer
     # Tensor cores
-    wgmma: float = 1  # times the published time
     mma_flops_per_cycle: float = 2600  # the most that mma.sync reaches
     wgmma_issue: float = 60
     wgmma_latency: float = 90
     # Shared memory and L1
-    wavefront: float = 1
     operand_wavefront: float = 1
     copied_wavefront: float = 0.3
     global_instruction: float = 2
@@ -50,8 +49,6 @@ class Rates:
     spilled_register: float = 15
     # One scheduler
     instruction: float = 1.1
-    integer_instruction: float = 2
-    special_instruction: float = 8
     dependence: float = 1.8  # between two instructions of one warp
     hop: float = 30
     # Waits that find all ready
@@ -66,7 +63,8 @@ class Rates:
     throttle: float = 0.1
     warming: float = 0.8
     # Limits that are close hold each other up. The larger a norm, the nearer it is to their maximum.
-    unit_norm: float = 5
+    work_norm: float = 3  # the units that one stretch of a warp's work needs
+    unit_norm: float = 8  # those of an SM
     wave_norm: float = 3
     chip_norm: float = 5
 
@@ -93,21 +91,17 @@ RATES = Rates(
     further_load=0.0177,
     copy_latency=270,
     store_latency=348,
-    wgmma=0.926,
     mma_flops_per_cycle=3320,
     wgmma_issue=29,
     wgmma_latency=60.6,
-    wavefront=0.976,
     operand_wavefront=1.09,
     copied_wavefront=0.287,
     global_instruction=2.44,
     sector=0.14,
     spilled_register=14.3,
     instruction=1.15,
-    integer_instruction=2.65,
-    special_instruction=14.3,
-    dependence=3.05,
-    hop=4.93,
+    dependence=2.2,
+    hop=20,
     wait=101,
     release=32.4,
     copy_issue=106,

@@ -130,8 +130,11 @@ def _gaps(scope: Control, op: Op) -> Any:
 
     def sources(value: Value) -> Sequence[Value]:
         source = scope.defined_by.get(value)
-        is_known = value.is_scalar and scope[value] is not None
-        return () if is_known or source is None else source.args
+        if value.is_scalar and scope[value] is not None:
+            return ()
+        if source is None:
+            return [scope.initial[value]] if value in scope.initial else ()
+        return [*source.args, *(each for region in source.regions for each in region.yielded)]
 
     names = ("tensor", "indices" if "indices" in OPS[op.name].places else "origin")
     keys = np.zeros(len(scope.numbers), np.uint64)

@@ -1,5 +1,5 @@
 """Measured timelines. `run` launches the instrumented twin that `twin` builds and reads, and gives a `Trace`.
 
-`spans` turns a trace into timelines, `storage` saves and loads it, and `perfetto` exports it. It may import
-`bench.timing`, and all below `bench`.
+`launch` holds the readings, `spans` turns them into timelines, `storage` saves and loads them, and `perfetto`
+exports them. It may import `bench.timing`, `bench.recorded`, and all below `bench`.
 """

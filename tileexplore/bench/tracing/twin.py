@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tileexplore.analysis.time.labels import describe
-from tileexplore.bench.tracing.trace import Detail, Label, Role, TracedLaunch
+from tileexplore.analysis.time.labels import About, describe
+from tileexplore.bench.tracing.launch import Detail, Label, Role, TracedLaunch
 from tileexplore.ir.core import Op
 from tileexplore.ir.ops import OPS
 from tileexplore.passes.instrument import RECORD_MARKS, Mark, instrument
@@ -74,7 +74,8 @@ class Twin:
         return launch, epoch
 
     def _label(self, function: Op, mark: Mark) -> Label:
-        about = describe(self.analysis.ledger.launched[function], self.analysis.timelines, mark.ops)
+        own = self.analysis.ledger.launched.get(function)
+        about = describe(own, self.analysis.timelines, mark.ops) if own else About("", {}, None, 0)
         first = mark.ops[0] if mark.ops else None
         ring = first.operand("ring").name if first and "ring" in OPS[first.name].places else None
         return Label(

@@ -1,0 +1,132 @@
+"""How far a kernel is from its chip's limit, what holds it there, and what would gain most."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from html import escape
+from typing import NamedTuple
+
+from tileexplore.diagnostics import Diagnostic
+from tileexplore.errors import Location
+from tileexplore.hardware.gpus import Gpu
+
+UNITS = {
+    "tensor": "the tensor cores",
+    "issue": "instruction issue",
+    "integer": "the integer unit",
+    "special": "the special-function unit",
+    "double": "the float64 unit",
+    "shared": "shared memory and L1",
+    "feed": "the SMs' paths to L2",
+    "blocks": "starting blocks",
+    "l2": "L2",
+    "atomics": "L2's atomics",
+    "dram": "DRAM",
+}
+_BOUND = 0.5  # a unit that is less busy than this bounds nothing
+_SHOWN, _WORTH_SHOWING = 3, 0.02
+
+
+class Part(NamedTuple):
+    """Some of the time for which the busiest unit is idle."""
+
+    text: str
+    share: float  # of the whole time
+    loc: Location | None = None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Verdict:
+    """All of it is predicted. `print` gives it in a few lines."""
+
+    gpu: Gpu
+    is_fitted: bool  # the time model, to this GPU
+    seconds: float
+    is_floor: bool = False  # it knows only counts, so the kernel takes at least this long
+    flops: float  # that the problem needs
+    peak_flops: float  # a second, as published for their dtype
+    bytes: float  # that must pass through DRAM
+    units: Mapping[str, float]  # the share of the time for which each of UNITS is busy, largest first
+    rest: Sequence[Part] = ()  # largest first
+    lines: Mapping[Location, float] = field(default_factory=dict)  # each one's share of the time
+    findings: Sequence[Diagnostic] = ()  # by the time that mending each would save
+    notes: Sequence[str] = ()
+
+    @property
+    def limit_seconds(self) -> float:
+        """By the roofline of the published figures."""
+        return max(self.flops / self.peak_flops, self.bytes / self.gpu.dram_bytes_per_second)
+
+    @property
+    def of_limit(self) -> float:
+        return self.limit_seconds / self.seconds
+
+    @property
+    def is_memory_bound(self) -> bool:
+        """On the roofline."""
+        return self.bytes / self.gpu.dram_bytes_per_second > self.flops / self.peak_flops
+
+    @property
+    def bound(self) -> str | None:
+        """One of UNITS; or None, if waiting bounds it."""
+        unit, share = next(iter(self.units.items()))
+        return unit if share >= _BOUND else None
+
+    def saving(self, finding: Diagnostic) -> float:
+        return (finding.cost or 0) * self.seconds
+
+    @property
+    def headline(self) -> str:
+        if self.is_memory_bound:
+            speed, peak, unit = self.bytes / 1e9, self.gpu.dram_bytes_per_second / 1e9, "GB/s"
+        else:
+            speed, peak, unit = self.flops / 1e12, self.peak_flops / 1e12, "TFLOP/s"
+        least, most = ("at least ", "at most ") if self.is_floor else ("", "")
+        fitted = "" if self.is_fitted else "; the model is not fitted to this GPU"
+        return (
+            f"{least}{duration(self.seconds)} on the {self.gpu.name} (predicted{fitted}): {most}"
+            f"{_figure(speed / self.seconds)} {unit}, {self.of_limit:.0%} of its {_figure(peak)} {unit}"
+        )
+
+    def sentences(self) -> Iterator[str]:
+        yield f"{self.headline[0].upper()}{self.headline[1:]}."
+        unit, share = next(iter(self.units.items()))
+        if self.is_floor:
+            yield f"By its counts, the busiest unit is {UNITS[unit]}. Its waits are not modelled."
+        elif self.bound:
+            yield f"Bound by {UNITS[unit]}: {share:.0%} busy."
+        else:
+            yield f"No unit bounds it: the busiest, {UNITS[unit]}, is {share:.0%} busy."
+        if parts := [part for part in self.rest[:_SHOWN] if part.share >= _WORTH_SHOWING]:
+            told = (f"{part.share:.0%} {part.text}{_line(part.loc, ' ({})')}" for part in parts)
+            yield f"The rest: {', '.join(told)}."
+        for finding in self.worth_mending:
+            cause = finding.message.partition("; it costs ")[0]
+            yield f"To save about {duration(self.saving(finding))}{_line(finding.loc, ', see {}')}: {cause}."
+        yield from self.notes
+
+    @property
+    def worth_mending(self) -> list[Diagnostic]:
+        return [each for each in self.findings[:_SHOWN] if (each.cost or 0) >= _WORTH_SHOWING]
+
+    def __repr__(self) -> str:
+        return "\n".join(self.sentences())
+
+    def _repr_html_(self) -> str:
+        return "".join(f"<div>{escape(sentence)}</div>" for sentence in self.sentences())
+
+
+def duration(seconds: float) -> str:
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
+    return f"{_figure(seconds * scale)} {unit}"
+
+
+def _figure(number: float) -> str:
+    return f"{number:,.0f}" if number >= 99.5 else f"{number:.{3 if number >= 1 else 2}g}"
+
+
+def _line(loc: Location | None, form: str) -> str:
+    if loc is None:
+        return ""
+    return form.format(f"line {loc.line}" + (f" of {loc.function}" if loc.caller else ""))
