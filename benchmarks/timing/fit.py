@@ -1,4 +1,4 @@
-"""Fits the time model's rates to recorded times, spans and clocks, and judges it on kernels that are held out."""
+"""Fits the time model's rates to recorded times, spans and clocks, and holds kernels out of the fit."""
 
 from collections import Counter
 from dataclasses import dataclass, fields, replace
@@ -143,7 +143,7 @@ def improved(data, jacobians, logs, steps=6):
 
 
 def held_out(data, jacobians, logs):
-    """Each sample's predicted time, at rates fitted again without its kernel. That fit takes the model as linear."""
+    """Each sample's predicted time, at rates fitted again, to first order, without its kernel."""
     residuals, predicted = [each.residuals(rates_of(logs))[0] for each in data], {}
     for kernel in {each.sample.kernel for each in data}:
         kept = [k for k, each in enumerate(data) if each.sample.kernel != kernel]

@@ -1,4 +1,4 @@
-"""What the time model is fitted to and judged on: kernels, their arguments, and settings near their defaults."""
+"""What the time model is fitted to and judged on: kernels, arguments, and settings near the defaults."""
 
 import itertools
 import random

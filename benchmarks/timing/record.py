@@ -21,7 +21,7 @@ from tileexplore.runtime.cuda import driver
 
 METHOD = (
     "python -m benchmarks.timing record: random inputs; each configuration's results are checked against the "
-    "default's; then the median of up to 12 runs between CUDA events, interleaved, L2 flushed. Some are traced."
+    "default's; then the median of up to 12 runs between CUDA events, interleaved, L2 flushed."
 )
 _TRACED = 3  # of each problem's configurations
 _MOST_DATA = 4096
@@ -162,6 +162,4 @@ def record(path, pattern="", limit=300):
     found.sort(key=lambda problem: names.index(problem["name"]))
     text = json.dumps({"version": 1, "method": METHOD, "problems": found}, separators=(",", ":"))
     Path(path).write_text(text.replace('{"name"', '\n{"name"') + "\n")
-    print(
-        f"{sum(len(p['rows']) for p in found)} times of {len({p['name'] for p in found})} of {len(names)} problems"
-    )
+    print(f"{sum(len(p['rows']) for p in found)} times of {len({p['name'] for p in found})} problems")

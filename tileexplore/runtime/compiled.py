@@ -322,7 +322,7 @@ class CompiledKernel(Shippable):
 
     @property
     def verdict(self) -> Verdict | None:
-        """Its predicted time, what bounds it, and what would gain most. None if it cannot run, or launches nothing."""
+        """Its predicted time, what bounds it, and what would gain most. None if nothing would run."""
         return self.verdict_for(self.example)
 
     def verdict_for(self, example: Example) -> Verdict | None:

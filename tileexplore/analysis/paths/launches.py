@@ -41,8 +41,8 @@ def _few_tiles(ledger: Ledger, function: Op, work: Work) -> Iterator[Diagnostic]
     )
     if max(work.load, work.longest) > _UNEVEN * waves:
         message = (
-            f"the tiles are uneven: the longest takes {work.longest:.1f} times the mean, so most SMs end early. "
-            "Take the long ones first, or cut them up"
+            f"the tiles are uneven: the longest takes {work.longest:.1f} times the mean, so most SMs end "
+            "early. Take the long ones first, or cut them up"
         )
     splits = [setting(split=parts) for parts in (8, 4, 2) if work.product_flops and tiles * parts <= sms]
     candidates = [*splits[:1], *rewrites.smaller(ledger)]

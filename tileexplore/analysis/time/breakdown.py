@@ -100,7 +100,7 @@ def _spent(reports: Reports, own: Launched, block: Block) -> dict[tuple[str, str
     total = sum(by_step.values()) or 1
     for step, cycles in by_step.items():
         about = describe(own, rings, step.ops)
-        for loc, share in (about.lines or {None: 1}).items():
+        for loc, share in list(about.lines.items()) or [(None, 1)]:
             spent[span_kind(step), about.text, loc] += cycles * share / total
     return spent
 
@@ -128,5 +128,5 @@ def _notes(launches: Sequence[Launched], bound: str) -> Iterator[str]:
     own = max(launches, key=lambda each: each.seconds)
     hertz, rated = float(own.times.hertz), (own.gpu.rated_gigahertz or own.gpu.gigahertz) * 1e9
     if bound == "tensor" and hertz < _SLOW_CLOCK * rated:
-        yield f"Under this load the clock falls to {hertz / 1e9:.2f} GHz; the peak is quoted at {rated / 1e9:.2f}."
+        yield f"The clock falls to {hertz / 1e9:.2f} GHz under this load; the peak needs {rated / 1e9:.2f}."
     yield from dict.fromkeys(note for each in launches for note in guesses(each))

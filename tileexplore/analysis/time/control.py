@@ -1,7 +1,7 @@
 """A function's index arithmetic, for many tiles at once, and how often each of its regions runs in each.
 
-Values are NumPy arrays whose last axis goes over the tiles, or None where unknown data decides. Each is worked
-out only when asked for, so a question about control flow skips nearly all of a kernel.
+Values are NumPy arrays whose last axis goes over the tiles, or None where unknown data decides. Each is
+worked out only when asked for, so a question about control flow skips nearly all of a kernel.
 """
 
 from __future__ import annotations
@@ -40,7 +40,9 @@ class Control:
         self.defined_by = definitions([function])
         loops = (op for op in function.walk() if op.name == "scf.for")
         self.initial = {  # of what each carries
-            param: value for op in loops for param, value in zip(op.region.params[1:], op.operands("initial"), strict=True)
+            param: value
+            for op in loops
+            for param, value in zip(op.region.params[1:], op.operands("initial"), strict=True)
         }
         self.guessed: dict[Location | None, int | None] = {}  # each loop's assumed length; None for a branch
         self.read: set[Value] = set()  # the tensors whose contents have been of use

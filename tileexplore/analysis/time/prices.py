@@ -54,7 +54,7 @@ def straddling_rows(counts: Counts, rates: Rates) -> Any:
 
 
 def work_cycles(counts: Counts, warps: Any, groups: Any, gpu: Gpu, rates: Rates) -> tuple[Any, Any]:
-    """For one of the `groups` that the warps make: how long it holds the units, and how long it takes alone."""
+    """For one of the warps' `groups`: how long it holds the units, and how long it takes alone."""
     crowding = SCHEDULERS / np.minimum(warps, SCHEDULERS)  # too few warps leave schedulers idle
     units = unit_cycles(counts, gpu, rates)
     busy = longer(rates.work_norm, units["shared"], *(units[name] * crowding for name in _OWN_UNITS)) / groups

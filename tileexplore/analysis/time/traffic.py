@@ -54,7 +54,7 @@ def _global_counts(
 ) -> Iterator[tuple[str, float]]:
     """Where data picks each element, each is taken to lie in a sector of its own."""
     size, is_read = tile_bytes(_moved(op)), read_from(op) is op.operand("tensor") and op.name != "tile.fetch"
-    asked = needed = size
+    asked = needed = float(size)
     if report.sectors is None or report.ideal is None:
         asked = prod(_moved(op).shape) * SECTOR_BYTES
     elif total and report.ideal:
@@ -81,7 +81,7 @@ def _global_counts(
 def dram_shares(
     control: Control, moved: Mapping[Place, float], wave: int, cache_bytes: float
 ) -> dict[Place, tuple[float, float]]:
-    """Of the bytes that each op `moved` through L2 in a mean tile, the share that is new, and that DRAM serves.
+    """Of the bytes that each op `moved` through L2 in a mean tile, the shares that are new and that miss L2.
 
     A `wave` of tiles runs side by side, and so shares what it reads, however small the cache.
     """
@@ -93,7 +93,7 @@ def dram_shares(
         by_tensor[arguments_behind(tensor, control.defined_by)[0], read_from(place.op) is tensor].append(
             place
         )
-    # If the windows that differ come to more than the tensor, they overlap: a tile reads the same bytes again.
+    # If the windows that differ come to more than the tensor, a tile reads the same bytes again.
     fresh: dict[Place, float] = {}
     for places in by_tensor.values():
         distinct = sum(moved[place] * np.isinf(gaps[place]).mean() for place in places) * control.tiles

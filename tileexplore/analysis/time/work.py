@@ -187,7 +187,7 @@ class _Host(Walker):
 
 def launched(reports: Reports) -> dict[Op, Launched]:
     """For each function that the arguments launch, and give something to do."""
-    host, found = _Host(reports), {}
+    host, found = _Host(reports), dict[Op, Launched]()
     for function in reports.functions:
         if launches := host.found.get(function.attrs["name"]):
             count = sum(weight for _, weight, _ in launches)
@@ -239,7 +239,7 @@ def _launched(reports: Reports, control: Control, launches: float) -> Launched:
         busiest = max(found, key=lambda p: means.get(p.region, 0) * (counts[p.op]["instructions"] + 1))
         counts[busiest.op]["spilled_registers"] = excess * function.attrs["warps"]
     # The typical tile is the one that the middle op of the launch lies in.
-    sizes = sum(len(region.ops) * each for region, each in runs.items())
+    sizes: Any = sum(len(region.ops) * each for region, each in runs.items())
     order = np.argsort(sizes, kind="stable")
     typical = int(control.numbers[order[np.searchsorted(np.cumsum(sizes[order]), np.sum(sizes) / 2)]])
     turns = 1 + (control.tiles > resident * gpu.sms)

@@ -43,7 +43,7 @@ def trace(
     with ExitStack() as stack:
         stack.enter_context(device.current())
         device.synchronize()
-        values = call.values
+        values: Sequence[Any] = call.values
         if call.device is None:
             values = stack.enter_context(on_device(device, values, compiled.written))
         usual = programs[0].plan(values)

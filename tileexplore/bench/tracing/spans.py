@@ -88,12 +88,13 @@ def _role_spans(launch: TracedLaunch, role: Role, track: Track) -> Iterator[Span
 
 def _notes(launch: TracedLaunch, detail: Detail, device: str, has_products: bool) -> Iterator[str]:
     yield (
-        f"Measured on an {device}: block {detail.block} of {len(launch.sms):,}, at {launch.hertz / 1e9:.2f} GHz. "
-        "One thread speaks for each role. A span includes the reading of the clock, and a plain load's wait "
+        f"Measured on an {device}: block {detail.block} of {len(launch.sms):,}, "
+        f"at {launch.hertz / 1e9:.2f} GHz. "
+        "One thread speaks for each role. A span includes reading the clock, and a plain load's wait "
         "counts as the work that needs it."
     )
     if has_products:
-        yield "The tensor cores' bars are inferred: each dot starts once issued and its turn has come, and runs at the published rate."
+        yield "The tensor cores' bars are inferred: dots run in their order of issue, at the published rate."
     if any(role.is_cut for role in detail.roles):
         yield "The block made more spans than a trace holds, so its later ones are missing."
 

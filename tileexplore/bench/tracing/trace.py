@@ -90,12 +90,13 @@ class Trace:
     def sentences(self) -> Iterator[str]:
         yield (
             f"{self.kernel} on an {self.device} (measured): {duration(self.plain_seconds)}; traced, "
-            f"{duration(self.traced_seconds)} ({self.overhead:+.1%}). Its blocks cover {self.covered:.0%} of the run."
+            f"{duration(self.traced_seconds)} ({self.overhead:+.1%}). "
+            f"Its blocks cover {self.covered:.0%} of the run."
         )
         for launch in self.launches:
             yield (
                 f"{launch.function}: {len(launch.sms):,} blocks on {len(set(launch.sms))} SMs at "
-                f"{launch.hertz / 1e9:.2f} GHz; those SMs are idle at the end for {launch.idle_share:.0%} of it."
+                f"{launch.hertz / 1e9:.2f} GHz. They are idle at its end for {launch.idle_share:.0%} of it."
             )
             for (kind, loc), share in list(spans.shares(launch).items())[:_SHOWN]:
                 where = f", line {loc.line}: {loc.text.strip()}" if loc else ""

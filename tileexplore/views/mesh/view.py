@@ -120,13 +120,14 @@ def _link_text(link: Link) -> str:
 
 
 def _notes(compiled: CompiledKernel, trace: Trace, links: Links) -> list[str]:
+    gpu = gpu_of(compiled.target)
     is_published = links.inside.is_published or links.between.is_published
     notes = [
         f"Within a node of {links.node_size}: {_link_text(links.inside)}.",
         f"Between nodes: {_link_text(links.between)}.",
         "Every time is predicted, and no link speed was measured."
         + " Named links have their makers' published peaks, and NCCL's latencies." * is_published,
-        f"Work is priced by the time model, for an {(gpu := gpu_of(compiled.target)).name}. Flags start at zero.",
+        f"Work is priced by the time model, for the {gpu.name}. Flags start at zero.",
     ]
     if gpu.name not in FITTED_GPUS:
         notes.append(f"The model is not fitted to the {gpu.name}: it has only that GPU's published figures.")

@@ -127,9 +127,9 @@ class _Drawing:
 
 
 def _notes(own: Launched, program: Program, tiles: int) -> Iterator[str]:
-    fitted = "" if own.gpu.name in FITTED_GPUS else ", to which the model is not fitted"
+    fitted = "" if own.gpu.name in FITTED_GPUS else " (the model is not fitted to it)"
     yield (
-        f"Predicted, not measured: {tiles} tile{'s' * (tiles > 1)} of one block on an {own.gpu.name}{fitted}, "
+        f"Predicted: {tiles} tile{'s' * (tiles > 1)} of a block on the {own.gpu.name}{fitted}, "
         "slowed by the other blocks as much as the kernel's predicted time implies."
     )
     if own.blocks_per_sm > 1:

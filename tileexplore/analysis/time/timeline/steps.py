@@ -107,7 +107,7 @@ class Program:
             self._run(body, inner, weight * share, (*path, iteration))
 
     def _iterations(self, loop: Op, count: int, path: tuple[int, ...]) -> Iterator[tuple[int, float]]:
-        """The rings fill in the first few and empty in the last few. A whole lap between stands for the rest."""
+        """Rings fill in the first few and empty in the last few. A lap between stands for the rest."""
         rings = [self._ring(op) for op in loop.walk() if op.name in ("ring.wait", "ring.acquire")]
         is_outer = any(op.name in ("scf.for", "scf.while") for op in loop.regions[-1].ops)
         ends = 1 if is_outer or not rings else max(ring.attrs["stages"] for ring in rings if ring)
