@@ -1,6 +1,6 @@
 """Runs each kernel of corpus/ on the GPU, and records Nsight Compute's counts for test_nsight.py to replay.
 
-python -m tests.foreign.record_nsight DIRECTORY    # then copy h100_foreign_nsight.json to tests/data/
+python -m tests.foreign.record_nsight DIRECTORY    # then copy h200_foreign_nsight.json to tests/data/
 """
 
 import json
@@ -12,13 +12,14 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tests.foreign.corpus.cases import CASES
+from tests.foreign.corpus.cases import CASES, QUIRKS
 from tileexplore.bench import nsight
 from tileexplore.codegen.cuda import nvrtc
 from tileexplore.foreign import gpu
 from tileexplore.runtime.cuda import driver
 
 FORMAT_VERSION = 1
+ALL = CASES | QUIRKS
 
 
 def launch_all(path):
@@ -49,10 +50,11 @@ def profile(compilations):
 
 
 def record(names):
+    import torch  # noqa: F401  # or else Triton imports it, while other threads look for it
     import triton
 
     with ThreadPoolExecutor() as pool:
-        compilations = list(pool.map(lambda name: CASES[name].compile(), names))
+        compilations = list(pool.map(lambda name: ALL[name].compile(), names))
     about = subprocess.run([nsight.find_ncu(), "--version"], capture_output=True, text=True, check=True)
     tools = (
         f"Nsight Compute {re.search(r'Version (.*?) ', about.stdout)[1]}, "
@@ -71,10 +73,10 @@ def record(names):
 
 
 def main(directory):
-    document = record(list(CASES))
-    for case in CASES.values():
+    document = record(list(ALL))
+    for case in ALL.values():
         case.check("cuda")
-    Path(directory, "h100_foreign_nsight.json").write_text(json.dumps(document).replace('["', '\n["') + "\n")
+    Path(directory, "h200_foreign_nsight.json").write_text(json.dumps(document).replace('["', '\n["') + "\n")
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ class Instruction(NamedTuple):
     lane_bytes: int
     lanes: int | None = None  # how many give an address, if not all
     is_plain_load: bool = False
+    takes_turns: bool = False  # lanes that want one word do not share a wavefront
 
 
 INSTRUCTIONS = {
@@ -28,6 +29,7 @@ INSTRUCTIONS = {
         for size in (1, 2, 4, 8, 16)
     },
     **{f"{verb}matrix.x{n}": Instruction(16, 8 * n) for verb in ("ld", "st") for n in (1, 2, 4)},
+    **{f"atom.b{8 * size}": Instruction(size, takes_turns=True) for size in (4, 8)},
 }
 
 
@@ -70,7 +72,8 @@ class BankRule:
         phases = most * np.arange(rows)[:, None] + self.lane_phases(op, addresses)
         active = (addresses != INACTIVE) & (np.arange(lanes) < (instruction.lanes or lanes))
         # Aligned wide accesses overlap wholly or not at all, so each lane's first word stands for it.
-        words = np.unique((phases << 40 | addresses // self.word)[active])
+        words = (phases << 40 | addresses // self.word)[active]
+        words = words if instruction.takes_turns else np.unique(words)
         banks = (words >> 40) * self.count + words % 2**40 % self.count
         per_bank = np.bincount(banks, minlength=rows * most * self.count)
         return per_bank.reshape(rows, most, self.count).max(axis=2, initial=0)

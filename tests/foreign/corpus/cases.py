@@ -1,6 +1,7 @@
 """Launches of this folder's kernels, with what NumPy says that each must give."""
 
 import functools
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,13 +9,15 @@ import numpy as np
 
 import tileexplore as te
 
+_QUIRKS_FILE = Path(__file__).with_name("quirks.cu")
+
 
 class Case(NamedTuple):
     language: str
     name: str
     arguments: tuple
     output: int  # its position
-    expected: np.ndarray
+    expected: np.ndarray | None
     keywords: dict
     own: object = None  # a kernel to run in place of the corpus's
 
@@ -25,12 +28,16 @@ class Case(NamedTuple):
     def compile(self, kernel=None):
         return (kernel or self.kernel).compile(*self.arguments, target="sm_90", sample="all", **self.keywords)
 
-    def check(self, backend, target="sm_90"):
+    def run(self, backend, target="sm_90"):
         arguments = [each.copy() if isinstance(each, np.ndarray) else each for each in self.arguments]
         self.kernel(*arguments, backend=backend, target=target, **self.keywords)
-        is_narrow = any(getattr(each, "itemsize", 4) == 2 for each in arguments)
+        return arguments[self.output]
+
+    def check(self, backend, target="sm_90"):
+        is_narrow = any(getattr(each, "itemsize", 4) == 2 for each in self.arguments)
         tolerance = 1e-2 if is_narrow else 1e-4
-        found, expected = (each.astype(float) for each in (arguments[self.output], self.expected))
+        wanted = self.run("sim", target) if self.expected is None else self.expected
+        found, expected = (each.astype(float) for each in (self.run(backend, target), wanted))
         np.testing.assert_allclose(found, expected, tolerance, tolerance)
 
 
@@ -42,8 +49,8 @@ def cuda_file(name):
 
 @functools.cache
 def kernel_of(language, name):
-    if language == "cuda":
-        return te.from_cuda(cuda_file(name), name)
+    if language != "triton":
+        return te.from_cuda(cuda_file(name) if language == "cuda" else _QUIRKS_FILE, name)
     from tests.foreign.corpus import jit
 
     return te.from_triton(getattr(jit, name))
@@ -185,4 +192,12 @@ def _softmax(x):
     return powers / powers.sum(1, keepdims=True)
 
 
-CASES = _cases()
+def _quirks():
+    """They have no reference but the GPU itself."""
+    x = np.random.RandomState(1).uniform(-1, 1, 2048).astype(np.float32)
+    arguments, launch = (x, np.zeros(256, np.float32), 39), dict(grid=2, block=128, shared_bytes=4096)
+    names = re.findall(r"__global__ void (\w+)", _QUIRKS_FILE.read_text())
+    return {f"quirk {name}": Case("quirk", name, arguments, 1, None, launch) for name in names}
+
+
+CASES, QUIRKS = _cases(), _quirks()

@@ -99,17 +99,19 @@ class BankReport:
         row, rule, op = self.pattern.addresses[warp, step], self.rule, bank_instruction(self.instruction)
         served = rule.lane_phases(op, row[None])[0].tolist()
         active = [(lane, address) for lane, address in enumerate(row.tolist()) if address != INACTIVE]
+        takes_turns = INSTRUCTIONS[op].takes_turns
         queues: dict[tuple[int, int], dict[int, int]] = defaultdict(dict)
         for lane, address in active:
             queue = queues[served[lane], address // rule.word % rule.count]
-            queue.setdefault(address // rule.word, len(queue))
+            queue.setdefault(lane if takes_turns else address // rule.word, len(queue))
         lanes = []
         for lane, address in active:
             word, phase = address // rule.word, served[lane]
             queue = queues[phase, word % rule.count]
             banks = tuple((word + i) % rule.count for i in range(-(-self.lane_bytes // rule.word)))
             element = tuple(int(index[warp, step, lane]) for index in self.pattern.elements)
-            lanes.append(BankLane(lane, address, element, banks, phase, queue[word], len(queue) > 1))
+            wavefront = queue[lane if takes_turns else word]
+            lanes.append(BankLane(lane, address, element, banks, phase, wavefront, len(queue) > 1))
         count = max(served[: INSTRUCTIONS[op].lanes]) + 1
         phases = tuple(self.pattern.costs[warp, step, :count].tolist())
         return BankInstruction(warp, step, tuple(lanes), phases)

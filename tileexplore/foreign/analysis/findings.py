@@ -117,6 +117,8 @@ def _conflicts(program: Program, reports: Sequence[BankReport]) -> Iterator[Diag
         ratio, worst = report.wavefronts / report.ideal, report.worst
         first, second = (next(lane for lane in worst.collision if lane.wavefront == k) for k in (0, 1))
         pair = f"elements {list(first.cell)} and {list(second.cell)}" if first.cell else "the first two"
+        apart = abs(second.address - first.address)
+        cause = f"{pair} lie {apart} bytes apart" if apart else "atomics on one word take turns"
         other = report.rule.borrowed_from
         subject = (
             f"the shared memory of Triton's {report.tile}"
@@ -126,7 +128,7 @@ def _conflicts(program: Program, reports: Sequence[BankReport]) -> Iterator[Diag
         message = (
             f"{_VERBS[report.kind]} {subject} has {max(worst.phases)}-way bank conflicts: lanes "
             f"{runs([lane.lane for lane in worst.collision])} fall in bank{'s' * (len(first.banks) > 1)} "
-            f"{runs(first.banks)}, as {pair} lie {abs(second.address - first.address)} bytes apart, so "
+            f"{runs(first.banks)}, as {cause}, so "
             f"{report.instruction} takes {worst.wavefronts} wavefronts, not {worst.ideal} (predicted"
             + (f" by the {other}'s rule; {program.target.name} is unmeasured)" if other else ")")
         )

@@ -5,6 +5,8 @@ ld.shared.f32 %f2, [%r1+4]                            those that it took in have
 ld.shared.v4.f32 ..., [%r2]     LDS R8, [R2]          one that is partly used is narrowed, or split
                                 LDS R9, [R2+0x8]      so may a merged one be, if it has a gap
 @%p1 ld.shared.b32 %r3, [%r4]   LDS R10, [R4]         where the result is undefined anyway, a guard may go
+    ld.shared.b32 %r5, [%r6]        @!P0 EXIT             and a load may move behind the guard of its one use
+    @%p2 st.global.b32 [%rd1], %r5  LDS R11, [R6]
 """
 
 from __future__ import annotations
@@ -40,6 +42,11 @@ class MachineAccesses:
     def __init__(self, module: Module, instructions: Sequence[sass.Instruction]) -> None:
         self._module = module
         self._pieces: dict[int, list[Piece]] = defaultdict(list)  # by PTX line
+        self._at = {each.line: each for each in module.instructions}
+        # An increment is the one atomic that lanes on the same word make together.
+        self._serial = {
+            e.ptx_line for e in instructions if e.mnemonic[0] == "ATOMS" and "POPC" not in e.mnemonic
+        }
         self._opened_by: list[int] = [0]  # for each block, the PTX line of the branch that may skip it
         for each in instructions:
             name, *modifiers = each.mnemonic
@@ -60,15 +67,23 @@ class MachineAccesses:
         return frozenset(
             each.line
             for each in guarded_loads(self._module)
-            if self._is_bare(each.line) and all(writes[id(r)] == 1 for r in leaves(each.operands[0]))
+            if self._is_bare(each) and all(writes[id(r)] == 1 for r in leaves(each.operands[0]))
         )
 
-    def _is_bare(self, line: int) -> bool:
-        """With no predicate, and behind no branch that its own guard became."""
-        pieces = self._pieces.get(line, ())
-        return bool(pieces) and not any(
-            each.is_guarded or self._opened_by[each.block] == line for each in pieces
-        )
+    def _skipped_by(self, piece: Piece) -> Instruction | None:
+        """The PTX instruction whose guard became the branch that may skip it."""
+        return self._at.get(self._opened_by[piece.block])
+
+    def _is_bare(self, load: Instruction) -> bool:
+        """With no predicate, and behind no branch that its guard became."""
+        pieces = self._pieces.get(load.line, ())
+        guards = (user.guard for user in map(self._skipped_by, pieces) if user)
+        return bool(pieces) and not any(each.is_guarded for each in pieces) and load.guard not in guards
+
+    def _sunk_to(self, load: Instruction) -> Instruction | None:
+        """A later guarded store, if ptxas has moved the load behind that guard."""
+        user = self._skipped_by(self._pieces[load.line][0])
+        return user if user and (load.opcode, user.opcode) == ("ld", "st") and user.line > load.line else None
 
     def of(self, accesses: Sequence[Access]) -> Iterator[Access]:
         by_site: dict[Instruction, list[Access]] = defaultdict(list)
@@ -81,18 +96,38 @@ class MachineAccesses:
             base, offset = _address(site)
             gone[base].append((offset, offset + by_site[site][0].lane_bytes))
         for site, own in by_site.items():
-            if site not in plain:
+            if site.line in self._serial and own[0].buffer.space == "shared" and own[0].lane_bytes in (4, 8):
+                yield from (replace(each, instruction=f"atom.b{8 * each.lane_bytes}") for each in own)
+            elif site not in plain:
                 yield from own
             elif site.line in self._pieces:
                 base, offset = _address(site)
                 near = [
                     (low - offset, high - offset) for low, high in gone[base] if abs(low - offset) < _WIDEST
                 ]
+                if (user := self._sunk_to(site)) and len(own) == 1:
+                    own = _where_used(own[0], by_site.get(user, ()))
                 yield from _as_pieces(own, self._pieces[site.line], near)
 
 
 def guarded_loads(module: Module) -> list[Instruction]:
     return [each for each in module.instructions if each.guard and each.name.startswith("ld.shared")]
+
+
+def _where_used(load: Access, stores: Sequence[Access]) -> list[Access]:
+    """A load that is the same each time, with the lanes of each execution of the store that it feeds."""
+    if load.addresses.shape[1] > 1:
+        return [load]
+    return [
+        replace(
+            load,
+            addresses=np.broadcast_to(load.addresses, each.addresses.shape),
+            elements=[np.broadcast_to(index, each.addresses.shape) for index in load.elements],
+            active=load.active & each.active,
+            weight=each.weight,
+        )
+        for each in stores
+    ]
 
 
 def _address(site: Instruction) -> tuple[object, int]:
@@ -108,6 +143,8 @@ def _as_pieces(
 
     `neighbours` are the bytes, counted from its own, of nearby accesses that have no instruction.
     """
+    if not accesses:
+        return
     size, widest = accesses[0].lane_bytes, max(pieces, key=lambda each: each.size)
     lows, highs = zip((0, size), *neighbours, strict=True)
     alike = {
