@@ -9,6 +9,7 @@ import time
 import urllib.error
 import urllib.request
 from contextlib import suppress
+from importlib.util import find_spec
 
 import pytest
 
@@ -138,7 +139,7 @@ def test_doctor_is_content_without_a_gpu(no_gpu, capsys):
     assert cli.main(["doctor"]) == 0
     found = statuses(capsys.readouterr().out)
     assert [found[name] for name in ("simulator", "NVRTC", "nvdisasm", "cache")] == ["ok"] * 4
-    assert found["llvm"] == found["gfx942"] == "ok"
+    assert found["llvm"] == found["gfx942"] == ("ok" if find_spec("llvmlite") else "absent")
     assert found["GPU"] == found["driver"] == "absent"
 
 

@@ -11,6 +11,7 @@ from support.llvm.on_cpu import CpuModule
 from tests.codegen.llvm.conftest import x86  # noqa: F401
 from tests.codegen.llvm.kernels import CALLS
 
+pytest.importorskip("llvmlite")
 AMDGPU, GFX942 = 224, 0x4C  # in an ELF header
 
 

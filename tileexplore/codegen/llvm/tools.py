@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import importlib.metadata
 import json
 import os
 import re
@@ -35,6 +34,8 @@ class Machine(NamedTuple):
 @functools.cache
 def version() -> str:
     """Of llvmlite."""
+    import importlib.metadata  # slow, and most programs never come here
+
     try:
         found = importlib.metadata.version("llvmlite")
     except importlib.metadata.PackageNotFoundError:
