@@ -51,7 +51,7 @@ def case_of(name):
 
 
 def shared_opcodes(texts):
-    return {opcode for text in texts for opcode in re.findall(r"\b(?:LDS|STS)\S*", text)}
+    return {opcode for text in texts for opcode in re.findall(r"(?<!@!PT )\b(?:LDS|STS)\S*", text)}
 
 
 @pytest.mark.parametrize("name", some_thorough(RECORDED))

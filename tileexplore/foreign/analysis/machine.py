@@ -52,7 +52,7 @@ class MachineAccesses:
             name, *modifiers = each.mnemonic
             if each.label:
                 self._opened_by.append(0)
-            if name in _PLAIN and (address := _ADDRESS.search(each.text)):
+            if name in _PLAIN and each.guard != "@!PT" and (address := _ADDRESS.search(each.text)):
                 size = next((_BYTES[word] for word in modifiers if word in _BYTES), 4)
                 place = int(address[2] or "0", 16), address[1], len(self._opened_by) - 1
                 self._pieces[each.ptx_line].append(Piece(size, *place, bool(each.guard)))
