@@ -8,13 +8,16 @@ only `x` is ever whole: the others *stream*, a few elements at a time. A compute
 needed at two points (before and after a reduction, say), by a loop or by the tensor cores, or if it is
 smaller than what it is made from. A load streams too, unless a barrier or a store that may alias it comes
 before its use, as here.
+
+No step lists the live tiles, so the time is linear in the ops however many are live at once.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cache
+from itertools import accumulate, islice
+from typing import NamedTuple
 
 from tileexplore.analysis.effects import LOADS, PRODUCTS, STORES
 from tileexplore.ir.core import Op, Region, Value
@@ -30,6 +33,7 @@ _FREE |= {"tile.broadcast", "tile.splat", "tile.arange"}
 _COMPUTED = {*ELEMENTWISE, "warp.scan"}
 _STREAMING_USERS = {*STORES, *_COMPUTED, "tile.gather", "tile.dot", "warp.reduce", "block.reduce"}
 _LOAD_WINDOW, _FRAGMENT_WINDOW = 4, 16  # registers that a streaming load keeps filled
+_MOST_SOURCES = 8  # that one tile streams from
 _FENCES = ("tile.barrier", "tile.wait", "ring.wait", "ring.release")
 
 
@@ -48,8 +52,16 @@ def _reductions_first(ops: Sequence[Op]) -> list[Op]:
     return sorted(ops, key=places.__getitem__)
 
 
+class Span(NamedTuple):
+    """A tile is held just after each of the steps from `first` to `last`."""
+
+    tile: Value
+    first: int
+    last: int
+
+
 class Liveness:
-    """`steps` are the ops in program order, and `live[op]` the tiles that are held just after one.
+    """`steps` are the ops in program order, and `spans` say after which of them each tile is held.
 
     After a loop or a branch comes its first inner op, so its own results appear at its last yield.
     """
@@ -59,16 +71,27 @@ class Liveness:
         self.loops: dict[Op, tuple[Op, ...]] = {}  # around each op, outermost first
         self.users: dict[Value, list[Op]] = defaultdict(list)
         self.defined_by: dict[Value, Op] = {}  # a region's parameters too
-        self.live: dict[Op, frozenset[Value]] = {}
+        self.spans: list[Span] = []
+        self._live_until: dict[Value, int] = {}  # on the walk back: the live tiles, in the order of meeting
         self._sources: dict[Value, frozenset[Value]] = {}
         self.windows: dict[Value, int] = {}  # of the loads that stream
         self.destination: dict[Value, Op] = {}  # and the op that each streams into
-        self._registers_of = cache(registers_of)  # it is asked of each live tile at each step
         self._survey(ops, ())
         self.position = {op: position for position, op in enumerate(self.steps)}
-        self._after = self._reductions_behind()
+        self._after, self._last_use = self._reductions_behind(), self._last_uses()
+        self._fences = {is_global: self._count_fences(is_global) for is_global in (False, True)}
         self._choose_held()
-        self._live_before(ops, frozenset())
+        self._walk_back(ops)
+
+    def held(self, spans: Iterable[Span], steps: Sequence[Op]) -> list[int]:
+        """The registers that these spans take after each of these steps."""
+        changes = [0] * (len(self.steps) + 1)
+        for tile, first, last in spans:
+            size = self.size(tile)
+            changes[first] += size
+            changes[last + 1] -= size
+        totals = list(accumulate(changes))
+        return [totals[self.position[op]] for op in steps]
 
     def sources(self, values: Iterable[Value]) -> frozenset[Value]:
         """The held tiles that these are, or stream from."""
@@ -76,7 +99,7 @@ class Liveness:
 
     def size(self, tile: Value) -> int:
         """The registers that a live tile takes."""
-        whole = self._registers_of(tile)
+        whole = registers_of(tile)
         return min(whole, self.windows.get(tile, whole))
 
     def _survey(self, ops: Sequence[Op], loops: tuple[Op, ...]) -> None:
@@ -90,18 +113,18 @@ class Liveness:
                 self.defined_by.update(dict.fromkeys(region.params, op))
                 self._survey(region.ops, (*loops, op) if op.name in LOOPS else loops)
 
-    def _reductions_behind(self) -> dict[Op, frozenset[Op]]:
-        """The reductions that each op may have to wait for. A shared load may read any earlier one."""
-        found: dict[Op, frozenset[Op]] = {}
-        behind: dict[Value, frozenset[Op]] = {}
-        so_far: frozenset[Op] = frozenset()
-        for op in self.steps:
-            found[op] = frozenset().union(*(behind.get(arg, ()) for arg in op.args))
-            own = {op} if op.name == "warp.reduce" else set()
-            so_far |= own
+    def _reductions_behind(self) -> dict[Op, int]:
+        """The step of the last reduction that each op may wait for. A shared load may read any earlier one."""
+        found: dict[Op, int] = {}
+        behind: dict[Value, int] = {}
+        latest = -1
+        for position, op in enumerate(self.steps):
+            own = found[op] = max((behind.get(arg, -1) for arg in op.args), default=-1)
+            if op.name == "warp.reduce":
+                own = latest = position
             inputs = op.operands("a") if op.name in PRODUCTS else op.args
             is_exchange = op.regions or any(arg.space == "shared" for arg in inputs)
-            behind.update(dict.fromkeys(op.results, so_far if is_exchange else found[op] | own))
+            behind.update(dict.fromkeys(op.results, latest if is_exchange else own))
         return found
 
     def _choose_held(self) -> None:
@@ -111,7 +134,7 @@ class Liveness:
         self._find_streamed_loads(loads, self._ends(tiled, streaming))
         for op in computed:
             if op in streaming:
-                if op.name in _FREE or self._freed_by(op) <= registers_of(op.result):
+                if op.name in _FREE or self._streams_on(op):
                     self._sources[op.result] = self.sources(op.args)
                 else:
                     streaming.remove(op)
@@ -138,24 +161,31 @@ class Liveness:
         if not ends or any(self.loops[end] != self.loops[op] for end in ends):
             return False
         if len(ends) > 1:  # a sum and a sum of squares are taken in one sweep; a mean and a variance are not
-            return all(end.name == "warp.reduce" and ends.isdisjoint(self._after[end]) for end in ends)
+            first = min(map(self.position.__getitem__, ends))
+            return all(end.name == "warp.reduce" and self._after[end] < first for end in ends)
         (end,) = ends
         return end.name in _STREAMING_USERS or (end.name == "tile.mma" and op.name == "tile.load")
 
-    def _freed_by(self, op: Op) -> int:
-        """The registers of the held tiles that nothing needs once this op has run."""
-        return sum(
-            registers_of(tile)
-            for tile in self.sources(op.args)
+    def _streams_on(self, op: Op) -> bool:
+        """Not if that frees more than its result takes, nor at the end of a long chain of sums."""
+        sources = self.sources(op.args)
+        freed = sum(
+            self.size(tile)
+            for tile in sources
             if tile not in self.windows
-            and self._last_use(tile) <= self.position[op]
+            and self._last_use[tile] <= self.position[op]
             and self._loops_of(tile) == self.loops[op]
         )
+        return freed <= registers_of(op.result) and len(sources) <= _MOST_SOURCES
 
-    def _last_use(self, tile: Value) -> int:
-        users = self.users[tile]
-        later = (self._last_use(op.result) if op.name in _FREE else self.position[op] for op in users)
-        return max(later, default=0)
+    def _last_uses(self) -> dict[Value, int]:
+        """Under any of a tile's names."""
+        found: dict[Value, int] = defaultdict(int)
+        for op in reversed(self.steps):
+            last = found[op.result] if op.name in _FREE else self.position[op]
+            for arg in op.args:
+                found[arg] = max(found[arg], last)
+        return found
 
     def _loops_of(self, tile: Value) -> tuple[Op, ...]:
         op = self.defined_by[tile]
@@ -164,38 +194,61 @@ class Liveness:
     def _can_sink(self, load: Op, ends: set[Op]) -> bool:
         if not self._streams_into(load, ends):
             return False
-        end = min(ends, key=self.position.__getitem__)
-        return not any(
-            op.regions
-            or op.name in _FENCES
-            or ((target := written_to(op)) and target.is_global == load.operand("tensor").is_global)
-            for op in self.steps[self.position[load] : self.position[end] + 1]
-        )
+        fences = self._fences[load.operand("tensor").is_global]
+        return fences[self.position[load]] == fences[min(map(self.position.__getitem__, ends))]
 
-    def _live_before(self, ops: Sequence[Op], live: frozenset[Value]) -> frozenset[Value]:
+    def _count_fences(self, is_global: bool) -> list[int]:
+        """Up to each step, the ops that a load from global memory, or else from shared, cannot sink past."""
+
+        def is_fence(op: Op) -> bool:
+            target = written_to(op)
+            return bool(op.regions or op.name in _FENCES or (target and target.is_global == is_global))
+
+        return list(accumulate(map(int, map(is_fence, self.steps))))
+
+    def _walk_back(self, ops: Sequence[Op]) -> None:
         for op in sorted(ops, key=self.position.__getitem__, reverse=True):
             if op.regions:
-                self.live[op] = self._live_inside(op, live)
-                live = self.live[op].difference(*(region.params for region in op.regions))
-                live |= self.sources(op.args)
-            elif op.name != "scf.yield":
-                self.live[op] = live
-                if not op.results or op.results[0] not in self._sources:
-                    live = live.difference(op.results) | self.sources(op.args)
-        return live
+                self._walk_regions(op)
+            elif op.name == "scf.yield" or (op.results and op.results[0] in self._sources):
+                continue
+            else:
+                self._begin(op.results, self.position[op])
+            self._keep(op.args, self.position[op] - 1)
 
-    def _live_inside(self, op: Op, after: frozenset[Value]) -> frozenset[Value]:
-        through = after.difference(op.results)
+    def _walk_regions(self, op: Op) -> None:
+        inner = {each for each in op.walk() if each is not op}
+        last = self.position[op] + len(inner)
+        self._begin(op.results, last + 1)
         if op.name in LOOPS:
-            inner = {each for each in op.walk() if each is not op}
             used = self.sources(arg for each in inner for arg in each.args)
-            through |= {v for v in used if self.defined_by[v] not in inner and self.defined_by[v] is not op}
-        entries = [self._live_in_region(op, region, through) for region in op.regions]
-        return frozenset().union(*entries) if op.name == "scf.if" else entries[0]
+            outer = (v for v in used if self.defined_by[v] not in inner and self.defined_by[v] is not op)
+            self._keep(outer, last)
+        entries = [self._walk_region(op, region) for region in op.regions]
+        for tiles in entries if op.name == "scf.if" else entries[:1]:
+            self._keep(tiles, self.position[op])
+        self._begin((param for region in op.regions for param in region.params), self.position[op])
 
-    def _live_in_region(self, op: Op, region: Region, through: frozenset[Value]) -> frozenset[Value]:
-        is_test = op.name == "scf.while" and region is op.regions[0]
-        live = through | self.sources(region.params if is_test else region.yielded)
-        if region.yielded:
-            self.live[region.ops[-1]] = live if is_test else through | self.sources(op.results)
-        return self._live_before(region.body, live)
+    def _walk_region(self, op: Op, region: Region) -> list[Value]:
+        """Gives the tiles that are live at its start, and that nothing after it needs."""
+        if not region.ops:
+            return []
+        outside, end = len(self._live_until), self.position[region.ops[-1]]
+        if op.name == "scf.while" and region is op.regions[0]:
+            self._keep(region.params, end)
+        elif region.yielded:
+            self.spans += [Span(tile, end, end) for tile in op.results if tile.is_tile]
+            self._keep(region.yielded, end - 1)
+        self._walk_back(region.body)
+        entry = list(islice(reversed(self._live_until), len(self._live_until) - outside))
+        self._begin(entry, min(map(self.position.__getitem__, region.ops)))
+        return entry
+
+    def _keep(self, values: Iterable[Value], last: int) -> None:
+        for tile in self.sources(values):
+            self._live_until.setdefault(tile, last)
+
+    def _begin(self, tiles: Iterable[Value], first: int) -> None:
+        for tile in tiles:
+            if first <= (last := self._live_until.pop(tile, -1)):
+                self.spans.append(Span(tile, first, last))

@@ -114,13 +114,13 @@ def demands(liveness: Liveness, steps: Sequence[Op], warps: int, lanes: int) -> 
             rows[liveness.loops[op]] += _global_rows(op)
     accumulators = {op.result.type for op in liveness.steps if is_async(op)}
     early, found = _early_loads(liveness), []
-    for op in steps:
-        live, tiles = liveness.live[op], [value for value in (*op.args, *op.results) if value.is_tile]
-        pinned = sum(liveness.size(tile) for tile in live if tile.type in accumulators)
+    in_accumulators = liveness.held((s for s in liveness.spans if s.tile.type in accumulators), steps)
+    for op, held, pinned in zip(steps, liveness.held(liveness.spans, steps), in_accumulators, strict=True):
+        tiles = [value for value in (*op.args, *op.results) if value.is_tile]
         if pinned:
             early[op]["early_in_epilogue"] = early[op].pop("early_global", 0)
         demand = Demand(
-            tiles=sum(map(liveness.size, live)) - pinned + _copy_registers(op, warps, lanes),
+            tiles=held - pinned + _copy_registers(op, warps, lanes),
             pinned=pinned,
             plain=not pinned,
             loops=len(liveness.loops[op]),

@@ -6,16 +6,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from tileexplore.analysis.effects import LOADS, PRODUCTS
-from tileexplore.analysis.registers.liveness import Liveness
+from tileexplore.analysis.registers.liveness import Liveness, Span
+from tileexplore.analysis.registers.names import OTHERS, tile_names
 from tileexplore.analysis.registers.model import NEEDED, Demand, allocation, demands, widest_wgmma
 from tileexplore.errors import Location
 from tileexplore.hardware.occupancy import register_limit
 from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op, Value
 
-OTHERS = "addresses and scalars"
-_NO_NAMES = ("", "_")
 
 
 @dataclass(frozen=True)
@@ -149,48 +147,18 @@ def _is_shown(op: Op) -> bool:
 
 
 def _tile_ranges(liveness: Liveness, steps: Sequence[Op]) -> list[LiveRange]:
-    live = {tile for op in steps for tile in liveness.live.get(op, ())}
-    tiles = [tile for tile in liveness.defined_by if tile in live]  # a set's order differs from run to run
-    groups: dict[str, list[Value]] = defaultdict(list)
-    for tile in sorted(tiles, key=lambda tile: (liveness.position[liveness.defined_by[tile]], tile.name)):
-        groups[_name(liveness, tile)].append(tile)
-    sizes = {tile: liveness.size(tile) for tile in tiles}
-    counts = {name: [0] * len(steps) for name in groups}
-    counts_of = {tile: counts[name] for name, values in groups.items() for tile in values}
-    for step, op in enumerate(steps):
-        for tile in liveness.live.get(op, ()):
-            counts_of[tile][step] += sizes[tile]
+    names, order = tile_names(liveness), {tile: k for k, tile in enumerate(liveness.defined_by)}
+    groups: dict[str, list[Span]] = defaultdict(list)
+    for span in sorted(liveness.spans, key=lambda span: order[span.tile]):
+        groups[names[span.tile]].append(span)
     ranges = []
-    for name, values in groups.items():
-        held = tuple(counts[name])
-        largest, loc = max(values, key=sizes.__getitem__), liveness.defined_by[values[0]].loc
-        ranges.append(LiveRange(name, loc, largest.shape, largest.dtype.name, held, tuple(values)))
+    for name, spans in groups.items():
+        if any(held := tuple(liveness.held(spans, steps))):
+            values = tuple(dict.fromkeys(span.tile for span in spans))
+            largest, loc = max(values, key=liveness.size), liveness.defined_by[values[0]].loc
+            ranges.append(LiveRange(name, loc, largest.shape, largest.dtype.name, held, values))
     return ranges
 
 
-def _name(liveness: Liveness, tile: Value) -> str:
-    """Its own; or that of the tile which it becomes or is made from; or words for where it comes from."""
-    op, later = liveness.defined_by[tile], tile
-    while later.name in _NO_NAMES and (successor := _successor(liveness, later)):
-        later = successor
-    if later.name not in _NO_NAMES:
-        return later.name
-    if op.name in LOADS:
-        memory = op.operand("tensor")
-        if not memory.name and memory in liveness.defined_by and liveness.defined_by[memory].args:
-            memory, *_ = liveness.defined_by[memory].args  # what it is a stage, a view or a peer's copy of
-        buffer = memory.name.removesuffix("_shared").removesuffix("_stages")
-        names = [f"tile of {buffer}"] if buffer not in ("", "tile") else []
-    else:
-        operands = () if op.name in PRODUCTS else op.args
-        names = [arg.name for arg in operands if arg.is_tile and arg.shape == tile.shape and arg.name]
-    return names[0] if names else f"line {op.loc.line}'s temporary" if op.loc else "temporary"
 
 
-def _successor(liveness: Liveness, tile: Value) -> Value | None:
-    """The next version of a tile: what its one user makes of it, and of no other tile of its size."""
-    users = liveness.users[tile]
-    if len(users) != 1 or len(users[0].results) != 1 or users[0].result.shape != tile.shape:
-        return None
-    operands = users[0].operands("acc") if users[0].name in PRODUCTS else users[0].args
-    return users[0].result if [arg for arg in operands if arg.is_tile] == [tile] else None
