@@ -75,6 +75,18 @@ def attend(Q, K, V, Out, *, BM, BN, D):
 
 
 @te.kernel
+def unrolled(X, Y, *, COUNT):
+    """All its rows are live at once."""
+    for i in te.grid(1):
+        rows = [te.load(X, (i + k, 0), (1, 128)) for k in range(COUNT)]
+        total = rows[0]
+        for row in rows[1:]:
+            total = total + row
+        for k, row in enumerate(rows):
+            te.store(Y, (i + k, 0), row / total)
+
+
+@te.kernel
 def axpy(X, Y, a, *, N):
     for i in te.grid(te.cdiv(X.shape[0], N)):
         te.store(Y, (i * N,), a * te.load(X, (i * N,), (N,)) + te.load(Y, (i * N,), (N,)))

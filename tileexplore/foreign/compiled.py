@@ -12,7 +12,6 @@ from tileexplore.errors import ArgumentError, CompileError, TileError
 from tileexplore.foreign import gpu, simulating
 from tileexplore.foreign.analysis import findings, fixes
 from tileexplore.foreign.analysis.counts import Analysis
-from tileexplore.foreign.analysis.registers import registers_by_line
 from tileexplore.foreign.call import Call
 from tileexplore.foreign.explorable import ForeignExplorable
 from tileexplore.foreign.program import Dispatch, Program
@@ -124,7 +123,7 @@ class CompiledForeign:
     @property
     def registers_by_line(self) -> dict[int, int]:
         """The most registers that are live on each line of the kernel, as nvdisasm reports them."""
-        return registers_by_line(self.program)
+        return self.program.live_ranges.by_line
 
     @property
     def is_launchable(self) -> bool:

@@ -10,14 +10,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from tileexplore.codegen.cuda import sass
 from tileexplore.codegen.cuda.listing import tidy_ptx
 from tileexplore.codegen.cuda.nvrtc import Binary, PtxasReport
 from tileexplore.errors import DeviceError, Location
-from tileexplore.foreign import sass
 from tileexplore.foreign.memory import Pointer
 from tileexplore.hardware.target import Target
 from tileexplore.ir.host import TensorMap
 from tileexplore.records import Code, Source
+from tileexplore.runtime.reports.live_ranges import LiveRanges, live_ranges
 from tileexplore.sim import ptx
 from tileexplore.sim.ptx.text.syntax import Module
 
@@ -74,8 +75,9 @@ class Program:
         return sass.instructions(self._machine_code(), self.symbol, self.nvdisasm)
 
     @cached_property
-    def live_registers(self) -> dict[int, str]:
-        return sass.live_registers(self._machine_code(), self.symbol, self.nvdisasm)
+    def live_ranges(self) -> LiveRanges:
+        marks = sass.live_registers(self._machine_code(), self.symbol, self.nvdisasm)
+        return live_ranges(self.instructions, marks, self.loc_at)
 
     def _machine_code(self) -> Binary:
         if not self.binary.cubin:

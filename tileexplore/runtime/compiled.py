@@ -19,7 +19,6 @@ from tileexplore.analysis.checks.misses import Misses
 from tileexplore.analysis.checks.proposals import setting
 from tileexplore.analysis.diagnose import Analysis
 from tileexplore.analysis.memory.shared_map import limit_diagnostics
-from tileexplore.analysis.registers.spills import confirmed, spill_candidates
 from tileexplore.analysis.verdict import Verdict
 from tileexplore.codegen.cuda.nvrtc import Binary, PtxasReport
 from tileexplore.codegen.generators import CODEGENS, Codegen, Generated, Lines, codegen_for, codegens_for
@@ -44,7 +43,9 @@ from tileexplore.runtime.pickling import by_value
 from tileexplore.runtime.process.shipping import Shippable
 from tileexplore.runtime.reports.fixes import with_fixes
 from tileexplore.runtime.reports.listing import Listing
+from tileexplore.runtime.reports.live_ranges import LiveRanges, ranges_of_tiles
 from tileexplore.runtime.reports.resources import Resources
+from tileexplore.runtime.reports.spills import reported_spill, with_prediction
 
 if TYPE_CHECKING:
     from tileexplore.layout.distributions.distributions import TileDistribution
@@ -266,6 +267,10 @@ class CompiledKernel(Shippable):
         report = self.ptxas_reports().get(function.attrs["name"])
         return report.registers if report else 0
 
+    def live_ranges(self, function: Op) -> LiveRanges:
+        """Those of one of its `functions`, as the SASS has them. It waits for ptxas."""
+        return self._once(("live", function), lambda: ranges_of_tiles(self, function))
+
     @property
     def resources(self) -> Resources:
         return Resources(self)
@@ -305,20 +310,9 @@ class CompiledKernel(Shippable):
     def diagnostics_for(self, example: Example) -> list[Diagnostic]:
         found = self.static_diagnostics(example)
         for late in self.ptxas_diagnostics():
-            if predicted := self._prediction_of(late, found):
-                found[found.index(predicted)] = confirmed(predicted, late)
-            elif late not in found:
+            if not with_prediction(self, late, found) and late not in found:
                 found.append(late)
         return sorted(found, key=lambda diagnostic: SEVERITIES.index(diagnostic.severity))
-
-    def _prediction_of(self, late: Diagnostic, found: list[Diagnostic]) -> Diagnostic | None:
-        """Of a spill that ptxas reports, which knows only the function."""
-        if (late.code, late.severity) != ("register-pressure", "warning"):
-            return None
-        reports = (self.analysis.registers_of(f) for f in self.analysis.functions if f.loc == late.loc)
-        peaks = [role.peak_loc for report in reports for role in report.roles if role.spills]
-        unconfirmed = (each for each in found if each.message.startswith("registers"))
-        return next((each for each in unconfirmed if each.code == late.code and each.loc in peaks), None)
 
     @property
     def verdict(self) -> Verdict | None:
@@ -407,19 +401,7 @@ class CompiledKernel(Shippable):
                     plain = [setting(specialize=False)]
                     yield Diagnostic("register-pressure", "error", problem, function.loc, candidates=plain)
                 if report.spill_bytes:
-                    said = f"{self.allocator} spills {report.spill_bytes} bytes"
-                    message = f"{said}: use smaller tiles or more warps"
-                    roomier = [
-                        fix for r in self.analysis.registers for fix in spill_candidates(self.analysis, r)
-                    ]
-                    yield Diagnostic(
-                        "register-pressure",
-                        "warning",
-                        message,
-                        function.loc,
-                        candidates=roomier,
-                        excess=report.spill_bytes,
-                    )
+                    yield reported_spill(self, function.attrs["name"], report.spill_bytes)
 
     def _once(self, key: object, make: Callable[[], T]) -> T:
         """A lock for each result, so that a thread in NVRTC holds up nobody who wants an earlier stage."""

@@ -1,13 +1,16 @@
 """Live ranges, the estimate and the spill warning. benchmarks/registers.py has the whole comparison."""
 
+import cProfile
+
 import numpy as np
 import pytest
 
 import tileexplore as te
-from support.registers.fitting import FITTING, attend, matrix, transpose
+from support.registers.fitting import FITTING, attend, matrix, transpose, unrolled
 from support.registers.held_out import HELD_OUT
 from tests.analysis import kernels
 from tileexplore import distributed as dist
+from tileexplore.analysis.registers.report import register_report
 from tileexplore.runtime import compiled as compiled_module
 from tileexplore.runtime.reports.fixes import apply_fix
 
@@ -161,3 +164,29 @@ def test_a_put_counts_what_it_has_in_flight(rows):
         SINGLE, dist.spec(SINGLE.shape, te.float32, 2), warps=4, target="sm_90"
     ).resources
     assert resources.registers_estimate == pytest.approx(resources.registers, rel=0.2)
+
+
+def test_the_work_is_linear_in_the_live_tiles():
+    def calls(count):
+        compiled = unrolled.compile(SINGLE, SINGLE, COUNT=count, warps=4, target="sm_90")
+        (function,) = compiled.functions
+        with cProfile.Profile() as profile:
+            report = register_report(function, compiled.target)
+        assert report.roles[0].peak > count
+        return sum(entry.callcount for entry in profile.getstats())
+
+    assert calls(64) < 4.2 * calls(16)
+
+
+@pytest.mark.parametrize("target", ["sm_90", pytest.param("sm_80", marks=pytest.mark.thorough)])
+def test_the_excess_follows_what_ptxas_spills(target):
+    compiled = gemm(BN=256, warps=4, target=target)
+    assert 0.5 < compute_role(compiled).excess / (compiled.resources.spill_bytes / 8) < 2
+
+
+def test_the_default_warps_hold_all_of_a_loops_sums():
+    def role(**sizes):
+        return compute_role(attend.compile(*[HALF] * 4, BM=128, **sizes, target="sm_80"))
+
+    large, small = role(BN=128, D=128), role(BN=64, D=64)
+    assert (large.warps, large.spills, small.warps, small.spills) == (8, False, 4, False)

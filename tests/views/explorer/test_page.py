@@ -111,6 +111,9 @@ def test_side_by_side_and_the_diff_of_a_pass(view, expect):
 
 def test_registers_memory_and_pipeline(view, expect):
     open_tab(view, "Registers")
+    expect(view.get_by_role("tabpanel")).to_contain_text("from the live ranges of the SASS")
+    expect(view.get_by_role("row", name=re.compile("^acc"))).to_contain_text("64×64 float32")
+    view.get_by_role("button", name="predicted", exact=True).click()
     # 64 x 64 float32 elements over 128 threads.
     expect(view.get_by_role("row", name=re.compile("^acc"))).to_contain_text("64×64 float323232")
     expect(view.locator("text.te-reported")).to_contain_text("ptxas")

@@ -173,7 +173,7 @@ def test_a_restart_ends_every_view_and_reopening_shows_what_was_last_seen(day, e
             expect(view.locator(".te-not-live")).to_contain_text(notice)
         expect(explorer.locator(".te-call")).to_contain_text("BM=128")
         expect(explorer.get_by_role("slider", name="BM")).to_be_disabled()
-        expect(explorer.get_by_role("tabpanel")).to_contain_text("registers are needed at the peak")
+        expect(explorer.get_by_role("tabpanel")).to_contain_text("at the peak, on line")
         expect(panel).to_contain_text("onto 114 elements")
         panel.get_by_role("slider", name="pitch").fill("31")
         expect(panel).to_contain_text("This setting is not stored")

@@ -114,7 +114,7 @@ class Liveness:
                 self._survey(region.ops, (*loops, op) if op.name in LOOPS else loops)
 
     def _reductions_behind(self) -> dict[Op, int]:
-        """The step of the last reduction that each op may wait for. A shared load may read any earlier one."""
+        """The step of the last reduction that each op may wait for. A shared load may wait for any."""
         found: dict[Op, int] = {}
         behind: dict[Value, int] = {}
         latest = -1

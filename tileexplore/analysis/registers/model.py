@@ -18,6 +18,7 @@ from tileexplore.analysis.registers.liveness import REGISTER_BYTES, Liveness, re
 from tileexplore.hardware.occupancy import register_limit
 from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op, walk
+from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.ir.ops import OPS
 from tileexplore.ir.query.memory import COPY_LOADS, window_of
 from tileexplore.linear.digits import REG
@@ -26,7 +27,7 @@ from tileexplore.passes.schedule.matrix import is_async
 _BELOW_WGMMA = 26  # ptxas places wgmma's operands from R24 up, and keeps two registers to itself
 _FULL_OCCUPANCY = 32  # with this many a thread, an SM holds all the threads that it can
 _COPY_COUNTERS = 3  # that each thread of a put or get keeps its place with
-_DOUBT = (0.92, 1, 1.08)
+DOUBT = (0.8, 1, 1.25)
 _SLOW_PATHS = ("arith.div", "math.sqrt", "math.sin", "math.cos", "arith.pow")  # these call a subroutine
 
 
@@ -48,6 +49,11 @@ class Demand(NamedTuple):
     early_shared: float = 0
     fragments: float = 0  # registers of mma.sync's operands
     scanned: float = 0  # registers of a tile whose running totals are being taken
+    streamed: float = 0  # registers of the op's result, if that is computed and streams
+    packed: float = 0  # registers of the live tiles whose elements must be unpacked to be used
+    own_rows: float = 0  # global addresses of the op itself
+    copies: float = 0  # a thread's global loads and stores in an iteration of the innermost loop
+    scalars: float = 0  # log2 of 1 + that loop's scalar ops, many of which ptxas lifts out and keeps
 
     def cost(self, weights: Demand) -> float:
         total = sum(map(mul, self, weights))
@@ -57,6 +63,14 @@ class Demand(NamedTuple):
     def at_worst(self) -> float:
         """Beside wgmma, ptxas may find no room for a tile among the lowest registers."""
         return max(self.cost(RISKED), _BELOW_WGMMA + self.pinned + self.tiles if self.pinned else 0)
+
+    def spilled(self, limit: int) -> int:
+        """An accumulator of wgmma that does not fit moves in large parts. Others may be evicted twice."""
+        if (over := round(self.at_worst) - limit) <= 0:
+            return 0
+        if self.pinned and (short := self.cost(NEEDED) - limit) > 0:
+            return ceil(0.55 * self.pinned + 1.2 * short)
+        return ceil(over**1.5 / 5 if self.fragments else 0.7 * over)
 
 
 # What a thread cannot do without, and what ptxas may not manage without. Both come from kernels at the limit.
@@ -76,47 +90,56 @@ RISKED = NEEDED._replace(
 FIRM = Demand(
     tiles=1,
     pinned=1,
-    plain=3.68,
-    loops=7.09,
-    accesses=1.45,
-    width=1.29,
-    early_global=0.51,
-    early_in_epilogue=2.81,
-    early_shared=0.45,
-    fragments=0.33,
-    scanned=1.44,
+    loops=7.58,
+    rows=0.02,
+    accesses=1.54,
+    width=1.23,
+    early_global=0.63,
+    early_shared=0.17,
+    fragments=0.03,
+    scanned=0.18,
+    streamed=0.03,
+    copies=0.91,
+    scalars=0.5,
 )
 WANTED = Demand(
     tiles=1,
     pinned=1,
-    plain=7.98,
-    rows=0.27,
-    accesses=0.37,
-    width=3.35,
-    calls=8.78,
-    early_global=0.45,
-    early_in_loop=0.41,
-    early_in_epilogue=0.93,
-    early_copied=1.39,
-    early_shared=0.51,
-    fragments=1.28,
-    scanned=0.28,
+    plain=9.31,
+    rows=0.11,
+    width=3.46,
+    calls=1.69,
+    early_global=0.4,
+    early_copied=0.37,
+    fragments=0.41,
+    streamed=0.08,
+    packed=0.29,
+    own_rows=0.67,
+    scalars=5.91,
 )
 
 
 def demands(liveness: Liveness, steps: Sequence[Op], warps: int, lanes: int) -> list[Demand]:
     """One for each step, or one for scalars alone if there are none."""
-    rows: Counter[tuple[Op, ...]] = Counter()
-    accesses: Counter[tuple[Op, ...]] = Counter()
+    totals: dict[tuple[Op, ...], Counter[str]] = defaultdict(Counter)  # by the loops around the ops
     for op in liveness.steps:
-        accesses[liveness.loops[op]] += bool(_global_rows(op))
-        if liveness.loops[op]:
-            rows[liveness.loops[op]] += _global_rows(op)
+        rows, loops = _global_rows(op), liveness.loops[op]
+        totals[loops]["accesses"] += bool(rows)
+        if loops:
+            copies = op.attrs["addressing"].size(REG) // _vector(op) if rows else 0
+            totals[loops].update(rows=rows, copies=copies, scalars=any(r.is_scalar for r in op.results))
     accumulators = {op.result.type for op in liveness.steps if is_async(op)}
-    early, found = _early_loads(liveness), []
-    in_accumulators = liveness.held((s for s in liveness.spans if s.tile.type in accumulators), steps)
-    for op, held, pinned in zip(steps, liveness.held(liveness.spans, steps), in_accumulators, strict=True):
-        tiles = [value for value in (*op.args, *op.results) if value.is_tile]
+    spans, early, found = liveness.spans, _early_loads(liveness), []
+    whole = {span.tile for span in spans}
+    in_accumulators = liveness.held((span for span in spans if span.tile.type in accumulators), steps)
+    narrow = liveness.held((span for span in spans if span.tile.dtype.itemsize < REGISTER_BYTES), steps)
+    for op, held, pinned, packed in zip(
+        steps, liveness.held(spans, steps), in_accumulators, narrow, strict=True
+    ):
+        tiles, total = (
+            [value for value in (*op.args, *op.results) if value.is_tile],
+            totals[liveness.loops[op]],
+        )
         if pinned:
             early[op]["early_in_epilogue"] = early[op].pop("early_global", 0)
         demand = Demand(
@@ -124,15 +147,24 @@ def demands(liveness: Liveness, steps: Sequence[Op], warps: int, lanes: int) -> 
             pinned=pinned,
             plain=not pinned,
             loops=len(liveness.loops[op]),
-            rows=rows[liveness.loops[op]],
-            accesses=log2(1 + accesses[liveness.loops[op]]),
+            rows=total["rows"],
+            accesses=log2(1 + total["accesses"]),
             width=log2(max((tile.layout.size(REG) for tile in tiles), default=1)),
             calls=op.name in _SLOW_PATHS,
             scanned=registers_of(op.result) if op.name == "warp.scan" else 0,
+            streamed=registers_of(op.result) if op.name in ELEMENTWISE and op.result not in whole else 0,
+            packed=packed,
+            own_rows=_global_rows(op),
+            copies=total["copies"],
+            scalars=log2(1 + total["scalars"]),
             **early[op],
         )
         found.append(demand)
     return found or [Demand(plain=1)]
+
+
+def _vector(op: Op) -> int:
+    return op.attrs.get("vector") or op.attrs.get("width") or 1
 
 
 def _copy_registers(op: Op, warps: int, lanes: int) -> int:
@@ -196,11 +228,11 @@ def allocation(
     least = max(each.cost(firm) for each in found)
     most = max(each.cost(weights) for each in found for weights in (NEEDED, wanted))
     # Near the edge of a step in occupancy it may fall either way, so this lies between the two.
-    counts = [min(most, _ceiling(least * factor, target, threads)) for factor in _DOUBT]
+    counts = [min(most, ceiling(least * factor, target, threads)) for factor in DOUBT]
     return round(geometric_mean(counts))
 
 
-def _ceiling(registers: float, target: Target, threads: int) -> int:
+def ceiling(registers: float, target: Target, threads: int) -> int:
     """The most registers with which an SM holds as many blocks as it does with these."""
     blocks = 1
     while register_limit(target, threads * (blocks + 1)) >= max(registers, _FULL_OCCUPANCY):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
@@ -12,8 +13,15 @@ from tileexplore.ir.core import Op, Value
 
 OTHERS = "addresses and scalars"
 _NO_NAMES = ("", "_")
-_INTEGER_OPCODES = ("IMAD", "IADD", "IABS", "VIADD", "VIMNMX", "IMNMX", "LEA", "SHF", "LOP3", "SGXT", "BMSK")
-_SCALAR_OPCODES = ("S2R", "LDC", "P2R")
+# The kinds of op, and the SASS that each becomes.
+_KINDS = {**dict.fromkeys(LOADS, "load"), **dict.fromkeys(PRODUCTS, "product"), "arith.cast": "cast"}
+_OPCODES = {
+    "scalar": re.compile("S2R|LDC|P2R"),
+    "integer": re.compile("V?I(MAD|ADD|ABS|MNMX)|LEA|SHF$|LOP3|SGXT|BMSK"),
+    "product": re.compile(".*MMA"),
+    "load": re.compile("LD"),
+    "cast": re.compile("[FI]2[FI]"),
+}
 
 
 def tile_names(liveness: Liveness) -> dict[Value, str]:
@@ -23,7 +31,11 @@ def tile_names(liveness: Liveness) -> dict[Value, str]:
         if tile.is_tile:
             later = _successor(liveness, tile) if tile.name in _NO_NAMES else None
             becomes[tile] = becomes.get(later, "") if later else tile.name
-    return {tile: _origin(liveness, tile) if name in _NO_NAMES else name for tile, name in becomes.items()}
+    names = {tile: _origin(liveness, tile) if name in _NO_NAMES else name for tile, name in becomes.items()}
+    for loop in (op for op in reversed(liveness.steps) if op.name == "scf.for"):
+        for *carried, yielded in zip(loop.region.params[1:], loop.results, loop.region.yielded, strict=True):
+            names |= {tile: names[yielded] for tile in carried if yielded in names and not becomes[tile]}
+    return names
 
 
 def _origin(liveness: Liveness, tile: Value) -> str:
@@ -49,39 +61,30 @@ def _successor(liveness: Liveness, tile: Value) -> Value | None:
     return users[0].result if [arg for arg in operands if arg.is_tile] == [tile] else None
 
 
-
 class Writers:
     """Which tile an instruction writes. The SASS has only lines, so its opcode chooses among a line's ops."""
 
     def __init__(self, ops: Sequence[Op]) -> None:
         liveness = Liveness(ops)
-        self.tiles: dict[str, list[Value]] = defaultdict(list)
         self._sizes: dict[tuple[object, str], Counter[str]] = defaultdict(Counter)  # by line and kind
         held = {span.tile for span in liveness.spans}
         for tile, name in reversed(tile_names(liveness).items()):
             op = liveness.defined_by[tile]
-            self.tiles[name].append(tile)
             if op.regions:
                 continue
-            kinds = ["load" if op.name in LOADS else "product" if op.name in PRODUCTS else "other", "any"]
-            if op.name == "tile.mma":  # it may fetch its own operands
-                kinds = ["product", "other", "any"]
+            kinds = [_KINDS.get(op.name, "other"), "any"]
             if tile.dtype.is_integer and tile in held:
                 kinds.append("integer")
             for kind in kinds:
-                sizes = self._sizes[_line(op.loc), kind]
+                sizes = self._sizes[line_of(op.loc), kind]
                 sizes[name] = max(sizes[name], registers_of(tile) * (1 + (tile in held)))
 
     def name(self, opcode: str, loc: Location | None) -> str:
-        if opcode in _SCALAR_OPCODES:
-            return OTHERS
-        if opcode.startswith(_INTEGER_OPCODES):
-            kinds = ["integer"]
-        else:
-            kinds = ["product" if opcode.endswith("MMA") else "load" if opcode[:2] == "LD" else "other", "any"]
-        found = next(filter(None, (self._sizes.get((_line(loc), kind)) for kind in kinds)), None)
+        kind = next((kind for kind, opcodes in _OPCODES.items() if opcodes.match(opcode)), "other")
+        kinds = [kind] if kind in ("scalar", "integer") else [kind, "any"]
+        found = next(filter(None, (self._sizes.get((line_of(loc), kind)) for kind in kinds)), None)
         return found.most_common(1)[0][0] if found else OTHERS
 
 
-def _line(loc: Location | None) -> object:
+def line_of(loc: Location | None) -> object:
     return loc and tuple((each.file, each.line) for each in loc.chain())

@@ -7,13 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tileexplore.analysis.registers.liveness import Liveness, Span
-from tileexplore.analysis.registers.names import OTHERS, tile_names
 from tileexplore.analysis.registers.model import NEEDED, Demand, allocation, demands, widest_wgmma
+from tileexplore.analysis.registers.names import OTHERS, tile_names
 from tileexplore.errors import Location
 from tileexplore.hardware.occupancy import register_limit
 from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op, Value
-
 
 
 @dataclass(frozen=True)
@@ -50,6 +49,7 @@ class RolePressure:
     limit_reason: str  # completes "the limit is 168, ..."
     ranges: tuple[LiveRange, ...]  # tiles in order of birth, then the others
     at_worst: int  # the peak, should ptxas schedule badly: this decides whether a spill is predicted
+    excess: int  # registers that a thread stores and reloads in its busiest loop: about spill bytes / 8
     ops: tuple[Op, ...] = field(repr=False)  # the steps: in program order, without scalar arithmetic
 
     @property
@@ -78,10 +78,6 @@ class RolePressure:
         """The tiles that are live at the peak, largest first."""
         step = self.peak_step
         return sorted((r for r in self.ranges if r.values and r.held[step]), key=lambda r: -r.held[step])
-
-    @property
-    def excess(self) -> int:
-        return max(self.at_worst - self.limit, 0)
 
     @property
     def spills(self) -> bool:
@@ -133,7 +129,9 @@ def register_report(function: Op, target: Target) -> RegisterReport:
         )
         ranges = (*tiles, LiveRange(OTHERS, None, (), "", others, ()))
         at_worst = round(max(each.at_worst for each in found))
-        roles.append(RolePressure(role, count, most, reason, ranges, at_worst, tuple(steps or [function])))
+        excess = max(each.spilled(most) for each in found)
+        shown = tuple(steps or [function])
+        roles.append(RolePressure(role, count, most, reason, ranges, at_worst, excess, shown))
         everywhere += found
     estimate = limit if trades else allocation(everywhere, target, threads)
     return RegisterReport(
@@ -158,7 +156,3 @@ def _tile_ranges(liveness: Liveness, steps: Sequence[Op]) -> list[LiveRange]:
             largest, loc = max(values, key=liveness.size), liveness.defined_by[values[0]].loc
             ranges.append(LiveRange(name, loc, largest.shape, largest.dtype.name, held, values))
     return ranges
-
-
-
-

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from tileexplore.analysis.checks.proposals import setting, smaller_tiles
 from tileexplore.analysis.registers.report import RegisterReport, RolePressure
@@ -30,12 +29,6 @@ def spill_diagnostics(subject: Subject, reports: Sequence[RegisterReport]) -> It
                     candidates=spill_candidates(subject, report),
                     excess=role.excess,
                 )
-
-
-def confirmed(predicted: Diagnostic, reported: Diagnostic) -> Diagnostic:
-    """One warning in place of two: the assembler says how much spills, and the prediction where and why."""
-    how_much, why = reported.message.partition(":")[0], predicted.message.partition(":")[2]
-    return replace(predicted, message=f"{how_much}:{why}")
 
 
 def _peak_words(role: RolePressure) -> str:

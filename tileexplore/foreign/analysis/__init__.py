@@ -1,5 +1,5 @@
 """What a run of a foreign kernel shows.
 
 `counts` traces a launch, and `machine` turns its PTX accesses into those that the SASS makes. `findings` says
-what is wrong, and `fixes` tries changes. `registers` reads live ranges.
+what is wrong, and `fixes` tries changes.
 """

@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tileexplore.foreign import sass
+from tileexplore.codegen.cuda import sass
 from tileexplore.records import Access
 from tileexplore.sim.ptx import Address, Instruction, Module
 from tileexplore.sim.ptx.text.syntax import leaves

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from tileexplore import dtypes
 from tileexplore.dtypes import DType
 from tileexplore.hardware.mma import Mma
 from tileexplore.hardware.target import Target
 from tileexplore.hardware.targets import MMAS
 from tileexplore.ir.core import Op
+from tileexplore.ir.query.memory import tile_bytes
 from tileexplore.linear.digits import REG, WARP, Digit, Layout
 from tileexplore.passes.layouts.register_layouts import coalesced, project
 
 FMA = "fma"  # the instruction of a dot that runs on scalar multiply-adds
+_SHARE_FOR_SUMS = 0.7  # of a thread's registers: operands and addresses take the rest
 _ACCUMULATOR_BYTES = 128 * 4  # that a thread should hold at most
 
 
@@ -105,6 +109,27 @@ def default_warps(dot: Op, target: Target) -> int:
                 fitting, key=lambda warps: warpgroup_split(mma, m, n, warps) != (warps // mma.warps, 1)
             )
     return 4 if needed <= 4 else 8 if needed <= 8 else 16
+
+
+def warps_for_sums(grid: Op, target: Target) -> int:
+    """Two accumulators, or one and a tile of scores, may each fit 4 warps and not do so together.
+
+    Beyond 8 warps a block gains no registers. wgmma has two warpgroups already, wherever its rows allow.
+    """
+    zeros = {op.result for op in grid.walk() if op.name == "tile.splat"}
+
+    def started(ops: Sequence[Op]) -> int:
+        sums = (op.result for op in ops if op.name == "tile.dot" and op.operand("acc") in zeros)
+        branches = (max(started(each.ops) for each in op.regions) for op in ops if op.name == "scf.if")
+        return sum(map(tile_bytes, sums)) + sum(branches)
+
+    most = max(
+        sum(tile_bytes(tile) for tile in op.results if tile.is_tile) + started(op.regions[-1].ops)
+        for op in grid.walk()
+        if op.regions and op.name != "scf.if" and any(inner.name == "tile.dot" for inner in op.walk())
+    )
+    room = 4 * target.lanes * 4 * target.max_registers_per_thread * _SHARE_FOR_SUMS
+    return 8 if most > room and not any(mma.is_async for mma in target.mma) else 0
 
 
 def warpgroup_split(mma: Mma, m: int, n: int, warps: int) -> tuple[int, int] | None:

@@ -74,7 +74,7 @@ class _Scheduler(Rewriter):
     def plan(self, grid: Op) -> dict[str, object]:
         options, ops = self.context.options, list(walk(grid.region.ops))
         dots = [op for op in ops if op.name == "tile.dot"]
-        warps = self.warps(ops, dots)
+        warps = self.warps(grid, ops, dots)
         for dot in dots:
             self.decisions[dot] = {"instruction": self.instruction(dot, warps, len(dots) > 1)}
 
@@ -115,7 +115,7 @@ class _Scheduler(Rewriter):
             "sync": options.sync,
         }
 
-    def warps(self, ops: list[Op], dots: list[Op]) -> int:
+    def warps(self, grid: Op, ops: list[Op], dots: list[Op]) -> int:
         pins = {op: op.attrs["layout"].size(WARP) for op in ops if op.name == "tile.pin"}
         largest = max(
             (prod(result.shape) for op in ops for result in op.results if result.is_tile), default=0
@@ -123,6 +123,7 @@ class _Scheduler(Rewriter):
         lanes = self.context.target.lanes
         by_size = next((w for w in (4, 8) if largest <= w * lanes * ELEMENTS_PER_THREAD), 16)
         by_dots = max((matrix.default_warps(dot, self.context.target) for dot in dots), default=0)
+        by_dots = by_dots and max(by_dots, matrix.warps_for_sums(grid, self.context.target))
         warps = self.context.options.warps or max(pins.values(), default=0) or by_dots or by_size
         for pin, needed in pins.items():
             if (given := pin.attrs["layout"].size(LANE)) != lanes:

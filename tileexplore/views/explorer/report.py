@@ -123,7 +123,11 @@ class Report:
         findings = self.part("summary")["findings"]
         if depth is Depth.MACHINE:
             findings = findings + self._final_findings()
-            yield from ("machine", *offered("passes", "standalone"), *["measured"] * self.has("measured"))
+            yield from (
+                "machine",
+                *offered("passes", "standalone", "allocation"),
+                *["measured"] * self.has("measured"),
+            )
             yield from (f"fixes/{finding['id']}" for finding in findings if finding["fixable"])
         yield from (*offered("benchmark"), "profiler", *(f"manual/{each['code']}" for each in findings))
 

@@ -148,7 +148,7 @@ class _Binding:
 
 
 class TileKernel(Explorable):
-    parts: tuple[str, ...] = (*_TABS, "values", "passes", "standalone")
+    parts: tuple[str, ...] = (*_TABS, "values", "passes", "standalone", "allocation")
     main_stage = "Tile"
 
     def __init__(self, binding: _Binding, settings: Settings | None = None) -> None:

@@ -2,7 +2,7 @@
 
 passes                the text after each pass
 layouts, picture/<n>  the tiles, and the picture of each
-registers             live ranges
+registers, allocation live ranges: predicted, and those of the SASS
 fusion                the loops that were fused, and why others were not
 widths                vector widths before and after cast decoupling
 measured              the wavefronts that Nsight Compute counted
@@ -103,6 +103,10 @@ class TileReport(Report):
 
     def _make_registers(self) -> Data:
         return resources.registers_data(self.explorable.analysis, self._tiles, self.places)
+
+    def _make_allocation(self) -> Data:
+        kernel = self.explorable
+        return resources.allocation_data(kernel.compiled(), kernel.analysis, self._tiles, self.places)
 
     def _make_fusion(self) -> Data:
         return fusion.fusion_data(self.explorable.compiled().lowering, self.places, self._unreached())

@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from tileexplore.analysis.diagnose import Analysis
 from tileexplore.analysis.memory.shared_map import SharedMap
+from tileexplore.analysis.registers.liveness import Liveness, registers_of
+from tileexplore.analysis.registers.names import OTHERS, tile_names
 from tileexplore.analysis.registers.report import RolePressure
-from tileexplore.ir.core import Value
+from tileexplore.errors import Location
+from tileexplore.ir.core import Op, Value
+from tileexplore.runtime.compiled import CompiledKernel
 from tileexplore.views.explorer.native.tiles import Tile, tile_id
 from tileexplore.views.explorer.places import Places
+from tileexplore.views.explorer.tabs.registers import sass_role
 from tileexplore.views.view import Data
 from tileexplore.views.words import shape_text
+
+_REST = "addresses, scalars and the rest"
 
 
 def registers_data(analysis: Analysis, tiles: dict[Value, Tile], places: Places) -> Data:
@@ -36,18 +45,43 @@ def _role(role: RolePressure, tiles: dict[Value, Tile], places: Places) -> Data:
         "peakStep": role.peak_step,
         "steps": [{"op": op.name, "places": places.of(op.loc)} for op in role.ops],
         "ranges": [
-            {
-                "name": each.name,
-                "type": f"{shape_text(each.shape)} {each.dtype}" if each.values else "",
-                "tiles": list(
-                    dict.fromkeys(tile_id(tiles[value]) for value in each.values if value in tiles)
-                ),
-                "places": places.of(each.loc),
-                "held": each.held,
-            }
+            _tile(each.name, each.values, each.loc, tiles, places) | {"held": each.held}
             for each in sorted(role.ranges, key=lambda each: (not each.values, -each.registers))
         ],
     }
+
+
+def _tile(
+    name: str, values: Sequence[Value], loc: Location | None, tiles: dict[Value, Tile], places: Places
+) -> Data:
+    largest = max(values, key=registers_of, default=None)
+    return {
+        "name": name,
+        "type": f"{shape_text(largest.shape)} {largest.dtype.name}" if largest else "",
+        "tiles": list(dict.fromkeys(tile_id(tiles[value]) for value in values if value in tiles)),
+        "places": places.of(loc),
+    }
+
+
+def allocation_data(
+    compiled: CompiledKernel, analysis: Analysis, tiles: dict[Value, Tile], places: Places
+) -> Data:
+    """By function. The SASS does not say which warps run each stretch, so there is one role for all."""
+
+    def role(function: Op) -> Data:
+        liveness, roles = Liveness(function.region.ops), analysis.registers_of(function).roles
+        names = tile_names(liveness)
+
+        def describe(name: str) -> Data:
+            values = [tile for tile in liveness.defined_by if names.get(tile) == name]
+            return _tile(name, values, liveness.defined_by[values[0]].loc, tiles, places)
+
+        steps = compiled.live_ranges(function).steps
+        drawn = sass_role(steps, lambda owner: owner.tile != OTHERS and owner.tile, describe, _REST, places)
+        warps = sum(each.warps for each in roles)
+        return drawn | {"warps": warps, "limit": roles[0].limit, "why": roles[0].limit_reason}
+
+    return {"functions": {function.attrs["name"]: role(function) for function in analysis.functions}}
 
 
 def shared_maps_data(analysis: Analysis, tiles: dict[Value, Tile], places: Places) -> list[Data]:

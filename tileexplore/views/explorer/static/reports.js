@@ -53,7 +53,7 @@ export function followStates(data, host, onState) {
       };
       waiting.push(wait);
       // Nobody has asked for what follows a move by itself.
-      host.ask({ key, part: name }, { quiet: /^(machine|fixes|profiler)/.test(name) }).then(
+      host.ask({ key, part: name }, { quiet: /^(machine|allocation|fixes|profiler)/.test(name) }).then(
         ({ part }) => settle(part),
         (error) => settle({ error: error.message }),
       );

@@ -1,11 +1,12 @@
 // The Registers tab: what a thread holds after each step of the program, against its limit.
 
-import { readout } from "../../../static/controls.js";
+import { choice, readout } from "../../../static/controls.js";
 import { caption, h, svg } from "../../../static/dom.js";
 import { count } from "../../../static/numbers.js";
 import { empty, lineNumber, lineOf, table, whenReady } from "../parts/parts.js";
 
 const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [860, 210, 34, 96, 10, 24];
+const [ALLOCATED, PREDICTED] = ["from the SASS", "predicted"];
 const colorOf = (each, k) => (each.tiles.length || each.type ? `var(--te-c${k % 7})` : "var(--te-c7)");
 
 // Neighbouring steps of one source line, as { place, first, length }.
@@ -134,7 +135,7 @@ function roleView(app, role, title, reported) {
     `live ranges of the ${role.name} warps`,
     [
       [
-        role.fromSass ? "written on" : "tile",
+        role.byLine ? "written on" : "tile",
         (each) =>
           h(
             "span.te-key",
@@ -142,7 +143,7 @@ function roleView(app, role, title, reported) {
             h("span.te-plain", each.name),
           ),
       ],
-      [role.fromSass ? "source" : "type", (each) => each.type, "short"],
+      [role.byLine ? "source" : "type", (each) => each.type, "short"],
       ["at the peak", (each) => `${each.held[role.peakStep]}`, "number"],
       ["at most", (each) => `${each.held.reduce((a, b) => Math.max(a, b))}`, "number"],
       ["live range", (each) => lifetime(each, role.ranges.indexOf(each)), "range"],
@@ -152,7 +153,7 @@ function roleView(app, role, title, reported) {
   );
   const peak = [
     h(role.peak > role.limit ? "b.te-bad" : "b", count(role.peak, "register")),
-    ` are needed at the peak, on line ${lineOf(role.steps[role.peakStep].places[0]) ?? "?"} (${role.fromSass ? "from the live ranges of the SASS" : "predicted"}). The limit is ${role.limit}, ${role.why}.`,
+    ` are ${role.fromSass ? "live" : "needed"} at the peak, on line ${lineOf(role.steps[role.peakStep].places[0]) ?? "?"} (${role.fromSass ? "from the live ranges of the SASS" : "predicted"}). The limit is ${role.limit}, ${role.why}.`,
   ];
   const el = h(
     "div.te-stack",
@@ -176,11 +177,12 @@ function roleView(app, role, title, reported) {
 /** @type {Tab} */
 export function registersTab(root, app) {
   let views = [];
-  const show = (machine) =>
+  const show = (machine, allocation = null, source = ALLOCATED) =>
     whenReady(root, app.report.get("registers"), ({ functions }) => {
       views = [];
       const { allocator } = app.summary.chip;
-      const sections = functions.map(({ name, estimate, trades, roles }) => {
+      const sections = functions.map(({ name, estimate, trades, roles: predicted }) => {
+        const roles = allocation && source === ALLOCATED ? [allocation[name]] : predicted;
         const reported = machine?.spills
           ? machine.occupancy.find((each) => each.name === name).registers
           : null;
@@ -191,18 +193,20 @@ export function registersTab(root, app) {
           `${role.name[0].toUpperCase()}${role.name.slice(1)} warps${functions.length > 1 ? ` of ${name}` : ""}`;
         const made = roles.map((role, k) => roleView(app, role, title(role), trades || k ? null : reported));
         views.push(...made);
-        const isShort = !trades && roles[0].peak > estimate && roles[0].peak > roles[0].limit;
+        const [{ peak, limit }] = predicted;
+        const isShort = !trades && peak > estimate && peak > limit;
         const verdict = [
           estimate !== null &&
             (isShort
-              ? `Predicted: a thread needs about ${roles[0].peak} registers and gets ${estimate}, so the rest spill`
+              ? `Predicted: a thread needs about ${peak} registers and gets ${estimate}, so the rest spill`
               : `Predicted ${estimate} registers a thread`),
           reported !== null &&
             `${estimate === null ? "" : "; "}${allocator} reports ${reported}, and ${spilled ? `spills ${count(spilled, "byte")}` : "no spill"}`,
           ".",
           trades
             ? " That is what each thread starts with: setmaxnreg then moves registers from the producer to the consumers."
-            : estimate > roles[0].peak &&
+            : roles === predicted &&
+              estimate > peak &&
               ` Where there is room, ${allocator} takes more than the peak, to hide latency.`,
           allocator !== "ptxas" && " The estimate is fitted to NVIDIA's ptxas, and unfitted to this chip.",
         ];
@@ -228,10 +232,19 @@ export function registersTab(root, app) {
           ),
         );
       });
-      return sections.length ? h("div.te-stack", sections) : empty("This kernel launches nothing.");
+      if (!sections.length) return empty("This kernel launches nothing.");
+      const pick = (chosen) => show(machine, allocation, chosen);
+      const sources = allocation && choice("live ranges", [ALLOCATED, PREDICTED], source, pick);
+      return h("div.te-stack", sources, sections);
     });
   show(null);
-  app.machine.then(show);
+  app.machine.then(async (machine) => {
+    show(machine);
+    if (!machine.spills || !app.summary.parts.includes("allocation")) return;
+    const { report } = app;
+    const { functions } = await report.get("allocation");
+    if (functions && report === app.report) show(machine, functions);
+  });
   return () => {
     for (const view of views) view.follow();
   };
