@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _WRITES, _READS = "^x", "vx"
 _MOVE = re.compile(r"(MOV|IMAD\.MOV|CS2R)\b")
+_WAITS = ("SYNCS", "BRA")  # their retries lie after the end, where other owners have had the registers
 _STACK_SLOT = re.compile(r"(?:STL|LDL)\b.*\[R1(?:\+(-?0x[0-9a-f]+))?\]")
 _REGISTER_BYTES, _STACK_POINTER = 4, 1
 
@@ -100,7 +101,7 @@ def live_ranges(
                 registers[k].pass_to(new, is_accumulator=row[k] == "x" and opcode.endswith("MMA"))
             registers[k] = new
         is_new_line = not steps or steps[-1][0] != loc
-        if is_new_line or len(row) - row.count(" ") > len(steps[-1][2]):
+        if opcode not in _WAITS and (is_new_line or len(row) - row.count(" ") > len(steps[-1][2])):
             live = [registers[k] for k, mark in enumerate(row) if mark != " "]
             steps[len(steps) - (not is_new_line) :] = [(loc, each.mnemonic[0], live)]
         before = row

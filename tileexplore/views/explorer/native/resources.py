@@ -78,8 +78,9 @@ def allocation_data(
 
         steps = compiled.live_ranges(function).steps
         drawn = sass_role(steps, lambda owner: owner.tile != OTHERS and owner.tile, describe, _REST, places)
+        why = roles[0].limit_reason.replace("this role's", "the compute warps'")
         warps = sum(each.warps for each in roles)
-        return drawn | {"warps": warps, "limit": roles[0].limit, "why": roles[0].limit_reason}
+        return drawn | {"warps": warps, "limit": roles[0].limit, "why": why}
 
     return {"functions": {function.attrs["name"]: role(function) for function in analysis.functions}}
 
