@@ -4,7 +4,7 @@
     python -m support.fuzz.campaign 17:18 --shrink
 
 A kernel goes on to the next backend only once it has agreed with NumPy. "ptxas" compiles it to machine code,
-with no GPU. "ptx" runs its PTX in the simulator, and "cpu" runs the LLVM IR of an AMD target on the CPU.
+with no GPU. "ptx" runs its PTX in the simulator, and "cpu" runs AMD's or Intel's code on the CPU.
 """
 
 import argparse

@@ -8,7 +8,8 @@ import numpy as np
 import tileexplore as te
 from support.fuzz import dot_loops, expressions
 from support.llvm.as_ptx import run_as_ptx
-from support.llvm.on_cpu import run_on_cpu
+from support.llvm.on_cpu import CpuModule, run_on_cpu
+from support.llvm.xe_on_cpu import XeModule
 from tileexplore.ir.verifier import verify
 from tileexplore.runtime.cuda.limits import register_handover_problem
 from tileexplore.runtime.cuda.program import Program
@@ -38,8 +39,11 @@ def check(program, compiled, backends):
         arguments = program.arguments()
         if backend == "reference":
             compiled(*arguments, backend=backend)
-        elif backend in ("ptx", "cpu"):
-            (run_as_ptx if backend == "ptx" else run_on_cpu)(compiled, arguments, program.resident_blocks)
+        elif backend == "ptx":
+            run_as_ptx(compiled, arguments, program.resident_blocks)
+        elif backend == "cpu":
+            loader = XeModule if compiled.target.family == "intel" else CpuModule
+            run_on_cpu(compiled, arguments, program.resident_blocks, loader)
         elif backend == "ptxas":
             assert compiled.binary
             for function in (op for op in module.region.ops if op.name == "thread.func"):

@@ -30,13 +30,13 @@ _OPERANDS = {
 
 
 @functools.cache
-def _runtime():
+def _runtime(file):
     import llvmlite.binding as llvm
 
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     with tempfile.TemporaryDirectory() as directory:
-        built, source = Path(directory, "waves.so"), Path(__file__).with_name("waves.c")
+        built, source = Path(directory, "waves.so"), Path(__file__).with_name(file)
         flags = ["-O1", "-shared", "-fPIC", "-U_FORTIFY_SOURCE", "-fcf-protection=none"]
         subprocess.run(["gcc", *flags, source, "-o", built, "-lm"], check=True)
         library = ctypes.CDLL(str(built))
@@ -81,19 +81,22 @@ def _starter(symbol, params):
 
 
 class CpuModule:
+    runtime = "waves.c"
+
+    def for_x86(self, source):
+        text = re.sub(r"(?m)^ *;.*|amdgpu_(?=kernel )", "", source.text)
+        text = re.sub(r"@llvm\.(amdgcn[\w.]+)", lambda found: f"@{found[1].replace('.', '_')}", text)
+        return f"{_MFMA.sub(_mfma, text)}\ndeclare void @mfma(ptr, i32, i32, ptr, ptr, ptr)"
+
     def __init__(self, source, optimised=True):
         """`optimised` lets LLVM make the most of anything undefined, as it would for the GPU."""
-        (llvm, self.library), self.source = _runtime(), source
-        text = re.sub(r"(?m)^ *;.*", "", source.text)
-        starters = [_starter(*found) for found in re.findall(r"amdgpu_kernel void @(\w+)\((.*?)\)", text)]
+        (llvm, self.library), self.source = _runtime(self.runtime), source
+        text = self.for_x86(source)
+        starters = [_starter(*found) for found in re.findall(r"define kernel void @(\w+)\((.*?)\)", text)]
         text = re.sub(
-            r'target triple.*|amdgpu_kernel |(internal)? addrspace\(\d\)| syncscope\("\w+"\)', "", text
+            r'target triple.*|(?<=define )kernel |(internal)? addrspace\(\d\)| syncscope\("\w+"\)', "", text
         )
-        text = re.sub(r"@llvm\.(amdgcn[\w.]+)", lambda found: f"@{found[1].replace('.', '_')}", text)
-        text = "\n".join(
-            [_MFMA.sub(_mfma, text), "declare void @mfma(ptr, i32, i32, ptr, ptr, ptr)", *starters]
-        )
-        module = llvm.parse_assembly(text)
+        module = llvm.parse_assembly("\n".join([text, *starters]))
         machine = llvm.Target.from_default_triple().create_target_machine(
             "x86-64-v3", opt=int(optimised), jit=True
         )
@@ -126,9 +129,9 @@ def with_defaults(compiled, arguments):
     return [*arguments, *compiled.example[len(arguments) :]]
 
 
-def run_on_cpu(compiled, arguments, resident_blocks=None):
+def run_on_cpu(compiled, arguments, resident_blocks=None, loader=CpuModule):
     arguments = with_defaults(compiled, arguments)
-    cpu = CpuModule(compiled.generated)
+    cpu = loader(compiled.generated)
     given = [placed(a, a.ctypes.data) if isinstance(a, np.ndarray) else a for a in arguments]
     for function, blocks, passed in launches(
         compiled.module("thread"), given, lambda _: resident_blocks or 8

@@ -5,7 +5,10 @@
 #include <string.h>
 #include <ucontext.h>
 
-enum { LANES = 64, MOST_THREADS = 1024, STACK = 1 << 18 };
+#ifndef LANES
+#define LANES 64
+#endif
+enum { MOST_THREADS = 1024, STACK = 1 << 18 };
 
 typedef struct { int arrived, generation; } Barrier;
 

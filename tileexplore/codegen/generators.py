@@ -11,6 +11,7 @@ from tileexplore.codegen.cuda.printer import to_cuda
 from tileexplore.codegen.cuda.source import CudaSource
 from tileexplore.codegen.llvm.amdgcn import build as amdgcn
 from tileexplore.codegen.llvm.nvptx import build as nvptx
+from tileexplore.codegen.llvm.xe import build as xe
 from tileexplore.errors import ArgumentError, DeviceError, Location
 from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op
@@ -96,6 +97,18 @@ CODEGENS = (  # a family's first is its default
         binary=amdgcn.Assembly,
         allocator="LLVM",
         files=amdgcn.files,
+    ),
+    Codegen(
+        name="llvm",
+        family="intel",
+        starts_from="thread",
+        emit=xe.emit,
+        build=xe.build,
+        fingerprint=xe.fingerprint,
+        listings={"llvm": own_lines, "xe": lambda source, binary: xe.lines(source, binary())},
+        binary=xe.Zebin,
+        allocator="IGC",
+        files=xe.files,
     ),
 )
 

@@ -7,10 +7,11 @@ from dataclasses import replace
 from tileexplore.errors import ArgumentError
 from tileexplore.hardware.amd import chips as amd
 from tileexplore.hardware.gpus import GPUS, Gpu, named_in
+from tileexplore.hardware.intel import chips as intel
 from tileexplore.hardware.nvidia import chips
 from tileexplore.hardware.target import Target
 
-TARGETS = {target.name: target for target in (*chips.TARGETS, *amd.TARGETS)}
+TARGETS = {target.name: target for target in (*chips.TARGETS, *amd.TARGETS, *intel.TARGETS)}
 DEFAULT_TARGET = chips.HOPPER  # where there is no GPU. The time models are fitted to it
 MMAS = {each.name: each for target in TARGETS.values() for each in target.mma}
 FEATURES = frozenset(MMAS).union(*(target.features for target in TARGETS.values()))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tileexplore import dtypes
 from tileexplore.codegen.llvm.builder import Reg
@@ -20,10 +20,28 @@ def ordering(w: Writer, order: str, scope: str) -> str:
 
 
 def _swap(w: Writer, pointer: Reg, expected: Reg, wanted: Reg, order: str, scope: str) -> Reg:
+    if wanted.dtype.itemsize < w.family.least_swap_bytes:
+        return _swap_in_word(w, pointer, expected, wanted, order, scope)
     failing = "acquire" if order in ("acquire", "acq_rel") else "monotonic"
     text = f"cmpxchg {pointer}, {expected}, {wanted} {ordering(w, order, scope)} {failing}"
     both = w.value(wanted.dtype, text, f"{{{wanted.type}, i1}}", is_pure=False)
     return w.value(wanted.dtype, f"extractvalue {both}, 0")
+
+
+def _swap_in_word(w: Writer, pointer: Reg, expected: Reg, wanted: Reg, order: str, scope: str) -> Reg:
+    """Swaps the word that holds it, and again while only the word's other bytes were not as guessed."""
+    address = w.value(dtypes.int64, f"ptrtoint {pointer} to i64")
+    word = w.value(pointer.dtype, f"getelementptr i8, {pointer}, {-(address & 3)}", pointer.type)
+    shift = (address & 3).to(dtypes.uint32) << 3
+    old, new, own = (each.to(dtypes.uint32) << shift for each in (expected, wanted, wanted.like(-1)))
+
+    def attempt(seen: Reg, _: Reg) -> list[Reg]:
+        guess = seen & ~own | old
+        found = _swap(w, word, guess, seen & ~own | new, order, scope)
+        return [found, found.ne(guess) & (found & own).eq(old)]
+
+    last, _ = w.loop([old, w.constant(True, dtypes.bool)], lambda _, again: again, attempt)
+    return (last >> shift).to(wanted.dtype)
 
 
 def update(w: Writer, how: str, pointer: Reg, value: Reg, expected: Reg, order: str, scope: str) -> Reg:
@@ -73,14 +91,20 @@ def _flag(w: Writer, op: Op) -> tuple[Reg, str]:
 def _load(w: Writer, op: Op) -> Sequence[Reg]:
     (pointer, order), like = _flag(w, op), w.constant(0, op.result.dtype)
 
-    def read(*_: Reg) -> list[Reg]:
+    def read() -> Reg:
         text = f"load atomic {like.type}, {pointer} {order}, align {like.dtype.itemsize}"
-        return [w.value(like.dtype, text, is_pure=False)]
+        return w.value(like.dtype, text, is_pure=False)
+
+    return [waited(w, op, read) if op.name == "atomic.wait" else read()]
+
+
+def waited(w: Writer, op: Op, read: Callable[[], Reg]) -> Reg:
+    """The first value that ends an atomic.wait."""
 
     def is_early(seen: Reg) -> Reg:
         return ~computed(w, op.attrs["compare"], [[seen], w[op.operand("value")]], dtypes.bool)[0]
 
-    return w.loop(read(), is_early, read) if op.name == "atomic.wait" else read()
+    return w.loop([read()], is_early, lambda _: [read()])[0]
 
 
 @prints("atomic.store")

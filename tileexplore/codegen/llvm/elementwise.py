@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from tileexplore import dtypes
 from tileexplore.codegen.llvm import functions
 from tileexplore.codegen.llvm.builder import UNSIGNED, Builder, Reg, type_of
-from tileexplore.codegen.llvm.narrow_floats import rounded, widened
+from tileexplore.codegen.llvm.narrow_floats import widened
 from tileexplore.codegen.llvm.writer import Writer
 from tileexplore.dtypes import DType
 
@@ -38,7 +38,7 @@ def computed(w: Writer, name: str, operands: Sequence[Sequence[Reg]], dtype: DTy
         rows = [tuple(widened(w, x) for x in row) for row in rows]
     wide = dtypes.float32 if dtype.is_narrow_float else dtype
     found = [_cast(w, row[0], wide) if name == "cast" else _one(w, name, *row) for row in rows]
-    return rounded(w, found, dtype) if dtype.is_narrow_float else found
+    return w.family.rounded(w, found, dtype) if dtype.is_narrow_float else found
 
 
 def combined(w: Writer, name: str, a: Reg, b: Reg) -> Reg:
@@ -56,6 +56,8 @@ def _cast(b: Builder, x: Reg, dtype: DType) -> Reg:
 def _one(w: Writer, name: str, *operands: Reg) -> Reg:
     dtype = operands[0].dtype
     name = _LOGICAL.get(name, name) if dtype is dtypes.bool else name
+    if own := w.family.elementwise(w, name, *operands):
+        return own
     if name in _OPERATORS:
         return _OPERATORS[name](*operands)
     if not dtype.is_float:

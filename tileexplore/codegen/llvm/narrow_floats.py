@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tileexplore.codegen.llvm.builder import Builder, Reg, runs
-from tileexplore.dtypes import DType, bfloat16, float8_e4m3fn, float16, float32, uint8, uint32
+from tileexplore.dtypes import DType, bfloat16, float8_e4m3fn, float16, float32, uint8, uint16, uint32
 
 _HALVES = {float16: "half", bfloat16: "bfloat"}
 
@@ -39,6 +39,12 @@ def rounded(b: Builder, values: Sequence[Reg], dtype: DType) -> list[Reg]:
         else:
             found.append(b.value(dtype, f"fptrunc {run[0]} to {half}", half).bitcast(dtype))
     return found
+
+
+def to_bfloat16(b: Builder, x: Reg) -> Reg:
+    """By integer arithmetic, for a back end that has no such type."""
+    nearest = x.bits + 0x7FFF + (x.bits >> 16 & 1)
+    return (b.select(x.eq(x), nearest, x.bits | 0x400000) >> 16).to(uint16).bitcast(bfloat16)
 
 
 def saturated(b: Builder, x: Reg, dtype: DType) -> Reg:

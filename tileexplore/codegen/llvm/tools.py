@@ -29,6 +29,7 @@ class Machine(NamedTuple):
     cpu: str
     features: str = ""
     options: tuple[str, ...] = ()  # of llc
+    optimises: bool = True
 
 
 @functools.cache
@@ -51,9 +52,10 @@ def fingerprint(source: LlvmSource, machine: Machine, *others: object) -> str:
 
 
 def compiled(source: LlvmSource, machine: Machine, kind: str = "assembly") -> bytes:
-    """Optimised, as "assembly" or as an "object"."""
+    """As "assembly" or as an "object"."""
     version()
-    command = [sys.executable, "-P", str(_CHILD), *machine[:3], kind, *machine.options]
+    level = "3" if machine.optimises else "0"
+    command = [sys.executable, "-P", str(_CHILD), *machine[:3], kind, level, *machine.options]
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     done = subprocess.run(command, input=source.pinned().encode(), capture_output=True, env=environment)
     if done.returncode:
@@ -62,5 +64,5 @@ def compiled(source: LlvmSource, machine: Machine, kind: str = "assembly") -> by
         details = "".join(f"\n  {line.strip()[:200]}" for line in lines[said : said + 6])
         place = re.search(r"kernel\.ll:(\d+)", details)
         loc = source.origin("", int(place[1])) if place else None
-        raise CompileError(f"LLVM rejected this kernel for {machine.cpu}:{details}", loc)
+        raise CompileError(f"LLVM rejected this kernel for {machine.cpu or machine.triple}:{details}", loc)
     return done.stdout

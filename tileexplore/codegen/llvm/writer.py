@@ -7,7 +7,9 @@ from typing import ClassVar
 
 from tileexplore import dtypes
 from tileexplore.codegen.cuda.source import MAX_THREAD_CELLS, too_many_elements
+from tileexplore.codegen.llvm import narrow_floats
 from tileexplore.codegen.llvm.builder import Builder, Reg
+from tileexplore.dtypes import DType
 from tileexplore.errors import CompileError
 from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Constant, Op, Region, Value, definitions
@@ -33,6 +35,8 @@ class Family:
     triple: ClassVar[str]
     convention: ClassVar[str]  # that makes a function a kernel
     scopes: ClassVar[dict[str, str]]  # the syncscope of block, gpu and system; "" is LLVM's widest
+    takes_pointers: ClassVar[bool] = False  # its runtime must be told which arguments are addresses
+    least_swap_bytes: ClassVar[int] = 1  # that a cmpxchg may have
 
     def attributes(self, function: Op, target: Target) -> str:
         """Of a kernel."""
@@ -53,6 +57,14 @@ class Family:
     def quick(self, b: Builder, name: str, *operands: Reg) -> Reg | None:
         """The chip's own float32 div, exp2 or rsqrt, within 2 ulp. Its exp2 gives 0 for a subnormal."""
         return None
+
+    def elementwise(self, b: Builder, name: str, *operands: Reg) -> Reg | None:
+        """An op whose usual spelling its back end gets wrong, or does not take."""
+        return None
+
+    def rounded(self, b: Builder, values: Sequence[Reg], dtype: DType) -> list[Reg]:
+        """From float32 to a narrower float."""
+        return narrow_floats.rounded(b, values, dtype)
 
     def atomic(self, w: Writer, how: str, pointer: Reg, value: Reg, order: str, scope: str) -> Reg | None:
         """What the element held, where LLVM's atomicrmw does not serve."""
@@ -86,6 +98,13 @@ class Writer(Builder):
 
     def i32(self, number: int) -> Reg:
         return self.constant(number, dtypes.int32)
+
+    def in_shared_array(self, stem: str, offset: Reg) -> Reg:
+        """For a family whose kernels declare their shared memory."""
+        name, size = f"{stem}.{self.symbol}", self.function.attrs["shared_bytes"]
+        self.globals[name] = f"@{name} = internal addrspace(3) global [{size} x i8] poison, align 1024"
+        text = f"getelementptr inbounds i8, ptr addrspace(3) @{name}, {offset}"
+        return self.value(offset.dtype, text, "ptr addrspace(3)")
 
     def ops(self, region: Region) -> None:
         outer = self.loc

@@ -62,6 +62,16 @@ def _mfma_rule(op: Op) -> str | None:
     return None if fits else "each tile has 8 bytes or one float32 of a and of b, and a 64th of acc"
 
 
+def _dpas_rule(op: Op) -> str | None:
+    (m, n), (a, b, acc) = op.attrs["tiles"], op.args
+    fits = [a.length * a.dtype.itemsize, b.length * b.dtype.itemsize, acc.length] == [
+        16 * m,
+        32 * n,
+        8 * m * n,
+    ]
+    return None if fits else "each tile has 16 bytes of a, 32 of b and 8 elements of acc"
+
+
 HOST_OPS = [
     OpInfo(
         "host.func",
@@ -423,6 +433,17 @@ MATRIX_OPS = [
         ordered=True,
         rule=_mfma_rule,
         needs="mfma",
+    ),
+    OpInfo(
+        "dpas",
+        "a:array b:array acc:array",
+        "result:array",
+        "Intel's product of 8 rows by 16 columns, 32 bytes deep, for each of `tiles` = (m, n): "
+        "acc[i + m * j] += a[i] @ b[j].",
+        "tiles",
+        ordered=True,
+        rule=_dpas_rule,
+        needs="dpas",
     ),
     OpInfo(
         "wgmma.fence",

@@ -16,7 +16,7 @@ from tileexplore.ir.core import Op, Value, free_values, users, walk
 from tileexplore.ir.query.memory import VECTOR_BYTES, WINDOW_OPS, Window, window_of
 from tileexplore.ir.query.runs import INDEXED_OPS
 from tileexplore.ir.query.uses import SHAPE_OPS, operand_uses
-from tileexplore.linear.digits import WARP, Digit, Layout
+from tileexplore.linear.digits import REG, WARP, Digit, Layout
 from tileexplore.passes.layouts.expand_shuffles import MOVE_OPS, is_regular_slice, proposals
 from tileexplore.passes.layouts.groups import Groups
 from tileexplore.passes.layouts.register_layouts import (
@@ -25,7 +25,6 @@ from tileexplore.passes.layouts.register_layouts import (
     is_replicated,
     project,
     reshaped,
-    run_length,
 )
 from tileexplore.passes.schedule import matrix
 
@@ -123,15 +122,18 @@ class LayoutPlan:
             why = f"neighbouring lanes touch neighbouring indices of {indexed.operand('tensor').name}"
         vector = min(vector, self.vector or vector)
         if first and (blocks := self._transposing(first, vector)):
-            return Choice(blocks, f"{why}, and each thread turns its block to lie along the dot's k")
+            return Choice(blocks, f"{why}, and each thread turns its block to lie as the dot reads it")
         return Choice(coalesced(tile.shape, axis, vector, self.warps, self.lanes), why)
 
     def _transposing(self, window: Window, vector: int) -> Layout | None:
         tile, axis = window.tile, window.contiguous_axis
         for dot, operand, transposed in operand_uses(tile, self._used_by) if self._used_by else ():
-            if (mma := matrix.mma_of(dot)) and axis is not None and axis ^ transposed == operand:
-                run = run_length(mma.operand(operand, matrix.input_dtype(dot).itemsize), 1 - operand)
-                return in_blocks(tile.shape, axis, vector, run, self.warps, self.lanes)
+            if (mma := matrix.mma_of(dot)) and axis is not None:
+                size = matrix.input_dtype(dot).itemsize
+                fastest = mma.operand(operand, size).of(REG)[:1]
+                if fastest and fastest[0].target != axis ^ transposed:
+                    run = min(fastest[0].extent, VECTOR_BYTES // size)
+                    return in_blocks(tile.shape, axis, vector, run, self.warps, self.lanes)
         return None
 
     def _lay_out_operands(self) -> None:

@@ -24,6 +24,7 @@ from tileexplore.passes.threads import (  # noqa: F401
     comparisons,
     fetches,
     indexed,
+    intel,
     memory,
     mesh,
     moves,

@@ -23,6 +23,7 @@ _DIFFERS_BY_THREAD = (
     "ldmatrix",
     "mma.sync",
     "mfma",
+    "dpas",
 )
 
 # Past these, NumPy's temporaries fall out of the cache.

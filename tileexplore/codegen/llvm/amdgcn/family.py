@@ -51,12 +51,7 @@ class Amdgcn(Family):
         return w.i32(0)  # addresses in the LDS count from the kernel's one array
 
     def pointer(self, w: Writer, space: str, address: Reg) -> Reg:
-        if space == "global":
-            return super().pointer(w, space, address)
-        name, size = f"lds.{w.symbol}", w.function.attrs["shared_bytes"]
-        w.globals[name] = f"@{name} = internal addrspace(3) global [{size} x i8] poison, align 1024"
-        text = f"getelementptr inbounds i8, ptr addrspace(3) @{name}, {address}"
-        return w.value(address.dtype, text, "ptr addrspace(3)")
+        return super().pointer(w, space, address) if space == "global" else w.in_shared_array("lds", address)
 
     def shuffle(self, w: Writer, word: Reg, lane: Reg, mode: str) -> Reg:
         distance = int(lane.text) if mode == "xor" and lane.text.isdigit() else w.target.lanes
