@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import accumulate, islice
 
 from tileexplore.codegen.llvm.builder import Reg
 from tileexplore.codegen.llvm.writer import Writer, prints
@@ -35,6 +36,26 @@ def _run(w: Writer, region: Region, carried: Sequence[Reg] = ()) -> list[Reg]:
     return _carried(w, region.yielded)
 
 
+def _joined(w: Writer, carried: Sequence[Reg], lengths: Sequence[int]) -> list[Reg]:
+    rest = iter(carried)
+    return [w.vector([*islice(rest, length)]) if length > 1 else next(rest) for length in lengths]
+
+
+def _apart(w: Writer, carried: Sequence[Reg]) -> list[Reg]:
+    return [part for each in carried for part in (w.elements(each) if each.type[0] == "<" else [each])]
+
+
+def _vector_lengths(w: Writer, yielded: Sequence[Value]) -> list[int]:
+    """Of each register that a loop carries."""
+    lengths: list[int] = []
+    for value in yielded:
+        source = w.defined_by.get(value)
+        is_words = _is_packed(value) or value.dtype.itemsize == 4
+        length = w.family.carried_together(source) if source and is_words else 1
+        lengths += [length] * (_count(value) // length)
+    return lengths
+
+
 def _hints(values: Sequence[Value]) -> list[str]:
     return [value.name for value in values for _ in range(_count(value))]
 
@@ -42,10 +63,12 @@ def _hints(values: Sequence[Value]) -> list[str]:
 @prints("scf.for")
 def _for(w: Writer, op: Op) -> None:
     start, stop, step = map(w.scalar, op.operands("start", "stop", "step"))
-    initial, hints = [start, *_carried(w, op.operands("initial"))], _hints(op.region.params)
+    lengths, hints = _vector_lengths(w, op.region.yielded), _hints(op.region.params)
+    initial = [start, *_joined(w, _carried(w, op.operands("initial")), lengths)]
+    hints = [hints[place - 1] for place in accumulate([1, *lengths])]
 
     def body(index: Reg, *carried: Reg) -> list[Reg]:
-        following = _run(w, op.region, [index, *carried])
+        following = _joined(w, _run(w, op.region, [index, *_apart(w, carried)]), lengths)
         w.hint = hints[0]
         return [index + step, *following]
 
@@ -61,7 +84,7 @@ def _for(w: Writer, op: Op) -> None:
             lambda left, *rest: [w.intrinsic("usub.sat", left, stride), *body(*rest)],
             ["left", *hints],
         )
-    _bind(w, op.results, final)
+    _bind(w, op.results, _apart(w, final))
 
 
 @prints("scf.while")

@@ -54,6 +54,10 @@ class Family:
         type = f"ptr addrspace({SPACES[space]})"
         return w.value(address.dtype, f"inttoptr {address} to {type}", type)
 
+    def carried_together(self, source: Op) -> int:
+        """How many words of an op's result should go round a loop as one vector."""
+        return 1
+
     def quick(self, b: Builder, name: str, *operands: Reg) -> Reg | None:
         """The chip's own float32 div, exp2 or rsqrt, within 2 ulp. Its exp2 gives 0 for a subnormal."""
         return None

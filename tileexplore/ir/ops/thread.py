@@ -318,7 +318,12 @@ MEMORY_OPS = [
         needs="cp.async",
     ),
     OpInfo(
-        "bar.sync", "", "", "Waits until `threads` threads are at barrier `id`.", "id threads", ordered=True
+        "bar.sync",
+        "",
+        "",
+        "Waits until `threads` threads are at barrier `id`. `space=shared` orders no other memory.",
+        "id threads space?",
+        ordered=True,
     ),
     OpInfo("bar.arrive", "", "", "Counts towards a bar.sync, and goes on.", "id threads", ordered=True),
     OpInfo("bar.warp.sync", "", "", "Orders the memory accesses of one warp's lanes.", ordered=True),

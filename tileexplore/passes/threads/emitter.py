@@ -66,7 +66,7 @@ class View(NamedTuple):
 class Emitter(Rewriter):
     def __init__(self, function: Op, target: Target, host: Builder, passed: Sequence[Value]) -> None:
         super().__init__()
-        self.loc = function.loc
+        self.function, self.loc = function, function.loc
         self.target, self.lanes = target, target.lanes
         self.warps: int = function.attrs["warps"]
         self.threads: int = function.attrs["threads"]

@@ -70,7 +70,7 @@ def build(source: LlvmSource, target: Target) -> Zebin:
 
     def attempt(large: list[str]) -> Zebin:
         code, assembly = ocloc.compiled(finished := spirv.finished(module, large), target.name)
-        if assembly.keys() != set(source.entry_names.values()):
+        if set(source.entry_names.values()) - assembly.keys():
             raise DeviceError(f"this ocloc does not dump its assembly, which we read: {ocloc.INSTALL}")
         return Zebin(code, finished, "".join(assembly[symbol] for symbol in source.entry_names.values()))
 

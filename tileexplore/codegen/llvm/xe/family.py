@@ -62,6 +62,12 @@ class Xe(Family):
         lane = w.i32(int(lane.text) % w.target.lanes) if lane.text.isdigit() else lane & w.target.lanes - 1
         return w.call(name, word.dtype, word, lane, is_pure=False)
 
+    def carried_together(self, source: Op) -> int:
+        """Else IGC copies each register out of its instruction's run, and so waits for a load at once."""
+        if source.name == "ld.global":
+            return max(source.attrs["vector"] * source.result.dtype.itemsize // 4, 1)
+        return REPEATS if source.name == "dpas" else 1
+
     def quick(self, b: Builder, name: str, *operands: Reg) -> Reg | None:
         return b.select(operands[0] < -126, 0, b.intrinsic("exp2", *operands)) if name == "exp2" else None
 
@@ -85,9 +91,12 @@ def _dpas(w: Writer, op: Op) -> Sequence[Reg]:
     """A lane gives a short for each row of A, and the eight ints of its column of B."""
     size, total = op.operand("a").dtype.itemsize, op.result.dtype
     ending, parameters = _DPAS[op.operand("a").dtype]
-    name, shorts = mangled(f"intel_sub_group_{ending}", parameters), runs(w[op.operand("a")], 2 // size)
-    a = [w.vector(list(map(w.pack, rows))) for rows in runs(shorts, REPEATS)]
-    b = [w.vector(w.words(column)) for column in runs(w[op.operand("b")], DEPTH_BYTES // size)]
+    name = mangled(f"intel_sub_group_{ending}", parameters)
+    a, b = (
+        [w.vector(w.words(fragment)) for fragment in runs(w[op.operand(operand)], lane_bytes // size)]
+        for operand, lane_bytes in (("a", 2 * REPEATS), ("b", DEPTH_BYTES))
+    )
+    a = [each.bitcast(dtypes.int16, f"<{REPEATS} x i16>") for each in a]
     sums, found = iter(runs(w[op.operand("acc")], REPEATS)), []
     for right in b:
         for left in a:

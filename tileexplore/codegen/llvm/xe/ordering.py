@@ -17,11 +17,11 @@ from tileexplore.ir.core import Op
 # SPIR-V's Scope and Memory Semantics.
 _SCOPES = {"system": 0, "gpu": 1, "block": 2, "warp": 3}
 _ORDERS = {"acquire": 0x2, "release": 0x4, "acq_rel": 0x8}
-_SHARED_AND_GLOBAL = 0x100 | 0x200
+_SPACES = {"shared": 0x100, None: 0x100 | 0x200}
 
 
-def _call(w: Writer, name: str, order: str, *scopes: str) -> None:
-    operands = [*(_SCOPES[scope] for scope in scopes), _ORDERS[order] | _SHARED_AND_GLOBAL]
+def _call(w: Writer, name: str, order: str, *scopes: str, space: str | None = None) -> None:
+    operands = [*(_SCOPES[scope] for scope in scopes), _ORDERS[order] | _SPACES[space]]
     w.effect(w.declare(mangled(f"__spirv_{name}", "i" * len(operands)), "void", list(map(w.i32, operands))))
 
 
@@ -30,7 +30,7 @@ def _barrier(w: Writer, op: Op) -> None:
     if op.name == "bar.sync" and op.attrs["threads"] != w.function.attrs["threads"]:
         raise w.refusal(op)
     scope = "block" if op.name == "bar.sync" else "warp"
-    _call(w, "ControlBarrier", "acq_rel", scope, scope)
+    _call(w, "ControlBarrier", "acq_rel", scope, scope, space=op.attrs.get("space"))
 
 
 @prints("fence", family="intel")

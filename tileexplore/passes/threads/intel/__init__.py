@@ -1,5 +1,5 @@
 """Rules for Intel's own instructions. Importing it registers them."""
 
-from tileexplore.passes.threads.intel import matrix
+from tileexplore.passes.threads.intel import barriers, matrix
 
-__all__ = ["matrix"]
+__all__ = ["barriers", "matrix"]
