@@ -8,6 +8,7 @@ torch = pytest.importorskip("torch")
 from benchmarks.workloads.case import WrongResult  # noqa: E402
 from benchmarks.workloads.harness import CASES, Result, row  # noqa: E402
 from benchmarks.workloads.model_cases import philox  # noqa: E402
+from tests.codegen.llvm.conftest import ocloc  # noqa: E402, F401
 
 QUICK = ("conv2d", "embedding_backward", "rope_append")
 
@@ -47,3 +48,9 @@ def test_a_workload_has_machine_code_through_llvm(name, route):
         compiled = launch.func.compile(*launch.args, **launch.keywords | route)
         compiled.check_runnable()
         assert compiled.resources.registers
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", CASES)
+def test_a_workload_has_machine_code_for_intel(ocloc, name):  # noqa: F811
+    test_a_workload_has_machine_code_through_llvm(name, {"target": "pvc"})

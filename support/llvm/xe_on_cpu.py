@@ -13,7 +13,6 @@ from support.llvm.on_cpu import CpuModule
 from tileexplore.codegen.llvm import tools
 from tileexplore.codegen.llvm.xe import build, ocloc, spirv
 
-OCLOC_VERSION = "22.43"
 _DECLARATION = re.compile(r"(?m)^declare (.+?) @((?:__builtin|_Z)\w+)\((.*)\).*")
 _RUNTIME = """
 declare i32 @xe_sub_group()\ndeclare i32 @xe_lane()\ndeclare i32 @xe_group()\ndeclare i32 @xe_groups()

@@ -28,6 +28,7 @@ class Target:
     max_threads_per_block: int = field(default=1024, repr=False)
     registers_per_sm: int = field(default=65536, repr=False)
     max_registers_per_thread: int = field(default=255, repr=False)
+    accumulator_registers: int = field(default=128, repr=False)  # that a thread should hold at most
     register_step: int = field(default=8, repr=False)  # a thread's registers are rounded up to this
     reserved_shared_bytes: int = field(default=0, repr=False)  # the driver's own part of each block's
     shared_step: int = field(default=128, repr=False)  # a block's shared memory is rounded up to this

@@ -26,6 +26,8 @@ def forward_tiles(tensors: Mapping[str, Spec], given: Mapping[str, Any], target:
     if tensors["Q"].dtype is dtypes.float32:  # it runs on scalar multiply-adds, from twice the bytes
         keys = 16 if target.shared_bytes_per_block > 128 * dim else 8
         return dims | ({"BM": 64, "BN": 32} if dim <= 128 else {"BM": 32 if dim <= 256 else 16, "BN": keys})
+    if target.has("dpas") and dim <= 256:  # a lane holds a whole row of each, or half of one
+        return dims | {"BM": 128 if dim <= 128 else 64, "BN": 16 if dim == 64 else 32}
     if not target.has("wgmma"):
         rows = 128 if target.has("mfma") and dim <= 128 else 64  # one instruction's for each warp
         return dims | ({"BM": rows, "BN": 64 if dim <= 128 else 32} if dim <= 256 else {"BM": 32, "BN": 16})

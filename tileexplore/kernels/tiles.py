@@ -53,7 +53,9 @@ def gemm_tiles(tensors: Mapping[str, Spec], given: Mapping[str, Any], target: Ta
         return {}
     if a.dtype is dtypes.float64:
         return {"BM": 64, "BN": 64, "BK": 16}
-    if a.dtype is dtypes.float32 and precision == "full":
+    if a.dtype is dtypes.float32 and (
+        precision == "full" or not any(a.dtype in m.dtypes for m in target.mma)
+    ):
         return {"BK": 16}
     depth = STEP_BYTES // a.dtype.itemsize
     if not target.has("wgmma"):

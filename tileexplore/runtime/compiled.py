@@ -163,7 +163,8 @@ class CompiledKernel(Shippable):
     def inspect_ir(self, stage: str = "tile") -> Listing:
         """The text of "graph", "schedule", "tile", "thread", "cuda", "ptx" or "sass".
 
-        With `codegen="llvm"`, "llvm" takes the place of "cuda". AMD's targets have "llvm" and "amdgcn".
+        With `codegen="llvm"`, "llvm" takes the place of "cuda". AMD's targets have "llvm" and "amdgcn",
+        and Intel's "llvm" and "xe".
         """
         with pointing_at_caller():
             check_stage(stage)

@@ -6,10 +6,14 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from tileexplore.codegen.llvm.builder import Reg, runs
+import numpy as np
+
+from tileexplore.codegen.llvm.builder import Reg, quoted, runs
 from tileexplore.codegen.llvm.writer import Writer, prints
 from tileexplore.dtypes import DType, int64
-from tileexplore.ir.core import Op
+from tileexplore.ir.core import Constant, Op
+from tileexplore.ir.elementwise import cast
+from tileexplore.ir.query.memory import VECTOR_BYTES
 
 
 def payload(w: Writer, elements: Sequence[Reg]) -> Reg:
@@ -55,6 +59,29 @@ def _load(w: Writer, op: Op) -> Sequence[Reg]:
     masks = w.spread(op.operand("mask"), len(addresses))
     moved = masked(w, masks, lambda k: read(w, space, addresses[k], fill, vector * dtype.itemsize), fill)
     return [each for one in moved for each in elements_of(w, one, dtype)]
+
+
+@prints("ld.global", family="amd")
+@prints("ld.global", family="intel")
+def _load_without_a_branch(w: Writer, op: Op) -> Sequence[Reg]:
+    """A lane that is masked off reads a constant that holds the fill.
+
+    A branch would cost 7 instructions on AMD's chips, and on Intel's a wait for the load.
+    """
+    addresses, mask, fill = w[op.operand("address")], op.operand("mask"), op.operand("fill")
+    if not isinstance(fill, Constant) or isinstance(mask, Constant):
+        return _load(w, op)
+    dtype, vector = fill.dtype, op.attrs["vector"]
+    pattern = np.full(VECTOR_BYTES // dtype.itemsize, cast(fill.value, dtype)).tobytes()
+    name, like = f"fill.{pattern[:8].hex()}", payload(w, w.spread(fill, vector))
+    # Were it a constant to LLVM, the branch would come back.
+    kind = f"internal addrspace(1) externally_initialized global [{VECTOR_BYTES} x i8]"
+    w.globals[name] = f"@{name} = {kind} c{quoted(pattern)}, align {VECTOR_BYTES}"
+    spare, found = w.value(int64, f"ptrtoint ptr addrspace(1) @{name} to i64"), []
+    for address, is_inside in zip(addresses, w.spread(mask, len(addresses)), strict=True):
+        moved = read(w, "global", w.select(is_inside, address, spare), like, vector * dtype.itemsize)
+        found += elements_of(w, moved, dtype)
+    return found
 
 
 @prints("st.global", "st.shared")

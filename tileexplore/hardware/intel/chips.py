@@ -26,6 +26,7 @@ PVC = Target(
     mma=(DPAS,),
     registers_per_sm=8 * 8 * 128 * LANES,
     max_registers_per_thread=256,
+    accumulator_registers=64,  # with 128, IGC spills a GEMM's loop
     register_step=128,  # a kernel has 128 or 256, whatever it uses
     shared_sizes=tuple(size * KIB for size in (1, 2, 4, 8, 16, 32, 48, 64, 96, 128)),
     sm_name="Xe-core",

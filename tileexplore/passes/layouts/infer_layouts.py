@@ -12,6 +12,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op, Region, Value, free_values
 from tileexplore.ir.query.memory import SECTOR_BYTES, tile_bytes
 from tileexplore.ir.query.uses import READ_OPS, SHAPE_OPS
@@ -26,6 +27,14 @@ from tileexplore.passes.schedule import matrix
 from tileexplore.passes.schedule.staging import GATHERING_WARPS
 
 KEPT_BYTES = 64 * 4  # of one operand's fragments, that a thread may hold through a loop
+
+
+def _kept_bytes(dot: Op, target: Target) -> int:
+    """With few registers, a thread holds an operand only where shared memory cannot, though it may spill."""
+    if target.max_registers_per_thread > 256:
+        return KEPT_BYTES
+    is_crowded = sum(map(tile_bytes, dot.operands("a", "b"))) >= target.shared_bytes_per_block
+    return 4 * target.max_registers_per_thread * is_crowded
 
 
 @dataclass(frozen=True)
@@ -45,7 +54,7 @@ class _Applier(Rewriter):
         super().__init__()
         self.context = context
         self.plan = LayoutPlan(function, context.target, context.options.vector)
-        # Chips with no asynchronous copy have more registers than shared memory for what a loop keeps.
+        # Chips with no asynchronous copy may have more registers than shared memory for what a loop keeps.
         loops = [op for op in self.plan.ops if op.name in ("scf.for", "scf.while")]
         self.invariant = {
             (dot, value)
@@ -132,7 +141,9 @@ class _Applier(Rewriter):
         if tile in self.plan.cheap and mma:
             return wanted
         is_kept = (
-            mma and (dot, tile) in self.invariant and wanted.size(REG) * tile.dtype.itemsize <= KEPT_BYTES
+            mma
+            and (dot, tile) in self.invariant
+            and wanted.size(REG) * tile.dtype.itemsize <= _kept_bytes(dot, self.context.target)
         )
         return wanted if is_kept or self.home(tile) == wanted else in_shared
 

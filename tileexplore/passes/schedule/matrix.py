@@ -16,7 +16,6 @@ from tileexplore.passes.layouts.register_layouts import coalesced, project
 
 FMA = "fma"  # the instruction of a dot that runs on scalar multiply-adds
 _SHARE_FOR_SUMS = 0.7  # of a thread's registers: operands and addresses take the rest
-_ACCUMULATOR_BYTES = 128 * 4  # that a thread should hold at most
 
 
 def mma_of(op: Op) -> Mma | None:
@@ -94,11 +93,11 @@ def why_not(mma: Mma, dot: Op, warps: int) -> str | None:
 
 
 def default_warps(dot: Op, target: Target) -> int:
-    """Enough to keep the accumulator at 128 registers a thread."""
+    """Enough to keep the accumulator within its share of a thread's registers."""
     m, n, _ = dot_sizes(dot)
-    needed = m * n * dot.result.dtype.itemsize // (target.lanes * _ACCUMULATOR_BYTES)
+    needed = m * n * dot.result.dtype.itemsize // (target.lanes * 4 * target.accumulator_registers)
     if why_no_tensor_cores(dot, target):
-        return 8 if needed >= 2 else 4
+        return (8 if needed >= 2 else 4) * max(32 // target.lanes, 1)
     if (mma := target.mma[0]).is_async:
         # Two warpgroups take turns on the tensor cores; one alone leaves them idle between its steps.
         needed = min(needed, 8) if needed <= 12 else needed  # two can take their producer's registers
@@ -108,7 +107,12 @@ def default_warps(dot: Op, target: Target) -> int:
             return min(
                 fitting, key=lambda warps: warpgroup_split(mma, m, n, warps) != (warps // mma.warps, 1)
             )
-    return 4 if needed <= 4 else 8 if needed <= 8 else 16
+    return enough_warps(needed, target)
+
+
+def enough_warps(needed: float, target: Target) -> int:
+    """From 4 to 16, or to 32 where those make only 512 threads."""
+    return next((warps for warps in (4, 8) if needed <= warps), 32 if needed > 16 >= target.lanes else 16)
 
 
 def warps_for_sums(grid: Op, target: Target) -> int:

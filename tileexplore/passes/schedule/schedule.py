@@ -121,7 +121,7 @@ class _Scheduler(Rewriter):
             (prod(result.shape) for op in ops for result in op.results if result.is_tile), default=0
         )
         lanes = self.context.target.lanes
-        by_size = next((w for w in (4, 8) if largest <= w * lanes * ELEMENTS_PER_THREAD), 16)
+        by_size = matrix.enough_warps(largest / (lanes * ELEMENTS_PER_THREAD), self.context.target)
         by_dots = max((matrix.default_warps(dot, self.context.target) for dot in dots), default=0)
         by_dots = by_dots and max(by_dots, matrix.warps_for_sums(grid, self.context.target))
         warps = self.context.options.warps or max(pins.values(), default=0) or by_dots or by_size

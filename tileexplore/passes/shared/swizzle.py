@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -128,9 +129,10 @@ class _Chooser(Rewriter):
             for axis in axes:
                 yield from buffer_layouts.xor_layouts(shape, size, axis, pad, stage_step, row_bytes)
             if allocation.attrs.get("role") == "operand" and not self.target.has("ldmatrix"):
-                for axis in reversed(axes):  # half rows suit a tile that is stored one way and read the other
+                # Parts of rows suit a tile that is stored one way and read the other.
+                for panel, axis in product((row_bytes // 2, row_bytes // 4), reversed(axes)):
                     yield from buffer_layouts.xor_layouts(
-                        shape, size, axis, pad, stage_step, row_bytes, row_bytes // 2
+                        shape, size, axis, pad, stage_step, row_bytes, panel
                     )
         if mode == "auto" and not pad:
             for axis in axes:

@@ -17,6 +17,7 @@ class Resources:
 
     `registers`, `spill_bytes` and `blocks_per_sm` wait for ptxas. The first two are None without it.
     On AMD's targets LLVM reports them, and `details` has its `vgprs`, `agprs`, `sgprs` and `waves_per_simd`.
+    On Intel's IGC does, and `details` has its count of `instructions`.
     """
 
     def __init__(self, compiled: CompiledKernel) -> None:

@@ -5,16 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import ClassVar
 
-import numpy as np
-
 from tileexplore import dtypes
-from tileexplore.codegen.llvm.builder import Builder, Reg, quoted, runs
-from tileexplore.codegen.llvm.memory import elements_of, payload, read
-from tileexplore.codegen.llvm.writer import Family, Writer, general_printer, prints
+from tileexplore.codegen.llvm.builder import Builder, Reg, runs
+from tileexplore.codegen.llvm.writer import Family, Writer, prints
 from tileexplore.hardware.target import Target
-from tileexplore.ir.core import Constant, Op
-from tileexplore.ir.elementwise import cast
-from tileexplore.ir.query.memory import VECTOR_BYTES
+from tileexplore.ir.core import Op
 
 _GRID_SIZE = 12  # in the dispatch packet, in threads
 # For each dtype: the end of the intrinsic's name, and the type in which it takes a lane's run.
@@ -79,25 +74,6 @@ def _barrier(w: Writer, op: Op) -> None:
     w.effect(f'fence syncscope("{scope}") release')
     w.effect(w.declare(f"llvm.amdgcn.{barrier}.barrier", "void", ()))
     w.effect(f'fence syncscope("{scope}") acquire')
-
-
-@prints("ld.global", family="amd")
-def _load(w: Writer, op: Op) -> Sequence[Reg] | None:
-    """A lane that is masked off reads a constant that holds the fill. A branch would cost 7 instructions."""
-    addresses, mask, fill = w[op.operand("address")], op.operand("mask"), op.operand("fill")
-    if not isinstance(fill, Constant) or isinstance(mask, Constant):
-        return general_printer(op.name)(w, op)
-    dtype, vector = fill.dtype, op.attrs["vector"]
-    pattern = np.full(VECTOR_BYTES // dtype.itemsize, cast(fill.value, dtype)).tobytes()
-    name, like = f"fill.{pattern[:8].hex()}", payload(w, w.spread(fill, vector))
-    # Were it a constant to LLVM, the branch would come back.
-    kind = f"internal addrspace(1) externally_initialized global [{VECTOR_BYTES} x i8]"
-    w.globals[name] = f"@{name} = {kind} c{quoted(pattern)}, align {VECTOR_BYTES}"
-    spare, found = w.value(dtypes.int64, f"ptrtoint ptr addrspace(1) @{name} to i64"), []
-    for address, is_inside in zip(addresses, w.spread(mask, len(addresses)), strict=True):
-        moved = read(w, "global", w.select(is_inside, address, spare), like, vector * dtype.itemsize)
-        found += elements_of(w, moved, dtype)
-    return found
 
 
 @prints("mfma", family="amd")

@@ -66,12 +66,15 @@ def fingerprint(source: LlvmSource, target: Target) -> str:
 
 def build(source: LlvmSource, target: Target) -> Zebin:
     """A kernel gets the large register file, and so half the sub-groups, only if it spills in the small."""
+    ocloc.program()  # if it is missing, say so at once
     module = tools.compiled(source, MACHINE, "object")
 
     def attempt(large: list[str]) -> Zebin:
         code, assembly = ocloc.compiled(finished := spirv.finished(module, large), target.name)
         if set(source.entry_names.values()) - assembly.keys():
-            raise DeviceError(f"this ocloc does not dump its assembly, which we read: {ocloc.INSTALL}")
+            raise DeviceError(
+                f"this ocloc wrote no code or no assembly. Release {ocloc.TESTED} does: {ocloc.INSTALL}"
+            )
         return Zebin(code, finished, "".join(assembly[symbol] for symbol in source.entry_names.values()))
 
     small = attempt([])
@@ -98,5 +101,9 @@ def lines(source: LlvmSource, binary: Zebin) -> Iterator[Line]:
             yield Line(raw.partition(":")[0] + ":")
         elif code := " ".join(raw.partition("//")[0].split()):
             # A send is named only by its comment.
-            what = re.search(r"; (fence[\w.]*|signal barrier|end of thread)", raw) if "send" in code else None
+            what = (
+                re.search(r"(fence\.[\w.]+|signal barrier|end of thread|spill|fill)", raw)
+                if "send" in code
+                else None
+            )
             yield Line(f"    {code}" + (f"  // {what[1]}" if what else ""), loc)

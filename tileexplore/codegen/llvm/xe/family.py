@@ -63,9 +63,7 @@ class Xe(Family):
         return w.call(name, word.dtype, word, lane, is_pure=False)
 
     def carried_together(self, source: Op) -> int:
-        """Else IGC copies each register out of its instruction's run, and so waits for a load at once."""
-        if source.name == "ld.global":
-            return max(source.attrs["vector"] * source.result.dtype.itemsize // 4, 1)
+        """Else IGC copies each accumulator into DPAS's run of registers, and out again."""
         return REPEATS if source.name == "dpas" else 1
 
     def quick(self, b: Builder, name: str, *operands: Reg) -> Reg | None:

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 from tileexplore.errors import CompileError, DeviceError
 
-INSTALL = "apt install intel-opencl-icd on Debian 12, or Intel's own intel-ocloc package"
+INSTALL = "apt install intel-opencl-icd (on Debian 12; elsewhere the package may be intel-ocloc)"
+TESTED = "22.43"
 # Without it, a float32 quotient may be 2.5 ulp off, and a square root 3.
 OPTIONS = "-cl-fp32-correctly-rounded-divide-sqrt"
 
@@ -51,7 +52,7 @@ def run(module: bytes, device: str, folder: Path) -> None:
 def compiled(module: bytes, device: str) -> Output:
     with tempfile.TemporaryDirectory(prefix="tileexplore-") as directory:
         run(module, device, folder := Path(directory))
-        code, assembly = next(folder.glob("out/*.bin")).read_bytes(), {}
+        code, assembly = b"".join(file.read_bytes() for file in folder.glob("out/*.bin")), {}
         for dump in folder.glob("*.dat"):
             if dump.read_bytes() in code:  # so that the figures are never those of another attempt
                 text = dump.with_suffix(".asm").read_text(encoding="utf-8", errors="replace")

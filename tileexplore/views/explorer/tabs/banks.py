@@ -10,9 +10,9 @@ from tileexplore.views.explorer.places import Places
 from tileexplore.views.view import Data
 
 _OPCODES = {  # how its instruction begins, in each listing of machine code
-    "load": {"SASS": "LDS", "AMDGCN": "ds_read"},
-    "store": {"SASS": "STS", "AMDGCN": "ds_write"},
-    "atomic": {"SASS": "ATOMS", "AMDGCN": "ds_"},
+    "load": {"SASS": "LDS", "AMDGCN": "ds_read", "XE": "load.slm"},
+    "store": {"SASS": "STS", "AMDGCN": "ds_write", "XE": "store.slm"},
+    "atomic": {"SASS": "ATOMS", "AMDGCN": "ds_", "XE": "atomic_"},
     "copy": {"SASS": "LDGSTS"},
 }
 

@@ -26,6 +26,7 @@ const RULES = {
   ),
   llvm: rules(/;.*/, STRING, /(?<=^ +|= )[a-z]+\b|^(?:define|declare)\b/, /[%@][\w.]+/, NUMBER),
   amdgcn: rules(/;.*/, STRING, /(?<=^ +)\w+/, /\b[sva](?:\d+\b|\[\d+:\d+\])/, NUMBER),
+  xe: rules(/\/\/.*/, STRING, /(?<=^ +(?:\(\S+\) )?)[a-z][\w.]*/, /\b(?:r|f|a|acc)\d+(?:\.\d+)?/, NUMBER),
   ir: rules(
     /\/\/.*|\/\*.*?\*\/|\btile\.(?:scalar|handle)<\w+>/,
     STRING,

@@ -8,7 +8,8 @@ import { diff } from "../parts/diff.js";
 import { button, lineOf, menu, whenReady } from "../parts/parts.js";
 
 export const listingOf = (report, stage) => report.get(`listing/${stage.toLowerCase()}`);
-export const waitingFor = (stage) => (["PTX", "SASS", "AMDGCN"].includes(stage) ? "Compiling…" : "Working…");
+export const waitingFor = (stage) =>
+  ["PTX", "SASS", "AMDGCN", "XE"].includes(stage) ? "Compiling…" : "Working…";
 export const diffLegend = ({ added, removed }) =>
   legend(
     key("color-mix(in srgb, var(--te-green) 30%, transparent)", `+ ${added} added`),
