@@ -128,8 +128,8 @@ def test_distribute_pins_a_layout():
     assert "layout<reg=(2:1@x1), lane=(32:1@x0)>" in text(kernel, rows=32, spread=spread(32))
     with pytest.raises(te.CompileError, match="covers 32x2, but the tile is 16x2"):
         text(kernel, rows=16, spread=spread(32))
-    with pytest.raises(te.CompileError, match="32 lanes, but the distribution has 64"):
-        text(kernel, rows=64, spread=spread(64))
+    with pytest.raises(te.CompileError, match="16 or 32 or 64 lanes, but the distribution has 8"):
+        text(kernel, rows=8, spread=spread(8))
 
 
 def test_a_descriptor_stands_between_a_kernel_and_its_buffer():

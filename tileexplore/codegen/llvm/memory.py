@@ -63,7 +63,7 @@ def _load(w: Writer, op: Op) -> Sequence[Reg]:
 
 @prints("ld.global", family="amd")
 @prints("ld.global", family="intel")
-def _load_without_a_branch(w: Writer, op: Op) -> Sequence[Reg]:
+def _load_without_a_branch(w: Writer, op: Op) -> Sequence[Reg] | None:
     """A lane that is masked off reads a constant that holds the fill.
 
     A branch would cost 7 instructions on AMD's chips, and on Intel's a wait for the load.
