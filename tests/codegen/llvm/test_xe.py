@@ -29,6 +29,7 @@ from tileexplore.ir.types import I32
 from tileexplore.runtime.reports import doctor
 
 INTEL_GT = 205  # in an ELF header
+OP_LINE, OP_FUNCTION_CALL, OP_LABEL = 8, 57, 248
 
 
 def compiled_call(name):
@@ -88,6 +89,17 @@ def test_khronos_validator_takes_the_module_with_our_additions(name):
     module = spirv.finished(tools.compiled(source, build.MACHINE, "object"), source.entry_names.values())
     done = subprocess.run(["spirv-val"], input=module, capture_output=True)
     assert not done.returncode, done.stderr.decode()
+
+
+def test_spirv_needs_no_ocloc_and_each_call_in_it_has_its_python_line():
+    source = compiled_call("int8 gemm").generated
+    module = spirv.finished(tools.compiled(source, build.MACHINE, "object"))
+    line, at_calls = None, []
+    for opcode, *operands in spirv._instructions(tuple(np.frombuffer(module, "<u4").tolist())):
+        line = operands[1] if opcode == OP_LINE else None if opcode == OP_LABEL else line
+        at_calls += [line] * (opcode == OP_FUNCTION_CALL)
+    assert len(at_calls) == len(re.findall(r"call .*matrix_mad", source.text)) > 0
+    assert {source.origin("", line).text.strip()[:12] for line in at_calls} == {"acc = te.dot"}
 
 
 @pytest.fixture(scope="module")

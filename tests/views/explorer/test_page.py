@@ -337,3 +337,14 @@ def test_another_makers_chip_has_its_own_lanes_registers_and_code(page, expect, 
     expect(view.get_by_role("tabpanel")).to_contain_text("AGPRs")
     view.get_by_role("tab", name="Layouts").click()
     expect(view.get_by_role("tabpanel")).to_contain_text("tile_distribution_encoding<")
+
+
+def test_intels_chip_has_its_banks_drawn_with_no_compiler_of_its_own(page, expect, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    small_gemm(BN=32, BK=32, target="pvc").save(path := tmp_path / "intel.html")
+    page.goto(path.as_uri())
+    view = page.locator(".te-explorer")
+    expect(view.locator(".te-title")).to_contain_text("never run on this hardware")
+    view.get_by_role("tab", name="Banks").click()
+    expect(view.get_by_role("group", name="lanes on banks").get_by_role("button")).to_have_count(16)
+    expect(view.get_by_role("tabpanel")).to_contain_text("intel-opencl-icd")

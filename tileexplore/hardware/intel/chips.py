@@ -11,7 +11,7 @@ from tileexplore.hardware.intel.instructions import DPAS, LANES
 from tileexplore.hardware.target import KIB, Target
 
 # The guide gives the banks, and not the order in which a wide access is served: runs of lanes are assumed.
-XE_BANKS = BankRule(count=16, word=4, source="Intel's published banks")
+XE_BANKS = BankRule(count=16, word=4, source="Intel's published banks and assumed phases")
 
 PVC = Target(
     name="pvc",

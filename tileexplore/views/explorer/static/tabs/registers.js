@@ -205,9 +205,11 @@ export function registersTab(root, app) {
           ".",
           trades
             ? " That is what each thread starts with: setmaxnreg then moves registers from the producer to the consumers."
-            : roles === predicted &&
-              estimate > peak &&
-              ` Where there is room, ${allocator} takes more than the peak, to hide latency.`,
+            : allocator === "IGC"
+              ? " A kernel gets 128, or 256 if it would spill in those, however few it uses."
+              : roles === predicted &&
+                estimate > peak &&
+                ` Where there is room, ${allocator} takes more than the peak, to hide latency.`,
           allocator !== "ptxas" && " The estimate is fitted to NVIDIA's ptxas, and unfitted to this chip.",
         ];
         // A producer holds next to nothing, so it opens only if asked.
