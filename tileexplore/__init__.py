@@ -65,6 +65,7 @@ _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.s
 _UPWARD = {
     "_autotune": "bench.tuning.autotune",
     "_trace": "bench.tracing.run",
+    "_trace_view": "views.explorer.trace_view",
     "_results_view": "views.sweep.plots",
 }
 

@@ -8,6 +8,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from tileexplore.analysis.memory.banks import BankReport
 from tileexplore.analysis.memory.sectors import SectorReport
+from tileexplore.analysis.verdict import Verdict
 from tileexplore.diagnostics import Diagnostic
 from tileexplore.errors import ArgumentError
 from tileexplore.records import Code, Launch, Source, Timeline
@@ -45,6 +46,10 @@ class Explorable(Protocol):
     def diagnostics(self, final: bool) -> Sequence[Diagnostic]:
         """If `final`, ptxas's too."""
         return ()
+
+    def verdict(self) -> Verdict | None:
+        """None if it has an error, launches nothing, or its time has no model. It never waits for ptxas."""
+        return None
 
     def listing(self, stage: str) -> Code:
         """Of one of `stages`."""

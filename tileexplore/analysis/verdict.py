@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from html import escape
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ UNITS = {
 }
 _BOUND = 0.5  # a unit that is less busy than this bounds nothing
 _SHOWN, _WORTH_SHOWING = 3, 0.02
+_LONGEST_CAUSE = 110  # characters
 
 
 class Part(NamedTuple):
@@ -49,7 +50,8 @@ class Verdict:
     bytes: float  # that must pass through DRAM
     units: Mapping[str, float]  # the share of the time for which each of UNITS is busy, largest first
     rest: Sequence[Part] = ()  # largest first
-    lines: Mapping[Location, float] = field(default_factory=dict)  # each one's share of the time
+    # Each one's share of the time; in a floor, of the busiest unit's work.
+    lines: Mapping[Location, float] = field(default_factory=dict)
     findings: Sequence[Diagnostic] = ()  # by the time that mending each would save
     notes: Sequence[str] = ()
 
@@ -68,42 +70,70 @@ class Verdict:
         return self.bytes / self.gpu.dram_bytes_per_second > self.flops / self.peak_flops
 
     @property
+    def busiest(self) -> str:
+        return next(iter(self.units))
+
+    @property
     def bound(self) -> str | None:
         """One of UNITS; or None, if waiting bounds it."""
-        unit, share = next(iter(self.units.items()))
-        return unit if share >= _BOUND else None
+        return self.busiest if self.units[self.busiest] >= _BOUND else None
 
     def saving(self, finding: Diagnostic) -> float:
         return (finding.cost or 0) * self.seconds
 
+    def with_findings(self, found: Iterable[Diagnostic]) -> Verdict:
+        priced = (each for each in found if each.cost)
+        return replace(self, findings=sorted(priced, key=self.saving, reverse=True))
+
+    def on(self, gpu: Gpu, seconds: float) -> Verdict:
+        """The same work on the roofline of another GPU of its target, in the time that it took there."""
+        old, new = (
+            each.tensor_flops_per_second if self.units.get("tensor") else each.sms * each.hertz
+            for each in (self.gpu, gpu)
+        )
+        return replace(self, gpu=gpu, seconds=seconds, peak_flops=self.peak_flops * new / old)
+
+    @property
+    def speeds(self) -> tuple[str, str]:
+        """Its own and the chip's, in the unit of the roof that it lies under."""
+        if self.is_memory_bound:
+            amount, peak, unit = self.bytes / 1e9, self.gpu.dram_bytes_per_second / 1e9, "GB/s"
+        else:
+            amount, peak, unit = self.flops / 1e12, self.peak_flops / 1e12, "TFLOP/s"
+        return f"{_figure(amount / self.seconds)} {unit}", f"{_figure(peak)} {unit}"
+
+    @property
+    def standing(self) -> str:
+        return f"{self.speeds[0]}, {self.of_limit:.0%} of its {self.speeds[1]}"
+
     @property
     def headline(self) -> str:
-        if self.is_memory_bound:
-            speed, peak, unit = self.bytes / 1e9, self.gpu.dram_bytes_per_second / 1e9, "GB/s"
-        else:
-            speed, peak, unit = self.flops / 1e12, self.peak_flops / 1e12, "TFLOP/s"
-        least, most = ("at least ", "at most ") if self.is_floor else ("", "")
+        least, most = ("At least ", "at most ") if self.is_floor else ("", "")
         fitted = "" if self.is_fitted else "; the model is not fitted to this GPU"
-        return (
-            f"{least}{duration(self.seconds)} on the {self.gpu.name} (predicted{fitted}): {most}"
-            f"{_figure(speed / self.seconds)} {unit}, {self.of_limit:.0%} of its {_figure(peak)} {unit}"
-        )
+        where = f"on the {self.gpu.name} (predicted{fitted})"
+        return f"{least}{duration(self.seconds)} {where}: {most}{self.standing}"
+
+    @property
+    def bound_text(self) -> str:
+        unit, share = UNITS[self.busiest], self.units[self.busiest]
+        if self.is_floor:
+            return f"By its counts, most is asked of {unit}"
+        if self.bound:
+            return f"Bound by {unit}: {share:.0%} busy"
+        return f"No unit bounds it; the busiest is {unit}, at {share:.0%}"
+
+    def advice(self, finding: Diagnostic) -> str:
+        cause = finding.message.partition("; it costs ")[0]
+        cause = cause if len(cause) <= _LONGEST_CAUSE else cause.partition(": ")[0]
+        aim = "lower that floor by" if self.is_floor else "save about"
+        return f"To {aim} {duration(self.saving(finding))}{_line(finding.loc, ', see {}')}: {cause}."
 
     def sentences(self) -> Iterator[str]:
-        yield f"{self.headline[0].upper()}{self.headline[1:]}."
-        unit, share = next(iter(self.units.items()))
-        if self.is_floor:
-            yield f"By its counts, the busiest unit is {UNITS[unit]}. Its waits are not modelled."
-        elif self.bound:
-            yield f"Bound by {UNITS[unit]}: {share:.0%} busy."
-        else:
-            yield f"No unit bounds it: the busiest, {UNITS[unit]}, is {share:.0%} busy."
+        yield from (f"{self.headline}.", f"{self.bound_text}.")
         if parts := [part for part in self.rest[:_SHOWN] if part.share >= _WORTH_SHOWING]:
             told = (f"{part.share:.0%} {part.text}{_line(part.loc, ' ({})')}" for part in parts)
             yield f"The rest: {', '.join(told)}."
-        for finding in self.worth_mending:
-            cause = finding.message.partition("; it costs ")[0]
-            yield f"To save about {duration(self.saving(finding))}{_line(finding.loc, ', see {}')}: {cause}."
+        yield from map(self.advice, self.worth_mending)
         yield from self.notes
 
     @property

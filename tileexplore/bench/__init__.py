@@ -11,15 +11,17 @@ if TYPE_CHECKING:
     from tileexplore.bench.compare import compare_results
     from tileexplore.bench.results import load
     from tileexplore.bench.timing import time_interleaved
+    from tileexplore.bench.tracing.matching import recorded_trace
     from tileexplore.bench.tracing.trace import Trace, load_trace
 
-__all__ = ["Trace", "compare_results", "load", "load_trace", "time_interleaved"]
+__all__ = ["Trace", "compare_results", "load", "load_trace", "recorded_trace", "time_interleaved"]
 _HOMES = {
     "compare_results": "compare",
     "load": "results",
     "time_interleaved": "timing",
     "Trace": "tracing.trace",
     "load_trace": "tracing.trace",
+    "recorded_trace": "tracing.matching",
 }
 
 

@@ -7,15 +7,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from tileexplore.analysis.verdict import Verdict
 from tileexplore.diagnostics import SEVERITIES, Diagnostic, Fix
 from tileexplore.errors import ArgumentError, CompileError, TileError
 from tileexplore.foreign import gpu, simulating
-from tileexplore.foreign.analysis import findings, fixes
+from tileexplore.foreign.analysis import bound, findings, fixes
 from tileexplore.foreign.analysis.counts import Analysis
 from tileexplore.foreign.call import Call
 from tileexplore.foreign.explorable import ForeignExplorable
 from tileexplore.foreign.program import Dispatch, Program
 from tileexplore.hardware.occupancy import blocks_per_sm
+from tileexplore.hardware.targets import gpu_of
 from tileexplore.records import Launch
 from tileexplore.runtime.arguments.binding import plain
 from tileexplore.runtime.backends import gpu_for
@@ -153,6 +155,7 @@ class CompiledForeign:
                 *findings.ptxas_findings(self.program),
                 *findings.run_findings(self.analysis),
             ]
+            found = bound.priced(found, self.analysis, self.call.memory, gpu_of(self.target))
             return sorted(found, key=lambda each: SEVERITIES.index(each.severity))
 
         return self._once("findings", find)
@@ -167,6 +170,16 @@ class CompiledForeign:
             return replace(found, candidates=candidates, fixes=tried) if candidates else found
 
         return list(self._once("diagnostics", lambda: list(map(with_fixes, self.findings))))
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """A floor under its time, from its counts. None if it has an error, or its run did not end."""
+        result, is_wrong = self.analysis.result, any(each.severity == "error" for each in self.findings)
+        if is_wrong or not result.blocks_run or any(fault.kind == "runaway" for fault in result.faults):
+            return None
+        return bound.verdict(self.analysis, self.call.memory, gpu_of(self.target)).with_findings(
+            self.findings
+        )
 
     def fault_of(self, found: Diagnostic) -> Fault | None:
         """What the simulator caught, if the finding is of that."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tileexplore.analysis.explorable import Explorable
 from tileexplore.analysis.memory.banks import BankReport
 from tileexplore.analysis.memory.sectors import SectorReport
+from tileexplore.analysis.verdict import Verdict
 from tileexplore.diagnostics import Diagnostic, Fix
 from tileexplore.errors import TileError
 from tileexplore.records import Code, Launch, Source
@@ -45,6 +46,9 @@ class ForeignExplorable(Explorable):
 
     def diagnostics(self, final: bool) -> list[Diagnostic]:
         return self._compiled.diagnostics
+
+    def verdict(self) -> Verdict | None:
+        return self._compiled.verdict
 
     def listing(self, stage: str) -> Code:
         return self._compiled.program.code(stage.lower())

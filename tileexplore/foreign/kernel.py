@@ -91,7 +91,7 @@ class ForeignKernel(ABC):
         if rest.get("grid") is None:
             raise ArgumentError(f"{self.name} needs a grid, as in grid=(8, 8) or grid=lambda meta: (...)")
         call = replace(self.make_call(given, rest), backend=backend, sample=sample)
-        return call.changed({"target": call.target.name})
+        return call.changed({"target": call.target.spelling})
 
     @staticmethod
     def checked_backend(backend: Any) -> str | None:

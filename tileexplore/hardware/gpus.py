@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 
@@ -52,6 +53,13 @@ GPUS = {
         Gpu("Max 1550", "pvc", 128, 1.6, 3.277, 408, 4096, 256, 256),
     )
 }
+
+
+def with_article(device: str) -> str:
+    """As in "an H200", of a driver's name for one too."""
+    known = (name for name in GPUS if re.search(rf"\b{name}\b", device, re.IGNORECASE))
+    name = max(known, key=len, default=device)
+    return f"{'an' if re.match('[AEIO]|[FHLMNRSX][A-Z0-9]', name) else 'a'} {name}"
 
 
 def named_in(description: str, target: str) -> Gpu | None:

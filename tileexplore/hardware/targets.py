@@ -40,6 +40,12 @@ def names_in(family: str) -> list[str]:
     return [name for name, target in TARGETS.items() if target.family == family]
 
 
+def spellings(family: str | None = None) -> list[str]:
+    """What `target=` takes: the targets, then the GPUs."""
+    names = names_in(family) if family else list(TARGETS)
+    return [*names, *(gpu.name for gpu in GPUS.values() if gpu.target in names)]
+
+
 def names_with(feature: str) -> str:
     """For a message."""
     return " and ".join(name for name, target in TARGETS.items() if target.has(feature))

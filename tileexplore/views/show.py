@@ -20,7 +20,7 @@ def view_of(obj: Any, /, **options: Any) -> View:
     """Add a type with `@view_of.register(Type)`, in a module that one of `_PROVIDERS` imports."""
     raise ArgumentError(
         "show takes a layout's text, a descriptor, view, coordinate, transform, distribution, window, sweep, "
-        "curve, tensor on a mesh or compiled kernel, or a function that returns one, "
+        "curve, tensor on a mesh, compiled kernel or trace, or a function that returns one, "
         f"but got {type(obj).__name__}"
     )
 

@@ -2,7 +2,6 @@ import pytest
 
 import tileexplore as te
 from tileexplore.analysis.time.useful_flops import useful_flops
-from tileexplore.views.explorer.native.benchmark import benchmark_data
 
 
 def flops_of(kernel, *shapes, **keywords):
@@ -25,6 +24,6 @@ def test_elementwise_work_counts_no_padding():
     assert flops_of(te.kernels.add, *[(5, 33)] * 3).others == 5 * 33
 
 
-def test_the_benchmark_tab_counts_no_padding():
+def test_the_verdict_counts_no_padding():
     compiled = te.kernels.gemm.compile(*(te.spec(s, te.float16) for s in [(16, 512), (512, 256), (16, 256)]))
-    assert benchmark_data(compiled, compiled.analysis)["amount"] == 2 * 16 * 512 * 256 / 1e12
+    assert compiled.verdict.flops == 2 * 16 * 512 * 256

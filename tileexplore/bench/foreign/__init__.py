@@ -1,5 +1,4 @@
 """Sweeps of Triton, CUDA and PTX kernels.
 
-`sweep` compiles, checks and reports each configuration. `rig` runs them in the worker that has the GPU, and
-`bound` predicts a time where there is none.
+`sweep` compiles, checks and reports each configuration. `rig` runs them in the worker that has the GPU.
 """

@@ -16,7 +16,6 @@ import numpy as np
 
 from tileexplore.bench.cases import MOST_CANDIDATES, Method, Settings, is_axis
 from tileexplore.bench.checking.checks import Expected
-from tileexplore.bench.foreign import bound
 from tileexplore.bench.foreign.rig import Rig
 from tileexplore.bench.points import NOT_CHECKED, Point, Problem
 from tileexplore.bench.results import Results, versions
@@ -24,9 +23,11 @@ from tileexplore.bench.sweep import Progress, Sweep
 from tileexplore.bench.worker.rig import to_numpy, to_torch
 from tileexplore.bench.worker.session import shared_worker
 from tileexplore.errors import ArgumentError, TileError
+from tileexplore.foreign.analysis import bound
 from tileexplore.foreign.compiled import CompiledForeign
 from tileexplore.foreign.memory import elements
 from tileexplore.foreign.simulating import simulate
+from tileexplore.hardware.targets import gpu_of
 from tileexplore.runtime.arguments.binding import plain
 from tileexplore.runtime.backends import gpu_for
 from tileexplore.runtime.process.worker import START_LIMIT, Stopped, Worker, WorkerError
@@ -144,9 +145,10 @@ class Run:
         analysis, memory = compiled.analysis, compiled.call.memory
         for found in (each for each in compiled.findings if each.severity == "error" or analysis.refusal):
             return {"status": "wrong" if found.code == "barrier" else "failed", "note": found.message}
-        flops, moved = bound.tensor_flops(analysis).total(), bound.bytes_moved(analysis, memory)
+        flops, moved = bound.tensor_flops(analysis), bound.bytes_moved(analysis, memory)
         self.problem = replace(self.problem, flops=min(self.problem.flops or flops, flops), bytes_moved=moved)
-        fields = {"predicted": bound.seconds(analysis, memory), "note": _BOUND}
+        gpu = gpu_of(compiled.target)
+        fields = {"predicted": bound.seconds(bound.work(analysis, memory, gpu), gpu), "note": _BOUND}
         if self.method.check and analysis.result.sampled:
             why = 'only some of its blocks were simulated. sample="all" runs them all'
             return fields | {"status": "unchecked", "note": NOT_CHECKED + why}

@@ -12,7 +12,7 @@ from tileexplore.bench.tracing.spans import timeline
 from tileexplore.records import Track
 
 Event = dict[str, Any]
-_LANES = 64  # for the blocks that one SM holds at once
+_LANES = 1000  # for the blocks that one SM holds at once
 
 
 def document(launches: Sequence[TracedLaunch], device: str) -> dict[str, Any]:
@@ -22,7 +22,7 @@ def document(launches: Sequence[TracedLaunch], device: str) -> dict[str, Any]:
     for process, (launch, detail) in enumerate(details, 1):
         events.append(_name("process", process, 0, f"{launch.function}, block {detail.block}"))
         began, micro, tracks = launch.starts[detail.block] / 1e3, 1e6 / launch.hertz, dict[Track, int]()
-        for span in timeline(launch, detail, device).spans:
+        for span in timeline(launch, detail).spans:
             line = f"{span.locs[0].line}: {span.locs[0].text.strip()}" if span.locs else None
             about = {
                 "line": line,

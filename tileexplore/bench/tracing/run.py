@@ -13,6 +13,7 @@ import numpy as np
 from tileexplore import dtypes
 from tileexplore.bench import recorded
 from tileexplore.bench.timing import current_stream, time_interleaved
+from tileexplore.bench.tracing.matching import configuration
 from tileexplore.bench.tracing.trace import Trace
 from tileexplore.bench.tracing.twin import Twin
 from tileexplore.errors import ArgumentError, DeviceError
@@ -72,6 +73,7 @@ def trace(
     return Trace(
         kernel=compiled.source.name,
         identity=recorded.problem_identity(compiled, twin.analysis.arguments),
+        configuration=configuration(compiled, twin.analysis.arguments),
         device=device.name,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         seconds=last.samples[-1],

@@ -12,7 +12,7 @@ from tileexplore.errors import Location
 from tileexplore.records import Span, Timeline, Track
 
 
-def timeline(launch: TracedLaunch, detail: Detail, device: str) -> Timeline:
+def timeline(launch: TracedLaunch, detail: Detail, origin: str = "measured") -> Timeline:
     spans: list[Span] = []
     products: list[tuple[Span, float]] = []
     fills: dict[tuple[str, int], Span] = {}  # the span that issued each of a ring's fills
@@ -43,7 +43,7 @@ def timeline(launch: TracedLaunch, detail: Detail, device: str) -> Timeline:
                 )
                 products.append((mma, label.tensor_cycles))
         spans += own
-    cycles, free = max((span.end for span in spans), default=1), 0.0
+    cycles, free = max([1, *(span.end for span in spans)]), 0.0
     for mma, needed in sorted(products, key=lambda product: product[0].start):
         mma.start = min(max(mma.start, free), cycles)
         mma.end = free = min(mma.start + needed, cycles)
@@ -58,7 +58,7 @@ def timeline(launch: TracedLaunch, detail: Detail, device: str) -> Timeline:
         warps=launch.warps,
         groups=launch.groups,
         rings=launch.rings,
-        notes=tuple(_notes(launch, detail, device, bool(products))),
+        notes=tuple(_notes(launch, detail, origin, bool(products))),
     )
 
 
@@ -86,9 +86,9 @@ def _role_spans(launch: TracedLaunch, role: Role, track: Track) -> Iterator[Span
             tile, iteration, taken = tile + 1, None, Counter()
 
 
-def _notes(launch: TracedLaunch, detail: Detail, device: str, has_products: bool) -> Iterator[str]:
+def _notes(launch: TracedLaunch, detail: Detail, origin: str, has_products: bool) -> Iterator[str]:
     yield (
-        f"Measured on an {device}: block {detail.block} of {len(launch.sms):,}, "
+        f"{origin[0].upper()}{origin[1:]}: block {detail.block} of {len(launch.sms):,}, "
         f"at {launch.hertz / 1e9:.2f} GHz. "
         "One thread speaks for each role. A span includes reading the clock, and a plain load's wait "
         "counts as the work that needs it."
@@ -115,3 +115,12 @@ def shares(launch: TracedLaunch) -> dict[tuple[str, Location | None], float]:
         for loc, share in label.lines or [(None, 1)]:
             found["mma" if label.product else label.kind, loc] += cycles * share / total
     return dict(found.most_common())
+
+
+def spread(launch: TracedLaunch) -> str:
+    blocks, sms = len(launch.sms), len(set(launch.sms))
+    return (
+        f"{launch.function}: {blocks:,} block{'s' * (blocks > 1)} on {sms} SM{'s' * (sms > 1)} at "
+        f"{launch.hertz / 1e9:.2f} GHz. After its last block, the mean SM is idle for "
+        f"{launch.idle_share:.0%} of the launch."
+    )

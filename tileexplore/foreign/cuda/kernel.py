@@ -22,7 +22,7 @@ from tileexplore.foreign.cuda.text import Text
 from tileexplore.foreign.kernel import ForeignKernel
 from tileexplore.foreign.memory import Pointer
 from tileexplore.foreign.program import Dispatch, Program
-from tileexplore.hardware.targets import names_in
+from tileexplore.hardware.targets import spellings
 from tileexplore.records import Source
 from tileexplore.runtime.callsite import pointing_at_caller
 from tileexplore.runtime.keys import value_key
@@ -198,7 +198,7 @@ class CudaKernel(ForeignKernel):
         """Only switches and paddings: the grid and the block may rest on any other number."""
         switches = {name: [False, True] for name, value in call.settings.items() if isinstance(value, bool)}
         pads = {name: [0, 1, 2, 4, 8] for name in call.settings if "PAD" in name.upper()}
-        return {**pads, **switches, "target": names_in("nvidia")}
+        return {**pads, **switches, "target": spellings("nvidia")}
 
     def candidates(self, compiled: CompiledForeign, found: Diagnostic) -> Iterable[Fix]:
         return edits.candidates(self.file, self.function, compiled, found)

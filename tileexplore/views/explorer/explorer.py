@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from tileexplore.analysis.explorable import Explorable
+from tileexplore.bench.tracing.trace import Trace
 from tileexplore.errors import ArgumentError, TileError
 from tileexplore.runtime.arguments.binding import plain
 from tileexplore.runtime.callsite import pointing_at_caller
@@ -31,14 +32,18 @@ _NOT_SAVED = (
 )
 _OUTDATED = {"absent": True, "error": "That would be compiled from the new source. Follow it first."}
 # Slow parts are made in the background. Each kind has its own thread, so that none waits for another.
-_TOOLS, _FIXES, _PROFILER, _REPLAYS = (ThreadPoolExecutor(1, "tileexplore") for _ in range(4))
+_TOOLS, _MODEL, _FIXES, _PROFILER, _REPLAYS = (ThreadPoolExecutor(1, "tileexplore") for _ in range(5))
 _WORKERS = {
     "machine": _TOOLS,
     "listing/ptx": _TOOLS,
     "listing/sass": _TOOLS,
+    "verdict": _MODEL,
+    "benchmark": _MODEL,
+    "trace": _MODEL,
     "fixes": _FIXES,
     "measured": _PROFILER,
     "timed": _PROFILER,
+    "traced": _PROFILER,
     "values": _REPLAYS,
     "errors": _REPLAYS,
 }
@@ -50,7 +55,7 @@ def _code(explorable: Explorable) -> list[str]:
 
 class Explorer(View):
     """It displays itself in a notebook. `set` moves its controls, `save` writes it as a page, and
-    `print` gives its findings as text.
+    `print` gives its verdict and findings as text.
     """
 
     _page_width = 1100
@@ -79,6 +84,11 @@ class Explorer(View):
     def compiled(self) -> Any:
         """The compilation on show, which can be called."""
         return self._report.explorable.compiled()
+
+    @property
+    def trace(self) -> Trace | None:
+        """The trace on show: one that was given, taken with the Pipeline tab's button, or recorded."""
+        return self._report.trace
 
     def set(self, **settings: Any) -> None:
         """Moves controls. A constant or an option that has none gets one."""
@@ -217,7 +227,7 @@ class Explorer(View):
             worker = _WORKERS.get(name) or _WORKERS.get(name.partition("/")[0])
             if report.has(name) or not worker:
                 return {"part": report.part(name)}
-            if worker is not _TOOLS and self._edit == {"kind": "outdated"}:
+            if worker not in (_TOOLS, _MODEL) and self._edit == {"kind": "outdated"}:
                 return {"part": _OUTDATED}
             worker.submit(self._send_later, report, name)
         else:
@@ -275,6 +285,8 @@ class Explorer(View):
                 yield from (
                     (report, n) for n in ["summary", *["machine"] * (is_used and report.has("machine"))]
                 )
+            yield from ((report, "verdict") for report in keys if report is shown or report.has("verdict"))
+            yield from ((shown, name) for name in ("benchmark", "trace") if name in shown.explorable.parts)
             yield from ((shown, name) for name in reversed(shown.made if is_used else ()))
             if pinned:
                 yield from ((pinned, name) for name in pinned.first_listings[-1:])
@@ -291,8 +303,7 @@ class Explorer(View):
         return None if is_stale else {**self.data, "state": state, **held, "absent": _NOT_COPIED}
 
     def _still(self) -> str:
-        report = self._report
-        return preformatted(export.summary_text(report.part("summary")))
+        return preformatted(export.summary_text(self._report))
 
     def _page_data(self, limit: int) -> Data:
         variants, start = self._variants, self._report.settings

@@ -7,6 +7,7 @@ import textwrap
 from dataclasses import asdict
 from typing import Any
 
+from tileexplore.analysis.verdict import Verdict
 from tileexplore.diagnostics import Diagnostic
 from tileexplore.errors import Location
 from tileexplore.views.explorer.controls import as_code
@@ -33,13 +34,16 @@ def record(report: Report) -> Data:
         "threads": after["threads"],
         "blocks_per_sm": after[f"blocks/{summary['chip']['sm']}"],
     }
+    found = report.diagnostics()
+    verdict = None if any(each.severity == "error" for each in found) else _verdict_of(report)
     return {
         "kernel": report.explorable.name,
         "call": summary["call"],
         "settings": _plain(report.settings),
+        "verdict": verdict and _verdict(report, verdict.with_findings(found)),
         "resources": resources or None,
         **({"caveat": summary["caveat"], "chip": summary["chip"]} if summary.get("caveat") else {}),
-        "findings": [_finding(found) for found in report.diagnostics()],
+        "findings": [_finding(each, verdict) for each in found],
         "shared_accesses": [
             {**_access(each), "wavefronts": each.wavefronts, "ideal": each.ideal, "ways": ways(each)}
             for each in (report.banks if before else ())
@@ -68,7 +72,39 @@ def _access(report: Any) -> Data:
     return {**_line(report.loc), "tile": report.tile, "kind": report.kind, "instruction": report.instruction}
 
 
-def _finding(found: Diagnostic) -> Data:
+def _verdict_of(report: Report) -> Verdict | None:
+    return report.verdict if "point" in report.part("verdict") else None
+
+
+def _timings(report: Report) -> list[Data]:
+    """Those that come from a GPU."""
+    return report.part("benchmark").get("points", [])[1:] if "benchmark" in report.explorable.parts else []
+
+
+def _sentences(report: Report, verdict: Verdict) -> list[str]:
+    headline, *rest = verdict.sentences()
+    return [headline, *(f"{point['text']}." for point in _timings(report)[:1]), *rest]
+
+
+def _verdict(report: Report, verdict: Verdict) -> Data:
+    return {
+        "sentences": _sentences(report, verdict),
+        "gpu": verdict.gpu.name,
+        "is_fitted": verdict.is_fitted,
+        "is_floor": verdict.is_floor,
+        "seconds": float(verdict.seconds),
+        "limit_seconds": float(verdict.limit_seconds),
+        "flops": float(verdict.flops),
+        "bytes": float(verdict.bytes),
+        "bound": verdict.bound,
+        "units": dict(verdict.units),
+        "rest": [{"cause": part.text, "share": part.share, **_line(part.loc)} for part in verdict.rest],
+        "lines": [{**_line(loc), "share": share} for loc, share in verdict.lines.items()],
+        "timings": [{key: point[key] for key in ("origin", "gpu", "seconds")} for point in _timings(report)],
+    }
+
+
+def _finding(found: Diagnostic, verdict: Verdict | None) -> Data:
     return {
         "code": found.code,
         "severity": found.severity,
@@ -77,6 +113,7 @@ def _finding(found: Diagnostic) -> Data:
         **_line(found.loc),
         "source": found.loc.text.strip() if found.loc else None,
         "tile": found.tile,
+        "saves_seconds": float(verdict.saving(found)) if verdict and found.cost is not None else None,
         "fixes": [
             {
                 "description": fix.description,
@@ -92,6 +129,7 @@ def _finding(found: Diagnostic) -> Data:
 
 def as_text(record: Data) -> str:
     blocks = [[record["call"], *[record.get("caveat", "")] * ("caveat" in record)]]
+    blocks[0] += _wrapped(record["verdict"]["sentences"] if record["verdict"] else [], _WIDTH)
     chip = record.get("chip", {"sm": "SM", "allocator": "ptxas"})
     if resources := record["resources"]:
         rows = [
@@ -115,12 +153,18 @@ def as_text(record: Data) -> str:
     return "\n\n".join("\n".join(block) for block in blocks) + "\n"
 
 
-def summary_text(summary: Data) -> str:
-    """What the explorer opens with, which waits for nothing."""
+def _wrapped(sentences: list[str], width: int) -> list[str]:
+    return [line for each in sentences for line in textwrap.wrap(each, width, subsequent_indent="  ")]
+
+
+def summary_text(report: Report) -> str:
+    """What the explorer opens with, which waits for no tool."""
+    summary, verdict = report.part("summary"), _verdict_of(report)
     figures = [[f["name"], f["text"], f["origin"]] for f in summary["figures"] if f["value"] is not None]
     assumed = " ".join(f"{name}={length}" for name, length in summary["assumed"].items())
     blocks = [[summary["call"], *[f"assuming {assumed}"] * bool(assumed)], _table(figures)]
     blocks[0] += filter(None, [summary.get("caveat")])
+    blocks[0] += _wrapped(_sentences(report, verdict) if verdict else [], _NARROW)
     for found in summary["findings"]:
         where = f"line {found['line']}: " if found["line"] else ""
         message = textwrap.wrap(found["message"], _NARROW, initial_indent="  ", subsequent_indent="  ")

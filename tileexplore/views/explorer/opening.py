@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tileexplore.analysis.explorable import Explorable, ExplorableKernel
+from tileexplore.bench.tracing.trace import Trace
 from tileexplore.errors import ArgumentError
 from tileexplore.foreign.compiled import CompiledForeign
 from tileexplore.foreign.explorable import ForeignExplorable
@@ -18,6 +19,7 @@ from tileexplore.views.explorer.foreign.report import ForeignReport
 from tileexplore.views.explorer.names import variable_of
 from tileexplore.views.explorer.native.kernel import TileKernel, tile_kernel
 from tileexplore.views.explorer.native.report import TileReport
+from tileexplore.views.explorer.native.tracing import check_traces
 from tileexplore.views.explorer.report import Depth, report_of
 from tileexplore.views.explorer.variants import Variants
 from tileexplore.views.show import view_of
@@ -29,17 +31,21 @@ def explore(kernel: Any, /, *args: Any, **options: Any) -> Explorer:
     It takes what a call takes. A tensor may be a `te.spec`, and all may be left out if the parameters are
     annotated or the kernel has been called. A list or a range becomes a control, which starts at its
     first value. With no list there are controls for the tile sizes and the usual options. With
-    `reference=`, as `te.replay` takes it, the Values tab shows where the outputs are wrong.
+    `reference=`, as `te.replay` takes it, the Values tab shows where the outputs are wrong. With
+    `trace=`, one trace or a list, the Pipeline tab draws each beside the prediction of its own configuration.
 
         te.explore(gemm, a, b, c, BM=[64, 128], stages=range(2, 6), swizzle=["none", "xor"])
     """
     with pointing_at_caller():
+        traces = _take_traces(options)
         controls = listed(options)
         keywords = options | {c.name: c.values[0] for c in controls}
         first = _explorable(kernel, args, keywords)
         for control in controls:
             check_setting(first, control.name, control.values)
-        variants = Variants(first)
+        variants = Variants(first, traces=traces)
+        if traces:
+            check_traces(first, variants.traces, may_move=bool(controls))
         redefined = None if isinstance(first, TileKernel) else _redefinitions(kernel, args, keywords)
         if controls:
             return Explorer(variants, controls, redefined=redefined)
@@ -47,6 +53,16 @@ def explore(kernel: Any, /, *args: Any, **options: Any) -> Explorer:
         return Explorer(
             variants, offered(variants.report(variants.first).explorable), Depth.PREDICTED, redefined
         )
+
+
+def _take_traces(options: dict[str, Any]) -> list[Trace]:
+    """Anything else of that name is left for the kernel, which may have such a constant."""
+    given = options.get("trace")
+    traces = list(given) if isinstance(given, list | tuple) else [given]
+    if not traces or not all(isinstance(each, Trace) for each in traces):
+        return []
+    del options["trace"]
+    return traces
 
 
 def _redefinitions(

@@ -24,6 +24,21 @@ class Places:
             for line in _lines(source):
                 self._places.setdefault((source.file, line), f"{k}:{line}" + f" in {source.name}" * (k > 0))
 
+    @classmethod
+    def of_lines(cls, cited: Iterable[Location]) -> Places:
+        """Where there is no source, but only these lines."""
+        places, functions = cls(()), dict[tuple[str, str], int]()
+        for loc in sorted(cited, key=cls.order):
+            k = functions.setdefault((loc.file, loc.function), len(functions))
+            name = f"{k}:{loc.line}" + f" in {loc.function}" * bool(loc.caller)
+            places._places.setdefault((loc.file, loc.line), name)
+        return places
+
+    @staticmethod
+    def order(loc: Location) -> list[int]:
+        """A helper's lines follow the call that it was inlined at."""
+        return [link.line for link in loc.chain()][::-1]
+
     def of(self, loc: Location | None) -> list[str]:
         """Its own line, then each call that it was inlined at."""
         found = (self._places.get((link.file, link.line)) for link in loc.chain()) if loc else ()

@@ -1,6 +1,7 @@
 """Everything known of one configuration, as named parts of plain data, each made when first asked for.
 
 summary, machine   figures and findings, before and after ptxas
+verdict            the predicted time, what bounds it, and each line's share
 fixes/<finding>    those that helped when they were compiled
 manual/<code>      a finding's page of the manual
 listing/<stage>    the text of a stage
@@ -21,6 +22,8 @@ from typing import TYPE_CHECKING
 from tileexplore.analysis.explorable import Explorable
 from tileexplore.analysis.memory.banks import BankReport
 from tileexplore.analysis.memory.sectors import SectorReport
+from tileexplore.analysis.verdict import Verdict
+from tileexplore.bench.tracing.trace import Trace
 from tileexplore.diagnostics import Diagnostic, Fix
 from tileexplore.errors import ArgumentError, CompileError, TileError
 from tileexplore.views.explorer.controls import Settings
@@ -31,6 +34,7 @@ from tileexplore.views.explorer.tabs.listings import listing_data
 from tileexplore.views.explorer.tabs.manual_page import manual_data
 from tileexplore.views.explorer.tabs.memory import memory_data
 from tileexplore.views.explorer.tabs.pipeline import pipeline_data
+from tileexplore.views.explorer.tabs.verdict import verdict_data
 from tileexplore.views.view import Data
 
 if TYPE_CHECKING:
@@ -56,6 +60,8 @@ def explanation(error: Exception) -> str:
 
 
 class Report:
+    unkept: tuple[str, ...] = ()  # kinds of part that are made anew each time
+
     def __init__(self, explorable: Explorable, variants: Variants, settings: Settings) -> None:
         for name in explorable.parts:
             if not hasattr(self, f"_make_{name}"):
@@ -78,6 +84,14 @@ class Report:
     def sectors(self) -> Sequence[SectorReport]:
         return self.explorable.sectors()
 
+    @functools.cached_property
+    def verdict(self) -> Verdict | None:
+        return self.explorable.verdict() if self.part("summary")["figures"] else None
+
+    @functools.cached_property
+    def trace(self) -> Trace | None:
+        return None
+
     @property
     def first_listings(self) -> list[str]:
         """The parts for the stages up to the one that opens first."""
@@ -94,14 +108,22 @@ class Report:
 
     def part(self, name: str) -> Data:
         """A part that cannot be made is `{"error": why}`."""
-        if name not in self._parts:
+        if (part := self._parts.get(name)) is None:
             kind, *arguments = name.split("/", 1)
             make: Callable[..., Data] = getattr(self, f"_make_{kind}")
             try:
-                self._parts[name] = make(*arguments)
+                part = make(*arguments)
             except Exception as error:
-                self._parts[name] = {"error": explanation(error)}
-        return self._parts[name]
+                part = {"error": explanation(error)}
+            if kind not in self.unkept:
+                self._parts[name] = part
+        return part
+
+    def forget(self, *kinds: str) -> None:
+        """Parts that a new measurement has outdated."""
+        for name in self.made:
+            if name.partition("/")[0] in kinds:
+                self._parts.pop(name, None)
 
     def part_names(self, depth: Depth) -> Iterator[str]:
         """Those that matter most come first, since a notebook's copy may not have room for all."""
@@ -109,7 +131,8 @@ class Report:
         def offered(*names: str) -> list[str]:
             return [name for name in names if name in self.explorable.parts]
 
-        yield from ("summary", *offered("layouts", "banks", "registers", "memory", "fusion", "widths"))
+        yield from ("summary", "verdict", *offered("benchmark", "trace"))
+        yield from offered("layouts", "banks", "registers", "memory", "fusion", "widths")
         every_listing = (f"listing/{stage}" for stage in self._stages)
         yield from every_listing if depth is Depth.MACHINE else self.first_listings
         for name, items, each in (("banks", "accesses", "access"), ("layouts", "tiles", "picture")):
@@ -129,7 +152,7 @@ class Report:
                 *["measured"] * self.has("measured"),
             )
             yield from (f"fixes/{finding['id']}" for finding in findings if finding["fixable"])
-        yield from (*offered("benchmark"), "profiler", *(f"manual/{each['code']}" for each in findings))
+        yield from ("profiler", *(f"manual/{each['code']}" for each in findings))
 
     def diagnostics(self) -> list[Diagnostic]:
         """Worst first. It waits for ptxas."""
@@ -184,6 +207,9 @@ class Report:
         except CompileError:  # which is among the findings
             measures = {}
         return {"findings": self._findings(self.explorable.diagnostics(final=True), self.banks), **measures}
+
+    def _make_verdict(self) -> Data:
+        return verdict_data(self.verdict, self.places)
 
     def _make_fixes(self, finding: str) -> Data:
         return {

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tileexplore.analysis.explorable import Explorable
+from tileexplore.bench.tracing.trace import Trace
 from tileexplore.runtime.keys import remember
 from tileexplore.views.explorer.controls import Settings, as_code, same
 from tileexplore.views.explorer.report import Report, report_of
@@ -18,10 +19,11 @@ _LONGEST_LABEL = 24
 class Variants:
     """A configuration's key lists how it differs from the first, as a saved page works it out too."""
 
-    def __init__(self, explorable: Explorable, edition: int = 0) -> None:
+    def __init__(self, explorable: Explorable, edition: int = 0, traces: Iterable[Trace] = ()) -> None:
         self.edition = edition  # counts the changes of source or problem that led to it
         self.explorable = explorable  # in the first configuration
         self.first: Settings = dict(explorable.settings)
+        self.traces = {trace.identity: trace for trace in traces}  # the latest of each configuration
         self._labels: dict[str, list[tuple[Any, str]]] = {}
         self._reports: dict[str, Report] = {}
         self._lock = threading.RLock()
@@ -67,7 +69,7 @@ class Variants:
         return {name: value for name, value in settings.items() if is_moved[name]}
 
     def successor(self, explorable: Explorable) -> Variants:
-        return Variants(explorable, self.edition + 1)
+        return Variants(explorable, self.edition + 1, self.traces.values())
 
     def report(self, settings: Settings) -> Report:
         with self._lock:

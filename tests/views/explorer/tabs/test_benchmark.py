@@ -2,19 +2,41 @@ import pytest
 
 import tileexplore as te
 from tests.bench.kernels import arrays, double
-from tileexplore.views.explorer.native.benchmark import benchmark_data, timed_data
+from tileexplore.views.explorer.native import benchmark
+from tileexplore.views.explorer.native.benchmark import timed_data
 
 SQUARES = [te.spec((4096, 4096), te.bfloat16)] * 3
 
 
+def points_of(explorer):
+    return explorer._report.part("benchmark")["points"]
+
+
 def test_the_prediction_follows_the_configuration():
-    slow, fast, too_big = (
-        benchmark_data(compiled, compiled.analysis)
-        for stages in (1, 4, 8)
-        for compiled in [te.kernels.gemm.compile(*SQUARES, BM=128, BN=256, stages=stages, target="sm_90")]
+    explorer = te.explore(te.kernels.gemm, *SQUARES, BM=128, BN=256, stages=[1, 4, 8], target="sm_90")
+    slow = points_of(explorer)[0]
+    explorer.set(stages=4)
+    fast = points_of(explorer)[0]
+    assert slow["seconds"] > 1.2 * fast["seconds"] and fast["flops"] == pytest.approx(2 * 4096**3, rel=1e-3)
+    explorer.set(stages=8)
+    assert "shared memory" in explorer._report.part("benchmark")["error"]
+
+
+@pytest.mark.parametrize(("device", "bandwidth"), [("NVIDIA H200", 4.8e12), ("NVIDIA H20", None)])
+def test_a_timing_joins_the_prediction_under_its_own_gpus_roof(monkeypatch, device, bandwidth):
+    timed = {"device": device, "seconds": 1e-4, "spread": 0.01, "baselines": {"torch": 2e-4}, "method": "so"}
+    monkeypatch.setattr(benchmark, "timed_data", lambda *_: timed)
+    explorer = te.explore(te.kernels.add, *SQUARES, target="H100")
+    assert [point["origin"] for point in points_of(explorer)] == ["predicted"]
+    explorer._report.part("timed/0")
+    predicted, measured = points_of(explorer)
+    assert (predicted["roof"]["bytes"], measured["speed"]) == (3.35e12, "1,007 GB/s")  # 96 MiB in 100 µs
+    assert (measured["roof"] and measured["roof"]["bytes"], measured["ofLimit"]) == (
+        bandwidth,
+        bandwidth and 0.21,
     )
-    assert slow["predicted"] > 1.2 * fast["predicted"] and fast["amount"] == 2 * 4096**3 / 1e12
-    assert "shared memory" in too_big["error"]
+    assert measured["baselines"]["torch"]["speed"] == "503 GB/s"
+    assert "100 µs measured on an " in explorer._still()
 
 
 def test_a_timing_is_made_or_says_why_not():
@@ -38,4 +60,4 @@ def test_a_configuration_that_an_assert_refuses_has_an_error_and_no_time():
     assert report.part("summary")["findings"][0]["severity"] == "error"
     assert all("BD must be" in report.part(name)["error"] for name in ("benchmark", "pipeline"))
     explorer.set(BD=128)
-    assert explorer._report.part("benchmark")["predicted"]
+    assert points_of(explorer)[0]["seconds"]

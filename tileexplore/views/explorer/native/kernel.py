@@ -17,9 +17,10 @@ from tileexplore.analysis.explorable import Explorable
 from tileexplore.analysis.memory.banks import BankReport
 from tileexplore.analysis.memory.sectors import SectorReport
 from tileexplore.analysis.time.timeline.drawing import BlockTimeline, block_timelines
+from tileexplore.analysis.verdict import Verdict
 from tileexplore.diagnostics import Diagnostic
 from tileexplore.errors import ArgumentError, CompileError, TileError
-from tileexplore.hardware.targets import TARGETS, find_target
+from tileexplore.hardware.targets import find_target, spellings
 from tileexplore.ir.core import Op
 from tileexplore.ir.ops.table import STAGES as IR_STAGES
 from tileexplore.ir.printer import to_text
@@ -55,6 +56,10 @@ def tile_kernel(kernel: Any, args: tuple[Any, ...], keywords: Settings) -> TileK
         raise ArgumentError(f"explore takes a kernel, got {type(kernel).__name__}")
     is_example = not args and not any(p.name in keywords for p in run_time_parameters(kernel.source))
     keywords = dict(keywords)
+    if "trace" in keywords and "trace" not in kernel.source.signature.parameters:
+        raise ArgumentError(
+            f"trace must come from `compiled.trace` or `te.bench.load_trace`, got {keywords['trace']!r:.60}"
+        )
     if (comparing := comparison_keywords(kernel, keywords)) and is_example:
         raise ArgumentError(f"{min(comparing)}= needs the arrays to run {kernel.source.name} on")
     if is_example:
@@ -148,7 +153,7 @@ class _Binding:
 
 
 class TileKernel(Explorable):
-    parts: tuple[str, ...] = (*_TABS, "values", "passes", "standalone", "allocation")
+    parts: tuple[str, ...] = (*_TABS, "values", "passes", "standalone", "allocation", "trace")
     main_stage = "Tile"
 
     def __init__(self, binding: _Binding, settings: Settings | None = None) -> None:
@@ -160,7 +165,9 @@ class TileKernel(Explorable):
         target, codegen = (
             None if k in self._constants else self.settings.get(k) for k in ("target", "codegen")
         )
-        known = TARGETS.get(str(target)) or choose_target(call)
+        known = choose_target(call)
+        with suppress(ArgumentError):  # which the findings will give
+            known = find_target(target) if target else known
         self.stages = tuple(
             name.title() if name in IR_STAGES else name.upper() for name in stages_for(known, codegen)
         )
@@ -314,7 +321,7 @@ class TileKernel(Explorable):
             options["vector"] = [None, 1, 2, 4, 8, 16]
         if "tile.shared.alloc" in names:
             options["swizzle"] = ["auto", "xor", "none"]
-        options["target"] = list(TARGETS)
+        options["target"] = spellings()
         return choices | {name: values for name, values in options.items() if name not in self._constants}
 
     def resources(self, final: bool) -> list[Launch]:
@@ -341,6 +348,10 @@ class TileKernel(Explorable):
     def diagnostics(self, final: bool) -> list[Diagnostic]:
         compiled = self.compiled()
         return (compiled.diagnostics_for if final else compiled.static_diagnostics)(self._binding.example)
+
+    def verdict(self) -> Verdict | None:
+        found = self.diagnostics(final=False)
+        return None if any(each.severity == "error" for each in found) else self.analysis.verdict(found)
 
     def listing(self, stage: str) -> Code:
         """It opens where the function of the first launch begins."""

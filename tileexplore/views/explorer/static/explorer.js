@@ -7,7 +7,7 @@ import { editView, fixesView } from "./fixes.js";
 import { manualView } from "./manual.js";
 import { findingCard, sourceView, strip, tally } from "./overview.js";
 import { colored } from "./parts/code.js";
-import { button, copyButton, empty, lineOf, problem } from "./parts/parts.js";
+import { button, copyButton, download, empty, lineOf, problem } from "./parts/parts.js";
 import { followStates } from "./reports.js";
 import { assumptions, notebookControls, storedControls } from "./settings.js";
 import { banksTab } from "./tabs/banks.js";
@@ -21,6 +21,7 @@ import { pipelineTab } from "./tabs/pipeline.js";
 import { registersTab } from "./tabs/registers.js";
 import { valuesTab } from "./tabs/values.js";
 import { widthsTab } from "./tabs/widths.js";
+import { verdictView } from "./verdict.js";
 
 const TABS = {
   IR: irTab,
@@ -50,6 +51,7 @@ export function draw(root, data, host) {
     selection: host.kept?.selection ?? {},
     select,
     openListing,
+    showVerdict: () => void verdict.show(),
     live: host.live,
     canSet: (labels) => controls.holds(labels),
     set: (changes, labels) => (host.live ? change({ set: changes }) : controls.set(labels)),
@@ -74,7 +76,12 @@ export function draw(root, data, host) {
   let [tab, followTab] = [host.kept?.tab ?? "IR", () => {}];
   let [changing, edits, isPending] = [0, 0, false];
   let cards = [];
-  let latest, summary, pinnedFigures, source, controls, settled;
+  let latest, summary, pinnedFigures, source, controls, settled, seconds;
+  const verdict = verdictView(app, (point, shares, hottest) => {
+    seconds = point?.seconds;
+    source.heat(shares, !app.selection.place && hottest);
+    for (const { el } of cards) el.price(seconds);
+  });
   // What is on show fades, if it is slow to catch up with the controls.
   async function change(message) {
     changing++;
@@ -208,6 +215,7 @@ export function draw(root, data, host) {
       const fixes = finding.fixable && fixesView(app.report, settled, finding, applier);
       return { finding, el: findingCard(finding, pick, help, fixes) };
     });
+    for (const { el } of cards) el.price(seconds);
     fill(findings, cards.length ? cards.map(({ el }) => el) : empty(h("b.te-good", "✓ No findings")));
     followSelection(false);
   }
@@ -261,6 +269,9 @@ export function draw(root, data, host) {
       new Promise((resolve) => setTimeout(resolve, host.live && !report.has("machine") ? SETTLE : 0)),
     );
     app.machine = ifCurrent(settled.then(() => report.get("machine")));
+    seconds = null;
+    verdict.wait();
+    (report.has("verdict") ? Promise.resolve() : settled).then(verdict.show);
     showFigures(true);
     showFindings([]);
     if (host.live && panel.firstChild) {
@@ -284,7 +295,10 @@ export function draw(root, data, host) {
     [app.pinned, pinnedFigures] = [pinned, null];
     pin.setAttribute("aria-pressed", `${Boolean(pinned)}`);
     pin.textContent = pinned ? "Unpin" : "Pin";
-    if (!hasMoved) openTab(tab);
+    if (!hasMoved) {
+      openTab(tab);
+      verdict.show();
+    }
     for (const name of ["summary", "machine"]) {
       const part = await pinned?.get(name);
       if (app.pinned !== pinned) return;
@@ -320,17 +334,16 @@ export function draw(root, data, host) {
     async () => {
       const { name, text, error } = await app.report.get("standalone");
       if (error) return fill(notice, h("div.te-note", error));
-      const href = URL.createObjectURL(new Blob([text], { type: "text/plain" }));
-      h("a", { href, download: name }).click();
-      setTimeout(() => URL.revokeObjectURL(href), 10000);
+      download(name, text);
     },
     { title: "Download one file that needs no other" },
   );
 
   const main = h(
     "div.te-stack.te-main",
+    verdict,
     figures,
-    h("div.te-overview", sourceBox, findings),
+    h("div.te-overview", h("div", sourceBox, verdict.heatNote), findings),
     editBox,
     h("div.te-tabbar", tabs, chips),
     panel,

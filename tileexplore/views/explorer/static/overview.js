@@ -2,8 +2,8 @@
 
 import { fill, h } from "../../static/dom.js";
 import { count } from "../../static/numbers.js";
-import { code } from "./parts/code.js";
-import { lineNumber, lineOf, pressable } from "./parts/parts.js";
+import { code, heatCell } from "./parts/code.js";
+import { duration, lineNumber, lineOf, percent, pressable } from "./parts/parts.js";
 
 const MARKS = { error: "✖", warning: "▲", note: "●" };
 const ORIGINS = {
@@ -32,51 +32,71 @@ export function strip(figures, pinned, pending, openTab) {
   });
 }
 
-// `el.flag(findings)` sets the marks in the margin.
+// `el.flag(findings)` sets the marks in the margin, and `el.heat(shares, hottest)` each line's share of the time.
 export function sourceView(sources, onPick) {
   const rows = sources.flatMap(({ name, file, places, lines }, k) => [
     ...(k ? [{ text: `${name}, from ${file}`, places: [], kind: "gap" }] : []),
     ...lines.map((text, n) => ({ text, places: [places[n]] })),
   ]);
   const el = code("source", rows, sources[0].language, onPick, true);
+  let hottest; // the row that it opens at
   // A long signature would push the body out of sight.
   const observer = new ResizeObserver(() => {
     if (el.clientHeight) {
       observer.disconnect();
       el.show(sources[0].lines.length - 1, sources[0].body);
+      if (hottest >= 0) el.show(hottest);
     }
   });
   observer.observe(el);
-  const flag = (findings) =>
+  let findings = [];
+  let shares = {};
+  const drawMargin = () =>
     rows.forEach(({ places: [place] }, k) => {
       const here = findings.filter((finding) => finding.places.includes(place));
       const title = here.map((finding) => finding.message).join("\n");
       fill(
         el.lines[k].children[0],
+        heatCell(shares[place]),
         here.length > 0 && h(`b.te-mark.te-is-${here[0].severity}`, { title }, MARKS[here[0].severity]),
         lineNumber(place),
       );
     });
-  return Object.assign(el, { flag });
+  const flag = (found) => {
+    findings = found;
+    drawMargin();
+  };
+  const heat = (found, place) => {
+    shares = found;
+    drawMargin();
+    if (hottest !== undefined) return;
+    hottest = place ? rows.findIndex(({ places }) => places[0] === place) : -1;
+    if (hottest >= 0 && el.clientHeight) el.show(hottest);
+  };
+  return Object.assign(el, { flag, heat });
 }
 
-// `fixes` is an element for what can be done about it.
+// `fixes` is an element for what can be done about it. `el.price(seconds)` gives it the kernel's time.
 export function findingCard(finding, onPick, onHelp, fixes) {
   const { severity, code: kind, places, tile, message } = finding;
   const line = lineOf(places[0]) ?? finding.line;
+  const saving = h("span.te-saving", { title: "The predicted time that mending it would save" });
+  const price = (seconds) => {
+    const share = finding.cost < 0.005 ? "under 1%" : percent(finding.cost);
+    fill(
+      saving,
+      seconds ? `saves ≈${duration(+(finding.cost * seconds).toPrecision(2))} (${share})` : `saves ${share}`,
+    );
+  };
+  price();
   const heading = h(
     "div",
     h("button.te-link", { type: "button", onclick: onHelp, title: `The manual's page on ${kind}` }, "manual"),
     h(`b.te-is-${severity}`, { title: severity }, MARKS[severity], " ", kind),
     h("span.te-note", [line && `line ${line}`, tile].filter(Boolean).join(" · ")),
-    finding.cost > 0 &&
-      h(
-        "span.te-note",
-        { title: "Its predicted share of the kernel's time" },
-        `costs ≈${Math.round(100 * finding.cost)}%`,
-      ),
+    finding.cost > 0 && [" ", saving],
   );
-  return pressable(
+  const el = pressable(
     h(
       "div.te-finding",
       { role: "listitem", "data-code": kind },
@@ -86,6 +106,7 @@ export function findingCard(finding, onPick, onHelp, fixes) {
     ),
     onPick,
   );
+  return Object.assign(el, { price });
 }
 
 // Such as "▲ 2 warnings", for the heading: the list itself may show only the first few.

@@ -1,15 +1,25 @@
 // Where a configuration's parts come from (see report.py): Python, or the page itself.
 
+// Nobody has asked for what follows a move by itself.
+const UNASKED = /^(machine|allocation|fixes|profiler|verdict|benchmark|trace$)/;
+
 /** @returns {KernelReport} */
-function cached(key, fetch, given = {}, held = []) {
+function cached(key, fetch, given = {}, held = {}) {
   const parts = new Map(Object.entries(given).map(([name, part]) => [name, Promise.resolve(part)]));
   return {
     key,
-    has: (name) => parts.has(name) || held.includes(name),
+    has: (name) => parts.has(name) || Object.hasOwn(held, name),
     get(name) {
       const part = parts.get(name) ?? fetch(name);
       parts.set(name, part);
       return part;
+    },
+    forget(...kinds) {
+      for (const name of [...parts.keys(), ...Object.keys(held)])
+        if (kinds.includes(name.split("/")[0])) {
+          parts.delete(name);
+          delete held[name];
+        }
     },
   };
 }
@@ -20,14 +30,14 @@ async function inflate(text) {
 }
 
 // A part that the page does not hold is asked for, if there is anyone to ask.
-function reportOf(data, key, given, ask) {
+export function reportOf(data, key, given, ask) {
   const held = Object.hasOwn(data.configurations, key) ? data.configurations[key] : {};
   const fetch = async (name) => {
     const part = data.parts[held[name]];
     if (part === undefined) return ask ? ask(key, name) : { absent: true, error: data.absent };
     return typeof part === "string" ? inflate(part) : part;
   };
-  return cached(key, fetch, given, Object.keys(held));
+  return cached(key, fetch, given, held);
 }
 
 /**
@@ -52,8 +62,7 @@ export function followStates(data, host, onState) {
         }
       };
       waiting.push(wait);
-      // Nobody has asked for what follows a move by itself.
-      host.ask({ key, part: name }, { quiet: /^(machine|allocation|fixes|profiler)/.test(name) }).then(
+      host.ask({ key, part: name }, { quiet: UNASKED.test(name) }).then(
         ({ part }) => settle(part),
         (error) => settle({ error: error.message }),
       );

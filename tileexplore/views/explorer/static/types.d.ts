@@ -1,7 +1,13 @@
 // Types that the explorer's JSDoc shares. Only `make lint` reads this file.
 
 /** One configuration, as named parts (see report.py). A part may be { error } or { absent, error }. */
-type KernelReport = { key: string; has(name: string): boolean; get(name: string): Promise<Data> };
+type KernelReport = {
+  key: string;
+  has(name: string): boolean;
+  get(name: string): Promise<Data>;
+  /** Parts of these kinds are asked for again, as Python makes them again after a measurement. */
+  forget(...kinds: string[]): void;
+};
 
 /** What the reader has picked, which every tab follows. */
 type Picked = {
@@ -29,6 +35,8 @@ type App = {
   selection: Picked;
   select(selection: Picked): void;
   openListing(stage: string): void;
+  /** Draws the verdict again, after a measurement. */
+  showVerdict(): void;
   /** Whether the controls can move to these labels. A saved page holds only some configurations. */
   canSet(labels: Record<string, string>): boolean;
   set(changes: Data, labels: Record<string, string>): void;
@@ -40,7 +48,7 @@ type App = {
 type Tab = (root: HTMLElement, app: App, memory: Data) => () => void;
 
 /** A line of a listing. The margin is by default its source line. */
-type Row = { text: string; places: string[]; margin?: string; kind?: string };
+type Row = { text: string; places: string[]; margin?: unknown; kind?: string };
 
 type Listing = ReturnType<typeof import("./parts/code.js").code>;
 

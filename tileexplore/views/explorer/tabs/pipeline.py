@@ -27,52 +27,51 @@ _IDLE = {kind: f"the warps wait for {what}" for kind, what in WAITS.items()} | {
 
 
 def pipeline_data(timelines: Iterable[Timeline], places: Places) -> Data:
-    """`advice` and `switches` are for a report that knows which settings bear on a timeline."""
+    return {"waits": WAITS, "timelines": [timeline_data(timeline, places) for timeline in timelines]}
+
+
+def timeline_data(timeline: Timeline, places: Places) -> Data:
+    """`advice` and `switches` are for a report that knows which settings bear on it."""
     return {
-        "waits": WAITS,
-        "timelines": [
-            {
-                "name": timeline.function,
-                "origin": timeline.origin,
-                "cycles": round(timeline.cycles),
-                "busy": round(busy_share(timeline), 3),
-                "idle": [_idle(idle, places) for idle in idle_causes(timeline)[:3] if idle.share >= 0.005],
-                "advice": None,
-                "switches": {},
-                "rings": [
-                    {"tiles": r.tiles, "copy": r.copy, "stages": r.stages, "bytes": r.stage_bytes}
-                    for r in timeline.rings
-                ],
-                "windows": _windows(timeline),
-                "notes": list(timeline.notes),
-                **_bars(timeline, places),
-            }
-            for timeline in timelines
+        "name": timeline.function,
+        "origin": timeline.origin,
+        "title": timeline.origin,
+        "cycles": round(timeline.cycles),
+        "busy": round(busy_share(timeline), 3),
+        "idle": [_idle(idle, places) for idle in idle_causes(timeline)[:3] if idle.share >= 0.005],
+        "advice": None,
+        "switches": {},
+        "rings": [
+            {"tiles": r.tiles, "copy": r.copy, "stages": r.stages, "bytes": r.stage_bytes}
+            for r in timeline.rings
         ],
+        "windows": _windows(timeline),
+        "notes": list(timeline.notes),
+        **_bars(timeline, places),
     }
 
 
 def _bars(timeline: Timeline, places: Places) -> Data:
-    """Each track is a lane, and each span a bar: [lane, look, start, end, tile, iteration, its cause]."""
+    """Each track is a lane, and each span a bar: [lane, look, gap, length, tile, iteration, its cause].
+
+    The gap is from the end of the lane's last bar. Unlike starts, gaps repeat, and so a page can pack them.
+    """
     kinds, rings = list(_LANES), {ring.name: k for k, ring in enumerate(timeline.rings)}
     tracks = sorted(
         {span.track for span in timeline.spans},
         key=lambda track: (kinds.index(track.kind), rings.get(track.name, 0), track.number, track.name),
     )
-    positions = {span: k for k, span in enumerate(timeline.spans)}
+    lanes = {track: k for k, track in enumerate(tracks)}
+    spans = sorted(timeline.spans, key=lambda span: lanes[span.track])
+    positions = {span: k for k, span in enumerate(spans)}
     looks: dict[tuple[Any, ...], int] = {}
-    bars = [
-        [
-            tracks.index(span.track),
-            looks.setdefault((span.kind, span.label, span.locs), len(looks)),
-            round(span.start),
-            round(span.end),
-            span.tile,
-            span.iteration,
-            positions.get(span.cause) if span.cause else None,
-        ]
-        for span in timeline.spans
-    ]
+    bars, ends = [], [0] * len(tracks)
+    for span in spans:
+        lane, start, end = lanes[span.track], round(span.start), round(span.end)
+        look = looks.setdefault((span.kind, span.label, span.locs), len(looks))
+        cause = positions.get(span.cause) if span.cause else None
+        bars.append([lane, look, start - ends[lane], end - start, span.tile, span.iteration, cause])
+        ends[lane] = end
     return {
         "lanes": [{"kind": _LANES[track.kind], "name": _track_name(track, timeline)} for track in tracks],
         "looks": [

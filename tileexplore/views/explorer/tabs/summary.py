@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import textwrap
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from tileexplore.analysis.memory.banks import BankReport
 from tileexplore.diagnostics import Diagnostic, Fix
@@ -27,6 +28,8 @@ _TABS = {
     "pipeline": "Pipeline",
     "fusion": "Fusion",
 }
+_OF_RESULTS = ("barrier", "bounds", "configuration", "simulation")
+_UNPRICED_WARNING = 0.1  # it ranks as the least that a priced one costs
 
 
 def finding_id(found: Diagnostic) -> str:
@@ -53,11 +56,19 @@ def findings_data(
             "places": places.of(found.loc),
             "tab": _TABS.get(found.code, "IR"),
             "access": access(found),
-            "cost": found.cost and round(found.cost, 2),
+            "cost": found.cost and round(found.cost, 3),
             "fixable": bool(found.candidates),
         }
-        for found in sorted(diagnostics, key=lambda found: found.rank)
+        for found in sorted(diagnostics, key=_urgency)
     ]
+
+
+def _urgency(found: Diagnostic) -> tuple[Any, ...]:
+    """What may give a wrong result comes first, and the rest by the time that a fix would save."""
+    if found.severity == "error" or (found.severity == "warning" and found.code in _OF_RESULTS):
+        return 0, found.rank
+    unknown = _UNPRICED_WARNING * (found.severity == "warning")
+    return 1, -round(unknown if found.cost is None else found.cost, 3), found.rank
 
 
 def fix_data(fix: Fix, labels: dict[str, str]) -> Data:

@@ -1,7 +1,7 @@
 // Lines of source, IR, CUDA, PTX or SASS: coloured, and tied to the selected source line.
 
 import { fill, h } from "../../../static/dom.js";
-import { lineNumber, lineOf } from "./parts.js";
+import { lineNumber, lineOf, percent } from "./parts.js";
 
 export const ROW = 17; // pixels, as in code.css
 const CHUNK = 24; // lines that are laid out and coloured together, when they scroll into sight
@@ -52,6 +52,13 @@ export function colored(text, language) {
   }
   return [...pieces, text.slice(end)];
 }
+
+/**
+ * A line's share of the time, for its margin.
+ * @type {(share: number | undefined) => HTMLElement}
+ */
+export const heatCell = (share) =>
+  h("u.te-heat", { style: share && `--te-share: ${percent(0.1 + 0.6 * share)}` }, share && percent(share));
 
 /** @type {(listing: Data) => Row[]} */
 export const rowsOf = ({ lines, at, places }) => lines.map((text, k) => ({ text, places: places[at[k]] }));

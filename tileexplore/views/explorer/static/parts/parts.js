@@ -16,6 +16,8 @@ export const lineOf = (place) => place?.split(":")[1];
 export const lineNumber = (place) => lineOf(place)?.split(" ")[0];
 /** @type {(n: number) => string} */
 export const whole = (n) => n.toLocaleString("en");
+/** @type {(share: number) => string} */
+export const percent = (share) => `${Math.round(100 * share)}%`;
 /** @type {(n: number) => string} */
 export const size = (n) => (n < 1024 ? `${n} B` : `${+(n / 1024).toFixed(1)} KiB`);
 
@@ -24,6 +26,7 @@ export const size = (n) => (n < 1024 ? `${n} B` : `${+(n / 1024).toFixed(1)} KiB
  * @param {(string | [Data, string])[]} options
  * @param {Data} value
  * @param {(value: Data) => void} onChange
+ * @param {unknown} [shown]
  */
 export function menu(label, options, value, onChange, shown = label) {
   const pairs = options.map((option) => (Array.isArray(option) ? option : [option, option]));
@@ -116,6 +119,29 @@ export async function whenReady(el, promise, draw, waiting = "Working…") {
   const part = await promise;
   clearTimeout(slow);
   if (isLatest()) fill(el, part.error ? problem(part) : draw(part));
+}
+
+/** @type {<T, K>(items: T[], keyOf: (item: T) => K) => [K, T[]][]} */
+export function grouped(items, keyOf) {
+  const groups = new Map();
+  for (const item of items) {
+    const key = keyOf(item);
+    (groups.get(key) ?? groups.set(key, []).get(key)).push(item);
+  }
+  return [...groups];
+}
+
+/** @type {(name: string, text: string) => void} */
+export function download(name, text) {
+  const href = URL.createObjectURL(new Blob([text], { type: "text/plain" }));
+  h("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 10000);
+}
+
+/** @type {(seconds: number) => string} */
+export function duration(seconds) {
+  const [scale, unit] = seconds >= 1 ? [1, "s"] : seconds >= 1e-3 ? [1e3, "ms"] : [1e6, "µs"];
+  return `${+(seconds * scale).toPrecision(3)} ${unit}`;
 }
 
 /** @type {(label: string, text: () => string) => HTMLButtonElement} */

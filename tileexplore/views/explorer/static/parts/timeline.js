@@ -1,13 +1,22 @@
-// Tracks of bars over a window of time, with an overview of the whole beneath. See pipeline.py for the data.
+// Tracks of bars over one window of time, with an overview of the whole beneath. See pipeline.py for the data.
 
 import { fill, h, svg } from "../../../static/dom.js";
 import { clamp } from "../../../static/numbers.js";
-import { whole } from "./parts.js";
+import { grouped, whole } from "./parts.js";
 
 const [LEFT, RIGHT, TOP, LETTER, SHORTEST] = [124, 4, 18, 6.1, 200];
+const MOST_BARS = 1200;
 const HEIGHTS = { producer: 20, copy: 16, slot: 14, compute: 22, tensor: 16 };
 export const isWait = (bar) => bar.kind.startsWith("wait");
+// A trace knows only when a load was issued, which may be long before the wait for it.
+export const isCausedEarlier = (bar) => bar.cause?.track.kind === "producer" && bar.kind === "wait full";
 export const lookOf = (kind) => `te-bar-${kind.replace(" ", "-")}`;
+
+// A round one, for up to six ticks.
+export function tickStep(span) {
+  const power = 10 ** Math.floor(Math.log10(span / 6));
+  return ([1, 2, 5].find((k) => k * power >= span / 6) ?? 10) * power;
+}
 
 // The longest that fits is written on the bar.
 function captions({ kind, label, iteration, track }) {
@@ -22,29 +31,40 @@ function captions({ kind, label, iteration, track }) {
   return [label + number, label, ...words.map((_, k) => `${words.slice(0, words.length - k).join(", ")}…`)];
 }
 
-function unpack({ lanes: tracks, looks, bars }) {
+// Several timelines lie one above another, each under its title.
+function unpack(timelines) {
   let y = TOP;
-  const rows = tracks.map((track, k) => {
-    const follows = k > 0 && tracks[k - 1].name[0] === track.name[0];
-    const top = y + (follows ? 2 : tracks[k - 1]?.kind === track.kind ? 5 : 8);
-    y = top + HEIGHTS[track.kind];
-    return { ...track, follows, top, height: HEIGHTS[track.kind], bars: [] };
+  const groups = timelines.map(({ title, cycles, lanes: tracks, looks, bars }, number) => {
+    if (timelines.length > 1) y += number ? 24 : 14;
+    const heading = y;
+    const rows = tracks.map((track, k) => {
+      const follows = k > 0 && tracks[k - 1].name[0] === track.name[0];
+      const top = y + (follows ? 2 : tracks[k - 1]?.kind === track.kind ? 5 : 8);
+      y = top + HEIGHTS[track.kind];
+      return { ...track, title, cycles, follows, top, height: HEIGHTS[track.kind], bars: [] };
+    });
+    const own = bars.map(([lane, look, gap, length, tile, iteration]) => {
+      const track = rows[lane];
+      const start = (track.bars.at(-1)?.end ?? 0) + gap;
+      const bar = { ...looks[look], look: looks[look], track, start, end: start + length, tile, iteration };
+      track.bars.push(bar);
+      return bar;
+    });
+    for (const [k, bar] of own.entries()) bar.cause = own[bars[k][6]];
+    return { title, cycles, heading, rows, own };
   });
-  const all = bars.map(([track, look, start, end, tile, iteration]) => ({
-    ...looks[look],
-    ...{ track: rows[track], start, end, tile, iteration },
-  }));
-  for (const [k, bar] of all.entries()) {
-    bar.cause = all[bars[k][6]];
-    bar.track.bars.push(bar);
-  }
-  return { rows, all, height: y + 4 };
+  const [rows, all] = [groups.flatMap((each) => each.rows), groups.flatMap((each) => each.own)];
+  return { groups, rows, all, height: y + 4 };
 }
 
 // `el.show([start, end])` and `el.zoom(factor)` move the window, and `el.mark(place)` lights a line's bars.
-export function timeline(data, { onPoint, onPick, onWindow }) {
-  const { rows, all, height } = unpack(data);
-  let [width, from, to, shown] = [860, 0, data.cycles, new Map()];
+export function timeline(timelines, { onPoint, onPick, onWindow }) {
+  const { groups, rows, all, height } = unpack(timelines);
+  const total = Math.max(...timelines.map(({ cycles }) => cycles));
+  let [width, from, to] = [860, 0, total];
+  /** @type {[Data, SVGElement][]} */
+  let shown = [];
+  const isVisible = (bar) => bar && bar.end > from && bar.start < to;
   /** @type {string | null} */
   let place = null;
   /** @type {Data} */
@@ -59,26 +79,30 @@ export function timeline(data, { onPoint, onPick, onWindow }) {
   });
   const [plot, focus] = [svg("g"), svg("g.te-focus")];
 
-  function arrow({ cause, track, end }) {
+  function arrow(bar) {
+    const { cause, track, end } = bar;
     if (!cause || cause.track === track || end > to) return null;
     const down = cause.track.top < track.top ? 1 : -1;
     const [start, tip] = [
       cause.track.top + cause.track.height / 2,
       track.top + (down > 0 ? 0 : track.height),
     ];
+    const origin = isCausedEarlier(bar) ? inside(cause.end) : x(end);
     return svg(
       "g.te-arrow",
-      svg("circle", { cx: x(end), cy: start, r: 2 }),
-      svg("path", { d: `M${x(end)} ${start}V${tip}l-2.5 ${-5 * down}h5l-2.5 ${5 * down}` }),
+      svg("circle", { cx: origin, cy: start, r: 2 }),
+      svg("path", {
+        d: `M${origin} ${start}H${x(end)}M${x(end)} ${start}V${tip}l-2.5 ${-5 * down}h5l-2.5 ${5 * down}`,
+      }),
     );
   }
 
   function axis() {
-    const rough = (to - from) / 6;
-    const step =
-      [1, 2, 5, 10].map((k) => k * 10 ** Math.floor(Math.log10(rough))).find((k) => k >= rough) ?? rough;
+    const step = tickStep(to - from);
     /** @type {Maybe<SVGElement>[]} */
-    const marks = [svg("text", { x: 0, y: 14 }, `${data.origin} cycles`)];
+    const marks = [
+      svg("text", { x: 0, y: 14 }, groups.length > 1 ? "cycles" : `${timelines[0].origin} cycles`),
+    ];
     for (let time = Math.ceil(from / step) * step; time <= to; time += step)
       marks.push(
         svg("line.te-tick", { x1: x(time), x2: x(time), y1: 6, y2: height }),
@@ -87,36 +111,68 @@ export function timeline(data, { onPoint, onPick, onWindow }) {
     return marks;
   }
 
-  function name({ name: [owner, part], follows, top, height }) {
+  function name({ name: [owner, part], follows, top, height, cycles }) {
     const [y, room] = [top + height / 2 + 4, part ? (part.length > 4 ? 10 : 12) : 17];
     const text = owner.length > room ? `${owner.slice(0, room - 1)}…` : owner;
     return [
       !follows && svg("text.te-lane", { x: 0, y }, text),
       svg("text", { x: LEFT - 6, y, "text-anchor": "end" }, part),
-      svg("rect.te-track", { x: LEFT, y: top, width: width - LEFT - RIGHT, height }),
+      svg("rect.te-track", { x: LEFT, y: top, width: inside(cycles) - LEFT, height }),
     ];
   }
 
+  function title({ title: text, cycles, heading }) {
+    return [
+      svg("text.te-origin", { x: 0, y: heading + 2 }, text[0].toUpperCase() + text.slice(1)),
+      cycles < to &&
+        cycles < total &&
+        svg("text", { x: width - RIGHT, y: heading + 2, "text-anchor": "end" }, `ends at ${whole(cycles)}`),
+    ];
+  }
+
+  // Bars too many to tell apart share a path, whose shade then says how much of the time they take.
+  function crowd(bars) {
+    const outline = (bar) =>
+      `M${inside(bar.start).toFixed(2)} ${bar.track.top}H${inside(bar.end).toFixed(2)}v${bar.track.height}H${inside(bar.start).toFixed(2)}z`;
+    return grouped(bars, (bar) => bar.look).map(([look, some]) => [
+      look,
+      svg(`path.te-span.te-crowd.${lookOf(look.kind)}`, { d: some.map(outline).join("") }),
+    ]);
+  }
+
   function draw() {
-    const visible = all.filter((bar) => bar.end > from && bar.start < to);
-    shown = new Map(visible.map((bar) => [bar, svg(`rect.te-span.${lookOf(bar.kind)}`, box(bar))]));
-    const labels = visible.map((bar) => {
+    const visible = all.filter(isVisible);
+    const isAlone = (bar) => visible.length <= MOST_BARS || x(bar.end) - x(bar.start) > 4;
+    const alone = visible.filter(isAlone);
+    shown = /** @type {[Data, SVGElement][]} */ ([
+      ...crowd(visible.filter((bar) => !isAlone(bar))),
+      ...alone.map((bar) => [bar, svg(`rect.te-span.${lookOf(bar.kind)}`, box(bar))]),
+    ]);
+    const labels = alone.map((bar) => {
       const { x: left, y, width: room, height: tall } = box(bar);
       const text = room > 8 && captions(bar).find((each) => each.length * LETTER + 3 <= room);
       const kind = isWait(bar) || bar.kind === "full" ? "te-on-pale" : "te-on-bar";
       return text && svg(`text.${kind}`, { x: left + room / 2, y: y + tall / 2 + 3.5 }, text);
     });
-    const waits = visible.filter((bar) => isWait(bar) && box(bar).width > 14);
+    const waits = alone.filter((bar) => isWait(bar) && !isCausedEarlier(bar) && box(bar).width > 14);
     picture.setAttribute("viewBox", `0 0 ${width} ${height}`);
-    fill(plot, axis(), rows.map(name), [...shown.values()], waits.map(arrow), labels.filter(Boolean));
-    frame.style.cssText = `left: ${(100 * from) / data.cycles}%; width: ${(100 * (to - from)) / data.cycles}%`;
+    fill(
+      plot,
+      axis(),
+      groups.length > 1 && groups.map(title),
+      rows.map(name),
+      shown.map(([, shape]) => shape),
+      waits.map(arrow),
+      labels.filter(Boolean),
+    );
+    frame.style.cssText = `left: ${(100 * from) / total}%; width: ${(100 * (to - from)) / total}%`;
     mark(place);
-    point(shown.has(current) ? current : null);
+    point(isVisible(current) ? current : null);
   }
 
   function point(bar) {
     current = bar;
-    const lit = [bar, bar?.cause].filter((each) => shown.has(each));
+    const lit = [bar, bar?.cause].filter(isVisible);
     fill(
       focus,
       lit.map((each) => svg("rect", box(each))),
@@ -156,7 +212,7 @@ export function timeline(data, { onPoint, onPick, onWindow }) {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     if (key.startsWith("Arrow")) {
       const bar = neighbour(key) ?? current;
-      if (bar.end <= from || bar.start >= to) centre((bar.start + bar.end) / 2);
+      if (!isVisible(bar)) centre((bar.start + bar.end) / 2);
       point(bar);
     } else if ("+=-".includes(key)) zoom(key === "-" ? 2 : 0.5);
     else if ((key === "Enter" || key === " ") && current) onPick(current);
@@ -181,9 +237,9 @@ export function timeline(data, { onPoint, onPick, onWindow }) {
   const centre = (time, span = to - from) => show([time - span / 2, time + span / 2]);
   const drag = (event) => {
     const { left, width: real } = overview.getBoundingClientRect();
-    if (event.buttons) centre(((event.clientX - left) / real) * data.cycles);
+    if (event.buttons) centre(((event.clientX - left) / real) * total);
   };
-  const mmas = all.filter((bar) => bar.kind === "mma");
+  const mmas = groups[0].own.filter((bar) => bar.kind === "mma");
   const frame = h("div.te-frame");
   const overview = h(
     "div.te-whole",
@@ -197,7 +253,7 @@ export function timeline(data, { onPoint, onPick, onWindow }) {
     },
     svg(
       "svg",
-      { viewBox: `0 0 ${data.cycles} 1`, preserveAspectRatio: "none" },
+      { viewBox: `0 0 ${total} 1`, preserveAspectRatio: "none" },
       svg("path.te-bar-mma", {
         d: mmas.map((bar) => `M${bar.start} 0H${bar.end}v1H${bar.start}z`).join(""),
       }),
@@ -206,8 +262,8 @@ export function timeline(data, { onPoint, onPick, onWindow }) {
   );
   const el = h("div.te-timeline", picture, h("div.te-beneath", h("span", "overview"), overview));
   const show = ([start, end]) => {
-    const span = clamp(end - start, SHORTEST, data.cycles);
-    from = clamp(start, 0, data.cycles - span);
+    const span = clamp(end - start, SHORTEST, total);
+    from = clamp(start, 0, total - span);
     to = from + span;
     draw();
     onWindow([from, to]);
@@ -216,7 +272,7 @@ export function timeline(data, { onPoint, onPick, onWindow }) {
     centre(current ? (current.start + current.end) / 2 : (from + to) / 2, (to - from) * factor);
   const mark = (chosen) => {
     place = chosen;
-    const isLit = [...shown].map(([bar, rect]) => rect.classList.toggle("te-on", bar.places.includes(place)));
+    const isLit = shown.map(([bar, shape]) => shape.classList.toggle("te-on", bar.places.includes(place)));
     el.classList.toggle("te-dimmed", isLit.includes(true));
   };
   new ResizeObserver(() => {

@@ -1,10 +1,9 @@
-// The Benchmark tab: the time of the configuration on show, and a trail of those that have been seen here.
+// The Benchmark tab: the times of the configuration on show and of those seen here before, on the roofline.
 
-import { key, legend } from "../../../static/controls.js";
 import { caption, fill, h } from "../../../static/dom.js";
-import { button, problem, table, whenReady } from "../parts/parts.js";
+import { button, percent, problem, table, whenReady } from "../parts/parts.js";
+import { pointKey, roofline } from "../parts/roofline.js";
 
-const SOURCES = { measured: "var(--te-blue)", recorded: "var(--te-green)", predicted: "var(--te-muted)" };
 const REST = 400; // milliseconds without a move, before the GPU is asked
 
 /** @type {Tab} */
@@ -14,8 +13,8 @@ export function benchmarkTab(root, app, memory) {
   const { trail } = memory;
   whenReady(root, report.get("benchmark"), (known) => {
     const step = trail.get(report.key) ?? { settings: app.summary.settings, runs: 0 };
-    trail.set(report.key, Object.assign(step, known));
-    const [rows, status] = [h("div"), h("div.te-note", { role: "status", "aria-label": "timing" })];
+    trail.set(report.key, step);
+    const [body, status] = [h("div.te-stack"), h("div.te-note", { role: "status", "aria-label": "timing" })];
     const again = button(
       "Time again",
       () => {
@@ -25,28 +24,42 @@ export function benchmarkTab(root, app, memory) {
       { hidden: true },
     );
 
+    function show({ points }) {
+      step.points = points ?? step.points;
+      const items = rowsOf([...trail.values()], step);
+      const plotted = items.filter((item) => !item.isBaseline).toSorted((a, b) => +a.isFaint - +b.isFaint);
+      fill(
+        body,
+        h("div.te-bench", trailTable(items), roofline(plotted, 220)),
+        h(
+          "div.te-note",
+          h(
+            "div",
+            "The limit is the roofline of the GPU's published figures, for the work that the problem needs.",
+          ),
+          step.points.map(({ method }) => method && h("div", method)),
+        ),
+      );
+    }
+
     async function measure() {
       fill(status, "Timing…");
       const timed = await report.get(`timed/${step.runs}`);
-      step.measured = timed.seconds && timed;
       again.hidden = Boolean(timed.why);
-      fill(status, timed.error ? problem(timed) : (timed.why ?? timed.method));
-      fill(rows, trailTable(trail, step));
+      fill(status, timed.error ? problem(timed) : timed.why);
+      if (!timed.seconds) return;
+      report.forget("benchmark");
+      if (app.report === report) app.showVerdict();
+      show(await report.get("benchmark"));
     }
 
     if (app.live)
       setTimeout(() => root.isConnected && measure(), report.has(`timed/${step.runs}`) ? 0 : REST);
-    fill(rows, trailTable(trail, step));
-    const words = {
-      measured: app.live && "measured now",
-      recorded: known.recorded && `recorded on ${known.recorded.on}`,
-      predicted: "predicted for an H100",
-    };
+    show(known);
     return h(
       "div.te-stack",
       h("div.te-bench-head", caption("Speed", "of each configuration that has been seen in this tab"), again),
-      rows,
-      legend(Object.entries(SOURCES).map(([name, color]) => words[name] && key(color, words[name]))),
+      body,
       status,
     );
   });
@@ -54,44 +67,49 @@ export function benchmarkTab(root, app, memory) {
 }
 
 // A step is named by the settings in which the trail's steps differ.
-function labelOf(step, steps) {
+function nameOf(step, steps) {
   const differ = ([name, value]) => steps.some((other) => other.settings[name] !== value);
   const words = Object.entries(step.settings).filter(differ);
   return words.map((pair) => pair.join("=")).join(" ") || "this configuration";
 }
 
-// A row for each source of each step, and then for the baselines of the step on show.
-function trailTable(trail, current) {
-  const items = [...trail.values()].flatMap((step, _, steps) =>
-    Object.keys(SOURCES)
-      .filter((source) => step[source])
-      .map((source, k) => ({ step, source, label: k ? "" : labelOf(step, steps), time: step[source] })),
+// A row for each point of each step, and then for the baselines of the step on show.
+function rowsOf(steps, current) {
+  const own = steps.flatMap((step, number) =>
+    step.points.map((point, k) => ({
+      ...point,
+      name: k ? "" : nameOf(step, steps),
+      label: steps.length > 1 && !k && `${number + 1}`,
+      isFaint: step !== current,
+    })),
   );
-  const source = current.measured ? "measured" : "recorded";
-  for (const [label, seconds] of Object.entries(current[source]?.baselines ?? {}))
-    items.push({ step: { ...current }, source, label, time: { seconds } });
-  const seconds = ({ time }) => time.seconds ?? time;
-  const speed = (item) => item.step.amount / seconds(item);
-  const fastest = Math.max(...items.map(speed));
-  const bar = (item) =>
-    h("i", { style: `width: ${(100 * speed(item)) / fastest}%; background: ${SOURCES[item.source]}` });
+  const baselines = current.points
+    .map((point) => Object.entries(point.baselines ?? {}))
+    .find((some) => some.length);
+  return [...own, ...(baselines ?? []).map(([name, point]) => ({ ...point, name, isBaseline: true }))];
+}
+
+function trailTable(items) {
+  const share = ({ origin, ofLimit }) =>
+    ofLimit !== null &&
+    h(
+      `span.te-of-limit.te-is-${origin}`,
+      { style: `--te-share: ${percent(Math.min(ofLimit, 1))}` },
+      percent(ofLimit),
+    );
+  const spread = ({ spread: value }) => value != null && h("span.te-note", ` ±${(100 * value).toFixed(1)}%`);
   const el = table(
     "trail",
     [
-      ["configuration", ({ label }) => label, "name"],
-      ["", ({ source }) => source, "short"],
-      ["µs", (item) => (seconds(item) * 1e6).toFixed(1), "number"],
-      [
-        items.some(({ time }) => time.spread != null) ? "spread" : "",
-        ({ time }) => (time.spread == null ? "" : `${(100 * time.spread).toFixed(1)}%`),
-        "number",
-      ],
-      [current.unit, (item) => speed(item).toFixed(speed(item) < 100 ? 1 : 0), "number"],
-      ["", bar, "speed"],
+      ["configuration", ({ name, label }) => [label && h("b", `${label} `), name], "moved"],
+      ["", (item) => [pointKey(item), `${item.origin}, ${item.gpu}`], "short"],
+      ["time", (item) => [item.time, spread(item)], "number"],
+      ["speed", ({ speed }) => speed, "number"],
+      ["of the limit", share],
     ],
     items,
   );
   el.classList.add("te-trail");
-  el.mark(null, ({ step }) => step === current);
+  el.mark(null, ({ isFaint }) => isFaint === false);
   return el;
 }

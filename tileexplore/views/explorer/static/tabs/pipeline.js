@@ -1,67 +1,27 @@
-// The Pipeline tab: a predicted timeline of one block, what keeps its tensor cores idle, and what would help.
+// The Pipeline tab: a block's predicted timeline, what would help it, and a measured one above it if there is a trace.
 
-import { choice, legend, readout, toolbar } from "../../../static/controls.js";
-import { caption, h } from "../../../static/dom.js";
+import { toolbar } from "../../../static/controls.js";
+import { caption, fill, h } from "../../../static/dom.js";
 import { count } from "../../../static/numbers.js";
-import { button, empty, lineOf, size, whenReady, whole } from "../parts/parts.js";
-import { isWait, lookOf, timeline } from "../parts/timeline.js";
-
-const KINDS = {
-  load: "load, filling a stage",
-  full: "full",
-  "in use": "in use",
-  free: "free",
-  store: "TMA store",
-  issue: "issuing",
-  work: "other work",
-  mma: "MMA",
-  operands: "MMA stalled on operands",
-};
-const HINT = "Point at a bar, or use the arrow keys. A click or Enter selects its line; + and − zoom.";
-const percent = (share) => `${Math.round(100 * share)}%`;
-
-function describe(bar, waits, tiles) {
-  const { kind, label, track, cause, iteration, places } = bar;
-  const name = (each) => each.track.name.join(" ").trim();
-  const doing = { mma: "MMA", issue: "issues", work: "works on", operands: "reads operands of" }[kind];
-  return [
-    h("b", name(bar)),
-    isWait(bar) ? `waits for ${waits[kind]}` : track.kind === "slot" ? kind : `${doing ?? kind} ${label}`,
-    tiles > 1 && ["tile", bar.tile],
-    iteration !== null && ["iteration", iteration],
-    ["cycles", whole(bar.end - bar.start)],
-    places.length > 0 && ["line", lineOf(places[0])],
-    cause && ["ended by", name(cause)],
-  ];
-}
+import { blockView, ringsText } from "../parts/block.js";
+import { button, download, empty, percent, problem, whenReady } from "../parts/parts.js";
+import { pointKey } from "../parts/roofline.js";
+import { tracedView } from "../parts/traced.js";
 
 /** @param {App} app */
-function verdict(app, { busy, idle, advice, origin }) {
-  const reason = ({ share, text, places }) =>
-    `${percent(share)} while ${text}${places.length ? ` (line ${lineOf(places[0])})` : ""}`;
-  const change = advice && Object.entries(advice.labels).map((pair) => pair.join("="));
-  return [
-    busy > 0 &&
-      h(
-        "div",
-        "The tensor cores are busy ",
-        h("b", percent(busy)),
-        ` of the time (${origin}).`,
-        idle.length > 0 && ` They are idle ${idle.slice(0, 2).map(reason).join(", and ")}.`,
-      ),
-    advice &&
-      h(
-        "div.te-advice",
-        app.canSet(advice.labels) && button("Apply", () => app.set(advice.changes, advice.labels)),
-        h(
-          "span",
-          "With ",
-          h("b.te-name", change),
-          ` they would be busy ${percent(advice.busy)}`,
-          advice.blocks ? `, but an SM would hold only ${count(advice.blocks, "block")}.` : ".",
-        ),
-      ),
-  ];
+function adviceView(app, advice) {
+  const change = Object.entries(advice.labels).map((pair) => pair.join("="));
+  return h(
+    "div.te-advice",
+    app.canSet(advice.labels) && button("Apply", () => app.set(advice.changes, advice.labels)),
+    h(
+      "span",
+      "With ",
+      h("b.te-name", change),
+      ` they would be busy ${percent(advice.busy)}`,
+      advice.blocks ? `, but an SM would hold only ${count(advice.blocks, "block")}.` : ".",
+    ),
+  );
 }
 
 /** @param {App} app */
@@ -76,65 +36,112 @@ function switches(app, states) {
   return h("div.te-switches", Object.entries(states).map(box));
 }
 
-/** @param {App} app */
-function timelineView(app, memory, data, waits, title) {
-  const { windows, rings, looks } = data;
-  const line = readout(HINT);
-  const tiles = new Set(data.bars.map((bar) => bar[4])).size;
-  const picture = timeline(data, {
-    onPoint: (bar) => line.set(...(bar ? describe(bar, waits, tiles) : [])),
-    onPick: (bar) => app.select({ place: bar.places[0] }),
-    onWindow: (now) => jumps.set(windows.find(({ span }) => `${span}` === `${now}`)?.name),
-  });
-  // The stretch on show outlives a move. "End" and "Next tile" have the same position.
-  const names = windows.map(({ name }) => name);
-  const jumps = choice("", names, null, (name) => {
-    memory.window = names.indexOf(name);
-    picture.show(windows[memory.window].span);
-  });
-  jumps.setAttribute("aria-label", "window");
-  picture.show((windows[memory.window] ?? windows.find(({ opens }) => opens) ?? windows[0]).span);
-  const seen = new Set([...looks.map(({ kind }) => kind), rings.length && "free"]);
-  const keys = (texts) =>
-    Object.entries(texts).map(
-      ([kind, text]) => seen.has(kind) && h("span.te-key", h(`i.${lookOf(kind)}`), text),
-    );
-  const ringText = ({ tiles: held, stages, bytes, copy }) =>
-    `${held.join(", ")}: ${count(stages, "stage")} of ${size(bytes)} by ${copy === "tma" ? "TMA" : copy}`;
-  const el = h(
-    "div.te-stack.te-pipeline",
-    h("div", caption(title, rings.map(ringText).join(" · ")), verdict(app, data)),
-    toolbar(
-      jumps,
-      button("−", () => picture.zoom(2), { "aria-label": "Zoom out" }),
-      button("+", () => picture.zoom(0.5), { "aria-label": "Zoom in" }),
-      switches(app, data.switches),
-    ),
-    picture,
-    line,
-    h("div", legend(keys(KINDS)), legend(h("span.te-key", "Waiting for"), keys(waits))),
-    h(
-      "div.te-note",
-      "A bar's number is its loop iteration. An arrow comes from what ends a wait. ",
-      data.notes.join(" "),
-    ),
+/**
+ * What the trace says of itself, and the buttons that take another or save it.
+ * @param {App} app
+ */
+function traceBar(app, trace, redraw) {
+  const { report } = app;
+  const status = h("div.te-note", { role: "status", "aria-label": "tracing" });
+  const take = button(
+    "Trace on the GPU",
+    async () => {
+      take.disabled = true;
+      fill(status, "Tracing, in a worker and on copies of the arguments…");
+      const outcome = await report.get(`traced/${Date.now()}`);
+      take.disabled = false;
+      if (outcome.error || outcome.why) return fill(status, outcome.why ?? problem(outcome));
+      report.forget("trace", "block", "sms", "benchmark");
+      if (app.report === report) app.showVerdict();
+      if (take.isConnected) redraw();
+    },
+    { title: "Runs an instrumented twin, and records each wait and each dot" },
   );
-  const follow = () => picture.mark(app.selection.place);
-  follow();
-  return Object.assign(el, { follow });
+  async function save() {
+    const file = await report.get("perfetto");
+    report.forget("perfetto");
+    if (file.error) fill(status, problem(file));
+    else download(file.name, file.text);
+  }
+  const there = { target: trace.target };
+  const none = trace.others
+    ? "No trace is of this configuration, so this is only predicted."
+    : "Predicted only.";
+  if (!trace.origin && !app.live && !trace.others && (trace.absent || !trace.error)) return null;
+  return h(
+    "div",
+    h(
+      "div.te-trace-bar",
+      trace.origin
+        ? h("div", pointKey({ origin: trace.isRecorded ? "recorded" : "measured" }), trace.headline)
+        : h("div.te-note", trace.error ?? none),
+      toolbar(
+        trace.target &&
+          app.canSet(there) &&
+          button(`Predict for the ${trace.target}`, () => app.set(there, there)),
+        app.live && take,
+        app.live && trace.origin && button("Save for Perfetto", save),
+      ),
+    ),
+    status,
+  );
 }
 
 /** @type {Tab} */
 export function pipelineTab(root, app, memory) {
-  let views = [];
-  whenReady(root, app.report.get("pipeline"), ({ timelines, waits }) => {
-    const title = ({ name }) => (timelines.length > 1 ? `One block of ${name}` : "One block");
-    views = timelines.map((data) => timelineView(app, memory, data, waits, title(data)));
-    return views.length
-      ? h("div.te-sections", views)
-      : empty("Nothing is pipelined: this tab follows dots, and the loads that feed them.");
-  });
+  const { report } = app;
+  const views = new Map(); // by function, and that of the trace
+
+  function view(key, part, predicted) {
+    const el = blockView(part, memory, (place) => app.select({ place }), {
+      advice: predicted?.advice && adviceView(app, predicted.advice),
+      tools: predicted && switches(app, predicted.switches),
+    });
+    el.mark(app.selection.place);
+    views.set(key, el);
+    return el;
+  }
+
+  function sections({ timelines, waits, trace }) {
+    const isHeld = trace.origin && (app.live || trace.blocks.some((_, k) => report.has(`block/${k}`)));
+    const named = (name) => timelines.find((each) => each.name === name);
+    const alone = timelines.filter(
+      ({ name }) => !(isHeld && trace.blocks.some((block) => block.name === name)),
+    );
+    const predicted = (data) =>
+      h(
+        "div",
+        caption(timelines.length > 1 ? `One block of ${data.name}` : "One block", ringsText(data)),
+        view(data.name, { timelines: [data], waits }, data),
+      );
+    if (!timelines.length && !isHeld) return empty("These arguments launch nothing that has a timeline.");
+    return h(
+      "div.te-stack.te-pipeline",
+      app.summary.parts.includes("trace") && traceBar(app, trace, draw),
+      trace.origin &&
+        !isHeld &&
+        h("div.te-note", "This copy does not hold the trace's timelines. Run the cell."),
+      h(
+        "div.te-sections",
+        isHeld && tracedView(report, trace, memory, (part, { name }) => view(null, part, named(name))),
+        alone.map(predicted),
+      ),
+    );
+  }
+
+  function draw() {
+    const traced = app.summary.parts.includes("trace") ? report.get("trace") : {};
+    const both = Promise.all([report.get("pipeline"), traced]);
+    views.clear();
+    whenReady(
+      root,
+      both.then(([part, trace]) => ({ ...part, trace })),
+      sections,
+    );
+  }
+
+  draw();
   return () => {
-    for (const view of views) view.follow();
+    for (const each of views.values()) each.mark(app.selection.place);
   };
 }
