@@ -58,7 +58,7 @@ def explore(kernel: Any, /, *args: Any, **options: Any) -> Explorer:
 def _take_traces(options: dict[str, Any]) -> list[Trace]:
     """Anything else of that name is left for the kernel, which may have such a constant."""
     given = options.get("trace")
-    traces = list(given) if isinstance(given, list | tuple) else [given]
+    traces: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
     if not traces or not all(isinstance(each, Trace) for each in traces):
         return []
     del options["trace"]
