@@ -75,7 +75,14 @@ def _run(argv: Sequence[str] | None) -> int:
     parser = argparse.ArgumentParser(prog="tileexplore", description="Understand and tune GPU tile kernels.")
     parser.add_argument("--version", action="version", version=f"tileexplore {tileexplore.__version__}")
     commands = parser.add_subparsers(required=True, metavar="command")
-    for declare in (_declare_lab, _declare_report, _declare_bench, _declare_docs, _declare_doctor):
+    for declare in (
+        _declare_lab,
+        _declare_report,
+        _declare_export,
+        _declare_bench,
+        _declare_docs,
+        _declare_doctor,
+    ):
         declare(commands)
     args = parser.parse_args(argv)
     return args.run(args)
@@ -169,25 +176,63 @@ def _declare_report(commands: Any) -> None:
         metavar="NAME=VALUE",
         help="a constant, a schedule option or the target; a list, as in BN=128,256, becomes a control",
     )
-    report.add_argument(
+    _declare_arguments(report)
+    report.add_argument("--grid", nargs="+", type=int, metavar="N", help="of a Triton, CUDA or PTX kernel")
+    report.add_argument("--block", nargs="+", type=int, metavar="N", help="of a CUDA or PTX kernel")
+    report.add_argument("--limit", type=int, default=32, help="the most configurations (default: 32)")
+    report.set_defaults(run=_report)
+
+
+def _declare_arguments(command: Any) -> None:
+    command.add_argument(
         "--argument",
         action="append",
         default=[],
         metavar="SHAPE:DTYPE",
         help="the next tensor, as in 1024x1024:float16, or scalar (default: as annotated)",
     )
-    report.add_argument("--grid", nargs="+", type=int, metavar="N", help="of a Triton, CUDA or PTX kernel")
-    report.add_argument("--block", nargs="+", type=int, metavar="N", help="of a CUDA or PTX kernel")
-    report.add_argument("--shape", nargs="+", type=int, metavar="N", help="of a library kernel's problem")
-    report.add_argument("--dtype", help="of a library kernel's tensors")
-    report.add_argument("--limit", type=int, default=32, help="the most configurations (default: 32)")
-    report.set_defaults(run=_report)
+    command.add_argument("--shape", nargs="+", type=int, metavar="N", help="of a library kernel's problem")
+    command.add_argument("--dtype", help="of a library kernel's tensors")
 
 
 def _report(args: argparse.Namespace) -> int:
     from tileexplore.views.explorer.command import report
 
     return report(args)
+
+
+def _declare_export(commands: Any) -> None:
+    export = commands.add_parser("export", help="write a kernel, a C header and a launcher; needs no GPU")
+    export.add_argument("kernel", help="a library kernel such as gemm, or file.py:name")
+    export.add_argument("directory", help="to write in")
+    export.add_argument(
+        "--name", help="starts each file's name and each C function's (default: the kernel's)"
+    )
+    export.add_argument(
+        "--option",
+        type=option,
+        action=_AddOption,
+        default=[],
+        metavar="NAME=VALUE",
+        help="a constant, a schedule option or the target",
+    )
+    _declare_arguments(export)
+    export.set_defaults(run=_export)
+
+
+def _export(args: argparse.Namespace) -> int:
+    from tileexplore.runtime.kernel import Kernel
+    from tileexplore.views.explorer.command import subject
+
+    for name in (name for name, values in args.option if len(values) > 1):
+        raise ArgumentError(f"an export is of one configuration, so {name} takes one value")
+    kernel, arguments = subject(args)
+    if not isinstance(kernel, Kernel):
+        raise ArgumentError(f"only a te.kernel can be exported, and {args.kernel!r} is not one")
+    options = {name: value for name, (value,) in args.option}
+    compiled = kernel.compile(*arguments or kernel.example_arguments(), **options)
+    print(*compiled.export(args.directory, args.name), sep="\n")
+    return 0
 
 
 def _declare_bench(commands: Any) -> None:

@@ -36,6 +36,7 @@ CONTENTS = {
         "fusion": "fuse loops, and learn why two stay apart",
         "clusters": "multicast loads, or split K among blocks",
         "torch": "use torch.compile, autograd and CUDA graphs",
+        "export": "call a kernel from C or C++, with no Python",
         "layout-views": "draw a layout",
         "distributed": "send, signal and wait between GPUs",
         "distributed-running": "start a job on simulated ranks, processes or GPUs",

@@ -204,12 +204,15 @@ class CompiledKernel(Shippable):
         """Those that `inspect_ir` gives for this target and code generator."""
         return stages_for(self.target, self.options.codegen)
 
-    def export(self, directory: str | os.PathLike[str]) -> list[Path]:
-        """Writes its machine code, and a JSON file that says how to launch it. Gives the paths."""
-        from tileexplore.runtime.reports.exporting import export
+    def export(self, directory: str | os.PathLike[str], name: str | None = None) -> list[Path]:
+        """Writes its source and machine code, with a C header and a launcher for CUDA. Gives the paths.
+
+        `name` starts each file's name and each C function's. By default it is the kernel's.
+        """
+        from tileexplore.runtime.export.files import export
 
         with pointing_at_caller():
-            return export(self, directory)
+            return export(self, directory, name)
 
     def distribution(self, tile: str) -> TileDistribution:
         """How the tile of this name lies in registers, for `te.show`, `te.layout.to_ck` or `to_cute`.

@@ -24,7 +24,7 @@ _CONFIG = struct.Struct("<7I4xQQI4x")
 # Values of CUtensorMapDataType. For the dtypes that TMA cannot reduce, only the size matters.
 _ELEMENT_TYPES = {"int32": 3, "int64": 5, "float16": 6, "float32": 7, "bfloat16": 9, "float32, flushing": 10}
 _UNSIGNED_TYPES = {1: 0, 2: 1, 4: 2, 8: 4}
-_SWIZZLES = {0: 0, 32: 1, 64: 2, 128: 3}
+SWIZZLES = {0: 0, 32: 1, 64: 2, 128: 3}
 _PROMOTE_128_BYTES = 2
 
 
@@ -64,17 +64,20 @@ class Entry:
         self.launch = launch
 
 
+def element_type(dtype: DType, flushes: bool) -> int:
+    return _ELEMENT_TYPES.get("float32, flushing" if flushes else dtype.name, _UNSIGNED_TYPES[dtype.itemsize])
+
+
 def map_encoder(device: driver.Device, fields: TensorMap) -> Callable[[int], bytes]:
     """A function from a tensor's address to the bytes of its tensor map."""
     rank, function = len(fields.sizes), driver.library().cuTensorMapEncodeTiled
-    name = "float32, flushing" if fields.flushes else fields.dtype.name
-    kind = _ELEMENT_TYPES.get(name, _UNSIGNED_TYPES[fields.dtype.itemsize])
+    kind = element_type(fields.dtype, fields.flushes)
     rest = (
         (c_uint64 * rank)(*fields.sizes),
         (c_uint64 * rank)(*fields.strides),
         (c_uint32 * rank)(*fields.box),
         (c_uint32 * rank)(*[1] * rank),
-        *(0, _SWIZZLES[fields.swizzle], _PROMOTE_128_BYTES, 0),  # no interleaving, and zero fill
+        *(0, SWIZZLES[fields.swizzle], _PROMOTE_128_BYTES, 0),  # no interleaving, and zero fill
     )
     encoded, lock = _aligned(_MAP_BYTES), threading.Lock()
 

@@ -33,7 +33,7 @@ def report(args: argparse.Namespace) -> int:
     limit = checked_integer("--limit", args.limit, 1, 4096)
     if args.output:
         check_output(args.output, ["html"])
-    kernel, arguments = _subject(args)
+    kernel, arguments = subject(args)
     options = {name: values if len(values) > 1 else values[0] for name, values in args.option}
     options |= {name: tuple(given) for name in ("grid", "block") if (given := getattr(args, name))}
     lists = {name: values for name, values in options.items() if isinstance(values, list)}
@@ -63,7 +63,7 @@ def report(args: argparse.Namespace) -> int:
     return 0
 
 
-def _subject(args: argparse.Namespace) -> tuple[Any, list[Any]]:
+def subject(args: argparse.Namespace) -> tuple[Any, list[Any]]:
     given = [_argument(text) for text in args.argument]
     if _is_python(args.kernel):
         raise ArgumentError(f"expected file.py:name, but {args.kernel!r} names no kernel")

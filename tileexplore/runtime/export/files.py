@@ -1,7 +1,8 @@
-"""`compiled.export`: machine code, and a description of its launches. docs/targets.md has the format."""
+"""`compiled.export`: machine code, a launcher, and a description of the launches. See docs/export.md."""
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import re
@@ -17,38 +18,51 @@ from tileexplore.ir.core import Op, Value
 from tileexplore.ir.host import Launch, Placement, TensorMap, host_function, launches
 from tileexplore.ir.printer import to_text
 from tileexplore.ir.query.memory import facts_of
+from tileexplore.runtime.export.anonymous import without_directory
+from tileexplore.runtime.export.launcher import launcher_files
 
 if TYPE_CHECKING:
     from tileexplore.runtime.compiled import CompiledKernel
 
 FORMAT, VERSION = "tileexplore launch", 1
+_LONGEST_NAME = 100
 _APART = 2**56  # between the addresses that stand for the tensors: no size or stride comes near
 
 
-def export(compiled: CompiledKernel, directory: str | os.PathLike[str]) -> list[Path]:
+def export(compiled: CompiledKernel, directory: str | os.PathLike[str], name: str | None) -> list[Path]:
     folder, source = as_path(directory), compiled.generated
     if compiled.graph.hidden:
         raise ArgumentError(
             f"{compiled.source.name} needs memory or ranks that its calls provide: it cannot be exported"
         )
+    if name is None:
+        name = re.sub(r"^(?=\d|$)", "kernel", identifier(compiled.source.name))[:_LONGEST_NAME]
+    elif not (isinstance(name, str) and re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII)) or name[_LONGEST_NAME:]:
+        raise ArgumentError(
+            f"name must be a letter, then letters, digits or _, {_LONGEST_NAME} at most, got {name!r:.60}"
+        )
     compiled.check_runnable()
-    name = identifier(compiled.source.name) or "kernel"
-    made = compiled.codegen.files(source, compiled.binary, compiled.target)
-    files = {
-        name + suffix: data for suffix, data in {source.suffix: source.standalone().encode(), **made}.items()
-    }
-    described = f"{name}.launch.json"
-    files[described] = json.dumps(_description(compiled, list(files)), indent=2).encode() + b"\n"
+    if proven := compiled.proven_error(compiled.example):
+        raise proven
+    made = {source.suffix: source.standalone().encode()}
+    is_cuda = compiled.target.family == "nvidia"
+    binary = without_directory(compiled.binary) if is_cuda else compiled.binary
+    made |= compiled.codegen.files(source, binary, compiled.target)
+    if is_cuda:
+        made |= launcher_files(compiled, binary, name)
+    files, described = {name + suffix: data for suffix, data in made.items()}, f"{name}.launch.json"
+    digests = {file: hashlib.sha256(data).hexdigest() for file, data in files.items()}
+    files[described] = json.dumps(_description(compiled, digests), indent=2).encode() + b"\n"
     try:
         folder.mkdir(parents=True, exist_ok=True)
         earlier = _exported(folder / described)
-        for file in (file for file in files if file not in earlier and (folder / file).exists()):
+        for file in (file for file in files if file not in earlier and os.path.lexists(folder / file)):
             raise ArgumentError(
-                f"{os.fspath(folder / file)!r} is not of an earlier export, and is left as it is: "
-                "remove it, or choose another directory"
+                f"{os.fspath(folder / file)!r} is not of an earlier export, or was edited since. "
+                "It is left as it is: remove it, or choose another directory or name"
             )
-        for file in earlier - files.keys():  # machine code that the new description would not fit
-            (folder / file).unlink(missing_ok=True)
+        for file in earlier - {described}:  # none of them would fit the new description
+            (folder / file).unlink()
     except OSError as error:
         raise ArgumentError(f"cannot write to {os.fspath(directory)!r}: {error.strerror}") from None
     for file in reversed(files):  # the description first, so that a second try may replace the rest
@@ -57,16 +71,22 @@ def export(compiled: CompiledKernel, directory: str | os.PathLike[str]) -> list[
 
 
 def _exported(description: Path) -> set[str]:
-    """The files that an earlier export of this kernel wrote there."""
+    """The files that an earlier export of this name wrote there, and that are as it left them."""
+
+    def is_unchanged(file: str, digest: str) -> bool:
+        if not re.fullmatch(rf"{description.name.partition('.')[0]}(\.\w+)+", file):
+            return False
+        path = description.with_name(file)
+        return path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == digest
+
     try:
-        listed = read_json(description.read_bytes(), FORMAT, VERSION)["files"]
-        stem = description.name.partition(".")[0]
-        return {description.name, *(file for file in listed if re.fullmatch(rf"{stem}\.\w+", file))}
-    except (FileNotFoundError, ArgumentError, KeyError, TypeError):
+        listed = read_json(description.read_bytes(), FORMAT, VERSION)["files"].items()
+    except (FileNotFoundError, ArgumentError, KeyError, AttributeError):
         return set()
+    return {description.name, *(file for file, digest in listed if is_unchanged(file, digest))}
 
 
-def _description(compiled: CompiledKernel, files: list[str]) -> dict[str, Any]:
+def _description(compiled: CompiledKernel, files: dict[str, str]) -> dict[str, Any]:
     module = compiled.module("thread")
     host = host_function(module)
     return {

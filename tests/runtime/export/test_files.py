@@ -1,6 +1,7 @@
 import json
 import re
 import struct
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import tileexplore as te
 from support.llvm.on_cpu import CpuModule
 from tests.codegen.llvm.conftest import x86  # noqa: F401
 from tests.codegen.llvm.kernels import CALLS
+from tileexplore.codegen.cuda.listing import disassemble
 
 pytest.importorskip("llvmlite")
 AMDGPU, GFX942 = 224, 0x4C  # in an ELF header
@@ -65,3 +67,23 @@ def test_it_replaces_its_own_files_and_no_others(tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {*files, "gemm.launch.json", "gemm.txt"}
     with pytest.raises(te.ArgumentError, match="cannot write to"):
         exported(tmp_path / "gemm.txt")
+
+
+def test_a_file_that_was_edited_since_is_the_users(tmp_path):
+    compiled = te.kernels.add.compile(*[te.spec((64, 64), te.float32)] * 3, target="sm_80")
+    paths = compiled.export(tmp_path)
+    (tmp_path / "add.cu").write_text("mine now")
+    with pytest.raises(te.ArgumentError, match=r"add\.cu' .* was edited since"):
+        compiled.export(tmp_path)
+    assert (tmp_path / "add.cu").read_text() == "mine now" and all(path.exists() for path in paths)
+
+
+def test_no_file_tells_of_the_working_directory(tmp_path, monkeypatch):
+    monkeypatch.setenv("TILEEXPLORE_CACHE", str(tmp_path / "cache"))
+    (tmp_path / "confidential").mkdir()
+    monkeypatch.chdir(tmp_path / "confidential")
+    compiled = te.kernels.add.compile(*[te.spec((64, 64), te.float32)] * 3, BM=2, BN=32, target="sm_80")
+    assert not [path for path in compiled.export("out") if b"confidential" in path.read_bytes()]
+    written = replace(compiled.binary, cubin=Path("out/add.cubin").read_bytes())
+    assert b"confidential" in compiled.binary.cubin
+    assert disassemble(written, "--print-code") == disassemble(compiled.binary, "--print-code")
