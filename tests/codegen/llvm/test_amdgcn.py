@@ -137,3 +137,9 @@ def test_a_spill_is_reported_as_llvms():
     compiled = crowded.compile(*[te.spec((160 * 1024,), te.float32)] * 2, target="gfx942").finish()
     assert compiled.resources.registers == 128 and compiled.resources.spill_bytes > 0
     assert any(each.message.startswith("LLVM spills") for each in compiled.diagnostics)
+
+
+def test_a_sweep_says_that_its_times_are_unfitted():
+    kernel, arguments, _ = CALLS["transpose"]()
+    results = te.sweep(kernel, *arguments, target="gfx942", BM=[32, 64]).wait()
+    assert "The model is unfitted to gfx942." in results.method
