@@ -10,8 +10,15 @@ struct alignas(64) TensorMap { u64 opaque[16]; };
 
 TE_DEVICE void tma_prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
 
+// On sm_120, ptxas makes a call of a load that might be for another block. The plain form needs PTX 8.6.
+#if __CUDA_ARCH__ >= 1000
+#define TE_TMA_TARGET ".shared::cta"
+#else
+#define TE_TMA_TARGET ".shared::cluster"
+#endif
+
 #define TE_TMA_LOAD(rank, coordinates, ...)                                                           \
-  asm volatile("cp.async.bulk.tensor." rank ".shared::cluster.global.mbarrier::complete_tx::bytes "   \
+  asm volatile("cp.async.bulk.tensor." rank TE_TMA_TARGET ".global.mbarrier::complete_tx::bytes "     \
                "[%0], [%1, {" coordinates "}], [%2];"                                                 \
                ::"r"(target), "l"(&map), "r"(barrier), __VA_ARGS__ : "memory")
 

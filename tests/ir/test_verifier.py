@@ -73,7 +73,7 @@ def test_an_op_is_legal_only_at_its_stages(gemm, made, claimed, message):
 
 
 @pytest.mark.parametrize("stage", ["schedule", "tile", "thread"])
-@pytest.mark.parametrize("target", ["sm_80", "sm_100"])
+@pytest.mark.parametrize("target", ["sm_80", "sm_89"])
 def test_an_op_is_legal_only_on_a_target_that_has_its_feature(gemm, stage, target):
     with pytest.raises(CompileError, match=f"it needs tma, which {target} does not have") as caught:
         verify(gemm.module(stage), stage, target)

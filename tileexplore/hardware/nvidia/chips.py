@@ -9,7 +9,7 @@ from tileexplore.hardware.nvidia.instructions import MMA_SYNC, WGMMA
 from tileexplore.hardware.target import KIB, Target
 
 RESERVED_SHARED_BYTES = KIB
-_SINCE_HOPPER = ("stmatrix", "red.vector")
+_SINCE_HOPPER = ("stmatrix", "red.vector", "tma", "setmaxnreg")
 
 
 def _chip(version: int, example: str, sms: int, shared_kib: int, threads: int, blocks: int) -> Target:
@@ -34,7 +34,7 @@ HOPPER = replace(
     _HOPPER,
     banks=H100_BANKS,
     has_run=True,
-    features=_HOPPER.features | {"tma", "clusters", "setmaxnreg"},  # later chips have some, but go without
+    features=_HOPPER.features | {"clusters"},  # later chips have them too, but go without
     mma=(WGMMA, MMA_SYNC),
 )
 TARGETS = (
@@ -57,12 +57,12 @@ def version(target: Target) -> int:
 
 
 def architecture(target: Target) -> str:
-    """NVRTC's name for it: wgmma exists only in the "a" variant."""
-    return f"{target.name}a" if target.has(WGMMA.name) else target.name
+    """NVRTC's name for it: wgmma and setmaxnreg exist only in the "a" variant."""
+    return f"{target.name}a" if target.has("setmaxnreg") else target.name
 
 
 def runs_on(target: Target, gpu_version: int) -> bool:
-    """A GPU runs the code of older chips, but no "a" variant other than its own."""
+    """A GPU runs the code of older chips, compiled anew for itself, unless that needs wgmma."""
     if target.family != "nvidia":
         return False
     return version(target) == gpu_version if target.has(WGMMA.name) else version(target) <= gpu_version

@@ -97,7 +97,8 @@ def _copy_async(w: Writer, op: Op) -> None:
 @prints("cp.bulk.load", family="nvidia")
 def _bulk_load(w: Writer, op: Op) -> None:
     rank, blocks = len(op.operands("coordinates")), op.attrs.get("multicast")
-    form = f"cp.async.bulk.tensor.{rank}d.shared::cluster.global.mbarrier::complete_tx::bytes"
+    space = "cluster" if w.target.has("clusters") else "cta"  # on sm_120, ptxas makes a call of the first
+    form = f"cp.async.bulk.tensor.{rank}d.shared::{space}.global.mbarrier::complete_tx::bytes"
     places = f"[$0], [$1, {listed(3, rank)}], [$2]"
     if blocks:
         mask = w.constant(2**blocks - 1, dtypes.uint16)
