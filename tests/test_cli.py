@@ -15,6 +15,7 @@ import pytest
 
 from tests.bench.samples import results, timed
 from tileexplore import cli, course
+from tileexplore.codegen.cuda.toolkit import find_program
 from tileexplore.console import say
 from tileexplore.runtime.cuda import driver
 from tileexplore.runtime.reports import doctor
@@ -140,6 +141,7 @@ def test_doctor_is_content_without_a_gpu(no_gpu, capsys):
     found = statuses(capsys.readouterr().out)
     assert [found[name] for name in ("simulator", "NVRTC", "nvdisasm", "cache")] == ["ok"] * 4
     assert found["llvm"] == found["gfx942"] == ("ok" if find_spec("llvmlite") else "absent")
+    assert found["tileir"] == ("ok" if find_program("tileiras") else "absent")
     assert found["GPU"] == found["driver"] == "absent"
 
 

@@ -5,6 +5,7 @@
 
 A kernel goes on to the next backend only once it has agreed with NumPy. "ptxas" compiles it to machine code,
 with no GPU. "ptx" runs its PTX in the simulator, and "cpu" runs AMD's or Intel's code on the CPU.
+"tileir" interprets the CUDA Tile IR of `--codegen tileir`.
 """
 
 import argparse
@@ -26,6 +27,8 @@ def _outcome(seed, backends, options):
     if not (compiled := checks.compile_program(program)):
         return TOO_LARGE, set(), set()
     checks.check(program, compiled, backends)
+    if compiled.is_scheduled_elsewhere:
+        return AGREED, set(), set()
     is_compiled = "ptxas" in backends or ("cuda" in backends and compiled.target.has("wgmma"))
     notes = compiled.binary.notes if is_compiled else ()
     return AGREED, paths.paths_taken(compiled), {note[1:6] for note in notes}
@@ -79,7 +82,10 @@ def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("seeds", type=lambda text: range(*map(int, text.split(":"))), help="first:stop")
     parser.add_argument(
-        "--backends", nargs="+", default=["sim"], choices=["reference", "sim", "ptxas", "ptx", "cpu", "cuda"]
+        "--backends",
+        nargs="+",
+        default=["sim"],
+        choices=["reference", "sim", "ptxas", "ptx", "cpu", "tileir", "cuda"],
     )
     parser.add_argument("--target", help="for every kernel, in place of the one that is drawn")
     parser.add_argument("--codegen")

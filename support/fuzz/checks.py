@@ -10,6 +10,7 @@ from support.fuzz import dot_loops, expressions
 from support.llvm.as_ptx import run_as_ptx
 from support.llvm.on_cpu import CpuModule, run_on_cpu
 from support.llvm.xe_on_cpu import XeModule
+from support.tileir.interpreter import run_tileir
 from tileexplore.ir.verifier import verify
 from tileexplore.runtime.cuda.limits import register_handover_problem
 from tileexplore.runtime.cuda.program import Program
@@ -25,6 +26,8 @@ def generate(seed, **options):
 def compile_program(program, every_pass=False):
     """None if its tiles do not fit in shared memory."""
     compiled = te.kernel(program.source).compile(*program.arguments(), **program.options)
+    if compiled.is_scheduled_elsewhere:
+        return compiled
     steps = compiled.lowering.steps("thread")
     for step in steps if every_pass else {step.stage: step for step in steps}.values():
         verify(step.module)
@@ -34,7 +37,8 @@ def compile_program(program, every_pass=False):
 
 def check(program, compiled, backends):
     """A call would refuse a load that only ever reads its fill. That must be right too, so run modules."""
-    expected, module = program.expected(), compiled.module("thread")
+    expected = program.expected()
+    module = compiled.launcher if compiled.is_scheduled_elsewhere else compiled.module("thread")
     for backend in backends:
         arguments = program.arguments()
         if backend == "reference":
@@ -44,6 +48,8 @@ def check(program, compiled, backends):
         elif backend == "cpu":
             loader = XeModule if compiled.target.family == "intel" else CpuModule
             run_on_cpu(compiled, arguments, program.resident_blocks, loader)
+        elif backend == "tileir":
+            run_tileir(compiled, arguments)
         elif backend == "ptxas":
             assert compiled.binary
             for function in (op for op in module.region.ops if op.name == "thread.func"):
@@ -72,7 +78,7 @@ class _Crowded(Program):
 
     def _load(self, function):
         super()._load(function)
-        self.resident_blocks[function] = self.blocks or self.resident_blocks[function]
+        self.resident_blocks[function] = self.blocks or self.resident_blocks.get(function)
 
 
 def failure(program):

@@ -40,6 +40,11 @@ class Analysis(Reports):
         found.sort(key=lambda each: (each.rank, each.line or 0))
         return [*assert_diagnostics(self), *found]
 
+    @cached_property
+    def under_any_schedule(self) -> list[Diagnostic]:
+        """The diagnostics that follow from the kernel and its arguments alone."""
+        return [*assert_diagnostics(self), *bounds_diagnostics(self)]
+
     def verdict(self, findings: Sequence[Diagnostic]) -> Verdict | None:
         return verdict(self, list(self.ledger.launched.values()), findings)
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from tileexplore.analysis.diagnose import Analysis
 from tileexplore.analysis.walker import Walker
 from tileexplore.codegen.cuda.nvrtc import Binary
-from tileexplore.codegen.generators import Generated, codegen_for
+from tileexplore.codegen.generators import Generated, analysed, codegen_for, is_scheduled_elsewhere
 from tileexplore.errors import ArgumentError, CompileError
 from tileexplore.hardware.nvidia import chips
 from tileexplore.ir.core import Op
@@ -59,26 +59,33 @@ class Build(NamedTuple):
 def assess(lowering: Lowering, arguments: Sequence[Any]) -> Assessment:
     """`arguments` are Placements and scalars."""
     try:
-        return assess_analysis(Analysis(lowering, arguments))
+        if is_scheduled_elsewhere(lowering):
+            codegen_for(lowering.target, lowering.options.codegen).generate(lowering)  # it may refuse
+        return assess_analysis(Analysis(analysed(lowering), arguments))
     except CompileError as error:
         return Assessment(error.message)
 
 
 def assess_analysis(analysis: Analysis) -> Assessment:
-    for found in analysis.diagnostics:
+    """Of a schedule that is not ours, only the amount of work is known."""
+    is_ours = not is_scheduled_elsewhere(analysis.lowering)
+    diagnostics = analysis.diagnostics if is_ours else analysis.under_any_schedule
+    for found in diagnostics:
         if found.severity == "error":
             return Assessment(found.message)
-    warnings = (found.message for found in analysis.diagnostics if found.severity == "warning")
-    blocks = [
-        tuple(function.attrs.get(name) or 1 for name in _BLOCK_FACTS) for function in analysis.functions
-    ]
-    shared_bytes = max((function.attrs["shared_bytes"] for function in analysis.functions), default=0)
     totals: Any = Counter()
     for own in analysis.ledger.launched.values():
         steps = sum(own.executions(region) * len(region.ops) for region in own.runs)
         totals.update(
             {name: own.launches * n for name, n in {**own.total(own.places), "steps": steps}.items()}
         )
+    if not is_ours:
+        return Assessment(totals=totals)
+    warnings = (found.message for found in diagnostics if found.severity == "warning")
+    blocks = [
+        tuple(function.attrs.get(name) or 1 for name in _BLOCK_FACTS) for function in analysis.functions
+    ]
+    shared_bytes = max((function.attrs["shared_bytes"] for function in analysis.functions), default=0)
     return Assessment("", analysis.ledger.seconds, totals, blocks, shared_bytes, next(warnings, ""))
 
 
@@ -106,8 +113,9 @@ def refusal(graph: Op, arguments: Sequence[Any]) -> str | None:
 def build(lowering: Lowering) -> Build | str:
     """Or why the tools refuse it."""
     try:
-        module = lowering.at("thread")
-        source = codegen_for(lowering.target, lowering.options.codegen).emit(module, lowering.target)
+        codegen = codegen_for(lowering.target, lowering.options.codegen)
+        source = codegen.generate(lowering)
+        module = codegen.launcher(lowering, source)
         return Build(module, source, cached_binary(source, lowering.target), chips.version(lowering.target))
     except CompileError as error:
         return error.message

@@ -12,9 +12,14 @@ from tileexplore.codegen.cuda.source import CudaSource
 from tileexplore.codegen.llvm.amdgcn import build as amdgcn
 from tileexplore.codegen.llvm.nvptx import build as nvptx
 from tileexplore.codegen.llvm.xe import build as xe
+from tileexplore.codegen.tileir import source as tileir
+from tileexplore.codegen.tileir import tools as tileiras
+from tileexplore.codegen.tileir.cubin import Cubin
 from tileexplore.errors import ArgumentError, DeviceError, Location
 from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op
+from tileexplore.passes.manager import Lowering
+from tileexplore.passes.options import Options
 
 Lines = Iterable[tuple[str, Location | None]]  # each with the user's line behind it
 
@@ -42,7 +47,9 @@ class Codegen:
     name: str  # as `codegen=` has it
     family: str  # of target
     starts_from: str  # a stage of the IR
-    emit: Callable[[Op, Target], Generated]
+    emit: Callable[
+        ..., Generated
+    ]  # from that stage's module and the target; and the options, if it `schedules`
     build: Callable[[Any, Target], Any]  # the binary
     fingerprint: Callable[[Any, Target], str]  # of all that the binary depends on
     # By name, from the source and a function that gives the binary, which may take seconds.
@@ -52,6 +59,18 @@ class Codegen:
     allocator: str = "ptxas"  # what gives out the registers
     # What `export` writes beside the source, by suffix, from the source, the binary and the target.
     files: Callable[[Any, Any, Target], dict[str, bytes]] = _cubin_files
+
+    @property
+    def schedules(self) -> bool:
+        """Whether its own tools choose layouts, shared memory and pipelines, so that ours do not apply."""
+        return self.starts_from == "graph"
+
+    def generate(self, lowering: Lowering) -> Generated:
+        return self.emit(lowering.at(self.starts_from), lowering.target, *[lowering.options] * self.schedules)
+
+    def launcher(self, lowering: Lowering, source: Any) -> Op:
+        """The module whose host function launches the source's functions."""
+        return source.launcher if self.schedules else lowering.at("thread")
 
 
 def own_lines(source: Any, _: object) -> Lines:
@@ -85,6 +104,21 @@ CODEGENS = (  # a family's first is its default
         build=nvptx.build,
         fingerprint=nvptx.fingerprint,
         listings={"llvm": own_lines, **_FROM_PTX},
+    ),
+    Codegen(
+        name="tileir",
+        family="nvidia",
+        starts_from="graph",
+        emit=tileir.emit,
+        build=tileiras.build,
+        fingerprint=tileiras.fingerprint,
+        listings={
+            "tileir": lambda source, _: source.lines,
+            "sass": lambda source, binary: tileiras.sass_lines(source, binary()),
+        },
+        binary=Cubin,
+        allocator="tileiras",
+        files=tileiras.files,
     ),
     Codegen(
         name="llvm",
@@ -125,3 +159,17 @@ def codegen_for(target: Target, name: str | None = None) -> Codegen:
             return each
     names = " or ".join(f'"{each.name}"' for each in serving)
     raise ArgumentError(f"codegen must be {names} for {target.name}, got {name!r}")
+
+
+def is_scheduled_elsewhere(lowering: Lowering) -> bool:
+    name = lowering.options.codegen
+    return bool(name) and codegen_for(lowering.target, name).schedules
+
+
+def analysed(lowering: Lowering) -> Lowering:
+    """Where the schedule is not ours, our default one stands in, to count the work and to find errors."""
+    if not is_scheduled_elsewhere(lowering):
+        return lowering
+    return Lowering(
+        lowering.steps("graph")[0].module, Options(codegen=lowering.options.codegen), lowering.target
+    )

@@ -58,6 +58,8 @@ def gemm_tiles(tensors: Mapping[str, Spec], given: Mapping[str, Any], target: Ta
     ):
         return {"BK": 16}
     depth = STEP_BYTES // a.dtype.itemsize
+    if given.get("codegen") == "tileir":  # whose tiles are powers of two
+        return PLAIN | {"BK": depth}
     if not target.has("wgmma"):
         has_room = target.shared_bytes_per_sm > 100 * KIB or not target.has("cp.async")  # so one stage
         return {"BK": depth if has_room else depth // 2}

@@ -36,7 +36,7 @@ _ACCEPTED: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "overlap": ("True or False", _is_flag),
     "pingpong": ("True or False", _is_flag),
     "sync": ('"auto" or "manual"', lambda value: value in ("auto", "manual")),
-    "codegen": ('"cuda" or "llvm"', lambda value: value in ("cuda", "llvm")),
+    "codegen": ('"cuda", "llvm" or "tileir"', lambda value: value in ("cuda", "llvm", "tileir")),
 }
 
 
@@ -57,7 +57,7 @@ class Options:
     overlap: bool | None = None  # wgmma runs on while its warps go ahead
     pingpong: bool | None = None  # warpgroups take turns on the tensor cores, in a loop with two dots
     sync: str = "auto"
-    codegen: str | None = None  # the route to machine code. It changes no schedule
+    codegen: str | None = None  # the route to machine code. Only "tileir" changes the schedule
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -114,7 +114,7 @@ def _say_once(text: str) -> None:
 
 def _run_on_host(compiled: CompiledKernel, values: Sequence[Any], backend: str | None) -> None:
     arguments = as_arrays(values)
-    if backend == "reference":
+    if backend == "reference" or (backend is None and compiled.is_scheduled_elsewhere):
         from tileexplore.sim.reference import interpret
 
         interpret(compiled.graph.module, arguments)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from tileexplore.analysis.barriers.findings import barrier_errors
 from tileexplore.analysis.checks.asserts import assert_diagnostics
@@ -21,12 +21,23 @@ from tileexplore.analysis.diagnose import Analysis
 from tileexplore.analysis.memory.shared_map import limit_diagnostics
 from tileexplore.analysis.verdict import Verdict
 from tileexplore.codegen.cuda.nvrtc import Binary, PtxasReport
-from tileexplore.codegen.generators import CODEGENS, Codegen, Generated, Lines, codegen_for, codegens_for
+from tileexplore.codegen.generators import (
+    CODEGENS,
+    Codegen,
+    Generated,
+    Lines,
+    analysed,
+    codegen_for,
+    codegens_for,
+    is_scheduled_elsewhere,
+)
+from tileexplore.codegen.tileir.source import TileIrSource
 from tileexplore.diagnostics import SEVERITIES, Diagnostic
 from tileexplore.errors import ArgumentError, CompileError, DeviceError
 from tileexplore.hardware.nvidia import chips
 from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op
+from tileexplore.ir.host import Launch, launches
 from tileexplore.ir.ops.table import STAGES as IR_STAGES
 from tileexplore.ir.printer import to_text
 from tileexplore.lang.frontend.graph import Graph, build_graph
@@ -44,7 +55,7 @@ from tileexplore.runtime.process.shipping import Shippable
 from tileexplore.runtime.reports.fixes import with_fixes
 from tileexplore.runtime.reports.listing import Listing
 from tileexplore.runtime.reports.live_ranges import LiveRanges, ranges_of_tiles
-from tileexplore.runtime.reports.resources import Resources
+from tileexplore.runtime.reports.resources import ReportedResources, Resources
 from tileexplore.runtime.reports.spills import reported_spill, with_prediction
 
 if TYPE_CHECKING:
@@ -164,7 +175,7 @@ class CompiledKernel(Shippable):
         """The text of "graph", "schedule", "tile", "thread", "cuda", "ptx" or "sass".
 
         With `codegen="llvm"`, "llvm" takes the place of "cuda". AMD's targets have "llvm" and "amdgcn",
-        and Intel's "llvm" and "xe".
+        and Intel's "llvm" and "xe". With `codegen="tileir"`, "graph" is followed by "tileir" and "sass".
         """
         with pointing_at_caller():
             check_stage(stage)
@@ -172,6 +183,8 @@ class CompiledKernel(Shippable):
 
     def _text(self, stage: str) -> str:
         if stage in IR_STAGES:
+            if stage != "graph":
+                self._check_own_schedule(f'"{stage}" stage')
             return to_text(self.module(stage))
         if (
             stage == "ptx" and stage in self.codegen.listings
@@ -193,6 +206,18 @@ class CompiledKernel(Shippable):
     @property
     def codegen(self) -> Codegen:
         return codegen_for(self.target, self.options.codegen)
+
+    @property
+    def is_scheduled_elsewhere(self) -> bool:
+        """Whether the code generator's tools choose layouts, shared memory and pipelines in our place."""
+        return is_scheduled_elsewhere(self.lowering)
+
+    def _check_own_schedule(self, wanted: str) -> None:
+        if self.is_scheduled_elsewhere:
+            raise ArgumentError(
+                f'with codegen="{self.codegen.name}", {self.allocator} makes the schedule, so there is no '
+                f"{wanted}: its stages are {', '.join(self.stages)}"
+            )
 
     @property
     def allocator(self) -> str:
@@ -237,13 +262,19 @@ class CompiledKernel(Shippable):
     @property
     def functions(self) -> list[Op]:
         """The function of each launch, in Tile IR."""
+        self._check_own_schedule("Tile IR of ours")
         return [op for op in self.module("tile").region.ops if op.name == "tile.func"]
 
     @property
     def generated(self) -> Generated:
         """The source that the code generator prints."""
         codegen = self.codegen
-        return self._once("generated", lambda: codegen.emit(self.module(codegen.starts_from), self.target))
+        return self._once("generated", lambda: codegen.generate(self.lowering))
+
+    @property
+    def launcher(self) -> Op:
+        """The module whose host function launches the machine code."""
+        return self.codegen.launcher(self.lowering, self.generated)
 
     @property
     def binary(self) -> Binary:
@@ -257,6 +288,13 @@ class CompiledKernel(Shippable):
         if isinstance(outcome, CompileError):
             raise CompileError(outcome.message, outcome.loc)
         return outcome
+
+    def reached(self, example: Example) -> list[str]:
+        """The names of the functions that these arguments launch; of all, if that cannot be told."""
+        with suppress(ArgumentError):
+            if example and (steps := launches(self.launcher, example, lambda _: 1)):
+                return list(dict.fromkeys(s.function.attrs["name"] for s in steps if isinstance(s, Launch)))
+        return list(self.generated.entry_names)
 
     def ptxas_reports(self) -> dict[str, PtxasReport]:
         """By function name. It waits for ptxas, and has none if the tools are missing or refuse."""
@@ -277,7 +315,7 @@ class CompiledKernel(Shippable):
 
     @property
     def resources(self) -> Resources:
-        return Resources(self)
+        return ReportedResources(self) if self.is_scheduled_elsewhere else Resources(self)
 
     @property
     def example(self) -> Example:
@@ -297,12 +335,13 @@ class CompiledKernel(Shippable):
     @property
     def analysis(self) -> Analysis:
         """Banks, sectors, the shared-memory map and the rest, as data."""
+        self._check_own_schedule("analysis of its layouts or its time")
         return self.analysis_for(self.example)
 
     def analysis_for(self, example: Example) -> Analysis:
         example = self._completed(example) or self.example
         if (found := self._analyses.get(example)) is None:
-            found = Analysis(self.lowering, example, self.graph.sources, self.constants)
+            found = Analysis(analysed(self.lowering), example, self.graph.sources, self.constants)
             remember(self._analyses, example, found, _KEPT_ANALYSES)
         return found
 
@@ -314,20 +353,23 @@ class CompiledKernel(Shippable):
     def diagnostics_for(self, example: Example) -> list[Diagnostic]:
         found = self.static_diagnostics(example)
         for late in self.ptxas_diagnostics():
-            if not with_prediction(self, late, found) and late not in found:
+            if (self.is_scheduled_elsewhere or not with_prediction(self, late, found)) and late not in found:
                 found.append(late)
         return sorted(found, key=lambda diagnostic: SEVERITIES.index(diagnostic.severity))
 
     @property
     def verdict(self) -> Verdict | None:
-        """Its predicted time, what bounds it, and what would gain most. None if nothing would run."""
+        """Its predicted time, what bounds it, and what would gain most. None if nothing would run.
+
+        It is None too for a schedule that is not ours.
+        """
         return self.verdict_for(self.example)
 
     def verdict_for(self, example: Example) -> Verdict | None:
         found = self.diagnostics_for(example)
         return (
             None
-            if any(each.severity == "error" for each in found)
+            if self.is_scheduled_elsewhere or any(each.severity == "error" for each in found)
             else self.analysis_for(example).verdict(found)
         )
 
@@ -338,7 +380,10 @@ class CompiledKernel(Shippable):
         return self
 
     def check_runnable(self) -> None:
-        """Refuses a configuration that the chip cannot hold."""
+        """Refuses a configuration that the chip cannot hold, or that the code generator cannot compile."""
+        if self.is_scheduled_elsewhere:
+            self.generated  # noqa: B018
+            return
         for found in self._once("limits", lambda: list(limit_diagnostics(self.analysis))):
             raise CompileError(found.message, found.loc)
 
@@ -363,12 +408,12 @@ class CompiledKernel(Shippable):
 
     @property
     def _is_manual(self) -> bool:
-        return self.options.sync == "manual"
+        return self.options.sync == "manual" and not self.is_scheduled_elsewhere
 
     def program(self, device: Device) -> Program:
         def load() -> Program:
             binary = self.binary if device.version == chips.version(self.target) else None
-            return Program(self.module("thread"), device, self.generated, binary)
+            return Program(self.launcher, device, self.generated, binary)
 
         return self._once(device, load)
 
@@ -376,6 +421,8 @@ class CompiledKernel(Shippable):
         """Those that need no ptxas."""
         example = self._completed(example) or self.example
         try:
+            if self.is_scheduled_elsewhere:
+                return [*self._errors_of_meaning(example), *cast(TileIrSource, self.generated).notes]
             analysis = self.analysis_for(example)
         except CompileError as error:
             return [Diagnostic("configuration", "error", error.message, error.loc)]
@@ -384,10 +431,17 @@ class CompiledKernel(Shippable):
             remember(self._diagnostics, example, found, _KEPT_ANALYSES)
         return list(found)
 
+    def _errors_of_meaning(self, example: Example) -> list[Diagnostic]:
+        with suppress(CompileError):
+            return self.analysis_for(example).under_any_schedule
+        return []
+
     def ptxas_diagnostics(self) -> list[Diagnostic]:
         """None until ptxas has run."""
         if "binary" not in self._made:
             return []
+        if self.is_scheduled_elsewhere and not isinstance(binary := self._made["binary"], CompileError):
+            return cast(TileIrSource, self.generated).findings(binary, self.reached(self.example))
         return self._once("ptxas", lambda: with_fixes(self, self.example, list(self._ptxas_findings()), True))
 
     def _ptxas_findings(self) -> Iterator[Diagnostic]:

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Protocol
 
 from tileexplore.codegen.cuda.nvrtc import Binary
 from tileexplore.codegen.cuda.source import PTX_FUNCTION, Cited, Line, ptx_locations
@@ -18,6 +19,11 @@ _PTX_DEBUG_SECTION = re.compile(r"\.section\s+\.debug_")
 _SASS_PLACE = re.compile(r'//## File ".*", line (\d+)')
 _SASS_TARGET = re.compile(r"`\((\S+?)\)")
 _SASS_INSTRUCTION = re.compile(r"/\*([0-9a-f]+)\*/\s+(@\S+)?\s*(.*?)\s*;")
+
+
+class HasCubin(Protocol):
+    @property
+    def cubin(self) -> bytes: ...
 
 
 def ptx_lines(source: Cited, binary: Binary) -> list[Line]:
@@ -40,8 +46,13 @@ def tidy_ptx(ptx: str, locations: Iterable[Location | None]) -> list[Line]:
 
 def sass_lines(source: Cited, binary: Binary) -> list[Line]:
     # By way of PTX lines: the cubin's own source lines merge neighbouring calls of one inlined function.
-    listing = disassemble(binary, "--print-code", "--print-line-info-ptx")
     locations = dict(enumerate(ptx_locations(source.origin, binary.ptx), 1))
+    return located_sass(binary, "--print-line-info-ptx", locations)
+
+
+def located_sass(binary: HasCubin, flag: str, locations: dict[int, Location | None]) -> list[Line]:
+    """`locations` are by the lines that nvdisasm cites under this flag."""
+    listing = disassemble(binary, "--print-code", flag)
     lines: list[Line] = []
     for section in re.split(r"^\.text\.", listing, flags=re.MULTILINE)[1:]:
         name, *rows = section.splitlines()
@@ -72,7 +83,7 @@ def _without_padding(lines: list[Line]) -> list[Line]:
     return lines[:-2] if is_trap else lines
 
 
-def disassemble(binary: Binary, *flags: str, program: str | None = None) -> str:
+def disassemble(binary: HasCubin, *flags: str, program: str | None = None) -> str:
     """nvdisasm's own output."""
     if not (program := program or find_program("nvdisasm")):
         raise DeviceError(f"SASS needs nvdisasm, which was not found: {_INSTALL}")

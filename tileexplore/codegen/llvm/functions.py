@@ -40,7 +40,7 @@ def applied(b: Builder, family: Family, name: str, *operands: Reg) -> Reg:
 
 
 @cache
-def _erfc_fit(end: float, degree: int) -> list[float]:
+def erfc_fit(end: float, degree: int) -> list[float]:
     """The powers' coefficients for log(erfc(x)) + x * x, as [-1, 1] goes from 1 to `end`."""
     nodes = np.cos(np.pi * (np.arange(512) + 0.5) / 512)
     x = 1 + (nodes + 1) * (end - 1) / 2
@@ -181,7 +181,7 @@ class _Functions(Builder):
         ]
         near = self.fma(x, self.polynomial(x * x, [series[0] - 1, *series[1:]]), x)
         size = self.intrinsic("minnum", self.fabs(x), end)
-        fit = self.polynomial(self.fma(size - 1, 2 / (end - 1), -1), _erfc_fit(end, degree))
+        fit = self.polynomial(self.fma(size - 1, 2 / (end - 1), -1), erfc_fit(end, degree))
         far = 1 - self.exp(self.fma(-size, size, fit))
         return self.select(self.fabs(x) >= 1, self.intrinsic("copysign", far, x), near)
 

@@ -22,6 +22,7 @@ from tileexplore.ir.query.uses import is_global_read
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.linear.digits import LANE, WARP
 from tileexplore.passes.context import Context
+from tileexplore.passes.options import Options
 from tileexplore.passes.schedule import matrix
 from tileexplore.passes.schedule.staging import Stager, Staging
 from tileexplore.passes.shared.access_plans import atomic_vector
@@ -37,8 +38,11 @@ def schedule(function: Op, context: Context) -> Op:
     return _Scheduler(function, context).run(function)
 
 
-def _group_rows(dot: Op) -> int:
-    """The tiles in flight then cover a near square, and share the most of A and B in L2."""
+def tile_order(grid: Op, options: Options) -> str | int:
+    """In groups of rows, the tiles in flight cover a near square, and share the most of A and B in L2."""
+    dot = next((op for op in grid.walk() if op.name == "tile.dot"), None)
+    if options.order or not dot or len(grid.args) < 2:
+        return options.order or "row"
     m, n, _ = matrix.dot_sizes(dot)
     return 16 if n >= 2 * m else 8
 
@@ -107,7 +111,7 @@ class _Scheduler(Rewriter):
             "stages": stages,
             "vector": max((global_vector(w, self.ranges, options.vector) for w in windows), default=1),
             "swizzle": options.swizzle,
-            "order": options.order or (_group_rows(dots[0]) if dots and len(grid.args) > 1 else "row"),
+            "order": tile_order(grid, options),
             "persistent": specialize and _tiles_are_alike(grid)
             if options.persistent is None
             else options.persistent,

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from tileexplore.ir.core import Op, Value
+from tileexplore.ir.expr import Expr
+from tileexplore.ir.rewriter import Rewriter
 from tileexplore.ir.types import I32
 from tileexplore.passes.threads.emitter import Emitter, lowers
 
@@ -17,9 +21,10 @@ def block_index(out: Emitter, op: Op) -> Value:
     return out.cast(out.value(op.name.replace("tile.", "thread."), I32), op.result.dtype)
 
 
-@lowers("tile.locate")
-def locate(out: Emitter, op: Op) -> None:
-    number, *extents = (out.expr(value) for value in out.args(op))
+def locate(out: Rewriter, op: Op) -> None:
+    """It is scalar arithmetic, which CUDA Tile IR takes too."""
+    natural = partial(Expr, out, natural=True)
+    number, *extents = map(natural, out.args(op))
     order, indices = op.attrs["order"], []
     if order == "column":
         extents.reverse()
@@ -27,9 +32,9 @@ def locate(out: Emitter, op: Op) -> None:
         *extents, rows, columns = extents
         place = number % (rows * columns) if extents else number
         number = number // (rows * columns)
-        height = out.expr(out.arith("min", rows.value, order))
+        height = natural(out.arith("min", rows.value, order))
         top, within = place // (height * columns) * height, place % (height * columns)
-        height = out.expr(out.arith("min", height.value, (rows - top).value))  # the last group may be short
+        height = natural(out.arith("min", height.value, (rows - top).value))  # the last group may be short
         indices = [within // height, top + within % height]
     while extents:
         extent = extents.pop()
@@ -38,6 +43,9 @@ def locate(out: Emitter, op: Op) -> None:
     for result, index in zip(op.results, indices if order == "column" else reversed(indices), strict=True):
         out.replaced[result] = index.value
         index.value.name = index.value.name or result.name
+
+
+lowers("tile.locate")(locate)
 
 
 @lowers("tile.barrier")

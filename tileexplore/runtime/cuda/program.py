@@ -25,6 +25,8 @@ from tileexplore.runtime.cuda.launch import Entry, map_encoder
 from tileexplore.runtime.cuda.limits import register_handover_problem
 from tileexplore.runtime.cuda.staging import on_device
 
+_FIRST_WITH_TILES = (13, 0)
+
 
 class Program:
     def __init__(
@@ -51,6 +53,15 @@ class Program:
     def _load(self, function: Op) -> None:
         device, symbol = self.device, self.source.entry_names[function.attrs["name"]]
         threads, shared_bytes = function.attrs["threads"], function.attrs["shared_bytes"]
+        if threads == 1:  # a tile block, whose threads and shared memory the driver reads from the cubin
+            if driver.version() < _FIRST_WITH_TILES:
+                raise DeviceError(
+                    'codegen="tileir" needs a driver for CUDA 13 (580 or later): use codegen="cuda"'
+                )
+            self._entries[function.attrs["name"]] = Entry(
+                device, function, device.load(self.binary.cubin, symbol, 0)
+            )
+            return
         registers = self.binary.reports[symbol].registers
         if problem := register_handover_problem(function, registers):
             raise CompileError(problem, function.loc)

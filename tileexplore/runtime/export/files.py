@@ -45,7 +45,7 @@ def export(compiled: CompiledKernel, directory: str | os.PathLike[str], name: st
     if proven := compiled.proven_error(compiled.example):
         raise proven
     made = {source.suffix: source.standalone().encode()}
-    is_cuda = compiled.target.family == "nvidia"
+    is_cuda = compiled.target.family == "nvidia" and not compiled.is_scheduled_elsewhere
     binary = without_directory(compiled.binary) if is_cuda else compiled.binary
     made |= compiled.codegen.files(source, binary, compiled.target)
     if is_cuda:
@@ -87,7 +87,7 @@ def _exported(description: Path) -> set[str]:
 
 
 def _description(compiled: CompiledKernel, files: dict[str, str]) -> dict[str, Any]:
-    module = compiled.module("thread")
+    module = compiled.launcher
     host = host_function(module)
     return {
         "format": FORMAT,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tileexplore import hardware
 
@@ -65,3 +65,41 @@ class Resources:
     def __repr__(self) -> str:
         figures = {name: getattr(self, name) for name in _FIELDS} | self.details
         return f"Resources({', '.join(f'{name}={figure}' for name, figure in figures.items())})"
+
+
+class ReportedResources(Resources):
+    """Where tileiras makes the schedule, nothing is estimated: each figure is read from the cubin.
+
+    They are of the launches that the latest call makes. `spill_bytes` is a thread's stack frame.
+    """
+
+    def _reports(self) -> list[Any]:
+        compiled = self._compiled
+        reports, symbols = compiled.binary.reports, compiled.generated.entry_names
+        return [reports[symbols[name]] for name in compiled.reached(compiled.example)]
+
+    @property
+    def threads(self) -> int:
+        return max((report.threads for report in self._reports()), default=0)
+
+    @property
+    def shared_bytes(self) -> int:
+        return max((report.shared_bytes for report in self._reports()), default=0)
+
+    @property
+    def registers(self) -> int:
+        return max((report.registers for report in self._reports()), default=0)
+
+    registers_estimate = registers
+
+    @property
+    def spill_bytes(self) -> int:
+        return max((report.spill_bytes for report in self._reports()), default=0)
+
+    @property
+    def blocks_per_sm(self) -> int:
+        target, reports = self._compiled.target, self._reports()
+        return min(
+            (hardware.blocks_per_sm(target, r.registers, r.threads, r.shared_bytes) for r in reports),
+            default=0,
+        )

@@ -17,8 +17,8 @@ from tileexplore.views.explorer.controls import check_setting, listed, offered
 from tileexplore.views.explorer.explorer import Explorer
 from tileexplore.views.explorer.foreign.report import ForeignReport
 from tileexplore.views.explorer.names import variable_of
+from tileexplore.views.explorer.native.elsewhere import tile_report
 from tileexplore.views.explorer.native.kernel import TileKernel, tile_kernel
-from tileexplore.views.explorer.native.report import TileReport
 from tileexplore.views.explorer.native.tracing import check_traces
 from tileexplore.views.explorer.report import Depth, report_of
 from tileexplore.views.explorer.variants import Variants
@@ -94,7 +94,7 @@ def _explorable(kernel: Any, args: tuple[Any, ...], keywords: dict[str, Any]) ->
     return kernel.with_settings(keywords)
 
 
-report_of.register(TileKernel, TileReport)
+report_of.register(TileKernel, tile_report)
 report_of.register(ForeignExplorable, ForeignReport)
 view_of.register(CompiledForeign, explore)
 view_of.register(Kernel, explore)

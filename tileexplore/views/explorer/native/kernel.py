@@ -171,6 +171,9 @@ class TileKernel(Explorable):
         self.stages = tuple(
             name.title() if name in IR_STAGES else name.upper() for name in stages_for(known, codegen)
         )
+        self.is_scheduled_elsewhere, self.example = "Tile" not in self.stages, binding.example
+        if self.is_scheduled_elsewhere:
+            self.main_stage = "Graph"  # the next needs NVIDIA's tools
         self.assumed = binding.request.assumed
         if (inputs := binding.request.inputs) and inputs.reference is not None:
             self.parts = (*self.parts, "errors")
@@ -254,7 +257,7 @@ class TileKernel(Explorable):
     def functions(self) -> list[Op]:
         """Of those launches; none if there is no Tile IR, though earlier stages may still be listed."""
         try:
-            return self.analysis.functions
+            return [] if self.is_scheduled_elsewhere else self.analysis.functions
         except Exception:  # the findings say why
             return []
 
@@ -321,7 +324,13 @@ class TileKernel(Explorable):
             options["vector"] = [None, 1, 2, 4, 8, 16]
         if "tile.shared.alloc" in names:
             options["swizzle"] = ["auto", "xor", "none"]
-        options["target"] = spellings()
+        if self.is_scheduled_elsewhere:
+            options = {"warps": [None, 4, 8]}
+        options["target"] = [
+            name
+            for name in spellings()
+            if not self.is_scheduled_elsewhere or find_target(name).family == "nvidia"
+        ]
         return choices | {name: values for name, values in options.items() if name not in self._constants}
 
     def resources(self, final: bool) -> list[Launch]:

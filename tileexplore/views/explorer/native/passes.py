@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -26,11 +27,11 @@ def module_code(module: Op) -> Code:
     return Code(located, help={name: OPS[name].help for name in names})
 
 
-def passes_data(lowering: Lowering, places: Places) -> Data:
+def passes_data(lowering: Lowering, places: Places, stages: Sequence[str] = STAGES) -> Data:
     """A pass that changes nothing has no listing. If one fails, the list ends at the stage before."""
     steps: list[Step] = []
     with suppress(CompileError):
-        for stage in STAGES:
+        for stage in stages:
             steps = lowering.steps(stage)
     passes, before = [], None
     for step in steps:

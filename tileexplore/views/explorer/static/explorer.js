@@ -38,6 +38,7 @@ const TABS = {
 };
 const PATIENCE = 300; // milliseconds for a move, before what is on show fades
 const SETTLE = 120; // milliseconds without a move, before slow work is asked for
+const EXPORTED = { LLVM: "LLVM IR", TILEIR: "CUDA Tile IR" }; // by stage
 
 /**
  * @param {HTMLElement} root
@@ -253,7 +254,7 @@ export function draw(root, data, host) {
     // Under other settings the element is in another thread and bank.
     app.selection = { ...app.selection, thread: null, bank: null };
     fill(editBox);
-    exporter.textContent = `Export ${summary.stages.includes("LLVM") ? "LLVM IR" : "CUDA"}`;
+    exporter.textContent = `Export ${EXPORTED[summary.stages.find((name) => name in EXPORTED)] ?? "CUDA"}`;
     exporter.hidden = !summary.parts.includes("standalone");
     root.dataset.configuration = report.key;
     const [reached, launches] = summary.launches ?? [];

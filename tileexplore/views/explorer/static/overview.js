@@ -10,6 +10,7 @@ const ORIGINS = {
   predicted: "worked out by tileexplore's model, with no GPU",
   ptxas: "reported by NVIDIA's assembler",
   LLVM: "reported by LLVM's back end for this chip",
+  tileiras: "read from the cubin that NVIDIA's Tile IR assembler made",
   compiler: "exact: chosen by the compiler or the launch",
 };
 
