@@ -108,6 +108,6 @@ def test_a_call_needs_no_gpu_and_is_not_held_to_our_schedules_limits():
 def test_a_sweep_predicts_no_time_for_it():
     sweep = te.sweep(product, *CALLS["operands that fit"]()[1], codegen=["cuda", "tileir"], target="sm_90")
     predicted = {
-        point.settings["codegen"]: point.predicted for point in sweep.wait().points if point.settings
+        point.settings["codegen"]: point.predicted for point in sweep.results.points if point.settings
     }
     assert predicted["cuda"] > 0 and predicted["tileir"] is None
