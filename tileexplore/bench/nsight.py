@@ -133,6 +133,7 @@ def _bind(compiled: CompiledKernel, args: Sequence[Any]) -> Call:
     for name, expected, actual in zip(call.names, compiled.parameters, call.parameters, strict=False):
         if expected != actual:
             raise ArgumentError(f"{name} must have the dtype, rank and alignment that it was compiled for")
+    compiled.check_own_schedule("prediction to set beside Nsight's counts")
     compiled.check_runnable()
     check_disjoint(compiled.graph.disjoint, call)
     if error := compiled.proven_error(call.example):

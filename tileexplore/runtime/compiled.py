@@ -184,7 +184,7 @@ class CompiledKernel(Shippable):
     def _text(self, stage: str) -> str:
         if stage in IR_STAGES:
             if stage != "graph":
-                self._check_own_schedule(f'"{stage}" stage')
+                self.check_own_schedule(f'"{stage}" stage')
             return to_text(self.module(stage))
         if (
             stage == "ptx" and stage in self.codegen.listings
@@ -212,7 +212,7 @@ class CompiledKernel(Shippable):
         """Whether the code generator's tools choose layouts, shared memory and pipelines in our place."""
         return is_scheduled_elsewhere(self.lowering)
 
-    def _check_own_schedule(self, wanted: str) -> None:
+    def check_own_schedule(self, wanted: str) -> None:
         if self.is_scheduled_elsewhere:
             raise ArgumentError(
                 f'with codegen="{self.codegen.name}", {self.allocator} makes the schedule, so there is no '
@@ -262,7 +262,7 @@ class CompiledKernel(Shippable):
     @property
     def functions(self) -> list[Op]:
         """The function of each launch, in Tile IR."""
-        self._check_own_schedule("Tile IR of ours")
+        self.check_own_schedule("Tile IR of ours")
         return [op for op in self.module("tile").region.ops if op.name == "tile.func"]
 
     @property
@@ -335,7 +335,7 @@ class CompiledKernel(Shippable):
     @property
     def analysis(self) -> Analysis:
         """Banks, sectors, the shared-memory map and the rest, as data."""
-        self._check_own_schedule("analysis of its layouts or its time")
+        self.check_own_schedule("analysis of its layouts or its time")
         return self.analysis_for(self.example)
 
     def analysis_for(self, example: Example) -> Analysis:

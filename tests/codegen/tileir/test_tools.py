@@ -122,7 +122,7 @@ def test_the_explorer_has_reported_figures_and_says_why_a_tab_is_empty():
     assert {figure["value"] for figure in report.part("summary")["figures"]} == {None}
     figures = {figure["name"]: figure for figure in report.part("machine")["figures"]}
     assert figures["shared"]["value"] == gemm("sm_100").resources.shared_bytes and "conflicts" not in figures
-    for tab in ("layouts", "banks", "registers", "memory", "pipeline", "fusion", "widths"):
+    for tab in ("layouts", "banks", "registers", "memory", "pipeline", "fusion", "widths", "benchmark"):
         assert "tileiras chooses" in report.part(tab)["error"]
-    assert not report.part("benchmark")["predicted"]
+    assert report.verdict is None
     assert any("mmaf" in line for line in report.part("listing/tileir")["lines"])

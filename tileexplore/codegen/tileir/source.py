@@ -129,8 +129,8 @@ def _check(module: Op, context: Context) -> None:
             )
         if op.name == "tile.pin":
             context.note("schedule", "tileiras chooses every layout, so this distribution has no effect", op)
-    if kernel.attrs.get("wholes"):
-        raise CompileError(f'codegen="tileir" cannot compile te.distributed.whole: {instead}', kernel.loc)
+    if kernel.attrs.get("mesh"):
+        raise CompileError(f'codegen="tileir" cannot compile a kernel on a mesh: {instead}', kernel.loc)
 
 
 def _hints(module: Op, context: Context) -> dict[str, int]:

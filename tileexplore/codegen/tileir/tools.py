@@ -82,6 +82,8 @@ def build(source: TileIrSource, target: Target) -> Cubin:
     errors = re.findall(r"(?m)^(?:.*?:(\d+):\d+\W*)?.*?error *: (.*)", said)[:_MOST_ERRORS]
     details = "".join(f"\n  {text[:300]}" for _, text in errors) or f" {said[:400]}"
     loc = next((source.origin("", int(line)) for line, _ in errors if line), None)
+    if any(entry.hints for entry in source.entries):
+        details += "\nIt may fail to follow a hint: try without warps= and cluster="
     raise CompileError(f"tileiras rejected this kernel for {target.name}:{details}", loc)
 
 

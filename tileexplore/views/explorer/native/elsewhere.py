@@ -24,6 +24,7 @@ _NOT_OURS = {
     "pipeline": "the stages of each loop, and the roles of the warps",
     "fusion": "how loops run, and ours are not fused",
     "widths": "the width of each access",
+    "benchmark": "the schedule, which our model of time needs (te.sweep times it on a GPU)",
 }
 
 
@@ -37,6 +38,10 @@ class ElsewhereReport(TileReport):
     @cached_property
     def banks(self) -> Sequence[BankReport]:
         return []
+
+    @cached_property
+    def verdict(self) -> None:
+        return None
 
     def part(self, name: str) -> Data:
         if (what := _NOT_OURS.get(name)) is None:
