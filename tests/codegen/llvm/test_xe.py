@@ -16,7 +16,6 @@ from support.llvm.on_cpu import run_on_cpu
 from support.llvm.xe_on_cpu import XeModule
 from tests.analysis.reading import thorough_but
 from tests.codegen.cuda import edges
-from tests.codegen.cuda.programs import Program, i32, module_of
 from tests.codegen.cuda.test_elementwise import results
 from tests.codegen.llvm import kernels
 from tests.codegen.llvm.kernels import CALLS, check, whole
@@ -25,7 +24,6 @@ from tests.codegen.llvm.test_nvptx import talkative
 from tileexplore.codegen.llvm import tools
 from tileexplore.codegen.llvm.xe import build, spirv
 from tileexplore.hardware.intel.chips import PVC
-from tileexplore.ir.types import I32
 from tileexplore.runtime.reports import doctor
 
 INTEL_GT = 205  # in an ELF header
@@ -193,19 +191,30 @@ def test_a_barrier_orders_global_memory_unless_no_two_accesses_can_meet(how):
     assert {bool(int(each) & 0x200) for each in semantics} == {how != "once"}
 
 
-def test_a_flag_is_an_atomic_between_fences_in_the_machine_code(ocloc):
-    p = Program()
-    p.effect("atomic.store", p.param("ready"), i32(1), order="release", scope="gpu")
-    p.value("atomic.wait", I32, p.param("go"), i32(1), compare="ge", order="acquire", scope="gpu")
-    source = build.emit(module_of(p.function()), PVC)
-    code = "\n".join(text for text, _ in build.lines(source, build.build(source, PVC)))
-    steps = re.findall(r"fence\.ugm\.\w+\.gpu|atomic_\w+", code)
-    assert [step.partition(".")[0] for step in steps] == [
-        *("fence", "atomic_store"),
-        *["atomic_or"] * (len(steps) - 3),
-        "fence",
-    ]
-    assert "invalidate" in steps[-1] and len(steps) > 3
+def test_a_locks_atomics_have_their_fences_in_the_machine_code(x86, ocloc):
+    @te.kernel
+    def locked(Total, Lock):
+        for _ in te.grid(3):
+            while te.atomic_cas(Lock, (0,), 0, 1, order="acquire") != 0:
+                pass
+            te.store(Total, (0,), te.load(Total, (0,), (64,)) + 1)
+            te.atomic_xchg(Lock, (0,), 0, order="release")
+
+    total, lock = np.zeros(64, np.float32), np.zeros(1, np.int32)
+    compiled = locked.compile(total, lock, target="pvc")
+    run_on_cpu(compiled, (total, lock), loader=XeModule)
+    assert (total == 3).all() and not lock.any()
+    steps = " ".join(re.findall(r"fence\.ugm|atomic_\w+|store\.slm|sync\.bar", compiled.inspect_ir("xe")))
+    assert "atomic_icas fence.ugm store.slm" in steps and "sync.bar fence.ugm atomic_store" in steps
+
+
+def test_a_meshs_flags_are_refused():
+    @te.kernel
+    def waiting(Flags):
+        te.distributed.wait(Flags, 0, ">=", 1)
+
+    with pytest.raises(te.CompileError, match=r"thread\.trap has no machine code on pvc"):
+        waiting.compile(te.distributed.spec(1, te.uint64, 2), target="pvc").inspect_ir("llvm")
 
 
 def test_what_has_no_machine_code_is_refused_by_name_at_its_line():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from tileexplore import dtypes
 from tileexplore.codegen.llvm.builder import Reg
@@ -91,20 +91,14 @@ def _flag(w: Writer, op: Op) -> tuple[Reg, str]:
 def _load(w: Writer, op: Op) -> Sequence[Reg]:
     (pointer, order), like = _flag(w, op), w.constant(0, op.result.dtype)
 
-    def read() -> Reg:
+    def read(*_: Reg) -> list[Reg]:
         text = f"load atomic {like.type}, {pointer} {order}, align {like.dtype.itemsize}"
-        return w.value(like.dtype, text, is_pure=False)
-
-    return [waited(w, op, read) if op.name == "atomic.wait" else read()]
-
-
-def waited(w: Writer, op: Op, read: Callable[[], Reg]) -> Reg:
-    """The first value that ends an atomic.wait."""
+        return [w.value(like.dtype, text, is_pure=False)]
 
     def is_early(seen: Reg) -> Reg:
         return ~computed(w, op.attrs["compare"], [[seen], w[op.operand("value")]], dtypes.bool)[0]
 
-    return w.loop([read()], is_early, lambda _: [read()])[0]
+    return w.loop(read(), is_early, read) if op.name == "atomic.wait" else read()
 
 
 @prints("atomic.store")

@@ -102,8 +102,9 @@ BLOCK_OPS = [
         "flags:global index:int* value:int expected:int",
         "old:int",
         "Combines an element with a value, once for the block. Only `combine=cas` looks at `expected`. "
-        "One that `claims` work or a lock waits only for blocks that have started.",
-        f"combine claims? {_ORDERING}",
+        "One that `claims` work or a lock waits only for blocks that have started. "
+        "With `inside`, its index is known to be in bounds.",
+        f"combine claims? inside? {_ORDERING}",
         writes="flags",
         ordered=True,
         rule=_element_rule,

@@ -249,6 +249,7 @@ def _ordered(op: Op, atomic: Atomic) -> Value:
         "order": atomic.order or "acq_rel",
         "scope": atomic.scope or ("system" if memory.space == "mesh" else "gpu"),
         **({} if only_reads else {"claims": True}),
+        "inside": True,
     }
     operands = (memory, *op.operands("origin"), value, atomic.expected if combine == "cas" else zero)
     return either(inside, lambda: build.value("sync.atomic", value.type, *operands, **attrs), lambda: zero)

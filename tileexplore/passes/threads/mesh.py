@@ -92,13 +92,14 @@ def flag(out: Emitter, op: Op) -> Value | None:
     flags, rank = op.operand("flags"), len(op.operand("flags").shape)
     indices, numbers = out.args(op)[1 : 1 + rank], out.args(op)[1 + rank :]
     address, inside = _locate(out, flags, indices)
-    attrs = {key: value for key, value in op.attrs.items() if key not in ("warp", "claims")}
+    attrs = {key: value for key, value in op.attrs.items() if key not in ("warp", "claims", "inside")}
     name = {"sync.wait": "atomic.wait", "sync.read": "atomic.load"}.get(op.name, "atomic.update")
     zero = Constant(0, flags.dtype)
 
     def act() -> list[Value]:
-        with out.when(out.arith("not", inside)):
-            out.effect("thread.trap", message=f"this flag is outside {flags.name}")
+        if "inside" not in op.attrs:
+            with out.when(out.arith("not", inside)):
+                out.effect("thread.trap", message=f"this flag is outside {flags.name}")
         if op.results:
             return [out.value(name, zero.type, address, *numbers, **attrs)]
         if attrs["combine"] == "add":

@@ -1,16 +1,16 @@
-"""Barriers, fences and flags.
+"""Barriers, fences and ordered atomics.
 
-LLVM's SPIR-V back end names no memory in a fence or in an atomic's order, so they would order nothing. It
-makes an atomic load or store a plain one, and drops a trap. So a flag is a relaxed update between fences.
+LLVM's SPIR-V back end names no memory in a fence or in an atomic's order, so they would order nothing. An
+ordered update is therefore a relaxed one between fences of our own. It also drops a trap, and makes an atomic
+load or store a plain one. Only a mesh's flags need those, and they are refused.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tileexplore.codegen.llvm.atomics import update, waited
 from tileexplore.codegen.llvm.builder import Reg
-from tileexplore.codegen.llvm.writer import Writer, prints
+from tileexplore.codegen.llvm.writer import Writer, general_printer, prints
 from tileexplore.codegen.llvm.xe.family import mangled
 from tileexplore.ir.core import Op
 
@@ -38,29 +38,17 @@ def _fence(w: Writer, op: Op) -> None:
     _call(w, "MemoryBarrier", "acq_rel", op.attrs["scope"])
 
 
-@prints("atomic.load", "atomic.wait", "atomic.store", "atomic.update", family="intel")
-def _flag(w: Writer, op: Op) -> Sequence[Reg] | None:
+@prints("atomic.update", family="intel")
+def _update(w: Writer, op: Op) -> Sequence[Reg] | None:
     order, scope = op.attrs["order"], op.attrs["scope"]
-    pointer = w.family.pointer(w, "global", w.scalar(op.operand("address")))
-    if op.name in ("atomic.load", "atomic.wait"):
-        how, given = "or", [w.constant(0, op.result.dtype).bits] * 2
-    elif op.name == "atomic.store":
-        how, given = "set", [w.scalar(op.operand("value"))] * 2
-    else:
-        how, given = op.attrs["combine"], [w.scalar(each) for each in op.operands("value", "expected")]
-
-    def access() -> Reg:
-        old = update(w, how, pointer, given[0], given[1], "relaxed", scope)
-        return old.bitcast(op.result.dtype) if op.results else old
-
     if order in ("release", "acq_rel"):
         _call(w, "MemoryBarrier", "release", scope)
-    found = waited(w, op, access) if op.name == "atomic.wait" else access()
+    old = general_printer(op.name)(w, op.with_attrs(order="relaxed"))
     if order in ("acquire", "acq_rel"):
         _call(w, "MemoryBarrier", "acquire", scope)
-    return [found] if op.results else None
+    return old
 
 
-@prints("thread.trap", family="intel")
-def _trap(w: Writer, op: Op) -> None:
+@prints("thread.trap", "atomic.load", "atomic.wait", "atomic.store", family="intel")
+def _refuse(w: Writer, op: Op) -> None:
     raise w.refusal(op)
