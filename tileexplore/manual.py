@@ -46,6 +46,7 @@ CONTENTS = {
         "language": "what a kernel can say",
         "running": "arguments, backends, targets, caches and commands",
         "targets": "LLVM and other makers' chips; what has run on hardware",
+        "tileir": "NVIDIA's tile compiler, and tcgen05 on Blackwell",
         "scheduling": "warps, stages and the rest; when TMA and wgmma apply",
         "diagnostics": "each finding and its fixes",
         "layouts": "descriptors and distributions; pasting CuTe, CK and Triton layouts",

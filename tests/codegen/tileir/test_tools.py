@@ -30,7 +30,8 @@ def gemm(target):
     "name", thorough_but([n for n in CALLS if n not in WITH_MALLOC], "stepping", "swaps", "float8 casts")
 )
 def test_its_ptx_agrees_with_the_reference(name):
-    check(name, run_assembled, "sm_89")
+    compiled = check(name, run_assembled, "sm_89")
+    assert all(loc for text, loc in compiled.code_lines("tileir") if " = " in text)
 
 
 @pytest.mark.gpu
@@ -60,6 +61,9 @@ def test_gemm_takes_tma_and_the_chips_own_tensor_cores_and_keeps_its_lines(targe
         places = [loc for text, loc in compiled.code_lines(stage) if word in text]
         assert places and any(cited in loc.text for loc in places if loc)
     assert PRODUCTS[target] in compiled.inspect_ir("sass") and not compiled.diagnostics
+    assert compiled.inspect_ir("sass").startswith("gemm_kernel:") and "%arg_A_shape1" in compiled.inspect_ir(
+        "tileir"
+    )
     resources = compiled.resources
     assert (
         resources.threads % 128 == 0

@@ -109,17 +109,11 @@ class Builder:
         self.emit("if", [], condition, blocks=[self.block([], list), self.block([], lambda: final, "break")])
 
     def constant(self, number: Any, dtype: DType, shape: Shape = ()) -> Var:
-        if dtype.is_integer:
-            data = (int(number) % 256**dtype.itemsize).to_bytes(dtype.itemsize, "little")
-        else:
-            with np.errstate(over="ignore"):
-                data = (
-                    np.asarray(number, dtype.dtype).tobytes()
-                    if dtype.is_float
-                    else bytes([255 * bool(number)])
-                )
+        with np.errstate(over="ignore"):
+            held = np.asarray(number).astype(dtype.dtype)
+        data = bytes([255 * bool(held)]) if dtype is dtypes.bool else held.tobytes()
         var = self.value("constant", Tile(dtype, shape), data=data)
-        var.number = number
+        var.number = held.item()
         return var
 
     def reshape(self, tile: Var, shape: Shape) -> Var:

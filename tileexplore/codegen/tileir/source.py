@@ -33,6 +33,7 @@ _HOSTS_OWN = ("tile.func", "tile.grid", "tile.assert", "scf.yield")
 _HINTS = {"warps": ("num_worker_warps_per_cta", (4, 8)), "cluster": ("num_cta_in_cga", (1, 2, 4, 8))}
 _OLDEST_WITH_FLOAT8 = 89
 _ALIAS = re.compile(r"(#\w+) = (?:loc\(.*:(\d+):\d+\)|#cuda_tile\.di_loc<(#\w+) )")
+_PARAMETER = re.compile(r"%arg\d+")
 _CITATION = re.compile(r" loc\((#\w+)\)")
 
 
@@ -54,12 +55,22 @@ class TileIrSource:
     def lines(self) -> list[Line]:
         """NVIDIA's disassembly, with a comment wherever the Python line changes."""
         lines, current = list[Line](), None
-        for text, loc in self._located(tools.disassemble(self.bytecode).splitlines()):
+        for text, loc in self._located(self._named(tools.disassemble(self.bytecode))):
             code = text.lstrip()
             if loc and (line := replace(loc, column=0, end_column=0)) != current and code[0] != "}":
                 lines.append(Line(text.removesuffix(code) + comment(loc.text), current := line))
             lines.append(Line(text, loc))
         return lines
+
+    def _named(self, text: str) -> list[str]:
+        """Its lines, with the user's names for the parameters, which the bytecode cannot hold."""
+        functions, rows, names = iter(self.launcher.region.ops), [], dict[str, str]()
+        for row in text.splitlines():
+            if row.startswith("entry "):
+                own, params = Names(), enumerate(next(functions).region.params)
+                names = {f"%arg{k}": "%" + own.claim(f"arg_{param.name}") for k, param in params}
+            rows.append(_PARAMETER.sub(lambda found: names.get(found[0], found[0]), row))  # noqa: B023
+        return rows
 
     def _located(self, rows: list[str]) -> list[Line]:
         """An op with regions cites its place where they end."""
@@ -76,6 +87,8 @@ class TileIrSource:
             elif text.endswith("{") and not text.lstrip().startswith("}"):
                 opened.append(len(lines))
             lines.append(Line(text, loc))
+        for k in reversed(range(len(lines) - 1)):  # a reduce's head has a line to itself
+            lines[k] = Line(lines[k].text, lines[k].loc or lines[k + 1].loc)
         return lines
 
     @property

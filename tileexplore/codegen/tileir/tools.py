@@ -8,6 +8,7 @@ import platform
 import re
 import subprocess
 import tempfile
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -94,7 +95,11 @@ def fingerprint(source: TileIrSource, target: Target) -> str:
 
 
 def sass_lines(source: TileIrSource, binary: Cubin) -> list[Line]:
-    return listing.located_sass(binary, "--print-line-info", dict(enumerate(source.cited, 1)))
+    """In the order of the source's entries."""
+    lines = listing.located_sass(binary, "--print-line-info", dict(enumerate(source.cited, 1)))
+    parts = (list(part) for has_text, part in groupby(lines, lambda line: bool(line.text)) if has_text)
+    functions = {part[0].text: part for part in parts}
+    return [line for entry in source.entries for line in (Line(""), *functions[f"{entry.symbol}:"])][1:]
 
 
 def files(source: TileIrSource, binary: Cubin, target: Target) -> dict[str, bytes]:

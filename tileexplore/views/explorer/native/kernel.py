@@ -366,12 +366,14 @@ class TileKernel(Explorable):
         """It opens where the function of the first launch begins."""
         compiled, stage = self.compiled(), stage.lower()
         launch = self.functions[0].attrs["name"] if self.functions else ""
+        if self.is_scheduled_elsewhere and stage not in IR_STAGES:
+            launch = next(iter(compiled.reached(self.example)), "")
         if stage in IR_STAGES:
             code = module_code(compiled.module(stage))
             start = re.compile(rf"\s*(tile|thread)\.func @{re.escape(launch)} ")
         else:
             code = Code(list(compiled.code_lines(stage)))
-            start = re.compile(rf"(.* )?{re.escape(compiled.generated.entry_names.get(launch, '?'))}[(:]")
+            start = re.compile(rf"(.*[ @])?{re.escape(compiled.generated.entry_names.get(launch, '?'))}[(:]")
         return replace(
             code, opens=next((k for k, (text, _) in enumerate(code.lines) if start.match(text)), 0)
         )
