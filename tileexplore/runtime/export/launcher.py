@@ -78,7 +78,7 @@ const Function functions[] = {{
 }}  // namespace
 
 te_status {name}_launch({signature}CUstream stream) {{
-  return te::run({module}, stream, [&](te::Call &call) {{
+  return te::run({module}, stream, [&]([[maybe_unused]] te::Call &call) {{
 {body}
   }});
 }}
