@@ -147,11 +147,7 @@ class _Block:
             _FUNCTIONS[body.nodes[0].name],
         )
         assert np.array_equal(function(tile, tile.dtype.type(identity)), tile, equal_nan=True)
-        return [
-            getattr(function, "reduce" if node.name == "reduce" else "accumulate")(
-                tile, fields["axis"], tile.dtype
-            )
-        ]
+        return [function.reduce(tile, fields["axis"], tile.dtype)]
 
     def compute(self, name, type, fields, *operands):
         if sign := fields["signedness"]:

@@ -29,7 +29,7 @@ def forward_tiles(tensors: Mapping[str, Spec], given: Mapping[str, Any], target:
     if target.has("dpas") and dim <= 256:  # a lane holds a whole row of each, or half of one
         return dims | {"BM": 128 if dim <= 128 else 64, "BN": 16 if dim == 64 else 32}
     if given.get("codegen") == "tileir" and dim <= 128:  # whose tiles are powers of two
-        return dims | {"BM": 128, "BN": 128}
+        return dims | {"BM": 128, "BN": 128, "warps": 8}
     if not target.has("wgmma"):
         rows = 128 if target.has("mfma") and dim <= 128 else 64  # one instruction's for each warp
         return dims | ({"BM": rows, "BN": 64 if dim <= 128 else 32} if dim <= 256 else {"BM": 32, "BN": 16})

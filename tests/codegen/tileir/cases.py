@@ -93,6 +93,15 @@ def product(A, B, C):
         te.store(C, (i * 64, 0), acc)
 
 
+@te.kernel
+def scans(A, B, Y):
+    for _ in te.grid(1):
+        a, b = te.load(A, (0, 0), (32, 32)), te.load(B, (0, 0), (32, 64))
+        te.store(Y[0], (0, 0), te.cumsum(te.dot(a, b), 1))
+        te.store(Y[1], (0, 0), te.cumsum(te.concatenate([a, a + 1], 1), 1))
+        te.store(Y[2], (0, 0), te.cumsum(b.T.reshape((8, 256)), 1).reshape((32, 64)))
+
+
 def gemm(dtype, out, **keywords):
     arguments = whole(40, 48, dtype=dtype), whole(48, 32, dtype=dtype), whole(40, 32, dtype=out)
     return te.kernels.gemm, arguments, {"BM": 32, "BN": 32, "BK": 32} | keywords
@@ -126,6 +135,7 @@ CALLS = {
         (integers(48), integers(40) > 0, integers(47), whole(52, dtype=np.int8), integers(3, 48)),
         {},
     ),
+    "scans": lambda: (scans, (whole(32, 32), whole(32, 64), whole(3, 32, 64, dtype=np.float32)), {}),
     "operands that fit": lambda: (product, (whole(100, 96), whole(96, 64), whole(100, 64)), {}),
     "operands that end early": lambda: (product, (whole(56, 96), whole(64, 64), whole(100, 64)), {}),
     "tf32 gemm": lambda: gemm(np.float32, np.float32, precision="tf32"),

@@ -89,6 +89,12 @@ def test_options_are_hints_or_are_said_to_have_no_effect():
     assert note.severity == "note" and "no hint of stages=30" in note.message
 
 
+def test_a_kernel_with_buffers_runs_in_no_cluster():
+    compiled = odd_moves.compile(*CALLS["odd moves"]()[1], **TILEIR, cluster=2)
+    assert not compiled.generated.entries[0].hints
+    assert any("no hint of cluster=2" in each.message for each in compiled.diagnostics)
+
+
 def test_nothing_of_our_own_schedule_is_offered_as_its():
     compiled = product.compile(*CALLS["operands that fit"]()[1], **TILEIR)
     assert compiled.stages == ("graph", "tileir", "sass") and compiled.verdict is None

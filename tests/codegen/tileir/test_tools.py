@@ -27,7 +27,7 @@ def gemm(target):
 
 @needs_tools
 @pytest.mark.parametrize(
-    "name", thorough_but([n for n in CALLS if n not in WITH_MALLOC], "stepping", "swaps", "float8 casts")
+    "name", thorough_but([n for n in CALLS if n not in WITH_MALLOC], "stepping", "swaps", "scans")
 )
 def test_its_ptx_agrees_with_the_reference(name):
     compiled = check(name, run_assembled, "sm_89")

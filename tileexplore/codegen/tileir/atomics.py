@@ -82,9 +82,7 @@ def _update(out: Writer, memory: Memory, place: Place, how: str, tile: Var, expe
         )
         state = [out.select(pending, found, guess), pending & found.ne(guess)]
         remaining = out.reshape(state[1], (prod(tile.shape),))
-        out.leave_unless(
-            out.reshape(fold(out, "reduce", remaining, 0, "or"), ()), [*state, *out.latest(keys)]
-        )
+        out.leave_unless(out.reshape(fold(out, remaining, 0, "or"), ()), [*state, *out.latest(keys)])
         return state
 
     keys = [memory.key]

@@ -173,7 +173,6 @@ FORMATS: dict[str, tuple[int, str]] = {
     "reshape": (91, _PLAIN),
     "return": (92, _LISTS),
     "rsqrt": (93, "types [flush] operands"),
-    "scan": (94, "types* axis reverse identities* operands*"),
     "select": (95, _PLAIN),
     "shli": (96, _WRAPPING),
     "shri": (97, _SIGNED),
@@ -190,7 +189,7 @@ FORMATS: dict[str, tuple[int, str]] = {
     "alloca": (113, "types [is_global] count alignment"),
     "make_strided_view": (116, _PLAIN),
 }
-DEFAULTS = {"rounding": "nearest_even", "overflow": "none", "ordering": "weak", "reverse": False}
+DEFAULTS = {"rounding": "nearest_even", "overflow": "none", "ordering": "weak"}
 
 
 class DivisibleBy(NamedTuple):

@@ -14,7 +14,7 @@ from tileexplore.codegen.cuda.source import Line, comment
 from tileexplore.codegen.tileir import atomics, bytecode, control, tools  # noqa: F401  (for their rules)
 from tileexplore.codegen.tileir.builder import Var, prune
 from tileexplore.codegen.tileir.cubin import Cubin
-from tileexplore.codegen.tileir.dialect import Entry, Tile, Token
+from tileexplore.codegen.tileir.dialect import Block, Entry, Tile, Token, walk
 from tileexplore.codegen.tileir.elementwise import cast
 from tileexplore.codegen.tileir.memory import allocate, described
 from tileexplore.codegen.tileir.moves import buffer_for
@@ -117,7 +117,6 @@ def emit(module: Op, target: Target, options: Options) -> TileIrSource:
     """`module` is Graph IR."""
     context, symbols = Context(options, target), Names()
     _check(module, context)
-    hints = _hints(module, context)
     functions, launcher, guarded = prepare(module, context)
     stem = module.region.ops[0].attrs["name"].removesuffix("_kernel")
     names = (function.attrs["name"] for function in functions)
@@ -125,7 +124,7 @@ def emit(module: Op, target: Target, options: Options) -> TileIrSource:
         name: symbols.claim(f"{stem}_guarded_kernel" if name in guarded else f"{stem}_kernel")
         for name in names
     }
-    entries = [_entry(each, entry_names[each.attrs["name"]], target, hints) for each in functions]
+    entries = [_entry(each, entry_names[each.attrs["name"]], context) for each in functions]
     return TileIrSource(entries, entry_names, launcher, context.notes, *bytecode.encode(entries))
 
 
@@ -146,22 +145,24 @@ def _check(module: Op, context: Context) -> None:
         raise CompileError(f'codegen="tileir" cannot compile a kernel on a mesh: {instead}', kernel.loc)
 
 
-def _hints(module: Op, context: Context) -> dict[str, int]:
+def _hints(body: Block, function: Op, context: Context) -> dict[str, int]:
+    """In a cluster, tileiras 13.5's buffers fault, and it fails to compile a loop of compare-and-swap."""
     hints, unused = {}, []
+    stays_alone = any(node.name in ("alloca", "atomic_cas_tko") for node in walk(body.nodes))
     for field in fields(context.options):
         value, (hint, accepted) = getattr(context.options, field.name), _HINTS.get(field.name, ("", ()))
-        if value in accepted:
+        if value in accepted and not (field.name == "cluster" and stays_alone):
             hints[hint] = value
         elif value != field.default and field.name not in ("order", "codegen"):
             unused.append(f"{field.name}={value!r}")
     if unused:
-        message = f"tileiras makes its own schedule, and takes no hint of {', '.join(unused)}"
-        context.note("schedule", message, module.region.ops[0])
+        message = f"tileiras makes its own schedule, and here takes no hint of {', '.join(unused)}"
+        context.note("schedule", message, function)
     return hints
 
 
-def _entry(function: Op, symbol: str, target: Target, hints: dict[str, int]) -> Entry:
-    out, types = Writer(function, target), []
+def _entry(function: Op, symbol: str, context: Context) -> Entry:
+    out, types = Writer(function, context.target), []
     for param in function.region.params:
         sizes = [Tile(dtypes.int64)] * (2 * len(param.shape))
         types += (
@@ -188,4 +189,4 @@ def _entry(function: Op, symbol: str, target: Target, hints: dict[str, int]) -> 
     out.loc = function.loc
     block = out.block(types, body, "return")
     prune(block, set())
-    return Entry(symbol, block, function.loc, hints)
+    return Entry(symbol, block, function.loc, _hints(block, function, context))

@@ -78,22 +78,42 @@ def _identity(combine: str, dtype: DType) -> float:
     return {"mul": 1, "min": most, "max": least, "and": -1 if dtype.kind == "int" else most}.get(combine, 0)
 
 
-def fold(out: Writer, name: str, tile: Var, axis: int, combine: str, shape: Shape = ()) -> Var:
-    """A reduce, which drops its axis, or a scan. `shape` is the tile's without its padding."""
+def _widened(tile: Var) -> Var:
     dtype = tile.dtype
-    wide = dtype if dtype.itemsize >= 4 else dtypes.float32 if dtype.is_float else dtypes.int32
-    identity, rest = _identity(combine, wide), tile.shape[:axis] + tile.shape[axis + 1 :]
+    return tile if dtype.itemsize >= 4 else cast(tile, dtypes.float32 if dtype.is_float else dtypes.int32)
+
+
+def fold(out: Writer, tile: Var, axis: int, combine: str) -> Var:
+    """It leaves the axis with one element."""
     if tile.shape[axis] == 1:
-        return tile if name == "scan" else out.reshape(tile, rest)
-    tile = _cleared(out, cast(tile, wide), shape or tile.shape, axis, identity)
-    block = out.block([Tile(wide)] * 2, lambda a, b: [out.binary(combine, a, b)])
-    type = Tile(wide, tile.shape if name == "scan" else rest)
-    (result,) = out.emit(name, [type], tile, blocks=[block], axis=axis, identities=(Literal(wide, identity),))
-    return cast(result, dtype)
+        return tile
+    wide, before, after = _widened(tile), tile.shape[:axis], tile.shape[axis + 1 :]
+    block = out.block([Tile(wide.dtype)] * 2, lambda a, b: [out.binary(combine, a, b)])
+    identities = (Literal(wide.dtype, _identity(combine, wide.dtype)),)
+    type = Tile(wide.dtype, before + after)
+    (result,) = out.emit("reduce", [type], wide, blocks=[block], axis=axis, identities=identities)
+    return cast(out.reshape(result, (*before, 1, *after)), tile.dtype)
 
 
-@lowers("tile.reduce", "tile.scan")
-def reduce_or_scan(out: Writer, op: Op, tile: Var) -> Var:
-    name, attrs = op.name.removeprefix("tile."), op.attrs
-    result = fold(out, name, tile, attrs["axis"], attrs["combine"], op.operand("tile").shape)
-    return out.reshape(result, padded(op.result.shape))
+@lowers("tile.reduce")
+def reduce(out: Writer, op: Op, tile: Var) -> Var:
+    axis, combine, wide = op.attrs["axis"], op.attrs["combine"], _widened(tile)
+    wide = _cleared(out, wide, op.operand("tile").shape, axis, _identity(combine, wide.dtype))
+    return cast(fold(out, wide, axis, combine), tile.dtype)
+
+
+@lowers("tile.scan")
+def scan(out: Writer, op: Op, tile: Var) -> Var:
+    """In groups of 2, 4, 8, ..., each upper half takes in the total of its lower half.
+
+    Tile IR's own scan is not used: tileiras 13.5 gets it wrong after a dot, a cat or some reshapes.
+    """
+    axis, combine, shape = op.attrs["axis"], op.attrs["combine"], tile.shape
+    running = wide = _widened(tile)
+    for half in (1 << bit for bit in range(shape[axis].bit_length() - 1)):
+        grouped = (*shape[:axis], shape[axis] // half // 2, 2 * half, *shape[axis + 1 :])
+        is_upper = (out.places(shape, axis) & half).ne(0)
+        lower = out.reshape(out.select(is_upper, _identity(combine, wide.dtype), wide), grouped)
+        totals = out.reshape(out.spread(fold(out, lower, axis + 1, combine), grouped), shape)
+        running = out.select(is_upper, out.binary(combine, totals, running), running)
+    return cast(running, tile.dtype)
