@@ -70,7 +70,8 @@ def odd_moves(X, Y, shift):
 def parts(A, B, Starts, Y):
     for i in te.grid(len(Starts) - 1):
         rows = (A if i % 2 else B)[Starts[i] : Starts[i + 1]]
-        te.store(Y[i * 16 : i * 16 + 12], (0, 0), te.load(rows, (0, 0), (16, 32)))
+        y = te.dot(te.load(rows, (0, 0), (16, 32)), te.load(A, (0, 0), (32, 32)))
+        te.store(Y[i * 16 : i * 16 + 12], (0, 0), y)
 
 
 @te.kernel

@@ -42,13 +42,18 @@ def test_the_host_takes_the_guarded_version_only_if_a_tile_starts_outside(name, 
 
 def test_tiles_that_are_proved_inside_need_one_version_and_no_test():
     @te.kernel
-    def double(X):
-        for i, j in te.grid(X.shape[0], te.cdiv(X.shape[1], 64)):
-            te.store(X[i], j * 64, 2 * te.load(X[i], j * 64, 64))
+    def square(X):
+        for i, j in te.grid(X.shape[0], te.cdiv(X.shape[1], 32)):
+            x = te.load(X[i], (j * 32, 0), (32, 32))
+            te.store(X[i], (j * 32, 0), te.dot(x, x))
 
-    compiled = double.compile(whole(4, 200), **TILEIR)
+    compiled = square.compile(whole(4, 200, 32), **TILEIR)
     assert len(compiled.generated.entries) == 1
     assert "load_view_tko" in names(compiled) and not {"if", "select", "cmpi"} & set(names(compiled))
+
+
+def test_a_kernel_with_no_dot_takes_no_view():
+    assert not any("view" in name for name in names(check("transpose", run_tileir)))
 
 
 def test_moves_at_powers_of_two_stay_in_registers():

@@ -1,4 +1,4 @@
-"""Tensors, loads and stores. A window goes through a view where it can, since only that becomes TMA."""
+"""Tensors, loads and stores. Beside dots, a window goes through a view where it can: only that becomes TMA."""
 
 from __future__ import annotations
 
@@ -141,8 +141,10 @@ class _View:
         self.fields = {"index": tuple(index), "inbounds": (False,) * len(index)}
 
 
-def _view_type(op: Op, shape: Shape, padding: str | None) -> TileView | None:
+def _view_type(out: Writer, op: Op, shape: Shape, padding: str | None) -> TileView | None:
     """None if the window might start before its tensor and reach into it, or TMA could not start there."""
+    if not out.has_dots:  # tileiras would give it a producer warpgroup, and a whole SM to each block
+        return None
     tensor, axes = op.operand("tensor"), op.attrs["axes"]
     if not (tensor.is_global and axes and (facts := facts_of(tensor)).forward) or facts.huge:
         return None
@@ -163,7 +165,7 @@ def load(out: Writer, op: Op, memory: Memory, *operands: Var) -> Var:
     *origin, fill = operands
     axes, shape = op.attrs["axes"], op.result.shape
     padding = _PADDINGS.get(repr(float(fill.number))) if fill.number is not None else None
-    if not (padding and (type := _view_type(op, shape, padding))) or (
+    if not (padding and (type := _view_type(out, op, shape, padding))) or (
         padding != "zero" and memory.dtype.itemsize == 1
     ):
         return read(out, memory, window(out, memory, origin, axes, shape), fill)
@@ -187,7 +189,7 @@ def load(out: Writer, op: Op, memory: Memory, *operands: Var) -> Var:
 def store(out: Writer, op: Op, memory: Memory, *operands: Var) -> None:
     *origin, tile = operands
     axes, shape = op.attrs["axes"], op.operand("tile").shape
-    if shape != tile.shape or not (type := _view_type(op, shape, None)):
+    if shape != tile.shape or not (type := _view_type(out, op, shape, None)):
         write(out, memory, window(out, memory, origin, axes, shape), tile)
         return
     view = _View(out, op, memory, origin, type)

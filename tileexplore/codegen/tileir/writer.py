@@ -47,6 +47,7 @@ class Writer(Builder):
     def __init__(self, function: Op, target: Target) -> None:
         super().__init__()
         self.target, self.defined_by = target, definitions([function])
+        self.has_dots = any(op.name == "tile.dot" for op in function.walk())
         self.values: dict[Value, Any] = {}
         self.buffers: dict[Op, Memory] = {}  # all are made at the entry, for the ops that need one
         self.tokens: dict[Hashable, Var] = {}  # of the latest access to each memory that the function writes
