@@ -1,8 +1,7 @@
-"""Times the tiles that `te.kernels.gemm` chooses among on random shapes, and fits its model to them.
+"""Times the tiles that `te.kernels.gemm` chooses among on random shapes.
 
-python -m benchmarks.waves check [SEED [SHAPES]]                # the chosen tiles beside cuBLAS, on the GPU
-python -m benchmarks.waves measure times.json [SEED [SHAPES]]   # their contenders too
-python -m benchmarks.waves fit times.json                       # prints new Rates
+python -m benchmarks.waves check [SEED [SHAPES]]     # the chosen tiles beside cuBLAS, on the GPU
+python -m benchmarks.waves measure [SEED [SHAPES]]   # their contenders too, for benchmarks.timing to fit
 """
 
 import json
@@ -15,15 +14,13 @@ from pathlib import Path
 from random import Random
 from statistics import geometric_mean
 
-import numpy as np
-
 import tileexplore as te
 from tileexplore.bench.timing import time_interleaved
-from tileexplore.kernels.tiles import as_case, gemm_choices, ranked
-from tileexplore.kernels.waves import RATES, Case, Rates, predicted_time
+from tileexplore.hardware.targets import gpu_of
+from tileexplore.kernels.tiles import gemm_choices, ranked
 from tileexplore.runtime.compiled import CompiledKernel
+from tileexplore.runtime.cuda import driver
 
-SMS = 132
 MOST_FLOPS = 2e11
 CONTENDERS = 12  # timed on each shape: those that the model likes best
 
@@ -77,64 +74,36 @@ def check(seed=11, count=250):
     print(f"{len(found)} shapes on an {torch.cuda.get_device_name()}, as multiples of cuBLAS's speed:")
     summarize("the chosen tile", [ratio for ratio, *_ in found])
     for ratio, shape, time in sorted(found)[:12]:
-        choice = ranked(gemm_choices(*specs(*shape)[:2]), *specs(*shape), SMS)[0]
+        choice = ranked(
+            gemm_choices(*specs(*shape)[:2]), *specs(*shape), gpu_of(driver.default_device().target)
+        )[0]
         print(f"  {ratio:.2f} of {time:.0f} us on {shape} with {choice}")
 
 
-def measure(path, seed=1, count=400):
+def measure(seed=1, count=330):
+    """The shapes that `check` takes are timed too, to judge the fit."""
     import torch
 
     with ThreadPoolExecutor() as pool:
         for tensors in (specs(4104, 4104, 4104, transposed) for transposed in (False, True)):
             for choice in gemm_choices(*tensors[:2]):
                 pool.submit(te.kernels.gemm.compile(*tensors, **choice).finish)
-    records = []
-    for shape in islice(shapes(int(seed)), int(count)):
-        (a, b, c), tensors = on_gpu(torch, *shape), specs(*shape)
-        choices = ranked(gemm_choices(*tensors[:2]), *tensors, SMS)
-        calls = [partial(te.kernels.gemm, a, b, c, **choice) for choice in choices[:CONTENDERS]]
-        timings = time_interleaved([partial(torch.mm, a, b, out=c), *calls], 9)
-        cublas, *times = (timing.median * 1e6 for timing in timings)
-        records.append({"shape": shape, "cublas": cublas, "times": list(zip(choices, times, strict=False))})
-    Path(path).write_text(json.dumps(records))
-    judge(records, RATES)
-
-
-def fitted(records):
-    """Gauss-Newton on logarithms. It counts an error less if all of a shape's tiles share it."""
-    rows = [
-        (number, time, as_case(*specs(*record["shape"]), choice))
-        for number, record in enumerate(records)
-        for choice, time in record["times"]
-    ]
-    shape, times, cases = zip(*rows, strict=True)
-    shape, times, case = np.array(shape), np.array(times), Case(*map(np.array, zip(*cases, strict=True)))
-    best = np.array([min(time for _, time in record["times"]) for record in records])
-    weights = np.where(times < 1.15 * best[shape], 1, 0.4)
-
-    def errors(logarithms):
-        error = np.log(predicted_time(case, SMS, Rates(*np.exp(logarithms))) / times)
-        return weights * (error - 0.7 * (np.bincount(shape, error) / np.bincount(shape))[shape])
-
-    guess, unit = np.log(RATES), np.eye(len(RATES))
-    for _ in range(12):
-        error = errors(guess)
-        trust = (1 + (error / 0.04) ** 2) ** -0.25  # less for outliers
-        slopes = np.array([(errors(guess + 1e-4 * step) - error) / 1e-4 * trust for step in unit])
-        guess -= np.linalg.solve(slopes @ slopes.T + 0.05 * unit, slopes @ (error * trust))
-    return Rates(*(float(f"{rate:.3g}") for rate in np.exp(guess)))
-
-
-def judge(records, rates):
-    chosen, best = [], []
-    for record in records:
-        choices, times = map(list, zip(*record["times"], strict=True))
-        choice = ranked(choices, *specs(*record["shape"]), SMS, rates)[0]
-        chosen.append(record["cublas"] / times[choices.index(choice)])
-        best.append(record["cublas"] / min(times))
-    print(f"{len(records)} shapes, as multiples of cuBLAS's speed:")
-    for name, ratios in [("the chosen tile", chosen), ("the best tile timed", best)]:
-        summarize(name, ratios)
+    records, known = [], []
+    for use, problems in (("judge", islice(shapes(11), 250)), ("fit", islice(shapes(int(seed)), int(count)))):
+        for shape in problems:
+            (a, b, c), tensors = on_gpu(torch, *shape), specs(*shape)
+            choices = ranked(gemm_choices(*tensors[:2]), *tensors, gpu_of(driver.default_device().target))[
+                :CONTENDERS
+            ]
+            known += [choice for choice in choices if choice not in known]
+            timings = time_interleaved([partial(te.kernels.gemm, a, b, c, **choice) for choice in choices], 9)
+            times = [
+                [known.index(c), round(t.median * 1e6, 2)] for c, t in zip(choices, timings, strict=True)
+            ]
+            records.append({"shape": shape, "use": use, "times": times})
+    about = {"version": 1, "device": torch.cuda.get_device_name(), "choices": known}
+    text = json.dumps(about | {"shapes": records}, separators=(",", ":")).replace('{"shape"', '\n{"shape"')
+    Path(__file__).with_name("timing").joinpath("gemm_tiles.json").write_text(text + "\n")
 
 
 def summarize(name, ratios):
@@ -142,11 +111,5 @@ def summarize(name, ratios):
     print(f"  {name}: geometric mean {mean:.3f}, {slow} under 0.90, least {min(ratios):.3f}")
 
 
-def fit(path):
-    records = json.loads(Path(path).read_text())
-    print(rates := fitted(records))
-    judge(records, rates)
-
-
 if __name__ == "__main__":
-    {"check": check, "measure": measure, "fit": fit}[sys.argv[1]](*sys.argv[2:])
+    {"check": check, "measure": measure}[sys.argv[1]](*sys.argv[2:])

@@ -13,9 +13,9 @@ from tileexplore.passes.instrument import instrument
 NAMES = [field.name for field in fields(Rates)]
 # These leave a block's timeline as it is.
 _OF_THE_CHIP = {
-    *("call_seconds", "launch_seconds", "cold_start", "block_start", "dram_share", "l2_store"),
+    *("call_seconds", "launch_seconds", "cold_start", "block_start", "dram_share", "dirty_share", "l2_store"),
     *("l2_bytes_per_cycle", "l2_atomic_bytes_per_cycle", "tensor_drop", "throttle", "warming"),
-    *("wave_norm", "chip_norm"),
+    *("wave_norm", "l2_norm", "chip_norm"),
 }
 _PULL = 0.05  # towards the rates that the fit starts from
 _OUTLIER = 0.1  # larger errors count by their size, and not by its square
@@ -133,7 +133,7 @@ def improved(data, jacobians, logs, steps=6):
     """Slopes take far longer than residuals, so several steps share them."""
     damping, residuals = 0.02, [each.residuals(rates_of(logs))[0] for each in data]
     for _ in range(steps):
-        tried = logs + _step(data, residuals, jacobians, logs, damping).clip(-0.5, 0.5)
+        tried = (logs + _step(data, residuals, jacobians, logs, damping).clip(-0.5, 0.5)).clip(-1.5, 1.5)
         others = [each.residuals(rates_of(tried))[0] for each in data]
         if _loss(data, others, tried) < _loss(data, residuals, logs):
             logs, residuals, damping = tried, others, damping / 2

@@ -8,8 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tileexplore import dtypes
+from tileexplore.analysis.time.rates import RATES, Rates
+from tileexplore.hardware.gpus import Gpu
 from tileexplore.hardware.target import KIB, Target
-from tileexplore.kernels.waves import RATES, STEP_BYTES, Case, Rates, predicted_time
+from tileexplore.hardware.targets import gpu_of
+from tileexplore.kernels.waves import STEP_BYTES, Case, predicted_time
 from tileexplore.passes.options import OPTION_NAMES
 from tileexplore.runtime.arguments.spec import Spec
 
@@ -68,7 +71,7 @@ def gemm_tiles(tensors: Mapping[str, Spec], given: Mapping[str, Any], target: Ta
         choices = [c for c in choices if not c.keys() & EXTRAS and c["BN"] % 64 == 0] or [
             PLAIN | {"BK": depth}
         ]
-    return ranked(choices, a, b, tensors["C"], target.sms)[0]
+    return ranked(choices, a, b, tensors["C"], gpu_of(target))[0]
 
 
 def gemm_choices(a: Spec, b: Spec, precision: str = "full") -> list[Keywords]:
@@ -100,12 +103,12 @@ def gemm_choices(a: Spec, b: Spec, precision: str = "full") -> list[Keywords]:
 
 
 def ranked(
-    choices: Sequence[Keywords], a: Spec, b: Spec, c: Spec, sms: int, rates: Rates = RATES
+    choices: Sequence[Keywords], a: Spec, b: Spec, c: Spec, gpu: Gpu, rates: Rates = RATES
 ) -> list[Keywords]:
     """The quickest first."""
     cases = Case(*map(np.array, zip(*(as_case(a, b, c, choice) for choice in choices), strict=True)))
     extras = np.array([len(choice.keys() & EXTRAS) for choice in choices])
-    times = predicted_time(cases, sms, rates) * (1 + PLAIN_BONUS * extras)
+    times = predicted_time(cases, gpu, rates) * (1 + PLAIN_BONUS * extras)
     return [choices[at] for at in np.argsort(times, kind="stable")]
 
 

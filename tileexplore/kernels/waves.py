@@ -1,18 +1,24 @@
-"""Predicts a GEMM's time on Hopper from its waves of tiles. Any field may be an array of many cases.
+"""What the time model would count in `gemm`, worked out from its shape and tile with nothing compiled.
 
-Rows and columns are wgmma's: those of C.T where the product is swapped.
+Any field may be an array of many cases. Rows and columns are wgmma's: those of C.T, if it is swapped.
 """
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tileexplore.analysis.time.cost import Work, times, usable_sms
+from tileexplore.analysis.time.counts import WARP_SIZE, Counts
+from tileexplore.analysis.time.prices import feed_cycles, load_latency, ring_cycles, work_cycles
+from tileexplore.analysis.time.rates import RATES, Rates
+from tileexplore.hardware.gpus import Gpu
+
 STEP_BYTES = 128  # along k
-_LARGE_TILE = 128 * 256
 _RING_BYTES, _MOST_STAGES = 194 * 1024, 8
-_SHARE_OF_SMS = np.array([0, 1, 1, 0.89, 0.91, 0.83, 0.78, 0.79, 0.78])  # that clusters of each size can use
+_STORE_PIECE = 128 * 64  # elements that go through shared memory at a time, between two barriers
 
 
 class Case(NamedTuple):
@@ -31,72 +37,66 @@ class Case(NamedTuple):
     split: Any
 
 
-class Rates(NamedTuple):
-    """Microseconds, or factors: geometric means of `benchmarks.waves`' fits on an H100 and on an H200."""
-
-    launch: float = 5.7
-    product: float = 0.457  # a step of a large tile, on an idle chip
-    throttle: float = 0.248  # its rise when every SM is busy
-    shared_row: float = 0.000358  # a row of a step, written to or read from shared memory
-    l2_row: float = 0.000936  # the same, loaded while every SM loads
-    outside_row: float = 0.00245  # the same, filled with zeros
-    half_line: float = 1.61  # loads' cost where rows start at odd multiples of 32 bytes
-    half_sector: float = 2.38  # and of 16
-    narrow_box: float = 1.93  # and where a tile comes in 64-byte pieces
-    multicast: float = 0.499  # the share of a tile's cost that a pair of blocks saves
-    latency: float = 1.0  # of a load, which a ring's stages share
-    dram_megabyte: float = 0.316
-    store: float = 1.77  # of a large tile, when another follows
-    last_store: float = 1.73
-    ragged_store: float = 1.19  # where the result's rows start inside sectors
-    cluster_step: float = 0.0158
-    sum_block: float = 0.287
-    sum_tile: float = 4.75
-
-
-RATES = Rates()
-
-
-def _soft_max(power: float, *times: Any) -> Any:
-    """Limits that are close hold each other up."""
-    return sum(time**power for time in times) ** (1 / power)
-
-
-def predicted_time(case: Case, sms: int, rates: Rates = RATES) -> Any:
+def predicted_time(case: Case, gpu: Gpu, rates: Rates = RATES) -> Any:
+    """In seconds."""
     height, width, cluster, split = case.tile_rows, case.tile_columns, case.cluster, case.split
     down, across = np.ceil(case.rows / height), np.ceil(case.columns / width)
-    inside = case.rows / down, case.columns / across  # of an average tile
     # A cluster's blocks share the larger operand.
     left_blocks, right_blocks = np.where(width > height, 1, cluster), np.where(width > height, cluster, 1)
-    blocks = np.ceil(down / right_blocks) * np.ceil(across / left_blocks) * cluster * split
-    waves = np.ceil(blocks / (sms * _SHARE_OF_SMS[cluster * split]))
-    busy, size = blocks / waves / sms, height * width / _LARGE_TILE
+    tiles = np.ceil(down / right_blocks) * np.ceil(across / left_blocks) * cluster * split
+    iterations = np.ceil(case.depth_bytes / (STEP_BYTES * case.tile_steps * split))
+    read = (case.rows + case.columns) * case.depth_bytes
+    step = _step(case, (case.rows / down, case.columns / across), (left_blocks, right_blocks))
+    step = replace(step, dram_bytes=read / tiles / iterations, dram_reads=read / tiles / iterations)
+    store = _store(case, case.rows * case.columns * case.result_itemsize / tiles)
 
-    def loaded(rows: Any, pitch: Any, sharing: Any) -> Any:
-        straddling = np.select([pitch % 64 == 0, pitch % 32 == 0], [1, rates.half_line], rates.half_sector)
-        return rows * straddling * (1 - rates.multicast * (sharing - 1))
-
-    boxes = np.where(case.is_k_major | (width % 64 == 0), 1, rates.narrow_box)
-    loads = loaded(inside[0], case.left_pitch, left_blocks)
-    loads = loads + loaded(inside[1], case.right_pitch, right_blocks) * boxes
-    ring = _RING_BYTES - 3 * np.minimum(height * width, _LARGE_TILE // 2) * (
-        split > 1
-    )  # less the sum's scratch
-    stages = np.clip(ring // ((height + width) * case.tile_steps * STEP_BYTES), 2, _MOST_STAGES)
-    step = _soft_max(
-        6,
-        rates.product * size * (1 + rates.throttle * busy),
-        rates.shared_row * (height / 64 * (64 + width) + height + width),
-        rates.l2_row * loads * np.sqrt(busy) + rates.outside_row * (height + width - sum(inside)),
-        rates.latency / (stages - 1) / case.tile_steps,
+    scratch = 3 * np.minimum(height * width, 128 * 128) * (split > 1)
+    stages = np.clip((_RING_BYTES - scratch) // step.copied_bytes, 2, _MOST_STAGES)
+    storing = work_cycles(store, height // 16, 1, gpu, rates)[1] + rates.wgmma_latency
+    storing += np.ceil(height * width / _STORE_PIECE) * (2 * rates.barrier + rates.copy_issue)
+    summing = (split - 1) * (rates.sum_block + rates.sum_byte * 4 * height * width)
+    start = rates.block + rates.ring_start + rates.cluster_start * (cluster * split > 1)
+    first_load = rates.copy_issue + feed_cycles(step, rates) + load_latency(step, rates) + rates.copy_latency
+    totals = {name: tiles * (iterations * each + getattr(store, name)) for name, each in vars(step).items()}
+    work = Work(
+        tiles=tiles,
+        load=np.ceil(tiles / usable_sms(gpu.sms, cluster * split)),
+        blocks_per_sm=1,
+        persistent=True,
+        alone=iterations * ring_cycles(step, stages, gpu, rates) + storing + summing,
+        start=start + first_load + feed_cycles(store, rates) + rates.store_latency,
+        **totals,
     )
-    turns = np.ceil(case.depth_bytes / (STEP_BYTES * case.tile_steps * split))
-    loop = turns * (case.tile_steps * step + rates.cluster_step * (cluster - 1))
-    stored = size * case.result_itemsize / 2 * np.where(case.result_pitch % 32, rates.ragged_store, 1)
-    dram = rates.dram_megabyte * (case.rows + case.columns) * case.depth_bytes / 1e6
-    return (
-        rates.launch
-        + _soft_max(2.3, waves * loop + (waves - 1) * rates.store * stored, dram)
-        + rates.last_store * stored * (0.5 + busy)
-        + (split > 1) * waves * (rates.sum_block * split + rates.sum_tile * size)
+    return rates.call_seconds + times(work, gpu, rates).seconds
+
+
+def _step(case: Case, inside: tuple[Any, Any], sharing: tuple[Any, Any]) -> Counts:
+    """One iteration. `inside` are the rows of each operand's tile that lie within it, on average."""
+    height, width, steps = case.tile_rows, case.tile_columns, case.tile_steps
+    whole = [steps * rows / blocks for rows, blocks in zip((height, width), sharing, strict=True)]
+    loaded = [steps * rows / blocks for rows, blocks in zip(inside, sharing, strict=True)]
+    pitches = list(zip(loaded, (case.left_pitch, case.right_pitch), strict=True))
+    pieces = np.where(case.is_k_major, 1, 64 / np.gcd(width, 64))  # of each 128 bytes of the right operand
+    return Counts(
+        wgmma_flops=height * width * steps * STEP_BYTES,
+        operand_bytes=(height / 64 * width + height) * steps * STEP_BYTES,
+        copied_bytes=(height + width) * steps * STEP_BYTES,
+        copied_rows=whole[0] + whole[1] * pieces,
+        half_line_rows=sum(rows * (pitch % 64 == 32) for rows, pitch in pitches),
+        half_sector_rows=sum(rows * (pitch % 32 != 0) for rows, pitch in pitches),
+        outside_rows=sum(whole) - sum(loaded),
+        loaded_bytes=sum(loaded) * STEP_BYTES,
+    )
+
+
+def _store(case: Case, stored: Any) -> Counts:
+    elements = case.tile_rows * case.tile_columns
+    rows = elements * case.result_itemsize / STEP_BYTES
+    return Counts(
+        instructions=elements / WARP_SIZE,
+        integer_instructions=elements / WARP_SIZE / 2,
+        wavefronts=rows,
+        copied_rows=rows,
+        stored_bytes=stored,
+        dram_bytes=stored,
     )

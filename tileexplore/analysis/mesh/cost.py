@@ -61,7 +61,7 @@ def stretch_seconds(ops: Sequence[Op], grid: Op, running: int, per_sm: int, gpu:
     trips = min(totals.pop("loads", 0), 1) + totals.pop("trips", 0)  # neighbouring loads wait together
     counts, stages = Counts(**totals), max(op.attrs.get("stages", 1) for op in ops)
     if counts.copied_bytes:
-        alone = ring_cycles(counts, warps, stages, gpu, rates)
+        alone = ring_cycles(counts, stages, gpu, rates)
     else:
         alone = work_cycles(counts, warps, 1, gpu, rates)[1] + feed_cycles(counts, rates)
     work = Work(

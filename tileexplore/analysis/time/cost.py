@@ -20,7 +20,7 @@ from tileexplore.analysis.time.prices import (
     straddling_rows,
     unit_cycles,
 )
-from tileexplore.analysis.time.rates import FITTED_GPUS, RATES, Rates
+from tileexplore.analysis.time.rates import FITTED_GPUS, RATES, UNIT_NORM, Rates
 from tileexplore.hardware.gpus import Gpu
 
 _SHARE_OF_SMS = np.array([0, 1, 1, 0.89, 0.91, 0.83, 0.78, 0.79, 0.78])  # that clusters of each size can use
@@ -58,9 +58,8 @@ def usable_sms(sms: int, cluster: Any) -> Any:
 def times(work: Work, gpu: Gpu, rates: Rates = RATES) -> Times:
     units = unit_cycles(work, gpu, rates) | {"feed": feed_cycles(work, rates)}
     units["blocks"] = work.tiles * np.where(work.persistent, 0, rates.block_start)
-    busy = longer(rates.unit_norm, *units.values()) / work.tiles
-    floor = np.maximum.reduce(np.broadcast_arrays(*units.values())) / work.tiles
-    alone, norm = np.maximum(work.alone, floor), rates.wave_norm
+    busy = longer(UNIT_NORM, *units.values()) / work.tiles
+    alone, norm = np.maximum(work.alone, busy), rates.wave_norm
 
     def wave(blocks: Any) -> Any:
         shared = (alone**norm + np.maximum(blocks**norm - 1, 0) * busy**norm) ** (1 / norm)
@@ -74,18 +73,26 @@ def times(work: Work, gpu: Gpu, rates: Rates = RATES) -> Times:
         + straddling_rows(work, rates) * WAVEFRONT_BYTES
         + work.stored_bytes * rates.l2_store
     )
-    in_dram = work.dram_bytes / (gpu.dram_bytes_per_second * rates.dram_share)
+    # A flush leaves L2 full of lines to write back. The kernel's own last writes stay in their place.
+    evicted = (
+        np.minimum(rates.dirty_share * gpu.l2_megabytes * 1e6 / (work.dram_bytes + 1), 1) * work.dram_reads
+    )
+    in_dram = (work.dram_bytes + evicted) / (gpu.dram_bytes_per_second * rates.dram_share)
     on_chip = {
         "l2": through_l2 / rates.l2_bytes_per_cycle / gpu.sms / gpu.hertz,
         "atomics": work.atomic_bytes / rates.l2_atomic_bytes_per_cycle / gpu.sms / gpu.hertz,
         "dram": in_dram,
     }
-    cycles = longer(rates.chip_norm, on_sms, *(time * gpu.hertz for time in on_chip.values()))
+
+    def running(hertz: Any) -> Any:
+        through_l2 = longer(rates.l2_norm, on_sms / hertz, on_chip["l2"])
+        return longer(rates.chip_norm, through_l2, on_chip["atomics"], on_chip["dram"])
+
+    cycles = running(gpu.hertz) * gpu.hertz
     hertz = _clock(units["tensor"], cycles + work.start + rates.cold_start, gpu, rates)
     fixed = rates.launch_seconds + (work.start + rates.cold_start) / hertz
-    running = longer(rates.chip_norm, on_sms / hertz, *on_chip.values())
     busy_for = {name: each / hertz for name, each in units.items()} | on_chip
-    return Times(fixed + running, fixed, on_sms / hertz, busy_for, hertz)
+    return Times(fixed + running(hertz), fixed, on_sms / hertz, busy_for, hertz)
 
 
 def _clock(tensor_cycles: Any, cycles: Any, gpu: Gpu, rates: Rates) -> Any:

@@ -50,23 +50,27 @@ class Counts:
     integer_instructions: float = 0  # of those: comparisons, choices and conversions too, all at half rate
     special_instructions: float = 0  # of those: exp2, reciprocals and the like
     double_instructions: float = 0
+    fma_instructions: float = 0  # of those: a scalar dot's, which never wait for each other
     hops: float = 0  # shuffles and reads of shared memory that wait for each other
     waits: float = 0  # the share of its wait that an op that waits must stand
     barriers: float = 0
     wavefronts: float = 0
     operand_bytes: float = 0  # that wgmma reads from shared memory
     global_instructions: float = 0
+    held_loads: float = 0  # 16 bytes a lane each: ptxas starts those that only feed a sum late
     sectors: float = 0  # that threads ask L1 for
     spilled_registers: float = 0  # of a warp, stored and loaded again
-    copied_bytes: float = 0  # that arrive in shared memory
+    copied_bytes: float = 0  # that TMA brings to shared memory
     copied_rows: float = 0  # that TMA moves: each is as wide as its buffer's swizzle
     half_line_rows: float = 0  # of those, where rows start at odd multiples of 32 bytes
     half_sector_rows: float = 0  # and of 16
+    outside_rows: float = 0  # that TMA fills with zeros
     loaded_bytes: float = 0  # from L2, in whole sectors
     stored_bytes: float = 0
     atomic_bytes: float = 0  # of those stored
     wasted_bytes: float = 0  # of those loaded or stored: the rest of sectors that are used in part
     dram_bytes: float = 0
+    dram_reads: float = 0  # of those
     first_bytes: float = 0  # of those: all that even a cache of any size would need
 
 
@@ -174,7 +178,7 @@ def count_product(op: Op, warps: int, a_is_shared: bool) -> Amounts:
     mma, flops = mma_of(op), 2 * prod(a.shape) * b.shape[1]
     yield "product_flops", flops
     if mma is None:
-        yield "instructions", flops / 2 / WARP_SIZE
+        yield from ((name, flops / 2 / WARP_SIZE) for name in ("instructions", "fma_instructions"))
         yield "double_instructions", flops / 2 / WARP_SIZE * (a.dtype.itemsize == 8)
         return
     yield "wgmma_flops" if mma.is_async else "mma_flops", flops * a.dtype.itemsize / 2

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tileexplore.analysis.time.counts import WARP_SIZE, Counts
-from tileexplore.analysis.time.rates import INTEGER_CYCLES, SCHEDULERS, SPECIAL_CYCLES, Rates
+from tileexplore.analysis.time.rates import INTEGER_CYCLES, SCHEDULERS, SPECIAL_CYCLES, UNIT_NORM, Rates
 from tileexplore.hardware.gpus import Gpu
 
 WAVEFRONT_BYTES = 128
@@ -36,8 +36,9 @@ def unit_cycles(counts: Counts, gpu: Gpu, rates: Rates) -> dict[str, Any]:
         "double": counts.double_instructions * per_flop / gpu.float64_flops,
         "shared": counts.wavefronts
         + by_engines / WAVEFRONT_BYTES
-        + counts.global_instructions * rates.global_instruction
-        + counts.sectors * rates.sector
+        + longer(
+            UNIT_NORM, counts.global_instructions * rates.global_instruction, counts.sectors * rates.sector
+        )
         + counts.spilled_registers * rates.spilled_register,
     }
 
@@ -46,7 +47,8 @@ def feed_cycles(counts: Counts, rates: Rates) -> Any:
     """For which loads and stores keep the SM's path to L2 busy."""
     loaded = counts.loaded_bytes / rates.bytes_per_cycle
     rows = (counts.copied_rows + straddling_rows(counts, rates)) * rates.copied_row
-    return longer(rates.unit_norm, loaded, rows, counts.stored_bytes / rates.stored_bytes_per_cycle)
+    rows += counts.outside_rows * rates.outside_row
+    return longer(UNIT_NORM, loaded, rows, counts.stored_bytes / rates.stored_bytes_per_cycle)
 
 
 def straddling_rows(counts: Counts, rates: Rates) -> Any:
@@ -58,7 +60,8 @@ def work_cycles(counts: Counts, warps: Any, groups: Any, gpu: Gpu, rates: Rates)
     crowding = SCHEDULERS / np.minimum(warps, SCHEDULERS)  # too few warps leave schedulers idle
     units = unit_cycles(counts, gpu, rates)
     busy = longer(rates.work_norm, units["shared"], *(units[name] * crowding for name in _OWN_UNITS)) / groups
-    alone = longer(rates.work_norm, busy, counts.instructions / warps * rates.dependence)
+    chained = (counts.instructions - counts.fma_instructions) / warps * rates.dependence
+    alone = longer(rates.work_norm, busy, abs(chained))
     return busy, alone + counts.hops * rates.hop
 
 
@@ -68,15 +71,13 @@ def load_latency(counts: Counts, rates: Rates) -> Any:
     return rates.latency + rates.dram_latency * missed**0.5
 
 
-def ring_cycles(counts: Counts, warps: Any, stages: Any, gpu: Gpu, rates: Rates) -> Any:
-    """One iteration of a steady loop of copies and one dot. It is what that loop's timeline comes to.
+def ring_cycles(counts: Counts, stages: Any, gpu: Gpu, rates: Rates) -> Any:
+    """One iteration of a steady loop of copies and one dot: what that loop's timeline comes to.
 
-    A stage is held until its dot has ended, and then takes a load's time to fill.
+    A stage is held until its dot has ended and the next has begun, and then takes a load's time to fill.
     """
-    feed = feed_cycles(counts, rates)
-    own = np.maximum(
-        work_cycles(counts, warps, 1, gpu, rates)[1], rates.wait + rates.wgmma_issue + rates.release
-    )
-    filling = feed + load_latency(counts, rates) + rates.copy_latency + rates.wait + rates.copy_issue
-    lap = own + rates.wgmma_latency + rates.release + rates.wait + filling
+    feed, own = feed_cycles(counts, rates), longer(UNIT_NORM, *unit_cycles(counts, gpu, rates).values())
+    own = np.maximum(own, rates.wait + rates.wgmma_issue + rates.release)
+    filling = rates.wait + rates.copy_issue + feed + load_latency(counts, rates) + rates.copy_latency
+    lap = rates.wait + own + rates.wgmma_latency + rates.release + filling
     return np.maximum(np.maximum(own, feed), lap / stages)

@@ -65,13 +65,14 @@ def _global_counts(
     needed = min(needed, max(size, SECTOR_BYTES)) / op.attrs.get("multicast", 1)
     yield "loaded_bytes" if is_read else "stored_bytes", needed * waste
     yield "wasted_bytes", needed * (waste - 1)
-    yield "copied_bytes", size * (is_read and op.name in COPIES)
     if report.kind == "atomic" or "combine" in op.attrs:
         is_half = report.instruction != "tma" and report.lane_bytes < 4
         yield "atomic_bytes", needed * waste * (_HALF_WORD_ATOMIC if is_half else 1)
     if report.instruction != "tma":
         yield "sectors", asked / SECTOR_BYTES
     elif is_read:
+        yield "copied_bytes", size
+        yield "outside_rows", max(size / op.attrs.get("multicast", 1) - needed, 0) / 128
         tensor = op.operand("tensor")
         pitch = max(abs(control[tensor].strides[axis]) for axis in op.attrs["axes"]) * tensor.dtype.itemsize
         if pitch % 64 and len(op.attrs["axes"]) > 1:

@@ -6,11 +6,12 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
+from tileexplore.analysis.effects import loads_from
 from tileexplore.analysis.places import Place, places, varying_in
 from tileexplore.analysis.reports import Reports
 from tileexplore.analysis.time.control import Control, executions
@@ -25,6 +26,8 @@ from tileexplore.hardware.gpus import Gpu
 from tileexplore.hardware.targets import gpu_of
 from tileexplore.ir.core import Op, Region
 from tileexplore.ir.host import MAX_BLOCKS
+from tileexplore.ir.ops import written_to
+from tileexplore.ir.query.memory import VECTOR_BYTES, tile_bytes
 from tileexplore.passes.outline import is_tile_loop
 
 Amounts = Mapping[str, float]  # by the fields of Counts
@@ -211,9 +214,16 @@ def op_counts(reports: Reports, control: Control, own: Sequence[Place]) -> dict[
         counts[op] = Counter()
         for name, amount in count_op(op, warps[in_producer], varying_in(loop) if loop else None):
             counts[op][name] += amount * (reports.target.lanes / 32 if "instructions" in name else 1)
+        if loop and loads_from(op, "global") and not _writes_global(loop):
+            counts[op]["held_loads"] = tile_bytes(op.result) / VECTOR_BYTES / reports.target.lanes
     for op, name, amount in memory_counts(reports, function, control):
         counts[op][name] += amount
     return counts
+
+
+@lru_cache(maxsize=16)
+def _writes_global(loop: Op) -> bool:
+    return any(tensor.is_global for op in loop.walk() if (tensor := written_to(op)))
 
 
 def _launched(reports: Reports, control: Control, launches: float) -> Launched:
@@ -232,6 +242,9 @@ def _launched(reports: Reports, control: Control, launches: float) -> Launched:
     for place, shares in dram_shares(control, moved, resident * gpu.sms, cache).items() if moved else ():
         for name, share in zip(("first_bytes", "dram_bytes"), shares, strict=True):
             counts[place.op][name] = share * moved[place] / means[place.region]
+        counts[place.op]["dram_reads"] = counts[place.op]["dram_bytes"] * bool(
+            counts[place.op]["loaded_bytes"]
+        )
     # Spills fall where most is computed.
     if (excess := reports.registers_of(function).roles[0].excess) and (
         found := [p for p in own if not p.in_producer and not p.op.regions]

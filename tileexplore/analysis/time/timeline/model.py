@@ -21,7 +21,7 @@ from tileexplore.analysis.time.prices import (
     unit_cycles,
     work_cycles,
 )
-from tileexplore.analysis.time.rates import Rates
+from tileexplore.analysis.time.rates import UNIT_NORM, Rates
 from tileexplore.analysis.time.timeline.steps import Program, Step, Visit
 from tileexplore.hardware.gpus import Gpu
 from tileexplore.ir.core import Op
@@ -123,11 +123,11 @@ class Block:
             busy, alone = map(float, work_cycles(counts, warps, groups, gpu, rates))
             if step.name == "wgmma":
                 units = unit_cycles(counts, gpu, rates)
-                busy = alone = longer(rates.unit_norm, units["tensor"], units["shared"]) / groups
+                busy = alone = longer(UNIT_NORM, units["tensor"], units["shared"]) / groups
             elif step.name == "store" or step.ops[0].name == "tma.load":
                 busy, alone = 0, rates.copy_issue
             tensor, feed = tensor_cycles(counts, gpu, rates) / groups, feed_cycles(counts, rates)
-            further = max(counts.global_instructions / warps - 1, 0) * (step.name == "fetch")
+            further = max(counts.held_loads / warps - 1, 0)
             latency = load_latency(counts, rates) * (1 + rates.further_load * min(further, _MOST_LOADS))
             self._prices[step] = _Price(
                 busy, alone, tensor, feed * self.crowding.memory, latency, counts.waits
