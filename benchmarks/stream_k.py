@@ -7,9 +7,10 @@ from functools import partial
 from itertools import product
 
 import tileexplore as te
-from benchmarks.waves import SMS, on_gpu
+from benchmarks.waves import on_gpu
 from tileexplore.bench.timing import time_interleaved
 
+SMS = 132
 SHAPES = [
     (200, 1072, 10944, False),
     (256, 512, 12800, True),

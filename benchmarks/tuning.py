@@ -1,8 +1,6 @@
-"""The cost model's data, its fit, and the tuner's speed.
+"""The times that users with no GPU are shown, and the tuner's speed.
 
 python -m benchmarks.tuning record [FILE]   on an H100: times every configuration of PROBLEMS
-python -m benchmarks.tuning fit             anywhere: fits the model's rates to the problems marked "fit"
-python -m benchmarks.tuning judge           anywhere: rank correlations of the model as it stands
 python -m benchmarks.tuning tune [M N K]    on a GPU: autotuning from a cold cache, against a full sweep
 """
 
@@ -11,15 +9,10 @@ import os
 import sys
 import tempfile
 import time
-from dataclasses import fields, replace
 from pathlib import Path
 
-import numpy as np
-
 import tileexplore as te
-from support.costs import case_for, counted, rank_correlation
-from tileexplore.analysis.time.cost import seconds
-from tileexplore.analysis.time.rates import RATES, Rates
+from support.costs import case_for
 from tileexplore.bench import recorded
 from tileexplore.bench.baselines import LibraryBaseline
 from tileexplore.bench.cases import Method
@@ -40,22 +33,22 @@ TRANSPOSE = {"BM": [16, 64, 128], "BN": [16, 64], "warps": [2, 8], "swizzle": ["
 ADD = {"BM": [1, 4, 16], "BN": [128, 512], "warps": [1, 4], "vector": [1, 8]}
 ATTENTION = {"BM": [64, 128], "BN": [32, 64, 128], "stages": [1, 2, 3]}
 PROBLEMS = [
-    ("gemm", (1024, 1024, 1024), "fit", [GEMM, *SCHEDULES, TAUGHT]),
-    ("gemm", (4096, 4096, 4096), "fit", [GEMM, *SCHEDULES, TAUGHT]),
-    ("gemm", (512, 4096, 2048), "fit", [GEMM]),
-    ("gemm", (6144, 1536, 512), "fit", [GEMM, *SCHEDULES]),
-    ("gemm", (2048, 2048, 2048), "judge", [GEMM, *SCHEDULES, TAUGHT]),
-    ("gemm", (128, 8192, 8192), "judge", [GEMM]),
-    ("gemm", (4000, 4104, 4040), "judge", [GEMM]),
-    ("gemm", (1536, 6144, 3072), "judge", [GEMM]),
-    ("gemm", (512, 512, 512), "judge", [TAUGHT]),
-    ("gemm", (8192, 8192, 8192), "judge", [TAUGHT]),
-    ("add", (4096, 4096), "fit", [ADD]),
-    ("transpose", (4096, 4096), "fit", [TRANSPOSE]),
-    ("add", (1024, 8192), "judge", [ADD]),
-    ("transpose", (8192, 1024), "judge", [TRANSPOSE]),
-    ("softmax", (4096, 4096), "fit", [ROWS]),
-    ("attention", (2, 16, 2048, 128), "fit", [ATTENTION]),
+    ("gemm", (1024, 1024, 1024), [GEMM, *SCHEDULES, TAUGHT]),
+    ("gemm", (4096, 4096, 4096), [GEMM, *SCHEDULES, TAUGHT]),
+    ("gemm", (512, 4096, 2048), [GEMM]),
+    ("gemm", (6144, 1536, 512), [GEMM, *SCHEDULES]),
+    ("gemm", (2048, 2048, 2048), [GEMM, *SCHEDULES, TAUGHT]),
+    ("gemm", (128, 8192, 8192), [GEMM]),
+    ("gemm", (4000, 4104, 4040), [GEMM]),
+    ("gemm", (1536, 6144, 3072), [GEMM]),
+    ("gemm", (512, 512, 512), [TAUGHT]),
+    ("gemm", (8192, 8192, 8192), [TAUGHT]),
+    ("add", (4096, 4096), [ADD]),
+    ("transpose", (4096, 4096), [TRANSPOSE]),
+    ("add", (1024, 8192), [ADD]),
+    ("transpose", (8192, 1024), [TRANSPOSE]),
+    ("softmax", (4096, 4096), [ROWS]),
+    ("attention", (2, 16, 2048, 128), [ATTENTION]),
 ]
 METHOD = (
     "python -m benchmarks.tuning record: random bfloat16 inputs, each configuration checked, then the median "
@@ -68,7 +61,7 @@ def record(path=recorded.PATH, *places):
     """With `places`, only those of PROBLEMS are timed, and the rest stay as they were recorded."""
     problems = dict(enumerate(recorded.document()["problems"])) if places else {}
     for place in map(int, places or range(len(PROBLEMS))):
-        name, shape, use, space = PROBLEMS[place]
+        name, shape, space = PROBLEMS[place]
         began, case = time.perf_counter(), case_for(name, shape, space)
         sweep = Sweep([case], Method(baselines={LIBRARY[name].baseline_name: LibraryBaseline(name)}))
         results, (run,) = sweep.run(), sweep.runs
@@ -83,7 +76,6 @@ def record(path=recorded.PATH, *places):
         problems[place] = {
             "kernel": name,
             "shape": shape,
-            "use": use,
             "baselines_us": baselines,
             "rows": rows,
         }
@@ -104,58 +96,6 @@ def record(path=recorded.PATH, *places):
 
 def _micro(point):
     return round(point.measured * 1e6, 2)
-
-
-def fitted(data, pull=0.03):
-    """Least squares on log times, by Levenberg-Marquardt. Each rate is pulled gently towards its default."""
-    start = Rates()
-    names = [field.name for field in fields(start)]
-
-    def rates(logs):
-        return replace(
-            start, **{n: getattr(start, n) * np.exp(log) for n, log in zip(names, logs, strict=True)}
-        )
-
-    def residuals(logs):
-        # Problems count alike, and within each the slow configurations count less: nobody will use them.
-        parts = [
-            np.log(seconds(work, rates(logs)) / times) * (times.min() / times / len(times)) ** 0.5
-            for work, times in data
-        ]
-        return np.concatenate([*parts, pull * logs])
-
-    logs, damping, identity = np.zeros(len(names)), 1.0, np.eye(len(names))
-    for _ in range(80):
-        now = residuals(logs)
-        slopes = np.stack([(residuals(logs + 1e-5 * unit) - now) / 1e-5 for unit in identity], 1)
-        step = np.linalg.solve(slopes.T @ slopes + damping * identity, -slopes.T @ now)
-        improves = np.square(residuals(logs + step)).sum() < np.square(now).sum()
-        logs, damping = (logs + step, damping / 3) if improves else (logs, damping * 4)
-    return rates(logs)
-
-
-def report(problems, data, rates):
-    print(f"{'':<32}{'use':<7}configurations  rank correlation  median error  first choice  best of first 10")
-    for problem, (work, times) in zip(problems, data, strict=True):
-        predicted = seconds(work, rates)
-        order = np.argsort(predicted, kind="stable")
-        print(
-            f"{problem['kernel'] + ' ' + 'x'.join(map(str, problem['shape'])):<32}{problem['use']:<7}"
-            f"{len(times):>14}{rank_correlation(predicted, times):>18.2f}"
-            f"{np.median(np.abs(predicted / times - 1)):>14.0%}{times[order[0]] / times.min():>14.2f}"
-            f"{times[order[:10]].min() / times.min():>18.2f}"
-        )
-
-
-def judge(refit=False):
-    problems = recorded.document()["problems"]
-    data, rates = list(map(counted, problems)), RATES
-    if refit:
-        rates = fitted(
-            [each for each, problem in zip(data, problems, strict=True) if problem["use"] == "fit"]
-        )
-        print(*(f"{field.name}={getattr(rates, field.name):.3g}," for field in fields(rates)), sep="\n")
-    report(problems, data, rates)
 
 
 def tune(*shape):
@@ -183,7 +123,7 @@ def tune(*shape):
 
 
 if __name__ == "__main__":
-    commands = {"record": record, "fit": lambda: judge(refit=True), "judge": judge, "tune": tune}
+    commands = {"record": record, "tune": tune}
     if len(sys.argv) < 2 or sys.argv[1] not in commands:
         sys.exit(__doc__)
     commands[sys.argv[1]](*sys.argv[2:])

@@ -1,11 +1,8 @@
-"""The cost model's inputs for the recorded times, and how well it ranks them."""
-
-from dataclasses import fields
-from types import SimpleNamespace
+"""The time model's predictions of the times recorded on an H100, and how well it ranks them."""
 
 import numpy as np
 
-from tileexplore.analysis.time.work import Work
+from tileexplore.bench import recorded
 from tileexplore.bench.cases import caller, configurations, make_case
 from tileexplore.bench.compiling import assess
 from tileexplore.kernels.registry import LIBRARY
@@ -17,16 +14,17 @@ def case_for(name, shape, space, check=True):
     return make_case(entry.kernel, caller(entry.kernel, entry.specs(shape), {}, space), space, check)
 
 
-def counted(problem, step=1):
-    """The work and the recorded seconds of a problem's configurations, as today's compiler lowers them."""
+def predicted(problem, step=1):
+    """The predicted and the recorded seconds of those configurations that compile as they did."""
     rows = problem["rows"][::step]
     case = case_for(problem["kernel"], problem["shape"], [settings for *_, settings in rows], check=False)
     found = [assess(candidate.compiled.lowering, case.arguments) for candidate in case.candidates]
     kept = [
-        (each.works[0], row[1] / 1e6) for each, row in zip(found, rows, strict=True) if len(each.works) == 1
+        (each.seconds, row[1] / 1e6)
+        for each, candidate, row in zip(found, case.candidates, rows, strict=True)
+        if recorded.identity(candidate.compiled, case.arguments, each) == row[0]
     ]
-    columns = {f.name: np.array([getattr(work, f.name) for work, _ in kept], float) for f in fields(Work)}
-    return SimpleNamespace(**columns), np.array([time for _, time in kept])
+    return np.array(kept).reshape(-1, 2).T
 
 
 def ranks(values):

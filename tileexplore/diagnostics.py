@@ -34,7 +34,7 @@ class SourceEdit:
 
 @dataclass(frozen=True)
 class Fix:
-    """A change to a call or to the source. Compiling with it fills in the last three fields."""
+    """A change to a call or to the source. Compiling with it fills in the last four fields."""
 
     description: str
     changes: Mapping[str, Any] = field(default_factory=dict)  # options and constants, as a call's keywords
@@ -42,6 +42,7 @@ class Fix:
     gain: str = ""
     cost: str = ""
     shared_bytes: int = 0  # that it adds to a block; negative if it frees some
+    saving: float = field(default=0, compare=False)  # seconds, as predicted; negative if it takes longer
 
     def __str__(self) -> str:
         return f"{self.description}: {self.gain}; {self.cost}" if self.gain else self.description

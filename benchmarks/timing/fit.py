@@ -13,7 +13,17 @@ from tileexplore.passes.instrument import instrument
 NAMES = [field.name for field in fields(Rates)]
 # These leave a block's timeline as it is.
 _OF_THE_CHIP = {
-    *("call_seconds", "launch_seconds", "cold_start", "block_start", "dram_share", "dirty_share", "l2_store"),
+    *(
+        "call_seconds",
+        "launch_seconds",
+        "cold_start",
+        "block_start",
+        "dram_share",
+        "dirty_share",
+        "l2_store",
+        "l2_wasted",
+        "hot_atomic",
+    ),
     *("l2_bytes_per_cycle", "l2_atomic_bytes_per_cycle", "tensor_drop", "throttle", "warming"),
     *("wave_norm", "l2_norm", "chip_norm"),
 }
@@ -143,15 +153,19 @@ def improved(data, jacobians, logs, steps=6):
 
 
 def held_out(data, jacobians, logs):
-    """Each sample's predicted time, at rates fitted again, to first order, without its kernel."""
-    residuals, predicted = [each.residuals(rates_of(logs))[0] for each in data], {}
-    for kernel in {each.sample.kernel for each in data}:
-        kept = [k for k, each in enumerate(data) if each.sample.kernel != kernel]
-        own, slope, change = [data[k] for k in kept], [jacobians[k] for k in kept], np.zeros(len(logs))
+    """Each sample's predicted time, at rates fitted again, to first order, without its kernel.
+
+    The last of `data` are gemm's tiles, which leave the fit with gemm.
+    """
+    residuals, predicted = [each.residuals(rates_of(logs))[0] for each in data], np.zeros(len(data) - 1)
+    kernels = np.array([*(each.sample.kernel for each in data[:-1]), "gemm"])
+    for kernel in set(kernels):
+        kept, change = np.flatnonzero(kernels != kernel), np.zeros(len(logs))
+        own, slope = [data[k] for k in kept], [jacobians[k] for k in kept]
         for _ in range(5):
             change += _step(
                 own, [residuals[k] + jacobians[k] @ change for k in kept], slope, logs + change, 0.01
             )
-        for k in set(range(len(data))) - set(kept):
+        for k in np.flatnonzero(kernels[:-1] == kernel):
             predicted[k] = data[k].sample.seconds * np.exp(data[k].residuals(rates_of(logs + change))[0][0])
-    return np.array([predicted[k] for k in range(len(data))])
+    return predicted

@@ -6,6 +6,7 @@ from functools import partial
 
 import torch
 
+from benchmarks.timing.kernels import CALLS
 from benchmarks.workloads.harness import CASES
 from tileexplore.kernels.registry import LIBRARY
 
@@ -81,7 +82,7 @@ def _library(name, shape, dtype=None, fixed=None):
         )
         for spec in entry.specs(shape, dtype)
     ]
-    return [partial(entry.kernel, *getattr(entry, "prepared", list)(tensors), **fixed or {})]
+    return [partial(entry.kernel, *entry.prepared(tensors), **fixed or {})]
 
 
 def _narrow_gemm(dtype, result, **fixed):
@@ -92,6 +93,7 @@ def _narrow_gemm(dtype, result, **fixed):
 def problems():
     """By name: what builds the calls on the GPU, and either a sweep's settings or how many changes to try."""
     found = {name: (lambda name=name: CASES[name](small=False).launches, 10) for name in CASES}
+    found |= {name: (lambda build=build: [build()], 4) for name, build in CALLS.items()}
     for name, shape, dtype, fixed, space in SWEEPS:
         settings = [dict(zip(space, values, strict=True)) for values in itertools.product(*space.values())]
         found[f"sweep of {name} {shape} {dtype} {fixed}"] = (

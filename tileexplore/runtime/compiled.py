@@ -52,7 +52,7 @@ from tileexplore.runtime.cuda.program import Program
 from tileexplore.runtime.keys import remember
 from tileexplore.runtime.pickling import by_value
 from tileexplore.runtime.process.shipping import Shippable
-from tileexplore.runtime.reports.fixes import with_fixes
+from tileexplore.runtime.reports.fixes import as_fixed, with_fixes
 from tileexplore.runtime.reports.listing import Listing
 from tileexplore.runtime.reports.live_ranges import LiveRanges, ranges_of_tiles
 from tileexplore.runtime.reports.resources import ReportedResources, Resources
@@ -366,12 +366,13 @@ class CompiledKernel(Shippable):
         return self.verdict_for(self.example)
 
     def verdict_for(self, example: Example) -> Verdict | None:
+        """It compiles the fixes of any warnings, to say what they would save."""
         found = self.diagnostics_for(example)
-        return (
-            None
-            if self.is_scheduled_elsewhere or any(each.severity == "error" for each in found)
-            else self.analysis_for(example).verdict(found)
-        )
+        if self.is_scheduled_elsewhere or any(each.severity == "error" for each in found):
+            return None
+        analysis = self.analysis_for(example)
+        found.sort(key=lambda each: each.code == "occupancy")  # where one fix clears two, the op is the cause
+        return analysis.verdict([as_fixed(each, analysis.ledger.seconds) for each in found])
 
     def finish(self) -> CompiledKernel:
         """Compiles down to machine code now, where the tools and the configuration allow it."""

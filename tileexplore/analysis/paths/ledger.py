@@ -93,7 +93,7 @@ def scaled(**factors: float) -> Mend:
 def free(counts: Amounts) -> Amounts:
     """What is left of an op that takes nothing of the warps. Its bytes must still move."""
     return (
-        {name: 0 for name in counts if not name.endswith(("_bytes", "_rows"))}
+        {name: 0 for name in counts if not name.endswith(("_bytes", "_rows", "_reads"))}
         | whole_sectors(counts)
         | {"sectors": 0}
     )
@@ -102,7 +102,10 @@ def free(counts: Amounts) -> Amounts:
 def whole_sectors(counts: Amounts) -> dict[str, float]:
     moved = counts.get("loaded_bytes", 0) + counts.get("stored_bytes", 0)
     kept = 1 - counts.get("wasted_bytes", 0) / max(moved, 1)
-    sizes = {name: counts.get(name, 0) * kept for name in ("loaded_bytes", "stored_bytes", "atomic_bytes")}
+    sizes = {
+        name: counts.get(name, 0) * kept
+        for name in ("loaded_bytes", "stored_bytes", "atomic_bytes", "hot_atomics")
+    }
     return sizes | {"wasted_bytes": 0, "sectors": min(counts.get("sectors", 0), moved * kept / SECTOR_BYTES)}
 
 

@@ -72,6 +72,7 @@ def times(work: Work, gpu: Gpu, rates: Rates = RATES) -> Times:
         work.loaded_bytes
         + straddling_rows(work, rates) * WAVEFRONT_BYTES
         + work.stored_bytes * rates.l2_store
+        + work.wasted_bytes * rates.l2_wasted
     )
     # A flush leaves L2 full of lines to write back. The kernel's own last writes stay in their place.
     evicted = (
@@ -80,7 +81,12 @@ def times(work: Work, gpu: Gpu, rates: Rates = RATES) -> Times:
     in_dram = (work.dram_bytes + evicted) / (gpu.dram_bytes_per_second * rates.dram_share)
     on_chip = {
         "l2": through_l2 / rates.l2_bytes_per_cycle / gpu.sms / gpu.hertz,
-        "atomics": work.atomic_bytes / rates.l2_atomic_bytes_per_cycle / gpu.sms / gpu.hertz,
+        "atomics": longer(
+            UNIT_NORM,
+            work.atomic_bytes / rates.l2_atomic_bytes_per_cycle / gpu.sms,
+            work.hot_atomics * rates.hot_atomic,
+        )
+        / gpu.hertz,
         "dram": in_dram,
     }
 

@@ -53,7 +53,7 @@ class Counts:
     fma_instructions: float = 0  # of those: a scalar dot's, which never wait for each other
     hops: float = 0  # shuffles and reads of shared memory that wait for each other
     waits: float = 0  # the share of its wait that an op that waits must stand
-    barriers: float = 0
+    fences: float = 0  # that wait until shared stores have landed
     wavefronts: float = 0
     operand_bytes: float = 0  # that wgmma reads from shared memory
     global_instructions: float = 0
@@ -68,6 +68,7 @@ class Counts:
     loaded_bytes: float = 0  # from L2, in whole sectors
     stored_bytes: float = 0
     atomic_bytes: float = 0  # of those stored
+    hot_atomics: float = 0  # that meet at one line of L2, and so take their turns
     wasted_bytes: float = 0  # of those loaded or stored: the rest of sectors that are used in part
     dram_bytes: float = 0
     dram_reads: float = 0  # of those
@@ -79,7 +80,9 @@ def count_op(op: Op, warps: int, varying: Collection[Value] | None = None) -> Am
     tiles = [value for value in (*op.args, *op.results) if value.is_tile]
     registers = max((tile.layout.size(REG) for tile in tiles), default=1) * warps
     if op.name in WAIT_KINDS:
-        yield from (("waits", 1), ("barriers", op.name == "tile.barrier"))
+        yield "waits", 1
+    elif op.name == "tile.proxy_fence":
+        yield "fences", 1
     elif op.name in PRODUCTS:
         yield from count_product(op, warps, op.operand("a").space == "shared")
     elif op.name in ELEMENTWISE:

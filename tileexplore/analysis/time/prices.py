@@ -39,6 +39,7 @@ def unit_cycles(counts: Counts, gpu: Gpu, rates: Rates) -> dict[str, Any]:
         + longer(
             UNIT_NORM, counts.global_instructions * rates.global_instruction, counts.sectors * rates.sector
         )
+        + counts.wasted_bytes * rates.wasted_byte
         + counts.spilled_registers * rates.spilled_register,
     }
 
@@ -62,7 +63,7 @@ def work_cycles(counts: Counts, warps: Any, groups: Any, gpu: Gpu, rates: Rates)
     busy = longer(rates.work_norm, units["shared"], *(units[name] * crowding for name in _OWN_UNITS)) / groups
     chained = (counts.instructions - counts.fma_instructions) / warps * rates.dependence
     alone = longer(rates.work_norm, busy, abs(chained))
-    return busy, alone + counts.hops * rates.hop
+    return busy, alone + counts.hops * rates.hop + counts.fences * rates.fence
 
 
 def load_latency(counts: Counts, rates: Rates) -> Any:

@@ -28,6 +28,8 @@ class Rates:
     dirty_share: float = 0.3  # of L2, at a cold start
     l2_bytes_per_cycle: float = 45  # for each SM, when all ask
     l2_atomic_bytes_per_cycle: float = 10
+    hot_atomic: float = 4
+    l2_wasted: float = 0.7  # what the unused bytes of such a sector cost L2, on top
     l2_store: float = 1.5  # what a stored byte costs L2, beside a loaded one
     half_line_row: float = 0.5  # what such a row costs beyond an aligned one
     half_sector_row: float = 1.2
@@ -49,11 +51,13 @@ class Rates:
     copied_wavefront: float = 0.3
     global_instruction: float = 2
     sector: float = 0.3
+    wasted_byte: float = 0.015  # on top: a sector that is used in part is a request of its own
     spilled_register: float = 15
     # One scheduler
     instruction: float = 1.1
     dependence: float = 1.8  # between two instructions of one warp
     hop: float = 30
+    fence: float = 100
     # Waits that find all ready
     wait: float = 60
     release: float = 60

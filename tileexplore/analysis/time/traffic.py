@@ -68,6 +68,10 @@ def _global_counts(
     if report.kind == "atomic" or "combine" in op.attrs:
         is_half = report.instruction != "tma" and report.lane_bytes < 4
         yield "atomic_bytes", needed * waste * (_HALF_WORD_ATOMIC if is_half else 1)
+        yield (
+            "hot_atomics",
+            needed * waste / SECTOR_BYTES / max(control.bytes_of(op.operand("tensor")) / 128, 1),
+        )
     if report.instruction != "tma":
         yield "sectors", asked / SECTOR_BYTES
     elif is_read:

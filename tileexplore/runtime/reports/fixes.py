@@ -122,11 +122,13 @@ class VerifiedFixes(LateFixes):
             if now >= was > 0:  # narrower accesses have eaten the gain
                 return None
             gains.append(f"the kernel's shared wavefronts go from {was:,} to {now:,} (predicted)")
+        old_time, new_time = (c.analysis_for(self._example).ledger.seconds for c in (old, new))
         if target.code in _PRICED:
-            old_time, new_time = (c.analysis_for(self._example).ledger.seconds * 1e6 for c in (old, new))
             if new_time > (1 - _LEAST_GAIN) * old_time:
                 return None
-            gains.append(f"the kernel's time goes from {old_time:,.0f} to {new_time:,.0f} us (predicted)")
+            gains.append(
+                f"the kernel's time goes from {old_time * 1e6:,.0f} to {new_time * 1e6:,.0f} us (predicted)"
+            )
         costs = [*self._costs(new), *(f"adds a {code} warning" for code in _count(after) - _count(before))]
         added = new.resources.shared_bytes - old.resources.shared_bytes
         return left, replace(
@@ -134,6 +136,7 @@ class VerifiedFixes(LateFixes):
             gain=", and ".join(gains),
             cost=", ".join(filter(None, [*costs, fix.cost])),
             shared_bytes=added,
+            saving=old_time - new_time,
         )
 
     def _costs(self, new: CompiledKernel) -> Iterator[str]:
@@ -160,3 +163,18 @@ def _predicted_blocks(compiled: CompiledKernel) -> int:
         for function in analysis.functions
     )
     return min((analysis.occupancy(*each).blocks for each in capped), default=0)
+
+
+def as_fixed(finding: Diagnostic, seconds: float) -> Diagnostic:
+    """A warning, with its best fix first and the share of `seconds` which that saves as its cost.
+
+    A finding's own cost supposes that nothing else changes, which no real fix manages.
+    """
+    if finding.severity != "warning" or not finding.cost:
+        return finding
+    fixes = sorted(finding.fixes, key=lambda fix: -fix.saving)
+    return (
+        replace(finding, fixes=fixes, cost=fixes[0].saving / seconds)
+        if fixes and fixes[0].saving > 0
+        else finding
+    )
