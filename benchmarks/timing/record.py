@@ -70,6 +70,13 @@ def _settings(compiled):
     return {**compiled.constants, **options, "target": compiled.target.name}
 
 
+def _registers(compiled):
+    """And spilled bytes, of each function as it ran."""
+    program = compiled.program(driver.default_device())
+    reports = (program.binary.reports[symbol] for symbol in program.source.entry_names.values())
+    return [[report.registers, report.spill_bytes] for report in reports]
+
+
 def _spans(trace):
     """Of the last block that was recorded: for each role, the mean length of each mark's spans."""
     launches = []
@@ -108,8 +115,7 @@ def _rows(call, configurations):
         with suppress(te.TileError):
             if agrees(lambda compiled=compiled: compiled(*call.args, backend="cuda"))[0]:
                 good.append((compiled, {"change": settings, "settings": _settings(compiled)}))
-                reports = compiled.program(driver.default_device()).binary.reports.values()
-                good[-1][1]["ptxas"] = [[report.registers, report.spill_bytes] for report in reports]
+                good[-1][1]["ptxas"] = _registers(compiled)
                 if number < _TRACED:
                     is_same, trace = agrees(lambda compiled=compiled: compiled.trace(*call.args))
                     good[-1][1]["trace"] = _spans(trace) | {"agrees": is_same}

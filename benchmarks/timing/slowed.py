@@ -51,6 +51,7 @@ CASES = {
     "no tensor cores": (partial(product, *_matrices(2048, 2048, 2048, "float32"), BK=32), "scalar", None),
     "too few rows for wgmma": (partial(product, *_CUBE, BM=32, BN=256), "mma.sync", None),
     "no TMA": (partial(gemm, *_CUBE, BM=128, BN=256, vector=2), "not TMA", None),
+    "narrow TMA boxes": (partial(product, *_CUBE, swizzle="none"), "rows of 16 bytes", None),
     "dots one at a time": (partial(attention, *_HEADS, overlap=False), "overlap", None),
 }
 

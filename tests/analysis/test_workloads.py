@@ -7,7 +7,7 @@ from tests.analysis import workloads
 from tests.analysis.paths import kernels
 from tests.analysis.reading import findings, thorough_but
 from tileexplore.analysis.barriers.checker import Checker
-from tileexplore.analysis.time.timeline.model import block_timelines
+from tileexplore.analysis.time.timeline.drawing import block_timelines
 from tileexplore.views.explorer.report import Depth
 
 TARGETS = pytest.mark.parametrize("target", ["sm_90", "sm_80"])
@@ -35,7 +35,8 @@ def test_rows_that_data_picks_are_whole_sectors(target):
 
 
 def test_a_gathering_producer_fills_its_ring_in_the_timeline():
-    (timeline,) = block_timelines(kernels.compiled("gathered").analysis)
+    analysis = kernels.compiled("gathered").analysis
+    (timeline,) = block_timelines(analysis, analysis.ledger.launched)
     ring = next(ring for ring in timeline.rings if ring.copy == "cp.async")
     assert (ring.tiles, ring.filled_by) == (("a",), "producer warp")
     assert "te.gather" in ring.fills[0].text and all("te.dot" in loc.text for loc in ring.uses)
@@ -50,8 +51,9 @@ def test_a_buffer_is_not_named_after_a_gathers_indices_or_a_dots_operand():
 
 def test_nothing_waits_for_a_load_that_runs_ahead():
     analysis = workloads.compiled("fp8_blockwise").analysis
-    (work,) = analysis.ledger.works.values()
-    assert len(analysis.run_ahead) == 2 and work.round_trips == work.tiles  # the first scales, once a tile
+    (own,) = analysis.ledger.launched.values()
+    fetches = [visit for visit in own.program.compute if visit.step.name == "fetch" and not visit.tile]
+    assert len(analysis.run_ahead) == 2 and len(fetches) == 1  # the first scales, once a tile
 
 
 @te.kernel

@@ -1,6 +1,7 @@
 """The mesh model against closed forms, the simulator's count of bytes, and times worked out by hand."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -9,31 +10,25 @@ import tileexplore as te
 from tileexplore import distributed as dist
 from tileexplore.analysis.mesh import engine
 from tileexplore.analysis.mesh.model import predict
-from tileexplore.analysis.time import cost
 from tileexplore.analysis.time.rates import RATES as FITTED
-from tileexplore.analysis.time.rates import Rates
-from tileexplore.analysis.time.work import count_work
 from tileexplore.distributed.kernels.parts import product
 from tileexplore.errors import ArgumentError
+from tileexplore.hardware.gpus import GPUS
 from tileexplore.hardware.links import find_links
 from tileexplore.lang.meshes import Hidden
 
 US, HALF, SINGLE = 1e-6, te.float16, te.float32
 # Round figures: a launch takes 5 µs, a hop 1 µs and 4,000 bytes 1 µs. Only products take an SM any time.
 LINKS = {"bandwidth": 4e9, "latency": US, "network_bandwidth": 1e9, "network_latency": 10 * US}
-KEPT = ("norm", "share", "flops_per_cycle")
-FREE = replace(
-    FITTED,
-    **{f.name: 1e30 if "_per_" in f.name else 0 for f in fields(Rates) if not f.name.endswith(KEPT)},
-)
-PRODUCT_FLOPS = 2 * 64**3 / 1700  # for each cycle, so that a 64-cubed product takes 1 µs
-RATES = replace(FREE, launch_seconds=5 * US, wgmma_flops_per_cycle=PRODUCT_FLOPS, wave_norm=1e4)
+RATES = replace(FITTED, launch_seconds=5 * US, call_seconds=0)
+ROUND = GPUS["H100"]._replace(name="round", gigahertz=1e7, dram_terabytes=1e9, tensor_flops=2 * 64**3 / 1e10)
 
 
 def run(kernel, *args, rates=RATES, links=LINKS, **constants):
     compiled = kernel.compile(*args, **constants)
     places = {hidden: k for k, hidden in enumerate(compiled.graph.hidden, len(compiled.parameters))}
-    return predict(compiled.analysis, places.get(Hidden("rank")), find_links(links), rates)
+    with patch.object(engine, "gpu_of", (lambda _: ROUND) if rates is RATES else engine.gpu_of):
+        return predict(compiled.analysis, places.get(Hidden("rank")), find_links(links), rates)
 
 
 def flags(mesh, count=64):
@@ -114,13 +109,12 @@ def both(X, Y, F, A, C, *, SIDE_BY_SIDE):
 @pytest.mark.parametrize(("side_by_side", "time", "hidden"), [(True, 5 + 20, 1), (False, 5 + 13 + 20, 0)])
 def test_communication_is_hidden_only_beside_work(side_by_side, time, hidden):
     matrices = te.spec((64, 20 * 64), HALF), te.spec((64, 64), SINGLE)
-    rates = replace(RATES, unit_norm=1e4, wave_norm=1e6)
-    trace = run(both, *vectors(2, 10_000), *matrices, SIDE_BY_SIDE=side_by_side, rates=rates)
+    trace = run(both, *vectors(2, 10_000), *matrices, SIDE_BY_SIDE=side_by_side)
     assert (trace.seconds, trace.alone) == pytest.approx((time * US, 25 * US), rel=1e-3)
     assert trace.communicating == pytest.approx(12 * US) and trace.hidden == pytest.approx(hidden, abs=1e-3)
 
 
-def test_a_kernel_that_never_synchronises_takes_what_the_cost_model_says():
+def test_a_kernel_that_never_synchronises_takes_what_the_time_model_says():
     @te.kernel
     def local(A, C, F):
         for i, j in te.grid(32, 32):
@@ -128,7 +122,7 @@ def test_a_kernel_that_never_synchronises_takes_what_the_cost_model_says():
 
     arguments = *[te.spec((4096, 4096), HALF)] * 2, flags(2)
     trace = run(local, *arguments, rates=FITTED)
-    assert trace.seconds == pytest.approx(cost.predict(count_work(local.latest.analysis)), rel=0.15)
+    assert trace.seconds == pytest.approx(local.latest.analysis.ledger.seconds, rel=0.15)
     assert trace.hidden is None
 
 

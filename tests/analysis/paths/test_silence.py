@@ -82,7 +82,7 @@ def check(compiled):
     """The number of ops that are off their paths."""
     found, count = compiled.static_diagnostics(), 0
     assert not [each.message for each in found if NO_REASON in each.message]
-    for function in compiled.analysis.ledger.works:
+    for function in compiled.analysis.ledger.launched:
         for op, codes in off_path(function, compiled.target):
             count += 1
             assert any(each.code in codes and each.line == op.loc.line for each in found), (op.name, op.loc)

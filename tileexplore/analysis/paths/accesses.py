@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from math import prod
 
+from tileexplore.analysis.checks.proposals import setting
 from tileexplore.analysis.effects import COPIES, INDEXED, LOADS_AND_STORES, PRODUCTS, loads_from, moved_tile
 from tileexplore.analysis.memory.sectors import SectorReport
 from tileexplore.analysis.paths import rewrites
 from tileexplore.analysis.paths.ledger import NO_REASON, Ledger, first_op, free, scaled, whole_sectors, why
 from tileexplore.analysis.places import Place
+from tileexplore.analysis.time.counts import LINE_BYTES, box_row_bytes
 from tileexplore.analysis.time.work import Amounts
 from tileexplore.diagnostics import Diagnostic
 from tileexplore.ir.core import Op, Value
@@ -44,6 +46,10 @@ def access_misses(ledger: Ledger) -> Iterator[Diagnostic]:
                 yield found
         elif op.name in INDEXED:
             yield from _split_sectors(ledger, group)
+    for group in ledger.find(
+        lambda place: place.op.name == "tma.load" and len(moved_tile(place.op).shape) > 1
+    ):
+        yield from _narrow_boxes(ledger, group)
     for group in ledger.find(lambda place: _is_awaited(ledger, place)):
         yield _not_ahead(ledger, group)
 
@@ -150,6 +156,26 @@ def _narrow(ledger: Ledger, group: Sequence[Place]) -> Diagnostic:
         "slow-path", "note", message, op.loc, name, candidates=rewrites.defaults(ledger, "vector", "decouple")
     )
     return ledger.priced(note, _with_vectors(ledger, group), avoidable)
+
+
+def _narrow_boxes(ledger: Ledger, group: Sequence[Place]) -> Iterator[Diagnostic]:
+    """TMA takes as long over a short row as over a whole line. Only a costly case is reported."""
+    op, _ = first_op(group)
+    row, name = box_row_bytes(op), ledger.reports.tile_name(op.operand("buffer"))
+    if row < LINE_BYTES and ledger.is_costly(
+        saving := ledger.saving(group, scaled(copied_rows=row / LINE_BYTES))
+    ):
+        is_asked = ledger.options.swizzle == "none"
+        reason = (
+            'swizzle="none" was asked for'
+            if is_asked
+            else "the tile is that narrow along its contiguous axis"
+        )
+        message = f"TMA loads {name or op.operand('tensor').name} in rows of {row} bytes, not {LINE_BYTES}: {reason}"
+        candidates = [setting(swizzle="auto")] if is_asked else rewrites.larger(ledger)
+        yield ledger.priced(
+            Diagnostic("slow-path", "note", message, op.loc, name, candidates=candidates), saving
+        )
 
 
 def _split_sectors(ledger: Ledger, group: Sequence[Place]) -> Iterator[Diagnostic]:

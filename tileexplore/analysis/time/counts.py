@@ -16,6 +16,7 @@ from tileexplore.linear.digits import LANE, REG
 from tileexplore.passes.schedule.matrix import mma_of
 
 Amounts = Iterator[tuple[str, float]]  # each after the field of Counts that it adds to
+LINE_BYTES = 128
 WARP_SIZE = 32  # rates are for instructions of this many lanes
 _DIVISIONS = ("arith.floordiv", "arith.mod", "arith.quot", "arith.rem", "arith.cdiv")
 # For one 32-bit element: instructions in all, those on the half-rate integer unit, and special functions.
@@ -91,9 +92,7 @@ def count_op(op: Op, warps: int, varying: Collection[Value] | None = None) -> Am
     elif combines_along_axis(op):
         yield from _count_collective(op, registers, warps)
     elif op.name.startswith("tma."):
-        buffer = moved_tile(op)
-        row = next((d.extent for d in buffer.layout.digits if d.stride == 1), 1) * buffer.dtype.itemsize
-        yield "copied_rows", tile_bytes(moved_tile(op)) / min(row, 128) / op.attrs.get("multicast", 1)
+        yield "copied_rows", tile_bytes(moved_tile(op)) / box_row_bytes(op) / op.attrs.get("multicast", 1)
     elif op.name in COPIES or op.name in LOADS_AND_STORES or op.name == "tile.fetch":
         yield from _count_access(op, warps, varying)
     elif op.name in ("warp.shuffle", "block.shuffle", "tile.butterfly"):
@@ -104,6 +103,12 @@ def count_op(op: Op, warps: int, varying: Collection[Value] | None = None) -> Am
         yield from _instructions((_LOCATE, _LOCATE / 2, 2), (len(op.results) - 1) * warps)
     elif op.name in ("tile.ptx", "tile.splat", "tile.arange"):
         yield "instructions", registers * (1 if op.name == "tile.ptx" else 0.25)
+
+
+def box_row_bytes(copy: Op) -> int:
+    buffer = moved_tile(copy)
+    run = next((digit.extent for digit in buffer.layout.digits if digit.stride == 1), 1)
+    return min(run * buffer.dtype.itemsize, LINE_BYTES)
 
 
 def _instructions(each: tuple[float, float, float], count: float) -> Amounts:

@@ -18,6 +18,7 @@ from tileexplore.analysis.memory.sectors import SectorReport
 from tileexplore.analysis.places import Place
 from tileexplore.analysis.reports import Reports
 from tileexplore.analysis.time.control import Control
+from tileexplore.analysis.time.counts import LINE_BYTES
 from tileexplore.ir.core import Op, Value
 from tileexplore.ir.ops import OPS, read_from
 from tileexplore.ir.ops.views import arguments_behind
@@ -70,17 +71,17 @@ def _global_counts(
         yield "atomic_bytes", needed * waste * (_HALF_WORD_ATOMIC if is_half else 1)
         yield (
             "hot_atomics",
-            needed * waste / SECTOR_BYTES / max(control.bytes_of(op.operand("tensor")) / 128, 1),
+            needed * waste / SECTOR_BYTES / max(control.bytes_of(op.operand("tensor")) / LINE_BYTES, 1),
         )
     if report.instruction != "tma":
         yield "sectors", asked / SECTOR_BYTES
     elif is_read:
         yield "copied_bytes", size
-        yield "outside_rows", max(size / op.attrs.get("multicast", 1) - needed, 0) / 128
+        yield "outside_rows", max(size / op.attrs.get("multicast", 1) - needed, 0) / LINE_BYTES
         tensor = op.operand("tensor")
         pitch = max(abs(control[tensor].strides[axis]) for axis in op.attrs["axes"]) * tensor.dtype.itemsize
         if pitch % 64 and len(op.attrs["axes"]) > 1:
-            yield "half_sector_rows" if pitch % 32 else "half_line_rows", needed / 128
+            yield "half_sector_rows" if pitch % 32 else "half_line_rows", needed / LINE_BYTES
 
 
 def dram_shares(
@@ -107,13 +108,15 @@ def dram_shares(
     held: Any = sum(moved[place] * fresh[place] * np.isinf(gaps[place]).cumsum() for place in moved)
     reach = max(np.searchsorted(held, cache_bytes), wave)
     overflow = max(1 - cache_bytes / max(held[min(wave, len(held)) - 1], 1), 0)
-    return {
-        place: (
-            float(np.isinf(gaps[place]).mean()) * fresh[place],
-            float((gaps[place] > reach).mean()) * (fresh[place] + (1 - fresh[place]) * overflow),
+    shares = {}
+    for place, gap in gaps.items():
+        is_beside = gap <= control.numbers % wave  # an earlier tile of its own wave reads the same
+        missed = 1 - np.where(is_beside, 1, (gap <= reach) * (1 - overflow)).mean()
+        shares[place] = (
+            np.isinf(gap).mean() * fresh[place],
+            missed * (fresh[place] + (1 - fresh[place]) * overflow),
         )
-        for place in moved
-    }
+    return shares
 
 
 def _scopes(control: Control) -> dict[Any, Control]:

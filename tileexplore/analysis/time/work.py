@@ -245,12 +245,17 @@ def _launched(reports: Reports, control: Control, launches: float) -> Launched:
         counts[place.op]["dram_reads"] = counts[place.op]["dram_bytes"] * bool(
             counts[place.op]["loaded_bytes"]
         )
-    # Spills fall where most is computed.
-    if (excess := reports.registers_of(function).roles[0].excess) and (
-        found := [p for p in own if not p.in_producer and not p.op.regions]
-    ):
-        busiest = max(found, key=lambda p: means.get(p.region, 0) * (counts[p.op]["instructions"] + 1))
-        counts[busiest.op]["spilled_registers"] = excess * function.attrs["warps"]
+    for in_producer, role in enumerate(
+        reports.registers_of(function).roles
+    ):  # spills fall in the busiest loop
+        found = [
+            p for p in own if p.in_producer == in_producer and any(each.is_tile for each in p.op.results)
+        ]
+        found = [p for p in found if counts[p.op]["instructions"] or counts[p.op]["product_flops"]]
+        if role.excess and found:
+            busiest = max(found, key=lambda p: (means.get(p.region, 0), counts[p.op]["instructions"]))
+            warps = producer_warps(function) if in_producer else function.attrs["warps"]
+            counts[busiest.op]["spilled_registers"] = role.excess * warps
     # The typical tile is the one that the middle op of the launch lies in.
     sizes: Any = sum(len(region.ops) * each for region, each in runs.items())
     order = np.argsort(sizes, kind="stable")

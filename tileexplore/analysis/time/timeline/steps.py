@@ -115,8 +115,10 @@ class Program:
         if len(self._into) > _MOST_VISITS or len(path) > 3:
             ends, middle = 0, 1
         skipped = max(count - 2 * ends - middle, 0)
-        if rings:
-            skipped = min(self._skips.setdefault((loop.loc, path), skipped), max(count - middle, 0))
+        if self._into is self.compute:
+            self._skips[loop.loc, path] = skipped
+        elif abs((theirs := self._skips.get((loop.loc, path), skipped)) - skipped) <= middle:
+            skipped = theirs  # their loop may have had its first iteration peeled off
         if not skipped:
             return ((iteration, 1) for iteration in range(count))
         self.longest_cut = max(self.longest_cut, count)
