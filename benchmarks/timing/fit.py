@@ -29,7 +29,7 @@ _OF_THE_CHIP = {
 }
 _PULL = 0.05  # towards the rates that the fit starts from
 _OUTLIER = 0.1  # larger errors count by their size, and not by its square
-_MARK_CYCLES, _LONG_SPAN = 30, 250  # what a mark adds to its span; shorter spans are left out
+_MARK_CYCLES, _LONG_SPAN = 20, 250  # what a mark adds to its span; shorter spans are left out
 _SPAN_WEIGHT, _CLOCK_WEIGHT = 0.25, 1
 
 

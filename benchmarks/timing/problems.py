@@ -82,7 +82,8 @@ def _library(name, shape, dtype=None, fixed=None):
         )
         for spec in entry.specs(shape, dtype)
     ]
-    return [partial(entry.kernel, *entry.prepared(tensors), **fixed or {})]
+    with torch.device("cpu"):  # a page table is shuffled by a generator there
+        return [partial(entry.kernel, *entry.prepared(tensors), **fixed or {})]
 
 
 def _narrow_gemm(dtype, result, **fixed):

@@ -51,12 +51,12 @@ def _configurations(call, choices, seed):
             fixed = {**call.keywords, **(base.constants if settings and not is_sweep else {}), **settings}
             compiled = call.func.compile(*call.args, **fixed)
             compiled.check_runnable()
-            if compiled.cuda_source.text in seen:
+            if compiled.generated.text in seen:
                 continue
             if not settings or max(r.roles[0].excess for r in compiled.analysis.registers) < 100:
-                seen.add(compiled.cuda_source.text)
+                seen.add(compiled.generated.text)
                 found.append((settings, compiled))
-                cached_binary(compiled.cuda_source, architecture)
+                cached_binary(compiled.generated, architecture)
         if not is_sweep and len(found) > choices:
             break
     for _, compiled in found[:_TRACED]:
@@ -152,9 +152,12 @@ def _work(names, taken, gpu, results):
 
 
 def record(path, pattern="", limit=300):
-    """Only the problems whose names hold `pattern`, a regular expression."""
-    names = [name for name in problems() if re.search(pattern, name)]
-    context, found = multiprocessing.get_context("fork"), []
+    """Only problems whose names hold `pattern`, a regular expression. The file keeps its others."""
+    order, path = list(problems()), Path(path)
+    names = [name for name in order if re.search(pattern, name)]
+    found = json.loads(path.read_text())["problems"] if path.exists() else []
+    found = [problem for problem in found if problem["name"] not in names]
+    context = multiprocessing.get_context("fork")
     shared = names, context.Value("i", 0), context.Lock(), (results := context.Queue())
     workers = [context.Process(target=_work, args=shared) for _ in range(len(os.sched_getaffinity(0)))]
     deadline = time.monotonic() + float(limit)
@@ -163,9 +166,9 @@ def record(path, pattern="", limit=300):
     while time.monotonic() < deadline and (any(w.is_alive() for w in workers) or not results.empty()):
         with suppress(queue.Empty):
             found.append(results.get(timeout=0.3))
+            found.sort(key=lambda problem: order.index(problem["name"]))
+            text = json.dumps({"version": 1, "method": METHOD, "problems": found}, separators=(",", ":"))
+            path.write_text(text.replace('{"name"', '\n{"name"') + "\n")  # at once, in case it is cut short
     for worker in workers:
         worker.kill()
-    found.sort(key=lambda problem: names.index(problem["name"]))
-    text = json.dumps({"version": 1, "method": METHOD, "problems": found}, separators=(",", ":"))
-    Path(path).write_text(text.replace('{"name"', '\n{"name"') + "\n")
-    print(f"{sum(len(p['rows']) for p in found)} times of {len({p['name'] for p in found})} problems")
+    print("Not recorded:", sorted(set(names) - {problem["name"] for problem in found}) or "none")

@@ -18,8 +18,8 @@ _ADVICE = "for training, wrap it with te.torch_op(kernel, backward=...)"
 
 def torch_tensors(values: Sequence[Any]) -> dict[int, Any]:
     """By position."""
-    torch = sys.modules.get("torch")
-    return {k: value for k, value in enumerate(values) if torch and isinstance(value, torch.Tensor)}
+    tensor_type = getattr(sys.modules.get("torch"), "Tensor", ())
+    return {k: value for k, value in enumerate(values) if isinstance(value, tensor_type)}
 
 
 def record_write(kernel: str, names: Sequence[str], values: Sequence[Any], written: Sequence[int]) -> None:

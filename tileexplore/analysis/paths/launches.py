@@ -34,14 +34,15 @@ def _few_tiles(ledger: Ledger, function: Op, work: Work) -> Iterator[Diagnostic]
     waves, saving = ceil(tiles / sms), ledger.saving_with(function, load=tiles / sms, longest=0)
     if not ledger.is_costly(saving):
         return
-    idle = f"{waves * sms - tiles} of an {ledger.target.example}'s {sms} SMs"
+    unit, spare = ledger.target.sm_name, waves * sms - tiles
+    idle = f"{spare} of the {ledger.gpu.name}'s {sms} {unit}s"
     when = "have nothing to do" if waves == 1 else f"are idle in the last of {waves} waves"
     message = (
         f"the grid has {'only ' * (waves == 1)}{tiles} block{'s' * (tiles > 1)} of work, so {idle} {when}"
     )
-    if max(work.load, work.longest) > _UNEVEN * waves:
+    if max(work.load, work.longest) > _UNEVEN * waves or spare < (_UNEVEN - 1) * tiles:
         message = (
-            f"the tiles are uneven: the longest takes {work.longest:.1f} times the mean, so most SMs end "
+            f"the tiles are uneven: the longest takes {work.longest:.1f} times the mean, so many end "
             "early. Take the long ones first, or cut them up"
         )
     splits = [setting(split=parts) for parts in (8, 4, 2) if work.product_flops and tiles * parts <= sms]

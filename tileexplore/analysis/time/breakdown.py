@@ -41,7 +41,8 @@ def verdict(reports: Reports, launches: Sequence[Launched], findings: Sequence[D
         for (_, _, loc), share in _spent(reports, own, own.run_block(crowding_of(own))).items():
             lines[loc] += share * running
     bound = max(units, key=units.get)
-    rest: Any = Counter({("launching and starting", None): 1 - sum(lines.values())})
+    running = sum(own.launches * float(own.times.seconds - own.times.fixed) for own in launches)
+    rest: Any = Counter({("launching and starting", None): 1 - running / seconds})
     for own in launches:
         rest.update({key: each * own.launches / seconds for key, each in _rest(reports, own, bound)})
     flops = useful_flops(reports.lowering.at("graph"), reports.arguments) if not _has_data(launches) else None
@@ -100,7 +101,8 @@ def _spent(reports: Reports, own: Launched, block: Block) -> dict[tuple[str, str
     total = sum(by_step.values()) or 1
     for step, cycles in by_step.items():
         about = describe(own, rings, step.ops)
-        for loc, share in list(about.lines.items()) or [(None, 1)]:
+        lines: Any = about.lines or {None: 1}
+        for loc, share in lines.items():
             spent[span_kind(step), about.text, loc] += cycles * share / total
     return spent
 

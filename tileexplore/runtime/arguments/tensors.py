@@ -87,7 +87,9 @@ def describe(value: Any) -> Tensor | None:
     """None for a value that is not a tensor of any kind."""
     if isinstance(value, np.ndarray):
         return _from_numpy(value)
-    if "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
+    if isinstance(
+        value, getattr(sys.modules.get("torch"), "Tensor", ())
+    ):  # another thread may be importing it
         return _from_torch(value)
     if isinstance(value, Spec):
         return _tensor(0, value.extents, value.strides, value.dtype, has_data=False, part=value.part)
