@@ -4,7 +4,7 @@ python -m benchmarks.timing record [FILE [NAMES]]   on the GPU: times and traces
 python -m benchmarks.timing fit                     anywhere: prints rates for analysis/time/rates.py
 python -m benchmarks.timing judge                   anywhere: errors on kernels that are held out of the fit
 python -m benchmarks.timing h100                    anywhere: errors on the times recorded on an H100
-python -m benchmarks.timing slowed [GPU]            verdicts on slowed kernels; with no GPU's name, measured too
+python -m benchmarks.timing slowed [GPU]            verdicts on slowed kernels, measured if no GPU is named
 """
 
 import sys
@@ -33,9 +33,8 @@ def _errors(name, ratios):
 
 
 def _choices(name, ratios):
-    print(
-        f"{name}: the first choice is within 5% of the best in {sum(r <= 1.05 for r in ratios)} of {len(ratios)}, at worst {max(ratios) - 1:.0%} off"
-    )
+    close, worst = sum(ratio <= 1.05 for ratio in ratios), max(ratios) - 1
+    print(f"{name}: the first choice is within 5% of the best in {close} of {len(ratios)}; worst {worst:.0%}")
 
 
 def report(data, seconds):

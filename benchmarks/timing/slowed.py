@@ -1,4 +1,4 @@
-"""Kernels that are slowed on purpose, each in its own way: what the verdict says, and what its fix then gains."""
+"""Kernels slowed on purpose, each in its own way: what the verdict says, and what its fix then gains."""
 
 from functools import partial
 
@@ -57,7 +57,7 @@ CASES = {
 
 
 def prediction(name, target):
-    """The slow kernel, its verdict's first finding, the seconds that it says a fix saves, and the fixed kernel."""
+    """The slow kernel, its verdict's first finding, the seconds said to be saved, and the fixed kernel."""
     call, _, changes = CASES[name]
     slow = call.func.compile(*call.args, **call.keywords, target=target)
     verdict = slow.verdict

@@ -161,7 +161,7 @@ def _narrow(ledger: Ledger, group: Sequence[Place]) -> Diagnostic:
 def _narrow_boxes(ledger: Ledger, group: Sequence[Place]) -> Iterator[Diagnostic]:
     """TMA takes as long over a short row as over a whole line. Only a costly case is reported."""
     op, _ = first_op(group)
-    row, name = box_row_bytes(op), ledger.reports.tile_name(op.operand("buffer"))
+    row, name = box_row_bytes(op), ledger.reports.tile_name(op.operand("buffer")) or op.operand("tensor").name
     if row < LINE_BYTES and ledger.is_costly(
         saving := ledger.saving(group, scaled(copied_rows=row / LINE_BYTES))
     ):
@@ -171,7 +171,7 @@ def _narrow_boxes(ledger: Ledger, group: Sequence[Place]) -> Iterator[Diagnostic
             if is_asked
             else "the tile is that narrow along its contiguous axis"
         )
-        message = f"TMA loads {name or op.operand('tensor').name} in rows of {row} bytes, not {LINE_BYTES}: {reason}"
+        message = f"TMA loads {name} in rows of {row} bytes, not {LINE_BYTES}: {reason}"
         candidates = [setting(swizzle="auto")] if is_asked else rewrites.larger(ledger)
         yield ledger.priced(
             Diagnostic("slow-path", "note", message, op.loc, name, candidates=candidates), saving

@@ -161,7 +161,7 @@ class Control:
         """A test that is known in part, as that of a loop with a `break`, counts by that part."""
         (test, body), count, going = loop.regions, np.asarray(0), np.asarray(True)
         scalars = [k for k, initial in enumerate(loop.args) if initial.is_scalar]
-        carried = [self[loop.args[k]] for k in scalars]
+        carried = [self[initial] for initial in loop.args if initial.is_scalar]
         for _ in range(_MOST_REPEATS):
             inner = self.given([side.params[k] for side in (test, body) for k in scalars], carried * 2)
             if (again := inner._known_part(test.yielded[0])) is None:

@@ -103,7 +103,7 @@ def _only_accumulates(value: Value, yielded: Value, loop: Op, used_by: Mapping[V
             if not _only_accumulates(inner.params[1 + at], inner.yielded[at], user, used_by):
                 break
             value = user.results[at]
-        elif user.name == "arith.add" or (user.name in ("tile.dot", "arith.fma") and user.args[-1] is value):
+        elif user.name == "arith.add" or (user.name in ("tile.dot", "arith.fma") and _addend(user) is value):
             value = user.result
         else:
             break
@@ -141,3 +141,7 @@ def _own_iterations(builder: Builder, loop: Op, rank: Value) -> list[Value]:
 
     end = builder.arith("min" if step.value > 0 else "max", boundary(builder.arith("add", rank, 1)), stop)
     return [builder.cast(bound, loop.operand("start").dtype) for bound in (boundary(rank), end)]
+
+
+def _addend(op: Op) -> Value:
+    return op.operand("acc" if op.name == "tile.dot" else "c")
