@@ -1,4 +1,4 @@
-"""Tensors, loads and stores. Beside dots, a window goes through a view where it can: only that becomes TMA."""
+"""Tensors, loads and stores. Beside dots, a window goes through a view if it can, which becomes TMA."""
 
 from __future__ import annotations
 
