@@ -146,9 +146,10 @@ def _check(module: Op, context: Context) -> None:
 
 
 def _hints(body: Block, function: Op, context: Context) -> dict[str, int]:
-    """In a cluster, tileiras 13.5's buffers fault, and it fails to compile a loop of compare-and-swap."""
+    """A cluster is for dots. In one, tileiras 13.5's buffers fault, and it fails on compare-and-swap."""
     hints, unused = {}, []
-    stays_alone = any(node.name in ("alloca", "atomic_cas_tko") for node in walk(body.nodes))
+    names = {node.name for node in walk(body.nodes)}
+    stays_alone = names & {"alloca", "atomic_cas_tko"} or not names & {"mmaf", "mmai"}
     for field in fields(context.options):
         value, (hint, accepted) = getattr(context.options, field.name), _HINTS.get(field.name, ("", ()))
         if value in accepted and not (field.name == "cluster" and stays_alone):
