@@ -47,8 +47,11 @@ class Explorable(Protocol):
         """If `final`, ptxas's too."""
         return ()
 
-    def verdict(self) -> Verdict | None:
-        """None if it has an error, launches nothing, or its time has no model. It never waits for ptxas."""
+    def verdict(self, final: bool) -> Verdict | None:
+        """None if it has an error, launches nothing, or its time has no model.
+
+        Only if `final` may it try the findings' fixes, to learn what they would save.
+        """
         return None
 
     def listing(self, stage: str) -> Code:

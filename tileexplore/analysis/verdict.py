@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from html import escape
 from typing import NamedTuple
 
-from tileexplore.diagnostics import Diagnostic
+from tileexplore.diagnostics import Diagnostic, Fix
 from tileexplore.errors import Location
 from tileexplore.hardware.gpus import Gpu
 
@@ -123,10 +123,11 @@ class Verdict:
         return f"No unit bounds it; the busiest is {unit}, at {share:.0%}"
 
     def advice(self, finding: Diagnostic) -> str:
-        cause = finding.message.partition("; it costs ")[0]
+        cause, fix = finding.message.partition("; it costs ")[0], tried_fix(finding)
         cause = cause if len(cause) <= _LONGEST_CAUSE else cause.partition(": ")[0]
-        aim = "lower that floor by" if self.is_floor else "save about"
-        return f"To {aim} {duration(self.saving(finding))}{_line(finding.loc, ', see {}')}: {cause}."
+        aim = "lower that floor by" if self.is_floor else "save about" if fix else "save up to"
+        where, how = _line(finding.loc, ", see {}"), f"; {fix.description}" if fix else ""
+        return f"To {aim} {duration(self.saving(finding))}{where}: {cause}{how}."
 
     def sentences(self) -> Iterator[str]:
         yield from (f"{self.headline}.", f"{self.bound_text}.")
@@ -145,6 +146,14 @@ class Verdict:
 
     def _repr_html_(self) -> str:
         return "".join(f"<div>{escape(sentence)}</div>" for sentence in self.sentences())
+
+
+def tried_fix(finding: Diagnostic) -> Fix | None:
+    """The one whose saving is its cost. Without one, the cost is only what any fix could save at most.
+
+    Fixes that have yet to be tried are no list, and a look at them would compile them all.
+    """
+    return finding.fixes[0] if isinstance(finding.fixes, list) and finding.fixes else None
 
 
 def duration(seconds: float) -> str:

@@ -47,7 +47,7 @@ class ForeignExplorable(Explorable):
     def diagnostics(self, final: bool) -> list[Diagnostic]:
         return self._compiled.diagnostics
 
-    def verdict(self) -> Verdict | None:
+    def verdict(self, final: bool) -> Verdict | None:
         return self._compiled.verdict
 
     def listing(self, stage: str) -> Code:

@@ -56,7 +56,9 @@ def test_json_has_a_version_and_each_configuration(report):
     assert (found["format"], found["version"]) == ("tileexplore report", 1)
     bad, good = found["reports"]
     assert (bad["settings"]["swizzle"], good["settings"]["swizzle"]) == ("none", "xor")
-    assert bad["findings"][0]["fixes"][0]["changes"] == {"swizzle": "xor"}
+    conflict = next(each for each in bad["findings"] if each["code"] == "bank-conflict")
+    assert conflict["fixes"][0]["changes"] == {"swizzle": "xor"}
+    assert bad["verdict"]["seconds"] > good["verdict"]["seconds"] > 0 < conflict["saves_seconds"]
     assert all(access["wavefronts"] == access["ideal"] for access in good["shared_accesses"])
     assert good["resources"]["registers"] > 0
     assert status == 1 and "--strict" in err

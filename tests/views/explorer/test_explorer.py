@@ -153,7 +153,7 @@ def test_controls_that_nobody_listed_cost_no_machine_code(monkeypatch):
     monkeypatch.setattr(Report, "_make_machine", lambda _: {})
     monkeypatch.setattr(Report, "_make_listing", lambda *_: {})
     explorer = te.explore(scale)
-    held = explorer._page_data(limit=32)["configurations"]
+    held = explorer._page_data(limit=64)["configurations"]
     assert [key for key, parts in held.items() if "machine" in parts] == [""]
     assert len(held) == 1 + sum(len(control.values) - 1 for control in explorer._controls)
 

@@ -11,6 +11,7 @@ from tests.views.explorer.kernels import doubled, scale, small_gemm
 from tileexplore import manual
 from tileexplore.bench import nsight
 from tileexplore.errors import DeviceError
+from tileexplore.hardware.targets import DEFAULT_TARGET
 from tileexplore.kernels.registry import LIBRARY
 from tileexplore.passes.shared import insert_barriers
 from tileexplore.passes.shared.swizzle import bank_instruction
@@ -85,7 +86,7 @@ def test_the_lanes_drawn_cost_what_the_bank_model_says(target, swizzle):
             assert [lane[3] for lane in lanes] == [address // 4 % 32 for address in addresses.values()]
 
 
-@pytest.mark.parametrize("stage", compiled.STAGES)
+@pytest.mark.parametrize("stage", compiled.stages_for(DEFAULT_TARGET, None))
 def test_every_stage_ties_a_helper_to_its_line_and_its_call(stage):
     report = report_of(te.explore(scale, BM=32))
     listing = report.part(f"listing/{stage}")

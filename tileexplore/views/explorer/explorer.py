@@ -41,6 +41,7 @@ _WORKERS = {
     "benchmark": _MODEL,
     "trace": _MODEL,
     "fixes": _FIXES,
+    "savings": _FIXES,
     "measured": _PROFILER,
     "timed": _PROFILER,
     "traced": _PROFILER,

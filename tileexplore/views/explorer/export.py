@@ -34,16 +34,15 @@ def record(report: Report) -> Data:
         "threads": after["threads"],
         "blocks_per_sm": after[f"blocks/{summary['chip']['sm']}"],
     }
-    found = report.diagnostics()
-    verdict = None if any(each.severity == "error" for each in found) else _verdict_of(report)
+    verdict = report.final_verdict
     return {
         "kernel": report.explorable.name,
         "call": summary["call"],
         "settings": _plain(report.settings),
-        "verdict": verdict and _verdict(report, verdict.with_findings(found)),
+        "verdict": verdict and _verdict(report, verdict),
         "resources": resources or None,
         **({"caveat": summary["caveat"], "chip": summary["chip"]} if summary.get("caveat") else {}),
-        "findings": [_finding(each, verdict) for each in found],
+        "findings": [_finding(each, verdict) for each in report.ranked()],
         "shared_accesses": [
             {**_access(each), "wavefronts": each.wavefronts, "ideal": each.ideal, "ways": ways(each)}
             for each in (report.banks if before else ())
@@ -70,10 +69,6 @@ def _line(loc: Location | None) -> Data:
 
 def _access(report: Any) -> Data:
     return {**_line(report.loc), "tile": report.tile, "kind": report.kind, "instruction": report.instruction}
-
-
-def _verdict_of(report: Report) -> Verdict | None:
-    return report.verdict if "point" in report.part("verdict") else None
 
 
 def _timings(report: Report) -> list[Data]:
@@ -159,7 +154,7 @@ def _wrapped(sentences: list[str], width: int) -> list[str]:
 
 def summary_text(report: Report) -> str:
     """What the explorer opens with, which waits for no tool."""
-    summary, verdict = report.part("summary"), _verdict_of(report)
+    summary, verdict = report.part("summary"), report.verdict if "point" in report.part("verdict") else None
     figures = [[f["name"], f["text"], f["origin"]] for f in summary["figures"] if f["value"] is not None]
     assumed = " ".join(f"{name}={length}" for name, length in summary["assumed"].items())
     blocks = [[summary["call"], *[f"assuming {assumed}"] * bool(assumed)], _table(figures)]

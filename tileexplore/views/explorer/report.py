@@ -2,6 +2,7 @@
 
 summary, machine   figures and findings, before and after ptxas
 verdict            the predicted time, what bounds it, and each line's share
+savings            the findings again, with what their best fixes would save
 fixes/<finding>    those that helped when they were compiled
 manual/<code>      a finding's page of the manual
 listing/<stage>    the text of a stage
@@ -34,7 +35,7 @@ from tileexplore.views.explorer.tabs.listings import listing_data
 from tileexplore.views.explorer.tabs.manual_page import manual_data
 from tileexplore.views.explorer.tabs.memory import memory_data
 from tileexplore.views.explorer.tabs.pipeline import pipeline_data
-from tileexplore.views.explorer.tabs.verdict import verdict_data
+from tileexplore.views.explorer.tabs.verdict import advice_data, verdict_data
 from tileexplore.views.view import Data
 
 if TYPE_CHECKING:
@@ -86,7 +87,20 @@ class Report:
 
     @functools.cached_property
     def verdict(self) -> Verdict | None:
-        return self.explorable.verdict() if self.part("summary")["figures"] else None
+        return self.explorable.verdict(final=False) if self.part("summary")["figures"] else None
+
+    @functools.cached_property
+    def final_verdict(self) -> Verdict | None:
+        """It waits for ptxas, and for the fixes of findings that have a cost."""
+        found = self.diagnostics()
+        if "point" not in self.part("verdict") or any(each.severity == "error" for each in found):
+            return None
+        return self.explorable.verdict(final=True) if any(each.cost for each in found) else self.verdict
+
+    def ranked(self) -> list[Diagnostic]:
+        """The final findings, each with the cost that its best fix would save."""
+        tried = {summary.finding_id(f): f for f in self.final_verdict.findings} if self.final_verdict else {}
+        return sorted((tried.get(summary.finding_id(f), f) for f in self.diagnostics()), key=summary.urgency)
 
     @functools.cached_property
     def trace(self) -> Trace | None:
@@ -152,6 +166,7 @@ class Report:
                 *["measured"] * self.has("measured"),
             )
             yield from (f"fixes/{finding['id']}" for finding in findings if finding["fixable"])
+            yield from ["savings"] * any(each["fixable"] and each["cost"] for each in findings)
         yield from ("profiler", *(f"manual/{each['code']}" for each in findings))
 
     def diagnostics(self) -> list[Diagnostic]:
@@ -210,6 +225,12 @@ class Report:
 
     def _make_verdict(self) -> Data:
         return verdict_data(self.verdict, self.places)
+
+    def _make_savings(self) -> Data:
+        return {
+            "findings": summary.findings_data(self.ranked(), self.banks, self.places),
+            "advice": advice_data(self.final_verdict, self.places) if self.final_verdict else [],
+        }
 
     def _make_fixes(self, finding: str) -> Data:
         return {

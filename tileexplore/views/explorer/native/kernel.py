@@ -358,7 +358,9 @@ class TileKernel(Explorable):
         compiled = self.compiled()
         return (compiled.diagnostics_for if final else compiled.static_diagnostics)(self._binding.example)
 
-    def verdict(self) -> Verdict | None:
+    def verdict(self, final: bool) -> Verdict | None:
+        if final:
+            return self.compiled().verdict_for(self._binding.example)
         found = self.diagnostics(final=False)
         return None if any(each.severity == "error" for each in found) else self.analysis.verdict(found)
 

@@ -77,11 +77,11 @@ export function draw(root, data, host) {
   let [tab, followTab] = [host.kept?.tab ?? "IR", () => {}];
   let [changing, edits, isPending] = [0, 0, false];
   let cards = [];
-  let latest, summary, pinnedFigures, source, controls, settled, seconds;
-  const verdict = verdictView(app, (point, shares, hottest) => {
-    seconds = point?.seconds;
+  let latest, summary, pinnedFigures, source, controls, settled, known;
+  const verdict = verdictView(app, (data, shares, hottest) => {
+    known = data;
     source.heat(shares, !app.selection.place && hottest);
-    for (const { el } of cards) el.price(seconds);
+    showSavings();
   });
   // What is on show fades, if it is slow to catch up with the controls.
   async function change(message) {
@@ -200,13 +200,17 @@ export function draw(root, data, host) {
     );
   }
 
+  function showSavings() {
+    for (const [k, { el }] of cards.entries()) el.price(summary.findings[k], known);
+  }
+
   // Cards that are `kept` stay as they are, since the reader may be using one.
   function showFindings(kept) {
     source.flag(summary.findings);
     fill(counts, tally(summary.findings));
     cards = summary.findings.map((finding) => {
-      const known = kept.find((card) => card.finding.id === finding.id);
-      if (known) return known;
+      const card = kept.find((each) => each.finding.id === finding.id);
+      if (card) return card;
       const pick = () => {
         app.selection = { place: finding.places[0], finding: finding.id, access: finding.access };
         followSelection();
@@ -216,7 +220,7 @@ export function draw(root, data, host) {
       const fixes = finding.fixable && fixesView(app.report, settled, finding, applier);
       return { finding, el: findingCard(finding, pick, help, fixes) };
     });
-    for (const { el } of cards) el.price(seconds);
+    showSavings();
     fill(findings, cards.length ? cards.map(({ el }) => el) : empty(h("b.te-good", "✓ No findings")));
     followSelection(false);
   }
@@ -270,9 +274,9 @@ export function draw(root, data, host) {
       new Promise((resolve) => setTimeout(resolve, host.live && !report.has("machine") ? SETTLE : 0)),
     );
     app.machine = ifCurrent(settled.then(() => report.get("machine")));
-    seconds = null;
+    known = null;
     verdict.wait();
-    (report.has("verdict") ? Promise.resolve() : settled).then(verdict.show);
+    (report.has("verdict") ? Promise.resolve() : settled).then(() => latest === report && verdict.show());
     showFigures(true);
     showFindings([]);
     if (host.live && panel.firstChild) {
@@ -288,6 +292,14 @@ export function draw(root, data, host) {
     if (JSON.stringify(summary.findings) !== before) showFindings(cards);
     if (machine.error && !machine.absent && summary.figures.length)
       fill(notice, h("div.te-note", `No figures from ${summary.chip.allocator}: ${machine.error}`));
+    if (!summary.findings.some(({ cost, fixable }) => cost && fixable)) return;
+    const savings = await ifCurrent(report.get("savings"));
+    if (savings.error) return;
+    const isReordered =
+      `${savings.findings.map(({ id }) => id)}` !== `${summary.findings.map(({ id }) => id)}`;
+    summary = { ...summary, findings: savings.findings };
+    if (isReordered) showFindings(cards);
+    verdict.show(savings.advice);
   }
 
   /** @param {KernelReport | null} pinned */

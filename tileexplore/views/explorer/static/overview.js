@@ -77,25 +77,25 @@ export function sourceView(sources, onPick) {
   return Object.assign(el, { flag, heat });
 }
 
-// `fixes` is an element for what can be done about it. `el.price(seconds)` gives it the kernel's time.
+// `fixes` is an element for what can be done about it. `el.price(finding, verdict)` says what that saves.
 export function findingCard(finding, onPick, onHelp, fixes) {
   const { severity, code: kind, places, tile, message } = finding;
   const line = lineOf(places[0]) ?? finding.line;
   const saving = h("span.te-saving", { title: "The predicted time that mending it would save" });
-  const price = (seconds) => {
-    const share = finding.cost < 0.005 ? "under 1%" : percent(finding.cost);
-    fill(
-      saving,
-      seconds ? `saves ≈${duration(+(finding.cost * seconds).toPrecision(2))} (${share})` : `saves ${share}`,
-    );
+  const price = ({ cost, isTried }, verdict) => {
+    const time = verdict?.point && duration(+(cost * verdict.point.seconds).toPrecision(2));
+    saving.hidden = !(cost >= 0.005);
+    if (!time) fill(saving, `costs ≈${percent(cost)}`);
+    else if (verdict.isFloor) fill(saving, `${time} of the floor`);
+    else fill(saving, `saves ${isTried ? "≈" : "up to "}${time} (${percent(cost)})`);
   };
-  price();
   const heading = h(
     "div",
     h("button.te-link", { type: "button", onclick: onHelp, title: `The manual's page on ${kind}` }, "manual"),
     h(`b.te-is-${severity}`, { title: severity }, MARKS[severity], " ", kind),
     h("span.te-note", [line && `line ${line}`, tile].filter(Boolean).join(" · ")),
-    finding.cost > 0 && [" ", saving],
+    " ",
+    saving,
   );
   const el = pressable(
     h(

@@ -1,7 +1,7 @@
 // Where a configuration's parts come from (see report.py): Python, or the page itself.
 
 // Nobody has asked for what follows a move by itself.
-const UNASKED = /^(machine|allocation|fixes|profiler|verdict|benchmark|trace$)/;
+const UNASKED = /^(machine|allocation|fixes|savings|profiler|verdict|benchmark|trace$)/;
 
 /** @returns {KernelReport} */
 function cached(key, fetch, given = {}, held = {}) {

@@ -53,15 +53,17 @@ function body(verdict, points, pick) {
 
 /**
  * `el.wait()` fades what is on show, and `el.show()` replaces it once the report's parts have come.
- * `el.heatNote` belongs under the source. `onKnown` gets the predicted point and the heat.
+ * That takes better advice, once the fixes have been tried.
+ * `el.heatNote` belongs under the source. `onKnown` gets the verdict and the heat.
  * @param {App} app
- * @param {(point: Data, shares: Record<string, number>, hottest?: string) => void} onKnown
+ * @param {(verdict: Data, shares: Record<string, number>, hottest?: string) => void} onKnown
  */
 export function verdictView(app, onKnown) {
   const el = h("section.te-verdict", { "aria-label": "verdict" });
   const heatNote = h("div.te-heat-note.te-note");
   const pick = (place) => app.select({ place });
   let [ticket, prefersTrace] = [{}, true];
+  let finalAdvice;
 
   function showHeat(verdict, trace) {
     const isTraced = trace.heat && prefersTrace;
@@ -86,15 +88,16 @@ export function verdictView(app, onKnown) {
       ],
     );
     if (hasFocus) /** @type {HTMLElement} */ (heatNote.querySelector("[aria-pressed=true]"))?.focus();
-    onKnown(verdict.point, shares, hottest);
+    onKnown(verdict, shares, hottest);
   }
 
   function wait() {
-    ticket = {};
+    [ticket, finalAdvice] = [{}, null];
     el.setAttribute("aria-busy", "true");
   }
 
-  async function show() {
+  async function show(advice = finalAdvice) {
+    finalAdvice = advice;
     const [mine, { report, pinned, summary }] = [{}, app];
     ticket = mine;
     const offered = (name) => (summary.parts.includes(name) ? report.get(name) : {});
@@ -109,7 +112,12 @@ export function verdictView(app, onKnown) {
     el.removeAttribute("aria-busy");
     const others = [points[1], before.point && { ...before.point, isPinned: true }].filter(Boolean);
     const failure = verdict.error && !verdict.absent && h("div.te-note", `No verdict: ${verdict.error}`);
-    fill(el, verdict.point ? body(verdict, [verdict.point, ...others], pick) : failure);
+    fill(
+      el,
+      verdict.point
+        ? body({ ...verdict, advice: advice ?? verdict.advice }, [verdict.point, ...others], pick)
+        : failure,
+    );
     showHeat(verdict, trace);
   }
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tileexplore.analysis.memory.banks import BankReport
+from tileexplore.analysis.verdict import tried_fix
 from tileexplore.diagnostics import Diagnostic, Fix
 from tileexplore.hardware.targets import DEFAULT_TARGET
 from tileexplore.records import Launch
@@ -57,13 +58,14 @@ def findings_data(
             "tab": _TABS.get(found.code, "IR"),
             "access": access(found),
             "cost": found.cost and round(found.cost, 3),
+            "isTried": tried_fix(found) is not None,
             "fixable": bool(found.candidates),
         }
-        for found in sorted(diagnostics, key=_urgency)
+        for found in sorted(diagnostics, key=urgency)
     ]
 
 
-def _urgency(found: Diagnostic) -> tuple[Any, ...]:
+def urgency(found: Diagnostic) -> tuple[Any, ...]:
     """What may give a wrong result comes first, and the rest by the time that a fix would save."""
     if found.severity == "error" or (found.severity == "warning" and found.code in _OF_RESULTS):
         return 0, found.rank

@@ -42,14 +42,18 @@ def verdict_data(verdict: Verdict | None, places: Places) -> Data:
             for part in verdict.rest[:_ROWS]
             if part.share > _LEAST
         ],
-        "advice": [
-            {"text": verdict.advice(each), "places": places.of(each.loc)}
-            for each in verdict.worth_mending[:1]
-        ],
+        "advice": advice_data(verdict, places),
         "notes": list(verdict.notes),
         "heat": heat_data(verdict.lines, places),
         "heatOf": f"the load on {_UNITS[verdict.busiest]}" if verdict.is_floor else "the time",
     }
+
+
+def advice_data(verdict: Verdict, places: Places) -> list[Data]:
+    """Only the best, since the findings' cards follow."""
+    return [
+        {"text": verdict.advice(each), "places": places.of(each.loc)} for each in verdict.worth_mending[:1]
+    ]
 
 
 def heat_data(lines: Mapping[Location, float], places: Places) -> Data:
