@@ -30,6 +30,7 @@ CONTENTS = {
         "jupyter": "save, restart, reopen and share a notebook that has views",
         "troubleshooting": "mend a kernel that does not compile, is wrong or is slow",
         "benchmarking": "time a kernel, sweep its options, autotune it",
+        "tracing": "measure each wait and dot on the GPU, beside the prediction",
         "registers": "predict a spill, and find the tile to blame",
         "barriers": "place barriers by hand, and have them checked",
         "simulator": "find races, deadlocks and the first NaN with no GPU",

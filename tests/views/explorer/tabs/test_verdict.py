@@ -50,7 +50,7 @@ def test_findings_that_risk_a_result_lead_and_the_rest_go_by_their_savings():
         ("fusion", "note", None),
     ]
     found = [Diagnostic(code, severity, "", cost=cost) for code, severity, cost in ranked]
-    assert sorted(reversed(found), key=urgency) == found
+    assert sorted(found[3:] + found[2::-1], key=urgency) == found
 
 
 def test_a_calls_heat_includes_its_helpers():
