@@ -109,8 +109,8 @@ class Trace:
     @property
     def headline(self) -> str:
         return (
-            f"{duration(self.plain_seconds)} {self.origin}. Tracing changed that by {self.overhead:+.1%}, "
-            f"and the blocks cover {self.covered:.0%} of the traced run."
+            f"{duration(self.plain_seconds)} {self.origin}. Tracing cost {self.overhead:+.1%}, "
+            f"and its blocks cover {self.covered:.0%} of the run."
         )
 
     def sentences(self) -> Iterator[str]:

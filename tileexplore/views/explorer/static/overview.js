@@ -81,12 +81,12 @@ export function sourceView(sources, onPick) {
 export function findingCard(finding, onPick, onHelp, fixes) {
   const { severity, code: kind, places, tile, message } = finding;
   const line = lineOf(places[0]) ?? finding.line;
-  const saving = h("span.te-saving", { title: "The predicted time that mending it would save" });
+  const saving = h("div.te-saving", { title: "The predicted time that mending it would save" });
   const price = ({ cost, isTried }, verdict) => {
-    const time = verdict?.point && duration(+(cost * verdict.point.seconds).toPrecision(2));
+    const time = verdict?.point && duration(cost * verdict.point.seconds);
     saving.hidden = !(cost >= 0.005);
     if (!time) fill(saving, `costs ≈${percent(cost)}`);
-    else if (verdict.isFloor) fill(saving, `${time} of the floor`);
+    else if (verdict.isFloor) fill(saving, `costs ${time} of the floor`);
     else fill(saving, `saves ${isTried ? "≈" : "up to "}${time} (${percent(cost)})`);
   };
   const heading = h(
@@ -94,7 +94,6 @@ export function findingCard(finding, onPick, onHelp, fixes) {
     h("button.te-link", { type: "button", onclick: onHelp, title: `The manual's page on ${kind}` }, "manual"),
     h(`b.te-is-${severity}`, { title: severity }, MARKS[severity], " ", kind),
     h("span.te-note", [line && `line ${line}`, tile].filter(Boolean).join(" · ")),
-    " ",
     saving,
   );
   const el = pressable(

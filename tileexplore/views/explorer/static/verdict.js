@@ -2,8 +2,11 @@
 
 import { choice } from "../../static/controls.js";
 import { fill, h } from "../../static/dom.js";
-import { lineNumber, lineOf, percent, pressable } from "./parts/parts.js";
+import { lineNumber, percent, pressable } from "./parts/parts.js";
 import { pointKey, roofline } from "./parts/roofline.js";
+
+const SHARED_SPANS =
+  "Of the compute warps in the recorded blocks. The model divides a span that has several lines";
 
 function pointLine(point) {
   const [before, ...after] = point.text.split(point.time);
@@ -78,12 +81,16 @@ export function verdictView(app, onKnown) {
     fill(
       heatNote,
       hottest && [
-        h("span", `Heat: each line's share of ${isTraced ? "the time" : verdict.heatOf}`),
+        h(
+          "span",
+          { title: isTraced && SHARED_SPANS },
+          `Heat: share of ${isTraced ? "the time" : verdict.heatOf}`,
+        ),
         origin,
         h(
           "button.te-link",
           { type: "button", onclick: () => pick(hottest) },
-          `hottest: line ${lineOf(hottest)}`,
+          `hottest: line ${lineNumber(hottest)}`,
         ),
       ],
     );

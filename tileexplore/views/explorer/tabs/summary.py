@@ -57,7 +57,7 @@ def findings_data(
             "places": places.of(found.loc),
             "tab": _TABS.get(found.code, "IR"),
             "access": access(found),
-            "cost": found.cost and round(found.cost, 3),
+            "cost": found.cost and round(found.cost, 4),
             "isTried": tried_fix(found) is not None,
             "fixable": bool(found.candidates),
         }

@@ -92,9 +92,9 @@ export function pipelineTab(root, app, memory) {
   const { report } = app;
   const views = new Map(); // by function, and that of the trace
 
-  function view(key, part, predicted) {
+  function view(key, part, predicted, block = 0) {
     const el = blockView(part, memory, (place) => app.select({ place }), {
-      advice: predicted?.advice && adviceView(app, predicted.advice),
+      advice: block === 0 && predicted?.advice && adviceView(app, predicted.advice),
       tools: predicted && switches(app, predicted.switches),
     });
     el.mark(app.selection.place);
@@ -123,7 +123,8 @@ export function pipelineTab(root, app, memory) {
         h("div.te-note", "This copy does not hold the trace's timelines. Run the cell."),
       h(
         "div.te-sections",
-        isHeld && tracedView(report, trace, memory, (part, { name }) => view(null, part, named(name))),
+        isHeld &&
+          tracedView(report, trace, memory, (part, { name, block }) => view(null, part, named(name), block)),
         alone.map(predicted),
       ),
     );
