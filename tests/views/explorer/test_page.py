@@ -43,6 +43,10 @@ def open_tab(view, name):
     view.get_by_role("tab", name=name).click()
 
 
+def conflict(view):
+    return view.locator("[data-code=bank-conflict]").first
+
+
 def pick_line(view, text):
     view.get_by_role("group", name="source").locator(".te-line", has_text=text).click()
 
@@ -91,7 +95,7 @@ def test_lane_element_thread_and_bank_are_one_selection(view, expect):
     click_cell(view, canvas, 21, 10)
     open_tab(view, "Banks")
     expect(view.locator(".te-readout")).to_contain_text(re.compile(r"lane 21 .*element \(21, 8\)"))
-    view.get_by_role("button", name="Apply fix").first.click()
+    conflict(view).get_by_role("button", name="Apply fix").first.click()
     expect(selection).to_contain_text("element (21, 10)")
     expect(selection).not_to_contain_text("bank")
     view.get_by_role("tab", name="Banks").press("Escape")
@@ -148,7 +152,7 @@ def test_registers_memory_and_pipeline(view, expect):
 
 def test_pin_compare_copy_and_export(view, page, expect):
     view.get_by_role("button", name="Pin").click()
-    view.get_by_role("button", name="Apply fix").first.click()
+    conflict(view).get_by_role("button", name="Apply fix").first.click()
     expect(view.locator("[data-figure=conflicts]")).to_contain_text("nonewas 8-way")
     open_tab(view, "Compare")
     expect(view.get_by_role("row", name="swizzle")).to_have_text("swizzlenonexor")
@@ -228,7 +232,7 @@ def test_names_and_source_stay_text_in_saved_and_inline_pages(page, tmp_path, ex
 
 def test_the_notebook_copy_works_with_no_kernel(page, expect):
     page.set_content(small_gemm(swizzle="none", target="sm_80").html())
-    page.locator(".te-message").first.click()
+    conflict(page).locator(".te-message").click()
     expect(page.locator(".te-waits")).to_have_count(28)
     expect(page.locator(".te-sass")).to_contain_text("Run the cell")
 
@@ -300,7 +304,7 @@ def test_the_fusion_tab_shows_groups_costs_and_reasons(page, expect, tmp_path):
 
 def test_a_click_on_a_lane_moves_nothing_and_bank_numbers_stand_apart(view, page, expect):
     page.set_viewport_size({"width": 740, "height": 1200})  # what JupyterLab leaves of 900
-    view.locator(".te-message").first.click()
+    conflict(view).locator(".te-message").click()
     lane = view.get_by_role("button", name="lane 5", exact=True)
     lane.hover()
     before = lane.bounding_box()

@@ -6,6 +6,7 @@ import pytest
 import tileexplore as te
 from tests.views.explorer.kernels import scale
 from tileexplore.diagnostics import Diagnostic
+from tileexplore.views.explorer.report import Report
 from tileexplore.views.explorer.tabs.summary import urgency
 
 SQUARES = [te.spec((4096, 4096), te.bfloat16)] * 3
@@ -79,7 +80,9 @@ def test_a_configuration_with_an_error_has_no_verdict():
 
 
 @pytest.mark.browser
-def test_the_page_opens_on_it_and_follows_a_fix(starved, saved, expect):
+def test_the_page_opens_on_it_and_follows_a_fix(starved, saved, expect, monkeypatch):
+    monkeypatch.setattr(Report, "_make_machine", lambda _: {})
+    monkeypatch.setattr(Report, "_make_listing", lambda *_: {"error": "not needed"})
     view = saved(starved)
     verdict, source = view.get_by_label("verdict"), view.get_by_role("group", name="source")
     expect(verdict).to_contain_text(starved.compiled.verdict.headline)

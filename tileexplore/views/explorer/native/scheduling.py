@@ -21,7 +21,7 @@ _REMEDIES = {
     "epilogue": ("persistent",),
     "operands": ("swizzle",),
     "issue": ("overlap", "specialize"),
-    "work": ("overlap", "pingpong", "specialize"),
+    "work": ("overlap", "pingpong", "specialize", "swizzle"),
     "wait full": ("swizzle", "stages", "specialize"),
     "wait free": ("specialize", "stages"),
 }
