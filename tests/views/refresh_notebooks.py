@@ -22,7 +22,7 @@ EXPLORERS_AS_PAGES = """
 def _as_page(explorer):
     import pathlib, tempfile
     with tempfile.TemporaryDirectory() as folder:
-        explorer.save(path := pathlib.Path(folder, "page.html"), limit=8)
+        explorer.save(path := pathlib.Path(folder, "page.html"), limit=_configurations)
         body = path.read_text(encoding="utf-8").partition("<body>")[2].rpartition("</body>")[0]
     return {"text/plain": repr(explorer), "text/html": body.strip()}
 
@@ -40,6 +40,9 @@ def run(notebook, folder):
     with client.setup_kernel(cwd=folder, env=no_gpu, stderr=subprocess.DEVNULL):
         client.wait_for_reply(client.kc.execute(EXPLORERS_AS_PAGES, silent=True))
         for index, cell in enumerate(notebook.cells):
+            # A cell whose page would be too large says how many configurations it may hold.
+            limit = f"_configurations = {cell.metadata.get('configurations', 8)}"
+            client.wait_for_reply(client.kc.execute(limit, silent=True))
             client.execute_cell(cell, index, execution_count=client.code_cells_executed + 1)
 
 
