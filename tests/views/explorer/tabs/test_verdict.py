@@ -80,10 +80,12 @@ def test_a_configuration_with_an_error_has_no_verdict():
 
 
 @pytest.mark.browser
-def test_the_page_opens_on_it_and_follows_a_fix(starved, saved, expect, monkeypatch):
+def test_the_page_opens_on_it_and_follows_a_fix(starved, page, expect, tmp_path, monkeypatch):
     monkeypatch.setattr(Report, "_make_machine", lambda _: {})
     monkeypatch.setattr(Report, "_make_listing", lambda *_: {"error": "not needed"})
-    view = saved(starved)
+    starved.save(path := tmp_path / "page.html", limit=2)
+    page.goto(path.as_uri())
+    view = page.locator(".te-explorer")
     verdict, source = view.get_by_label("verdict"), view.get_by_role("group", name="source")
     expect(verdict).to_contain_text(starved.compiled.verdict.headline)
     expect(verdict).to_contain_text("To save about")
