@@ -157,5 +157,5 @@ OTHER_ANSWERS = {
         },
         {"-3e38": "-math.inf", "scores, -math.inf)": "scores, -1e30)"},
     ],
-    "30_verdicts_and_traces": [{'"BM": 192, "BN": 192': '"BM": 128, "BN": 144'}, {'"BN": 192': '"BN": 96'}],
+    "30_verdicts_and_traces": ["tile = dict(BM=192, BN=192, stages=4)", {"}": ', "persistent": False}'}],
 }

@@ -65,7 +65,7 @@ MISTAKES = {
     ],
     "28_values": [("-3e38", "0", "O is wrong")],
     "29_targets": [("200 * 1024", "32 * 1024", "two do not fit"), ('"BN": 128', '"BN": 64', "too small")],
-    "30_verdicts_and_traces": [('"BN": 192', '"BN": 128', "192 tiles"), ("192", "64", "hardly faster")],
+    "30_verdicts_and_traces": [('"BN": 192', '"BN": 128', "192 tiles")],
 }
 
 

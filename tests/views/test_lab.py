@@ -106,6 +106,29 @@ def test_points_arrive_the_sweep_stops_and_a_point_opens(run, lab_page, expect):
         expect(first.locator(".te-call")).to_contain_text(setting)
 
 
+TRACING = """from dataclasses import replace
+from unittest.mock import patch
+from benchmarks import traces
+own = replace(te.bench.recorded_trace(traces.compiled("gemm_tail")), is_recorded=False)
+patch("tileexplore.views.explorer.native.benchmark.call_to_measure").start()
+patch("tileexplore.views.explorer.native.report.trace_copies", return_value=own).start()
+te.show(traces.compiled("gemm_tail"))"""
+
+
+def test_a_new_trace_reaches_every_view_and_saves_for_perfetto(run, lab_page, expect):
+    """A recorded trace stands in for the GPU's."""
+    view = run(TRACING).locator(".te-explorer:not(:has(.te-not-live))")
+    view.get_by_role("tab", name="Pipeline").click()
+    view.get_by_role("button", name="Trace on the GPU").click()
+    expect(view.locator(".te-origin").first).to_have_text("Measured on an H200")
+    expect(view.get_by_label("verdict")).to_contain_text("measured on an H200")
+    expect(view).not_to_contain_text("ecorded on an H200")
+    with lab_page.expect_download() as download:
+        view.get_by_role("button", name="Save for Perfetto").click()
+    assert json.loads(download.value.path().read_text())["traceEvents"]
+    expect(run("patch.stopall(); 'done'")).to_contain_text("done")
+
+
 @pytest.fixture(scope="module")
 def live(lab_page):
     """The lesson's explorer, once all its cells have run."""

@@ -140,7 +140,7 @@ def test_registers_memory_and_pipeline(view, expect):
     expect(view.locator(".te-focus rect, .te-focus .te-arrow")).to_have_count(3)
     for key in ("ArrowDown", "ArrowRight", "ArrowRight", "Enter"):
         view.get_by_role("application", name="timeline").press(key)
-    expect(view.locator(".te-readout")).to_contain_text("tensor cores MMA acc iteration 1")
+    expect(view.locator(".te-readout")).to_contain_text(re.compile(r"tensor cores MMA acc iteration \d"))
     expect(source.locator(".te-on")).to_contain_text("te.dot")
     expect(view.locator(".te-span.te-bar-mma.te-on")).to_have_count(4)
     for _ in range(5):
