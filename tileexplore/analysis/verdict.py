@@ -139,7 +139,12 @@ class Verdict:
 
     @property
     def worth_mending(self) -> list[Diagnostic]:
-        return [each for each in self.findings[:_SHOWN] if (each.cost or 0) >= _WORTH_SHOWING]
+        """Of those that one fix would clear, only the first."""
+        by_fix: dict[object, Diagnostic] = {}
+        for each in (each for each in self.findings if (each.cost or 0) >= _WORTH_SHOWING):
+            fix = tried_fix(each)
+            by_fix.setdefault((fix.description, fix.edit) if fix else id(each), each)
+        return list(by_fix.values())[:_SHOWN]
 
     def __repr__(self) -> str:
         return "\n".join(self.sentences())

@@ -32,6 +32,12 @@ def test_text_summary_and_json_lead_with_the_same_lines(starved):
     )
 
 
+def test_one_fix_is_advised_once():
+    verdict = te.kernels.gemm.compile(*SQUARES, BM=128, BN=128, swizzle="none", target="sm_80").verdict
+    assert sum(each.code == "bank-conflict" for each in verdict.findings) > 1
+    assert str(verdict).count('swizzle="xor"') == 1
+
+
 def test_a_move_sends_its_findings_before_any_verdict_or_fix(monkeypatch):
     explorer = te.explore(te.kernels.gemm, *SQUARES, BM=128, BN=256, stages=[4, 1], target="sm_90")
     monkeypatch.setattr("tileexplore.runtime.compiled.CompiledKernel.variant", lambda *_: 1 / 0)

@@ -6,6 +6,7 @@ import { code, heatCell } from "./parts/code.js";
 import { duration, lineNumber, lineOf, percent, pressable } from "./parts/parts.js";
 
 const MARKS = { error: "✖", warning: "▲", note: "●" };
+const LEAD = 7; // lines that are shown before the hottest
 const ORIGINS = {
   predicted: "worked out by tileexplore's model, with no GPU",
   ptxas: "reported by NVIDIA's assembler",
@@ -41,12 +42,17 @@ export function sourceView(sources, onPick) {
   ]);
   const el = code("source", rows, sources[0].language, onPick, true);
   let hottest; // the row that it opens at
+  const showHottest = () => {
+    if (!(hottest >= 0)) return;
+    el.show(hottest, Math.max(hottest - LEAD, 0));
+    el.show(hottest); // in case the lines before it have wrapped
+  };
   // A long signature would push the body out of sight.
   const observer = new ResizeObserver(() => {
     if (el.clientHeight) {
       observer.disconnect();
       el.show(sources[0].lines.length - 1, sources[0].body);
-      if (hottest >= 0) el.show(hottest);
+      showHottest();
     }
   });
   observer.observe(el);
@@ -72,7 +78,7 @@ export function sourceView(sources, onPick) {
     drawMargin();
     if (hottest !== undefined) return;
     hottest = place ? rows.findIndex(({ places }) => places[0] === place) : -1;
-    if (hottest >= 0 && el.clientHeight) el.show(hottest);
+    if (el.clientHeight) showHottest();
   };
   return Object.assign(el, { flag, heat });
 }
