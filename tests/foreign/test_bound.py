@@ -39,3 +39,19 @@ def test_conflicts_raise_the_floor_by_what_their_findings_say():
     lost = strided.verdict.seconds - plain.verdict.seconds
     assert first.code == "bank-conflict" and lost / 2 <= strided.verdict.saving(first) <= lost
     assert second.cost == pytest.approx(first.cost)
+
+
+def test_a_dots_flops_are_counted_and_a_small_launch_blames_no_unit():
+    triton = pytest.importorskip("triton")
+    import triton.language as tl
+
+    @triton.jit
+    def product(A, C):
+        at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)
+        a = tl.load(A + at)
+        tl.store(C + at, tl.dot(a, a))
+
+    tensors = te.spec((64, 64), te.float16), te.spec((64, 64), te.float32)
+    verdict = te.from_triton(product).compile(*tensors, grid=1, target="H100").verdict
+    assert (verdict.flops, verdict.peak_flops) == (2 * 64**3, pytest.approx(989e12, rel=1e-3))
+    assert "too small" in verdict.bound_text

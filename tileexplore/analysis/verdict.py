@@ -116,6 +116,8 @@ class Verdict:
     @property
     def bound_text(self) -> str:
         unit, share = UNITS[self.busiest], self.units[self.busiest]
+        if self.is_floor and not self.bound:
+            return "By its counts, the launch is too small to keep any unit busy"
         if self.is_floor:
             return f"By its counts, most is asked of {unit}"
         if self.bound:
