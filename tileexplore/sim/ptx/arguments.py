@@ -58,7 +58,7 @@ class Binding:
         workspace = Argument("the grid's barrier", _aligned_zeros(8), True)
         self.memory = GlobalMemory([*self.copies.values(), *globals_.values(), workspace])
         self.addresses = {variable: self.address(each) for variable, each in globals_.items()}
-        self.workspace = self.address(workspace)
+        self.workspace: int = self.address(workspace)
         self.given = {each: variables[each.name] for each in globals_ if each.name in variables}
         self.globals = globals_
         data = np.zeros(-(-program.constant_bytes // 16) * 16, np.uint8)

@@ -74,7 +74,7 @@ def read_operands(text: str, scope: Scope) -> tuple[Any, ...]:
     """Most are simple, and are written many times: those are read once for each scope."""
     if not _is_simple(text):
         return _Reader(text, scope).until("")
-    known, found = scope.operands, []
+    known, found = scope.operands, list[Any]()
     for part in text.split(","):
         if (part := part.strip()) not in known:
             is_register = type(register := scope.find(part)) is Register
