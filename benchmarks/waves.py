@@ -81,7 +81,7 @@ def check(seed=11, count=250):
 
 
 def measure(seed=1, count=330):
-    """The shapes that `check` takes are timed too, to judge the fit."""
+    """One shape in four is kept out of the fit, to judge it."""
     import torch
 
     with ThreadPoolExecutor() as pool:
@@ -89,18 +89,14 @@ def measure(seed=1, count=330):
             for choice in gemm_choices(*tensors[:2]):
                 pool.submit(te.kernels.gemm.compile(*tensors, **choice).finish)
     records, known = [], []
-    for use, problems in (("judge", islice(shapes(11), 250)), ("fit", islice(shapes(int(seed)), int(count)))):
-        for shape in problems:
-            (a, b, c), tensors = on_gpu(torch, *shape), specs(*shape)
-            choices = ranked(gemm_choices(*tensors[:2]), *tensors, gpu_of(driver.default_device().target))[
-                :CONTENDERS
-            ]
-            known += [choice for choice in choices if choice not in known]
-            timings = time_interleaved([partial(te.kernels.gemm, a, b, c, **choice) for choice in choices], 9)
-            times = [
-                [known.index(c), round(t.median * 1e6, 2)] for c, t in zip(choices, timings, strict=True)
-            ]
-            records.append({"shape": shape, "use": use, "times": times})
+    for number, shape in enumerate(islice(shapes(int(seed)), int(count))):
+        (a, b, c), tensors = on_gpu(torch, *shape), specs(*shape)
+        choices = ranked(gemm_choices(*tensors[:2]), *tensors, gpu_of(driver.default_device().target))
+        choices = choices[:CONTENDERS]
+        known += [choice for choice in choices if choice not in known]
+        timings = time_interleaved([partial(te.kernels.gemm, a, b, c, **choice) for choice in choices], 9)
+        times = [[known.index(c), round(t.median * 1e6, 2)] for c, t in zip(choices, timings, strict=True)]
+        records.append({"shape": shape, "use": "fit" if number % 4 else "judge", "times": times})
     about = {"version": 1, "device": torch.cuda.get_device_name(), "choices": known}
     text = json.dumps(about | {"shapes": records}, separators=(",", ":")).replace('{"shape"', '\n{"shape"')
     Path(__file__).with_name("timing").joinpath("gemm_tiles.json").write_text(text + "\n")

@@ -40,6 +40,7 @@ STATED = {
     "blocks in one launch": host.MAX_BLOCKS,
     "extent of a tensor's axis": types.HUGE_SIDE_LIMIT,
     "characters of a pasted layout": tokens.MAX_CHARACTERS,
+    "characters of the text around it, such as a module": tokens.MAX_TEXT,
     "depth of brackets in a pasted layout": tokens.MAX_DEPTH,
     "items of one list in a pasted layout": tokens.MAX_ITEMS,
     "depth of brackets in a results file": files.MAX_DEPTH,

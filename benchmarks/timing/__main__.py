@@ -14,6 +14,7 @@ import numpy as np
 
 from benchmarks.timing import fit, slowed
 from benchmarks.timing.data import PATH, samples
+from benchmarks.timing.kernels import CALLS
 from benchmarks.timing.tiles import Tiles
 from support.costs import predicted
 from tileexplore.analysis.time.rates import RATES
@@ -41,10 +42,11 @@ def report(data, seconds):
     rows, sweeps = [each.sample for each in data], defaultdict(list)
     ratios = seconds / [sample.seconds for sample in rows]
     print("| | Count | Median error | 90th percentile |\n|---|--:|--:|--:|")
-    _errors(
-        "kernels as written", [r for r, sample in zip(ratios, rows, strict=True) if not sample.row["change"]]
-    )
-    _errors("all configurations", ratios)
+    is_small = np.array([sample.problem in CALLS for sample in rows])
+    as_written = np.array([not sample.row["change"] for sample in rows])
+    _errors("library and workloads, as written", ratios[as_written & ~is_small])
+    _errors("the same, with changed options and tiles too", ratios[~is_small])
+    _errors("the small kernels", ratios[is_small])
     residuals = [np.exp(each.residuals(RATES)[0][1:]) for each in data]
     _errors(
         "the clock (fitted)",
@@ -67,8 +69,9 @@ def judge():
 
 
 def h100():
-    """No rate is fitted to these."""
-    found = [each for each in map(predicted, recorded.document()["problems"]) if each.size]
+    """Every third configuration. No rate is fitted to these."""
+    found = (predicted(problem, step=3) for problem in recorded.document()["problems"])
+    found = [each for each in found if each.size]
     _errors("H100", np.concatenate([guess / times for guess, times in found]))
     _choices("sweeps", [times[guess.argmin()] / times.min() for guess, times in found])
 

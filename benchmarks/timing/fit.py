@@ -22,12 +22,14 @@ _OF_THE_CHIP = {
         "dirty_share",
         "l2_store",
         "l2_wasted",
+        "random_read",
+        "partial_store",
         "hot_atomic",
     ),
     *("l2_bytes_per_cycle", "l2_atomic_bytes_per_cycle", "tensor_drop", "throttle", "warming"),
     *("wave_norm", "l2_norm", "chip_norm"),
 }
-_PULL = 0.05  # towards the rates that the fit starts from
+_PULL = 0.25  # towards the rates that the fit starts from
 _OUTLIER = 0.1  # larger errors count by their size, and not by its square
 _MARK_CYCLES, _LONG_SPAN = 20, 250  # what a mark adds to its span; shorter spans are left out
 _SPAN_WEIGHT, _CLOCK_WEIGHT = 0.25, 1

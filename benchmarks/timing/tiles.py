@@ -12,7 +12,7 @@ from tileexplore.kernels.waves import Case, predicted_time
 
 PATH = Path(__file__).with_name("gemm_tiles.json")
 _SHARED = 0.7  # of an error that all of a shape's tiles share, is forgiven: it changes no choice
-_WEIGHT = 4  # of all of them together, where a sample's is about 1
+_WEIGHT = 6  # of all of them together, where a sample's is about 1
 
 
 class Tiles:

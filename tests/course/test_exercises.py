@@ -50,7 +50,7 @@ MISTAKES = {
     "18_sweeps": [("[1, 4]", "[1, 2]", "shape (4,)"), ("[1, 4]", "[1, 16]", "stops with LayoutError")],
     "19_rmsnorm": [("[2, 4, 8, 4]", "[4, 4, 8, 4]", "[512, 256]")],
     "20_gemm": [
-        ('"BK": 64, "stages": 4', '"BK": 128, "stages": 2', "three stages"),
+        ('"BK": 64, "stages": 4', '"BK": 128, "stages": 2', "with 2 stages"),
         ("256", "128", "no longer"),
     ],
     "21_benchmarking_and_tuning": [("te.maximum(peak, ", "(", "WIDTH=64")],

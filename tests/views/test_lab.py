@@ -15,7 +15,7 @@ pytestmark = pytest.mark.browser
 SETUP = f"""import sys; sys.path.append({str(ROOT)!r})
 import tileexplore as te; from tests.views import samples
 """
-# Its times are the cost model's, so that it runs the same with any GPU.
+# Its times are the time model's, so that it runs the same with any GPU.
 SWEEP = """kept = 41
 te.sweep(te.kernels.gemm, sizes=[4096], BM=128, BN=range(64, 257, 16), BK=[32, 64], stages=[2, 3, 4],
          order=range(1, 9), backend="sim")"""

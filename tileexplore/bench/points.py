@@ -42,7 +42,7 @@ class Point:
     note: str = ""
     samples: tuple[float, ...] = ()  # measured in this sweep
     final: bool = False  # the samples are from the last round, in which the fastest ran side by side
-    predicted: float | None = None  # by the cost model
+    predicted: float | None = None  # by the time model
     recorded: float | None = None  # earlier, on the GPU that the results name in `recorded_on`
     registers: int | None = None  # from ptxas, as are the spilled bytes
     spill_bytes: int | None = None

@@ -12,12 +12,13 @@ from datetime import UTC, datetime
 from typing import Any
 
 import tileexplore
+from tileexplore.analysis.time.rates import FITTED_GPUS
 from tileexplore.bench import storage
 from tileexplore.bench.points import STATUSES, Point, Problem
 from tileexplore.bench.spreadsheet import as_csv
 from tileexplore.errors import ArgumentError, DeviceError
 from tileexplore.files import check_output, write_whole
-from tileexplore.hardware.targets import TARGETS
+from tileexplore.hardware.targets import DEFAULT_TARGET, TARGETS, gpu_of
 from tileexplore.runtime.callsite import pointing_at_caller
 from tileexplore.runtime.cuda import driver
 
@@ -65,12 +66,12 @@ class Results:
             cache = "L2 flushed before each" if self.cache == "cold" else "L2 warm"
             return f"Measured on {self.device}: medians of interleaved runs, {cache}. {checked}"
         recorded = f" Recorded times are from {self.recorded_on}." if self.recorded_on else ""
-        named = dict.fromkeys(str(point.settings.get("target")) for point in self.points)
-        others = ", ".join(name for name in named if name in TARGETS and not TARGETS[name].has_run)
-        unfitted = f" The model is unfitted to {others}." if others else ""
-        return (
-            f"Predicted for an H100 by the cost model: nothing was timed here.{unfitted}{recorded} {checked}"
-        )
+        named = {str(point.settings.get("target") or DEFAULT_TARGET.name) for point in self.points}
+        gpus = sorted({gpu_of(TARGETS[name]).name if name in TARGETS else name for name in named})
+        others = ", ".join(name for name in gpus if name.upper() not in FITTED_GPUS)
+        unfitted = f" The model is unfitted to the {others}." if others else ""
+        where = f"Predicted for the {', '.join(gpus or [DEFAULT_TARGET.example])} by the time model"
+        return f"{where}: nothing was timed here.{unfitted}{recorded} {checked}"
 
     def show(self) -> Any:
         """The plots, which display themselves in a notebook and have `figure` and `save`."""

@@ -119,7 +119,7 @@ def as_case(a: Spec, b: Spec, c: Spec, choice: Keywords) -> Case:
     return Case(
         rows=max(n if swap else m, 1),
         columns=max(m if swap else n, 1),
-        depth_bytes=k * size,
+        depth_bytes=max(k, 1) * size,
         left_pitch=_pitch(left),
         right_pitch=_pitch(right),
         result_pitch=_pitch(c),

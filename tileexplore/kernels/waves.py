@@ -45,10 +45,10 @@ def predicted_time(case: Case, gpu: Gpu, rates: Rates = RATES) -> Any:
     left_blocks, right_blocks = np.where(width > height, 1, cluster), np.where(width > height, cluster, 1)
     tiles = np.ceil(down / right_blocks) * np.ceil(across / left_blocks) * cluster * split
     iterations = np.ceil(case.depth_bytes / (STEP_BYTES * case.tile_steps * split))
-    read = (case.rows + case.columns) * case.depth_bytes
+    read = (case.rows + case.columns) * (1.0 * case.depth_bytes)
     step = _step(case, (case.rows / down, case.columns / across), (left_blocks, right_blocks))
     step = replace(step, dram_bytes=read / tiles / iterations, dram_reads=read / tiles / iterations)
-    store = _store(case, case.rows * case.columns * case.result_itemsize / tiles)
+    store = _store(case, case.rows / tiles * case.columns * case.result_itemsize)
 
     scratch = 3 * np.minimum(height * width, 128 * 128) * (split > 1)
     stages = np.clip((_RING_BYTES - scratch) // step.copied_bytes, 2, _MOST_STAGES)

@@ -28,11 +28,11 @@ def product(A, B, C, *, BM=128, BN=64, BK=64):
 @te.kernel
 def doubled_then_summed(X, Sums):
     for i in te.grid(len(X)):
-        te.store(X, (i, 0), 2 * te.load(X, (i, 0), (256,)))
+        te.store(X[i], (0,), 2 * te.load(X[i], (0,), (256,)))
     for _ in te.grid(1):
         total = te.zeros((256,), te.float32)
         for i in range(len(X)):
-            total += te.load(X, (i, 0), (256,))
+            total += te.load(X[i], (0,), (256,))
         te.store(Sums, (0,), total)
 
 

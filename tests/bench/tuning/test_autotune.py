@@ -89,7 +89,7 @@ def test_it_tunes_once_for_a_class_of_shapes_and_a_keyword_fixes_a_setting(monke
     assert tuned.latest.options.warps == 4
     tuned(*arrays(), warps=4, BLOCK=16)
     assert runs == [4, 4, 2]
-    assert ("measured" if has_gpu() else "the cost model's choice") in capsys.readouterr().out
+    assert ("measured" if has_gpu() else "the time model's choice") in capsys.readouterr().out
 
 
 def test_impossible_configurations_are_dropped_and_compile_runs_nothing():

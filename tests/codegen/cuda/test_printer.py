@@ -15,7 +15,7 @@ from tileexplore.ir.types import I32
 
 def test_every_op_of_a_thread_has_a_printer():
     declared = (info.name for info in (*thread.OPS, *mesh.THREAD_OPS))
-    names = {name for name in declared if not name.startswith("host.")} - {"thread.func"}
+    names = {name for name in declared if not name.startswith("host.")} - {"thread.func", "mfma", "dpas"}
     assert set(PRINTERS) == names | set(ELEMENTWISE) | {"scf.for", "scf.if", "scf.while"}
 
 

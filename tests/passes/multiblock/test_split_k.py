@@ -102,7 +102,8 @@ def test_the_rings_leave_room_for_the_parts():
     compiled = gemm.compile(*problem((128, 128, 512)), BM=128, BN=128, split=4, target="sm_90")
     assert "cluster.sum" in names_in(compiled) and compiled.resources.blocks_per_sm == 1
     assert "UCGABAR" in compiled.inspect_ir("sass")
-    assert compiled.resources.spill_bytes == 0 and not compiled.diagnostics
+    assert compiled.resources.spill_bytes == 0
+    assert {each.code for each in compiled.diagnostics} <= {"occupancy"}  # it has just one tile
 
 
 @te.kernel

@@ -106,7 +106,12 @@ def whole_sectors(counts: Amounts) -> dict[str, float]:
         name: counts.get(name, 0) * kept
         for name in ("loaded_bytes", "stored_bytes", "atomic_bytes", "hot_atomics")
     }
-    return sizes | {"wasted_bytes": 0, "sectors": min(counts.get("sectors", 0), moved * kept / SECTOR_BYTES)}
+    return sizes | {
+        "wasted_bytes": 0,
+        "partial_stores": 0,
+        "random_bytes": 0,
+        "sectors": min(counts.get("sectors", 0), moved * kept / SECTOR_BYTES),
+    }
 
 
 def why(*recorded: Fallback | None, otherwise: str = NO_REASON) -> str:

@@ -44,7 +44,7 @@ class Control:
             for op in loops
             for param, value in zip(op.region.params[1:], op.operands("initial"), strict=True)
         }
-        self.guessed: dict[Location | None, int | None] = {}  # each loop's assumed length; None for a branch
+        self.guessed: dict[Location | None, Any] = {}  # each loop's assumed length, and branch's side
         self.read: set[Value] = set()  # the tensors whose contents have been of use
         self.known: dict[Value, Any] = {
             param: np.asarray(given, param.dtype.dtype) if param.is_scalar and given is not None else given
@@ -132,12 +132,21 @@ class Control:
         return op.operand("tensor") if op and op.name == "mesh.peer" else tensor
 
     def condition(self, branch: Op) -> Any:
-        """Where it is unknown, the side with more to do is taken. Every role must take the same."""
-        if (holds := self[branch.operand("condition")]) is None:
-            self.guessed[branch.loc] = None
-            sizes = [[op.name.startswith("ring.") for op in walk(side.ops)] for side in branch.regions]
-            return np.asarray((any(sizes[0]), len(sizes[0])) >= (any(sizes[1]), len(sizes[1])))
-        return holds
+        """Where it is unknown, the side with more to do is taken. Every role must take the same.
+
+        But a test of floats round a tile's whole loop most likely guards against a rare case.
+        """
+        if (holds := self[test := branch.operand("condition")]) is not None:
+            return holds
+        sizes = [[op.name.startswith("ring.") for op in walk(side.ops)] for side in branch.regions]
+        is_longer = (any(sizes[0]), len(sizes[0])) >= (any(sizes[1]), len(sizes[1]))
+        is_rare = self._compares_floats(test) and any(op.name == "scf.for" for op in branch.walk())
+        self.guessed[branch.loc] = "shorter" if is_rare else "longer"
+        return np.asarray(is_longer != is_rare)
+
+    def _compares_floats(self, test: Value) -> bool:
+        op = self.defined_by.get(test)
+        return op is not None and any(arg.is_scalar and arg.dtype.is_float for arg in op.args)
 
     def trips(self, loop: Op) -> tuple[Any, Any, Any]:
         """Its first index, its step and its count of iterations."""
@@ -179,7 +188,7 @@ class Control:
 
     def _assumed(self, loop: Op) -> int:
         """Enough for the launch to read once the tensors that the loop reads, in whichever role."""
-        if not self.guessed.get(loop.loc):
+        if not isinstance(self.guessed.get(loop.loc), int):
             twins = (op for op in self.function.walk() if op.regions and op.loc == loop.loc)
             reads = {op for twin in twins for op in twin.walk() if op.name in (*LOADS, *COPIES)}
             sizes = [
@@ -189,7 +198,7 @@ class Control:
             ]
             whole, each = max(sizes, default=(0, 1), key=lambda size: size[::-1])
             self.guessed[loop.loc] = max(round(whole / each / self.tiles), ASSUMED_ITERATIONS)
-        return self.guessed[loop.loc] or 0
+        return self.guessed[loop.loc]
 
 
 def executions(control: Control) -> Mapping[Region, Any]:

@@ -73,12 +73,14 @@ def times(work: Work, gpu: Gpu, rates: Rates = RATES) -> Times:
         + straddling_rows(work, rates) * WAVEFRONT_BYTES
         + work.stored_bytes * rates.l2_store
         + work.wasted_bytes * rates.l2_wasted
+        + work.partial_stores * rates.partial_store
     )
     # A flush leaves L2 full of lines to write back. The kernel's own last writes stay in their place.
     evicted = (
         np.minimum(rates.dirty_share * gpu.l2_megabytes * 1e6 / (work.dram_bytes + 1), 1) * work.dram_reads
     )
-    in_dram = (work.dram_bytes + evicted) / (gpu.dram_bytes_per_second * rates.dram_share)
+    at_random = work.random_bytes * rates.random_read
+    in_dram = (work.dram_bytes + evicted + at_random) / (gpu.dram_bytes_per_second * rates.dram_share)
     on_chip = {
         "l2": through_l2 / rates.l2_bytes_per_cycle / gpu.sms / gpu.hertz,
         "atomics": longer(

@@ -35,7 +35,7 @@ _INTEGER_OPS = {
     "bitcast": _FREE,
 }
 _ADDRESS, _ACCESS = 3, 8  # instructions for each vector's address and mask, and for each op's first
-_INDEX, _SHIFT = 5, 8  # to test an index and add it to an address; to align a vector
+_INDEX, _SHIFT = 5, 30  # to test an index and add it to an address; to align a vector
 _LOCATE = 20  # for each axis of a grid but one
 
 
@@ -73,6 +73,8 @@ class Counts:
     wasted_bytes: float = 0  # of those loaded or stored: the rest of sectors that are used in part
     dram_bytes: float = 0
     dram_reads: float = 0  # of those
+    random_bytes: float = 0  # of those, where data picks each sector
+    partial_stores: float = 0  # sectors that are written in part
     first_bytes: float = 0  # of those: all that even a cache of any size would need
 
 
@@ -95,7 +97,7 @@ def count_op(op: Op, warps: int, varying: Collection[Value] | None = None) -> Am
         yield "copied_rows", tile_bytes(moved_tile(op)) / box_row_bytes(op) / op.attrs.get("multicast", 1)
     elif op.name in COPIES or op.name in LOADS_AND_STORES or op.name == "tile.fetch":
         yield from _count_access(op, warps, varying)
-    elif op.name in ("warp.shuffle", "block.shuffle", "tile.butterfly"):
+    elif op.name in ("warp.shuffle", "block.shuffle") or (op.name == "tile.butterfly" and _crosses_lanes(op)):
         yield from (("instructions", 2 * registers), ("wavefronts", registers), ("hops", 1))
     elif op.name in ("sync.read", "sync.atomic", "mesh.copy"):
         yield "waits", 1
@@ -146,6 +148,13 @@ def count_arithmetic(op: Op, registers: float) -> Amounts:
     yield from _instructions(each, registers)
 
 
+def _crosses_lanes(butterfly: Op) -> bool:
+    along = (
+        d for d in butterfly.result.layout.digits if d.target == butterfly.attrs["axis"] and d.source != REG
+    )
+    return any(butterfly.attrs["flip"] // digit.stride % digit.extent for digit in along)
+
+
 def _count_collective(op: Op, registers: int, warps: int) -> Amounts:
     (source,), axis = op.args, op.attrs["axis"]
     lanes = prod(d.extent for d in source.layout.digits if d.source == LANE and d.target == axis)
@@ -174,7 +183,7 @@ def _count_access(op: Op, warps: int, varying: Collection[Value] | None) -> Amou
         # A gather's every vector has an address of its own to work out. An unaligned one is shifted too.
         indices = op.operands("indices") if op.name in INDEXED else ()
         moving = sum(varying is None or index in varying for index in indices)
-        each = 1 + _ADDRESS + _INDEX * moving + _SHIFT * ("align" in op.attrs)
+        each = 1 + _ADDRESS + _INDEX * moving + _SHIFT * is_unaligned(op)
         yield from _instructions((1, 0.5, 0), count * each + _ACCESS * warps)
         yield "instructions", count * vector * (vector * tile.dtype.itemsize < 4)
     else:
@@ -202,6 +211,11 @@ def count_product(op: Op, warps: int, a_is_shared: bool) -> Amounts:
 def combines_along_axis(op: Op) -> bool:
     """Whether it is a reduction or a scan, or a part of one."""
     return "axis" in op.attrs and "combine" in op.attrs and not written_to(op)
+
+
+def is_unaligned(access: Op) -> bool:
+    """Whether it moves a window's rows by whole chunks, and shifts them into place."""
+    return "align" in access.attrs and access.name not in INDEXED
 
 
 def is_long_division(op: Op) -> bool:

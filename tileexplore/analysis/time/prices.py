@@ -7,11 +7,18 @@ from typing import Any
 import numpy as np
 
 from tileexplore.analysis.time.counts import WARP_SIZE, Counts
-from tileexplore.analysis.time.rates import INTEGER_CYCLES, SCHEDULERS, SPECIAL_CYCLES, UNIT_NORM, Rates
+from tileexplore.analysis.time.rates import (
+    INTEGER_CYCLES,
+    MMA_FLOPS,
+    SCHEDULERS,
+    SPECIAL_CYCLES,
+    UNIT_NORM,
+    Rates,
+)
 from tileexplore.hardware.gpus import Gpu
 
 WAVEFRONT_BYTES = 128
-_OWN_UNITS = ("tensor", "issue", "integer", "special", "double")  # each scheduler has a quarter of these
+_OWN_UNITS = ("issue", "integer", "special", "double")  # each scheduler has a quarter of these
 
 
 def longer(norm: float, *times: Any) -> Any:
@@ -19,8 +26,8 @@ def longer(norm: float, *times: Any) -> Any:
     return sum((1.0 * time) ** norm for time in times) ** (1 / norm)
 
 
-def tensor_cycles(counts: Counts, gpu: Gpu, rates: Rates) -> Any:
-    by_warps = counts.mma_flops / min(gpu.tensor_flops, rates.mma_flops_per_cycle)
+def tensor_cycles(counts: Counts, gpu: Gpu) -> Any:
+    by_warps = counts.mma_flops / min(gpu.tensor_flops, MMA_FLOPS)
     return counts.wgmma_flops / gpu.tensor_flops + by_warps
 
 
@@ -29,7 +36,7 @@ def unit_cycles(counts: Counts, gpu: Gpu, rates: Rates) -> dict[str, Any]:
     by_engines = counts.operand_bytes * rates.operand_wavefront + counts.copied_bytes * rates.copied_wavefront
     per_flop = 2 * WARP_SIZE
     return {
-        "tensor": tensor_cycles(counts, gpu, rates),
+        "tensor": tensor_cycles(counts, gpu),
         "issue": counts.instructions * rates.instruction * max(per_flop / gpu.float32_flops, 1 / SCHEDULERS),
         "integer": counts.integer_instructions * INTEGER_CYCLES / SCHEDULERS,
         "special": counts.special_instructions * SPECIAL_CYCLES / SCHEDULERS,
@@ -60,7 +67,8 @@ def work_cycles(counts: Counts, warps: Any, groups: Any, gpu: Gpu, rates: Rates)
     """For one of the warps' `groups`: how long it holds the units, and how long it takes alone."""
     crowding = SCHEDULERS / np.minimum(warps, SCHEDULERS)  # too few warps leave schedulers idle
     units = unit_cycles(counts, gpu, rates)
-    busy = longer(rates.work_norm, units["shared"], *(units[name] * crowding for name in _OWN_UNITS)) / groups
+    others = longer(rates.work_norm, units["shared"], *(units[name] * crowding for name in _OWN_UNITS))
+    busy = longer(UNIT_NORM, units["tensor"] * crowding, others) / groups  # the warps go on under mma.sync
     chained = (counts.instructions - counts.fma_instructions) / warps * rates.dependence
     alone = longer(rates.work_norm, busy, abs(chained))
     return busy, alone + counts.hops * rates.hop + counts.fences * rates.fence

@@ -66,6 +66,9 @@ def _global_counts(
     needed = min(needed, max(size, SECTOR_BYTES)) / op.attrs.get("multicast", 1)
     yield "loaded_bytes" if is_read else "stored_bytes", needed * waste
     yield "wasted_bytes", needed * (waste - 1)
+    yield "random_bytes", needed * waste * (is_read and report.sectors is None)
+    is_plain_store = not is_read and "combine" not in op.attrs and op.name != "tile.fetch"
+    yield "partial_stores", needed * min(2 * (waste - 1), waste) / SECTOR_BYTES * is_plain_store
     if report.kind == "atomic" or "combine" in op.attrs:
         is_half = report.instruction != "tma" and report.lane_bytes < 4
         yield "atomic_bytes", needed * waste * (_HALF_WORD_ATOMIC if is_half else 1)

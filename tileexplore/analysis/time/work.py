@@ -16,7 +16,7 @@ from tileexplore.analysis.places import Place, places, varying_in
 from tileexplore.analysis.reports import Reports
 from tileexplore.analysis.time.control import Control, executions
 from tileexplore.analysis.time.cost import Times, Work, times, usable_sms
-from tileexplore.analysis.time.counts import Counts, count_op
+from tileexplore.analysis.time.counts import Counts, count_op, is_unaligned
 from tileexplore.analysis.time.rates import CACHED_SHARE, RATES, Rates
 from tileexplore.analysis.time.timeline.model import Block, Crowding, producer_warps
 from tileexplore.analysis.time.timeline.steps import Program, Step
@@ -210,11 +210,13 @@ def _sampled(tiles: int) -> Any:
 def op_counts(reports: Reports, control: Control, own: Sequence[Place]) -> dict[Op, Any]:
     function = control.function
     warps, counts = (function.attrs["warps"], producer_warps(function)), dict[Op, Any]()
-    for op, _, _, loop, _, in_producer in own:
+    for op, _, _, loop, among_dots, in_producer in own:
         counts[op] = Counter()
         for name, amount in count_op(op, warps[in_producer], varying_in(loop) if loop else None):
             counts[op][name] += amount * (reports.target.lanes / 32 if "instructions" in name else 1)
-        if loop and loads_from(op, "global") and not _writes_global(loop):
+        if loads_from(op, "global") and (
+            is_unaligned(op) or (loop and not among_dots and not _writes_global(loop))
+        ):
             counts[op]["held_loads"] = tile_bytes(op.result) / VECTOR_BYTES / reports.target.lanes
     for op, name, amount in memory_counts(reports, function, control):
         counts[op][name] += amount
@@ -242,6 +244,7 @@ def _launched(reports: Reports, control: Control, launches: float) -> Launched:
     for place, shares in dram_shares(control, moved, resident * gpu.sms, cache).items() if moved else ():
         for name, share in zip(("first_bytes", "dram_bytes"), shares, strict=True):
             counts[place.op][name] = share * moved[place] / means[place.region]
+        counts[place.op]["random_bytes"] *= shares[1]
         counts[place.op]["dram_reads"] = counts[place.op]["dram_bytes"] * bool(
             counts[place.op]["loaded_bytes"]
         )

@@ -41,7 +41,7 @@ _BOUND = "predicted from the work of its busiest unit, with no latency"
 class ForeignResults(Results):
     @property
     def method(self) -> str:
-        return super().method.replace("by the cost model", "from each one's busiest unit, with no latency")
+        return super().method.replace("by the time model", "from each one's busiest unit, with no latency")
 
 
 def configurations(space: Any) -> list[Settings]:

@@ -64,7 +64,7 @@ def autotune(
         @te.kernel.autotune(space=dict(BM=[64, 128], stages=[2, 3, 4]))
 
     `space` is a dict of lists, or a list of such dicts. Candidates run in a worker process, on copies, in
-    the cost model's order, until `budget` seconds have passed. With no GPU the cost model chooses.
+    the time model's order, until `budget` seconds have passed. With no GPU the time model chooses.
     Each is checked against `reference`, or else against the kernel with its own defaults, and the winner
     is checked again for each new shape.
     """
@@ -286,7 +286,7 @@ class TunedKernel(Kernel):
         return winners.path_of(request.probe, request.call, request.space, device.name, checks)
 
     def _predicted(self, request: _Request) -> Settings:
-        """`compile` runs nothing, so until a call has tuned, the cost model chooses."""
+        """`compile` runs nothing, so until a call has tuned, the time model chooses."""
         if len(request.space) == 1:
             return request.space[0]
         case = replace(make_case(self, request.call_with, request.space, check=False), device=None)
@@ -340,6 +340,6 @@ def _verdict(best: Point, results: Results) -> str:
         timed = sum(bool(point.samples) for point in points)
         how = f"measured {best.measured * 1e6:.1f} us on {results.device} ({timed} of {len(points)} timed)"
     else:
-        how = f"the cost model's choice of {len(points)}, since nothing can be timed here"
+        how = f"the time model's choice of {len(points)}, since nothing can be timed here"
     faults = _faults([point for point in points if point.status in ("wrong", "failed")])
     return f"{best.problem}: {best.label}: {how}{faults}"

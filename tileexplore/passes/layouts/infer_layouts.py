@@ -9,11 +9,12 @@ instruction wants it goes to shared memory instead.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op, Region, Value, free_values
+from tileexplore.ir.ops import is_pure
 from tileexplore.ir.query.memory import SECTOR_BYTES, tile_bytes
 from tileexplore.ir.query.uses import READ_OPS, SHAPE_OPS
 from tileexplore.ir.rewriter import Rewriter
@@ -49,6 +50,21 @@ def infer_layouts(function: Op, context: Context) -> Op:
     return _Applier(function, context).run(function)
 
 
+def _with_invariant_operand(loop: Op) -> Iterator[Op]:
+    """The dots whose first operand is the same in every iteration, wherever it is computed."""
+    varying: set[Value] = set()
+    for op in loop.walk():
+        if op.name == "tile.dot" and op.operand("a") not in varying:
+            yield op
+        if op.regions or not is_pure(op) or not varying.isdisjoint(op.args):
+            varying.update(op.results, *(region.params for region in op.regions))
+        if op is loop:  # what it hands on unchanged
+            body = loop.regions[-1]
+            varying -= {
+                old for old, new in zip(body.params[::-1], body.yielded[::-1], strict=False) if old is new
+            }
+
+
 class _Applier(Rewriter):
     def __init__(self, function: Op, context: Context) -> None:
         super().__init__()
@@ -63,6 +79,7 @@ class _Applier(Rewriter):
             for dot in loop.walk()
             if dot.name == "tile.dot" and value in dot.args
         }
+        self.same_first_operand = {dot for loop in loops for dot in _with_invariant_operand(loop)}
         self.wishes: dict[Value, dict[Wish, None]] = {}
         self.versions: dict[tuple[Value, Wish], Value] = {}
         self.yields_for: dict[Op, Sequence[Value]] = {
@@ -136,6 +153,9 @@ class _Applier(Rewriter):
             return None
         in_shared = InShared(1 - operand if mma and mma.needs_k_major(tile.dtype) else None)
         if mma and "reg" not in (mma.a_from, mma.b_from)[operand]:
+            return in_shared
+        # ptxas 13.0 reuses the registers of wgmma's operand, though the next iteration needs them.
+        if mma and mma.is_async and dot in self.same_first_operand:
             return in_shared
         wanted = matrix.operand_layout(dot, accumulator, operand, matrix.dot_sizes(dot)[2])
         if tile in self.plan.cheap and mma:

@@ -150,7 +150,7 @@ def configurations(results: Results, problem: Problem) -> Plot:
         plot.axes.plot([place], [speed.at(ranked[0], _source(results)) or 0], "o", **ring)
     plot.axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     plot.axes.set(xlim=(0.3, max(len(tried), 5) + 0.7), ylim=(0, plot.axes.get_ylim()[1] * 1.06))
-    return plot.finish(str(problem), "configurations, in the cost model's order", speed.unit)
+    return plot.finish(str(problem), "configurations, in the time model's order", speed.unit)
 
 
 def _fastest(results: Results, problem: Problem) -> list[Point]:

@@ -142,10 +142,10 @@ def _notes(own: Launched, program: Program, tiles: int) -> Iterator[str]:
 def guesses(own: Launched) -> Iterator[str]:
     for loc, count in own.control.guessed.items():
         where = f"on line {loc.line}" if loc else "in it"
-        if count:
+        if isinstance(count, int):
             yield f"Data decides the length of the loop {where}: it is taken to run {count:,} times."
         else:
-            yield f"Data decides the branch {where}: its longer side is taken."
+            yield f"Data decides the branch {where}: its {count} side is taken."
 
 
 def block_timelines(reports: Reports, found: Mapping[Op, Launched]) -> list[BlockTimeline]:

@@ -126,7 +126,7 @@ class Block:
                 busy = alone = longer(UNIT_NORM, units["tensor"], units["shared"]) / groups
             elif step.name == "store" or step.ops[0].name == "tma.load":
                 busy, alone = 0, rates.copy_issue
-            tensor, feed = tensor_cycles(counts, gpu, rates) / groups, feed_cycles(counts, rates)
+            tensor, feed = tensor_cycles(counts, gpu) / groups, feed_cycles(counts, rates)
             further = max(counts.held_loads / warps - 1, 0)
             latency = load_latency(counts, rates) * (1 + rates.further_load * min(further, _MOST_LOADS))
             self._prices[step] = _Price(
