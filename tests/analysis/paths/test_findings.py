@@ -28,7 +28,7 @@ MISSES = {  # the severity, what it says, and what is on its line
     "shifted atomics": ("warning", "updated atomically 2 bytes at a time", "te.scatter("),
     "maxima": ("note", "no wider atomic max for int32", "te.scatter("),
     "lookup": ("note", "data picks each element", "te.gather("),
-    "in place": ("warning", "the grid also writes C", "te.load(C"),
+    "in place": ("note", "the grid also writes C", "te.load(C"),
     "atomic sums": ("warning", "4,295 MB through L2, 64 times", "te.atomic_add("),
     "computed operand": ("note", "b goes from registers through shared memory", "b = "),
     "division": ("warning", "64-bit division", "% moduli"),
@@ -97,7 +97,7 @@ def test_fast_workloads_have_no_warning(name):
     ("name", "settings", "cause"),
     [
         ("mamba_chunk_scan", {"stages": 2}, "one warpgroup"),
-        ("lora_sgmv", {"stages": 5}, "the grid also writes Y"),
+        ("lora_sgmv", {"stages": 5}, "alone on its SM"),
         ("linear_cross_entropy_backward", {}, "atomics on dX and dW bound the kernel"),
         ("conv2d", {"coarsen": False}, "the dots wait for the producer"),
     ],

@@ -59,7 +59,11 @@ def _few_warps(ledger: Ledger, function: Op, work: Work) -> Iterator[Diagnostic]
         return
     cuts = max(enough / per_sm, 1)  # of each tile, to have so many
     saving = ledger.saving_with(
-        function, blocks_per_sm=enough, tiles=work.tiles * cuts, load=work.load * cuts
+        function,
+        blocks_per_sm=enough,
+        tiles=work.tiles * cuts,
+        load=work.load * cuts,
+        alone=work.alone / cuts,
     )
     if not ledger.is_costly(saving):
         return

@@ -44,7 +44,8 @@ def verdict(reports: Reports, launches: Sequence[Launched], findings: Sequence[D
     running = sum(own.launches * float(own.times.seconds - own.times.fixed) for own in launches)
     rest: Any = Counter({("launching and starting", None): 1 - running / seconds})
     for own in launches:
-        rest.update({key: each * own.launches / seconds for key, each in _rest(reports, own, bound)})
+        for key, each in _rest(reports, own, bound):
+            rest[key] += each * own.launches / seconds
     flops = useful_flops(reports.lowering.at("graph"), reports.arguments) if not _has_data(launches) else None
     products = totals["product_flops"] if flops is None else flops.products
     tensor_flops = totals["wgmma_flops"] + totals["mma_flops"]

@@ -14,7 +14,9 @@ from typing import Any
 
 import numpy as np
 
+from tileexplore import dtypes
 from tileexplore.analysis.effects import COPIES, LOADS, moved_tile
+from tileexplore.analysis.places import places, varying_in
 from tileexplore.analysis.walker import locate
 from tileexplore.errors import Location
 from tileexplore.ir.core import Constant, Op, Region, Value, definitions, walk
@@ -45,6 +47,7 @@ class Control:
             for param, value in zip(op.region.params[1:], op.operands("initial"), strict=True)
         }
         self.guessed: dict[Location | None, Any] = {}  # each loop's assumed length, and branch's side
+        self._sides: dict[Op, Any] = {}
         self.read: set[Value] = set()  # the tensors whose contents have been of use
         self.known: dict[Value, Any] = {
             param: np.asarray(given, param.dtype.dtype) if param.is_scalar and given is not None else given
@@ -134,19 +137,24 @@ class Control:
     def condition(self, branch: Op) -> Any:
         """Where it is unknown, the side with more to do is taken. Every role must take the same.
 
-        But a test of floats round a tile's whole loop most likely guards against a rare case.
+        But a test of floats that does not change along a loop most likely guards against a rare case.
         """
         if (holds := self[test := branch.operand("condition")]) is not None:
             return holds
+        if branch in self._sides:
+            return self._sides[branch]
         sizes = [[op.name.startswith("ring.") for op in walk(side.ops)] for side in branch.regions]
         is_longer = (any(sizes[0]), len(sizes[0])) >= (any(sizes[1]), len(sizes[1]))
-        is_rare = self._compares_floats(test) and any(op.name == "scf.for" for op in branch.walk())
+        loop = next(place.loop for place in places(self.function) if place.op is branch)
+        is_rare = self._compares_floats(test) and not (loop and test in varying_in(loop))
         self.guessed[branch.loc] = "shorter" if is_rare else "longer"
-        return np.asarray(is_longer != is_rare)
+        return self._sides.setdefault(branch, np.asarray(is_longer != is_rare))
 
     def _compares_floats(self, test: Value) -> bool:
-        op = self.defined_by.get(test)
-        return op is not None and any(arg.is_scalar and arg.dtype.is_float for arg in op.args)
+        args = op.args if (op := self.defined_by.get(test)) and op.name in ELEMENTWISE else ()
+        return any(
+            arg.dtype.is_float or (arg.dtype is dtypes.bool and self._compares_floats(arg)) for arg in args
+        )
 
     def trips(self, loop: Op) -> tuple[Any, Any, Any]:
         """Its first index, its step and its count of iterations."""
@@ -230,7 +238,7 @@ def _samples(count: Any, weight: Any) -> tuple[Any, Any]:
     """Iterations along a new first axis, with how many each stands for. The two ends often differ."""
     if weight.size * _INNER_SAMPLES > _MOST_SAMPLES:
         return count // 2, count
-    count, places = np.broadcast_to(count, weight.shape), (np.arange(_INNER_SAMPLES) + 0.5) / _INNER_SAMPLES
+    count, parts = np.broadcast_to(count, weight.shape), (np.arange(_INNER_SAMPLES) + 0.5) / _INNER_SAMPLES
     between = np.maximum(count - 2, 0)
-    iterations = [0 * count, *(1 + (place * between).astype(np.int64) for place in places), count - 1]
-    return np.stack(iterations), np.stack([count > 0, *[between / _INNER_SAMPLES] * len(places), count > 1])
+    iterations = [0 * count, *(1 + (place * between).astype(np.int64) for place in parts), count - 1]
+    return np.stack(iterations), np.stack([count > 0, *[between / _INNER_SAMPLES] * len(parts), count > 1])

@@ -11,7 +11,7 @@ from tileexplore.ir.core import Constant, Op, Value
 from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.ir.ops import written_to
 from tileexplore.ir.ops.tile import WAIT_KINDS
-from tileexplore.ir.query.memory import tile_bytes
+from tileexplore.ir.query.memory import VECTOR_BYTES, tile_bytes
 from tileexplore.linear.digits import LANE, REG
 from tileexplore.passes.schedule.matrix import mma_of
 
@@ -58,6 +58,7 @@ class Counts:
     wavefronts: float = 0
     operand_bytes: float = 0  # that wgmma reads from shared memory
     global_instructions: float = 0
+    narrow_copies: float = 0  # of those: cp.async of under 16 bytes, which goes through L1
     held_loads: float = 0  # 16 bytes a lane each: ptxas starts those that only feed a sum late
     sectors: float = 0  # that threads ask L1 for
     spilled_registers: float = 0  # of a warp, stored and loaded again
@@ -180,6 +181,7 @@ def _count_access(op: Op, warps: int, varying: Collection[Value] | None) -> Amou
     if op.operand("tensor").is_global:
         yield "waits", bool(op.results)
         yield "global_instructions", count
+        yield "narrow_copies", count * (op.name in COPIES and vector * tile.dtype.itemsize < VECTOR_BYTES)
         # A gather's every vector has an address of its own to work out. An unaligned one is shifted too.
         indices = op.operands("indices") if op.name in INDEXED else ()
         moving = sum(varying is None or index in varying for index in indices)

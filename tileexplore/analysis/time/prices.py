@@ -46,6 +46,7 @@ def unit_cycles(counts: Counts, gpu: Gpu, rates: Rates) -> dict[str, Any]:
         + longer(
             UNIT_NORM, counts.global_instructions * rates.global_instruction, counts.sectors * rates.sector
         )
+        + counts.narrow_copies * rates.narrow_copy
         + counts.wasted_bytes * rates.wasted_byte
         + counts.spilled_registers * rates.spilled_register,
     }

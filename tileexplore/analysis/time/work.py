@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
@@ -191,12 +191,16 @@ class _Host(Walker):
 def launched(reports: Reports) -> dict[Op, Launched]:
     """For each function that the arguments launch, and give something to do."""
     host, found = _Host(reports), dict[Op, Launched]()
+    written: set[str] = set()
     for function in reports.functions:
         if launches := host.found.get(function.attrs["name"]):
             count = sum(weight for _, weight, _ in launches)
             mean = sum(tiles * weight for tiles, weight, _ in launches) / count
             tiles, _, arguments = min(launches, key=lambda launch: abs(launch[0] - mean))
-            each = _launched(reports, Control(function, arguments, _sampled(tiles), tiles), count)
+            each = _launched(reports, Control(function, arguments, _sampled(tiles), tiles), count, written)
+            written |= {
+                tensor.name for op in function.walk() if (tensor := written_to(op)) and tensor.is_global
+            }
             found |= {function: each} if each.program.compute else {}
     return found
 
@@ -228,7 +232,8 @@ def _writes_global(loop: Op) -> bool:
     return any(tensor.is_global for op in loop.walk() if (tensor := written_to(op)))
 
 
-def _launched(reports: Reports, control: Control, launches: float) -> Launched:
+def _launched(reports: Reports, control: Control, launches: float, written: Collection[str]) -> Launched:
+    """What earlier launches have `written` is still in L2, if it fits."""
     function, gpu, runs = control.function, gpu_of(reports.target), executions(control)
     own, resident = list(places(function)), reports.resident_blocks(function)
     counts, means = op_counts(reports, control, own), {region: each.mean() for region, each in runs.items()}
@@ -242,6 +247,9 @@ def _launched(reports: Reports, control: Control, launches: float) -> Launched:
     }
     cache = CACHED_SHARE * gpu.l2_megabytes * 1e6
     for place, shares in dram_shares(control, moved, resident * gpu.sms, cache).items() if moved else ():
+        tensor = place.op.operand("tensor")
+        if tensor.name in written and control.bytes_of(tensor) <= cache:
+            shares = 0, 0
         for name, share in zip(("first_bytes", "dram_bytes"), shares, strict=True):
             counts[place.op][name] = share * moved[place] / means[place.region]
         counts[place.op]["random_bytes"] *= shares[1]
