@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.waves import specs
 from tileexplore.hardware.gpus import named_in
-from tileexplore.kernels.tiles import EXTRAS, PLAIN_BONUS, as_case
+from tileexplore.kernels.tiles import as_case
 from tileexplore.kernels.waves import Case, predicted_time
 
 PATH = Path(__file__).with_name("gemm_tiles.json")
@@ -22,13 +22,13 @@ class Tiles:
         document = json.loads(PATH.read_text())
         records = [record for record in document["shapes"] if record["use"] == use]
         rows = [
-            (number, micro, as_case(*specs(*record["shape"]), choice), len(choice.keys() & EXTRAS))
+            (number, micro, as_case(*specs(*record["shape"]), choice))
             for number, record in enumerate(records)
             for place, micro in record["times"]
             if (choice := document["choices"][place])
         ]
-        shape, micros, cases, extras = zip(*rows, strict=True)
-        self.shape, self.seconds, self.extras = np.array(shape), np.array(micros) / 1e6, np.array(extras)
+        shape, micros, cases = zip(*rows, strict=True)
+        self.shape, self.seconds = np.array(shape), np.array(micros) / 1e6
         self.case = Case(*map(np.array, zip(*cases, strict=True)))
         self.gpu = named_in(document["device"], "sm_90")
         self.best = np.array([min(micro for _, micro in record["times"]) for record in records]) / 1e6
@@ -41,6 +41,6 @@ class Tiles:
 
     def choices(self, rates):
         """For each shape, the time of the tile that is chosen over that of the best one timed."""
-        predicted = predicted_time(self.case, self.gpu, rates) * (1 + PLAIN_BONUS * self.extras)
+        predicted = predicted_time(self.case, self.gpu, rates)
         order = np.lexsort((predicted, self.shape))
         return self.seconds[order[np.unique(self.shape[order], return_index=True)[1]]] / self.best

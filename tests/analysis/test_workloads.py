@@ -44,9 +44,9 @@ def test_a_gathering_producer_fills_its_ring_in_the_timeline():
     assert "wait free" in {span.kind for span in timeline.spans if span.track.kind == "producer"}
 
 
-def test_a_buffer_is_not_named_after_a_gathers_indices_or_a_dots_operand():
+def test_a_buffer_is_not_named_after_a_gathers_indices():
     (found,) = workloads.compiled("lora_sgmv").analysis.shared_maps
-    assert {buffer.tile for buffer in found.buffers}.isdisjoint({"tokens", "shrunk"})
+    assert {buffer.tile for buffer in found.buffers} - {None} == {"x", "A", "B", "Y", "shrunk"}
 
 
 def test_nothing_waits_for_a_load_that_runs_ahead():

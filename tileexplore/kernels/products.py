@@ -101,11 +101,11 @@ def gemm_split_k(
     for s, i, j in te.grid(splits, te.cdiv(C.shape[0], BM), te.cdiv(C.shape[1], BN)):
         own = range(steps * s // splits, steps * (s + 1) // splits)
         te.store(P[s], (i * BM, j * BN), _product(A, B, i, j, own, BM, BN, BK))
-    for i, j in te.grid(te.cdiv(C.shape[0], 8), te.cdiv(C.shape[1], 128)):
+    for i, j in te.grid(te.cdiv(C.shape[0], 4), te.cdiv(C.shape[1], 128)):
         total = 0
         for s in range(splits):
-            total += te.load(P[s], (i * 8, j * 128), (8, 128))
-        te.store(C, (i * 8, j * 128), total)
+            total += te.load(P[s], (i * 4, j * 128), (4, 128))
+        te.store(C, (i * 4, j * 128), total)
 
 
 @te.kernel

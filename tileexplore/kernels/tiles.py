@@ -19,7 +19,6 @@ from tileexplore.runtime.arguments.spec import Spec
 Keywords = dict[str, Any]
 EXTRAS = {"swap", "cluster", "split"}
 PLAIN = {"BM": 128, "BN": 128}
-PLAIN_BONUS = 0.015  # each extra must promise to save this share of the time
 
 
 class Tile(NamedTuple):
@@ -107,9 +106,7 @@ def ranked(
 ) -> list[Keywords]:
     """The quickest first."""
     cases = Case(*map(np.array, zip(*(as_case(a, b, c, choice) for choice in choices), strict=True)))
-    extras = np.array([len(choice.keys() & EXTRAS) for choice in choices])
-    times = predicted_time(cases, gpu, rates) * (1 + PLAIN_BONUS * extras)
-    return [choices[at] for at in np.argsort(times, kind="stable")]
+    return [choices[at] for at in np.argsort(predicted_time(cases, gpu, rates), kind="stable")]
 
 
 def as_case(a: Spec, b: Spec, c: Spec, choice: Keywords) -> Case:

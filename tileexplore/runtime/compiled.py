@@ -366,7 +366,7 @@ class CompiledKernel(Shippable):
         return self.verdict_for(self.example)
 
     def verdict_for(self, example: Example) -> Verdict | None:
-        """It compiles the fixes of any warnings, to say what they would save."""
+        """It compiles the fixes of its costlier findings, to say what they would save."""
         found = self.diagnostics_for(example)
         if self.is_scheduled_elsewhere or any(each.severity == "error" for each in found):
             return None

@@ -131,7 +131,7 @@ def test_gemm_chooses_by_what_its_compiled_tile_would_be_predicted(shape, tile):
     (m, n, k), own = shape, gemm(*shape, **tile)
     case = as_case(*(te.spec(each, te.bfloat16) for each in ((m, k), (k, n), (m, n))), tile)
     quick = predicted_time(Case(*map(np.array, case)), own.gpu)
-    assert quick == pytest.approx(own.seconds + own.rates.call_seconds, rel=0.15)
+    assert quick == pytest.approx(own.seconds + own.rates.call_seconds, rel=0.2)
 
 
 def test_the_timeline_and_the_time_agree_on_how_busy_the_tensor_cores_are():

@@ -9,7 +9,16 @@ from tileexplore.analysis.checks.proposals import setting
 from tileexplore.analysis.effects import COPIES, INDEXED, LOADS_AND_STORES, PRODUCTS, loads_from, moved_tile
 from tileexplore.analysis.memory.sectors import SectorReport
 from tileexplore.analysis.paths import rewrites
-from tileexplore.analysis.paths.ledger import NO_REASON, Ledger, first_op, free, scaled, whole_sectors, why
+from tileexplore.analysis.paths.ledger import (
+    NO_REASON,
+    NOTABLE_SHARE,
+    Ledger,
+    first_op,
+    free,
+    scaled,
+    whole_sectors,
+    why,
+)
 from tileexplore.analysis.places import Place
 from tileexplore.analysis.time.counts import LINE_BYTES, box_row_bytes
 from tileexplore.analysis.time.work import Amounts
@@ -42,7 +51,7 @@ def access_misses(ledger: Ledger) -> Iterator[Diagnostic]:
         elif _is_narrow(ledger, group[0]):
             found = _narrow(ledger, group)
             # `vectorization` and `coalescing` have the cheap ones among plain windows.
-            if op.name in INDEXED or "combine" in op.attrs or found.severity == "warning":
+            if op.name in INDEXED or "combine" in op.attrs or (found.cost or 0) >= NOTABLE_SHARE:
                 yield found
         elif op.name in INDEXED:
             yield from _split_sectors(ledger, group)

@@ -18,7 +18,7 @@ from tileexplore.ir.core import Op
 from tileexplore.ir.query.memory import SECTOR_BYTES
 from tileexplore.passes.context import Fallback, FastPath
 
-WARNING_SHARE = 0.1  # of the kernel's time
+WARNING_SHARE, NOTABLE_SHARE = 0.1, 0.05  # of the kernel's time
 _WORTH_SAVING = 6e-6
 NO_REASON = "no pass recorded why"
 

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, overload
 
 from tileexplore.analysis.checks.edits import edited_source
+from tileexplore.analysis.paths.ledger import NOTABLE_SHARE
 from tileexplore.diagnostics import Diagnostic, Fix
 from tileexplore.errors import TileError
 from tileexplore.hardware.occupancy import register_limit
@@ -166,11 +167,11 @@ def _predicted_blocks(compiled: CompiledKernel) -> int:
 
 
 def as_fixed(finding: Diagnostic, seconds: float) -> Diagnostic:
-    """A warning, with its best fix first and the share of `seconds` which that saves as its cost.
+    """A notable finding, with its best fix first and the share of `seconds` which that saves as its cost.
 
     A finding's own cost supposes that nothing else changes, which no real fix manages.
     """
-    if finding.severity != "warning" or not finding.cost:
+    if not finding.cost or (finding.severity != "warning" and finding.cost < NOTABLE_SHARE):
         return finding
     fixes = sorted(finding.fixes, key=lambda fix: -fix.saving)
     return (
