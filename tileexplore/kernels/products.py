@@ -103,8 +103,8 @@ def gemm_split_k(
         te.store(P[s], (i * BM, j * BN), _product(A, B, i, j, own, BM, BN, BK))
     for i, j in te.grid(te.cdiv(C.shape[0], 4), te.cdiv(C.shape[1], 128)):
         total = 0
-        for s in range(splits):
-            total += te.load(P[s], (i * 4, j * 128), (4, 128))
+        for s in range(0, splits, 8):  # so that the loads' waits overlap
+            total += te.sum(te.load(P, (s, i * 4, j * 128), (8, 4, 128)), axis=0)
         te.store(C, (i * 4, j * 128), total)
 
 
