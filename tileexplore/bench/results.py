@@ -65,7 +65,8 @@ class Results:
         if self.device:
             cache = "L2 flushed before each" if self.cache == "cold" else "L2 warm"
             return f"Measured on {self.device}: medians of interleaved runs, {cache}. {checked}"
-        recorded = f" Recorded times are from {self.recorded_on}." if self.recorded_on else ""
+        has_records = any(point.recorded for point in self.points)
+        recorded = f" Recorded times are from {self.recorded_on}." if has_records else ""
         named = {str(point.settings.get("target") or DEFAULT_TARGET.name) for point in self.points}
         gpus = sorted({gpu_of(TARGETS[name]).name if name in TARGETS else name for name in named})
         others = ", ".join(name for name in gpus if name.upper() not in FITTED_GPUS)

@@ -142,4 +142,5 @@ def test_a_spill_is_reported_as_llvms():
 def test_a_sweep_says_that_its_times_are_unfitted():
     kernel, arguments, _ = CALLS["transpose"]()
     sweep = te.sweep(kernel, *arguments, target="gfx942", BM=[32, 64]).wait()
-    assert "The model is unfitted to gfx942." in sweep.results.method
+    assert "The model is unfitted to the MI300X." in sweep.results.method
+    assert "Recorded" not in sweep.results.method

@@ -138,7 +138,7 @@ def test_a_wrong_shape_is_refused_by_name():
 
 def test_all_gather_gemm_loads_by_tma_after_its_waits():
     half, flags = te.bfloat16, dist.spec(16, te.uint64, 4)
-    tensors = [te.spec(shape, half) for shape in ((512, 1024), (1024, 1024), (2048, 1024))]
+    tensors = [te.spec(shape, half) for shape in ((512, 1024), (1024, 896), (2048, 896))]  # one wave
     compiled = dist.kernels.all_gather_gemm.compile(
         *tensors, dist.spec((2048, 1024), half, 4), flags
     ).finish()

@@ -129,7 +129,10 @@ def root_buffer(buffer: Value, defined_by: Mapping[Value, Op]) -> Value:
 
 
 def vector_limits(window: Window, ranges: Ranges) -> dict[str, int]:
-    """What bounds the elements in one global access, each under the words that explain it."""
+    """What bounds the elements in one global access, each under the words that explain it.
+
+    Of equal limits, the first is the one to name: mending a later one would gain nothing.
+    """
     name, facts, size = window.tensor.name, facts_of(window.tensor), window.tensor.dtype.itemsize
     if (axis := window.contiguous_axis) is None:
         return {f"{name} has no stride of 1 along this tile": 1}
@@ -138,10 +141,10 @@ def vector_limits(window: Window, ranges: Ranges) -> dict[str, int]:
     known = f"is only known to divide by {start.multiple}" if start.multiple > 1 else "may be odd"
     return {
         f"an access moves {VECTOR_BYTES} bytes at most": VECTOR_BYTES // size,
+        f"the tile is {extent} long on the contiguous axis": power_of_two_in(extent),
         f"{name}'s address or strides are only {facts.align}-byte aligned": max(facts.align // size, 1),
         f"{name}'s contiguous axis is only a multiple of {facts.multiple} bytes long": length.multiple,
         f"the origin on the contiguous axis {known}": start.multiple,
-        f"the tile is {extent} long on the contiguous axis": power_of_two_in(extent),
     }
 
 
