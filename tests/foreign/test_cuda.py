@@ -220,3 +220,37 @@ def test_a_grid_can_synchronise(backend):
     }""")
     kernel(*(both := np.zeros((2, 4), np.int32)), grid=4, block=1, backend=backend)
     assert both[1].tolist() == [3, 2, 1, 0]
+
+
+def test_the_standard_library_serves_device_code():
+    kernel = te.from_cuda("""
+        #include <array>
+        #include <cstdint>
+        #include <limits>
+        #include <vector>
+        using namespace std;
+        __global__ void lowest(float* y) {
+          std::array<float, 2> ends{std::numeric_limits<float>::lowest(), std::is_same_v<int, std::int32_t>};
+          y[threadIdx.x] = min(ends[threadIdx.x], exp(1.0f));
+        }""")
+    y = np.zeros(2, np.float32)
+    kernel(y, grid=1, block=2, backend="sim")
+    assert y.tolist() == [np.finfo(np.float32).min, 1]
+
+
+def test_a_header_that_was_left_out_is_named_with_what_it_lacked():
+    kernel = te.from_cuda("#include <noise.cuh>\n__global__ void fill(float* y) { *y = noise(); }")
+    with pytest.raises(te.CompileError, match=r"(?s)\"noise\" is undefined.*left out: noise\.cuh"):
+        kernel.compile(X, grid=1, block=1)
+
+
+def test_a_shared_union_is_called_by_its_name():
+    kernel = te.from_cuda("""
+        __global__ void spread(float* y) {
+          __shared__ union { float reals[1024]; int whole[1024]; } scratch;
+          scratch.reals[32 * threadIdx.x] = y[0];
+          __syncthreads();
+          y[threadIdx.x] = scratch.reals[threadIdx.x];
+        }""")
+    found = kernel.compile(np.zeros(32, np.float32), grid=1, block=32, target="sm_90").diagnostics
+    assert [each.tile for each in found if each.code == "bank-conflict"] == ["scratch"]

@@ -12,6 +12,7 @@ from tileexplore.analysis.checks.coalescing import coalescing_diagnostics, vecto
 from tileexplore.analysis.checks.conflicts import conflict_diagnostics
 from tileexplore.analysis.memory.shared_map import limit_diagnostics
 from tileexplore.analysis.paths.accesses import access_misses
+from tileexplore.analysis.paths.arithmetic import arithmetic_misses
 from tileexplore.analysis.paths.dots import dot_misses
 from tileexplore.analysis.paths.launches import launch_misses
 from tileexplore.analysis.paths.ledger import Ledger
@@ -50,7 +51,8 @@ class Analysis(Reports):
 
 
 def _misses(ledger: Ledger) -> list[Diagnostic]:
-    return list(dict.fromkeys([*access_misses(ledger), *dot_misses(ledger), *launch_misses(ledger)]))
+    searches = (access_misses, dot_misses, arithmetic_misses, launch_misses)
+    return list(dict.fromkeys(miss for search in searches for miss in search(ledger)))
 
 
 CHECKS: tuple[Callable[[Analysis], Iterable[Diagnostic]], ...] = (

@@ -79,6 +79,15 @@ def remainders(X, Moduli, Y):
 _SQUARE, _WIDE, _ROWS = half(4096, 4096), single(4096, 4096), ints(4096)
 _PRODUCT, _GATHERED = (_SQUARE,) * 3, (_SQUARE, _ROWS, _SQUARE, _SQUARE)
 _MANY = (half(2**18, 256), ints(2**18), half(2**18, 264))
+
+
+@te.kernel
+def gamma(X, Y, *, STEP=1e-3, CAST=False, BLOCK=2048):
+    for i in te.grid(te.cdiv(len(X), BLOCK)):
+        places = te.arange(BLOCK).astype(te.float32) if CAST else te.arange(BLOCK)
+        te.store(Y, i * BLOCK, (te.load(X, i * BLOCK, BLOCK) + places * STEP) ** 2.2)
+
+
 CASES = {  # a kernel, its arguments and its settings
     "gemm": (gemm, _PRODUCT, {}),
     "unaligned": (gemm, (half(4096, 4100), half(4100, 4096), _SQUARE), {}),
@@ -104,6 +113,8 @@ CASES = {  # a kernel, its arguments and its settings
     "in place": (add_products, (half(16896, 64), half(64, 4096), half(16896, 4096)), {}),
     "atomic sums": (sum_products, (_SQUARE, _SQUARE, _WIDE), {}),
     "computed operand": (scaled, _PRODUCT, {}),
+    "power": (gamma, (half(2**26),) * 2, {"CAST": True}),
+    "float64": (gamma, (half(2**26),) * 2, {}),
     "division": (remainders, (longs(2**22),) * 3, {}),
 }
 

@@ -3,6 +3,7 @@ import re
 import numpy as np
 import pytest
 
+import tileexplore as te
 from tests.analysis import workloads
 from tests.analysis.paths import kernels
 from tests.analysis.reading import text_of, thorough_but
@@ -31,6 +32,8 @@ MISSES = {  # the severity, what it says, and what is on its line
     "in place": ("note", "the grid also writes C", "te.load(C"),
     "atomic sums": ("warning", "4,295 MB through L2, 64 times", "te.atomic_add("),
     "computed operand": ("note", "b goes from registers through shared memory", "b = "),
+    "power": ("note", "** takes about 70 instructions for each element", "** 2.2"),
+    "float64": ("warning", "computes in float64, which no tensor here holds", "places * STEP"),
     "division": ("warning", "64-bit division", "% moduli"),
 }
 
@@ -61,12 +64,32 @@ def test_a_kernel_too_short_to_tune_has_no_warning():
 
 @pytest.mark.parametrize(
     ("name", "words"),
-    [("few tiles", "split=8"), ("one stage", "stages="), ("float32", '"tf32"'), ("atomic sums", "BK=128")],
+    [("few tiles", "split=4"), ("one stage", "stages="), ("float32", '"tf32"'), ("atomic sums", "BK=128")],
 )
 def test_a_fix_is_predicted_to_pay(name, words):
     fix = next(fix for fix in finding(name).fixes if words in fix.description)
     compiled = kernels.compiled(name)
     assert apply_fix(compiled, fix).analysis.ledger.seconds < compiled.analysis.ledger.seconds
+
+
+def test_the_quickest_fix_comes_first():
+    savings = [fix.saving for fix in finding("few tiles").fixes]
+    assert len(savings) > 1 and savings == sorted(savings, reverse=True)
+
+
+def test_a_small_store_beside_large_ones_is_no_warning_and_gets_no_slower_fix():
+    @te.kernel
+    def quantise(X, Y, Scales):
+        for i, j in te.grid(len(X) // 32, X.shape[1] // 128):
+            x = te.load(X, (i * 32, j * 128), (32, 128)).astype(te.float32)
+            scale = te.max(abs(x), axis=1, keepdims=True)
+            te.store(Y, (i * 32, j * 128), x * (1 / scale))
+            te.store(Scales, (i * 32, j), scale)
+
+    x = workloads.half(16384, 7168)
+    (found,) = quantise.compile(x, x, workloads.single(16384, 56), target="sm_90").diagnostics
+    assert (found.severity, found.code, found.tile) == ("note", "coalescing", "Scales")
+    assert found.candidates and not found.fixes
 
 
 def test_an_atomic_in_place_of_a_load_and_a_store_gives_the_same():

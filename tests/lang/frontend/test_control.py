@@ -331,3 +331,22 @@ def test_grids_run_in_order_under_host_control_flow():
             Y[i + j] *= 10
 
     assert run(kernel, 5, np.zeros(6)).tolist() == [30, 20, 1, 0, 0, 0]
+
+
+def test_what_a_loop_carries_has_one_order_in_every_process():
+    """Tuned configurations and cubins are found by a hash of the IR."""
+    names = [f"sum_{letter}" for letter in "qwertyuiop"]
+    zeros = "; ".join(f"{name} = 0" for name in names)
+    sums = "; ".join(f"{name} += X[k + {place}]" for place, name in enumerate(names))
+    kernel = f"""
+        def kernel(X):
+            for i in te.grid(4):
+                {zeros}
+            for i in te.grid(4):
+                {zeros}
+                for k in range(len(X)):
+                    {sums}
+                X[i] = {" * ".join(names)}
+    """
+    (loop,) = (op for op in graph(kernel, np.zeros(16)).module.walk() if op.name == "scf.for")
+    assert [result.name for result in loop.results] == names

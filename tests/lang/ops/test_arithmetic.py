@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tileexplore as te
-from tests.lang.running import run
+from tests.lang.running import run, text
 from tileexplore import dtypes
 
 
@@ -191,3 +191,16 @@ def test_constructors():
     assert_same(apply(lambda _: te.arange(3, "float16") + te.ones(3, "float16"), 0), np.float16([1, 2, 3]))
     assert_same(apply(lambda x: te.full((2, 1), x), 1.5), np.full((2, 1), 1.5, np.float32))
     assert_same(apply(lambda x: te.float32(x), 3), np.float32(3))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("exponent", [-2, -1, -0.5, 0.5, 1, 2, 2.0, 3, 5, 8])
+def test_a_small_constant_power_is_no_call_of_pow(dtype, exponent):
+    edges = [0, -0.0, np.inf, np.nan, *[-np.inf] * (exponent != 0.5)]  # NumPy's versions differ on that root
+    x = np.array([*np.random.default_rng(0).uniform(-3, 3, 200), *edges], dtype)
+    with np.errstate(all="ignore"):
+        expected = np.array([pow(each, exponent) for each in x.astype(np.longdouble)]).astype(dtype)
+        ulps = 0.5 if dtype is np.float16 else 4
+        assert_same(apply(lambda x: x**exponent, x), expected, rtol=2 * ulps * np.finfo(dtype).eps)
+    kernel = f"def kernel(X): te.store(X, 0, te.load(X, 0, 8) ** {exponent})"
+    assert "pow" not in text(kernel, x)

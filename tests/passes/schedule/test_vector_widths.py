@@ -31,6 +31,26 @@ def test_float32_to_float8(run, decouple, expected):
     assert_same(y, x)
 
 
+def test_a_thread_holds_no_more_than_it_writes_at_once(run):
+    x, y = whole(N + 48), poisoned(N + 48, dtype=np.float32)
+    compiled = run(convert, x, y)
+    assert widths(compiled) == [4, 4] and not compiled.diagnostics
+    assert_same(y, x)
+
+
+def test_a_write_after_a_loop_does_not_narrow_the_loads_in_it(run):
+    @te.kernel
+    def total(X, Y):
+        sums = te.zeros(N, te.float32)
+        for row in range(len(X)):
+            sums += te.load(X[row], 0, N)
+        te.store(Y, 0, sums)
+
+    x, y = whole(3, N), poisoned(N, dtype=np.float32)
+    assert widths(run(total, x, y)) == [8, 4]
+    assert_same(y, x.astype(np.float32).sum(0))
+
+
 def test_its_sass_moves_128_bits_each_way():
     sass = convert.compile(te.spec((N,), "float32"), te.spec((N,), "float8_e4m3fn")).inspect_ir("sass")
     assert set(re.findall(r"(?:LD|ST)G\.E(?:\.\d+)?", sass)) == {"LDG.E.128", "STG.E.128"}
@@ -92,7 +112,7 @@ def test_a_load_behind_names_and_helpers_stays_before_an_aliasing_store(run):
 
     x, y = whole(N), poisoned(N)
     expected = x.copy()
-    assert widths(run(clear, x, x, y)) == [8, 8, 4]
+    assert widths(run(clear, x, x, y)) == [4, 8, 4]
     assert_same(y, expected)
     assert not x.any()
 

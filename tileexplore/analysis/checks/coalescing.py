@@ -35,10 +35,11 @@ def coalescing_diagnostics(subject: Subject, reports: Sequence[SectorReport]) ->
         is_scattered = sectors >= _WARNING_RATIO * ideal and worst.sectors > worst.ideal + 1
         if worst.is_completed and sectors <= _WARNING_RATIO * ideal:
             is_scattered = False
-            message += "; its other instructions use the rest of them, so the caches hide most of the cost"
-        elif is_scattered and _is_slight(subject, report, reports):
+            message += "; its other instructions use the rest of them"
+            message += ", so L1 hides most of the cost" if _VERBS.get(report.kind) == "reading" else ""
+        elif is_scattered and _is_slight(report, reports):
             is_scattered = False
-            message += "; it runs an iteration ahead, and adds little to the kernel's traffic"
+            message += "; it adds little to the kernel's traffic"
         found.append(
             Diagnostic(
                 "coalescing",
@@ -53,11 +54,10 @@ def coalescing_diagnostics(subject: Subject, reports: Sequence[SectorReport]) ->
     return once_a_line(found)
 
 
-def _is_slight(subject: Subject, report: SectorReport, reports: Sequence[SectorReport]) -> bool:
+def _is_slight(report: SectorReport, reports: Sequence[SectorReport]) -> bool:
     """Such as a column of scales beside a dot's operands."""
     total = sum(each.sectors or 0 for each in reports if each.function == report.function)
-    is_ahead = any(subject.op_at(site) in subject.run_ahead for site in report.sites)
-    return is_ahead and (report.sectors or 0) < _SLIGHT_SHARE * total
+    return (report.sectors or 0) < _SLIGHT_SHARE * total
 
 
 def _widths(subject: Subject, report: SectorReport) -> list[Any]:

@@ -46,7 +46,7 @@ def _few_tiles(ledger: Ledger, function: Op, work: Work) -> Iterator[Diagnostic]
             "early. Take the long ones first, or cut them up"
         )
     splits = [setting(split=parts) for parts in (8, 4, 2) if work.product_flops and tiles * parts <= sms]
-    candidates = [*splits[:1], *rewrites.smaller(ledger)]
+    candidates = [*splits[:2], *rewrites.smaller(ledger)]
     yield ledger.priced(Diagnostic("occupancy", "note", message, function.loc, candidates=candidates), saving)
 
 

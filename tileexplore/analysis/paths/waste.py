@@ -12,11 +12,11 @@ from tileexplore.diagnostics import Diagnostic
 
 
 def with_cost(ledger: Ledger, found: Diagnostic) -> Diagnostic:
-    """Bank conflicts that are too mild to warn of become a warning if they are costly all the same."""
+    """Conflicts and wasted sectors that are too mild to warn of become a warning if they are costly."""
     if found.code not in ("bank-conflict", "coalescing", "register-pressure") or not ledger.seconds:
         return found
     saving = sum(_saving(ledger, own, found) for own in ledger.launched.values())
-    is_costly = found.code == "bank-conflict" and ledger.is_costly(saving)
+    is_costly = found.code != "register-pressure" and ledger.is_costly(saving)
     return replace(found, cost=saving / ledger.seconds, severity="warning" if is_costly else found.severity)
 
 

@@ -21,7 +21,7 @@ WARP_SIZE = 32  # rates are for instructions of this many lanes
 _DIVISIONS = ("arith.floordiv", "arith.mod", "arith.quot", "arith.rem", "arith.cdiv")
 # For one 32-bit element: instructions in all, those on the half-rate integer unit, and special functions.
 _PLAIN, _INTEGER, _FREE = (1, 0, 0), (1, 1, 0), (0, 0, 0)
-_FLOAT_OPS = {
+FLOAT_OPS = {
     **dict.fromkeys(("add", "sub", "mul", "fma"), _PLAIN),
     **dict.fromkeys(("neg", "abs", "bitcast"), _FREE),
     **dict.fromkeys(("exp2", "floor", "ceil", "trunc", "rint"), (1, 0, 1)),
@@ -130,7 +130,7 @@ def count_arithmetic(op: Op, registers: float) -> Amounts:
         else:  # a word is already there, in a longer integer or as a part of one
             each = (0.5, 0.5, 0) if min(source.itemsize, result.itemsize) < 4 else _FREE
     elif source.is_float:
-        each = _FLOAT_OPS.get(name, _INTEGER)
+        each = FLOAT_OPS.get(name, _INTEGER)
         if source.is_narrow_float and name != "select":  # it is widened, and rounded again
             each = (each[0] + 1.5, each[1] + 1, each[2])
         elif is_long:

@@ -158,6 +158,12 @@ def build(
         message = error.message if len(kept) == 1 else "\n".join(kept)
         if re.search(r'open source file "(cuda|coop|mma|crt|nv/)', message):
             message += "\nNVIDIA's headers come with: pip install 'tileexplore[cuda]'"
+        elif "is undefined" in message and (
+            absent := [each for each in headers.missing(text, folders) if "." in each]
+        ):
+            message += (
+                f"\nNot found, and so left out: {', '.join(absent)}. Name their folder with options=['-I...']"
+            )
         raise CompileError(
             message.replace(f"{FILE_NAME}(", "line ").replace("): ", ": "), error.loc
         ) from None

@@ -50,9 +50,22 @@ def folders(target: Target) -> list[Path]:
     return [path for root in roots for path in (root / "include", root / "include/cccl") if path.is_dir()]
 
 
-def stand_ins(text: str, searched: Sequence[Path]) -> dict[str, str]:
-    """For each header in angle brackets that only host code can use. NVIDIA's own get none."""
+def _is_in(searched: Sequence[Path], name: str) -> bool:
+    return any((folder / name).is_file() for folder in searched)
+
+
+def missing(text: str, searched: Sequence[Path]) -> list[str]:
+    """The headers in angle brackets that are taken to be the host's. NVIDIA's own never are."""
     names = re.findall(r"(?m)^[ \t]*#[ \t]*include[ \t]*<([^>\n]+)>", text)
-    missing = [n for n in names if not _NVIDIAS.match(n) and not any((f / n).is_file() for f in searched)]
-    included = dict.fromkeys([*_HOST_ONLY, *missing], '#include "tileexplore_standard.h"\n')
-    return {name: included[name] for name in included if name in text} | {"tileexplore_standard.h": STANDARD}
+    return [name for name in names if not _NVIDIAS.match(name) and not _is_in(searched, name)]
+
+
+def stand_ins(text: str, searched: Sequence[Path]) -> dict[str, str]:
+    """libcu++ serves as `std` only if the text asks for more than STANDARD has: it is slow to compile."""
+    absent, standard = missing(text, searched), STANDARD
+    if set(re.findall(r"(?<!cuda::)\bstd::(\w+)", text)) - set(re.findall(r"using ::(\w+)", STANDARD)):
+        wanted = (f"cuda/std/{name}" for name in dict.fromkeys(["limits", "type_traits", *absent]))
+        if lines := "".join(f"#include <{name}>\n" for name in wanted if _is_in(searched, name)):
+            standard += lines + "namespace std { using namespace ::cuda::std; }\n"
+    included = dict.fromkeys([*_HOST_ONLY, *absent], '#include "tileexplore_standard.h"\n')
+    return {name: included[name] for name in included if name in text} | {"tileexplore_standard.h": standard}

@@ -185,9 +185,10 @@ class Text:
     @cached_property
     def arrays(self) -> list[Array]:
         found = []
-        for statement in re.finditer(r"\b__shared__\b[^;]*;", self.code):
-            position = statement.start()
-            while name := re.compile(r"\b(\w+)\s*(?=[\[,;])").search(self.code, position, statement.end()):
+        for start in re.finditer(r"\b__shared__\b([^;{]*\{)?", self.code):
+            position = self.after(start.end() - 1) if start[1] else start.start()  # past a union's members
+            end = self.code.find(";", position) + 1
+            while name := re.compile(r"\b(\w+)\s*(?=[\[,;])").search(self.code, position, end):
                 found.append(Array(name[1], name.start(), extents := self.subscripts(name.end())))
                 position = extents[-1].stop if extents else name.end()
         return found

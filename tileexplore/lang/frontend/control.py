@@ -154,7 +154,7 @@ class _Loop:
         self.build, self.roots, self.is_grid = builder(), list(roots), is_grid
         self.loc, self.where = self.build.loc, f"the {'grid ' * is_grid}loop at {_line()}"
         self.start = Snapshot(self.roots)
-        self.locals: set[Binding] = set()
+        self.locals: list[Binding] = []  # in order, which becomes that of what a later loop carries
         numbers = (
             {} if is_grid else {binding: kind for binding in assigned if (kind := find_kind(binding.get()))}
         )
@@ -194,7 +194,7 @@ class _Loop:
         for binding, after in self.start.changes():
             before = self.patterns.get(binding, self.start.before(binding))
             if before is MISSING or isinstance(before, Undefined):
-                self.locals.add(binding)
+                self.locals.append(binding)
             elif (pattern := self.joined(before, after)) is not before:
                 self.patterns[binding], is_stale = pattern, True
         return is_stale
@@ -219,7 +219,7 @@ class _Loop:
         self.build.append(Op(name, (*args, *initial), tuple(results), {}, tuple(regions), self.loc))
         _bind(self.patterns, results)
         advice = "store it in a tensor to use it later" if self.is_grid else "give it a value before the loop"
-        for binding in self.locals - set(self.patterns):
+        for binding in (each for each in self.locals if each not in self.patterns):
             binding.set(Undefined(f"is set only inside {self.where}; {advice}"))
 
 

@@ -14,7 +14,7 @@ from tileexplore import dtypes
 from tileexplore.dtypes import DType, as_dtype
 from tileexplore.errors import CompileError
 from tileexplore.ir.builder import fold
-from tileexplore.ir.core import Op, Value
+from tileexplore.ir.core import Constant, Op, Value
 from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.ir.types import ScalarType, TensorType
 from tileexplore.lang.context import builder, language
@@ -64,6 +64,7 @@ __all__ = [
 _SYMBOLS = {"and": "&", "or": "|", "xor": "^", "not": "~", "shl": "<<", "shr": ">>", "sub": "-", "neg": "-"}
 _ON_BOOLS = {"add": "or", "max": "or", "mul": "and", "min": "and"}
 _ROUNDING = {"floor", "ceil", "trunc"}
+_SMALL_POWERS = {-2, -1, -0.5, 0.5, *range(1, 9)}  # whose products stay within 4 units in the last place
 _UFUNCS = {
     "subtract": "sub",
     "multiply": "mul",
@@ -141,7 +142,29 @@ def apply(name: str, *operands: Any) -> Any:
         if name in _ROUNDING or (name == "abs" and not weak):
             return operands[0]
         name, dtype = _adapt(name, dtype, weak)
-    return wrap(_emit(name, *(convert(operand, dtype) for operand in operands)), weak)
+    values = [convert(operand, dtype) for operand in operands]
+    if name == "pow" and dtype.is_float and not weak:
+        base, exponent = values
+        if isinstance(exponent, Constant) and exponent.value in _SMALL_POWERS:
+            wide = builder().cast(base, dtypes.float32 if dtype.is_narrow_float else dtype)
+            return wrap(builder().cast(_small_power(wide, exponent.value), dtype))
+    return wrap(_emit(name, *values), weak)
+
+
+def _small_power(x: Value, exponent: float) -> Value:
+    """In a few instructions, where a general power takes about 70."""
+    arith = builder().arith
+    if exponent == 1:
+        return x
+    if exponent == 0.5:
+        return arith("math.sqrt", x)
+    if exponent == -0.5:  # a power drops the signs of -0 and -inf, and rsqrt does not
+        return arith("math.rsqrt", arith("select", arith("eq", x, -math.inf), math.inf, arith("add", x, 0)))
+    if exponent < 0:
+        return _small_power(arith("div", 1, x), -exponent)
+    half = _small_power(x, exponent // 2)
+    square = arith("mul", half, half)
+    return arith("mul", square, x) if exponent % 2 else square
 
 
 def _adapt(name: str, dtype: DType, weak: bool) -> tuple[str, DType]:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 MOST_FIXES = 3
 _PRICED = ("slow-path", "pipeline", "occupancy")  # a fix for these must save some of the kernel's time
 _LEAST_GAIN = 0.02
+_LEAST_LOSS = 2e-6  # seconds: on a toy problem, the time says nothing of a fix
 
 
 def apply_fix(compiled: CompiledKernel, fix: Fix) -> CompiledKernel:
@@ -86,7 +87,7 @@ class VerifiedFixes(LateFixes):
         super().__init__(self._verified)
 
     def _verified(self) -> list[Fix]:
-        """Those that clear it come first. Of several with the same outcome, the first proposed is kept."""
+        """First those that clear it, or for a slow path the quickest. Of like ones, the first is kept."""
         found: dict[object, tuple[float, Fix]] = {}
         for candidate in self._diagnostic.candidates:
             if sum(left == 0 for left, _ in found.values()) == MOST_FIXES:
@@ -94,7 +95,9 @@ class VerifiedFixes(LateFixes):
             if tried := self._try(candidate):
                 fix = tried[1]
                 found.setdefault((fix.gain, fix.cost, tuple(fix.changes), fix.edit is None), tried)
-        return [fix for _, fix in sorted(found.values(), key=lambda tried: tried[0])][:MOST_FIXES]
+        is_priced = self._diagnostic.code in _PRICED
+        ranked = sorted(found.values(), key=lambda tried: -tried[1].saving if is_priced else tried[0])
+        return [fix for _, fix in ranked[:MOST_FIXES]]
 
     def _findings(self, compiled: CompiledKernel) -> list[Diagnostic]:
         found = compiled.static_diagnostics(self._example)
@@ -124,6 +127,8 @@ class VerifiedFixes(LateFixes):
                 return None
             gains.append(f"the kernel's shared wavefronts go from {was:,} to {now:,} (predicted)")
         old_time, new_time = (c.analysis_for(self._example).ledger.seconds for c in (old, new))
+        if target.cost is not None and new_time - old_time > max(_LEAST_GAIN * old_time, _LEAST_LOSS):
+            return None
         if target.code in _PRICED:
             if new_time > (1 - _LEAST_GAIN) * old_time:
                 return None
