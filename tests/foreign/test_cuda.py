@@ -254,3 +254,9 @@ def test_a_shared_union_is_called_by_its_name():
         }""")
     found = kernel.compile(np.zeros(32, np.float32), grid=1, block=32, target="sm_90").diagnostics
     assert [each.tile for each in found if each.code == "bank-conflict"] == ["scratch"]
+
+
+def test_a_pointer_from_a_table_is_refused_as_such():
+    kernel = te.from_cuda("__global__ void clear(float** tensors) { *tensors[0] = 0; }")
+    with pytest.raises(te.SimulationError, match=r"(?s)nowhere near.*table of pointers"):
+        kernel(np.array([0x7F3A_1234_5000]), grid=1, block=1, backend="sim")

@@ -17,6 +17,8 @@ from tileexplore.sim import ptx
 from tileexplore.sim.checked.faults import Fault
 from tileexplore.sim.simulator import PROGRESS_DELAY
 
+_FAR = 2**38  # bytes from the nearest tensor: more than any GPU holds
+
 
 def run(program: Program, dispatch: Dispatch, memory: Memory) -> None:
     """A fault or an interrupt leaves the tensors as they were."""
@@ -67,6 +69,12 @@ def simulate(
 
 def _renamed(fault: Fault, program: Program) -> Fault:
     """With the source's names for shared arrays, in place of their mangled ones."""
+    if fault.kind == "bounds" and abs(fault.address or 0) > _FAR:
+        fault.message, fault.buffer = (
+            "out of bounds: an address is nowhere near any of the launch's tensors",
+            None,
+        )
+        fault.advice = "If it came from a table of pointers, only a GPU can follow it. Pass offsets instead."
     for symbol, array in program.arrays.items():
         fault.message = fault.message.replace(f"`{symbol}`", f"`{array.name}`")
         fault.buffer = array.name if fault.buffer == symbol else fault.buffer
