@@ -88,6 +88,37 @@ def gamma(X, Y, *, STEP=1e-3, CAST=False, BLOCK=2048):
         te.store(Y, i * BLOCK, (te.load(X, i * BLOCK, BLOCK) + places * STEP) ** 2.2)
 
 
+@te.kernel
+def recur(X, H, *, BLOCK=256):
+    for b, c in te.grid(len(X), te.cdiv(X.shape[2], BLOCK)):
+        state = te.zeros(BLOCK, te.float32)
+        for t in range(X.shape[1]):
+            state = state * 0.9 + te.load(X[b, t], c * BLOCK, BLOCK)
+            te.store(H[b, t], c * BLOCK, state)
+
+
+@te.kernel
+def centre(X, Y, *, BLOCK=2048):
+    for row in te.grid(len(X)):
+        total = te.zeros(BLOCK, te.float32)
+        for j in range(0, X.shape[1], BLOCK):
+            total += te.load(X[row], j, BLOCK)
+        mean = te.sum(total) / X.shape[1]
+        for j in range(0, X.shape[1], BLOCK):
+            te.store(Y[row], j, te.load(X[row], j, BLOCK) - mean)
+
+
+@te.kernel
+def hadamard(X, Y, *, ROWS=8, BITS=9):
+    for i in te.grid(te.cdiv(len(X), ROWS)):
+        x = te.load(X, (i * ROWS, 0), (ROWS, 2**BITS)).astype(te.float32)
+        for bit in tuple(range(BITS)):
+            pairs = x.reshape(ROWS, -1, 2, 2**bit)
+            a, b = pairs[:, :, 0], pairs[:, :, 1]
+            x = te.stack([a + b, a - b], 2).reshape(x.shape)
+        te.store(Y, (i * ROWS, 0), x)
+
+
 CASES = {  # a kernel, its arguments and its settings
     "gemm": (gemm, _PRODUCT, {}),
     "unaligned": (gemm, (half(4096, 4100), half(4100, 4096), _SQUARE), {}),
@@ -115,6 +146,9 @@ CASES = {  # a kernel, its arguments and its settings
     "computed operand": (scaled, _PRODUCT, {}),
     "power": (gamma, (half(2**26),) * 2, {"CAST": True}),
     "float64": (gamma, (half(2**26),) * 2, {}),
+    "recurrence": (recur, (half(16, 2048, 4096),) * 2, {}),
+    "two passes": (centre, (half(4096, 2**17),) * 2, {}),
+    "butterflies": (hadamard, (half(2**17, 512),) * 2, {}),
     "division": (remainders, (longs(2**22),) * 3, {}),
 }
 

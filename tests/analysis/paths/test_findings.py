@@ -34,6 +34,9 @@ MISSES = {  # the severity, what it says, and what is on its line
     "computed operand": ("note", "b goes from registers through shared memory", "b = "),
     "power": ("note", "** takes about 70 instructions for each element", "** 2.2"),
     "float64": ("warning", "computes in float64, which no tensor here holds", "places * STEP"),
+    "recurrence": ("warning", "each iteration waits for its loads of X", "te.load(X"),
+    "two passes": ("note", "X comes from DRAM 2.0 times", "te.load(X"),
+    "butterflies": ("note", "moving elements between threads holds the kernel back", "pairs[:, :, 0]"),
     "division": ("warning", "64-bit division", "% moduli"),
 }
 
@@ -70,6 +73,30 @@ def test_a_fix_is_predicted_to_pay(name, words):
     fix = next(fix for fix in finding(name).fixes if words in fix.description)
     compiled = kernels.compiled(name)
     assert apply_fix(compiled, fix).analysis.ledger.seconds < compiled.analysis.ledger.seconds
+
+
+def test_joining_reduced_tiles_again_and_again_does_not_multiply_their_copies():
+    x, y = whole(8, 512), np.zeros((8, 512), np.float32)
+    compiled = kernels.hadamard.compile(x, y, target="sm_90")
+    compiled(x, y, backend="sim")
+    signs = [[(-1) ** (i & j).bit_count() for j in range(512)] for i in range(512)]
+    assert (y == x.astype(float) @ signs).all() and compiled.resources.registers_estimate < 255
+
+
+@pytest.mark.parametrize("divisor", ["11.3", "scale", "te.load(X, (0, 0), (64, 1))", "x + 3"])
+def test_a_division_costs_what_ptxas_makes_of_it(divisor):
+    def counted(operator):
+        compiled = te.kernel(f"""
+            def divide(X, Y, scale):
+                x = te.load(X, (0, 0), (64, 128))
+                te.store(Y, (0, 0), x {operator} ({divisor}))
+        """).compile(workloads.single(64, 128), workloads.single(64, 128), 1.5, warps=4, target="sm_90")
+        (own,) = compiled.analysis.ledger.launched.values()
+        in_sass = len(re.findall(r" (?:F(?:MUL|ADD|SETP|SEL)|MUFU)", compiled.inspect_ir("sass")))
+        return np.array([own.total(own.places)["instructions"] / 4, in_sass]) / 64
+
+    predicted, real = counted("/") - counted("*")
+    assert predicted == pytest.approx(real, abs=1, rel=0.5)
 
 
 def test_the_quickest_fix_comes_first():

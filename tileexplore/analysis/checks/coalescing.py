@@ -73,8 +73,9 @@ def gap_in_words(report: SectorReport, worst: SectorInstruction) -> str:
     lanes = sorted({lane.address: lane for lane in worst.lanes}.values(), key=lambda lane: lane.address)
     for count, (lane, after) in enumerate(pairwise(lanes), 1):
         if after.address > lane.address + report.lane_bytes:
+            size = count * report.lane_bytes
             return (
-                f"it takes only {count * report.lane_bytes} bytes in a row, and lanes {lane.lane} and "
+                f"it takes only {size} byte{'s' * (size > 1)} in a row, and lanes {lane.lane} and "
                 f"{after.lane} (elements {list(lane.cell)} and {list(after.cell)}) are "
                 f"{after.address - lane.address} bytes apart"
             )

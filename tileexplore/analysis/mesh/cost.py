@@ -98,7 +98,7 @@ def _count(op: Op, warps: int) -> Amounts:
     elif op.name.startswith("sync."):
         yield "trips", 2 if op.name == "sync.barrier" else len(op.results)
     elif op.name in ELEMENTWISE and tiles:
-        yield from count_arithmetic(op, elements / WARP_SIZE)
+        yield from count_arithmetic(op, elements / WARP_SIZE, {})
     elif combines_along_axis(op):
         yield "instructions", elements / WARP_SIZE
     elif memory := read_from(op) or written_to(op):

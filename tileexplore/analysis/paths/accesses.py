@@ -38,6 +38,7 @@ from tileexplore.passes.schedule.staging import GATHERING_WARPS
 from tileexplore.passes.shared.access_plans import atomic_vector
 
 _THREAD_ACCESSES = LOADS_AND_STORES | {"tile.cp_async", "tile.cp_gather"}
+_STALLED_SHARE = 1 / 3  # of the time
 _WASTEFUL = 1.5  # times the fewest sectors
 
 
@@ -61,6 +62,7 @@ def access_misses(ledger: Ledger) -> Iterator[Diagnostic]:
         yield from _narrow_boxes(ledger, group)
     for group in ledger.find(lambda place: _is_awaited(ledger, place)):
         yield _not_ahead(ledger, group)
+    yield from _serial_loads(ledger)
 
 
 def _is_thread_access(place: Place) -> bool:
@@ -246,6 +248,26 @@ def _is_awaited(ledger: Ledger, place: Place) -> bool:
         return bool(read_from(op) is op.operand("tensor") and ledger.fallback("prefetch", op))
     is_plain = place.among_dots and loads_from(op, "global") and op not in ledger.reports.run_ahead
     return is_plain and not ledger.fallback("copy", op)
+
+
+def _serial_loads(ledger: Ledger) -> Iterator[Diagnostic]:
+    """In loops with no dot, where there are too few other warps to hide the waits."""
+    loops: dict[Op, list[Place]] = {}
+    for place in ledger.places:
+        if place.loop and not place.among_dots and loads_from(place.op, "global"):
+            loops.setdefault(place.loop, []).append(place)
+    for loads in loops.values():
+        saving = ledger.saving(loads, scaled(waits=0, held_loads=0))
+        if ledger.is_costly(saving) and saving >= _STALLED_SHARE * ledger.seconds:
+            names = " and ".join(dict.fromkeys(place.op.operand("tensor").name for place in loads))
+            message = (
+                f"each iteration waits for its loads of {names}, and too few other warps hide that. "
+                "Load several iterations' elements as one tile, or load the next before using these"
+            )
+            note = Diagnostic(
+                "pipeline", "note", message, loads[0].op.loc, candidates=rewrites.larger(ledger)
+            )
+            yield ledger.priced(note, saving, avoidable=ledger.is_modelled)
 
 
 def _not_ahead(ledger: Ledger, group: Sequence[Place]) -> Diagnostic:

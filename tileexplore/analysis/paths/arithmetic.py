@@ -1,74 +1,98 @@
-"""Elementwise work that takes a large share of a kernel's time, though no pass fell back."""
+"""The threads' own work, where it takes a large share of a kernel's time though no pass fell back."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
+from tileexplore.analysis.checks.words import line_key
+from tileexplore.analysis.effects import PRODUCTS
 from tileexplore.analysis.paths.ledger import Ledger, free, scaled
 from tileexplore.analysis.places import Place
-from tileexplore.analysis.time.counts import FLOAT_OPS, count_arithmetic
+from tileexplore.analysis.time.counts import float_instructions
 from tileexplore.diagnostics import Diagnostic
 from tileexplore.dtypes import float64
-from tileexplore.ir.core import Op, Value
+from tileexplore.ir.core import Op
 from tileexplore.ir.elementwise import ELEMENTWISE
 
 _LONG = 8  # instructions for one element
+_BOUNDING_SHARE = 0.5  # of the time
 _WRITTEN = {"div": "/", "pow": "**", "floordiv": "//", "mod": "%"}
 _CHEAPER = {
     "exp": "te.exp2 takes one, if log2(e) goes into a scale that you already have",
     "tanh": "If 11 bits are enough, PTX's tanh.approx.f32 takes one, through te.inline_ptx",
     "erf": "GELU's tanh form is cheaper",
-    "div": "If many elements share a divisor, multiply them by its reciprocal",
     "pow": "For a base above 0, te.exp2(y * te.log2(x)) is cheaper, and less exact",
 }
 
 
 def arithmetic_misses(ledger: Ledger) -> Iterator[Diagnostic]:
-    for group in ledger.find(lambda place: _is_long(place.op)):
+    found = [*_long_functions(ledger), *_doubles(ledger)]
+    yield from found or _bounding_work(ledger)
+
+
+def _grouped(places: Iterable[Place], key: Callable[[Op], Hashable]) -> list[list[Place]]:
+    groups: dict[Hashable, list[Place]] = defaultdict(list)
+    for place in places:
+        groups[place.function, key(place.op)].append(place)
+    return list(groups.values())
+
+
+def _makes_floats(op: Op) -> bool:
+    return op.name in ELEMENTWISE and op.result.is_tile and op.result.dtype.is_float
+
+
+def _long_functions(ledger: Ledger) -> Iterator[Diagnostic]:
+    def length(op: Op) -> float:
+        return float_instructions(op, ledger.reports.defined_by)[0] if _makes_floats(op) else 0
+
+    long = (place for place in ledger.places if length(place.op) >= _LONG)
+    for group in _grouped(long, lambda op: (line_key(op.loc), op.name)):
         if ledger.is_costly(saving := ledger.saving(group, free)):
-            yield ledger.priced(_long_function(group[0].op), saving, avoidable=False)
-    unasked: dict[Op, list[Place]] = defaultdict(list)
-    for place in ledger.places:
-        if _is_double(place.op) and not any(each.dtype is float64 for each in _tensors(place.function)):
-            unasked[place.function].append(place)
-    for group in unasked.values():
-        yield from _doubles(ledger, group)
+            op = group[0].op
+            name = op.name.partition(".")[2]
+            message = f"{_WRITTEN.get(name, name)} takes about {length(op)} instructions for each element"
+            message += f". {_CHEAPER[name]}" if name in _CHEAPER else ""
+            yield ledger.priced(Diagnostic("slow-path", "note", message, op.loc), saving, avoidable=False)
 
 
-def _short_name(op: Op) -> str:
-    return op.name.partition(".")[2]
-
-
-def _is_long(op: Op) -> bool:
-    if op.name not in ELEMENTWISE or not op.result.is_tile or not op.result.dtype.is_float:
-        return False
-    return FLOAT_OPS.get(_short_name(op), (1,))[0] >= _LONG
-
-
-def _long_function(op: Op) -> Diagnostic:
-    name, count = _short_name(op), dict(count_arithmetic(op, 1))["instructions"]
-    message = f"{_WRITTEN.get(name, name)} takes about {count:.0f} instructions for each element"
-    if name in _CHEAPER:
-        message += f". {_CHEAPER[name]}"
-    return Diagnostic("slow-path", "note", message, op.loc, op.result.name or None)
-
-
-def _tensors(function: Op) -> list[Value]:
-    return [param for param in function.region.params if param.is_global]
-
-
-def _is_double(op: Op) -> bool:
-    return op.name in ELEMENTWISE and op.result.is_tile and op.result.dtype is float64
-
-
-def _doubles(ledger: Ledger, group: Sequence[Place]) -> Iterator[Diagnostic]:
+def _doubles(ledger: Ledger) -> Iterator[Diagnostic]:
     """It points at the first, which the rest most often follow from."""
+    doubles = (p for p in ledger.places if _makes_floats(p.op) and p.op.result.dtype is float64)
     as_singles = scaled(double_instructions=0, special_instructions=0, instructions=0.5)
-    if ledger.is_costly(saving := ledger.saving(group, as_singles)):
-        op = group[0].op
-        message = (
-            "this computes in float64, which no tensor here holds: as in NumPy, an integer tile gives "
-            "float64 under / or beside a float. Cast it to float32 first"
-        )
-        yield ledger.priced(Diagnostic("slow-path", "note", message, op.loc, op.result.name or None), saving)
+    for group in _grouped(doubles, lambda _: None):
+        if any(each.is_global and each.dtype is float64 for each in group[0].function.region.params):
+            continue
+        if ledger.is_costly(saving := ledger.saving(group, as_singles)):
+            message = (
+                "this computes in float64, which no tensor here holds: as in NumPy, an integer tile gives "
+                "float64 under / or beside a float. Cast it to float32 first"
+            )
+            yield ledger.priced(Diagnostic("slow-path", "note", message, group[0].op.loc), saving)
+
+
+def _is_threads_work(op: Op) -> bool:
+    is_on_chip = not any(arg.is_global for arg in op.args)
+    return is_on_chip and not op.regions and any(each.is_tile for each in (*op.args, *op.results))
+
+
+def _bounding_work(ledger: Ledger) -> Iterator[Diagnostic]:
+    """Many cheap ops, without which the kernel would be twice as fast."""
+    dots = {place.op.loc for place in ledger.places if place.op.name in PRODUCTS}  # these have their own
+    work = (place for place in ledger.places if _is_threads_work(place.op) and place.op.loc not in dots)
+    for group in _grouped(work, lambda _: None):
+        if (saving := ledger.saving(group, free)) >= _BOUNDING_SHARE * ledger.seconds and ledger.is_costly(
+            saving
+        ):
+            yield ledger.priced(_busiest_line(ledger, group), saving, avoidable=False)
+
+
+def _busiest_line(ledger: Ledger, group: Sequence[Place]) -> Diagnostic:
+    own = ledger.launched[group[0].function]
+    is_moving = own.times.units["shared"] > own.times.units["issue"]
+    unit = "wavefronts" if is_moving else "instructions"
+    line = max(_grouped(group, lambda op: line_key(op.loc)), key=lambda line: own.total(line)[unit])
+    share = own.total(line)[unit] / max(own.total(group)[unit], 1)
+    what = "moving elements between threads" if is_moving else "the threads' arithmetic"
+    message = f"{what} holds the kernel back, and {share:.0%} of that work is on this line"
+    return Diagnostic("slow-path", "note", message, line[0].op.loc)

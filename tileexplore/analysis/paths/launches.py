@@ -25,7 +25,7 @@ _SHORT_LOOP = 8  # iterations
 
 def launch_misses(ledger: Ledger) -> Iterator[Diagnostic]:
     for function, own in ledger.launched.items():
-        for check in (_few_tiles, _few_warps, _few_stages, _atomic_traffic, _slow_producer):
+        for check in (_few_tiles, _few_warps, _few_stages, _atomic_traffic, _rereads, _slow_producer):
             yield from check(ledger, function, own.work)
 
 
@@ -151,6 +151,28 @@ def _atomic_traffic(ledger: Ledger, function: Op, work: Work) -> Iterator[Diagno
         candidates=rewrites.larger(ledger),
     )
     yield ledger.priced(note, saving)
+
+
+def _rereads(ledger: Ledger, function: Op, work: Work) -> Iterator[Diagnostic]:
+    own = ledger.launched[function]
+    loads = [place for place in own.places if own.counts[place.op].get("dram_reads")]
+    saving = ledger.saving(
+        loads, lambda counts: dict.fromkeys(("dram_bytes", "dram_reads"), counts.get("first_bytes", 0))
+    )
+    if not ledger.is_costly(saving):
+        return
+    worst = max(
+        loads, key=lambda place: (total := own.total([place]))["dram_reads"] - total["first_bytes"]
+    ).op
+    name = worst.operand("tensor").name
+    total = own.total(place for place in loads if place.op.operand("tensor").name == name)
+    message = (
+        f"{name} comes from DRAM {total['dram_reads'] / max(total['first_bytes'], 1):.1f} times: "
+        "when it is read again, L2 no longer holds it"
+    )
+    candidates = [*rewrites.defaults(ledger, "order"), *rewrites.larger(ledger)]
+    note = Diagnostic("slow-path", "note", message, worst.loc, name, candidates=candidates)
+    yield ledger.priced(note, saving, avoidable=False)
 
 
 def _slow_producer(ledger: Ledger, function: Op, work: Work) -> Iterator[Diagnostic]:

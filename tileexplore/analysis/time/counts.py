@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from math import ceil, log2, prod
 
@@ -21,7 +21,7 @@ WARP_SIZE = 32  # rates are for instructions of this many lanes
 _DIVISIONS = ("arith.floordiv", "arith.mod", "arith.quot", "arith.rem", "arith.cdiv")
 # For one 32-bit element: instructions in all, those on the half-rate integer unit, and special functions.
 _PLAIN, _INTEGER, _FREE = (1, 0, 0), (1, 1, 0), (0, 0, 0)
-FLOAT_OPS = {
+_FLOAT_OPS = {
     **dict.fromkeys(("add", "sub", "mul", "fma"), _PLAIN),
     **dict.fromkeys(("neg", "abs", "bitcast"), _FREE),
     **dict.fromkeys(("exp2", "floor", "ceil", "trunc", "rint"), (1, 0, 1)),
@@ -79,7 +79,9 @@ class Counts:
     first_bytes: float = 0  # of those: all that even a cache of any size would need
 
 
-def count_op(op: Op, warps: int, varying: Collection[Value] | None = None) -> Amounts:
+def count_op(
+    op: Op, warps: int, varying: Collection[Value] | None, defined_by: Mapping[Value, Op]
+) -> Amounts:
     """An op of Tile IR, but for its sectors and bank conflicts. `varying` is what its loop changes."""
     tiles = [value for value in (*op.args, *op.results) if value.is_tile]
     registers = max((tile.layout.size(REG) for tile in tiles), default=1) * warps
@@ -91,7 +93,7 @@ def count_op(op: Op, warps: int, varying: Collection[Value] | None = None) -> Am
         yield from count_product(op, warps, op.operand("a").space == "shared")
     elif op.name in ELEMENTWISE:
         if varying is None or op.result in varying or op.result.dtype.is_float:
-            yield from count_arithmetic(op, registers)
+            yield from count_arithmetic(op, registers, defined_by)
     elif combines_along_axis(op):
         yield from _count_collective(op, registers, warps)
     elif op.name.startswith("tma."):
@@ -119,7 +121,19 @@ def _instructions(each: tuple[float, float, float], count: float) -> Amounts:
     return ((name, share * count) for name, share in zip(names, each, strict=True))
 
 
-def count_arithmetic(op: Op, registers: float) -> Amounts:
+def float_instructions(op: Op, defined_by: Mapping[Value, Op]) -> tuple[float, float, float]:
+    """ptxas folds a constant divisor's reciprocal, and works out once one that many elements share."""
+    if op.name == "arith.div" and op.result.dtype.itemsize < 8:
+        divisor = op.operand("b")
+        source = defined_by.get(divisor)
+        if isinstance(divisor, Constant):
+            return _PLAIN
+        if op.result.is_tile and (divisor.is_scalar or (source and source.name == "tile.broadcast")):
+            return 3, 0, 0
+    return _FLOAT_OPS.get(op.name.partition(".")[2], _INTEGER)
+
+
+def count_arithmetic(op: Op, registers: float, defined_by: Mapping[Value, Op]) -> Amounts:
     name, source, result = op.name.partition(".")[2], op.operand("a").dtype, op.result.dtype
     is_long = max(source.itemsize, result.itemsize) == 8
     if name == "cast":
@@ -130,7 +144,7 @@ def count_arithmetic(op: Op, registers: float) -> Amounts:
         else:  # a word is already there, in a longer integer or as a part of one
             each = (0.5, 0.5, 0) if min(source.itemsize, result.itemsize) < 4 else _FREE
     elif source.is_float:
-        each = FLOAT_OPS.get(name, _INTEGER)
+        each = float_instructions(op, defined_by)
         if source.is_narrow_float and name != "select":  # it is widened, and rounded again
             each = (each[0] + 1.5, each[1] + 1, each[2])
         elif is_long:

@@ -216,7 +216,9 @@ def op_counts(reports: Reports, control: Control, own: Sequence[Place]) -> dict[
     warps, counts = (function.attrs["warps"], producer_warps(function)), dict[Op, Any]()
     for op, _, _, loop, among_dots, in_producer in own:
         counts[op] = Counter()
-        for name, amount in count_op(op, warps[in_producer], varying_in(loop) if loop else None):
+        for name, amount in count_op(
+            op, warps[in_producer], varying_in(loop) if loop else None, control.defined_by
+        ):
             counts[op][name] += amount * (reports.target.lanes / 32 if "instructions" in name else 1)
         if loads_from(op, "global") and (
             is_unaligned(op) or (loop and not among_dots and not _writes_global(loop))

@@ -28,7 +28,7 @@ from tileexplore.passes.layouts.register_layouts import (
 )
 from tileexplore.passes.schedule import matrix
 
-_FEW_PARTS = 16
+_FEW_PARTS, _FEW_REGISTERS = 16, 16
 
 
 class Choice(NamedTuple):
@@ -183,11 +183,16 @@ class LayoutPlan:
 
         settled = len(self._choices)
         for tile, layout in proposals(op, known):
-            if layout and not known(tile) and tile not in self.cheap:
+            if layout and not known(tile) and tile not in self.cheap and not self._is_bloated(tile, layout):
                 self._choices[self._leader(tile)] = Choice(layout, f"few elements then move in {_place(op)}")
                 if len(op.args) <= _FEW_PARTS:  # other links get a turn between parts, unless there are many
                     break
         return len(self._choices) > settled
+
+    def _is_bloated(self, tile: Value, layout: Layout) -> bool:
+        """A reduction leaves copies in many threads, and each join of such tiles would multiply them."""
+        share = prod(tile.shape) / (self.warps * self.lanes)
+        return is_replicated(layout) and layout.size(REG) > max(share, _FEW_REGISTERS)
 
     def _spread_over(self, op: Op) -> bool:
         if op.name in MOVE_OPS:
