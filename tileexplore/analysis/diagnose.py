@@ -12,7 +12,7 @@ from tileexplore.analysis.checks.coalescing import coalescing_diagnostics, vecto
 from tileexplore.analysis.checks.conflicts import conflict_diagnostics
 from tileexplore.analysis.memory.shared_map import limit_diagnostics
 from tileexplore.analysis.paths.accesses import access_misses
-from tileexplore.analysis.paths.arithmetic import arithmetic_misses
+from tileexplore.analysis.paths.arithmetic import arithmetic_misses, unexplained_work
 from tileexplore.analysis.paths.dots import dot_misses
 from tileexplore.analysis.paths.launches import launch_misses
 from tileexplore.analysis.paths.ledger import Ledger
@@ -38,6 +38,7 @@ class Analysis(Reports):
         The kernel's own refusal leads, since it often explains the rest.
         """
         found = [with_cost(self.ledger, diagnostic) for check in CHECKS for diagnostic in check(self)]
+        found += [*unexplained_work(self.ledger, found)]
         found.sort(key=lambda each: (each.rank, each.line or 0))
         return [*assert_diagnostics(self), *found]
 

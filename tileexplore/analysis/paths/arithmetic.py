@@ -16,7 +16,7 @@ from tileexplore.ir.core import Op
 from tileexplore.ir.elementwise import ELEMENTWISE
 
 _LONG = 8  # instructions for one element
-_BOUNDING_SHARE = 0.5  # of the time
+_BOUNDING_SHARE, _EXPLAINING_SHARE = 0.5, 0.2  # of the time
 _WRITTEN = {"div": "/", "pow": "**", "floordiv": "//", "mod": "%"}
 _CHEAPER = {
     "exp": "te.exp2 takes one, if log2(e) goes into a scale that you already have",
@@ -27,8 +27,8 @@ _CHEAPER = {
 
 
 def arithmetic_misses(ledger: Ledger) -> Iterator[Diagnostic]:
-    found = [*_long_functions(ledger), *_doubles(ledger)]
-    yield from found or _bounding_work(ledger)
+    yield from _long_functions(ledger)
+    yield from _doubles(ledger)
 
 
 def _grouped(places: Iterable[Place], key: Callable[[Op], Hashable]) -> list[list[Place]]:
@@ -76,8 +76,10 @@ def _is_threads_work(op: Op) -> bool:
     return is_on_chip and not op.regions and any(each.is_tile for each in (*op.args, *op.results))
 
 
-def _bounding_work(ledger: Ledger) -> Iterator[Diagnostic]:
-    """Many cheap ops, without which the kernel would be twice as fast."""
+def unexplained_work(ledger: Ledger, found: Iterable[Diagnostic]) -> Iterator[Diagnostic]:
+    """Many cheap ops, without which the kernel would be twice as fast, if nothing `found` says more."""
+    if any((each.cost or 0) >= _EXPLAINING_SHARE for each in found):
+        return
     dots = {place.op.loc for place in ledger.places if place.op.name in PRODUCTS}  # these have their own
     work = (place for place in ledger.places if _is_threads_work(place.op) and place.op.loc not in dots)
     for group in _grouped(work, lambda _: None):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from math import ceil
+from math import ceil, prod
 
 from tileexplore.analysis.effects import PRODUCTS, loads_from
 from tileexplore.analysis.paths import rewrites
@@ -142,7 +142,8 @@ def _block_reduction(ledger: Ledger, group: Sequence[Place]) -> Diagnostic:
         op.result.name or None,
         candidates=rewrites.defaults(ledger, "warps"),
     )
-    return ledger.priced(note, ledger.saving(ledger.beside(group[0]), free))
+    is_partial = prod(op.result.shape) > 1  # the whole of a tile always spans its warps
+    return ledger.priced(note, ledger.saving(ledger.beside(group[0]), free), avoidable=is_partial)
 
 
 def _role_of_store(ledger: Ledger, place: Place) -> str | None:
