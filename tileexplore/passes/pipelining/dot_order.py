@@ -151,15 +151,18 @@ class _Order:
             waiting += fresh
         return sorted(found, key=self.position.__getitem__)
 
+    def is_ready(self, op: Op) -> bool:
+        return not any(each in self.left and each is not op for each in self.before[op])
+
     def emit(self, op: Op) -> None:
         if op.name == "tile.mma_wait":  # dots end in order, so those that started earlier have ended too
             start = next(each for each in self.done if op.operand("acc") in each.results)
             for earlier in filter(is_start, self.done[: self.done.index(start)]):
-                if (wait := self.wait_of.get(earlier.result)) in self.left and self.needs(wait) == [wait]:
+                if (wait := self.wait_of.get(earlier.result)) in self.left and self.is_ready(wait):
                     self.take(wait)
         self.take(op)
         for release in [each for each in self.left if each.name == "ring.release"]:
-            if self.needs(release) == [release]:
+            if self.is_ready(release):
                 self.take(release)
 
     def take(self, op: Op) -> None:

@@ -10,6 +10,7 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from tileexplore.analysis.time.counts import Counts
@@ -135,6 +136,7 @@ class Block:
         return self._prices[step]
 
 
+@lru_cache(maxsize=16)
 def producer_warps(function: Op) -> int:
     gathers = any(op.name == "tile.cp_gather" and op.attrs["producer"] for op in function.walk())
     return GATHERING_WARPS if gathers else 1
