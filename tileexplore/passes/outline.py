@@ -9,7 +9,7 @@ they that are numbered, and `multicast` or `split_k` says what each of their blo
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tileexplore.ir.builder import Builder
@@ -43,6 +43,15 @@ def outline(module: Op, context: Context) -> Op:
 def is_tile_loop(op: Op) -> bool:
     """Whether this is a persistent function's loop, whose iterations are independent tiles."""
     return op.name == "scf.for" and "persistent" in op.attrs
+
+
+def loops_around(ops: tuple[Op, ...], around: tuple[Op, ...] = ()) -> Iterator[tuple[Op, tuple[Op, ...]]]:
+    """Each op, with the user's loops that it is in."""
+    for op in ops:
+        yield op, around
+        is_loop = op.name in ("scf.for", "scf.while") and not is_tile_loop(op)
+        for region in op.regions:
+            yield from loops_around(region.ops, (*around, op) if is_loop else around)
 
 
 class _Outliner(Rewriter):

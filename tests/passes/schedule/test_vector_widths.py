@@ -38,6 +38,18 @@ def test_a_thread_holds_no_more_than_it_writes_at_once(run):
     assert_same(y, x)
 
 
+@pytest.mark.parametrize(("dtype", "expected"), [(np.float16, [4, 8]), (np.float32, [2, 4])])
+def test_nor_does_it_after_an_interleave(run, dtype, expected):
+    @te.kernel
+    def unpack(X, Y):
+        x = te.load(X, 0, N)
+        te.store(Y, 0, te.stack([x & 15, x >> 4], -1).reshape(2 * N))
+
+    x, y = np.random.default_rng(0).integers(256, size=N, dtype=np.uint8), poisoned(2 * N, dtype=dtype)
+    assert widths(run(unpack, x, y)) == expected
+    assert_same(y, np.stack([x & 15, x >> 4], -1).ravel())
+
+
 def test_a_write_after_a_loop_does_not_narrow_the_loads_in_it(run):
     @te.kernel
     def total(X, Y):

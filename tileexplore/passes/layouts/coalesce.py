@@ -10,7 +10,6 @@ the registers. Pinned layouts are left alone.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial, reduce
 from math import prod
@@ -39,7 +38,7 @@ from tileexplore.linear.digits import LANE, REG, Digit, Layout
 from tileexplore.passes.context import Context
 from tileexplore.passes.layouts.expand_conversions import allocate_for, store_whole
 from tileexplore.passes.layouts.register_layouts import adjacent, coalesced, is_replicated
-from tileexplore.passes.outline import is_tile_loop
+from tileexplore.passes.outline import loops_around
 from tileexplore.passes.pipelining.plan import constant_step
 from tileexplore.passes.schedule.staging import why_no_tma
 from tileexplore.passes.shared.allocate_shared import BUFFER_ALIGNMENT
@@ -100,15 +99,6 @@ def _subtile_layout(tile: Value, width: int) -> Layout | None:
     return Layout(d._replace(extent=width // d.stride) if d in beyond else d for d in tile.layout.digits)
 
 
-def _loops_around(ops: tuple[Op, ...], around: tuple[Op, ...]) -> Iterator[tuple[Op, tuple[Op, ...]]]:
-    """Each op, with the user's loops that it is in."""
-    for op in ops:
-        yield op, around
-        is_loop = op.name in ("scf.for", "scf.while") and not is_tile_loop(op)
-        for region in op.regions:
-            yield from _loops_around(region.ops, (*around, op) if is_loop else around)
-
-
 class _Coalescer(Rewriter):
     def __init__(self, function: Op, context: Context) -> None:
         super().__init__()
@@ -116,7 +106,7 @@ class _Coalescer(Rewriter):
         self.all_ops = list(walk(function.region.ops))
         self.ranges = Ranges(function.region.ops)
         self.pinned = {op.result.layout for op in self.all_ops if op.name == "tile.pin"}
-        self.loops = dict(_loops_around(function.region.ops, ()))
+        self.loops = dict(loops_around(function.region.ops))
         buffers = [op for op in self.all_ops if op.name == "tile.shared.alloc"]
         free = context.target.shared_bytes_per_block - BUFFER_ALIGNMENT
         defined_by = definitions([function])

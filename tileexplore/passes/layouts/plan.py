@@ -7,13 +7,15 @@ left is laid out for coalesced access, and spreading goes on.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from math import prod
 from typing import NamedTuple
 
 from tileexplore.hardware.target import Target
-from tileexplore.ir.core import Op, Value, free_values, users, walk
-from tileexplore.ir.query.memory import VECTOR_BYTES, WINDOW_OPS, Window, window_of
+from tileexplore.ir.core import Op, Value, free_values, users
+from tileexplore.ir.query.memory import VECTOR_BYTES, WINDOW_OPS, Window, tile_bytes, window_of
 from tileexplore.ir.query.runs import INDEXED_OPS
 from tileexplore.ir.query.uses import SHAPE_OPS, operand_uses
 from tileexplore.linear.digits import REG, WARP, Digit, Layout
@@ -25,10 +27,13 @@ from tileexplore.passes.layouts.register_layouts import (
     is_replicated,
     project,
     reshaped,
+    run_length,
 )
+from tileexplore.passes.outline import loops_around
 from tileexplore.passes.schedule import matrix
 
 _FEW_PARTS, _FEW_REGISTERS = 16, 16
+_ITERATIONS, _MUCH = 8, 0.25  # a guess at a loop's length; a share of the traffic
 
 
 class Choice(NamedTuple):
@@ -67,7 +72,8 @@ class LayoutPlan:
         # ldmatrix can transpose a dot's operand. Without it, that is done on the way into shared memory.
         self._used_by = None if target.has("ldmatrix") else users(function.region.ops)
         self.vector = vector
-        self.ops = list(walk(function.region.ops))
+        self._loops = dict(loops_around(function.region.ops))
+        self.ops = list(self._loops)
         groups = Groups(function.region.ops)
         self.cheap, self._leader = groups.cheap, groups.leader
         self.anchors: dict[Op, Choice] = dict(self._find_anchors())
@@ -101,14 +107,43 @@ class LayoutPlan:
             elif is_regular_slice(op) and sizes[op.result] >= self.warps * self.lanes:
                 sizes[op.result] = prod(op.operand("tile").shape) + 1
         for tile in sorted(tiles, key=lambda tile: -sizes[tile]):
-            if (leader := self._leader(tile)) not in self._choices:
-                self._choices[leader] = self.default(tile)
-                self._spread()
+            if self._leader(tile) not in self._choices:
+                self._lay_out(tile)
 
     def __getitem__(self, tile: Value) -> Choice:
         return self._choices[self._leader(tile)]
 
-    def default(self, tile: Value) -> Choice:
+    def _lay_out(self, tile: Value) -> None:
+        """With shorter vectors, if a cast or an interleave would leave a thread more than one to store.
+
+        L1 keeps the rest of a sector for the next load, but each half-written sector is a trip to L2.
+        """
+        links, known = self._links, len(self._choices)
+        self._choices[self._leader(tile)] = first = self.default(tile)
+        self._spread()
+        groups = list(islice(reversed(self._choices), len(self._choices) - known))
+        vector = max((run_length(first.layout, axis) for axis in range(len(tile.shape))), default=1)
+        if vector > 1 and (excess := self._excess(groups)) > 1:
+            for group in groups:
+                del self._choices[group]
+            self._links, self._choices[self._leader(tile)] = (
+                links,
+                self.default(tile, max(vector // excess, 1)),
+            )
+            self._spread()
+
+    def _excess(self, groups: Sequence[Value]) -> int:
+        """The vectors in a thread's run of these groups' stores, if those are much of their traffic."""
+        traffic: Counter[int] = Counter()
+        for op, window in (each for group in groups for each in self._accesses.get(group, {}).items()):
+            assert window.contiguous_axis is not None
+            width, run = op.attrs["width"], run_length(self[window.tile].layout, window.contiguous_axis)
+            is_whole = not op.results and width * window.tile.dtype.itemsize == VECTOR_BYTES
+            vectors = max(run // width, 1) if is_whole else 1
+            traffic[vectors] += tile_bytes(window.tile) * _ITERATIONS ** len(self._loops[op])
+        return max(traffic) if traffic[1] <= (1 - _MUCH) * traffic.total() and traffic else 1
+
+    def default(self, tile: Value, longest: int = VECTOR_BYTES) -> Choice:
         """Coalesced for the first access to global memory in this tile's group."""
         own = self._accesses.get(self._leader(tile), {})
         axis, vector = None, VECTOR_BYTES // tile.dtype.itemsize
@@ -120,7 +155,7 @@ class LayoutPlan:
         elif indexed := self._indexed.get(self._leader(tile)):
             axis, vector = indexed.attrs.get("axis"), indexed.attrs.get("width", 1)
             why = f"neighbouring lanes touch neighbouring indices of {indexed.operand('tensor').name}"
-        vector = min(vector, self.vector or vector)
+        vector = min(vector, longest, self.vector or vector)
         if first and (blocks := self._transposing(first, vector)):
             return Choice(blocks, f"{why}, and each thread turns its block to lie as the dot reads it")
         return Choice(coalesced(tile.shape, axis, vector, self.warps, self.lanes), why)
