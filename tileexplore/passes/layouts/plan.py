@@ -126,10 +126,8 @@ class LayoutPlan:
         if vector > 1 and (excess := self._excess(groups)) > 1:
             for group in groups:
                 del self._choices[group]
-            self._links, self._choices[self._leader(tile)] = (
-                links,
-                self.default(tile, max(vector // excess, 1)),
-            )
+            self._links = links
+            self._choices[self._leader(tile)] = self.default(tile, max(vector // excess, 1))
             self._spread()
 
     def _excess(self, groups: Sequence[Value]) -> int:
