@@ -170,3 +170,17 @@ def test_many_small_blocks_never_read_a_refilled_stage(columns):
     gemm(a, b, c, BM=32, BN=columns, BK=32, stages=2, backend="cuda")
     assert {"cp.bulk.load", "ldmatrix"} <= names_in(gemm.latest, "thread")
     assert_same(c, a.astype(np.float32) @ b.astype(np.float32))
+
+
+@pytest.mark.parametrize("rows", [1, 128])
+def test_an_accumulator_that_starts_from_memory_does_not_serialise_wgmma(rows):
+    @te.kernel
+    def add_product(A, B, C):
+        for i, j in te.grid(len(C) // 128, C.shape[1] // 128):
+            acc = te.broadcast_to(te.load(C, (i * 128, j * 128), (rows, 128)), (128, 128))
+            for k in range(0, len(B), 64):
+                acc = te.dot(te.load(A, (i * 128, k), (128, 64)), te.load(B, (k, j * 128), (64, 128)), acc)
+            te.store(C, (i * 128, j * 128), acc)
+
+    a, c = (te.spec((4096, 4096), dtype) for dtype in (te.bfloat16, te.float32))
+    assert not add_product.compile(a, a, c, target="sm_90").finish().ptxas_diagnostics()

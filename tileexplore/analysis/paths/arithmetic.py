@@ -16,7 +16,8 @@ from tileexplore.ir.core import Op
 from tileexplore.ir.elementwise import ELEMENTWISE
 
 _LONG = 8  # instructions for one element
-_BOUNDING_SHARE, _EXPLAINING_SHARE = 0.5, 0.2  # of the time
+_BOUNDING_SHARE, _EXPLAINING_SHARE = 0.25, 0.2  # of the time
+_AMONG_DOTS_SHARE = 0.5  # even the best attention spends a third on its softmax
 _WRITTEN = {"div": "/", "pow": "**", "floordiv": "//", "mod": "%"}
 _CHEAPER = {
     "exp": "te.exp2 takes one, if log2(e) goes into a scale that you already have",
@@ -77,15 +78,14 @@ def _is_threads_work(op: Op) -> bool:
 
 
 def unexplained_work(ledger: Ledger, found: Iterable[Diagnostic]) -> Iterator[Diagnostic]:
-    """Many cheap ops, without which the kernel would be twice as fast, if nothing `found` says more."""
+    """Many cheap ops that together take much of the time, if nothing `found` says more."""
     if any((each.cost or 0) >= _EXPLAINING_SHARE for each in found):
         return
     dots = {place.op.loc for place in ledger.places if place.op.name in PRODUCTS}  # these have their own
     work = (place for place in ledger.places if _is_threads_work(place.op) and place.op.loc not in dots)
     for group in _grouped(work, lambda _: None):
-        if (saving := ledger.saving(group, free)) >= _BOUNDING_SHARE * ledger.seconds and ledger.is_costly(
-            saving
-        ):
+        least = (_AMONG_DOTS_SHARE if dots else _BOUNDING_SHARE) * ledger.seconds
+        if (saving := ledger.saving(group, free)) >= least and ledger.is_costly(saving):
             yield ledger.priced(_busiest_line(ledger, group), saving, avoidable=False)
 
 

@@ -16,6 +16,8 @@ def _for(w: Writer, op: Op) -> None:
     index, *carried = op.region.params
     for initial, param, result in zip(op.operands("initial"), carried, op.results, strict=True):
         w.variables[result] = w.update(op, initial, param)
+        if w.plan.needs_pin(initial, result):
+            w.line(f"te::pin({w.variables[result]});")
     w.read_only.add(index)
     with w.names.scope():
         w.line("#pragma unroll 1")

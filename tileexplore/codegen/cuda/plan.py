@@ -78,6 +78,16 @@ class Plan:
     def is_accumulator(self, value: Value) -> bool:
         return any(user.name.startswith(("mma.", "wgmma.")) for user, _ in self._uses.get(value, ()))
 
+    def needs_pin(self, initial: Value, result: Value) -> bool:
+        """Whether a loop ends with a wgmma in flight on an accumulator that may have begun as loaded words.
+
+        NVVM would carry it as integers, and ptxas runs wgmma one at a time if a conversion precedes the wait.
+        """
+        is_in_flight = any(user.name == "wgmma.wait" for user, _ in self._uses.get(result, ()))
+        return is_in_flight and not any(
+            op.result is initial and op.name == "thread.splat" for op, _ in self._definitions
+        )
+
     def _survey(self, region: Region, loops: int) -> None:
         place = _Place(loops, object())
         for op in region.ops:
