@@ -82,6 +82,9 @@ class LayoutPlan:
         for op in (op for op in self.ops if op.name in WINDOW_OPS and "width" in op.attrs):
             if (window := window_of(op)).contiguous_axis is not None:
                 self._accesses.setdefault(self._leader(window.tile), {})[op] = window
+        self._reduced: dict[Value, set[int]] = {}  # axes, by group
+        for op in (op for op in self.ops if op.name == "tile.reduce"):
+            self._reduced.setdefault(self._leader(op.operand("tile")), set()).add(op.attrs["axis"])
         indexed = (op for op in reversed(self.ops) if op.name in (*INDEXED_OPS, "tile.fetch"))
         self._indexed = {self._leader(v): op for op in indexed for v in (*op.args, *op.results) if v.is_tile}
         links = [op for op in self.ops if op.name in (*SHAPE_OPS, "tile.reduce", "tile.pin")]
@@ -156,7 +159,8 @@ class LayoutPlan:
         vector = min(vector, longest, self.vector or vector)
         if first and (blocks := self._transposing(first, vector)):
             return Choice(blocks, f"{why}, and each thread turns its block to lie as the dot reads it")
-        return Choice(coalesced(tile.shape, axis, vector, self.warps, self.lanes), why)
+        reduced = self._reduced.get(self._leader(tile), ())
+        return Choice(coalesced(tile.shape, axis, vector, self.warps, self.lanes, reduced=reduced), why)
 
     def _transposing(self, window: Window, vector: int) -> Layout | None:
         tile, axis = window.tile, window.contiguous_axis

@@ -6,7 +6,7 @@ elements hold rubbish, and are masked wherever they could be seen: memory, reduc
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from math import prod
 
 from tileexplore.ir.query.ranges import power_of_two_in
@@ -25,11 +25,13 @@ def coalesced(
     warps: int,
     lanes: int,
     whole_vectors: bool = False,
+    reduced: Container[int] = (),
 ) -> Layout:
     """Vectors, then lanes, along the fastest axis (or the last); warps on the slowest axis that they divide.
 
     128x64 with vectors of 8 and four warps is reg=(8:1@x1, 8:16@x0), lane=(8:8@x1, 4:1@x0), warp=(4:4@x0).
     A small tile gets shorter vectors, so that every thread has a part, unless `whole_vectors` is set.
+    Warps keep off the `reduced` axes while another has room, so that a reduction stays within each.
     """
     order = sorted(range(len(shape)), key=lambda axis: (axis != fastest, -axis))
     digits: list[Digit] = []
@@ -54,7 +56,7 @@ def coalesced(
     for _ in _primes(lanes):
         place(LANE, 2, first_with_room(order, 2))
     for factor in _primes(warps):
-        place(WARP, factor, first_with_room(reversed(order), factor))
+        place(WARP, factor, first_with_room(sorted(reversed(order), key=reduced.__contains__), factor))
     for axis in order:
         place(REG, left(axis), axis)
     return Layout(digits)
