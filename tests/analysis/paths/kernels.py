@@ -119,6 +119,26 @@ def hadamard(X, Y, *, ROWS=8, BITS=9):
         te.store(Y, (i * ROWS, 0), x)
 
 
+@te.kernel
+def two_products(A, B, C):
+    for i, j in te.grid(len(C) // 128, C.shape[1] // 128):
+        acc = te.zeros((128, 128), te.float32)
+        for X, Y in ((A, B), (B, A)):
+            for k in range(0, len(Y), 64):
+                acc += te.load(X, (i * 128, k), (128, 64)) @ te.load(Y, (k, j * 128), (64, 128))
+        te.store(C, (i * 128, j * 128), acc)
+
+
+@te.kernel
+def product_while(A, B, C):
+    for i, j in te.grid(len(C) // 128, C.shape[1] // 128):
+        acc, k = te.zeros((128, 128), te.float32), 0
+        while k < len(B):
+            acc += te.load(A, (i * 128, k), (128, 64)) @ te.load(B, (k, j * 128), (64, 128))
+            k += 64
+        te.store(C, (i * 128, j * 128), acc)
+
+
 CASES = {  # a kernel, its arguments and its settings
     "gemm": (gemm, _PRODUCT, {}),
     "unaligned": (gemm, (half(4096, 4100), half(4100, 4096), _SQUARE), {}),
@@ -149,6 +169,8 @@ CASES = {  # a kernel, its arguments and its settings
     "recurrence": (recur, (half(16, 2048, 4096),) * 2, {}),
     "two passes": (centre, (half(4096, 2**17),) * 2, {}),
     "butterflies": (hadamard, (half(2**17, 512),) * 2, {}),
+    "two loops": (two_products, _PRODUCT, {}),
+    "while": (product_while, _PRODUCT, {}),
     "division": (remainders, (longs(2**22),) * 3, {}),
 }
 

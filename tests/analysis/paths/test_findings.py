@@ -37,6 +37,8 @@ MISSES = {  # the severity, what it says, and what is on its line
     "recurrence": ("warning", "each iteration waits for its loads of X", "te.load(X"),
     "two passes": ("note", "X comes from DRAM 2.0 times", "te.load(X"),
     "butterflies": ("note", "moving elements between threads holds the kernel back", "pairs[:, :, 0]"),
+    "two loops": ("warning", "with 3 stages, the dots wait", "te.load(X"),
+    "while": ("note", "only a for loop's iterations overlap", "while k"),
     "division": ("warning", "64-bit division", "% moduli"),
 }
 
@@ -97,6 +99,21 @@ def test_a_division_costs_what_ptxas_makes_of_it(divisor):
 
     predicted, real = counted("/") - counted("*")
     assert predicted == pytest.approx(real, abs=1, rel=0.5)
+
+
+def test_a_verdict_counts_every_iteration_of_a_while_loop():
+    assert kernels.compiled("while").verdict.flops == pytest.approx(2 * 4096**3)
+
+
+def test_a_sum_of_a_few_wide_rows_stays_within_warps():
+    @te.kernel
+    def add_rows(X, Y):
+        te.store(Y, 0, te.sum(te.load(X, (0, 0), (8, 1024)), axis=0))
+
+    x, y = whole(8, 1024), np.zeros(1024, np.float16)
+    compiled = add_rows.compile(x, y, target="sm_90", warps=4)
+    compiled(x, y, backend="sim")
+    assert (y == x.sum(0)).all() and compiled.resources.shared_bytes == 0
 
 
 def test_the_quickest_fix_comes_first():

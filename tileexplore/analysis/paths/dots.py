@@ -115,6 +115,8 @@ def _why_serial(ledger: Ledger, blamed: Op | None, body: Sequence[Place]) -> tup
         return why(ledger.fallback("overlap", blamed)), True
     if ledger.options.overlap is False:
         return "overlap=False was asked for", True
+    if body[0].loop and body[0].loop.name == "scf.while":
+        return "only a for loop's iterations overlap", True
     if len({place.region for place in body if is_async(place.op)} | {body[0].region}) > 1:
         return "a dot is under a branch", False
     if any(_role_of_store(ledger, place) == "operand" for place in body):

@@ -15,7 +15,7 @@ from tileexplore.hardware.nvidia.instructions import WARPGROUP
 from tileexplore.ir.core import Op
 from tileexplore.passes.schedule.staging import GATHERING_WARPS
 
-_ENOUGH_STAGES = 4
+_USUAL_STAGES, _STARVED_SHARE = 3, 0.25  # with so many, only waits for this much of the time are told
 _ENOUGH_WARPS = 16  # that compute on an SM: four for each scheduler
 _ONCE = ("dram_bytes", "first_bytes")
 _UNEVEN = 1.05
@@ -96,13 +96,15 @@ def _few_stages(ledger: Ledger, function: Op, work: Work) -> Iterator[Diagnostic
     fills = (p.op for p in ledger.places if p.function is function and p.loop and p.op.name == "ring.acquire")
     rings = [reports.defined_by[op.operand("ring")] for op in fills if not ledger.fallback("prefetch", op)]
     stages = max((ring.attrs["stages"] for ring in rings), default=0)
-    if not rings or stages >= _ENOUGH_STAGES - 1:
+    if not rings:
         return
     # With a single stage, the warps also wait for each dot before they free it.
     names = ("ring.wait", "tile.mma_wait") if stages == 1 else ("ring.wait",)
     waits = [p for p in ledger.places if p.function is function and p.loop and p.op.name in names]
     saving = ledger.saving(waits, scaled(waits=0))
     if stages > 1 and not ledger.is_costly(saving):  # with one, no load runs ahead at all
+        return
+    if stages >= _USUAL_STAGES and saving < _STARVED_SHARE * ledger.seconds:
         return
     stage = sum(ring.attrs["bytes"] for ring in set(rings))
     room = ledger.target.shared_bytes_per_block - function.attrs["shared_bytes"]

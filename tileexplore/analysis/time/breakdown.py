@@ -46,7 +46,8 @@ def verdict(reports: Reports, launches: Sequence[Launched], findings: Sequence[D
     for own in launches:
         for key, each in _rest(reports, own, bound):
             rest[key] += each * own.launches / seconds
-    flops = useful_flops(reports.lowering.at("graph"), reports.arguments) if not _has_data(launches) else None
+    is_counted = not any(map(_is_open_ended, launches))
+    flops = useful_flops(reports.lowering.at("graph"), reports.arguments) if is_counted else None
     products = totals["product_flops"] if flops is None else flops.products
     tensor_flops = totals["wgmma_flops"] + totals["mma_flops"]
     if tensor_flops:
@@ -85,9 +86,9 @@ def _parts(shares: Any) -> list[Part]:
     return sorted((part for part in parts.values() if part.share > 0), key=lambda part: -part.share)
 
 
-def _has_data(launches: Sequence[Launched]) -> bool:
-    """Whether data has a part in control flow. `useful_flops` would then count a loop once."""
-    return any(own.control.guessed or own.control.read for own in launches)
+def _is_open_ended(own: Launched) -> bool:
+    """Whether it has a while loop, or data has a part in control flow. `useful_flops` counts that once."""
+    return bool(own.control.guessed or own.control.read or any(p.op.name == "scf.while" for p in own.places))
 
 
 def _spent(reports: Reports, own: Launched, block: Block) -> dict[tuple[str, str, Location | None], float]:
