@@ -75,7 +75,7 @@ def _few_warps(ledger: Ledger, function: Op, work: Work) -> Iterator[Diagnostic]
     holds = "is alone on its SM" if blocks == 1 else f"an SM holds only {blocks} of them"
     message = f"a block computes with {warps} and {holds}, so little hides its waits: {limit}"
     loops = {
-        place.loop.region
+        place.loop.regions[-1]
         for place in ledger.places
         if place.loop and place.function is function and place.op.name in PRODUCTS
     }
