@@ -55,8 +55,9 @@ def coalesced(
         place(REG, min(vector, power_of_two_in(shape[order[0]]), 2 ** (share.bit_length() - 1)), order[0])
     for _ in _primes(lanes):
         place(LANE, 2, first_with_room(order, 2))
+    for_warps = sorted(order, key=lambda axis: (axis in reduced, -order.index(axis)))
     for factor in _primes(warps):
-        place(WARP, factor, first_with_room(sorted(reversed(order), key=reduced.__contains__), factor))
+        place(WARP, factor, first_with_room(for_warps, factor))
     for axis in order:
         place(REG, left(axis), axis)
     return Layout(digits)
