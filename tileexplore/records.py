@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from tileexplore.errors import Location
@@ -24,6 +25,10 @@ class Source:
     first_line: int = 1
     body_line: int = 1  # the first that is worth reading: after any signature and docstring
     language: str = "python"  # or "cuda" or "ptx"
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
 
 
 @dataclass(frozen=True)
@@ -120,7 +125,7 @@ class Track:
 class Span:
     """A stretch of one track, in cycles from the block's start.
 
-    A role's `kind` is issue, work, or one of WAITS. A unit's is load, store, mma or operands. A stage's is
+    A role's `kind` is issue, work, or one of WAITS. A unit's is load, store or mma. A stage's is
     filling, full or in use.
     """
 

@@ -47,8 +47,12 @@ class Analysis(Reports):
         """The diagnostics that follow from the kernel and its arguments alone."""
         return [*assert_diagnostics(self), *bounds_diagnostics(self)]
 
+    @cached_property
+    def _verdict(self) -> Verdict | None:
+        return verdict(self, list(self.ledger.launched.values()))
+
     def verdict(self, findings: Sequence[Diagnostic]) -> Verdict | None:
-        return verdict(self, list(self.ledger.launched.values()), findings)
+        return self._verdict and self._verdict.with_findings(findings)
 
 
 def _misses(ledger: Ledger) -> list[Diagnostic]:

@@ -107,9 +107,6 @@ class Walker:
     def observe_arithmetic(self, op: Op) -> None:
         """Sees each elementwise op on tiles."""
 
-    def observe_scalar(self, op: Op) -> None:
-        """Sees each elementwise op on scalars."""
-
     def choose_iterations(self, count: int) -> list[tuple[int, float]]:
         if self.ops_left < 0:
             return sample(count, 1)
@@ -171,7 +168,6 @@ class Walker:
                 results = self.execute(op) or [None] * len(op.results)
                 self.values.update(zip(op.results, results, strict=True))
             elif op.result.is_scalar:
-                self.observe_scalar(op)
                 args = [self[arg] for arg in op.args]
                 self.values[op.result] = None if None in args else compute(op, args)
             else:

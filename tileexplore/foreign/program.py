@@ -32,7 +32,6 @@ class SharedArray(NamedTuple):
 
     name: str
     shape: tuple[int, ...] = ()  # if it is known
-    loc: Location | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,8 +157,7 @@ def location(
     source: Source, line: int, caller: Location | None = None, function: str = ""
 ) -> Location | None:
     """A whole line, if the source has it."""
-    lines = source.text.split("\n")
-    if not 0 <= line - source.first_line < len(lines):
+    if not 0 <= line - source.first_line < len(source.lines):
         return None
-    text = lines[line - source.first_line].rstrip()
+    text = source.lines[line - source.first_line].rstrip()
     return Location(source.file, line, 0, 0, function or source.name, text, caller)

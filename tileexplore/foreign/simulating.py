@@ -8,13 +8,12 @@ from dataclasses import replace
 from math import prod
 from typing import Any
 
-import numpy as np
-
 from tileexplore import console
 from tileexplore.foreign.memory import Memory, Pointer, elements
 from tileexplore.foreign.program import Descriptor, Dispatch, Program, Scratch
 from tileexplore.sim import ptx
 from tileexplore.sim.checked.faults import Fault
+from tileexplore.sim.ptx.arguments import aligned_zeros
 from tileexplore.sim.simulator import PROGRESS_DELAY
 
 _FAR = 2**38  # bytes from the nearest tensor: more than any GPU holds
@@ -100,6 +99,5 @@ def _argument(value: Pointer | Descriptor | Scratch | bytes, tensors: Mapping[Po
         fields = value.fields
         return ptx.TensorMap(tensors[value.pointer], fields.sizes, fields.strides, fields.box, fields.swizzle)
     if isinstance(value, Scratch):
-        room = np.zeros(value.size + 256, np.uint8)
-        return ptx.Argument("scratch memory", room[-room.ctypes.data % 256 :][: value.size], True)
+        return ptx.Argument("scratch memory", aligned_zeros(value.size), True)
     return tensors[value] if isinstance(value, Pointer) else value

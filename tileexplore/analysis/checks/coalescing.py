@@ -13,7 +13,7 @@ from tileexplore.analysis.effects import WINDOWED
 from tileexplore.analysis.memory.sectors import SECTOR_BYTES, SectorInstruction, SectorReport
 from tileexplore.analysis.subject import Subject
 from tileexplore.diagnostics import Diagnostic
-from tileexplore.ir.query.memory import VECTOR_BYTES, vector_limits, window_of
+from tileexplore.ir.query.memory import VECTOR_BYTES, tightest_limit, window_of
 from tileexplore.ir.query.ranges import power_of_two_in
 
 _WARNING_RATIO, _NOTE_RATIO = 2, 1.5  # of sectors to ideal
@@ -94,7 +94,7 @@ def _narrowed_accesses(subject: Subject) -> Iterator[Diagnostic]:
             continue
         name, dtype, axis = window.tensor.name, window.tensor.dtype, window.contiguous_axis
         widest = VECTOR_BYTES // dtype.itemsize
-        why, limit = min(vector_limits(window, subject.ranges).items(), key=lambda entry: entry[1])
+        why, limit = tightest_limit(window, subject.ranges)
         # A short tile is narrow by the user's own choice, and loses nothing to alignment.
         fits_tile = limit == power_of_two_in(window.tile.shape[axis]) if axis is not None else False
         share = prod(window.tile.shape) // (function.attrs["warps"] * subject.target.lanes)

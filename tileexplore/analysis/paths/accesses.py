@@ -15,6 +15,7 @@ from tileexplore.analysis.paths.ledger import (
     Ledger,
     first_op,
     free,
+    grouped,
     scaled,
     whole_sectors,
     why,
@@ -28,8 +29,8 @@ from tileexplore.ir.ops import read_from
 from tileexplore.ir.query.memory import (
     VECTOR_BYTES,
     facts_of,
+    tightest_limit,
     tile_bytes,
-    vector_limits,
     window_of,
 )
 from tileexplore.ir.query.order import inputs_first
@@ -217,7 +218,7 @@ def _why_narrow(ledger: Ledger, op: Op) -> tuple[str, bool]:
         if recorded := ledger.fallback("vector", op):
             return recorded.why, True
     else:
-        reason, limit = min(vector_limits(window_of(op), ledger.reports.ranges).items(), key=lambda e: e[1])
+        reason, limit = tightest_limit(window_of(op), ledger.reports.ranges)
         if limit <= vector:
             return reason, True
         if vector == ledger.options.vector:
@@ -252,13 +253,10 @@ def _is_awaited(ledger: Ledger, place: Place) -> bool:
 
 def _serial_loads(ledger: Ledger) -> Iterator[Diagnostic]:
     """In loops with no dot, where there are too few other warps to hide the waits."""
-    loops: dict[Op, list[Place]] = {}
-    for place in ledger.places:
-        if place.loop and not place.among_dots and loads_from(place.op, "global"):
-            loops.setdefault(place.loop, []).append(place)
-    for loads in loops.values():
+    found = (p for p in ledger.places if p.loop and not p.among_dots and loads_from(p.op, "global"))
+    for loads in grouped(found, lambda place: place.loop):
         saving = ledger.saving(loads, scaled(waits=0, held_loads=0))
-        if ledger.is_costly(saving) and saving >= _STALLED_SHARE * ledger.seconds:
+        if ledger.is_costly(saving, _STALLED_SHARE):
             names = " and ".join(dict.fromkeys(place.op.operand("tensor").name for place in loads))
             message = (
                 f"each iteration waits for its loads of {names}, and too few other warps hide that. "

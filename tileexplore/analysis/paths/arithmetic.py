@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from tileexplore.analysis.checks.words import line_key
 from tileexplore.analysis.effects import PRODUCTS
-from tileexplore.analysis.paths.ledger import Ledger, free, scaled
+from tileexplore.analysis.paths.ledger import Ledger, free, grouped, scaled
 from tileexplore.analysis.places import Place
 from tileexplore.analysis.time.counts import float_instructions
 from tileexplore.diagnostics import Diagnostic
@@ -17,7 +16,7 @@ from tileexplore.ir.elementwise import ELEMENTWISE
 
 _LONG = 8  # instructions for one element
 _BOUNDING_SHARE, _EXPLAINING_SHARE = 0.25, 0.2  # of the time
-_AMONG_DOTS_SHARE = 0.5  # even the best attention spends a third on its softmax
+_AMONG_DOTS_SHARE = 0.5  # even a fast attention spends much of its time on the softmax
 _WRITTEN = {"div": "/", "pow": "**", "floordiv": "//", "mod": "%"}
 _CHEAPER = {
     "exp": "te.exp2 takes one, if log2(e) goes into a scale that you already have",
@@ -32,13 +31,6 @@ def arithmetic_misses(ledger: Ledger) -> Iterator[Diagnostic]:
     yield from _doubles(ledger)
 
 
-def _grouped(places: Iterable[Place], key: Callable[[Op], Hashable]) -> list[list[Place]]:
-    groups: dict[Hashable, list[Place]] = defaultdict(list)
-    for place in places:
-        groups[place.function, key(place.op)].append(place)
-    return list(groups.values())
-
-
 def _makes_floats(op: Op) -> bool:
     return op.name in ELEMENTWISE and op.result.is_tile and op.result.dtype.is_float
 
@@ -48,7 +40,7 @@ def _long_functions(ledger: Ledger) -> Iterator[Diagnostic]:
         return float_instructions(op, ledger.reports.defined_by)[0] if _makes_floats(op) else 0
 
     long = (place for place in ledger.places if length(place.op) >= _LONG)
-    for group in _grouped(long, lambda op: (line_key(op.loc), op.name)):
+    for group in grouped(long, lambda place: (line_key(place.op.loc), place.op.name)):
         if ledger.is_costly(saving := ledger.saving(group, free)):
             op = group[0].op
             name = op.name.partition(".")[2]
@@ -61,7 +53,7 @@ def _doubles(ledger: Ledger) -> Iterator[Diagnostic]:
     """It points at the first, which the rest most often follow from."""
     doubles = (p for p in ledger.places if _makes_floats(p.op) and p.op.result.dtype is float64)
     as_singles = scaled(double_instructions=0, special_instructions=0, instructions=0.5)
-    for group in _grouped(doubles, lambda _: None):
+    for group in grouped(doubles, lambda _: None):
         if any(each.is_global and each.dtype is float64 for each in group[0].function.region.params):
             continue
         if ledger.is_costly(saving := ledger.saving(group, as_singles)):
@@ -83,9 +75,9 @@ def unexplained_work(ledger: Ledger, found: Iterable[Diagnostic]) -> Iterator[Di
         return
     dots = {place.op.loc for place in ledger.places if place.op.name in PRODUCTS}  # these have their own
     work = (place for place in ledger.places if _is_threads_work(place.op) and place.op.loc not in dots)
-    for group in _grouped(work, lambda _: None):
-        least = (_AMONG_DOTS_SHARE if dots else _BOUNDING_SHARE) * ledger.seconds
-        if (saving := ledger.saving(group, free)) >= least and ledger.is_costly(saving):
+    for group in grouped(work, lambda _: None):
+        saving = ledger.saving(group, free)
+        if ledger.is_costly(saving, _AMONG_DOTS_SHARE if dots else _BOUNDING_SHARE):
             yield ledger.priced(_busiest_line(ledger, group), saving, avoidable=False)
 
 
@@ -93,7 +85,7 @@ def _busiest_line(ledger: Ledger, group: Sequence[Place]) -> Diagnostic:
     own = ledger.launched[group[0].function]
     is_moving = own.times.units["shared"] > own.times.units["issue"]
     unit = "wavefronts" if is_moving else "instructions"
-    line = max(_grouped(group, lambda op: line_key(op.loc)), key=lambda line: own.total(line)[unit])
+    line = max(grouped(group, lambda place: line_key(place.op.loc)), key=lambda line: own.total(line)[unit])
     share = own.total(line)[unit] / max(own.total(group)[unit], 1)
     what = "moving elements between threads" if is_moving else "the threads' arithmetic"
     message = f"{what} holds the kernel back, and {share:.0%} of that work is on this line"

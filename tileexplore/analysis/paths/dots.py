@@ -8,7 +8,7 @@ from math import ceil, prod
 
 from tileexplore.analysis.effects import PRODUCTS, loads_from
 from tileexplore.analysis.paths import rewrites
-from tileexplore.analysis.paths.ledger import Ledger, first_op, free, scaled, why
+from tileexplore.analysis.paths.ledger import Ledger, first_op, free, grouped, scaled, why
 from tileexplore.analysis.places import Place, varying_in
 from tileexplore.analysis.time.counts import is_long_division
 from tileexplore.analysis.time.prices import WAVEFRONT_BYTES
@@ -73,12 +73,10 @@ def _on_best_instruction(ledger: Ledger, group: Sequence[Place]) -> float:
 
 def _serial_dots(ledger: Ledger) -> Iterator[Diagnostic]:
     """Loops whose warps wait for each wgmma as soon as they start it, or that a pass gave up on."""
-    loops: dict[Op | None, list[Place]] = {}
-    for place in ledger.places:
-        if place.among_dots and not place.in_producer:
-            loops.setdefault(place.loop, []).append(place)
+    consuming = (place for place in ledger.places if place.among_dots and not place.in_producer)
     told = set()
-    for loop, body in loops.items():
+    for body in grouped(consuming, lambda place: place.loop):
+        loop = body[0].loop
         assert loop
         starts = [place.op for place in body if is_async(place.op)]
         at_once = [

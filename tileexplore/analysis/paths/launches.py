@@ -104,7 +104,7 @@ def _few_stages(ledger: Ledger, function: Op, work: Work) -> Iterator[Diagnostic
     saving = ledger.saving(waits, scaled(waits=0))
     if stages > 1 and not ledger.is_costly(saving):  # with one, no load runs ahead at all
         return
-    if stages >= _USUAL_STAGES and saving < _STARVED_SHARE * ledger.seconds:
+    if stages >= _USUAL_STAGES and not ledger.is_costly(saving, _STARVED_SHARE):
         return
     stage = sum(ring.attrs["bytes"] for ring in set(rings))
     room = ledger.target.shared_bytes_per_block - function.attrs["shared_bytes"]

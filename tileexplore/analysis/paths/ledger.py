@@ -36,10 +36,7 @@ class Ledger:
 
     def find(self, wanted: Callable[[Place], object]) -> list[list[Place]]:
         """Grouped by their place in the source, since passes peel, unroll and cut up its ops."""
-        groups: dict[object, list[Place]] = defaultdict(list)
-        for place in filter(wanted, self.places):
-            groups[place.function, place.op.loc].append(place)
-        return list(groups.values())
+        return grouped(filter(wanted, self.places), lambda place: place.op.loc)
 
     def fallback(self, path: FastPath, op: Op) -> Fallback | None:
         return self.reports.lowering.fallbacks.get((path, op.loc))
@@ -68,9 +65,9 @@ class Ledger:
             own.seconds - own.launches * float(times(replace(own.work, **others), self.gpu).seconds), 0
         )
 
-    def is_costly(self, saving: float) -> bool:
+    def is_costly(self, saving: float, share: float = WARNING_SHARE) -> bool:
         """A kernel so short that it could not save a few microseconds is not worth tuning."""
-        return saving >= max(WARNING_SHARE * self.seconds, _WORTH_SAVING)
+        return saving >= max(share * self.seconds, _WORTH_SAVING)
 
     def priced(self, note: Diagnostic, saving: float, avoidable: bool = True) -> Diagnostic:
         """It becomes a warning if it is costly, and the kernel could be written without it."""
@@ -84,6 +81,14 @@ class Ledger:
             cost=share,
             excess=1e-3 + saving * 1e6,  # microseconds, and a little for being there at all
         )
+
+
+def grouped(found: Iterable[Place], key: Callable[[Place], object]) -> list[list[Place]]:
+    """Within each function."""
+    groups: dict[object, list[Place]] = defaultdict(list)
+    for place in found:
+        groups[place.function, key(place)].append(place)
+    return list(groups.values())
 
 
 def scaled(**factors: float) -> Mend:

@@ -17,7 +17,6 @@ from tileexplore.analysis.time.timeline.model import Block
 from tileexplore.analysis.time.useful_flops import useful_flops
 from tileexplore.analysis.time.work import Launched
 from tileexplore.analysis.verdict import Part, Verdict
-from tileexplore.diagnostics import Diagnostic
 from tileexplore.errors import Location
 from tileexplore.records import WAITS
 
@@ -26,7 +25,7 @@ _SLOW_CLOCK = 0.9  # of the rated one
 _OF_DOTS = ("wait wgmma", "wait turn", "issue")
 
 
-def verdict(reports: Reports, launches: Sequence[Launched], findings: Sequence[Diagnostic]) -> Verdict | None:
+def verdict(reports: Reports, launches: Sequence[Launched]) -> Verdict | None:
     """None if the arguments launch nothing."""
     if not launches:
         return None
@@ -72,7 +71,6 @@ def verdict(reports: Reports, launches: Sequence[Launched], findings: Sequence[D
         units=dict(units.most_common()),
         rest=_parts(rest),
         lines={loc: float(share) for loc, share in lines.most_common() if loc},
-        findings=sorted((each for each in findings if each.cost), key=lambda each: -(each.cost or 0)),
         notes=list(_notes(launches, bound)),
     )
 

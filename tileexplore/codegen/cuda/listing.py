@@ -16,9 +16,9 @@ from tileexplore.errors import DeviceError, Location
 
 _INSTALL = "pip install --upgrade nvidia-cuda-nvdisasm"  # one wheel serves CUDA 12 and 13
 _PTX_DEBUG_SECTION = re.compile(r"\.section\s+\.debug_")
-_SASS_PLACE = re.compile(r'//## File ".*", line (\d+)')
-_SASS_TARGET = re.compile(r"`\((\S+?)\)")
-_SASS_INSTRUCTION = re.compile(r"/\*([0-9a-f]+)\*/\s+(@\S+)?\s*(.*?)\s*;")
+SASS_PLACE = re.compile(r'//## File ".*", line (\d+)')
+SASS_TARGET = re.compile(r"`\((\S+?)\)")
+SASS_INSTRUCTION = re.compile(r"/\*([0-9a-f]+)\*/\s+(@\S+)?\s*(.*?)\s*;")
 
 
 class HasCubin(Protocol):
@@ -61,14 +61,14 @@ def located_sass(binary: HasCubin, flag: str, locations: dict[int, Location | No
 
 
 def _instructions(rows: Sequence[str], locations: dict[int, Location | None]) -> Iterator[Line]:
-    targets = set(_SASS_TARGET.findall("".join(rows)))
+    targets = set(SASS_TARGET.findall("".join(rows)))
     loc = fence = None
     for row in map(str.strip, rows):
-        if place := _SASS_PLACE.match(row):
+        if place := SASS_PLACE.match(row):
             loc = locations.get(int(place[1]))
         elif row.endswith(":") and row[:-1] in targets:
             yield Line(row)
-        elif found := _SASS_INSTRUCTION.match(row):
+        elif found := SASS_INSTRUCTION.match(row):
             address, predicate, text = found.groups("")
             # ptxas records no line for a wgmma, which therefore takes that of its fence.
             fence = loc if text == "WARPGROUP.ARRIVE" else fence

@@ -6,13 +6,10 @@ import re
 from dataclasses import replace
 from typing import NamedTuple
 
-from tileexplore.codegen.cuda.listing import disassemble
+from tileexplore.codegen.cuda.listing import SASS_INSTRUCTION, SASS_PLACE, SASS_TARGET, disassemble
 from tileexplore.codegen.cuda.nvrtc import Binary
 
-_PLACE = re.compile(r'//## File ".*", line (\d+)')
-_TARGET = re.compile(r"`\((\S+?)\)")
 _FULL_COUNT = re.compile(rb"(?s)(\x04\x2f\x08\0.{4})\xff\0\0\0")  # EIATTR_REGCOUNT, a symbol, and 255
-_INSTRUCTION = re.compile(r"/\*([0-9a-f]+)\*/\s+(@\S+)?\s*(.*?)\s*;")
 
 
 class Instruction(NamedTuple):
@@ -35,15 +32,15 @@ def _section(listing: str, symbol: str) -> list[str]:
 
 def instructions(binary: Binary, symbol: str, nvdisasm: str | None) -> list[Instruction]:
     rows = _section(disassemble(binary, "--print-code", "--print-line-info-ptx", program=nvdisasm), symbol)
-    targets = set(_TARGET.findall("".join(rows)))
+    targets = set(SASS_TARGET.findall("".join(rows)))
     found: list[Instruction] = []
     line, fence, label = 0, 0, ""
     for row in rows:
-        if place := _PLACE.match(row):
+        if place := SASS_PLACE.match(row):
             line = int(place[1])
         elif row.endswith(":") and row[:-1] in targets:
             label = row[:-1]
-        elif parts := _INSTRUCTION.match(row):
+        elif parts := SASS_INSTRUCTION.match(row):
             offset, guard, text = parts.groups("")
             fence = line if text == "WARPGROUP.ARRIVE" else fence  # ptxas records no line for a wgmma
             found.append(Instruction(int(offset, 16), guard, text, fence if "GMMA." in text else line, label))
@@ -61,7 +58,7 @@ def live_registers(binary: Binary, symbol: str, nvdisasm: str | None) -> dict[in
     listing = disassemble(binary, "--print-code", "--life-range-mode", "narrow", program=nvdisasm)
     marks = {}
     for row in _section(listing, symbol):
-        if parts := _INSTRUCTION.match(row):
+        if parts := SASS_INSTRUCTION.match(row):
             marks[int(parts[1], 16)] = row.rpartition("// |")[2].partition("|")[0]
     # The column opens with a count, which is right-aligned under the "#" of its heading.
     start = max((found.end() for row in marks.values() if (found := re.match(r" *\d+ ", row))), default=0)

@@ -12,7 +12,6 @@ from decimal import Decimal
 from functools import cache
 
 import numpy as np
-from numpy.polynomial import chebyshev
 
 from tileexplore.codegen.llvm.angles import quarter_turns
 from tileexplore.codegen.llvm.builder import SIGNED, Builder, Reg
@@ -40,8 +39,17 @@ def applied(b: Builder, family: Family, name: str, *operands: Reg) -> Reg:
 
 
 @cache
-def erfc_fit(end: float, degree: int) -> list[float]:
+def erf_parts(is_single: bool) -> tuple[list[float], list[float], float]:
+    """Taylor's series up to 1, a fit of erfc from there, and the end from which erf rounds to 1."""
+    end, degree, terms = (4.0, 6, 11) if is_single else (6.0, 18, 19)
+    series = [(-1) ** k * 2 / math.sqrt(math.pi) / math.factorial(k) / (2 * k + 1) for k in range(terms)]
+    return series, _erfc_fit(end, degree), end
+
+
+def _erfc_fit(end: float, degree: int) -> list[float]:
     """The powers' coefficients for log(erfc(x)) + x * x, as [-1, 1] goes from 1 to `end`."""
+    from numpy.polynomial import chebyshev  # slow to import, and only erf needs it
+
     nodes = np.cos(np.pi * (np.arange(512) + 0.5) / 512)
     x = 1 + (nodes + 1) * (end - 1) / 2
     tails = np.vectorize(math.erfc)(x)
@@ -175,13 +183,10 @@ class _Functions(Builder):
         return self.sin(x, ahead=1)
 
     def erf(self, x: Reg) -> Reg:
-        end, degree = (4.0, 6) if self.is_single else (6.0, 18)  # from there on it rounds to 1
-        series = [
-            (-1) ** k * 2 / math.sqrt(math.pi) / math.factorial(k) / (2 * k + 1) for k in self.terms(11, 19)
-        ]
+        series, tail, end = erf_parts(self.is_single)
         near = self.fma(x, self.polynomial(x * x, [series[0] - 1, *series[1:]]), x)
         size = self.intrinsic("minnum", self.fabs(x), end)
-        fit = self.polynomial(self.fma(size - 1, 2 / (end - 1), -1), erfc_fit(end, degree))
+        fit = self.polynomial(self.fma(size - 1, 2 / (end - 1), -1), tail)
         far = 1 - self.exp(self.fma(-size, size, fit))
         return self.select(self.fabs(x) >= 1, self.intrinsic("copysign", far, x), near)
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tileexplore import dtypes
-from tileexplore.codegen.llvm.functions import erfc_fit
+from tileexplore.codegen.llvm.functions import erf_parts
 from tileexplore.codegen.tileir.builder import Var, signedness
 from tileexplore.codegen.tileir.dialect import Tile
 from tileexplore.dtypes import DType
@@ -171,11 +171,9 @@ def _polynomial(a: Var, coefficients: Sequence[float]) -> Var:
 
 
 def _erf(a: Var) -> Var:
-    """Taylor's series up to 1, and then a fit of erfc. From `end` on it rounds to 1."""
-    end, degree, terms = (4.0, 6, 11) if a.dtype is dtypes.float32 else (6.0, 18, 19)
-    series = [(-1) ** k * 2 / math.sqrt(math.pi) / math.factorial(k) / (2 * k + 1) for k in range(terms)]
+    series, tail, end = erf_parts(a.dtype is dtypes.float32)
     size = a.out.binary("min", _abs(a), end)
-    far = 1 - _exp(_polynomial((size - 1) * (2 / (end - 1)) - 1, erfc_fit(end, degree)) - size * size)
+    far = 1 - _exp(_polynomial((size - 1) * (2 / (end - 1)) - 1, tail) - size * size)
     return a.out.select(size >= 1, _with_sign(far, a), a * _polynomial(a * a, series))
 
 

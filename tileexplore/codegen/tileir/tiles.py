@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import math
-
-import numpy as np
-
 from tileexplore import dtypes
 from tileexplore.codegen.tileir.builder import Var, padded, signedness
 from tileexplore.codegen.tileir.dialect import TF32, Literal, Shape, Tile
 from tileexplore.codegen.tileir.elementwise import cast, compute
 from tileexplore.codegen.tileir.writer import Writer, lowers
-from tileexplore.dtypes import DType
 from tileexplore.ir.core import Op
 from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.ir.ops.meanings import TF32_BITS
+from tileexplore.passes.threads.collectives import identity
 
 
 @lowers(*ELEMENTWISE)
@@ -73,11 +69,6 @@ def _by_outer_products(out: Writer, a: Var, b: Var, acc: Var, depth: int) -> Var
     return out.count([zero, stop, one], [acc], step)[0]
 
 
-def _identity(combine: str, dtype: DType) -> float:
-    least, most = (-math.inf, math.inf) if dtype.is_float else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return {"mul": 1, "min": most, "max": least, "and": -1 if dtype.kind == "int" else most}.get(combine, 0)
-
-
 def _widened(tile: Var) -> Var:
     dtype = tile.dtype
     return tile if dtype.itemsize >= 4 else cast(tile, dtypes.float32 if dtype.is_float else dtypes.int32)
@@ -89,7 +80,7 @@ def fold(out: Writer, tile: Var, axis: int, combine: str) -> Var:
         return tile
     wide, before, after = _widened(tile), tile.shape[:axis], tile.shape[axis + 1 :]
     block = out.block([Tile(wide.dtype)] * 2, lambda a, b: [out.binary(combine, a, b)])
-    identities = (Literal(wide.dtype, _identity(combine, wide.dtype)),)
+    identities = (Literal(wide.dtype, identity(combine, wide.dtype).value),)
     type = Tile(wide.dtype, before + after)
     (result,) = out.emit("reduce", [type], wide, blocks=[block], axis=axis, identities=identities)
     return cast(out.reshape(result, (*before, 1, *after)), tile.dtype)
@@ -98,7 +89,7 @@ def fold(out: Writer, tile: Var, axis: int, combine: str) -> Var:
 @lowers("tile.reduce")
 def reduce(out: Writer, op: Op, tile: Var) -> Var:
     axis, combine, wide = op.attrs["axis"], op.attrs["combine"], _widened(tile)
-    wide = _cleared(out, wide, op.operand("tile").shape, axis, _identity(combine, wide.dtype))
+    wide = _cleared(out, wide, op.operand("tile").shape, axis, identity(combine, wide.dtype).value)
     return cast(fold(out, wide, axis, combine), tile.dtype)
 
 
@@ -113,7 +104,7 @@ def scan(out: Writer, op: Op, tile: Var) -> Var:
     for half in (1 << bit for bit in range(shape[axis].bit_length() - 1)):
         grouped = (*shape[:axis], shape[axis] // half // 2, 2 * half, *shape[axis + 1 :])
         is_upper = (out.places(shape, axis) & half).ne(0)
-        lower = out.reshape(out.select(is_upper, _identity(combine, wide.dtype), wide), grouped)
+        lower = out.reshape(out.select(is_upper, identity(combine, wide.dtype).value, wide), grouped)
         totals = out.reshape(out.spread(fold(out, lower, axis + 1, combine), grouped), shape)
         running = out.select(is_upper, out.binary(combine, totals, running), running)
     return cast(running, tile.dtype)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tileexplore.diagnostics import Diagnostic, Fix
 from tileexplore.errors import TileError
-from tileexplore.runtime.reports.fixes import MOST_FIXES
+from tileexplore.runtime.reports.fixes import MOST_FIXES, count_codes, excess_of, resource_costs
 
 if TYPE_CHECKING:
     from tileexplore.foreign.compiled import CompiledForeign
@@ -46,13 +45,8 @@ def _tried(old: CompiledForeign, found: Diagnostic, fix: Fix) -> tuple[float, Fi
     was, now = old.resources, new.resources
     added = now.shared_bytes - was.shared_bytes
     costs = [
-        f"{abs(added):,} {'more' if added > 0 else 'fewer'} bytes of shared memory"
-        if added
-        else "no more shared memory",
-        f"blocks per SM stay at {now.blocks_per_sm}"
-        if was.blocks_per_sm == now.blocks_per_sm
-        else f"blocks per SM go from {was.blocks_per_sm} to {now.blocks_per_sm}",
-        *(f"adds a {code} warning" for code in _count(after) - _count(before) if old.is_launchable),
+        *resource_costs(added, was.blocks_per_sm, now.blocks_per_sm),
+        *(f"adds a {code} warning" for code in count_codes(after) - count_codes(before) if old.is_launchable),
     ]
     return left, replace(fix, gain=gain, cost=", ".join(costs), shared_bytes=added)
 
@@ -74,14 +68,14 @@ def _after_race(
 
 def _after_other(old: CompiledForeign, new: CompiledForeign, found: Diagnostic) -> tuple[float, str] | None:
     before, after = old.findings, new.findings
-    if _count(after, "error") - _count(before, "error") or not new.is_launchable:
+    if count_codes(after, "error") - count_codes(before, "error") or not new.is_launchable:
         return None
     is_own = found.code in ("bank-conflict", "coalescing")
-    left = _excess(
+    left = excess_of(
         (each for each in after if not is_own or (each.line, each.tile) == (found.line, found.tile)),
         found.code,
     )
-    if left >= found.excess or _excess(after, found.code) >= _excess(before, found.code):
+    if left >= found.excess or excess_of(after, found.code) >= excess_of(before, found.code):
         return None
     gain = "lessens it" if left else "clears it"
     if found.code == "bank-conflict":
@@ -101,11 +95,3 @@ def _after_other(old: CompiledForeign, new: CompiledForeign, found: Diagnostic) 
             return None
         gain += ", with the same results"
     return left, gain
-
-
-def _excess(diagnostics: Iterable[Diagnostic], code: str) -> float:
-    return sum(each.excess for each in diagnostics if each.code == code)
-
-
-def _count(diagnostics: Iterable[Diagnostic], severity: str = "warning") -> Counter[str]:
-    return Counter(each.code for each in diagnostics if each.severity == severity)

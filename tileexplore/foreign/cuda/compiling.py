@@ -128,7 +128,8 @@ def build(
         arguments.pop()  # its default may name another parameter
     scope = function.scope if function and "::" not in name else ""
     expression = scope + name + f"<{', '.join(arguments)} >" * bool(template)
-    text, constants = file.text_for(function), Text(file.text_for(function)).constants
+    seen = Text(file.text_for(function))
+    text, constants = seen.text, seen.constants
     written = [(span, rest.pop(key)) for key in list(rest) for span in constants.get(key, [])[:1]]
     for (start, stop), value in sorted(written, reverse=True):
         text = text[:start] + value + text[stop:]
@@ -179,7 +180,7 @@ def build(
         sources=list(lines.sources.values()),
         report=binary.reports[symbol],
         static_shared_bytes=ptxas.static_shared_bytes(binary, symbol),
-        arrays=_arrays(file, function, values, binary.ptx),
+        arrays=_arrays(seen, function, values, binary.ptx),
         details=[
             Type(code >= _POINTER, _KNOWN[code % _POINTER - 1][1] if code % _POINTER else None)
             for code in codes
@@ -220,14 +221,13 @@ def array_named(text: Text, function: Function | None, name: str) -> Array | Non
 
 
 def _arrays(
-    file: File, function: Function | None, values: Mapping[str, Any], ptx: str
+    text: Text, function: Function | None, values: Mapping[str, Any], ptx: str
 ) -> dict[str, SharedArray]:
-    found, text = {}, Text(file.text_for(function))
+    found = {}
     for symbol in re.findall(r"\.shared\b[^;\n]*?([\w$]+)(?:\[\d*\])?;", ptx):
         for name in {each.name for each in text.arrays}:
             array = array_named(text, function, name)
             if array and re.fullmatch(rf"{name}|.*\D{len(name)}{name}(E|_\d+)?", symbol):
                 shape = [text.value(text.at(extent), values) or 0 for extent in array.extents]
-                loc = location(file.source(name), text.line_of(array.position))
-                found[symbol] = SharedArray(name, tuple(shape) if all(shape) else (), loc)
+                found[symbol] = SharedArray(name, tuple(shape) if all(shape) else ())
     return found

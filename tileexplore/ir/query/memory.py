@@ -129,10 +129,7 @@ def root_buffer(buffer: Value, defined_by: Mapping[Value, Op]) -> Value:
 
 
 def vector_limits(window: Window, ranges: Ranges) -> dict[str, int]:
-    """What bounds the elements in one global access, each under the words that explain it.
-
-    Of equal limits, the first is the one to name: mending a later one would gain nothing.
-    """
+    """What bounds the elements in one global access, each under the words that explain it."""
     name, facts, size = window.tensor.name, facts_of(window.tensor), window.tensor.dtype.itemsize
     if (axis := window.contiguous_axis) is None:
         return {f"{name} has no stride of 1 along this tile": 1}
@@ -146,6 +143,11 @@ def vector_limits(window: Window, ranges: Ranges) -> dict[str, int]:
         f"{name}'s contiguous axis is only a multiple of {facts.multiple} bytes long": length.multiple,
         f"the origin on the contiguous axis {known}": start.multiple,
     }
+
+
+def tightest_limit(window: Window, ranges: Ranges) -> tuple[str, int]:
+    """Of equal limits, the first: mending a later one would gain nothing."""
+    return min(vector_limits(window, ranges).items(), key=lambda limit: limit[1])
 
 
 def start_alignment(window: Window, ranges: Ranges) -> int:

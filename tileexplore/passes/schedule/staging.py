@@ -27,6 +27,7 @@ from tileexplore.ir.query.memory import (
     global_vector,
     read_storage,
     storage,
+    tightest_limit,
     tile_bytes,
     vector_limits,
     window_of,
@@ -58,7 +59,7 @@ class Staging:
 
 def why_no_tma(window: Window, ranges: Ranges, is_load: bool = True) -> str | None:
     name, facts = window.tensor.name, facts_of(window.tensor)
-    reason, vector = min(vector_limits(window, ranges).items(), key=lambda limit: limit[1])
+    reason, vector = tightest_limit(window, ranges)
     if vector * window.tensor.dtype.itemsize < VECTOR_BYTES:
         return reason
     if not facts.forward:

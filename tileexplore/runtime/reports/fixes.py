@@ -111,12 +111,14 @@ class VerifiedFixes(LateFixes):
             before, after = self._findings(old), self._findings(new)
         except TileError:
             return None
-        if _count(after, "error") - _count(before, "error"):
+        if count_codes(after, "error") - count_codes(before, "error"):
             return None
         line = fix.edit.moved(target.loc) if fix.edit and target.loc else target.line
-        left = _excess((each for each in after if (each.line, each.tile) == (line, target.tile)), target.code)
-        remains = _excess(after, target.code)
-        if left >= target.excess or remains >= _excess(before, target.code):
+        left = excess_of(
+            (each for each in after if (each.line, each.tile) == (line, target.tile)), target.code
+        )
+        remains = excess_of(after, target.code)
+        if left >= target.excess or remains >= excess_of(before, target.code):
             return None
         if remains and target.code in ("shared-memory", "threads"):  # it still cannot run
             return None
@@ -135,8 +137,11 @@ class VerifiedFixes(LateFixes):
             gains.append(
                 f"the kernel's time goes from {old_time * 1e6:,.0f} to {new_time * 1e6:,.0f} us (predicted)"
             )
-        costs = [*self._costs(new), *(f"adds a {code} warning" for code in _count(after) - _count(before))]
         added = new.resources.shared_bytes - old.resources.shared_bytes
+        costs = [
+            *resource_costs(added, _predicted_blocks(old), _predicted_blocks(new)),
+            *(f"adds a {code} warning" for code in count_codes(after) - count_codes(before)),
+        ]
         return left, replace(
             fix,
             gain=", and ".join(gains),
@@ -145,19 +150,19 @@ class VerifiedFixes(LateFixes):
             saving=old_time - new_time,
         )
 
-    def _costs(self, new: CompiledKernel) -> Iterator[str]:
-        added = new.resources.shared_bytes - self._compiled.resources.shared_bytes
-        more = "more" if added > 0 else "fewer"
-        yield f"{abs(added):,} {more} bytes of shared memory" if added else "no more shared memory"
-        was, now = map(_predicted_blocks, (self._compiled, new))
-        yield f"blocks per SM stay at {now}" if was == now else f"blocks per SM go from {was} to {now}"
+
+def resource_costs(added_bytes: int, old_blocks: object, new_blocks: object) -> Iterator[str]:
+    more = "more" if added_bytes > 0 else "fewer"
+    yield f"{abs(added_bytes):,} {more} bytes of shared memory" if added_bytes else "no more shared memory"
+    change = "stay at" if old_blocks == new_blocks else f"go from {old_blocks} to"
+    yield f"blocks per SM {change} {new_blocks}"
 
 
-def _excess(diagnostics: Iterable[Diagnostic], code: str) -> float:
+def excess_of(diagnostics: Iterable[Diagnostic], code: str) -> float:
     return sum(each.excess for each in diagnostics if each.code == code)
 
 
-def _count(diagnostics: Iterable[Diagnostic], severity: str = "warning") -> Counter[str]:
+def count_codes(diagnostics: Iterable[Diagnostic], severity: str = "warning") -> Counter[str]:
     return Counter(each.code for each in diagnostics if each.severity == severity)
 
 

@@ -34,7 +34,7 @@ class TensorMap:
     nan_fill: bool = False
 
 
-def _aligned_zeros(size: int) -> Array:
+def aligned_zeros(size: int) -> Array:
     spare = np.zeros(size + 256, np.uint8)
     return spare[-spare.ctypes.data % 256 :][:size]
 
@@ -54,8 +54,8 @@ class Binding:
         ]
         pointed = [value.argument if isinstance(value, TensorMap) else value for value in values]
         self.copies = {each: replace(each) for each in pointed if isinstance(each, Argument)}
-        globals_ = {each: Argument(each.name, _aligned_zeros(each.size), True) for each in program.globals}
-        workspace = Argument("the grid's barrier", _aligned_zeros(8), True)
+        globals_ = {each: Argument(each.name, aligned_zeros(each.size), True) for each in program.globals}
+        workspace = Argument("the grid's barrier", aligned_zeros(8), True)
         self.memory = GlobalMemory([*self.copies.values(), *globals_.values(), workspace])
         self.addresses = {variable: self.address(each) for variable, each in globals_.items()}
         self.workspace: int = self.address(workspace)

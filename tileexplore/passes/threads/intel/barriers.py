@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from tileexplore.ir.core import Op, walk
 from tileexplore.ir.ops import read_from, written_to
 from tileexplore.ir.query.memory import storage, written_storage
 from tileexplore.passes.threads.emitter import Emitter, lowers
 
 
+@lru_cache(maxsize=1)
 def _orders_global_memory(function: Op) -> bool:
     """It need not if each tensor that is written has one access: a plain store, which runs once."""
     ops, written = list(function.walk()), written_storage([function])

@@ -141,25 +141,24 @@ def _held(site: Site, tiles: Mapping[Value, Tile], functions: list[Op]) -> Data:
             return op.attrs.get("axes") == site.op.attrs.get("axes") and op.attrs.get("purpose") is None
         is_dot = op.loc == site.loc and site.op.name == "tile.dot" and op.name == "tile.mma"
         is_on_line = op.loc is not None and (op.loc.file, op.loc.line) == (site.loc.file, site.loc.line)
-        return is_dot or (
-            is_on_line and not site.is_write and bool(value.name) and value.name == site.value.name
-        )
+        return is_dot or (is_on_line and bool(value.name) and value.name == site.value.name)
 
-    def find(is_match: Any, wanted: Value, is_write: bool) -> list[Value]:
+    def find(is_match: Any) -> list[Value]:
         return [
             value
             for function in functions
             for op in function.walk()
-            for value in (op.args if is_write else op.results)
+            for value in (op.args if site.is_write else op.results)
             if not op.regions
             and value in tiles
-            and (value.shape, value.dtype) == (wanted.shape, wanted.dtype)
+            and (value.shape, value.dtype) == (site.value.shape, site.value.dtype)
             if is_match(op, value)
         ]
 
-    found = sorted(find(is_twin, site.value, site.is_write), key=lambda value: not value.is_tile)
     if site.is_write:  # its tile may go through shared memory, under other axes
-        found = find(lambda op, value: op.loc == site.loc and value.is_tile, site.value, True)
+        found = find(lambda op, value: op.loc == site.loc and value.is_tile)
+    else:
+        found = sorted(find(is_twin), key=lambda value: not value.is_tile)
     if not found:
         return {"tile": None, "holders": None}
     value = found[0]

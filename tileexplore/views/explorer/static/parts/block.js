@@ -15,7 +15,6 @@ const KINDS = {
   issue: "issuing",
   work: "other work",
   mma: "MMA",
-  operands: "MMA stalled on operands",
 };
 const HINT = "Point at a bar, or use the arrow keys. A click or Enter selects its line; + and − zoom.";
 const capital = (text) => text[0].toUpperCase() + text.slice(1);
@@ -23,7 +22,7 @@ const capital = (text) => text[0].toUpperCase() + text.slice(1);
 function describe(bar, waits, hasTiles, isOneOfMany) {
   const { kind, label, track, cause, iteration, places } = bar;
   const name = (each) => each.track.name.join(" ").trim();
-  const doing = { mma: "MMA", issue: "issues", work: "works on", operands: "reads operands of" }[kind];
+  const doing = { mma: "MMA", issue: "issues", work: "works on" }[kind];
   return [
     isOneOfMany && track.title.split(" ")[0],
     h("b", name(bar)),

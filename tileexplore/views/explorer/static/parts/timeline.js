@@ -25,7 +25,6 @@ function captions({ kind, label, iteration, track }) {
   const what = kind.slice(5);
   if (what === "full" || what === "free") return [`until ${label} ${what}`, `until ${what}`, "wait"];
   if (kind.startsWith("wait")) return [`wait: ${what}`, "wait"];
-  if (kind === "operands") return ["reading operands", "operands"];
   if (kind === "store") return [`store ${label}`, label];
   const words = label.split(", ");
   return [label + number, label, ...words.map((_, k) => `${words.slice(0, words.length - k).join(", ")}…`)];
