@@ -5,6 +5,7 @@ import pytest
 from mpmath import libmp
 
 from tileexplore.sim import ptx
+from tileexplore.sim.ptx.instructions.rounding import fused
 
 OPERATIONS = {
     "add": (2, libmp.mpf_add),
@@ -33,3 +34,10 @@ def test_a_result_is_rounded_once(size, precision, mode):
         rounding = precision, dict(rn="n", rz="d", rm="f", rp="c")[mode]
         expected = [exact(*map(libmp.from_float, row), *rounding) for row in x[:count].T.tolist()]
         assert y[0].tolist() == list(map(libmp.to_float, expected)), name
+
+
+def test_a_subnormal_fma_is_rounded_once():
+    """The product is just under half of the least subnormal, and float64's sum loses the difference."""
+    a, b = np.float32([[(1 + 2**-23) * 2**-75], [(1 - 2**-23) * 2**-75]])
+    c = np.uint32([0x00400001]).view(np.float32)
+    assert fused(a, b, c, "f32", "rn").view(np.uint32) == 0x00400001

@@ -174,3 +174,13 @@ def test_save_refuses_a_bad_path_or_limit(tmp_path):
         explorer.save(tmp_path / "missing" / "page.html")
     with pytest.raises(te.ArgumentError, match="limit must be an integer from 1"):
         explorer.save(tmp_path / "page.html", limit=0)
+
+
+@pytest.mark.parametrize(
+    ("target", "part"), [("sm_90", "allocation"), ("gfx942", "listing/amdgcn"), ("pvc", "listing/xe")]
+)
+def test_no_part_that_runs_a_tool_holds_up_the_next_move(monkeypatch, target, part):
+    explorer, sent = te.explore(scale, target=target), queue.Queue()
+    monkeypatch.setattr(explorer, "_send", sent.put)
+    assert explorer._answer({"key": "", "part": part}) == {}
+    assert sent.get(timeout=60)["name"] == part

@@ -352,3 +352,21 @@ def test_intels_chip_has_its_banks_drawn_with_no_compiler_of_its_own(page, expec
     view.get_by_role("tab", name="Banks").click()
     expect(view.get_by_role("group", name="lanes on banks").get_by_role("button")).to_have_count(16)
     expect(view.get_by_role("tabpanel")).to_contain_text("intel-opencl-icd")
+
+
+def test_atomics_on_one_word_are_drawn_taking_turns(page, expect, tmp_path):
+    count = te.from_cuda("""
+        __global__ void count(const int* bins, int* out) {
+          __shared__ int counts[32];
+          counts[threadIdx.x] = 0;
+          __syncthreads();
+          atomicAdd(&counts[bins[threadIdx.x]], threadIdx.x);
+          __syncthreads();
+          out[threadIdx.x] = counts[threadIdx.x];
+        }""")
+    bins = np.arange(32, dtype=np.int32) // 4
+    te.explore(count, bins, bins.copy(), grid=1, block=32, target="sm_90").save(tmp_path / "count.html")
+    page.goto((tmp_path / "count.html").as_uri())
+    conflict(page).locator(".te-message").click()
+    expect(page.locator(".te-word")).to_have_count(32)
+    expect(page.locator(".te-waits")).to_have_count(24)

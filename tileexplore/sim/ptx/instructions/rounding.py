@@ -158,6 +158,8 @@ def fused(a: Array, b: Array, c: Array, name: str, mode: str) -> Array:
     if name == "f32" and mode == "rn":
         total = product + c.astype(np.float64)
         # Only a sum that lands halfway between two floats can go wrong by being rounded twice.
-        if not np.count_nonzero(total.view(np.int64) & _BELOW_FLOAT32 == _HALFWAY):
+        is_halfway = total.view(np.int64) & _BELOW_FLOAT32 == _HALFWAY
+        is_subnormal = (abs(total) < 2.0**-126) & (total != 0)  # where halfway lies at other bits
+        if not np.count_nonzero(is_halfway | is_subnormal):
             return total.astype(np.float32)
     return finished(*two_sum(product, c.astype(np.float64)), name, mode)

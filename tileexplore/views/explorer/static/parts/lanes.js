@@ -9,7 +9,7 @@ import { pressable } from "./parts.js";
 export function bankPicture({ phases, lanes }, banks, width, onHover, onPick) {
   const words = new Map();
   for (const lane of lanes) {
-    const word = `${lane.phase} ${Math.floor(lane.address / banks.word)}`;
+    const word = `${lane.phase} ${lane.wavefront} ${Math.floor(lane.address / banks.word)}`;
     words.set(word, [...(words.get(word) ?? []), lane]);
   }
   const boxes = [...words.values()].map((sharing) => {
