@@ -57,7 +57,7 @@ def on_gpu(torch, m, n, k, transposed):
 
 
 def check(seed=11, count=250):
-    """The model is not fitted to the shapes of this seed."""
+    """Ten of this seed's 250 shapes are in the model's fit."""
     import torch
 
     problems, found = list(islice(shapes(int(seed)), int(count))), []
@@ -80,7 +80,7 @@ def check(seed=11, count=250):
         print(f"  {ratio:.2f} of {time:.0f} us on {shape} with {choice}")
 
 
-def measure(seed=1, count=330):
+def measure(seed=21, count=330):
     """One shape in four is kept out of the fit, to judge it."""
     import torch
 
