@@ -86,6 +86,8 @@ class _Narrower(Rewriter):
             op = self.divide_plainly(op)
         if op.name in COMPARISONS and op.result.is_tile:
             op = self.clamp_scalar(op)
+        if op.name == "scf.for" and self.rises(op):
+            op = op.with_attrs(rises=True)
         if op.name == "scf.for" and self.counts_in_32_bits(op):
             self.narrow_loop(op)
         elif op.name in _TAKE_ANY_INDEX:
@@ -144,6 +146,12 @@ class _Narrower(Rewriter):
         self.ranges.assume(wide, Range(0, top.high + b.value))
         self.widen((wide,))
         return replace(op, name="arith.quot", args=(wide, b))
+
+    def rises(self, loop: Op) -> bool:
+        """Whether C's plain loop will do. A step of 1 says so by itself."""
+        stop, step = self.ranges[loop.operand("stop")], self.ranges[loop.operand("step")]
+        fits = Range(stop.low, stop.high + step.high).fits(loop.operand("step").dtype)
+        return step.low > 0 and step.high > 1 and fits
 
     def counts_in_32_bits(self, loop: Op) -> bool:
         stop, step = self.ranges[loop.operand("stop")], self.ranges[loop.operand("step")]

@@ -122,7 +122,7 @@ class _Outliner(Rewriter):
         if grid.attrs["persistent"]:
             tiles = self.tile_count(builder, extents)
             blocks = builder.value("tile.block_count", I64, called="blocks")
-            step = builder.arith("floordiv", blocks, size, called="clusters")
+            step = builder.arith("cdiv", blocks, size, called="clusters")
             builder.loop((first, tiles, step), (), one_tile, called="tile")
             builder.ops[-1] = builder.ops[-1].with_attrs(persistent=True)
         else:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from tileexplore.codegen.cuda.code import binary, type_name, unary
 from tileexplore.codegen.cuda.elementwise import true_value
 from tileexplore.codegen.cuda.writer import Writer, prints
 from tileexplore.dtypes import bool as BOOL
-from tileexplore.ir.core import Constant, Op, Value
+from tileexplore.ir.core import Op, Value
+from tileexplore.ir.query.loops import plain_direction
 
 
 @prints("scf.for")
@@ -31,19 +30,10 @@ def _loop_head(w: Writer, op: Op, index: Value) -> str:
     start, stop, step = (
         true_value(w.element(bound), index.dtype) for bound in op.operands("start", "stop", "step")
     )
-    if step.constant is None or not _cannot_overflow(*op.operands("stop", "step")):
+    if not (direction := plain_direction(op)):
         return f"for ({declared} : te::range<{type_name(index.dtype)}>({start}, {stop}, {step}))"
-    test = binary(name, "<" if step.constant > 0 else ">", stop, BOOL)
+    test = binary(name, "<" if direction > 0 else ">", stop, BOOL)
     return f"for ({declared} = {start}; {test}; {f'++{name}' if step.constant == 1 else f'{name} += {step}'})"
-
-
-def _cannot_overflow(stop: Value, step: Value) -> bool:
-    """Whether the index that ends the loop still fits its type."""
-    if not isinstance(step, Constant) or step.value == 0:
-        return False
-    limits = np.iinfo(step.dtype.dtype)
-    fits = isinstance(stop, Constant) and limits.min <= stop.value + step.value <= limits.max
-    return fits or abs(step.value) == 1
 
 
 @prints("scf.while")

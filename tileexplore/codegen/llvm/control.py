@@ -8,7 +8,8 @@ from itertools import accumulate, islice
 from tileexplore.codegen.llvm.builder import Reg
 from tileexplore.codegen.llvm.writer import Writer, prints
 from tileexplore.dtypes import bool as BOOL
-from tileexplore.ir.core import Constant, Op, Region, Value
+from tileexplore.ir.core import Op, Region, Value
+from tileexplore.ir.query.loops import plain_direction
 
 
 def _is_packed(value: Value) -> bool:
@@ -72,8 +73,8 @@ def _for(w: Writer, op: Op) -> None:
         w.hint = hints[0]
         return [index + step, *following]
 
-    if isinstance(given := op.operand("step"), Constant) and abs(given.value) == 1:
-        _, *final = w.loop(initial, lambda i, *_: i < stop if given.value > 0 else i > stop, body, hints)
+    if direction := plain_direction(op):
+        _, *final = w.loop(initial, lambda i, *_: i < stop if direction > 0 else i > stop, body, hints)
     else:  # it counts down the distance left, so an index near the type's limit cannot wrap round
         low, high = w.select(step > 0, start, stop), w.select(step > 0, stop, start)
         distance = w.select(step.ne(0) & (low < high), high - low, 0).bits

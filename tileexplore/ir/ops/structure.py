@@ -79,8 +79,9 @@ _OPS = [
         "scf.for",
         "start:int stop:int step:int initial:value*",
         "final:value*",
-        "Python's range loop; a step of 0 runs nothing. The region takes the index and carried values.",
-        "persistent? split? fused?",
+        "Python's range loop; a step of 0 runs nothing. The region takes the index and carried values. "
+        "With `rises`, the step is positive and the index cannot overflow.",
+        "persistent? split? fused? rises?",
         regions=1,
         rule=_for_rule,
     ),

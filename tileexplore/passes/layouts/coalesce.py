@@ -19,6 +19,7 @@ from tileexplore.hardware.nvidia.fragments import MATRIX_8X8, MATRIX_8X8_TRANSPO
 from tileexplore.ir.core import Op, Region, Value, definitions, walk
 from tileexplore.ir.ops import is_pure
 from tileexplore.ir.ops.mesh import synchronises
+from tileexplore.ir.query.loops import constant_step
 from tileexplore.ir.query.memory import (
     SECTOR_BYTES,
     VECTOR_BYTES,
@@ -39,7 +40,6 @@ from tileexplore.passes.context import Context
 from tileexplore.passes.layouts.expand_conversions import allocate_for, store_whole
 from tileexplore.passes.layouts.register_layouts import adjacent, coalesced, is_replicated
 from tileexplore.passes.outline import loops_around
-from tileexplore.passes.pipelining.plan import constant_step
 from tileexplore.passes.schedule.staging import why_no_tma
 from tileexplore.passes.shared.allocate_shared import BUFFER_ALIGNMENT
 

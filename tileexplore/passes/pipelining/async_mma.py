@@ -11,10 +11,11 @@ It applies when the loop does nothing else with its accumulators, and wgmma read
 from __future__ import annotations
 
 from tileexplore.ir.core import Op, Value, definitions, users
+from tileexplore.ir.query.loops import constant_step
 from tileexplore.ir.query.memory import has_mbarriers, ring_of
 from tileexplore.passes.context import Context
 from tileexplore.passes.pipelining.expand import expand_loops
-from tileexplore.passes.pipelining.plan import LoopPlan, Step, constant_step
+from tileexplore.passes.pipelining.plan import LoopPlan, Step
 
 
 def async_mma(function: Op, context: Context) -> Op:

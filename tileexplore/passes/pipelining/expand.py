@@ -16,10 +16,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from tileexplore.ir.core import Op, Region, Value, free_values
+from tileexplore.ir.query.loops import constant_step
 from tileexplore.ir.query.uses import is_global_read
 from tileexplore.ir.rewriter import Rewriter, clone
 from tileexplore.passes.pipelining.dot_order import with_pending
-from tileexplore.passes.pipelining.plan import Fill, LoopPlan, Step, constant_step
+from tileexplore.passes.pipelining.plan import Fill, LoopPlan, Step
 
 
 def expand_loops(function: Op, plan_for: Callable[[Op], LoopPlan | None]) -> Op:

@@ -18,6 +18,7 @@ from tileexplore.hardware.nvidia.instructions import WARPGROUP
 from tileexplore.ir.core import Op, Value, definitions, free_values, users
 from tileexplore.ir.ops import is_removable, written_to
 from tileexplore.ir.ops.mesh import synchronises
+from tileexplore.ir.query.loops import constant_step
 from tileexplore.ir.query.memory import changing_storage, read_storage
 from tileexplore.ir.rewriter import clone
 from tileexplore.passes.context import Context
@@ -30,7 +31,7 @@ from tileexplore.passes.pipelining.dot_order import (
     tile_registers,
 )
 from tileexplore.passes.pipelining.expand import expand_loops
-from tileexplore.passes.pipelining.plan import LoopPlan, Step, constant_step
+from tileexplore.passes.pipelining.plan import LoopPlan, Step
 from tileexplore.passes.pipelining.warp_specialize import compute_registers
 
 _PINGPONG = ("tile.take_turn", "tile.pass_turn")

@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tileexplore.ir.core import Constant, Op
+from tileexplore.ir.core import Op
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +38,3 @@ class LoopPlan:
     steps: Sequence[Step | Fill]
     fills: Sequence[Fill] = ()  # those among the steps, in the order in which they first run
     in_flight: Sequence[int] = ()  # carried accumulators whose last mma is waited for only after the loop
-
-
-def constant_step(loop: Op) -> int:
-    """0 if it is not a counted loop with a constant step, and so cannot be pipelined."""
-    step = loop.operand("step") if loop.name == "scf.for" else None
-    return step.value if isinstance(step, Constant) else 0

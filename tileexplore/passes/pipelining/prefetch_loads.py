@@ -16,6 +16,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tileexplore.ir.core import Op, Region, Value
+from tileexplore.ir.query.loops import constant_step
 from tileexplore.ir.query.memory import changing_storage, storage
 from tileexplore.ir.query.prune import prune
 from tileexplore.ir.query.uses import index_slice, is_global_read
@@ -24,7 +25,6 @@ from tileexplore.linear.digits import REG
 from tileexplore.passes.context import Context
 from tileexplore.passes.outline import is_tile_loop
 from tileexplore.passes.pipelining.dot_order import is_start
-from tileexplore.passes.pipelining.plan import constant_step
 
 MOST_REGISTERS = 16  # that a thread gives to one loop's loads
 MOST_OPERAND_REGISTERS = 96  # the same, where they are its only pipeline

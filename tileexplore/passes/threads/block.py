@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 from tileexplore.ir.core import Op, Value
@@ -32,10 +33,7 @@ def locate(out: Rewriter, op: Op) -> None:
         *extents, rows, columns = extents
         place = number % (rows * columns) if extents else number
         number = number // (rows * columns)
-        height = natural(out.arith("min", rows.value, order))
-        top, within = place // (height * columns) * height, place % (height * columns)
-        height = natural(out.arith("min", height.value, (rows - top).value))  # the last group may be short
-        indices = [within // height, top + within % height]
+        indices = _in_groups(place, rows, columns, order)
     while extents:
         extent = extents.pop()
         indices.append(number % extent if extents else number)
@@ -43,6 +41,22 @@ def locate(out: Rewriter, op: Op) -> None:
     for result, index in zip(op.results, indices if order == "column" else reversed(indices), strict=True):
         out.replaced[result] = index.value
         index.value.name = index.value.name or result.name
+
+
+def _in_groups(place: Expr, rows: Expr, columns: Expr, height: int) -> list[Expr]:
+    """The column and the row. The first load waits for them, so they take only one run-time division."""
+    whole = rows // height * height  # the rows of full groups; the last group may be short
+    beyond = place - whole * columns
+
+    def choose(in_short: Expr, in_full: Expr) -> Expr:
+        chosen = place.builder.arith("select", is_short.value, in_short.value, in_full.value)
+        return replace(place, value=chosen)
+
+    is_short = beyond >= 0
+    top, bottom = choose(beyond, place // height), choose(rows - whole, columns)
+    quotient = top // bottom
+    rest = top - quotient * bottom
+    return [choose(quotient, rest), choose(whole + rest, quotient * height + place % height)]
 
 
 lowers("tile.locate")(locate)

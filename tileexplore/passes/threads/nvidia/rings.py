@@ -73,15 +73,11 @@ def new_ring(out: Emitter, op: Op) -> None:
     ring = out.state[op.result] = Ring(
         op.attrs["stages"], op.attrs["bytes"], barriers, counters, op.attrs.get("cluster", 1), by_tma, []
     )
-
-    def initialise(stage: Value) -> None:
-        out.effect("mbarrier.init", ring.barrier(out, stage), count=fillers)
-        out.effect("mbarrier.init", ring.barrier(out, stage, free=True), count=out.warps * ring.blocks)
-
     if has_mbarriers(op):
         with out.only(out.leader):
-            bounds = [out.cast(bound, dtypes.int32) for bound in (0, ring.stages, 1)]
-            out.loop((bounds[0], bounds[1], bounds[2]), (), initialise, called="slot")
+            # In a loop, ptxas would put a fence before each.
+            for place, count in enumerate([fillers] * ring.stages + [out.warps * ring.blocks] * ring.stages):
+                out.effect("mbarrier.init", ring.barrier(out, i32(place)), count=count)
             out.effect("fence.proxy.async")
 
 
