@@ -95,8 +95,10 @@ template <class T, int Vector, int Count, int Step, int Align, int Bytes> struct
   }
 
   // Each run of Lanes lanes holds neighbouring vectors. A lane writes the chunks that start in its vector.
-  // The last lane's last chunk wraps round: it has the run's tail, and then the first lane's head.
+  // The last lane's last chunk wraps round: it has the run's tail, and then the first lane's head. Those go in
+  // pieces, which L2 is slow to take. So where the runs follow each other, they count as one.
   template <int Lanes> TE_DEVICE void store(u64 at, int from, int to, const T* data) {
+    constexpr int joined = Step == Lanes * Vector ? Count : 1, span = joined * Lanes * Vector;
     shift = -at & (Bytes - Align), low = from, high = to;
     int lane = lane_id(), skipped = shift / size;
     bool wraps = shift != 0 && lane % Lanes == Lanes - 1;
@@ -105,30 +107,34 @@ template <class T, int Vector, int Count, int Step, int Align, int Bytes> struct
     for (int r = 0; r < Count; ++r) {
 #pragma unroll
       for (int c = 0; c < chunks; ++c) chunk_at(r, c) = pack<chunk>(data + r * Vector + c * chunk);
+    }
 #pragma unroll
-      for (int i = 0; i < chunk_words * may_shift; ++i)
-        word[r][vector_words + i] = Lanes == 1 ? word[r][i] : shfl_within<Lanes>(word[r][i], lane + 1);
+    for (int r = 0; r < Count; ++r) {
+#pragma unroll
+      for (int i = 0; i < chunk_words * may_shift; ++i) {
+        u32 head = joined > 1 && lane % Lanes == 0 ? word[(r + 1) % Count][i] : word[r][i];
+        word[r][vector_words + i] = Lanes == 1 ? head : shfl_within<Lanes>(head, lane + 1);
+      }
     }
     if constexpr (may_shift) {
       shift_down();
       bar_warp_sync();  // the compiler's barriers take each element to be written by the lane that holds it
     }
-    constexpr int span = Lanes * Vector;
 #pragma unroll
     for (int r = 0; r < Count; ++r) {
 #pragma unroll
       for (int c = 0; c < chunks; ++c) {
         int start = r * Step + c * chunk;
         write_global(chunk_at(r, c), first + start * size,
-                     has(start + skipped, start + skipped + chunk) && !(wraps && c == chunks - 1));
+                     has(start + skipped, start + skipped + chunk) && !(wraps && ends_run(r, c, joined)));
       }
     }
-    if (wraps) write_ends<span>(first, Bytes - shift);
-    if (!has(wraps ? Vector - span : 0, wraps ? end : end + skipped)) {
+    if (wraps) write_ends<span, joined>(first, Bytes - shift);
+    if (!has(wraps ? Vector - Lanes * Vector : 0, wraps ? end : end + skipped)) {
 #pragma unroll
       for (int c = 0; c < Count * chunks; ++c) {
         int r = c / chunks, start = r * Step + c % chunks * chunk + skipped;
-        bool is_split = wraps && c % chunks == chunks - 1;
+        bool is_split = wraps && ends_run(r, c % chunks, joined);
         if (is_split ? cuts(r * Step + Vector - span, r * Step + Vector) : cuts(start, start + chunk))
           write_elements(chunk_at(r, c % chunks), at, start, is_split ? chunk - skipped : chunk, span);
       }
@@ -136,25 +142,28 @@ template <class T, int Vector, int Count, int Step, int Align, int Bytes> struct
     if constexpr (may_shift) bar_warp_sync();
   }
 
+  static TE_DEVICE bool ends_run(int r, int c, int joined) { return r % joined == joined - 1 && c == chunks - 1; }
+
   // Of each chunk that wraps round, the first `tail` bytes stay in place, and the rest belong Span elements
   // back. One half of a piece always lies on one side of that cut: it is written, and the other is halved.
-  template <int Span, int Start = 0, int Piece = Bytes> TE_DEVICE void write_ends(u64 first, int tail) {
+  template <int Span, int Joined, int Start = 0, int Piece = Bytes>
+  TE_DEVICE void write_ends(u64 first, int tail) {
     constexpr int half = Piece / 2;
     if constexpr (Piece == Align) {
-      write_pieces<Span, Start, Piece>(first - Span * size);
+      write_pieces<Span, Joined, Start, Piece>(first - Span * size);
     } else if (tail & half) {
-      write_pieces<Span, Start, half>(first);
-      write_ends<Span, Start + half, half>(first, tail);
+      write_pieces<Span, Joined, Start, half>(first);
+      write_ends<Span, Joined, Start + half, half>(first, tail);
     } else {
-      write_pieces<Span, Start + half, half>(first - Span * size);
-      write_ends<Span, Start, half>(first, tail);
+      write_pieces<Span, Joined, Start + half, half>(first - Span * size);
+      write_ends<Span, Joined, Start, half>(first, tail);
     }
   }
 
-  template <int Span, int Start, int Piece> TE_DEVICE void write_pieces(u64 first) {
+  template <int Span, int Joined, int Start, int Piece> TE_DEVICE void write_pieces(u64 first) {
     constexpr int byte = (Vector - chunk) * size + Start;
 #pragma unroll
-    for (int r = 0; r < Count; ++r) {
+    for (int r = Joined - 1; r < Count; r += Joined) {
       Payload<Piece> piece;
 #pragma unroll
       for (int i = 0; i < (Piece + 3) / 4; ++i) piece.word[i] = word[r][byte / 4 + i] >> byte % 4 * 8;

@@ -14,6 +14,7 @@ PASSES = (
     "prefetch-loads",
     "async-mma",
     "overlap-dots",
+    "pair-iterations",
     "schedule-dots",
     "divide-by-invariants",
 )

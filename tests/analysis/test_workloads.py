@@ -53,7 +53,8 @@ def test_nothing_waits_for_a_load_that_runs_ahead():
     analysis = workloads.compiled("fp8_blockwise").analysis
     (own,) = analysis.ledger.launched.values()
     fetches = [visit for visit in own.program.compute if visit.step.name == "fetch" and not visit.tile]
-    assert len(analysis.run_ahead) == 2 and len(fetches) == 1  # the first scales, once a tile
+    assert len(analysis.run_ahead) == 6  # two scales, for each of a pair of iterations and for an odd one
+    assert len(fetches) == 2  # the first scales of each loop, once a tile
 
 
 @te.kernel

@@ -64,7 +64,9 @@ def test_tf32_takes_wgmma_with_a_row_major_b(backend):
         ("C", {"BM": 176, "BN": 128, "BK": 64, "swap": True}),  # an odd number of subtiles, and a remainder
         ("F", {"BM": 128, "BN": 224, "BK": 64, "cluster": 2}),
         ("F", {"BM": 16, "BN": 64, "BK": 128, "swap": True, "split": 2}),
-        ("C", {"BM": 128, "BN": 192, "BK": 64, "split": 2}),  # summed by halves
+        ("C", {"BM": 192, "BN": 96, "BK": 64, "split": 6}),  # summed by halves
+        ("F", {"BM": 192, "BN": 112, "BK": 64}),  # stored in half-width subtiles
+        ("C", {"BM": 64, "BN": 64, "BK": 128, "cluster": 4}),
     ],
     ids=str,
 )
@@ -76,6 +78,7 @@ def test_a_sample_of_the_choices(backend, order, choice):
     )
     te.kernels.gemm(a, b, c, backend=backend, target="sm_90", **choice)
     assert_same(c, product(a, b))
+    assert "tma.store" in te.kernels.gemm.inspect_ir("tile")
 
 
 @pytest.mark.parametrize(("queries", "dim", "rows"), [(4096, 64, 192), (128, 64, 128), (4096, 128, 128)])

@@ -31,16 +31,19 @@ class Tile(NamedTuple):
 
 TILES = (
     *(Tile(128, columns) for columns in range(256, 48, -16)),
-    *(Tile(192, columns) for columns in (192, 144, 128)),
-    *(Tile(64, columns) for columns in (192, 160, 144, 128, 96, 64)),
+    *(Tile(192, columns) for columns in (192, 144, 128, 112, 96)),
+    *(Tile(64, columns) for columns in (192, 144, 128, 112, 96)),
     *(Tile(64, columns, 2) for columns in (80, 64, 48, 32)),
     *(Tile(64, 32, 4), Tile(128, 48, 2), Tile(128, 32, 2)),
-    *(Tile(128, columns, cluster=2) for columns in (256, 224, 192, 160)),
-    *(Tile(192, 192, cluster=2), Tile(256, 160, cluster=2)),
-    *(Tile(64, 192, cluster=2), Tile(64, 128, cluster=2)),
-    *(Tile(64, columns, 2, split=2) for columns in (96, 64, 32, 16)),
-    *(Tile(64, 64, 2, split=3), Tile(64, 64, 2, split=4), Tile(128, 128, split=2)),
-    *(Tile(128, columns, split=split) for columns in (256, 192) for split in (2, 3)),
+    *(Tile(128, columns, cluster=2) for columns in (256, 224, 208, 192, 160)),
+    *(Tile(192, columns, cluster=2) for columns in (192, 176, 144, 96)),
+    *(Tile(256, 160, cluster=2), Tile(64, 160, cluster=2), Tile(64, 128, cluster=2)),
+    *(Tile(rows, columns, cluster=4) for rows, columns in [(128, 128), (128, 48), (64, 160)]),
+    *(Tile(64, 48, 2, cluster=2), Tile(64, 64, 2, cluster=4), Tile(64, 32, 2, cluster=4)),
+    *(Tile(64, 32, 2, split=2), Tile(64, 16, 2, split=2), Tile(64, 32, 2, split=4)),
+    *(Tile(64, 64, 2, split=split) for split in (3, 4, 6)),
+    *(Tile(rows, columns, split=2) for rows, columns in [(64, 96), (64, 80), (128, 128), (128, 256)]),
+    *(Tile(128, 80, split=4), Tile(128, 48, split=4), Tile(64, 80, split=6), Tile(192, 96, split=6)),
 )
 # In shared memory, wgmma needs tf32 to be contiguous along k. A first operand can come from registers.
 B_THROUGH_REGISTERS = tuple(

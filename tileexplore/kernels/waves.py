@@ -12,12 +12,14 @@ import numpy as np
 
 from tileexplore.analysis.time.cost import Work, times, usable_sms
 from tileexplore.analysis.time.counts import WARP_SIZE, Counts
-from tileexplore.analysis.time.prices import feed_cycles, load_latency, ring_cycles, work_cycles
+from tileexplore.analysis.time.prices import feed_cycles, load_latency, ring_cycles, sum_cycles, work_cycles
 from tileexplore.analysis.time.rates import RATES, Rates
 from tileexplore.hardware.gpus import Gpu
+from tileexplore.passes.multiblock.split_k import MOST_SCRATCH_BYTES
+from tileexplore.passes.schedule.schedule import STORE_BUFFER_BYTES
 
 STEP_BYTES = 128  # along k
-_RING_BYTES, _MOST_STAGES = 194 * 1024, 8
+_SHARED_BYTES = 226 * 1024
 _STORE_PIECE = 128 * 64  # elements that go through shared memory at a time, between two barriers
 
 
@@ -50,11 +52,10 @@ def predicted_time(case: Case, gpu: Gpu, rates: Rates = RATES) -> Any:
     step = replace(step, dram_bytes=read / tiles / iterations, dram_reads=read / tiles / iterations)
     store = _store(case, case.rows / tiles * case.columns * case.result_itemsize)
 
-    scratch = 3 * np.minimum(height * width, 128 * 128) * (split > 1)
-    stages = np.clip((_RING_BYTES - scratch) // step.copied_bytes, 2, _MOST_STAGES)
+    stages = _stages(case, step.copied_bytes)
     storing = work_cycles(store, height // 16, 1, gpu, rates)[1] + rates.wgmma_latency
     storing += np.ceil(height * width / _STORE_PIECE) * (2 * rates.barrier + rates.fence + rates.copy_issue)
-    summing = (split - 1) * (rates.sum_block + rates.sum_byte * 4 * height * width)
+    summing = sum_cycles(4 * height * width, split, rates)
     start = rates.block + rates.ring_start + rates.cluster_start * (cluster * split > 1)
     first_load = rates.copy_issue + feed_cycles(step, rates) + load_latency(step, rates) + rates.copy_latency
     totals = {name: tiles * (iterations * each + getattr(store, name)) for name, each in vars(step).items()}
@@ -63,11 +64,21 @@ def predicted_time(case: Case, gpu: Gpu, rates: Rates = RATES) -> Any:
         load=np.ceil(tiles / usable_sms(gpu.sms, cluster * split)),
         blocks_per_sm=1,
         persistent=True,
+        cluster=cluster * split,
         alone=iterations * ring_cycles(step, stages, gpu, rates) + storing + summing,
         start=start + first_load + feed_cycles(store, rates) + rates.store_latency,
         **totals,
     )
     return rates.call_seconds + times(work, gpu, rates).seconds
+
+
+def _stages(case: Case, size: Any) -> Any:
+    """As the schedule gives them: what the store's buffer and a split's scratch leave."""
+    elements = case.tile_rows * case.tile_columns
+    scratch = np.where(4 * elements > MOST_SCRATCH_BYTES, 2, 4) * elements
+    stored = np.minimum(elements * case.result_itemsize, 2 * STORE_BUFFER_BYTES)
+    taken = np.where(case.split > 1, scratch + STORE_BUFFER_BYTES, stored)
+    return np.maximum((_SHARED_BYTES - taken) // size, 2)
 
 
 def _step(case: Case, inside: tuple[Any, Any], sharing: tuple[Any, Any]) -> Counts:

@@ -23,6 +23,7 @@ from tileexplore.passes.graph.induction_variables import induction_variables
 from tileexplore.passes.graph.isolate_grids import isolate_grids
 from tileexplore.passes.graph.plain_copies import plain_copies
 from tileexplore.passes.graph.quick_exp import quick_exp
+from tileexplore.passes.graph.reverse_rereads import reverse_rereads
 from tileexplore.passes.graph.simplify import simplify
 from tileexplore.passes.graph.speculate_loads import speculate_loads
 from tileexplore.passes.graph.split_loads import split_loads
@@ -46,6 +47,7 @@ from tileexplore.passes.outline import outline
 from tileexplore.passes.pipelining.async_mma import async_mma
 from tileexplore.passes.pipelining.multibuffer import multibuffer
 from tileexplore.passes.pipelining.overlap_dots import overlap_dots
+from tileexplore.passes.pipelining.pair_iterations import pair_iterations
 from tileexplore.passes.pipelining.prefetch import prefetch
 from tileexplore.passes.pipelining.prefetch_loads import prefetch_loads
 from tileexplore.passes.pipelining.schedule_dots import schedule_dots
@@ -88,6 +90,7 @@ PASSES = (
     Pass("schedule", "place-collectives", place_collectives),
     Pass("schedule", "fuse-loops", fuse),
     Pass("schedule", "induction-variables", induction_variables),
+    Pass("schedule", "reverse-rereads", reverse_rereads),
     Pass("schedule", "coarsen", coarsen),
     Pass("schedule", "speculate-loads", speculate_loads),
     Pass("schedule", "contract-products", contract_products),
@@ -111,6 +114,7 @@ PASSES = (
     Pass("tile", "expand-dots", expand_dots),
     Pass("tile", "async-mma", async_mma),
     Pass("tile", "overlap-dots", overlap_dots),
+    Pass("tile", "pair-iterations", pair_iterations),
     Pass("tile", "schedule-dots", schedule_dots),
     Pass("tile", "prefetch-loads", prefetch_loads),
     Pass("tile", "expand-reductions", expand_reductions),

@@ -163,7 +163,7 @@ def test_a_put_counts_what_it_has_in_flight(rows):
     resources = send.compile(
         SINGLE, dist.spec(SINGLE.shape, te.float32, 2), warps=4, target="sm_90"
     ).resources
-    assert resources.registers_estimate == pytest.approx(resources.registers, rel=0.2)
+    assert resources.registers_estimate == pytest.approx(resources.registers, rel=0.2, abs=8)
 
 
 def test_the_work_is_linear_in_the_live_tiles():

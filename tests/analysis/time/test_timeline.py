@@ -232,6 +232,6 @@ def test_long_loops_are_cut_and_lengths_from_data_are_assumed(options):
 
     specs = [te.spec(shape, "float16") for shape in ((64, 2**24), (2**24, 64), (64, 64))]
     for from_data, expected in ((False, (64, 2**18, False)), (True, (64, 2**18, True))):
-        settings = {"target": "sm_90", "from_data": from_data} | options
+        settings = {"target": "sm_90", "from_data": from_data, "stages": 8} | options
         (found,) = timelines(products.compile(*specs, te.spec((1,), "int32"), **settings).analysis)
         assert (len(bars(found, "mma")), found.longest_cut, found.is_guessed) == expected

@@ -98,6 +98,7 @@ def check(warps, rng, source, target, origin, to, shape):
     [
         ("u2", "u2", (1, 1024), {"warps": 2}),
         ("u1", "u4", (6, 112), {"warps": 1}),  # padded both ways, and a thread holds four chunks of Y
+        ("u2", "u2", (1, 1536), {"warps": 2}),  # a warp's three vectors make one run
         thorough("u1", "u1", (2, 1024), {"warps": 2}),
         thorough("u4", "u4", (4, 256), {"warps": 2}),
         thorough("u4", "u2", (16, 32), {"warps": 1}),

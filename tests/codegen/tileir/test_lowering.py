@@ -47,7 +47,7 @@ def test_tiles_that_are_proved_inside_need_one_version_and_no_test():
             x = te.load(X[i], (j * 32, 0), (32, 32))
             te.store(X[i], (j * 32, 0), te.dot(x, x))
 
-    compiled = square.compile(whole(4, 200, 32), **TILEIR)
+    compiled = square.compile(whole(4, 200, 32), order="row", **TILEIR)
     assert len(compiled.generated.entries) == 1
     assert "load_view_tko" in names(compiled) and not {"if", "select", "cmpi"} & set(names(compiled))
 

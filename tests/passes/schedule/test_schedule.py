@@ -1,4 +1,4 @@
-"""The default number of stages fits wherever fewer would."""
+"""The default number of stages fits wherever fewer would, and fills the SM where a block is alone anyway."""
 
 import pytest
 
@@ -31,3 +31,10 @@ def test_fewer_stages_are_taken_when_other_buffers_need_the_room(target):
         compiled(*arguments, backend="sim")
         a, b, w, c = arguments
         assert_same(c, product(2 * w, product(a, b).T))
+
+
+@pytest.mark.parametrize(("depth", "stages", "blocks"), [(32, 8, 3), (64, 13, 1)])
+def test_a_ring_goes_past_eight_stages_only_if_that_costs_no_block(depth, stages, blocks):
+    x = te.spec((4096, 4096), te.bfloat16)
+    compiled = te.kernels.gemm.compile(x, x, x, BM=64, BN=64, BK=depth, target="sm_90")
+    assert (compiled.functions[0].attrs["stages"], compiled.resources.blocks_per_sm) == (stages, blocks)

@@ -23,7 +23,7 @@ from tileexplore.analysis.time.prices import (
 from tileexplore.analysis.time.rates import FITTED_GPUS, RATES, UNIT_NORM, Rates
 from tileexplore.hardware.gpus import Gpu
 
-_SHARE_OF_SMS = np.array([0, 1, 1, 0.89, 0.91, 0.83, 0.78, 0.79, 0.78])  # that clusters of each size can use
+_SHARE_OF_SMS = np.array([0, 1, 1, 0.89, 0.91, 0.83, 0.78, 0.79, 0.91])  # that clusters of each size can use
 _WARM_CYCLES = 2e5
 
 
@@ -36,6 +36,7 @@ class Work(Counts):
     longest: float = 1  # tile, in mean tiles
     blocks_per_sm: float
     persistent: bool
+    cluster: float = 1  # blocks in each
     alone: float  # a mean tile's time, with the SM to itself
     start: float = 0  # what the first takes beyond that
 
@@ -69,7 +70,7 @@ def times(work: Work, gpu: Gpu, rates: Rates = RATES) -> Times:
     on_sms = np.maximum(waves * wave(work.blocks_per_sm) + wave(rest), work.longest * alone)
     units = {name: cycles / gpu.sms for name, cycles in units.items()}
     through_l2 = (
-        work.loaded_bytes
+        work.loaded_bytes * np.where(work.cluster > 1, rates.cluster_load, 1)
         + straddling_rows(work, rates) * WAVEFRONT_BYTES
         + work.stored_bytes * rates.l2_store
         + work.wasted_bytes * rates.l2_wasted

@@ -81,6 +81,12 @@ def load_latency(counts: Counts, rates: Rates) -> Any:
     return rates.latency + rates.dram_latency * missed**0.5
 
 
+def sum_cycles(size: Any, blocks: Any, rates: Rates) -> Any:
+    """For a split dot's parts, of `size` bytes each. Every block sums a slice, and the first collects."""
+    meetings = np.where(blocks > 2, 3, 2 * (blocks - 1))
+    return meetings * rates.sum_meeting + 2 * size * (1 - 1 / blocks) * rates.sum_byte
+
+
 def ring_cycles(counts: Counts, stages: Any, gpu: Gpu, rates: Rates) -> Any:
     """One iteration of a steady loop of copies and one dot: what that loop's timeline comes to.
 

@@ -33,6 +33,7 @@ class Rates:
     partial_store: float = 400  # what a sector that is written in part costs L2, in bytes
     hot_atomic: float = 4
     l2_wasted: float = 1.5  # what the unused bytes of such a sector cost L2, on top
+    cluster_load: float = 1.5  # what a byte costs L2 if a cluster loads it: its SMs ask for different lines
     l2_store: float = 1  # what a stored byte costs L2, beside a loaded one
     half_line_row: float = 0.5  # what such a row costs beyond an aligned one
     half_sector_row: float = 1.2
@@ -66,8 +67,8 @@ class Rates:
     release: float = 45
     copy_issue: float = 85
     barrier: float = 22
-    sum_block: float = 750  # adding up a split dot, for each block
-    sum_byte: float = 0.055  # and each byte of each
+    sum_meeting: float = 450  # of a cluster's blocks, as they add up a split dot
+    sum_byte: float = 0.1  # that one reads from the others
     # By how much the clock falls under tensor-core work: at once, with its share, and as the chip warms
     tensor_drop: float = 0.05
     throttle: float = 0.26
@@ -95,6 +96,7 @@ RATES = Rates(
     partial_store=364,
     hot_atomic=4.32,
     l2_wasted=2.76,
+    cluster_load=1.5,
     l2_store=0.955,
     half_line_row=0.535,
     half_sector_row=1.14,
@@ -124,8 +126,8 @@ RATES = Rates(
     release=41.3,
     copy_issue=102,
     barrier=22.4,
-    sum_block=734,
-    sum_byte=0.0568,
+    sum_meeting=450,
+    sum_byte=0.1,
     tensor_drop=0.0604,
     throttle=0.229,
     warming=0.18,

@@ -104,7 +104,7 @@ class Launched:
     def work(self) -> Work:
         tiles = tile_cycles(self.block)
         sizes, is_persistent = self._sizes(), any(is_tile_loop(place.op) for place in self.places)
-        sms = int(usable_sms(self.gpu.sms, self.function.attrs.get("cluster", 1)))
+        sms = int(usable_sms(self.gpu.sms, cluster := self.function.attrs.get("cluster", 1)))
         ends = (
             self.block.start
             + self.block.end
@@ -119,6 +119,7 @@ class Launched:
             longest=sizes.max(),
             blocks_per_sm=self.blocks_per_sm,
             persistent=is_persistent,
+            cluster=cluster,
             alone=alone,
             start=max(ends + tiles[0] - typical, 0),
             **self._sums[1],

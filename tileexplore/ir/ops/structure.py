@@ -80,8 +80,8 @@ _OPS = [
         "start:int stop:int step:int initial:value*",
         "final:value*",
         "Python's range loop; a step of 0 runs nothing. The region takes the index and carried values. "
-        "With `rises`, the step is positive and the index cannot overflow.",
-        "persistent? split? fused? rises?",
+        "With `direction`, 1 or -1, the step has that sign and the index cannot overflow.",
+        "persistent? split? fused? direction?",
         regions=1,
         rule=_for_rule,
     ),

@@ -112,13 +112,19 @@ def has_mbarriers(op: Op) -> bool:
     return op.name == "ring.new" and (op.attrs["copy"] == "tma" or op.attrs["producer"])
 
 
-def ring_of(buffer: Value, defined_by: Mapping[Value, Op]) -> Op | None:
-    """The `ring.new` of the ring whose stage this is, or is a view of."""
+def step_of(buffer: Value, defined_by: Mapping[Value, Op]) -> Op | None:
+    """The `ring.acquire` or `ring.wait` that gave the stage which this is, or is a view of."""
     op = defined_by.get(buffer)
     while op and op.name == "tile.shared.view":
         op = defined_by[op.operand("buffer")]
     step = defined_by.get(op.operand("index")) if op and op.name == "tile.slot" else None
-    return defined_by[step.operand("ring")] if step and step.name in ("ring.acquire", "ring.wait") else None
+    return step if step and step.name in ("ring.acquire", "ring.wait") else None
+
+
+def ring_of(buffer: Value, defined_by: Mapping[Value, Op]) -> Op | None:
+    """The `ring.new` of that stage's ring."""
+    step = step_of(buffer, defined_by)
+    return step and defined_by[step.operand("ring")]
 
 
 def root_buffer(buffer: Value, defined_by: Mapping[Value, Op]) -> Value:

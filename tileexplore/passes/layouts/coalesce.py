@@ -19,7 +19,7 @@ from tileexplore.hardware.nvidia.fragments import MATRIX_8X8, MATRIX_8X8_TRANSPO
 from tileexplore.ir.core import Op, Region, Value, definitions, walk
 from tileexplore.ir.ops import is_pure
 from tileexplore.ir.ops.mesh import synchronises
-from tileexplore.ir.query.loops import constant_step
+from tileexplore.ir.query.loops import moves_clear
 from tileexplore.ir.query.memory import (
     SECTOR_BYTES,
     VECTOR_BYTES,
@@ -32,7 +32,6 @@ from tileexplore.ir.query.memory import (
     window_of,
 )
 from tileexplore.ir.query.ranges import Ranges
-from tileexplore.ir.query.uses import advance
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.ir.types import TensorType
 from tileexplore.linear.digits import LANE, REG, Digit, Layout
@@ -199,21 +198,9 @@ class _Coalescer(Rewriter):
             return window.tensor.space == "global" and window.tile.dtype.name in _REDUCIBLE.get(
                 op.attrs["combine"], ()
             )
-        extents = dict(zip(window.axes, window.tile.shape, strict=True))
         return len(loops := self.loops[op]) <= 1 and all(
-            advance(loop, window.tensor) == 0
-            and any(
-                self.distance(loop, start) >= extents.get(axis, 1) for axis, start in enumerate(window.origin)
-            )
-            for loop in loops
+            moves_clear(loop, window, self.ranges) for loop in loops
         )
-
-    def distance(self, loop: Op, start: Value) -> int:
-        """The least that is known to lie between its values in any two iterations."""
-        low, high, _ = self.ranges[loop.region.params[0]]
-        iterations = (high - low) // abs(constant_step(loop) or 1) + 1
-        narrow = abs(advance(loop, start, bits=32) or 0)  # an offset from a table is mostly an int32
-        return narrow if narrow and narrow * iterations <= 2**32 else abs(advance(loop, start) or 0)
 
     @staticmethod
     def overlaps(value: Value, tensor: Value) -> bool:
@@ -227,6 +214,7 @@ class _Coalescer(Rewriter):
         ways = [(width, buffers) for buffers in (2, 1) for width in widths]
         # Whole is best, unless its rows would then have to go through TMA in narrow boxes.
         ways.insert(len(ways) if axis == 1 and columns % step else 0, (columns, 1))
+        ways += [(step // 2, 2)] if axis == 1 and columns > step else []  # still far better than no TMA
         for width, buffers in ways:
             subtiles = [
                 _Subtile(start, width, number % buffers)

@@ -9,13 +9,22 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import islice
 from math import prod
 from typing import NamedTuple
 
 from tileexplore.hardware.target import Target
 from tileexplore.ir.core import Op, Value, free_values, users
-from tileexplore.ir.query.memory import VECTOR_BYTES, WINDOW_OPS, Window, tile_bytes, window_of
+from tileexplore.ir.query.memory import (
+    VECTOR_BYTES,
+    WINDOW_OPS,
+    Window,
+    start_alignment,
+    tile_bytes,
+    window_of,
+)
+from tileexplore.ir.query.ranges import Ranges
 from tileexplore.ir.query.runs import INDEXED_OPS
 from tileexplore.ir.query.uses import SHAPE_OPS, operand_uses
 from tileexplore.linear.digits import REG, WARP, Digit, Layout
@@ -28,6 +37,7 @@ from tileexplore.passes.layouts.register_layouts import (
     project,
     reshaped,
     run_length,
+    with_warps_apart,
 )
 from tileexplore.passes.outline import loops_around
 from tileexplore.passes.schedule import matrix
@@ -71,7 +81,7 @@ class LayoutPlan:
         self.warps, self.lanes = function.attrs["warps"], target.lanes
         # ldmatrix can transpose a dot's operand. Without it, that is done on the way into shared memory.
         self._used_by = None if target.has("ldmatrix") else users(function.region.ops)
-        self.vector = vector
+        self._function, self.vector = function, vector
         self._loops = dict(loops_around(function.region.ops))
         self.ops = list(self._loops)
         groups = Groups(function.region.ops)
@@ -160,7 +170,18 @@ class LayoutPlan:
         if first and (blocks := self._transposing(first, vector)):
             return Choice(blocks, f"{why}, and each thread turns its block to lie as the dot reads it")
         reduced = self._reduced.get(self._leader(tile), ())
-        return Choice(coalesced(tile.shape, axis, vector, self.warps, self.lanes, reduced=reduced), why)
+        layout = coalesced(tile.shape, axis, vector, self.warps, self.lanes, reduced=reduced)
+        if axis is not None and any(self._is_shifted(op, window) for op, window in own.items()):
+            layout = with_warps_apart(layout, axis)  # so that few sectors are written in parts
+        return Choice(layout, why)
+
+    def _is_shifted(self, op: Op, window: Window) -> bool:
+        size = op.attrs["width"] * window.tile.dtype.itemsize
+        return op.name == "tile.store" and start_alignment(window, self._ranges) < size
+
+    @cached_property
+    def _ranges(self) -> Ranges:
+        return Ranges([self._function])
 
     def _transposing(self, window: Window, vector: int) -> Layout | None:
         tile, axis = window.tile, window.contiguous_axis

@@ -7,7 +7,9 @@ elements hold rubbish, and are masked wherever they could be seen: memory, reduc
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Sequence
+from itertools import accumulate
 from math import prod
+from operator import mul
 
 from tileexplore.ir.query.ranges import power_of_two_in
 from tileexplore.linear.digits import LANE, REG, WARP, Axis, Digit, Layout
@@ -61,6 +63,13 @@ def coalesced(
     for axis in order:
         place(REG, left(axis), axis)
     return Layout(digits)
+
+
+def with_warps_apart(layout: Layout, axis: int) -> Layout:
+    """The same digits, but each warp holds one unbroken stretch along this axis."""
+    along = sorted((d for d in layout.digits if d.target == axis), key=lambda d: (d.source == WARP, d.stride))
+    strides = dict(zip(along, accumulate((d.extent for d in along), mul, initial=1), strict=False))
+    return Layout(d._replace(stride=strides.get(d, d.stride)) for d in layout.digits)
 
 
 def in_blocks(

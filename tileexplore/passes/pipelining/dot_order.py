@@ -11,7 +11,7 @@ from itertools import product
 
 from tileexplore.ir.core import Op, Value, free_values, walk
 from tileexplore.ir.ops import OPS, is_removable, read_from, written_to
-from tileexplore.ir.query.memory import has_mbarriers, ring_of, root_buffer, storage
+from tileexplore.ir.query.memory import has_mbarriers, ring_of, root_buffer, step_of, storage
 from tileexplore.ir.query.uses import SHAPE_OPS, is_global_read
 from tileexplore.linear.digits import REG
 from tileexplore.passes.schedule.matrix import is_async
@@ -71,6 +71,24 @@ def chained(ops: Sequence[Op], used_by: Mapping[Value, list[Op]]) -> list[Op]:
     return result
 
 
+def _turns(ops: Sequence[Op], defined_by: Mapping[Value, Op]) -> dict[Op, Op]:
+    """The wait that each wait and release belongs to, if the producer has as many stages again to fill."""
+    steps: dict[Value, list[Op]] = {}
+    for op in walk(ops):
+        if op.name.startswith("ring.") and op.name != "ring.new":
+            steps.setdefault(op.operand("ring"), []).append(op)
+    turns = {}
+    for ring, own in steps.items():
+        in_turn = [op.name for op in own if op in ops] == ["ring.wait", "ring.release"] * (len(own) // 2)
+        if (
+            in_turn
+            and defined_by[ring].attrs["producer"]
+            and 2 < len(own) <= defined_by[ring].attrs["stages"]
+        ):
+            turns.update({op: own[place // 2 * 2] for place, op in enumerate(own)})
+    return turns
+
+
 class Dependences:
     """What must come before each op: through values, through memory, and through rings."""
 
@@ -79,6 +97,7 @@ class Dependences:
         # By buffer, since a loop may hand on a stage's number, which then no longer names its ring.
         slots = (op.result for op in defined_by.values() if op.name == "tile.slot")
         self.rings = {root_buffer(s, defined_by): ring for s in slots if (ring := ring_of(s, defined_by))}
+        self.turns = _turns(ops, defined_by)
         self.before: dict[Op, set[Op]] = {}
         made_by = {result: op for op in ops for result in op.results}
         writers: dict[object, Op] = {}
@@ -103,9 +122,11 @@ class Dependences:
             self.before[op] = needed
 
     def place(self, memory: Value) -> object:
-        """A stage stands for its ring."""
+        """A stage stands for its ring, unless it has a turn of its own."""
         if memory.is_global:
             return storage(memory)
+        if (wait := step_of(memory, self.defined_by)) in self.turns:
+            return wait
         buffer = root_buffer(memory, self.defined_by)
         return self.rings[buffer].result if buffer in self.rings else buffer
 
@@ -116,6 +137,8 @@ class Dependences:
             if op.name in ("tile.mma", "tile.mma_wait"):
                 reads.update(self.place(arg) for arg in op.args if arg.space == "shared")
                 writes.update([_EVERYTHING] if op is not top else ())
+            elif op in self.turns:
+                writes.update([self.turns[op], (op.operand("ring"), op.name)])
             elif op.name.startswith("ring.") and op.name != "ring.new":
                 ring = self.defined_by[op.operand("ring")]
                 writes.update([ring.result] if ring.attrs["producer"] else [ring.result, _COPIES])

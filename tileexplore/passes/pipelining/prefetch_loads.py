@@ -16,10 +16,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tileexplore.ir.core import Op, Region, Value
+from tileexplore.ir.elementwise import ELEMENTWISE
 from tileexplore.ir.query.loops import constant_step
 from tileexplore.ir.query.memory import changing_storage, storage
 from tileexplore.ir.query.prune import prune
-from tileexplore.ir.query.uses import index_slice, is_global_read
+from tileexplore.ir.query.uses import SHAPE_OPS, index_slice, is_global_read
 from tileexplore.ir.rewriter import Rewriter, clone
 from tileexplore.linear.digits import REG
 from tileexplore.passes.context import Context
@@ -78,6 +79,21 @@ class _Prefetcher(Rewriter):
         self.reasons.update({new: self.reasons[old] for old, new in copies.items() if old in self.reasons})
         return [copies[load] for load in loads]
 
+    def first_uses(self, ops: Sequence[Op], loads: Sequence[Value]) -> list[Op]:
+        """Small arithmetic on these loads. Once it is done, the next ones can land in their registers."""
+        loaded, later = set(loads), {result for op in ops for result in op.results}
+        found, room = [], max(map(self.registers, loads))
+        for op in (op for op in ops if op.name in (*ELEMENTWISE, *SHAPE_OPS, "tile.splat")):
+            if (
+                later.isdisjoint(op.args)
+                and not loaded.isdisjoint(op.args)
+                and self.registers(op.result) <= room
+            ):
+                later.remove(op.result)
+                loaded.add(op.result)
+                found.append(op)
+        return found
+
     def rotate(self, loop: Op, loads: Sequence[Value]) -> None:
         (index, *_), (start, stop, step) = loop.region.params, loop.operands("start", "stop", "step")
         first = self.load_for(loop, loads, start)
@@ -95,12 +111,13 @@ class _Prefetcher(Rewriter):
                 ),
                 default=0,
             )
+        early = self.first_uses(rest[count:], loads)
         with self.nested() as body:
-            self.ops += rest[:count]
+            self.ops += [*rest[:count], *early]
             following = self.arith("add", index, step, called="following")
             exists = self.arith("lt" if constant_step(loop) > 0 else "gt", following, stop)
             ahead = self.load_for(loop, loads, self.arith("select", exists, following, index))
-            self.ops += rest[count:]
+            self.ops += [op for op in rest[count:] if op not in early]
             self.effect("scf.yield", *loop.region.yielded, *ahead)
         region = Region((*loop.region.params, *loads), tuple(body))
         results = (*loop.results, *(Value(load.type, load.name) for load in loads))

@@ -15,6 +15,7 @@ from tileexplore.ir.query.memory import tile_bytes
 from tileexplore.ir.query.prune import has_effect, prune
 from tileexplore.ir.rewriter import clone
 from tileexplore.passes.context import Context
+from tileexplore.passes.outline import loops_around
 from tileexplore.passes.schedule.matrix import sums_apart
 from tileexplore.passes.schedule.staging import GATHERING_WARPS
 
@@ -59,14 +60,26 @@ def _share_registers(function: Op, target: Target) -> dict[str, object]:
     gathers = any(op.name == "tile.cp_gather" and op.attrs["producer"] for op in function.walk())
     producer = PRODUCER_REGISTERS.get(warps, LEAST_REGISTERS) if accumulators <= CROWDED else LEAST_REGISTERS
     if gathers:  # it holds indices for each of its rows, so it gets all that the others do not need
-        needed = round_up(accumulators + WORKING_REGISTERS, REGISTER_STEP)
-        producer = max((at_entry * (warps + WARPGROUP) - needed * warps) // WARPGROUP, GATHERING_REGISTERS)
+        kept = round_up(accumulators + WORKING_REGISTERS, REGISTER_STEP)
+        producer = max((at_entry * (warps + WARPGROUP) - kept * warps) // WARPGROUP, GATHERING_REGISTERS)
         producer = producer // REGISTER_STEP * REGISTER_STEP
-    if not can_trade or accumulators + WORKING_REGISTERS <= at_entry or producer >= at_entry:
+    needed = max(accumulators, _in_pairs(function, dots) // (warps * target.lanes)) + WORKING_REGISTERS
+    if not can_trade or needed <= at_entry or producer >= at_entry:
         return {"producer_warps": GATHERING_WARPS if gathers else 1}
     share = (at_entry * (warps + WARPGROUP) - producer * WARPGROUP) // warps
     share = min(share, target.max_registers_per_thread) // REGISTER_STEP * REGISTER_STEP
     return {"producer_warps": WARPGROUP, "registers": (share, producer)}
+
+
+def _in_pairs(function: Op, dots: list[Op]) -> int:
+    """The words that a lone dot which starts afresh would like: see `pair_iterations`."""
+    splats = {op.result for op in function.walk() if op.name == "tile.splat"}
+    fresh = [
+        dot
+        for dot, loops in loops_around(function.region.ops)
+        if loops and dot in dots and dot.operand("acc") in splats
+    ]
+    return 3 * tile_bytes(fresh[0].result) // 4 if len(fresh) == len(dots) == 1 else 0
 
 
 def compute_registers(function: Op, target: Target) -> int:

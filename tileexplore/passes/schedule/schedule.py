@@ -30,6 +30,7 @@ from tileexplore.passes.shared.allocate_shared import BUFFER_ALIGNMENT
 
 ELEMENTS_PER_THREAD = 32
 STORE_BUFFER_BYTES = 16 * 1024  # left for each store to be staged in, when stages are counted
+USUAL_STAGES = 8
 CACHED_RING_BYTES = 128 * 1024
 _STORES = ("tile.store", "tile.atomic", "tile.scatter")
 
@@ -188,17 +189,19 @@ class _Scheduler(Rewriter):
             computed = [tile for tile in (a, b) if self.source(tile)[0] not in staged]
             fixed += [tile for tile in computed if tile is b or self.source(tile)[1]]
         stored = [op.operand("tile") for op in ops if op.name in _STORES and op.operand("tensor").is_global]
-        stores = sum(tile.is_tile for tile in stored)
+        sizes = [tile_bytes(tile) for tile in stored if tile.is_tile] or [STORE_BUFFER_BYTES]
         room = target.shared_bytes_per_block - BUFFER_ALIGNMENT - sum(map(tile_bytes, fixed))
         stage = sum(tile_bytes(load.result) for load in ahead)
         with_one, with_two = (
-            (room - max(stores, 1) * count * STORE_BUFFER_BYTES) // stage for count in (1, 2)
+            (room - sum(min(size, count * STORE_BUFFER_BYTES) for size in sizes)) // stage for count in (1, 2)
         )
         if not any(staging.copy == "tma" or staging.producer for staging in ahead.values()):
             return max(1, min(3, with_one))
-        most = max(min(2, room // stage), 1, min(4, with_one), min(8, with_two))
+        most = max(min(2, room // stage), 1, min(4, with_one), min(USUAL_STAGES, with_two))
+        if 2 * USUAL_STAGES * stage > target.shared_bytes_per_sm:  # no second block would fit anyway
+            most = max(most, with_two)
         # One warpgroup leaves the tensor cores idle between its dots, so a second block should fit beside it.
-        beside = (room - target.shared_bytes_per_sm // 2 - max(stores, 1) * STORE_BUFFER_BYTES) // stage
+        beside = (room - target.shared_bytes_per_sm // 2 - len(sizes) * STORE_BUFFER_BYTES) // stage
         loops = [list(op.walk()) for op in ops if op.name in ("scf.for", "scf.while")]
         if (
             warps <= 4

@@ -186,7 +186,7 @@ class Emitter(Rewriter):
     def visit(self, op: Op) -> None:
         if (op.name in ELEMENTWISE and (op.name, None) not in RULES) or op.name.startswith("scf."):
             args, regions = self.args(op), tuple(map(self.visit_region, op.regions))
-            attrs = {"rises": True} if "rises" in op.attrs else {}
+            attrs = {"direction": op.attrs["direction"]} if "direction" in op.attrs else {}
             self.append(Op(op.name, args, self.fresh(op.results), attrs, regions, op.loc))
         elif (result := self.rule_for(op)(self, op)) is not None:
             if not isinstance(result, Constant):

@@ -18,6 +18,7 @@ from tileexplore.analysis.time.prices import (
     feed_cycles,
     load_latency,
     longer,
+    sum_cycles,
     tensor_cycles,
     unit_cycles,
     work_cycles,
@@ -260,8 +261,7 @@ class _Role:
                     ("turn", self.count(op.name) * block.groups + self.number + 1), self.now, self.number
                 )
             case "cluster.sum":
-                each = rates.sum_block + rates.sum_byte * tile_bytes(op.result)
-                self.now += each * (op.attrs["blocks"] - 1)
+                self.now += float(sum_cycles(tile_bytes(op.result), op.attrs["blocks"], rates))
             case _:  # a wait for other blocks, which are taken to be on time
                 self.now += rates.latency * (1 + (op.name == "sync.barrier"))
 

@@ -114,14 +114,20 @@ class Program:
         middle = 1 if is_outer or not rings else -(-max(_STEADY, self._shown - 2 * ends) // ends) * ends
         if len(self._into) > _MOST_VISITS or len(path) > 3:
             ends, middle = 0, 1
+        waits = Counter(op.operand("ring") for op in loop.regions[-1].ops if op.name == "ring.wait")
+        width = max(waits.values(), default=1)  # 2, if its iterations were paired
+        ends, middle = -(-ends // width), -(-middle // width)
         skipped = max(count - 2 * ends - middle, 0)
         if self._into is self.compute:
-            self._skips[loop.loc, path] = skipped
-        elif abs((theirs := self._skips.get((loop.loc, path), skipped)) - skipped) <= middle:
+            if skipped or (loop.loc, path) not in self._skips:  # a loop of pairs has a short one after it
+                self._skips[loop.loc, path] = skipped * width
+        elif (
+            abs((theirs := self._skips.get((loop.loc, path), skipped)) - skipped) <= middle <= count - theirs
+        ):
             skipped = theirs  # their loop may have had its first iteration peeled off
         if not skipped:
             return ((iteration, 1) for iteration in range(count))
-        self.longest_cut = max(self.longest_cut, count)
+        self.longest_cut = max(self.longest_cut, count * width)
         head = min(ends, count - skipped - middle)
         steady = range(head, head + middle)
         chosen = [*range(head + middle), *range(head + middle + skipped, count)]
