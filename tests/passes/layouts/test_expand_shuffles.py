@@ -218,3 +218,33 @@ def test_slices_of_one_tile_share_a_buffer(run):
     compiled = check(run, x, neighbours, neighbours(x, 0))
     buffers = [op.result.shape for op in compiled.module("tile").walk() if op.name == "tile.shared.alloc"]
     assert buffers.count((34, 66)) == 1
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "flip", "is_butterfly"),
+    [((4, 256), 1, 9, True), ((16, 16), 0, 3, True), ((4, 24), 1, 8, False), ((4, 32), 1, 33, False)],
+)
+def test_indices_that_flip_bits_make_a_butterfly(run, shape, axis, flip, is_butterfly):
+    @te.kernel
+    def swap(X, Y):
+        x, partners = te.load(X, (0, 0), shape), te.arange(shape[axis]) ^ flip
+        te.store(Y, (0, 0), x[:, partners] if axis else x[partners])
+
+    x, y, partners = cells(shape), np.zeros(shape, np.float32), np.arange(shape[axis]) ^ flip
+    compiled = run(swap, x, y)
+    np.testing.assert_array_equal(y, np.pad(x, (0, 64)).take(partners, axis)[: shape[0], : shape[1]])
+    assert ("tile.butterfly" in compiled.inspect_ir("graph")) == is_butterfly
+
+
+def test_indices_along_another_axis_make_no_butterfly(run):
+    @te.kernel
+    def pick(X, Y):
+        te.store(
+            Y,
+            (0, 0),
+            te.shuffle(te.load(X, (0, 0), (16, 16)), te.broadcast_to((te.arange(16) ^ 1)[:, None], (16, 16))),
+        )
+
+    x, y = cells((16, 16)), np.zeros((16, 16), np.float32)
+    run(pick, x, y)
+    np.testing.assert_array_equal(y.T, np.tile(x[np.arange(16), np.arange(16) ^ 1], (16, 1)))

@@ -74,3 +74,16 @@ def test_overlapped_dots():
     module = te.kernel(backward).compile(*problem(3), stages=1, target="sm_90").module("thread")
     waits = named(module, "wgmma.wait")
     assert any(wait.attrs["pending"] for wait in waits) and not survivors(module, waits)
+
+
+def test_an_operand_that_is_stored_before_a_loop_is_fenced_once():
+    @te.kernel
+    def halved(A, B, C, T, Y, Z, n):
+        a, acc = te.load(A, (0, 0), (64, 64)) / 2, te.zeros((64, 64), te.float32)
+        for k in range(n):
+            acc = te.dot(a, te.load(B, (k * 64, 0), (64, 64)), acc)
+        te.store(Y, (0, 0), acc)
+
+    module = halved.compile(*problem(3), persistent=False, target="sm_90").module("thread")
+    assert not in_loops(module, "fence.proxy.async") and not in_loops(module, "bar.sync")
+    assert not survivors(module, named(module, "fence.proxy.async"))

@@ -85,6 +85,8 @@ def _serial_dots(ledger: Ledger) -> Iterator[Diagnostic]:
             if is_async(a.op) and b.op.name == "tile.mma_wait" and not b.op.attrs["pending"]
         ]
         blamed = next((op for op in (loop, *starts) if ledger.fallback("overlap", op)), None)
+        if "remainder" in loop.attrs:  # what is left after a loop of pairs
+            continue
         if not starts or not (blamed or at_once == starts) or (blamed or loop).loc in told:
             continue
         told.add((blamed or loop).loc)

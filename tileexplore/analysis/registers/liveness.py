@@ -34,7 +34,13 @@ _COMPUTED = {*ELEMENTWISE, "warp.scan"}
 _STREAMING_USERS = {*STORES, *_COMPUTED, "tile.gather", "tile.dot", "warp.reduce", "block.reduce"}
 _LOAD_WINDOW, _FRAGMENT_WINDOW = 4, 16  # registers that a streaming load keeps filled
 _MOST_SOURCES = 8  # that one tile streams from
-_FENCES = ("tile.barrier", "tile.wait", "ring.wait", "ring.release")
+_WAITS = ("tile.barrier", "tile.wait", "ring.wait")
+# ptxas moves the arithmetic on a stage's tile up past its release, unless that must wait for a dot.
+_FENCES = {
+    "global": (*_WAITS, "ring.release"),
+    "operand": (*_WAITS, "ring.release"),
+    "shared": (*_WAITS, "tile.mma_wait"),
+}
 
 
 def registers_of(tile: Value) -> int:
@@ -79,7 +85,7 @@ class Liveness:
         self._survey(ops, ())
         self.position = {op: position for position, op in enumerate(self.steps)}
         self._after, self._last_use = self._reductions_behind(), self._last_uses()
-        self._fences = {is_global: self._count_fences(is_global) for is_global in (False, True)}
+        self._fences = {kind: self._count_fences(kind) for kind in _FENCES}
         self._choose_held()
         self._walk_back(ops)
 
@@ -194,15 +200,20 @@ class Liveness:
     def _can_sink(self, load: Op, ends: set[Op]) -> bool:
         if not self._streams_into(load, ends):
             return False
-        fences = self._fences[load.operand("tensor").is_global]
+        is_operand = any(end.name == "tile.mma" for end in ends)
+        fences = self._fences[
+            "global" if load.operand("tensor").is_global else "operand" if is_operand else "shared"
+        ]
         return fences[self.position[load]] == fences[min(map(self.position.__getitem__, ends))]
 
-    def _count_fences(self, is_global: bool) -> list[int]:
-        """Up to each step, the ops that a load from global memory, or else from shared, cannot sink past."""
+    def _count_fences(self, kind: str) -> list[int]:
+        """Up to each step, the ops that a load of this kind cannot sink past."""
 
         def is_fence(op: Op) -> bool:
             target = written_to(op)
-            return bool(op.regions or op.name in _FENCES or (target and target.is_global == is_global))
+            return bool(
+                op.regions or op.name in _FENCES[kind] or (target and target.is_global == (kind == "global"))
+            )
 
         return list(accumulate(map(int, map(is_fence, self.steps))))
 

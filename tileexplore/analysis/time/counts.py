@@ -13,6 +13,7 @@ from tileexplore.ir.ops import written_to
 from tileexplore.ir.ops.tile import WAIT_KINDS
 from tileexplore.ir.query.memory import VECTOR_BYTES, tile_bytes
 from tileexplore.linear.digits import LANE, REG
+from tileexplore.passes.layouts.expand_shuffles import shuffle_choices
 from tileexplore.passes.schedule.matrix import mma_of
 
 Amounts = Iterator[tuple[str, float]]  # each after the field of Counts that it adds to
@@ -36,6 +37,7 @@ _INTEGER_OPS = {
 }
 _ADDRESS, _ACCESS = 3, 8  # instructions for each vector's address and mask, and for each op's first
 _INDEX, _SHIFT = 5, 30  # to test an index and add it to an address; to align a vector
+_LOOKUP = (8, 8, 0)  # to find an element's lane
 _LOCATE = 20  # for each axis of a grid but one
 
 
@@ -100,7 +102,12 @@ def count_op(
         yield "copied_rows", tile_bytes(moved_tile(op)) / box_row_bytes(op) / op.attrs.get("multicast", 1)
     elif op.name in COPIES or op.name in LOADS_AND_STORES or op.name == "tile.fetch":
         yield from _count_access(op, warps, varying)
-    elif op.name in ("warp.shuffle", "block.shuffle") or (op.name == "tile.butterfly" and _crosses_lanes(op)):
+    elif op.name == "warp.shuffle":  # each register is chosen from all that a lane holds along the axis
+        picks = shuffle_choices(op) * op.result.layout.size(REG) * warps
+        yield from _instructions((3, 2, 0), picks)
+        yield from _instructions(_LOOKUP, op.result.layout.size(REG) * warps)
+        yield from (("wavefronts", picks), ("hops", 1))
+    elif op.name == "block.shuffle" or (op.name == "tile.butterfly" and _crosses_lanes(op)):
         yield from (("instructions", 2 * registers), ("wavefronts", registers), ("hops", 1))
     elif op.name in ("sync.read", "sync.atomic", "mesh.copy"):
         yield "waits", 1

@@ -81,7 +81,7 @@ _OPS = [
         "final:value*",
         "Python's range loop; a step of 0 runs nothing. The region takes the index and carried values. "
         "With `direction`, 1 or -1, the step has that sign and the index cannot overflow.",
-        "persistent? split? fused? direction?",
+        "persistent? split? fused? remainder? direction?",
         regions=1,
         rule=_for_rule,
     ),

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from itertools import permutations
+from math import prod
 from typing import Any
 
 from tileexplore.ir.builder import fold
@@ -24,6 +25,8 @@ from tileexplore.passes.context import Context
 
 
 def simplify(function: Op, context: Context) -> Op:
+    if any(op.name == "tile.take" for op in function.walk()):
+        function = _ButterflyFinder(function).run(function)
     (function,) = prune([_Simplifier(function).run(function)])
     function = _TransposeFolder(function).run(function)
     if any(op.name == "tile.dot" for op in function.walk()):
@@ -63,6 +66,36 @@ class _Simplifier(Rewriter):
         if op.result.type == BOOL and (found := self.ranges[op.result]).low == found.high:
             return Constant(found.low, op.result.dtype)
         return fold(op.name, args, op.result.type) if op.name in ELEMENTWISE else None
+
+
+class _ButterflyFinder(Rewriter):
+    """`x[te.arange(n) ^ flip]` takes one shuffle a register, where any other lookup takes several."""
+
+    def __init__(self, function: Op) -> None:
+        super().__init__()
+        self.defined_by = definitions([function])
+
+    def visit(self, op: Op) -> None:
+        if op.name == "tile.take" and not op.attrs["step"] and op.result.type == op.operand("tile").type:
+            extent = op.result.shape[axis := op.attrs["axis"]]
+            flip = self.flip(op.operand("index"), axis)
+            if flip and 0 < flip < extent and extent.bit_count() == 1:
+                op = replace(op, name="tile.butterfly", args=op.args[:1], attrs={"axis": axis, "flip": flip})
+        self.keep(op)
+
+    def flip(self, index: Value, axis: int) -> int | None:
+        """The bits in which each of its elements differs from its place along the axis."""
+        flip = 0
+        while (op := self.defined_by.get(index)) and index.is_tile and op.name != "tile.arange":
+            index, *others = sorted(op.args, key=lambda arg: isinstance(arg, Constant)) or [index]
+            extent = op.results[0].shape[axis]
+            if op.name == "arith.xor" and isinstance(others[0], Constant):
+                flip ^= others[0].value
+            elif op.name == "tile.reshape" and prod(index.shape) == extent and extent in index.shape:
+                axis = index.shape.index(extent)
+            elif op.name != "tile.broadcast" or index.shape[axis] != extent:
+                return None
+        return flip if op and op.name == "tile.arange" else None
 
 
 class _SumFolder(Rewriter):

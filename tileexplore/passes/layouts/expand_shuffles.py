@@ -131,14 +131,19 @@ def register_sources(op: Op) -> list[int] | None:
     return [held[element] for element in wanted] if all(element in held for element in wanted) else None
 
 
+def shuffle_choices(op: Op) -> int:
+    """The registers that a thread holds along a lookup's axis."""
+    layout = op.operand("tile").layout
+    return layout.size(REG) // project(layout, op.attrs["axis"]).size(REG)
+
+
 def _stays_in_warps(op: Op) -> bool:
     axis, old, new = op.attrs["axis"], op.operand("tile").layout, op.result.layout
-    choices = old.size(REG) // project(old, axis).size(REG)
     return (
         all(digit.target != axis for digit in old.of(WARP))
         and same_threads(project(old, axis), project(new, axis))
         and project(old, axis).size(REG) == project(new, axis).size(REG)
-        and choices * new.size(REG) <= MOST_SHUFFLES
+        and shuffle_choices(op) * new.size(REG) <= MOST_SHUFFLES
     )
 
 

@@ -80,7 +80,7 @@ class _Pairer(Rewriter):
         sums = self.loop((start, paired, stride), loop.operands("initial"), twice, loop.region.params[0].name)
         self.inherit(dict(zip(loop.results, sums, strict=True)))
         self.inherit(dict(zip(loop.region.params, self.ops[-1].region.params, strict=True)))
-        self.append(replace(loop, args=(paired, stop, step, *sums)))
+        self.append(replace(loop, args=(paired, stop, step, *sums)).with_attrs(remainder=True))
 
     def once(self, loop: Op, *params: Value) -> list[Value]:
         ops, copies = clone(loop.region.body, dict(zip(loop.region.params, params, strict=True)))

@@ -214,8 +214,17 @@ class _Inserter:
             # In a warpgroup's turn it would deadlock. Such a loop writes no buffer that its dots read.
             return any(self.needs_barrier(inner, state) for inner in inside if inner.name == "tile.mma")
         if op.regions and not all("ring" in inner.attrs for inner in inside):
-            return False
+            return op.name != "scf.if" and self.reads_earlier_writes(inside, state)
         return any(self.needs_barrier(inner, state) for inner in inside)
+
+    def reads_earlier_writes(self, inside: Sequence[Op], state: State) -> bool:
+        """In buffers that a loop only reads. Their barrier would otherwise be repeated in every iteration."""
+        written = {touch.place for inner in inside for touch in self.touches(inner) if touch.kind != "read"}
+        kept = {buffer for inner in inside for buffer in self.buffers(inner.args)} - written
+        earlier = State(
+            frozenset(t for t in state.touched if t.place in kept), unfenced=state.unfenced & kept
+        )
+        return any(self.needs_barrier(inner, earlier) for inner in inside)
 
     def run(self, ops: Sequence[Op], state: State) -> tuple[list[Op], State]:
         result: list[Op] = []

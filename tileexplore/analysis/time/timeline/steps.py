@@ -119,7 +119,7 @@ class Program:
         ends, middle = -(-ends // width), -(-middle // width)
         skipped = max(count - 2 * ends - middle, 0)
         if self._into is self.compute:
-            if skipped or (loop.loc, path) not in self._skips:  # a loop of pairs has a short one after it
+            if "remainder" not in loop.attrs:
                 self._skips[loop.loc, path] = skipped * width
         elif (
             abs((theirs := self._skips.get((loop.loc, path), skipped)) - skipped) <= middle <= count - theirs
