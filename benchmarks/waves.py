@@ -22,7 +22,7 @@ from tileexplore.runtime.compiled import CompiledKernel
 from tileexplore.runtime.cuda import driver
 
 MOST_FLOPS = 2e11
-CONTENDERS = 12  # timed on each shape: those that the model likes best
+CONTENDERS = 16  # timed on each shape: those that the model likes best
 
 
 def shapes(seed=1):
@@ -80,7 +80,7 @@ def check(seed=11, count=250):
         print(f"  {ratio:.2f} of {time:.0f} us on {shape} with {choice}")
 
 
-def measure(seed=21, count=330):
+def measure(seed=21, count=640):
     """One shape in four is kept out of the fit, to judge it."""
     import torch
 

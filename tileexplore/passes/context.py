@@ -33,6 +33,7 @@ class Context:
     reasons: dict[Value, str] = field(default_factory=dict)  # why each tile or buffer got its layout
     fusion: Record = field(default_factory=Record)
     most_stages: dict[int, int] = field(default_factory=dict)  # by grid, where more were found not to fit
+    sharing: set[int] = field(default_factory=set)  # the grids that want a second block on their SM
     fallbacks: dict[tuple[FastPath, Location | None], Fallback] = field(default_factory=dict)
     speculated: set[Location | None] = field(default_factory=set)  # loads moved out of their branches
 

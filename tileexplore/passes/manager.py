@@ -53,7 +53,7 @@ from tileexplore.passes.pipelining.prefetch_loads import prefetch_loads
 from tileexplore.passes.pipelining.schedule_dots import schedule_dots
 from tileexplore.passes.pipelining.warp_specialize import warp_specialize
 from tileexplore.passes.schedule.decouple_casts import decouple_casts
-from tileexplore.passes.schedule.schedule import schedule
+from tileexplore.passes.schedule.schedule import schedule, takes_too_much
 from tileexplore.passes.schedule.skip_masks import skip_masks
 from tileexplore.passes.schedule.vector_widths import vector_widths
 from tileexplore.passes.shared.allocate_shared import allocate_shared
@@ -178,17 +178,17 @@ class Lowering:
     def _fit_stages(self) -> None:
         """Only allocation shows what a block needs. If a default is too much, schedules again with less."""
         self._run_to(_SCHEDULE)
-        notes, limit = list(self._context.notes), self.target.shared_bytes_per_block
+        notes = list(self._context.notes)
         while self.options.stages is None:
             try:
                 self._run_to(_ALLOCATE + 1)
             except CompileError:  # it is raised again for whoever asks for that stage
                 return
-            *functions, _ = (function.attrs for function in self._steps[-1].module.region.ops)
+            *functions, _ = self._steps[-1].module.region.ops
             fewer = {
-                k: attrs["stages"] - 1
-                for k, attrs in enumerate(functions)
-                if attrs["shared_bytes"] > limit and attrs["stages"] > 1
+                k: function.attrs["stages"] - 1
+                for k, function in enumerate(functions)
+                if takes_too_much(function, self.target, k in self._context.sharing)
             }
             if not fewer:
                 return

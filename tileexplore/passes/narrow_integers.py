@@ -13,7 +13,6 @@ from itertools import permutations
 from tileexplore.dtypes import int32, int64
 from tileexplore.ir.core import Constant, Op, Region, Value
 from tileexplore.ir.elementwise import COMPARISONS, ELEMENTWISE
-from tileexplore.ir.query.loops import plain_direction
 from tileexplore.ir.query.memory import WINDOW_OPS
 from tileexplore.ir.query.prune import prune
 from tileexplore.ir.query.ranges import Range, Ranges, is_small
@@ -87,8 +86,6 @@ class _Narrower(Rewriter):
             op = self.divide_plainly(op)
         if op.name in COMPARISONS and op.result.is_tile:
             op = self.clamp_scalar(op)
-        if op.name == "scf.for" and not plain_direction(op) and (direction := self.direction(op)):
-            op = op.with_attrs(direction=direction)
         if op.name == "scf.for" and self.counts_in_32_bits(op):
             self.narrow_loop(op)
         elif op.name in _TAKE_ANY_INDEX:
@@ -148,20 +145,13 @@ class _Narrower(Rewriter):
         self.widen((wide,))
         return replace(op, name="arith.quot", args=(wide, b))
 
-    def direction(self, loop: Op) -> int:
-        """The step's sign, if that is known and the index that ends the loop fits its type."""
-        step = self.ranges[loop.operand("step")]
-        return ((step.low > 0) - (step.high < 0)) * self.overshoot(loop).fits(loop.operand("step").dtype)
-
-    def overshoot(self, loop: Op) -> Range:
-        stop, step = self.ranges[loop.operand("stop")], self.ranges[loop.operand("step")]
-        return Range(stop.low + min(step.low, 0), stop.high + max(step.high, 0))
-
     def counts_in_32_bits(self, loop: Op) -> bool:
+        stop, step = self.ranges[loop.operand("stop")], self.ranges[loop.operand("step")]
+        overshoot = Range(stop.low + min(step.low, 0), stop.high + max(step.high, 0))
         return (
             _is_wide(loop.operand("start"))
             and self.fits(*loop.operands("start", "stop", "step"))
-            and is_small(self.overshoot(loop))
+            and is_small(overshoot)
         )
 
     def narrow_loop(self, loop: Op) -> None:

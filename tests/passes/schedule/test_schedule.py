@@ -33,6 +33,18 @@ def test_fewer_stages_are_taken_when_other_buffers_need_the_room(target):
         assert_same(c, product(2 * w, product(a, b).T))
 
 
+def test_one_warpgroup_that_waits_for_memory_leaves_room_for_a_second_block():
+    @te.kernel
+    def update(A, B, Y):
+        for i in te.grid(te.cdiv(Y.shape[0], 64)):
+            for n in range(0, Y.shape[1], 128):
+                product = te.dot(te.load(A, (i * 64, n), (64, 64)), te.load(B, (0, n), (64, 128)))
+                te.store(Y, (i * 64, n), te.load(Y, (i * 64, n), (64, 128)) + product)
+
+    x = te.spec((16384, 4096), te.bfloat16)
+    assert update.compile(x, x, x, target="sm_90").resources.blocks_per_sm == 2
+
+
 @pytest.mark.parametrize(("depth", "stages", "blocks"), [(32, 8, 3), (64, 13, 1)])
 def test_a_ring_goes_past_eight_stages_only_if_that_costs_no_block(depth, stages, blocks):
     x = te.spec((4096, 4096), te.bfloat16)

@@ -10,7 +10,6 @@ from tileexplore.codegen.tileir.dialect import Tile
 from tileexplore.codegen.tileir.elementwise import unsigned
 from tileexplore.codegen.tileir.writer import Writer, lowers
 from tileexplore.ir.core import Op, Region
-from tileexplore.ir.query.loops import plain_direction
 
 
 def _run(out: Writer, region: Region, params: Sequence[Var] = ()) -> list[Var]:
@@ -35,7 +34,10 @@ def branch(out: Writer, op: Op, condition: Var) -> list[Var]:
 def counted_loop(out: Writer, op: Op, start: Var, stop: Var, step: Var, *initial: Var) -> list[Var]:
     """Tile IR's loops only go up, and must not overflow. Any other counts its iterations."""
     keys, dtype = out.ordered_in(op), start.dtype
-    is_plain = dtype.kind == "int" and plain_direction(op) > 0
+    # An int32 index is one that `narrow-integers` has proved to have room.
+    is_plain = dtype.kind == "int" and (
+        step.number == 1 or (dtype is dtypes.int32 and (step.number or 0) > 0)
+    )
 
     def body(index: Var, *carried: Var) -> list[Var]:
         return _run(

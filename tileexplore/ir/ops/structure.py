@@ -80,8 +80,8 @@ _OPS = [
         "start:int stop:int step:int initial:value*",
         "final:value*",
         "Python's range loop; a step of 0 runs nothing. The region takes the index and carried values. "
-        "With `direction`, 1 or -1, the step has that sign and the index cannot overflow.",
-        "persistent? split? fused? remainder? direction?",
+        "A `persistent` one counts a block's tiles upwards, and a `remainder` follows a loop of pairs.",
+        "persistent? split? fused? remainder?",
         regions=1,
         rule=_for_rule,
     ),

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from tileexplore.dtypes import int64
 from tileexplore.ir.core import Constant, Op, Value
 from tileexplore.ir.query.memory import Window
@@ -17,8 +19,12 @@ def constant_step(loop: Op) -> int:
 
 def plain_direction(loop: Op) -> int:
     """1 or -1 if `index < stop` or `index > stop` can end it. 0 if the index might wrap round first."""
-    step = constant_step(loop)
-    return step if abs(step) == 1 else loop.attrs.get("direction", 0)
+    if "persistent" in loop.attrs:
+        return 1
+    step, stop = constant_step(loop), loop.operand("stop")
+    limits = np.iinfo(stop.dtype.dtype)
+    fits = abs(step) == 1 or (isinstance(stop, Constant) and limits.min <= stop.value + step <= limits.max)
+    return fits * ((step > 0) - (step < 0))
 
 
 def is_modest(loop: Op) -> bool:

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from tileexplore.hardware.nvidia.instructions import WARPGROUP
 from tileexplore.ir.core import Op, Value, definitions, free_values
 from tileexplore.ir.ops import is_removable
 from tileexplore.ir.ops.mesh import synchronises
@@ -43,7 +44,7 @@ class _Pairer(Rewriter):
     def __init__(self, function: Op, context: Context) -> None:
         super().__init__()
         self.defined_by, self.cheap = definitions([function]), find_cheap([function])
-        self.reasons = context.reasons
+        self.warps, self.reasons = function.attrs["warps"], context.reasons
         self.budget = compute_registers(function, context.target) - WORKING_REGISTERS
 
     def visit(self, op: Op) -> None:
@@ -61,6 +62,13 @@ class _Pairer(Rewriter):
         if not rings or any(
             not ring.attrs["producer"] or ring.attrs["stages"] < LEAST_STAGES for ring in rings
         ):
+            return False
+        work = [
+            op
+            for op in body
+            if op.name not in (*own, "tile.splat") and any(each.is_tile for each in op.results)
+        ]
+        if self.warps > WARPGROUP and len(work) < 2:  # one sum hides under another warpgroup's dot
             return False
         live = {*free_values([loop]), *loop.region.yielded} - set(loop.operands("initial"))
         return (

@@ -13,9 +13,18 @@ from math import prod
 
 from tileexplore.errors import CompileError
 from tileexplore.hardware.mma import Mma
+from tileexplore.hardware.target import Target
 from tileexplore.hardware.targets import MMAS
 from tileexplore.ir.core import Op, Value, definitions, free_values, users, walk
-from tileexplore.ir.query.memory import VECTOR_BYTES, WINDOW_OPS, global_vector, tile_bytes, window_of
+from tileexplore.ir.query.memory import (
+    VECTOR_BYTES,
+    WINDOW_OPS,
+    changing_storage,
+    global_vector,
+    storage,
+    tile_bytes,
+    window_of,
+)
 from tileexplore.ir.query.ranges import Ranges
 from tileexplore.ir.query.runs import INDEXED_OPS, Runs
 from tileexplore.ir.query.uses import is_global_read
@@ -48,6 +57,17 @@ def tile_order(grid: Op, options: Options) -> str | int:
     return 16 if n >= 2 * m else 8
 
 
+def takes_too_much(function: Op, target: Target, is_sharing: bool) -> bool:
+    """Whether fewer stages would let it fit, or let in the second block that it wants."""
+    stages, size = function.attrs["stages"], function.attrs["shared_bytes"]
+    rings = (op.attrs for op in function.walk() if op.name == "ring.new")
+    spare = sum(ring["bytes"] * max(ring["stages"] - 2, 0) for ring in rings)
+    half = target.shared_bytes_per_sm // 2 - target.reserved_shared_bytes
+    return stages > 1 and (
+        size > target.shared_bytes_per_block or (is_sharing and size - spare <= half < size)
+    )
+
+
 def _tiles_are_alike(grid: Op) -> bool:
     """Whether each tile runs the same loops. If not, the hardware deals them out better than we can."""
     varying = set(grid.region.params)
@@ -58,6 +78,13 @@ def _tiles_are_alike(grid: Op) -> bool:
                 return False
             varying.update(op.results)
     return True
+
+
+def _pauses(loop: list[Op], changing: set[Value | int]) -> bool:
+    """Whether its warps wait between several dots, or for a tile that cannot be loaded early."""
+    dots = sum(op.name == "tile.dot" for op in loop)
+    late = (op for op in loop if is_global_read(op) and storage(op.operand("tensor")) in changing)
+    return dots > 1 or (dots == 1 and any(op.result.is_tile for op in late))
 
 
 class _Scheduler(Rewriter):
@@ -200,14 +227,11 @@ class _Scheduler(Rewriter):
         most = max(min(2, room // stage), 1, min(4, with_one), min(USUAL_STAGES, with_two))
         if 2 * USUAL_STAGES * stage > target.shared_bytes_per_sm:  # no second block would fit anyway
             most = max(most, with_two)
-        # One warpgroup leaves the tensor cores idle between its dots, so a second block should fit beside it.
+        # One warpgroup leaves the tensor cores idle while it waits, so a second block should fit beside it.
         beside = (room - target.shared_bytes_per_sm // 2 - len(sizes) * STORE_BUFFER_BYTES) // stage
         loops = [list(op.walk()) for op in ops if op.name in ("scf.for", "scf.while")]
-        if (
-            warps <= 4
-            and beside >= 2
-            and any(sum(op.name == "tile.dot" for op in loop) > 1 for loop in loops)
-        ):
+        if warps <= 4 and beside >= 2 and any(_pauses(loop, changing_storage(grid)) for loop in loops):
+            self.context.sharing.add(self.grids.index(grid))
             return min(most, beside)
         # What shared memory leaves of the SM's memory is the L1 cache, which a loop's other loads need.
         needs_cache = any(is_global_read(op) and op not in staged for loop in loops for op in loop)

@@ -19,6 +19,7 @@ from tileexplore.ir.query.ranges import Ranges
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.ir.types import BOOL, I32, I64, ArrayType, HandleType, Type
 from tileexplore.linear.digits import LANE, REG, WARP, Axis, Layout
+from tileexplore.passes.outline import is_tile_loop
 
 TRUE = Constant(True, dtypes.bool)
 Rule = Callable[["Emitter", Op], Value | None]  # gives the op's result, if it has one
@@ -186,7 +187,7 @@ class Emitter(Rewriter):
     def visit(self, op: Op) -> None:
         if (op.name in ELEMENTWISE and (op.name, None) not in RULES) or op.name.startswith("scf."):
             args, regions = self.args(op), tuple(map(self.visit_region, op.regions))
-            attrs = {"direction": op.attrs["direction"]} if "direction" in op.attrs else {}
+            attrs = {"persistent": True} if is_tile_loop(op) else {}
             self.append(Op(op.name, args, self.fresh(op.results), attrs, regions, op.loc))
         elif (result := self.rule_for(op)(self, op)) is not None:
             if not isinstance(result, Constant):
