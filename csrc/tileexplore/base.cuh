@@ -74,6 +74,12 @@ TE_DEVICE int shared_base() {
 // The shuffle tells ptxas that the whole warp agrees, so that it can use uniform registers.
 TE_DEVICE int warp_id() { return __shfl_sync(0xffffffffu, threadIdx.x / 32, 0); }
 
+// Emits nothing, but the compiler must take the number as given, and cannot work it out again elsewhere.
+TE_DEVICE int settled(int number) {
+  asm volatile("" : "+r"(number));
+  return number;
+}
+
 TE_DEVICE bool elect() {
 #if __CUDA_ARCH__ >= 900
   u32 chosen;

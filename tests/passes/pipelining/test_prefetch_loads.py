@@ -24,7 +24,7 @@ def reads_of_the_table(compiled):
 
 @cases("n step", both=[(3, 1)], sm_90=[(0, 1), (4, -2)], thorough=[(1, 1), (1, -1)])
 def test_a_scale_is_read_before_the_loop_and_then_an_iteration_ahead(run, n, step):
-    assert reads_of_the_table(agreeing(run, scales, *problem(n), step=step)) == 2
+    assert reads_of_the_table(agreeing(run, scales, *problem(n), step=step, stages=3)) == 2
 
 
 @cases("n", sm_90=[3])

@@ -157,3 +157,8 @@ def _shuffle(w: Writer, op: Op) -> None:
 
 def _combined(op: Op, left: Code, right: Code) -> Code:
     return expression(op.attrs["combine"], [left, right], op.result.dtype, op.result.dtype)
+
+
+@prints("thread.settle")
+def _settle(w: Writer, op: Op) -> None:
+    w.line(f"{w.declaration(op.result, 'index')} = te::settled({w.element(op.operand('number'))});")

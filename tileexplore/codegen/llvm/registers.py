@@ -63,7 +63,7 @@ def _undefined(w: Writer, op: Op) -> Sequence[Reg]:
     return [Reg(w, "undef", like.type, like.dtype)] * op.result.length
 
 
-@prints("thread.concat")
+@prints("thread.concat", "thread.settle")
 def _concat(w: Writer, op: Op) -> Sequence[Reg]:
     return [each for part in op.args for each in w[part]]
 

@@ -158,6 +158,12 @@ REGISTER_OPS = [
         "shape strides offset",
         rule=_strided_rule,
     ),
+    OpInfo(
+        "thread.settle",
+        "number:int",
+        "same:int",
+        "An int32 as it is. The code generator's compiler may not work it out again where it is used.",
+    ),
     OpInfo("thread.concat", "parts:value*", "array:array", "Arrays or scalars, end to end."),
     OpInfo(
         "thread.reduce",

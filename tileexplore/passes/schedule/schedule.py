@@ -80,13 +80,6 @@ def _tiles_are_alike(grid: Op) -> bool:
     return True
 
 
-def _pauses(loop: list[Op], changing: set[Value | int]) -> bool:
-    """Whether its warps wait between several dots, or for a tile that cannot be loaded early."""
-    dots = sum(op.name == "tile.dot" for op in loop)
-    late = (op for op in loop if is_global_read(op) and storage(op.operand("tensor")) in changing)
-    return dots > 1 or (dots == 1 and any(op.result.is_tile for op in late))
-
-
 class _Scheduler(Rewriter):
     def __init__(self, function: Op, context: Context) -> None:
         super().__init__()
@@ -202,6 +195,17 @@ class _Scheduler(Rewriter):
                 return f"{mma.name} needs {tensor.dtype} to be contiguous along k, and {tensor.name} is not"
         return matrix.why_not(mma, dot, warps)
 
+    def pauses(self, loop: list[Op], grid: Op, staged: dict[Op, Staging]) -> bool:
+        """Whether a loop has several dots, computes an operand, or waits for a tile that it also writes."""
+        if len(dots := [op for op in loop if op.name == "tile.dot"]) != 1:
+            return bool(dots)
+        sources, changing = (
+            [self.source(tile)[0] for tile in dots[0].operands("a", "b")],
+            changing_storage(grid),
+        )
+        late = (op for op in loop if is_global_read(op) and storage(op.operand("tensor")) in changing)
+        return any(op in loop and op not in staged for op in sources) or any(op.result.is_tile for op in late)
+
     def stages(self, grid: Op, staged: dict[Op, Staging], warps: int) -> int:
         """As many as seem to fit, up to the number past which more seldom help."""
         ops, target = list(walk(grid.region.ops)), self.context.target
@@ -230,7 +234,7 @@ class _Scheduler(Rewriter):
         # One warpgroup leaves the tensor cores idle while it waits, so a second block should fit beside it.
         beside = (room - target.shared_bytes_per_sm // 2 - len(sizes) * STORE_BUFFER_BYTES) // stage
         loops = [list(op.walk()) for op in ops if op.name in ("scf.for", "scf.while")]
-        if warps <= 4 and beside >= 2 and any(_pauses(loop, changing_storage(grid)) for loop in loops):
+        if warps <= 4 and beside >= 2 and any(self.pauses(loop, grid, staged) for loop in loops):
             self.context.sharing.add(self.grids.index(grid))
             return min(most, beside)
         # What shared memory leaves of the SM's memory is the L1 cache, which a loop's other loads need.

@@ -59,7 +59,14 @@ def _in_groups(place: Expr, rows: Expr, columns: Expr, height: int) -> list[Expr
     return [choose(quotient, rest), choose(whole + rest, quotient * height + place % height)]
 
 
-lowers("tile.locate")(locate)
+@lowers("tile.locate")
+def locate_once(out: Emitter, op: Op) -> None:
+    """NVVM would spread a group's choices through every address, and put the division off until the store."""
+    locate(out, op)
+    for result in op.results[-2:] if isinstance(op.attrs["order"], int) and len(op.results) > 1 else ():
+        if (index := out.replaced[result]).type == I32:
+            out.replaced[result] = out.value("thread.settle", I32, index, called=result.name)
+            index.name = ""
 
 
 @lowers("tile.barrier")

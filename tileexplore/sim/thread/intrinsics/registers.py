@@ -112,6 +112,11 @@ def view(batch: WarpBatch, op: Op, array: Array) -> Any:
     return array.take(_numbers(op.attrs["shape"], op.attrs["strides"], op.attrs["offset"]), axis=0)
 
 
+@meaning("thread.settle")
+def settle(batch: WarpBatch, op: Op, number: Any) -> Any:
+    return number
+
+
 @meaning("thread.concat")
 def concat(batch: WarpBatch, op: Op, *parts: Any) -> Array:
     width = max(part.shape[-1] if part.ndim else 1 for part in parts)
