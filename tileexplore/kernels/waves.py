@@ -52,6 +52,10 @@ def predicted_time(case: Case, gpu: Gpu, rates: Rates = RATES) -> Any:
     step = replace(step, dram_bytes=read / tiles / iterations, dram_reads=read / tiles / iterations)
     store = _store(case, case.rows / tiles * case.columns * case.result_itemsize)
 
+    # The tiles at an edge, which TMA fills with zeros, are the slowest. They do not hold up every SM.
+    corner = (case.rows - (down - 1) * height, case.columns - (across - 1) * width)
+    outside = _step(case, corner, (left_blocks, right_blocks)).outside_rows
+    slow = replace(step, outside_rows=(step.outside_rows + outside) / 2)
     stages = _stages(case, step.copied_bytes)
     storing = work_cycles(store, height // 16, 1, gpu, rates)[1] + rates.wgmma_latency
     storing += np.ceil(height * width / _STORE_PIECE) * (2 * rates.barrier + rates.fence + rates.copy_issue)
@@ -65,7 +69,7 @@ def predicted_time(case: Case, gpu: Gpu, rates: Rates = RATES) -> Any:
         blocks_per_sm=1,
         persistent=True,
         cluster=cluster * split,
-        alone=iterations * ring_cycles(step, stages, gpu, rates) + storing + summing,
+        alone=iterations * ring_cycles(slow, stages, gpu, rates) + storing + summing,
         start=start + first_load + feed_cycles(store, rates) + rates.store_latency,
         **totals,
     )

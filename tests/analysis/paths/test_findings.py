@@ -164,7 +164,7 @@ def test_fast_workloads_have_no_warning(name):
     ("name", "settings", "cause"),
     [
         ("mamba_chunk_scan", {"stages": 2}, "one warpgroup"),
-        ("lora_sgmv", {"target": "H200"}, "alone on its SM"),
+        ("lora_sgmv", {"target": "H200", "stages": 5}, "alone on its SM"),
         ("linear_cross_entropy_backward", {}, "atomics on dX and dW bound the kernel"),
         ("conv2d", {"coarsen": False}, "the dots wait for the producer"),
     ],

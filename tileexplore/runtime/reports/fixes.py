@@ -129,7 +129,7 @@ class VerifiedFixes(LateFixes):
                 return None
             gains.append(f"the kernel's shared wavefronts go from {was:,} to {now:,} (predicted)")
         old_time, new_time = (c.analysis_for(self._example).ledger.seconds for c in (old, new))
-        if target.cost is not None and new_time - old_time > max(_LEAST_GAIN * old_time, _LEAST_LOSS):
+        if target.cost is not None and new_time - old_time > max(_LEAST_GAIN / 2 * old_time, _LEAST_LOSS):
             return None
         if target.code in _PRICED:
             if new_time > (1 - _LEAST_GAIN) * old_time:
