@@ -64,8 +64,9 @@ def locate_once(out: Emitter, op: Op) -> None:
     """NVVM would spread a group's choices through every address, and put the division off until the store."""
     locate(out, op)
     for result in op.results[-2:] if isinstance(op.attrs["order"], int) and len(op.results) > 1 else ():
-        if (index := out.replaced[result]).type == I32:
-            out.replaced[result] = out.value("thread.settle", I32, index, called=result.name)
+        index = out.replaced[result]
+        out.replaced[result] = out.settled(index, result.name)
+        if out.replaced[result] is not index:
             index.name = ""
 
 

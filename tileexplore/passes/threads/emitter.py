@@ -64,6 +64,12 @@ class View(NamedTuple):
     starts: dict[int, Value]  # of each axis that is sliced
 
 
+def _idles_tensor_cores(op: Op) -> bool:
+    """Whether it is a counted loop whose one dot is over before each iteration ends."""
+    body = op.region.ops if op.name == "scf.for" else ()
+    return [inner.attrs["pending"] for inner in body if inner.name == "tile.mma_wait"] == [0]
+
+
 class Emitter(Rewriter):
     def __init__(self, function: Op, target: Target, host: Builder, passed: Sequence[Value]) -> None:
         super().__init__()
@@ -171,6 +177,10 @@ class Emitter(Rewriter):
             joined = Region((), before.regions[0].ops + after.regions[0].ops)
             self.ops[-2:] = [replace(before, regions=(joined, before.regions[1]))]
 
+    def settled(self, number: Value, called: str = "") -> Value:
+        is_free = isinstance(number, Constant) or number.type != I32
+        return number if is_free else self.value("thread.settle", I32, number, called=called)
+
     def fresh(self, values: Sequence[Value]) -> tuple[Value, ...]:
         self.replace(values, [Value(thread_type(value), value.name) for value in values])
         return tuple(map(self.new, values))
@@ -187,6 +197,8 @@ class Emitter(Rewriter):
     def visit(self, op: Op) -> None:
         if (op.name in ELEMENTWISE and (op.name, None) not in RULES) or op.name.startswith("scf."):
             args, regions = self.args(op), tuple(map(self.visit_region, op.regions))
+            if _idles_tensor_cores(op):  # its bound would be worked out again in each iteration
+                args = (args[0], self.settled(args[1], "stop"), *args[2:])
             attrs = {"persistent": True} if is_tile_loop(op) else {}
             self.append(Op(op.name, args, self.fresh(op.results), attrs, regions, op.loc))
         elif (result := self.rule_for(op)(self, op)) is not None:
