@@ -41,7 +41,8 @@ def progress(
             from tqdm import tqdm
 
             bar = tqdm(desc=text, total=total, initial=done, leave=False, miniters=0, **style)
-            bar.start_t -= time.monotonic() - started  # so that its clock counts the delay
+            if not bar.disable:  # as TQDM_DISABLE asks
+                bar.start_t -= time.monotonic() - started  # so that its clock counts the delay
 
     try:
         yield advance
