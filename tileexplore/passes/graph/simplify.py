@@ -80,7 +80,8 @@ class _ButterflyFinder(Rewriter):
             extent = op.result.shape[axis := op.attrs["axis"]]
             flip = self.flip(op.operand("index"), axis)
             if flip and 0 < flip < extent and extent.bit_count() == 1:
-                op = replace(op, name="tile.butterfly", args=op.args[:1], attrs={"axis": axis, "flip": flip})
+                attrs = {"axis": axis, "flip": flip}
+                op = replace(op, name="tile.butterfly", args=(op.operand("tile"),), attrs=attrs)
         self.keep(op)
 
     def flip(self, index: Value, axis: int) -> int | None:

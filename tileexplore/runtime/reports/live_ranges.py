@@ -92,9 +92,11 @@ def live_ranges(
                 int(each.mnemonic[-1]) // 32 if each.mnemonic[-1].isdigit() else 1
             )
             for place, new in enumerate(read or zeros, word):
-                stack[place].pass_to(new)
-                stack[place] = new
-                spilled.append(new)
+                # A sum is zeroed twice where its loop may be skipped. Both zeros wait for one owner.
+                if read or place not in stack or not stack[place].is_constant:
+                    stack[place].pass_to(new)
+                    stack[place] = new
+                spilled.append(stack[place])
         for place, k in enumerate((k for k, mark in enumerate(row) if mark in _WRITES), word):
             new = stack[place] if slot else read[0] if is_move and read else _Contents(owner, is_move)
             if before[k : k + 1].strip():
