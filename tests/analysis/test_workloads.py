@@ -44,6 +44,12 @@ def test_a_gathering_producer_fills_its_ring_in_the_timeline():
     assert "wait free" in {span.kind for span in timeline.spans if span.track.kind == "producer"}
 
 
+def test_widened_rows_are_scattered_in_whole_sectors():
+    analysis = workloads.compiled("embedding_backward").analysis
+    (rows,) = (report for report in analysis.sectors if report.tile == "dTable")
+    assert rows.instruction == "red.b128" and rows.sectors == rows.ideal > 0
+
+
 def test_a_buffer_is_not_named_after_a_gathers_indices():
     (found,) = workloads.compiled("lora_sgmv").analysis.shared_maps
     assert {buffer.tile for buffer in found.buffers} - {None} == {"x", "A", "B", "Y", "shrunk"}

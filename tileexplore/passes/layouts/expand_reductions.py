@@ -4,6 +4,8 @@
                                  %all = tile.convert %partials       every thread gets all of them
                                  %s = block.reduce %all
 
+Where each thread would then read many partials, the threads share that sum out. Its result is stored from where
+it lies, and converted back for any other use.
 Spare elements of a padded layout are first set to the value that changes nothing.
 """
 
@@ -14,15 +16,21 @@ from dataclasses import replace
 from math import prod
 
 from tileexplore.ir.core import Op, Value
+from tileexplore.ir.elementwise import ELEMENTWISE
+from tileexplore.ir.query.prune import prune
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.ir.types import TensorType
-from tileexplore.linear.digits import REG, WARP, Digit, Layout
+from tileexplore.linear.digits import LANE, REG, WARP, Digit, Layout
 from tileexplore.passes.context import Context
-from tileexplore.passes.layouts.register_layouts import project
+from tileexplore.passes.layouts.register_layouts import coalesced, project, reshaped
+
+_WORTH_A_BARRIER = 32  # registers that each thread no longer moves through shared memory
 
 
 def expand_reductions(function: Op, context: Context) -> Op:
-    return _Expander().run(function)
+    expander = _Expander()
+    function = expander.run(function)
+    return prune([function])[0] if expander.spread else function
 
 
 def _with_extent(shape: Sequence[int], axis: int, extent: int) -> tuple[int, ...]:
@@ -38,21 +46,50 @@ def _packed(layout: Layout, axis: int, kept: Iterable[Digit]) -> Layout:
     return Layout(d._replace(stride=strides.get(d, 0)) if d.target == axis else d for d in digits)
 
 
-def _in_every_thread(tile: Value, axis: int) -> TensorType:
-    return replace(
-        tile.tensor,
-        layout=Layout([Digit(REG, tile.shape[axis], axis, 1), *project(tile.layout, axis).digits]),
-    )
+def _in_every_thread(tile: Value, axis: int, rest: Layout | None = None) -> TensorType:
+    """All of that axis in each thread's registers. The `rest` of the axes lie as they did, by default."""
+    rest = rest or project(tile.layout, axis)
+    return replace(tile.tensor, layout=Layout([Digit(REG, tile.shape[axis], axis, 1), *rest.digits]))
+
+
+def _shared_out(result: Value, parts: int) -> Layout | None:
+    """A layout that spreads it over all threads, if adding up its parts like that is much less work."""
+    layout = result.layout
+    spread = coalesced(result.shape, None, 4, layout.size(WARP), layout.size(LANE))
+    held, share = layout.size(REG), spread.size(REG)
+    return spread if held * parts - (share * (parts + 1) + held) >= _WORTH_A_BARRIER else None
 
 
 class _Expander(Rewriter):
+    def __init__(self) -> None:
+        super().__init__()
+        self.spread: dict[Value, Value] = {}  # twins of tiles, as they lie after a sum that was shared out
+
     def visit(self, op: Op) -> None:
         if op.name == "tile.reduce":
             self.reduce(op)
         elif op.name == "tile.scan":
             self.scan(op)
+        elif (tiles := [arg for arg in op.args if arg.is_tile]) and all(map(self.spread.__contains__, tiles)):
+            self.follow(op, [self.spread[tile] for tile in tiles])
         else:
             self.keep(op)
+
+    def follow(self, op: Op, twins: Sequence[Value]) -> None:
+        """Repeats it on the twins. Whichever version is left unused is pruned."""
+        args, first = tuple(self.spread.get(arg, arg) for arg in op.args), twins[0]
+        if op.name in ("tile.store", "tile.atomic") and op.operand("tensor").is_global:
+            self.append(replace(op, args=args))
+            return
+        self.keep(op)
+        layout = None
+        if op.name == "tile.reshape":
+            layout = reshaped(first.layout, first.shape, op.result.shape)
+        elif op.name in ELEMENTWISE and all(twin.layout == first.layout for twin in twins):
+            layout = first.layout
+        if layout:
+            twin = self.spread[op.result] = Value(replace(op.result.tensor, layout=layout), op.result.name)
+            self.append(replace(op, args=args, results=(twin,)))
 
     def finish(self, op: Op, name: str, *args: Value, **attrs: object) -> None:
         self.append(Op(name, args, op.results, attrs, (), op.loc))
@@ -66,8 +103,18 @@ class _Expander(Rewriter):
         shape = _with_extent(tile.shape, axis, prod(digit.extent for digit in across))
         type = TensorType(shape, tile.dtype, "reg", _packed(tile.layout, axis, across))
         partials = self.value("warp.reduce", type, tile, called="partials", **op.attrs)
-        everywhere = self.value("tile.convert", _in_every_thread(partials, axis), partials, called="partials")
-        self.finish(op, "block.reduce", everywhere, **op.attrs)
+        spread = _shared_out(op.result, shape[axis])
+        whole = self.value(
+            "tile.convert", _in_every_thread(partials, axis, spread), partials, called="partials"
+        )
+        if spread:
+            type = replace(op.result.tensor, layout=spread)
+            totals = self.spread[op.result] = self.value(
+                "block.reduce", type, whole, called="totals", **op.attrs
+            )
+            self.finish(op, "tile.convert", totals)
+        else:
+            self.finish(op, "block.reduce", whole, **op.attrs)
 
     def scan(self, op: Op) -> None:
         """Scans each run that lies in one warp, then adds the total of the runs before it."""

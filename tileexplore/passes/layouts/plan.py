@@ -76,6 +76,14 @@ def _place(op: Op) -> str:
     return f"the {op.name.removeprefix('tile.')}" + (f" on line {op.loc.line}" if op.loc else "")
 
 
+def _moved_along(op: Op) -> tuple[Value, int] | None:
+    """The tile that it moves to or from global memory in vectors, and their axis."""
+    if op.name not in (*WINDOW_OPS, "tile.gather", "tile.scatter") or "width" not in op.attrs:
+        return None
+    axis = window_of(op).contiguous_axis if op.name in WINDOW_OPS else op.attrs.get("axis")
+    return None if axis is None else (op.result if op.results else op.operand("tile"), axis)
+
+
 class LayoutPlan:
     def __init__(self, function: Op, target: Target, vector: int | None) -> None:
         self.warps, self.lanes = function.attrs["warps"], target.lanes
@@ -92,9 +100,15 @@ class LayoutPlan:
         for op in (op for op in self.ops if op.name in WINDOW_OPS and "width" in op.attrs):
             if (window := window_of(op)).contiguous_axis is not None:
                 self._accesses.setdefault(self._leader(window.tile), {})[op] = window
+        self._runs: dict[Value, list[tuple[Op, Value, int]]] = {}  # gathers and scatters of rows too
+        for op in self.ops:
+            if along := _moved_along(op):
+                self._runs.setdefault(self._leader(along[0]), []).append((op, *along))
         self._reduced: dict[Value, set[int]] = {}  # axes, by group
         for op in (op for op in self.ops if op.name == "tile.reduce"):
             self._reduced.setdefault(self._leader(op.operand("tile")), set()).add(op.attrs["axis"])
+        scans = (op for op in self.ops if op.name == "tile.scan")
+        self._scanned = {self._leader(op.result): op.attrs["axis"] for op in scans}
         indexed = (op for op in reversed(self.ops) if op.name in (*INDEXED_OPS, "tile.fetch"))
         self._indexed = {self._leader(v): op for op in indexed for v in (*op.args, *op.results) if v.is_tile}
         links = [op for op in self.ops if op.name in (*SHAPE_OPS, "tile.reduce", "tile.pin")]
@@ -146,12 +160,11 @@ class LayoutPlan:
     def _excess(self, groups: Sequence[Value]) -> int:
         """The vectors in a thread's run of these groups' stores, if those are much of their traffic."""
         traffic: Counter[int] = Counter()
-        for op, window in (each for group in groups for each in self._accesses.get(group, {}).items()):
-            assert window.contiguous_axis is not None
-            width, run = op.attrs["width"], run_length(self[window.tile].layout, window.contiguous_axis)
-            is_whole = not op.results and width * window.tile.dtype.itemsize == VECTOR_BYTES
+        for op, tile, axis in (each for group in groups for each in self._runs.get(group, ())):
+            width, run = op.attrs["width"], run_length(self[tile].layout, axis)
+            is_whole = not op.results and width * tile.dtype.itemsize == VECTOR_BYTES
             vectors = max(run // width, 1) if is_whole else 1
-            traffic[vectors] += tile_bytes(window.tile) * _ITERATIONS ** len(self._loops[op])
+            traffic[vectors] += tile_bytes(tile) * _ITERATIONS ** len(self._loops[op])
         return max(traffic) if traffic[1] <= (1 - _MUCH) * traffic.total() and traffic else 1
 
     def default(self, tile: Value, longest: int = VECTOR_BYTES) -> Choice:
@@ -173,6 +186,8 @@ class LayoutPlan:
         layout = coalesced(tile.shape, axis, vector, self.warps, self.lanes, reduced=reduced)
         if axis is not None and any(self._is_shifted(op, window) for op, window in own.items()):
             layout = with_warps_apart(layout, axis)  # so that few sectors are written in parts
+        if (scanned := self._scanned.get(self._leader(tile), axis)) not in (axis, None):
+            layout = with_warps_apart(layout, scanned)  # so that each hands on only one total
         return Choice(layout, why)
 
     def _is_shifted(self, op: Op, window: Window) -> bool:

@@ -101,15 +101,15 @@ def xor_layouts(
             return
         width = panel // itemsize
     row_bits = _log2(max(width, row_bytes // itemsize))
-    for size in (16, 8, 4):
-        if size < itemsize:
-            continue
+    keys = [(size, row_bits + skipped) for size in (16, 8, 4) if size >= itemsize for skipped in range(5)]
+    if width * itemsize > row_bytes:  # lanes that are far apart in one long row meet in a bank too
+        keys.append((CHUNK_BYTES, _log2(row_bytes // itemsize)))
+    for size, key in keys:
         base, bits = _log2(size // itemsize), _log2(row_bytes // size)
-        for skipped in range(5):
-            swizzle = Swizzle(bits, base, row_bits - base + skipped)
-            layout = panels(shape, axis, width, swizzle, pad, stage_step)
-            words = f"an XOR swizzle of {size}-byte chunks, Swizzle<{bits},{base},{swizzle.shift}>"
-            yield Candidate(layout, words + f", in panels {panel} bytes wide" * bool(panel))
+        swizzle = Swizzle(bits, base, key - base)
+        layout = panels(shape, axis, width, swizzle, pad, stage_step)
+        words = f"an XOR swizzle of {size}-byte chunks, Swizzle<{bits},{base},{swizzle.shift}>"
+        yield Candidate(layout, words + f", in panels {panel} bytes wide" * bool(panel))
 
 
 def padded_layouts(shape: Sequence[int], itemsize: int, axis: int, stage_step: int) -> Iterator[Candidate]:
