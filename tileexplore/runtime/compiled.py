@@ -56,7 +56,7 @@ from tileexplore.runtime.reports.fixes import as_fixed, with_fixes
 from tileexplore.runtime.reports.listing import Listing
 from tileexplore.runtime.reports.live_ranges import LiveRanges, ranges_of_tiles
 from tileexplore.runtime.reports.resources import ReportedResources, Resources
-from tileexplore.runtime.reports.spills import reported_spill, with_prediction
+from tileexplore.runtime.reports.spills import is_predicted_spill, reported_spill, with_prediction
 
 if TYPE_CHECKING:
     from tileexplore.layout.distributions.distributions import TileDistribution
@@ -352,6 +352,8 @@ class CompiledKernel(Shippable):
 
     def diagnostics_for(self, example: Example) -> list[Diagnostic]:
         found = self.static_diagnostics(example)
+        if self._spills_nothing():
+            found = [each for each in found if not is_predicted_spill(each)]
         for late in self.ptxas_diagnostics():
             if (self.is_scheduled_elsewhere or not with_prediction(self, late, found)) and late not in found:
                 found.append(late)
@@ -444,6 +446,12 @@ class CompiledKernel(Shippable):
         if self.is_scheduled_elsewhere and not isinstance(binary := self._made["binary"], CompileError):
             return cast(TileIrSource, self.generated).findings(binary, self.reached(self.example))
         return self._once("ptxas", lambda: with_fixes(self, self.example, list(self._ptxas_findings()), True))
+
+    def _spills_nothing(self) -> bool:
+        """By the assembler's own report, if it has run."""
+        binary = self._made.get("binary")
+        has_report = binary and not isinstance(binary, CompileError)
+        return bool(has_report) and self.resources.spill_bytes == 0
 
     def _ptxas_findings(self) -> Iterator[Diagnostic]:
         if isinstance(error := self._made["binary"], CompileError):

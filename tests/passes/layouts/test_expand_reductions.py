@@ -48,11 +48,11 @@ def test_columns_come_out_as_on_numpy(run, function, m, n, warps):
     agreeing(run, function, *problem(m - 1, n), M=m, N=n, warps=warps)
 
 
-@pytest.mark.parametrize(("function", "columns"), [(stored, 1), (carried, 1), (running, 8)])
-def test_a_thread_reads_one_part_from_each_warp_for_few_columns(function, columns):
+@pytest.mark.parametrize("function", [stored, carried, running])
+def test_a_thread_reads_the_parts_of_only_one_column(function):
     compiled = te.kernel(function).compile(*problem(64, 256), warps=8, target="sm_90")
     reads = [op for op in named(compiled.module("tile"), "tile.load") if not op.operand("tensor").is_global]
-    assert max(op.result.layout.size("reg") for op in reads) == 8 * columns
+    assert max(op.result.layout.size("reg") for op in reads) == 8
     assert "bank-conflict" not in {found.code for found in compiled.static_diagnostics()}
 
 

@@ -36,6 +36,16 @@ def test_a_spill_is_blamed_on_its_tile_to_the_byte():
     assert "a thread needs about" in found.message
 
 
+def test_a_predicted_spill_goes_once_ptxas_spills_nothing():
+    @te.kernel
+    def positions(Hot, Places):  # the sums are int64, of which ptxas keeps only the half that is stored
+        te.store(Places, (0, 0), te.cumsum(te.load(Hot, (0, 0), (256, 128)), axis=0))
+
+    compiled = positions.compile(*[matrix(te.int32)] * 2, target="sm_90")
+    assert "register-pressure" in {found.code for found in compiled.diagnostics}
+    assert "register-pressure" not in {found.code for found in compiled.finish().diagnostics}
+
+
 def test_without_nvdisasm_a_spill_is_still_reported(monkeypatch):
     monkeypatch.setattr(listing, "find_program", lambda name: None)
     compiled = gemm.with_settings({}).compile(

@@ -14,7 +14,6 @@ from tileexplore.diagnostics import Diagnostic, Fix, Severity
 from tileexplore.ir.core import Op
 
 _WARNING_RATIO = 1.25  # of wavefronts to ideal
-_UNAVOIDABLE_RATIO = 2  # in a buffer for which the compiler has already tried every layout
 _VERBS = {"load": "reading", "store": "writing", "atomic": "updating", "copy": "copying into"}
 
 
@@ -27,8 +26,8 @@ def conflict_diagnostics(subject: Subject, reports: Sequence[BankReport]) -> Ite
         report = max(group, key=_ratio)
         allocation = subject.allocation(subject.buffer_at(report.sites[0]))
         is_ours = not allocation.attrs.get("user") and allocation.attrs["swizzle"] == "auto"
-        is_slight = _ratio(report) <= _UNAVOIDABLE_RATIO if is_ours else _ratio(report) < _WARNING_RATIO
-        severity: Severity = "note" if is_slight else "warning"
+        # For its own buffers the compiler has tried every layout, and may have taken a conflict to save more.
+        severity: Severity = "note" if is_ours or _ratio(report) < _WARNING_RATIO else "warning"
         yield Diagnostic(
             "bank-conflict",
             severity,

@@ -9,6 +9,7 @@ from tileexplore.analysis.effects import PRODUCTS
 from tileexplore.analysis.paths.ledger import Ledger, free, grouped, scaled
 from tileexplore.analysis.places import Place
 from tileexplore.analysis.time.counts import float_instructions
+from tileexplore.analysis.time.rates import SCHEDULERS
 from tileexplore.diagnostics import Diagnostic
 from tileexplore.dtypes import float64
 from tileexplore.ir.core import Op
@@ -16,7 +17,7 @@ from tileexplore.ir.elementwise import ELEMENTWISE
 
 _LONG = 8  # instructions for one element
 _BOUNDING_SHARE, _EXPLAINING_SHARE = 0.25, 0.2  # of the time
-_AMONG_DOTS_SHARE = 0.5  # even a fast attention spends much of its time on the softmax
+_AMONG_DOTS_SHARE = 1 / 3  # even a fast attention spends much of its time on the softmax
 _WRITTEN = {"div": "/", "pow": "**", "floordiv": "//", "mod": "%"}
 _CHEAPER = {
     "exp": "te.exp2 takes one, if log2(e) goes into a scale that you already have",
@@ -83,10 +84,11 @@ def unexplained_work(ledger: Ledger, found: Iterable[Diagnostic]) -> Iterator[Di
 
 def _busiest_line(ledger: Ledger, group: Sequence[Place]) -> Diagnostic:
     own = ledger.launched[group[0].function]
-    is_moving = own.times.units["shared"] > own.times.units["issue"]
+    total = own.total(group)
+    is_moving = total["wavefronts"] > total["instructions"] / SCHEDULERS
     unit = "wavefronts" if is_moving else "instructions"
     line = max(grouped(group, lambda place: line_key(place.op.loc)), key=lambda line: own.total(line)[unit])
-    share = own.total(line)[unit] / max(own.total(group)[unit], 1)
+    share = own.total(line)[unit] / max(total[unit], 1)
     what = "moving elements between threads" if is_moving else "the threads' arithmetic"
     message = f"{what} holds the kernel back, and {share:.0%} of that work is on this line"
     return Diagnostic("slow-path", "note", message, line[0].op.loc)

@@ -46,18 +46,14 @@ def _packed(layout: Layout, axis: int, kept: Iterable[Digit]) -> Layout:
     return Layout(d._replace(stride=strides.get(d, 0)) if d.target == axis else d for d in digits)
 
 
-def _in_every_thread(tile: Value, axis: int, rest: Layout | None = None) -> TensorType:
-    """All of that axis in each thread's registers. The `rest` of the axes lie as they did, by default."""
-    rest = rest or project(tile.layout, axis)
-    return replace(tile.tensor, layout=Layout([Digit(REG, tile.shape[axis], axis, 1), *rest.digits]))
-
-
-def _shared_out(result: Value, parts: int) -> Layout | None:
-    """A layout that spreads it over all threads, if adding up its parts like that is much less work."""
-    layout = result.layout
-    spread = coalesced(result.shape, None, 4, layout.size(WARP), layout.size(LANE))
-    held, share = layout.size(REG), spread.size(REG)
-    return spread if held * parts - (share * (parts + 1) + held) >= _WORTH_A_BARRIER else None
+def _gathered(partials: Value, axis: int) -> TensorType:
+    """All of that axis in each thread. The other axes are spread over all threads, if that saves much."""
+    parts, rest = partials.shape[axis], project(partials.layout, axis)
+    spread = coalesced(_with_extent(partials.shape, axis, 1), None, 4, rest.size(WARP), rest.size(LANE))
+    held, share = rest.size(REG), spread.size(REG)
+    if held * parts - (share * (parts + 1) + held) >= _WORTH_A_BARRIER:
+        rest = spread
+    return replace(partials.tensor, layout=Layout([Digit(REG, parts, axis, 1), *rest.digits]))
 
 
 class _Expander(Rewriter):
@@ -103,18 +99,13 @@ class _Expander(Rewriter):
         shape = _with_extent(tile.shape, axis, prod(digit.extent for digit in across))
         type = TensorType(shape, tile.dtype, "reg", _packed(tile.layout, axis, across))
         partials = self.value("warp.reduce", type, tile, called="partials", **op.attrs)
-        spread = _shared_out(op.result, shape[axis])
-        whole = self.value(
-            "tile.convert", _in_every_thread(partials, axis, spread), partials, called="partials"
-        )
-        if spread:
-            type = replace(op.result.tensor, layout=spread)
-            totals = self.spread[op.result] = self.value(
-                "block.reduce", type, whole, called="totals", **op.attrs
-            )
-            self.finish(op, "tile.convert", totals)
-        else:
+        whole = self.value("tile.convert", _gathered(partials, axis), partials, called="partials")
+        if (layout := project(whole.layout, axis)) == project(partials.layout, axis):
             self.finish(op, "block.reduce", whole, **op.attrs)
+            return
+        type = replace(op.result.tensor, layout=layout)
+        self.spread[op.result] = self.value("block.reduce", type, whole, called="totals", **op.attrs)
+        self.finish(op, "tile.convert", self.spread[op.result])
 
     def scan(self, op: Op) -> None:
         """Scans each run that lies in one warp, then adds the total of the runs before it."""
@@ -135,7 +126,7 @@ class _Expander(Rewriter):
         within = self.value("warp.scan", type, runs, **op.attrs)
         one_each = replace(type, shape=_with_extent(type.shape, axis, 1), layout=project(layout, axis))
         totals = self.value("warp.reduce", one_each, runs, called="totals", **op.attrs)
-        totals = self.value("tile.convert", _in_every_thread(totals, last), totals, called="totals")
+        totals = self.value("tile.convert", _gathered(totals, last), totals, called="totals")
         before = self.value(
             "warp.scan", totals.type, totals, called="before", axis=last, combine=combine, exclusive=True
         )

@@ -44,6 +44,10 @@ def reported_spill(compiled: CompiledKernel, name: str, size: int) -> Diagnostic
     )
 
 
+def is_predicted_spill(found: Diagnostic) -> bool:
+    return found.code == "register-pressure" and found.message.startswith("registers")
+
+
 def with_prediction(compiled: CompiledKernel, reported: Diagnostic, found: list[Diagnostic]) -> bool:
     """Makes one warning of two, in `found`: the assembler says what spills, and the prediction why."""
     if (reported.code, reported.severity) != ("register-pressure", "warning"):
@@ -52,7 +56,7 @@ def with_prediction(compiled: CompiledKernel, reported: Diagnostic, found: list[
     roles = (role for function in functions for role in compiled.analysis.registers_of(function).roles)
     peaks = [role.peak_loc for role in roles if role.spills]
     for place, each in enumerate(found):
-        if each.code == reported.code and each.message.startswith("registers") and each.loc in peaks:
+        if is_predicted_spill(each) and each.loc in peaks:
             message = f"{reported.message.partition(':')[0]}:{each.message.partition(':')[2]}"
             found[place] = replace(each, message=message, tile=reported.tile or each.tile)
             return True
