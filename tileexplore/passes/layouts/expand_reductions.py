@@ -4,8 +4,9 @@
                                  %all = tile.convert %partials       every thread gets all of them
                                  %s = block.reduce %all
 
-Where each thread would then read many partials, the threads share that sum out. Its result is stored from where
-it lies, and converted back for any other use.
+Where each thread would then read many partials, the threads share that sum out. Its result is stored from
+where it lies, and converted back for any other use.
+
 Spare elements of a padded layout are first set to the value that changes nothing.
 """
 
