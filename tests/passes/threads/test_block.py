@@ -35,10 +35,10 @@ def test_a_group_of_rows_is_taken_column_by_column(rows, columns, order):
 @pytest.mark.parametrize(
     ("dtype", "settings", "settled"),
     [
-        ("bfloat16", {}, {"i", "j"}),
-        ("bfloat16", {"order": "row"}, set()),
-        ("float8_e4m3fn", {"order": "row"}, {"stop"}),
-        ("float8_e4m3fn", {"order": "row", "precision": "fast"}, set()),
+        ("bfloat16", {}, ["i", "j"]),
+        ("bfloat16", {"order": "row"}, []),
+        ("float8_e4m3fn", {"order": "row"}, ["stop"]),
+        ("float8_e4m3fn", {"order": "row", "precision": "fast"}, []),
     ],
     ids=str,
 )
@@ -46,4 +46,4 @@ def test_only_grouped_indices_and_the_bound_of_a_waiting_loop_are_settled(dtype,
     a, b = te.spec((4096, 4096), dtype), te.spec((4096, 4096), dtype, (1, 4096))
     compiled = product.compile(a, b, te.spec((4096, 4096), te.bfloat16), target="sm_90", **settings)
     ops = compiled.module("thread").walk()
-    assert {op.result.name for op in ops if op.name == "thread.settle"} == settled
+    assert sorted({op.result.name for op in ops if op.name == "thread.settle"}) == settled
