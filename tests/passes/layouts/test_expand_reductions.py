@@ -50,10 +50,15 @@ def test_columns_come_out_as_on_numpy(run, function, m, n, warps):
 
 @pytest.mark.parametrize("function", [stored, carried, running])
 def test_a_thread_reads_the_parts_of_only_one_column(function):
-    compiled = te.kernel(function).compile(*problem(64, 256), warps=8, target="sm_90")
+    compiled = te.kernel(function).compile(*problem(64, 128), N=128, warps=16, target="sm_90")
     reads = [op for op in named(compiled.module("tile"), "tile.load") if not op.operand("tensor").is_global]
-    assert max(op.result.layout.size("reg") for op in reads) == 8
+    assert max(op.result.layout.size("reg") for op in reads) == 16
     assert "bank-conflict" not in {found.code for found in compiled.static_diagnostics()}
+
+
+def test_warps_keep_off_a_scan_while_the_columns_have_room():
+    compiled = te.kernel(running).compile(*problem(16, 1024), M=16, N=1024, warps=8, target="sm_90")
+    assert compiled.resources.shared_bytes == 0
 
 
 def test_a_sum_is_stored_from_where_it_was_shared_out():

@@ -105,7 +105,7 @@ class LayoutPlan:
             if along := _moved_along(op):
                 self._runs.setdefault(self._leader(along[0]), []).append((op, *along))
         self._reduced: dict[Value, set[int]] = {}  # axes, by group
-        for op in (op for op in self.ops if op.name == "tile.reduce"):
+        for op in (op for op in self.ops if op.name in ("tile.reduce", "tile.scan")):
             self._reduced.setdefault(self._leader(op.operand("tile")), set()).add(op.attrs["axis"])
         scans = (op for op in self.ops if op.name == "tile.scan")
         self._scanned = {self._leader(op.result): op.attrs["axis"] for op in scans}
