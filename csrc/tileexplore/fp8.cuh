@@ -27,11 +27,20 @@ template <int Mantissa> TE_DEVICE u32 encode_fp8(float magnitude) {
 #endif
 }
 
-// The value of a finite code. Multiplying moves the exponent to float's bias, and normalises subnormals.
-template <int Mantissa> TE_DEVICE float decode_fp8(u32 code) {
-  constexpr u32 bias = (1 << (6 - Mantissa)) - 1;
-  u32 placed = (code & 0x80) << 24 | (code & 0x7f) << (23 - Mantissa);
-  return bitcast<float>(placed) * bitcast<float>((254 - bias) << 23);
+template <int Mantissa> TE_DEVICE float decode_fp8(u8 code) {
+#if __CUDA_ARCH__ >= 890
+  u32 halves = code << 8;  // an e5m2 is the high byte of a float16
+  if constexpr (Mantissa == 3) asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(u16(code)));
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(u16(halves)));
+  return value;
+#else
+  // Multiplying moves the exponent to float's bias, and normalises subnormals.
+  constexpr u32 bias = (1 << (6 - Mantissa)) - 1, least_special = Mantissa == 3 ? 0x7f : 0x7c;
+  u32 placed = u32(code & 0x80) << 24 | (code & 0x7f) << (23 - Mantissa);
+  float finite = bitcast<float>(placed) * bitcast<float>((254 - bias) << 23);
+  return (code & 0x7f) < least_special ? finite : bitcast<float>(placed | 0x7f800000);
+#endif
 }
 
 }  // namespace te
@@ -45,9 +54,7 @@ struct e4m3 {
     u32 code = te::encode_fp8<3>(magnitude);
     bits = (te::bitcast<u32>(value) >> 24 & 0x80) | (magnitude <= 464.0f ? code : 0x7f);
   }
-  TE_DEVICE explicit operator float() const {
-    return (bits & 0x7f) == 0x7f ? te::bitcast<float>(u32(bits) << 24 | 0x7fc00000) : te::decode_fp8<3>(bits);
-  }
+  TE_DEVICE explicit operator float() const { return te::decode_fp8<3>(bits); }
 };
 
 struct e5m2 {
@@ -59,10 +66,7 @@ struct e5m2 {
     u32 code = te::encode_fp8<2>(magnitude), special = value == value ? 0x7c : 0x7e;
     bits = (te::bitcast<u32>(value) >> 24 & 0x80) | (magnitude < 61440.0f ? code : special);
   }
-  TE_DEVICE explicit operator float() const {
-    u32 special = u32(bits) << 24 | ((bits & 3) ? 0x7fc00000 : 0x7f800000);
-    return (bits & 0x7c) == 0x7c ? te::bitcast<float>(special & 0xffc00000) : te::decode_fp8<2>(bits);
-  }
+  TE_DEVICE explicit operator float() const { return te::decode_fp8<2>(bits); }
 };
 
 namespace te {

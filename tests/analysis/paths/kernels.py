@@ -82,6 +82,13 @@ _MANY = (half(2**18, 256), ints(2**18), half(2**18, 264))
 
 
 @te.kernel
+def quantize(X, Y, *, BLOCK=4096):
+    for i in te.grid(te.cdiv(len(X), BLOCK)):
+        x = te.load(X, i * BLOCK, BLOCK).astype(te.float32)
+        te.store(Y, i * BLOCK, x * te.sigmoid(x))
+
+
+@te.kernel
 def gamma(X, Y, *, STEP=1e-3, CAST=False, BLOCK=2048):
     for i in te.grid(te.cdiv(len(X), BLOCK)):
         places = te.arange(BLOCK).astype(te.float32) if CAST else te.arange(BLOCK)
@@ -165,6 +172,7 @@ CASES = {  # a kernel, its arguments and its settings
     "atomic sums": (sum_products, (_SQUARE, _SQUARE, _WIDE), {}),
     "computed operand": (scaled, _PRODUCT, {}),
     "power": (gamma, (half(2**26),) * 2, {"CAST": True}),
+    "float8": (quantize, (te.spec(2**27, te.float8_e4m3fn),) * 2, {}),
     "float64": (gamma, (half(2**26),) * 2, {}),
     "recurrence": (recur, (half(16, 2048, 4096),) * 2, {}),
     "two passes": (centre, (half(4096, 2**17),) * 2, {}),

@@ -33,6 +33,7 @@ MISSES = {  # the severity, what it says, and what is on its line
     "atomic sums": ("warning", "4,295 MB through L2, 64 times", "te.atomic_add("),
     "computed operand": ("note", "b goes from registers through shared memory", "b = "),
     "power": ("note", "** takes about 70 instructions for each element", "** 2.2"),
+    "float8": ("note", "8 instructions for each element. astype(dtype, saturate=True)", "te.store("),
     "float64": ("warning", "computes in float64, which no tensor here holds", "places * STEP"),
     "recurrence": ("warning", "each iteration waits for its loads of X", "te.load(X"),
     "two passes": ("note", "X comes from DRAM 2.0 times", "te.load(X"),

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+import tileexplore as te
+from support.llvm.as_ptx import run_as_ptx
 from tests.codegen.cuda import edges
 from tests.codegen.cuda.on_cpu import CpuModule
 from tests.codegen.cuda.programs import TRUE, Program, module_of
@@ -78,6 +80,17 @@ def test_fp8_conversions_are_bit_exact_with_ml_dtypes(cpu, small):
         encoded, decoded = floats.astype(small.dtype), codes.astype(np.float32)
     assert converted(floats, dt.float32, small).tobytes() == encoded.tobytes()
     assert not edges.mismatches("cast", converted(codes, small, dt.float32), decoded).any()
+
+
+@pytest.mark.parametrize("small", [dt.float8_e4m3fn, dt.float8_e5m2], ids=str)
+def test_the_hardwares_fp8_decoding_gives_every_value(small):
+    @te.kernel
+    def widen(X, Y):
+        te.store(Y, 0, te.load(X, 0, 256))
+
+    codes, floats = np.arange(256, dtype=np.uint8).view(small.dtype), np.zeros(256, np.float32)
+    run_as_ptx(widen.compile(codes, floats, target="sm_90"), [codes, floats])
+    assert not edges.mismatches("cast", floats, codes.astype(np.float32)).any()
 
 
 def random_tree(rng, dtype, depth):

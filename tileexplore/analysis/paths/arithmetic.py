@@ -18,10 +18,11 @@ from tileexplore.ir.elementwise import ELEMENTWISE
 _LONG = 8  # instructions for one element
 _BOUNDING_SHARE, _EXPLAINING_SHARE = 0.25, 0.2  # of the time
 _AMONG_DOTS_SHARE = 1 / 3  # even a fast attention spends much of its time on the softmax
-_WRITTEN = {"div": "/", "pow": "**", "floordiv": "//", "mod": "%"}
+_WRITTEN = {"div": "/", "pow": "**", "floordiv": "//", "mod": "%", "cast": "a cast to an 8-bit float"}
 _CHEAPER = {
     "exp": "te.exp2 takes one, if log2(e) goes into a scale that you already have",
     "tanh": "If 11 bits are enough, PTX's tanh.approx.f32 takes one, through te.inline_ptx",
+    "cast": "astype(dtype, saturate=True) takes half of one, if a value that is too large may be clipped",
     "erf": "GELU's tanh form is cheaper",
     "pow": "For a base above 0, te.exp2(y * te.log2(x)) is cheaper, and less exact",
 }

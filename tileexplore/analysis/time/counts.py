@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from math import ceil, log2, prod
 
+import ml_dtypes
+
 from tileexplore.analysis.effects import COPIES, INDEXED, LOADS_AND_STORES, PRODUCTS, moved_tile
 from tileexplore.ir.core import Constant, Op, Value
 from tileexplore.ir.elementwise import ELEMENTWISE
@@ -137,7 +139,21 @@ def float_instructions(op: Op, defined_by: Mapping[Value, Op]) -> tuple[float, f
             return _PLAIN
         if op.result.is_tile and (divisor.is_scalar or (source and source.name == "tile.broadcast")):
             return 3, 0, 0
+    if op.name == "arith.cast" and op.operand("a").dtype.is_float:
+        return _float_cast(op, defined_by.get(op.operand("a")))
     return _FLOAT_OPS.get(op.name.partition(".")[2], _INTEGER)
+
+
+def _float_cast(op: Op, source: Op | None) -> tuple[float, float, float]:
+    """Floats are narrowed in pairs. But the hardware saturates 8-bit ones, and undoing that takes long."""
+    largest = ml_dtypes.finfo(op.result.dtype.dtype).max
+    limit = source.operand("b") if source and source.name == "arith.min" else None
+    is_clamped = isinstance(limit, Constant) and limit.value == float(largest)
+    if op.result.dtype.itemsize == 1 and not is_clamped:
+        return 8, 5, 0
+    if op.operand("a").dtype.itemsize == 1:
+        return 3.5, 2.5, 0
+    return (0.5, 0.5, 0) if op.result.dtype.itemsize < 4 else (1, 0.5, 0)
 
 
 def count_arithmetic(op: Op, registers: float, defined_by: Mapping[Value, Op]) -> Amounts:
@@ -146,8 +162,8 @@ def count_arithmetic(op: Op, registers: float, defined_by: Mapping[Value, Op]) -
     if name == "cast":
         if source.is_float != result.is_float:
             each: tuple[float, float, float] = (1, 0, 1) if is_long or result.is_integer else _INTEGER
-        elif source.is_float:  # floats are narrowed in pairs
-            each = (0.5, 0.5, 0) if result.itemsize < 4 else (1, 0.5, 0)
+        elif source.is_float:
+            each = float_instructions(op, defined_by)
         else:  # a word is already there, in a longer integer or as a part of one
             each = (0.5, 0.5, 0) if min(source.itemsize, result.itemsize) < 4 else _FREE
     elif source.is_float:
