@@ -57,7 +57,7 @@ def on_gpu(torch, m, n, k, transposed):
 
 
 def check(seed=11, count=250):
-    """Ten of this seed's 250 shapes are in the model's fit."""
+    """Five of this seed's 250 shapes are in the model's fit."""
     import torch
 
     problems, found = list(islice(shapes(int(seed)), int(count))), []
