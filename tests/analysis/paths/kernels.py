@@ -82,6 +82,17 @@ _MANY = (half(2**18, 256), ints(2**18), half(2**18, 264))
 
 
 @te.kernel
+def normed(A, B, Gain, C):
+    for i, j in te.grid(te.cdiv(len(C), 128), te.cdiv(C.shape[1], 128)):
+        acc, squares = te.zeros((128, 128), te.float32), te.zeros(128, te.float32)
+        for k in range(0, len(B), 64):
+            a = te.load(A, (i * 128, k), (128, 64))
+            squares += te.sum(a.astype(te.float32) ** 2, axis=1)
+            acc = te.dot(a * te.load(Gain, k, 64)[None, :], te.load(B, (k, j * 128), (64, 128)), acc)
+        te.store(C, (i * 128, j * 128), acc * te.rsqrt(squares / len(B))[:, None])
+
+
+@te.kernel
 def quantize(X, Y, *, BLOCK=4096):
     for i in te.grid(te.cdiv(len(X), BLOCK)):
         x = te.load(X, i * BLOCK, BLOCK).astype(te.float32)
@@ -173,6 +184,7 @@ CASES = {  # a kernel, its arguments and its settings
     "computed operand": (scaled, _PRODUCT, {}),
     "power": (gamma, (half(2**26),) * 2, {"CAST": True}),
     "float8": (quantize, (te.spec(2**27, te.float8_e4m3fn),) * 2, {}),
+    "work between dots": (normed, (_SQUARE, _SQUARE, half(4096), _SQUARE), {}),
     "float64": (gamma, (half(2**26),) * 2, {}),
     "recurrence": (recur, (half(16, 2048, 4096),) * 2, {}),
     "two passes": (centre, (half(4096, 2**17),) * 2, {}),

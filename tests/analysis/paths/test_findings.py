@@ -34,6 +34,7 @@ MISSES = {  # the severity, what it says, and what is on its line
     "computed operand": ("note", "b goes from registers through shared memory", "b = "),
     "power": ("note", "** takes about 70 instructions for each element", "** 2.2"),
     "float8": ("note", "8 instructions for each element. astype(dtype, saturate=True)", "te.store("),
+    "work between dots": ("note", "the threads' arithmetic holds the kernel back", "squares +="),
     "float64": ("warning", "computes in float64, which no tensor here holds", "places * STEP"),
     "recurrence": ("warning", "each iteration waits for its loads of X", "te.load(X"),
     "two passes": ("note", "X comes from DRAM 2.0 times", "te.load(X"),

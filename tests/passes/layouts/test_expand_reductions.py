@@ -69,4 +69,6 @@ def test_a_sum_is_stored_from_where_it_was_shared_out():
         te.spec((64, 256), te.bfloat16), te.spec(256, te.float32), target="sm_90"
     )
     assert len(named(compiled.module("tile"), "tile.barrier")) == 1
+    (atomic,) = named(compiled.module("tile"), "tile.atomic")
+    assert "share out" in compiled.lowering.reasons[atomic.operand("tile")]
     assert all(report.sectors == report.ideal for report in compiled.analysis.sectors)

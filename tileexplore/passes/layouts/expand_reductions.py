@@ -31,6 +31,7 @@ _WORTH_A_BARRIER = 32  # registers that each thread no longer moves through shar
 def expand_reductions(function: Op, context: Context) -> Op:
     expander = _Expander()
     function = expander.run(function)
+    context.reasons |= dict.fromkeys(expander.spread.values(), "the threads share out a sum across warps")
     return prune([function])[0] if expander.spread else function
 
 
