@@ -142,10 +142,11 @@ def test_the_timeline_and_the_time_agree_on_how_busy_the_tensor_cores_are():
 
 
 @pytest.mark.parametrize(
-    "shape", [[2048, 2048, 2048], pytest.param([128, 8192, 8192], marks=pytest.mark.thorough)]
+    ("shape", "step"),
+    [([2048, 2048, 2048], 11), pytest.param([128, 8192, 8192], 1, marks=pytest.mark.thorough)],
 )
-def test_it_predicts_an_h100s_times_though_fitted_to_none_of_them(shape):
+def test_it_predicts_an_h100s_times_though_fitted_to_none_of_them(shape, step):
     (problem,) = (problem for problem in recorded.document()["problems"] if problem["shape"] == shape)
-    guesses, seconds = predicted(problem, step=11)
+    guesses, seconds = predicted(problem, step)
     assert len(seconds) >= 15 and rank_correlation(guesses, seconds) >= 0.8
     assert np.median(np.abs(guesses / seconds - 1)) < 0.12
