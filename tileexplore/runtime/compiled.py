@@ -352,7 +352,7 @@ class CompiledKernel(Shippable):
 
     def diagnostics_for(self, example: Example) -> list[Diagnostic]:
         found = self.static_diagnostics(example)
-        if self._spills_nothing():
+        if "binary" in self._made and any(map(is_predicted_spill, found)) and self.resources.spill_bytes == 0:
             found = [each for each in found if not is_predicted_spill(each)]
         for late in self.ptxas_diagnostics():
             if (self.is_scheduled_elsewhere or not with_prediction(self, late, found)) and late not in found:
@@ -446,12 +446,6 @@ class CompiledKernel(Shippable):
         if self.is_scheduled_elsewhere and not isinstance(binary := self._made["binary"], CompileError):
             return cast(TileIrSource, self.generated).findings(binary, self.reached(self.example))
         return self._once("ptxas", lambda: with_fixes(self, self.example, list(self._ptxas_findings()), True))
-
-    def _spills_nothing(self) -> bool:
-        """By the assembler's own report, if it has run."""
-        binary = self._made.get("binary")
-        has_report = binary and not isinstance(binary, CompileError)
-        return bool(has_report) and self.resources.spill_bytes == 0
 
     def _ptxas_findings(self) -> Iterator[Diagnostic]:
         if isinstance(error := self._made["binary"], CompileError):

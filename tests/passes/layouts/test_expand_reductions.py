@@ -4,12 +4,9 @@ import numpy as np
 import pytest
 
 import tileexplore as te
+from tests.passes.data import whole
 from tests.passes.oracle import agreeing, named
 from tests.passes.running import run_mostly_on_sm_90, thorough  # noqa: F401
-
-
-def whole_numbers(shape, dtype):
-    return np.random.default_rng(0).integers(-3, 4, shape).astype(dtype)
 
 
 def stored(X, Y, Z, *, M=64, N=256):
@@ -37,7 +34,7 @@ def running(X, Y, Z, *, M=64, N=256):
 
 
 def problem(m, n):
-    return whole_numbers((m, n), te.bfloat16.dtype), *(whole_numbers((m, n), np.float32) for _ in range(2))
+    return whole(m, n, dtype=te.bfloat16.dtype), *(whole(m, n, dtype=np.float32) for _ in range(2))
 
 
 @pytest.mark.parametrize("function", [stored, used_again, carried, running])

@@ -6,8 +6,6 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from math import ceil, log2, prod
 
-import ml_dtypes
-
 from tileexplore.analysis.effects import COPIES, INDEXED, LOADS_AND_STORES, PRODUCTS, moved_tile
 from tileexplore.ir.core import Constant, Op, Value
 from tileexplore.ir.elementwise import ELEMENTWISE
@@ -17,6 +15,7 @@ from tileexplore.ir.query.memory import VECTOR_BYTES, tile_bytes
 from tileexplore.linear.digits import LANE, REG
 from tileexplore.passes.layouts.expand_shuffles import shuffle_choices
 from tileexplore.passes.schedule.matrix import mma_of
+from tileexplore.passes.threads.fuse_saturate import saturated
 
 Amounts = Iterator[tuple[str, float]]  # each after the field of Counts that it adds to
 LINE_BYTES = 128
@@ -140,16 +139,13 @@ def float_instructions(op: Op, defined_by: Mapping[Value, Op]) -> tuple[float, f
         if op.result.is_tile and (divisor.is_scalar or (source and source.name == "tile.broadcast")):
             return 3, 0, 0
     if op.name == "arith.cast" and op.operand("a").dtype.is_float:
-        return _float_cast(op, defined_by.get(op.operand("a")))
+        return _float_cast(op, defined_by)
     return _FLOAT_OPS.get(op.name.partition(".")[2], _INTEGER)
 
 
-def _float_cast(op: Op, source: Op | None) -> tuple[float, float, float]:
+def _float_cast(op: Op, defined_by: Mapping[Value, Op]) -> tuple[float, float, float]:
     """Floats are narrowed in pairs. But the hardware saturates 8-bit ones, and undoing that takes long."""
-    largest = ml_dtypes.finfo(op.result.dtype.dtype).max
-    limit = source.operand("b") if source and source.name == "arith.min" else None
-    is_clamped = isinstance(limit, Constant) and limit.value == float(largest)
-    if op.result.dtype.itemsize == 1 and not is_clamped:
+    if op.result.dtype.itemsize == 1 and not saturated(op, defined_by):
         return 8, 5, 0
     if op.operand("a").dtype.itemsize == 1:
         return 3.5, 2.5, 0

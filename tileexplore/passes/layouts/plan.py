@@ -42,6 +42,7 @@ from tileexplore.passes.layouts.register_layouts import (
 from tileexplore.passes.outline import loops_around
 from tileexplore.passes.schedule import matrix
 
+_MOVE_VECTORS = (*WINDOW_OPS, "tile.gather", "tile.scatter")
 _FEW_PARTS, _FEW_REGISTERS = 16, 16
 _ITERATIONS, _MUCH = 8, 0.25  # a guess at a loop's length; a share of the traffic
 
@@ -76,14 +77,6 @@ def _place(op: Op) -> str:
     return f"the {op.name.removeprefix('tile.')}" + (f" on line {op.loc.line}" if op.loc else "")
 
 
-def _moved_along(op: Op) -> tuple[Value, int] | None:
-    """The tile that it moves to or from global memory in vectors, and their axis."""
-    if op.name not in (*WINDOW_OPS, "tile.gather", "tile.scatter") or "width" not in op.attrs:
-        return None
-    axis = window_of(op).contiguous_axis if op.name in WINDOW_OPS else op.attrs.get("axis")
-    return None if axis is None else (op.result if op.results else op.operand("tile"), axis)
-
-
 class LayoutPlan:
     def __init__(self, function: Op, target: Target, vector: int | None) -> None:
         self.warps, self.lanes = function.attrs["warps"], target.lanes
@@ -97,13 +90,14 @@ class LayoutPlan:
         self.anchors: dict[Op, Choice] = dict(self._find_anchors())
         self._choices: dict[Value, Choice] = {}
         self._accesses: dict[Value, dict[Op, Window]] = {}  # to global memory along an axis, by group
-        for op in (op for op in self.ops if op.name in WINDOW_OPS and "width" in op.attrs):
-            if (window := window_of(op)).contiguous_axis is not None:
-                self._accesses.setdefault(self._leader(window.tile), {})[op] = window
         self._runs: dict[Value, list[tuple[Op, Value, int]]] = {}  # gathers and scatters of rows too
-        for op in self.ops:
-            if along := _moved_along(op):
-                self._runs.setdefault(self._leader(along[0]), []).append((op, *along))
+        for op in (op for op in self.ops if op.name in _MOVE_VECTORS and "width" in op.attrs):
+            window = window_of(op) if op.name in WINDOW_OPS else None
+            if (axis := window.contiguous_axis if window else op.attrs.get("axis")) is not None:
+                tile = op.result if op.results else op.operand("tile")
+                self._runs.setdefault(self._leader(tile), []).append((op, tile, axis))
+                if window:
+                    self._accesses.setdefault(self._leader(tile), {})[op] = window
         self._reduced: dict[Value, set[int]] = {}  # axes, by group
         for op in (op for op in self.ops if op.name in ("tile.reduce", "tile.scan")):
             self._reduced.setdefault(self._leader(op.operand("tile")), set()).add(op.attrs["axis"])

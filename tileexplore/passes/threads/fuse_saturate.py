@@ -9,6 +9,7 @@ A clamp to any other range stays as it is.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import ml_dtypes
@@ -30,21 +31,26 @@ def fuse_saturate(function: Op, context: Context) -> Op:
     return function.with_body(prune(_Merger(function).run(function).region.ops))
 
 
+def saturated(op: Op, defined_by: Mapping[Value, Op]) -> Value | None:
+    """What was clamped, if this casts a clamp to an 8-bit float's range."""
+    if op.name != "arith.cast" or op.operand("a").dtype is not dtypes.float32 or op.result.dtype not in _FP8:
+        return None
+
+    def clamped(value: Value, name: str, limit: float) -> Value | None:
+        clamp = defined_by.get(value)
+        matches = clamp and clamp.name == name and clamp.operand("b") == Constant(limit, value.dtype)
+        return clamp.operand("a") if clamp and matches else None
+
+    largest = float(ml_dtypes.finfo(op.result.dtype.dtype).max)
+    raised = clamped(op.operand("a"), "arith.min", largest)
+    return raised and clamped(raised, "arith.max", -largest)
+
+
 class _Merger(Rewriter):
     def __init__(self, function: Op) -> None:
         super().__init__()
         self.defined_by = definitions([function])
 
     def visit(self, op: Op) -> None:
-        is_cast = op.name == "arith.cast" and op.operand("a").dtype is dtypes.float32
-        if is_cast and op.result.dtype in _FP8:
-            largest = float(ml_dtypes.finfo(op.result.dtype.dtype).max)
-            raised = self.clamped(op.operand("a"), "arith.min", largest)
-            if raised and (source := self.clamped(raised, "arith.max", -largest)):
-                op = replace(op, name="cvt.satfinite", args=(source,))
-        self.keep(op)
-
-    def clamped(self, value: Value, name: str, limit: float) -> Value | None:
-        op = self.defined_by.get(value)
-        matches = op and op.name == name and op.operand("b") == Constant(limit, value.dtype)
-        return op.operand("a") if op and matches else None
+        source = saturated(op, self.defined_by)
+        self.keep(replace(op, name="cvt.satfinite", args=(source,)) if source else op)
