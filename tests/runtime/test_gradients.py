@@ -1,6 +1,7 @@
 """te.torch_op(backward=...), against torch's own gradients."""
 
 import pickle
+import shutil
 
 import pytest
 import torch
@@ -167,3 +168,27 @@ def test_what_would_give_a_wrong_gradient_is_refused():
 def test_mistakes(backward, message):
     with pytest.raises(te.ArgumentError, match=message):
         te.torch_op(norm, *EXAMPLES, backward=backward)
+
+
+@te.kernel
+def cube(X, Y):
+    for _ in te.grid(1):
+        te.store(Y, 0, te.load(X, 0, 8) ** 3)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_torch_compile_keeps_no_graph_of_an_op_that_had_the_same_name(device, tmp_path, monkeypatch):
+    if device == "cpu" and not shutil.which("g++"):
+        pytest.skip("Inductor needs a C++ compiler")
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr("torch._inductor.config.cpp.vec_isa_ok", False)  # which takes seconds to find out
+    (x,) = leaves(device, 8)
+    for backward in (lambda X, dY: 3 * X * X * dY, lambda dY, X: 3 * X * X * dY):
+        te.torch_op(cube, x, x.clone(), name="tests::cube", backward=backward)
+
+        def ours(x):
+            torch.ops.tests.cube(x, y := torch.empty_like(x))
+            return y
+
+        torch._dynamo.reset()
+        assert_same_gradients(torch.compile(ours, fullgraph=True), lambda x: x**3, [x])

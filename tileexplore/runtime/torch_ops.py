@@ -165,10 +165,23 @@ def _op(
     run = torch.no_grad()(_implementation(kernel, options, name, written))
     library.impl(short, run, "CompositeExplicitAutograd")
     library.impl(short, with_autograd, "Autograd")
-    torch.library.register_fake(name, lambda *args: None, lib=library)
+    traced = f"{op._schema} {backward_op and backward_op._schema} {plan and plan.roles}"
+    torch.library.register_fake(name, lambda *args: _key_compiled_graphs(name, traced), lib=library)
     op.__reduce_ex__ = lambda protocol: (_unpickled, (kernel, options, kinds, written, name, backward))
     _registered[name] = _Registration(identity, op, library)
     return op
+
+
+def _key_compiled_graphs(name: str, traced: str) -> None:
+    """torch.compile's disk cache knows an op only by its name, which may have meant another op before.
+
+    So all that a traced graph depends on joins the cache's key. The setting belongs to the tracing thread.
+    """
+    from torch._inductor import config
+
+    if hasattr(config, "unsafe_marked_cacheable_functions"):  # torch 2.6 lacks it, and has that cache off
+        # It must be assigned: torch does not notice a change in place.
+        config.unsafe_marked_cacheable_functions = config.unsafe_marked_cacheable_functions | {name: traced}
 
 
 def _backward_op(
