@@ -13,7 +13,7 @@ from tileexplore.hardware.gpus import Gpu
 from tileexplore.hardware.target import KIB, Target
 from tileexplore.hardware.targets import gpu_of
 from tileexplore.kernels.waves import STEP_BYTES, Case, predicted_time
-from tileexplore.passes.options import OPTION_NAMES
+from tileexplore.passes.options import OPTION_NAMES, cluster_shape
 from tileexplore.runtime.arguments.spec import Spec
 
 Keywords = dict[str, Any]
@@ -116,6 +116,10 @@ def as_case(a: Spec, b: Spec, c: Spec, choice: Keywords) -> Case:
     swap, size = choice.get("swap", False), a.dtype.itemsize
     (m, k), n = a.extents, b.extents[1]
     left, right = (b, a) if swap else (a, b)
+    rows, columns = (choice[name] for name in (("BN", "BM") if swap else ("BM", "BN")))
+    blocks = cluster_shape(choice.get("cluster"))
+    if len(blocks) == 1:  # they share the larger operand
+        blocks = (*blocks, 1) if columns > rows else (1, *blocks)
     return Case(
         rows=max(n if swap else m, 1),
         columns=max(m if swap else n, 1),
@@ -125,10 +129,11 @@ def as_case(a: Spec, b: Spec, c: Spec, choice: Keywords) -> Case:
         result_pitch=_pitch(c),
         result_itemsize=c.dtype.itemsize,
         is_k_major=_is_contiguous(right, 1 if swap else 0),
-        tile_rows=choice["BN" if swap else "BM"],
-        tile_columns=choice["BM" if swap else "BN"],
+        tile_rows=rows,
+        tile_columns=columns,
         tile_steps=choice["BK"] * size // STEP_BYTES,
-        cluster=choice.get("cluster", 1),
+        blocks_down=blocks[0],
+        blocks_across=blocks[1],
         split=choice.get("split", 1),
     )
 

@@ -35,16 +35,17 @@ class Case(NamedTuple):
     tile_rows: Any
     tile_columns: Any
     tile_steps: Any  # in one iteration of the loop
-    cluster: Any
+    blocks_down: Any  # of a cluster: they share the right operand
+    blocks_across: Any
     split: Any
 
 
 def predicted_time(case: Case, gpu: Gpu, rates: Rates = RATES) -> Any:
     """In seconds."""
-    height, width, cluster, split = case.tile_rows, case.tile_columns, case.cluster, case.split
+    height, width, split = case.tile_rows, case.tile_columns, case.split
     down, across = np.ceil(case.rows / height), np.ceil(case.columns / width)
-    # A cluster's blocks share the larger operand.
-    left_blocks, right_blocks = np.where(width > height, 1, cluster), np.where(width > height, cluster, 1)
+    left_blocks, right_blocks = case.blocks_across, case.blocks_down
+    cluster = left_blocks * right_blocks
     tiles = np.ceil(down / right_blocks) * np.ceil(across / left_blocks) * cluster * split
     iterations = np.ceil(case.depth_bytes / (STEP_BYTES * case.tile_steps * split))
     read = (case.rows + case.columns) * (1.0 * case.depth_bytes)

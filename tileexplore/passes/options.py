@@ -13,6 +13,19 @@ def _whole(low: int, high: int) -> Callable[[Any], bool]:
     return lambda value: type(value) is int and low <= value <= high
 
 
+MOST_CLUSTER_BLOCKS = 8
+_CLUSTER_SHAPES = {
+    f"{down}x{across}": (down, across)
+    for down in range(1, MOST_CLUSTER_BLOCKS + 1)
+    for across in range(1, MOST_CLUSTER_BLOCKS // down + 1)
+}
+
+
+def cluster_shape(cluster: int | str | None) -> tuple[int, ...]:
+    """The blocks along the grid's last two axes, or just their number if the axis is left open."""
+    return _CLUSTER_SHAPES[cluster] if isinstance(cluster, str) else (cluster or 1,)
+
+
 def _is_flag(value: Any) -> bool:
     return type(value) is bool
 
@@ -27,8 +40,11 @@ _ACCEPTED: dict[str, tuple[str, Callable[[Any], bool]]] = {
         lambda value: value in ("row", "column") or _whole(1, 1024)(value),
     ),
     "persistent": ("True or False", _is_flag),
-    "cluster": ("a whole number from 1 to 8", _whole(1, 8)),
-    "split": ("a whole number from 1 to 8", _whole(1, 8)),
+    "cluster": (
+        'a whole number from 1 to 8, or a shape of at most 8 blocks, such as "2x4"',
+        lambda value: value in _CLUSTER_SHAPES or _whole(1, MOST_CLUSTER_BLOCKS)(value),
+    ),
+    "split": ("a whole number from 1 to 8", _whole(1, MOST_CLUSTER_BLOCKS)),
     "specialize": ("True or False", _is_flag),
     "coarsen": ("True or False", _is_flag),
     "fuse": ("True or False", _is_flag),
@@ -48,7 +64,7 @@ class Options:
     swizzle: str = "auto"
     order: str | int | None = None  # in which blocks take the grid's tiles
     persistent: bool | None = None  # a block takes one tile after another
-    cluster: int | None = None  # blocks that share their TMA loads
+    cluster: int | str | None = None  # blocks that share their TMA loads
     split: int | None = None  # blocks that share one tile's accumulating loop
     specialize: bool | None = None  # a warp of its own issues the TMA loads
     coarsen: bool | None = None  # a block takes two neighbouring tiles, and reads once what they share

@@ -4,13 +4,14 @@
                                             tile.func @gemm { %i, %j = tile.locate %block, %m, %n ... }
 
 A persistent function loops over tile numbers, in steps of the number of blocks. With clusters, it is
-they that are numbered, and `multicast` or `split_k` says what each of their blocks does.
+they that are numbered, and `multicast` and `split_k` say what each of their blocks does.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from math import prod
 
 from tileexplore.ir.builder import Builder
 from tileexplore.ir.core import Op, Region, Value, definitions, free_values, walk
@@ -103,20 +104,21 @@ class _Outliner(Rewriter):
         has_own_buffers = any(op.name == "tile.shared.alloc" for op in walk(grid.region.ops))
 
         def one_tile(number: Value) -> None:
-            if "cluster_axis" in grid.attrs:
-                share_of_tiles(builder, grid, number, extents, rank)
+            if sharing > 1:
+                ops = share_of_tiles(builder, grid, number, extents, rank)
             else:
-                attrs = {"order": grid.attrs["order"]}
+                attrs, ops = {"order": grid.attrs["order"]}, list(grid.region.ops)
                 builder.append(Op("tile.locate", (number, *extents), grid.region.params, attrs, (), grid.loc))
-                if size > 1:
-                    share_of_loop(builder, grid, rank)
-                else:
-                    builder.ops.extend(grid.region.ops)
+            if size > sharing:
+                share_of_loop(builder, ops, builder.arith("floordiv", rank, sharing, called="part"))
+            else:
+                builder.ops.extend(ops)
             if grid.attrs["persistent"] and grid.attrs["sync"] == "manual" and has_own_buffers:
                 builder.effect("tile.barrier", inserted=True)  # the user could not know that a tile follows
 
         block = builder.value("tile.block_id", I64, called="block")
         size, extents = grid.attrs.get("cluster", 1), cluster_extents(builder, grid)
+        sharing = prod(grid.attrs.get("cluster_shape", ()))
         rank = builder.arith("mod", block, size, called="rank")
         first = builder.arith("floordiv", block, size, called="cluster")
         if grid.attrs["persistent"]:

@@ -24,12 +24,19 @@ def multicast(compiled):
         ((72, 264, 72), "CCC", {"cluster": 4, "persistent": False, "swizzle": "none"}, "A"),
         ((200, 96, 72), "CFC", {"cluster": 3, "BN": 96, "overlap": False}, "B"),
         ((8, 8, 8), "CCC", {"cluster": 8}, "A"),
+        ((136, 72, 72), "CCC", {"cluster": "1x2", "BN": 128}, "A"),  # the axis is the caller's
+        ((136, 136, 200), "CCC", {"cluster": "2x2"}, "AB"),  # one block is spare along both axes
+        ((264, 72, 136), "CFC", {"cluster": "4x2", "order": 2}, "AB"),
+        ((72, 200, 72), "CCC", {"cluster": "2x3", "BM": 192, "stages": 1}, "AB"),
+        ((136, 72, 328), "CCC", {"cluster": "2x1", "split": 3}, "B"),  # parts of 2 iterations each
+        ((72, 136, 136), "CFC", {"cluster": "2x2", "split": 2}, "AB"),  # of 1 and 2
+        ((72, 72, 64), "CCC", {"cluster": 2, "split": 4}, "A"),  # three have none
     ],
     ids=str,
 )
-def test_a_gemm_shares_its_larger_tile(run_sm_90, sizes, orders, options, shared):
+def test_a_gemm_shares_its_tiles(run_sm_90, sizes, orders, options, shared):
     compiled = check(run_sm_90, problem(sizes, orders), **SMALL | options)
-    assert multicast(compiled) == [shared]
+    assert multicast(compiled) == list(shared)
     assert not notes_of(compiled, "schedule")
 
 
@@ -49,10 +56,11 @@ def accumulate(A, B, C, Count):
         te.store(C, (i * 64, j * 64), acc)
 
 
-def test_a_spare_block_touches_nothing_that_the_grid_writes(run_sm_90):
+@pytest.mark.parametrize(("cluster", "shared"), [(2, "A"), ("4x2", "AB")])
+def test_a_spare_block_touches_nothing_that_the_grid_writes(run_sm_90, cluster, shared):
     a, b, c = whole(72, 136), whole(136, 136, seed=1), whole(72, 136, dtype=np.float32, seed=2)
     expected, count = c + product(a, b), np.zeros(1, np.int32)
-    assert multicast(run_sm_90(accumulate, a, b, c, count, cluster=2)) == ["A"]
+    assert multicast(run_sm_90(accumulate, a, b, c, count, cluster=cluster)) == list(shared)
     assert_same(c, expected)
     assert count[0] == 2 * 3 * 3
 
@@ -83,10 +91,12 @@ def test_several_rings_share_while_another_stays_private(run_sm_90):
         (gemm, problem((64, 64, 64)), {"target": "sm_80"}, "sm_90 only"),
         (gemm, problem((64, 64, 64)), {"specialize": False}, "a producer warp's TMA loads"),
         (gemm, problem((64, 64, 64)), SMALL | {"cluster": 3}, "64 rows does not cut into 3 shares"),
-        (gemm, problem((64, 64, 64)), {"split": 2}, "already share a split loop"),
+        (gemm, problem((64, 64, 64)), {"split": 6}, "makes 12 blocks"),
+        (gemm, problem((64, 64, 64)), SMALL | {"cluster": "3x2"}, "64 rows does not cut into 3 shares"),
+        (two_products, two_products_problem(), {"cluster": "2x2"}, "stays the same along axis 0"),
         (two_products, two_products_problem(), {"causal": True}, "depends on every index"),
     ],
-    ids=["target", "no producer", "rows", "split", "control flow"],
+    ids=["target", "no producer", "rows", "split", "rows of one", "one axis", "control flow"],
 )
 def test_it_says_why_it_declines(kernel, arguments, options, why):
     compiled = kernel.compile(*arguments, **{"cluster": 2, "target": "sm_90"} | options)
@@ -95,7 +105,7 @@ def test_it_says_why_it_declines(kernel, arguments, options, why):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("cluster", [2, 4])
+@pytest.mark.parametrize("cluster", [2, 4, "2x2", "2x4"])
 def test_a_persistent_grid_of_many_laps_matches_plain_blocks_bit_for_bit(cluster):
     import torch
 

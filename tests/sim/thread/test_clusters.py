@@ -66,7 +66,7 @@ def test_releasing_a_stage_in_the_own_block_only_is_a_race(seed):
         edited(module, lambda op: stay_home(op) if op.name == "cluster.map" else op), arguments, seed
     )
     assert (fault.kind, fault.buffer) == ("race", "a_stages")
-    assert fault.parties[1].op == "cp.bulk.load"
+    assert fault.parties[1].op == "cp.bulk.multicast"
 
 
 @pytest.mark.parametrize("seed", SEEDS)

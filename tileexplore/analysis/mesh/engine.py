@@ -157,7 +157,7 @@ class Engine:
     def _plan(self, grid: Op, extents: Sequence[int], alike: int) -> tuple[list[float], int, list[Any]]:
         """The prices of its work, how many Blocks run at once, and each one's weight, number and indices."""
         tiles, per_sm = prod(extents), self.per_sm[grid]
-        split = 1 if "cluster_axis" in grid.attrs else grid.attrs.get("cluster", 1)
+        split = grid.attrs.get("cluster", 1) // prod(grid.attrs.get("cluster_shape", ()))
         capacity = max(per_sm * self.sms // split, 1)
         if grid.attrs.get("together") and tiles > capacity:
             raise ArgumentError(

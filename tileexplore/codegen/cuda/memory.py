@@ -19,6 +19,7 @@ _CALLS = {
     "mbarrier.arrive": "mbarrier_arrive",
     "mbarrier.wait": "mbarrier_wait",
     "cp.bulk.load": "tma_load",
+    "cp.bulk.multicast": "tma_multicast",
     "cp.bulk.store": "tma_store",
     "prefetch.tensormap": "tma_prefetch",
     "cp.bulk.commit": "tma_store_commit",
@@ -29,7 +30,6 @@ _CALLS = {
 }
 # The call to make instead, where an op has this attribute.
 _VARIANTS = {
-    "multicast": "tma_multicast<{multicast}>",
     "combine": "tma_reduce_{combine}",
     "cluster": "cluster_wait",
     "publish": "cluster_publish",

@@ -380,11 +380,18 @@ MEMORY_OPS = [
         "target:int map:handle barrier:int coordinates:int*",
         "",
         "TMA: starts to copy a box to shared memory, and counts its bytes off at the barrier. "
-        "Coordinates are int32, contiguous axis first. With `multicast` it does both in that many blocks "
-        "of the cluster, at the same addresses.",
-        "multicast?",
+        "Coordinates are int32, contiguous axis first.",
         writes="target",
         needs="tma",
+    ),
+    OpInfo(
+        "cp.bulk.multicast",
+        "target:int map:handle barrier:int receivers:int coordinates:int*",
+        "",
+        "A cp.bulk.load into each block of the cluster whose rank is a set bit of `receivers`, at the same "
+        "addresses.",
+        writes="target",
+        needs="clusters",
     ),
     OpInfo(
         "cp.bulk.store",

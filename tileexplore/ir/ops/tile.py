@@ -15,9 +15,9 @@ _OPS = [
         "extents:int*",
         "",
         "A tile.grid, with the decisions on how it will run. The blocks of a `cluster` take consecutive "
-        "indices along `cluster_axis`; if there is none, they share one tile's split loop. Tiles that wait "
-        "for each other run `together`.",
-        "block warps stages vector swizzle order persistent specialize sync cluster? cluster_axis? fused? "
+        "indices, as many along each axis as `cluster_shape` says. Any more share those tiles' split loop. "
+        "Tiles that wait for each other run `together`.",
+        "block warps stages vector swizzle order persistent specialize sync cluster? cluster_shape? fused? "
         "together?",
         regions=1,
         stages="schedule",
@@ -47,7 +47,7 @@ _OPS = [
         "",
         "ring:handle",
         "A ring that `copy` (tma or cp.async) fills, with `bytes` a stage. Its mbarriers are at `offset`. "
-        "With `cluster`, a stage is free once that many blocks have released it.",
+        "With `cluster`, a stage is free once that many neighbouring blocks have released it.",
         "copy stages bytes producer? cluster? offset?",
         ordered=True,
     ),
@@ -69,8 +69,8 @@ _OPS = [
         "cluster.sum",
         "scratch:shared part:tile",
         "total:tile",
-        "Adds the tiles of a cluster's `blocks` in order of rank. Only the first block gets the total. "
-        "Its two mbarriers are at `offset`.",
+        "Adds the tiles of `blocks`, spread evenly over the cluster, in order of rank. Only the first gets "
+        "the total. Its two mbarriers are at `offset`.",
         "blocks offset?",
         writes="scratch",
         ordered=True,
@@ -81,8 +81,8 @@ _OPS = [
         "buffer:shared tensor:global ring:handle slot:int origin:int*",
         "",
         "Starts the copy engine on a window of the buffer's shape. The ring's stage is full when it ends. "
-        "With `multicast`, each of that many blocks loads its share for them all.",
-        "axes multicast?",
+        "With `multicast`, each of that many blocks, `stride` apart in rank, loads its share for them all.",
+        "axes multicast? stride?",
         reads="tensor",
         writes="buffer",
         needs="tma",

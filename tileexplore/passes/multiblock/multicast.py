@@ -1,17 +1,23 @@
 """Has the blocks of a cluster share the TMA loads that are the same for them all.
 
-    sched.tile %m, %n (%i, %j) {           ->    sched.tile %m, %n {cluster=2, cluster_axis=0} (%i, %j) {
-      %b = tile.load %B, %k, %j                    %b = tile.load %B, %k, %j {multicast=2}
+    sched.tile %m, %n (%i, %j) {      ->    sched.tile %m, %n {cluster=8, cluster_shape=(4, 2)} (%i, %j) {
+      %a = tile.load %A, %i, %k               %a = tile.load %A, %i, %k {multicast=2, stride=1}
+      %b = tile.load %B, %k, %j               %b = tile.load %B, %k, %j {multicast=4, stride=2}
 
-The blocks take consecutive indices along one axis. Each loads its share of such a tile into them all,
-so a stage is free only when they have all released it. Where the extent does not divide, a spare block
-repeats the last index for the sake of its share, and keeps away from the memory that the grid writes.
+The blocks take consecutive indices along one axis or two, and are ranked row by row. Each loads its share
+of such a tile into all that need it, so a stage is free only when they have all released it. Where an extent
+does not divide, a spare block repeats the last index for the sake of its share, and keeps away from the
+memory that the grid writes. With a split loop, each part has such a set of blocks.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import zip_longest
+from math import prod
+from typing import NamedTuple
 
+from tileexplore import dtypes
 from tileexplore.hardware.targets import names_with
 from tileexplore.ir.builder import Builder, index
 from tileexplore.ir.core import Constant, Op, Value, free_values, walk
@@ -21,12 +27,15 @@ from tileexplore.ir.query.memory import read_storage, tile_bytes, window_of, wri
 from tileexplore.ir.query.prune import prune
 from tileexplore.ir.rewriter import Rewriter
 from tileexplore.passes.context import Context
+from tileexplore.passes.options import MOST_CLUSTER_BLOCKS, cluster_shape
 from tileexplore.passes.schedule.staging import SWIZZLE_ROWS
+
+_NOTHING_ALIKE = "no TMA load stays the same along"
 
 
 def multicast(function: Op, context: Context) -> Op:
-    size = context.options.cluster or 1
-    return function if size == 1 else _Planner(size, context).run(function)
+    shape = cluster_shape(context.options.cluster)
+    return function if prod(shape) == 1 else _Planner(shape, context).run(function)
 
 
 def why_no_clusters(context: Context) -> str | None:
@@ -35,48 +44,70 @@ def why_no_clusters(context: Context) -> str | None:
     return f"clusters are used on {names_with('clusters')} only, not {context.target.name}"
 
 
+class _Plan(NamedTuple):
+    shape: tuple[int, ...]  # blocks along each axis of the grid
+    shared: dict[Op, dict[str, int]]  # each load's new attributes
+
+
 class _Planner(Rewriter):
-    def __init__(self, size: int, context: Context) -> None:
+    def __init__(self, wanted: tuple[int, ...], context: Context) -> None:
         super().__init__()
-        self.size, self.context = size, context
-        self.shared: list[Op] = []
+        self.wanted, self.context = wanted, context
+        self.shared: dict[Op, dict[str, int]] = {}
 
     def visit(self, op: Op) -> None:
         if op.name == "sched.tile":
             if isinstance(plan := self.plan(op), str):
-                self.context.note("schedule", f"cluster={self.size} has no effect: {plan}", op)
+                self.context.note(
+                    "schedule", f"cluster={self.context.options.cluster!r} has no effect: {plan}", op
+                )
             else:
-                axis, self.shared = plan
-                op = op.with_attrs(cluster=self.size, cluster_axis=axis)
-        self.keep(op.with_attrs(multicast=self.size) if op in self.shared else op)
+                self.shared, size = plan.shared, op.attrs.get("cluster", 1) * prod(plan.shape)
+                op = op.with_attrs(cluster=size, cluster_shape=plan.shape)
+        self.keep(op.with_attrs(**self.shared[op]) if op in self.shared else op)
 
-    def plan(self, grid: Op) -> tuple[int, list[Op]] | str:
-        """The axis and the loads to share, or why there are none."""
-        ops = list(walk(grid.region.ops))
+    def plan(self, grid: Op) -> _Plan | str:
+        """Or why no load can be shared."""
+        ops, indices = list(walk(grid.region.ops)), grid.region.params
         loads = [op for op in ops if op.name == "tile.load" and op.attrs.get("producer")]
         loads = [load for load in loads if len(load.result.shape) == 2]
         if why := why_no_clusters(self.context):
             return why
         if synchronises(grid):
             return "the tile puts, signals or waits, which a spare block would do again"
-        if "cluster" in grid.attrs:
-            return "the cluster's blocks already share a split loop"
+        if (size := grid.attrs.get("cluster", 1) * prod(self.wanted)) > MOST_CLUSTER_BLOCKS:
+            return f"with the split that makes {size} blocks, and a cluster has at most {MOST_CLUSTER_BLOCKS}"
         if not loads:
             return "blocks can share only a producer warp's TMA loads, and there are none"
         if _must_read_what_it_writes(grid):
             return "a loop's length or a te.copy_async needs a tensor that the grid also writes"
+        if len(self.wanted) > len(indices):
+            return "the grid has only one axis"
         needs = {load: free_values(prune(grid.region.ops, {load}.__contains__)) for load in loads}
-        alike = [[load for load in loads if param not in needs[load]] for param in grid.region.params]
-        if not any(alike):
+        alike = {load: [index not in needs[load] for index in indices] for load in loads}
+        if not any(map(any, alike.values())):
             return "each TMA load's origin, or a loop or branch around it, depends on every index of the grid"
-        options = [[load for load in same if _rows(load) % (self.size * SWIZZLE_ROWS) == 0] for same in alike]
-        if not any(options):
-            rows = _rows(next(load for same in alike for load in same))
-            return (
-                f"a tile of {rows} rows does not cut into {self.size} shares of a multiple of {SWIZZLE_ROWS}"
-            )
-        axis = max(reversed(range(len(options))), key=lambda axis: _traffic(grid, options[axis]))
-        return axis, options[axis]
+        spare = len(indices) - len(self.wanted)
+        after = range(spare + 1) if len(self.wanted) == 1 else [0]
+        plans = [_sharing((1,) * (spare - n) + self.wanted + (1,) * n, alike) for n in after]
+        if possible := [plan for plan in plans if isinstance(plan, _Plan)]:
+            return max(possible, key=lambda plan: _traffic(grid, list(plan.shared)))
+        return min(map(str, plans), key=lambda why: why.startswith(_NOTHING_ALIKE))
+
+
+def _sharing(shape: tuple[int, ...], alike: Mapping[Op, Sequence[bool]]) -> _Plan | str:
+    """`alike` says along which of the grid's axes each load stays the same."""
+    axes = {load: [k for k, n in enumerate(shape) if n > 1 and same[k]] for load, same in alike.items()}
+    blocks = {load: prod(shape[axis] for axis in own) for load, own in axes.items()}
+    shared = [load for load in alike if axes[load] and _rows(load) % (blocks[load] * SWIZZLE_ROWS) == 0]
+    for axis in (axis for axis, count in enumerate(shape) if count > 1):
+        if not (same := [load for load in alike if axis in axes[load]]):
+            return f"{_NOTHING_ALIKE} axis {axis} of the grid"
+        if set(same).isdisjoint(shared):
+            shares = f"{blocks[same[0]]} shares of a multiple of {SWIZZLE_ROWS}"
+            return f"a tile of {_rows(same[0])} rows does not cut into {shares}"
+    strides = {load: prod(shape[axes[load][-1] + 1 :]) for load in shared}
+    return _Plan(shape, {load: {"multicast": blocks[load], "stride": strides[load]} for load in shared})
 
 
 def _rows(load: Op) -> int:
@@ -100,32 +131,42 @@ def _must_read_what_it_writes(grid: Op) -> bool:
 
 def cluster_extents(builder: Builder, grid: Op) -> list[Value]:
     """The grid's extents, counted in clusters."""
-    extents = list(grid.args)
-    if (axis := grid.attrs.get("cluster_axis")) is not None:
-        extents[axis] = builder.arith("cdiv", extents[axis], grid.attrs["cluster"])
-    return extents
+    counts = zip_longest(grid.args, grid.attrs.get("cluster_shape", ()), fillvalue=1)
+    return [builder.arith("cdiv", extent, count) if count > 1 else extent for extent, count in counts]
 
 
-def share_of_tiles(builder: Builder, grid: Op, number: Value, extents: Sequence[Value], rank: Value) -> None:
-    """What the block of this rank does for the cluster's tiles of this number."""
-    size, axis, order = (grid.attrs[key] for key in ("cluster", "cluster_axis", "order"))
-    if isinstance(order, int) and axis == len(extents) - 2:
-        order = max(order // size, 1)  # a group keeps its height in tiles
-    indices, own = list(grid.region.params), grid.region.params[axis]
-    indices[axis] = Value(own.type, f"{own.name}_cluster")
+def share_of_tiles(
+    builder: Builder, grid: Op, number: Value, extents: Sequence[Value], rank: Value
+) -> list[Op]:
+    """Locates the tile that this rank takes of the cluster's, and gives the ops to run on it."""
+    shape, order, own = grid.attrs["cluster_shape"], grid.attrs["order"], grid.region.params
+    if isinstance(order, int) and len(shape) > 1:
+        order = max(order // shape[-2], 1)  # a group keeps its height in tiles
+    indices = [
+        Value(i.type, f"{i.name}_cluster") if count > 1 else i for i, count in zip(own, shape, strict=True)
+    ]
     builder.append(Op("tile.locate", (number, *extents), tuple(indices), {"order": order}, (), grid.loc))
-    wanted = builder.arith("add", builder.arith("mul", indices[axis], size), rank)
-    last = builder.arith("sub", grid.args[axis], 1)
-    builder.append(Op("arith.max", (builder.arith("min", wanted, last), index(0)), (own,), loc=grid.loc))
-    is_real = builder.arith("le", wanted, last, called="is_real")
+    is_real: Value = Constant(True, dtypes.bool)
+    for axis in (axis for axis, count in enumerate(shape) if count > 1):
+        place = builder.arith("floordiv", rank, prod(shape[axis + 1 :]))
+        place = (
+            place if prod(shape[axis:]) == grid.attrs["cluster"] else builder.arith("mod", place, shape[axis])
+        )
+        wanted = builder.arith("add", builder.arith("mul", indices[axis], shape[axis]), place)
+        last = builder.arith("sub", grid.args[axis], 1)
+        clamped = builder.arith("min", wanted, last), index(0)
+        builder.append(Op("arith.max", clamped, (own[axis],), loc=grid.loc))
+        is_real = builder.arith(
+            "and", is_real, builder.arith("le", wanted, last, called="is_real"), called="is_real"
+        )
 
     ops = grid.region.ops
     end = 1 + max(at for at, op in enumerate(ops) if any(inner.name == "tile.dot" for inner in op.walk()))
     guard = _Guard(is_real, written_storage([grid]))
     guard.visit_all(ops[:end])
-    builder.ops.extend(guard.ops)
-    with builder.when(is_real):
+    with builder.nested() as rest, builder.when(is_real):
         builder.ops.extend(ops[end:])
+    return [*guard.ops, *rest]
 
 
 class _Guard(Rewriter):

@@ -9,7 +9,7 @@ The parts are added in order of rank, through distributed shared memory, so ever
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from tileexplore.dtypes import int64
@@ -110,10 +110,9 @@ def _only_accumulates(value: Value, yielded: Value, loop: Op, used_by: Mapping[V
     return False
 
 
-def share_of_loop(builder: Builder, grid: Op, rank: Value) -> None:
-    """What the block of this rank does for one tile."""
-    ops, defined_by = grid.region.ops, definitions([grid])
-    (loop,) = (op for op in ops if "split" in op.attrs)
+def share_of_loop(builder: Builder, ops: Sequence[Op], rank: Value) -> None:
+    """What the block of this rank, among those that share a tile, does of its ops."""
+    (loop,), defined_by = (op for op in ops if "split" in op.attrs), definitions(ops)
     builder.ops.extend(ops[: ops.index(loop)])
     is_first = builder.arith("eq", rank, 0, called="is_first")
     initial = []

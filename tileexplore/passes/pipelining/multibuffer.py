@@ -156,7 +156,7 @@ class _RingMaker(Rewriter):
     def fill(self, loads: Sequence[Op]) -> Value:
         outer_loc, self.loc = self.loc, loads[0].loc
         copy, stages, producer = _how(loads[0])
-        blocks = max(load.attrs.get("multicast", 1) for load in loads)
+        blocks = max(load.attrs.get("multicast", 1) * load.attrs.get("stride", 1) for load in loads)
         with self.nested() as allocations:
             size = sum(tile_bytes(load.result) for load in loads)
             called = "".join(f"{load.result.name}_" for load in loads if load.result.name) + "ring"
@@ -193,7 +193,7 @@ class _RingMaker(Rewriter):
             attrs = {key: load.attrs[key] for key in ("axis", "width", "producer")}
             self.effect("tile.cp_gather", stage, tensor, *where, ring=True, **attrs)
         elif load.attrs["copy"] == "tma":
-            attrs = {key: load.attrs[key] for key in ("axes", "multicast") if key in load.attrs}
+            attrs = {key: load.attrs[key] for key in ("axes", "multicast", "stride") if key in load.attrs}
             self.effect("tma.load", stage, tensor, ring, free, *where, **attrs)
         else:
             self.effect("tile.cp_async", stage, tensor, *where, axes=load.attrs["axes"], ring=True)

@@ -20,7 +20,10 @@ UNITS: dict[int, Any] = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64, 
 
 _ADVICE = {
     "cp.async": "A copy is in flight until its thread waits for it. Others need a barrier after that.",
-    "cp.bulk.load": "A TMA load is in flight for every thread that has not waited on its mbarrier.",
+    **dict.fromkeys(
+        ("cp.bulk.load", "cp.bulk.multicast"),
+        "A TMA load is in flight for every thread that has not waited on its mbarrier.",
+    ),
     "cp.bulk.store": "A TMA store reads its buffer until its thread waits for it, and other threads need a "
     "barrier after that. Nothing in the launch can wait for its writes.",
     "wgmma.mma": "A wgmma reads its buffers until wgmma.wait, and other warps need a barrier after that.",

@@ -94,17 +94,17 @@ def _copy_async(w: Writer, op: Op) -> None:
         _where(w, mask, text, [target, source, valid.to(dtypes.int32)])
 
 
-@prints("cp.bulk.load", family="nvidia")
+@prints("cp.bulk.load", "cp.bulk.multicast", family="nvidia")
 def _bulk_load(w: Writer, op: Op) -> None:
-    rank, blocks = len(op.operands("coordinates")), op.attrs.get("multicast")
+    rank, operands = len(op.operands("coordinates")), _operands(w, op)
     space = "cluster" if w.target.has("clusters") else "cta"  # on sm_120, ptxas makes a call of the first
     form = f"cp.async.bulk.tensor.{rank}d.shared::{space}.global.mbarrier::complete_tx::bytes"
     places = f"[$0], [$1, {listed(3, rank)}], [$2]"
-    if blocks:
-        mask = w.constant(2**blocks - 1, dtypes.uint16)
-        ptx(w, f"{form}.multicast::cluster {places}, ${3 + rank};", [*_operands(w, op), mask])
+    if op.name == "cp.bulk.multicast":
+        mask = operands.pop(3).to(dtypes.uint16)
+        ptx(w, f"{form}.multicast::cluster {places}, ${3 + rank};", [*operands, mask])
     else:
-        ptx(w, f"{form} {places};", _operands(w, op))
+        ptx(w, f"{form} {places};", operands)
 
 
 @prints("cp.bulk.store", family="nvidia")

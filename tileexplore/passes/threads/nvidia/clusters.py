@@ -8,6 +8,7 @@ A meeting of all the compute warps follows each step. No block writes to another
 from __future__ import annotations
 
 from math import gcd
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,16 +24,39 @@ from tileexplore.passes.threads.registers import constants, pick
 MOST_REGISTERS_TO_FETCH = 64  # of another block's part, beside our own
 
 
-def rank_in(out: Emitter, blocks: int) -> Value:
-    return out.arith("rem", out.value("thread.block_id", I32), blocks, called="rank")
+class Peers(NamedTuple):
+    """Blocks of a cluster whose ranks are evenly spaced, this block among them."""
 
+    blocks: int
+    stride: int = 1
 
-def arrive_everywhere(out: Emitter, barriers: Value, offset: Value, blocks: int, **attrs: bool) -> None:
-    """The warp arrives once at this mbarrier in each block, from one lane for each."""
-    theirs = out.value("cluster.map", I32, barriers, out.arith("rem", out.lane, blocks), called="theirs")
-    out.effect("bar.warp.sync")
-    with out.when(out.arith("lt", out.lane, blocks)):
-        out.effect("cluster.arrive", out.arith("add", theirs, offset), **attrs)
+    def place(self, out: Emitter) -> Value:
+        """This block's, among them."""
+        return out.arith(
+            "rem",
+            out.arith("quot", out.value("thread.block_id", I32), self.stride),
+            self.blocks,
+            called="rank",
+        )
+
+    def rank(self, out: Emitter, place: Value) -> Value:
+        """In the cluster, of the one at this place."""
+        if (size := out.function.attrs["cluster"]) == self.blocks:
+            return place
+        ahead = out.arith("mul", out.arith("sub", place, self.place(out)), self.stride)
+        return out.arith("add", Peers(size).place(out), ahead, called="peer")
+
+    def mask(self, out: Emitter) -> Value:
+        bits = sum(1 << place * self.stride for place in range(self.blocks))
+        return out.arith("shl", i32(bits), self.rank(out, i32(0)), called="receivers")
+
+    def arrive(self, out: Emitter, barriers: Value, offset: Value, **attrs: bool) -> None:
+        """The warp arrives once at this mbarrier in each block, from one lane for each."""
+        rank = self.rank(out, out.arith("rem", out.lane, self.blocks))
+        theirs = out.value("cluster.map", I32, barriers, rank, called="theirs")
+        out.effect("bar.warp.sync")
+        with out.when(out.arith("lt", out.lane, self.blocks)):
+            out.effect("cluster.arrive", out.arith("add", theirs, offset), **attrs)
 
 
 def set_up_sums(out: Emitter, sums: list[Op]) -> None:
@@ -61,7 +85,8 @@ def _sum_registers(out: Emitter, op: Op, part: Value) -> Value:
         op.attrs["blocks"],
         out.state[op.result],
     )
-    dtype, rank = part.dtype, rank_in(out, blocks)
+    peers = Peers(blocks, out.function.attrs["cluster"] // blocks)
+    dtype, rank = part.dtype, peers.place(out)
 
     def meet() -> None:
         """The two mbarriers alternate, or a quick block could arrive twice in one phase."""
@@ -70,7 +95,7 @@ def _sum_registers(out: Emitter, op: Op, part: Value) -> Value:
             out.cast(out.arith("and", bits, 1), dtypes.int32) for bits in (count, out.arith("quot", count, 2))
         )
         offset = out.arith("mul", which, MBARRIER_BYTES)
-        arrive_everywhere(out, barriers, offset, blocks, publish=True)
+        peers.arrive(out, barriers, offset, publish=True)
         out.effect("mbarrier.wait", out.arith("add", barriers, offset), parity, cluster=True)
 
     # A row of the scratch holds one vector of each thread.
@@ -86,7 +111,7 @@ def _sum_registers(out: Emitter, op: Op, part: Value) -> Value:
         return out.value("ld.cluster", type, addresses, wanted, zero, called="part", vector=vector)
 
     def within(block: Value, address: Value) -> Value:
-        return out.value("cluster.map", I32, address, block)
+        return out.value("cluster.map", I32, address, peers.rank(out, block))
 
     is_first = out.arith("eq", rank, 0)
 

@@ -23,7 +23,7 @@ from tileexplore.passes.schedule.staging import GATHERING_WARPS, SWIZZLE_ROWS
 from tileexplore.passes.shared.allocate_shared import MBARRIER_BYTES
 from tileexplore.passes.shared.buffer_layouts import TMA_MAX_BOX
 from tileexplore.passes.threads.emitter import Emitter, i32, lowers
-from tileexplore.passes.threads.nvidia.clusters import arrive_everywhere, rank_in
+from tileexplore.passes.threads.nvidia.clusters import Peers
 from tileexplore.passes.threads.nvidia.tensor_maps import boxes
 
 
@@ -134,12 +134,16 @@ def release(out: Emitter, op: Op) -> None:
     ring: Ring = out.state[op.operand("ring")]
     if ring.blocks > 1:
         stage, _ = ring.advance(out, op.name)
-        arrive_everywhere(out, ring.first(out, free=True), _offset(out, stage), ring.blocks)
+        Peers(ring.blocks).arrive(out, ring.first(out, free=True), _offset(out, stage))
     elif ring.barriers:
         barrier = ring.barrier(out, ring.advance(out, op.name)[0], free=True)
         out.effect("bar.warp.sync")
         with out.only(out.elected):
             out.effect("mbarrier.arrive", barrier)
+
+
+def _sharers(load: Op) -> Peers:
+    return Peers(load.attrs["multicast"], load.attrs["stride"])
 
 
 def _boxes(out: Emitter, op: Op) -> Iterator[tuple[Value, Value, list[Value]]]:
@@ -163,7 +167,10 @@ def _boxes(out: Emitter, op: Op) -> Iterator[tuple[Value, Value, list[Value]]]:
     flushes = {"flushes": True} if "combine" in op.attrs and buffer.dtype is dtypes.float32 else {}
     start, corner = out.new(buffer), [_coordinate(out, window.origin[axis]) for axis in axes]
     if blocks > 1:
-        rank, share_bytes = rank_in(out, blocks), layout.apply({cut: extents[cut], 1 - cut: 0}, OFFSET) * size
+        rank, share_bytes = (
+            _sharers(op).place(out),
+            layout.apply({cut: extents[cut], 1 - cut: 0}, OFFSET) * size,
+        )
         start = out.arith("add", start, out.arith("mul", rank, share_bytes))
         corner[cut == outer] = out.arith("add", corner[cut == outer], out.arith("mul", rank, extents[cut]))
     first, second, *rest = corner
@@ -198,9 +205,10 @@ def _coordinate(out: Emitter, origin: Value) -> Value:
 def load(out: Emitter, op: Op) -> None:
     with out.only(out.leader):
         barrier = out.state[op.operand("ring")].barrier(out, out.new(op.operand("slot")))
-        attrs = {"multicast": op.attrs["multicast"]} if "multicast" in op.attrs else {}
+        receivers = [_sharers(op).mask(out)] if "multicast" in op.attrs else []
+        name = "cp.bulk.multicast" if receivers else "cp.bulk.load"
         for address, tensor_map, coordinates in _boxes(out, op):
-            out.effect("cp.bulk.load", address, tensor_map, barrier, *coordinates, **attrs)
+            out.effect(name, address, tensor_map, barrier, *receivers, *coordinates)
 
 
 @lowers("tma.store", family="nvidia")

@@ -83,18 +83,23 @@ def box_chunks(tensor: TensorMap, corner: Sequence[int]) -> tuple[Array, Array]:
     return tensor.address + offsets, valid
 
 
-@meaning("cp.bulk.load")
-def load(batch: WarpBatch, op: Op, target: Any, tensor: TensorMap, barriers: Any, *coordinates: Any) -> None:
-    block, blocks = batch.block, op.attrs.get("multicast") or 0
-    if blocks > len(block.members):
+def _receivers(batch: WarpBatch, op: Op, mask: int) -> list[Any]:
+    members = batch.block.members
+    if not 0 < mask < 1 << len(members):
         raise batch.fault(
-            "bounds", f"a multicast to {blocks} blocks, in a cluster of {len(block.members)}", op
+            "bounds", f"a multicast to the blocks {mask:#b}, in a cluster of {len(members)}", op
         )
+    return [member for rank, member in enumerate(members) if mask >> rank & 1]
+
+
+@meaning("cp.bulk.load", "cp.bulk.multicast")
+def load(batch: WarpBatch, op: Op, target: Any, tensor: TensorMap, barriers: Any, *rest: Any) -> None:
+    block, (mask, *coordinates) = batch.block, rest if op.name == "cp.bulk.multicast" else (None, *rest)
     for lane in batch.lanes.tolist():
         corner = [batch.at(coordinate, lane) for coordinate in coordinates]
         shared, remote, valid = _chunks(batch, op, lane, batch.at(target, lane), tensor, corner)
         lanes, address, data = np.full(len(valid), lane), batch.at(barriers, lane), None
-        for owner in block.members[:blocks] if blocks else [batch.home]:
+        for owner in [batch.home] if mask is None else _receivers(batch, op, batch.at(mask, lane)):
             barrier = mbarriers.find(batch, op, owner, address, lanes[:1], by_tma=True)
             read, write = batch.access(op, remote, 16, lanes, TMA), batch.access(op, shared, 16, lanes, TMA)
             write.proxy = "shared"
