@@ -20,6 +20,7 @@ _OF_THE_CHIP = {
         "block_start",
         "dram_share",
         "dirty_share",
+        "passing_eviction",
         "cluster_load",
         "l2_store",
         "l2_wasted",

@@ -41,27 +41,31 @@ TE_DEVICE void cluster_wait(u32 barrier, u32 parity) {
 }
 
 // A tma_load into each block whose rank is a set bit of `to`, which reports to each one's own barrier.
-#define TE_TMA_MULTICAST(rank, coordinates, ...)                                                      \
-  asm volatile("cp.async.bulk.tensor." rank ".shared::cluster.global.mbarrier::complete_tx::bytes"    \
-               ".multicast::cluster [%0], [%1, {" coordinates "}], [%2], %3;"                         \
-               ::"r"(target), "l"(&map), "r"(barrier), "h"(to), __VA_ARGS__                           \
-               : "memory")
+#define TE_TMA_MULTICAST(rank, coordinates, policy, ...)                                              \
+  TE_TMA_HINTED("cp.async.bulk.tensor." rank ".shared::cluster.global.mbarrier::complete_tx::bytes"   \
+                ".multicast::cluster", "[%0], [%1, {" coordinates "}], [%2], %3", policy,             \
+                "r"(target), "l"(&map), "r"(barrier), "h"(to), __VA_ARGS__)
 
+template <Eviction E = EvictNormal>
 TE_DEVICE void tma_multicast(u32 target, const TensorMap& map, u32 barrier, u16 to, int x) {
-  TE_TMA_MULTICAST("1d", "%4", "r"(x));
+  TE_TMA_MULTICAST("1d", "%4", "%5", "r"(x));
 }
+template <Eviction E = EvictNormal>
 TE_DEVICE void tma_multicast(u32 target, const TensorMap& map, u32 barrier, u16 to, int x, int y) {
-  TE_TMA_MULTICAST("2d", "%4, %5", "r"(x), "r"(y));
+  TE_TMA_MULTICAST("2d", "%4, %5", "%6", "r"(x), "r"(y));
 }
+template <Eviction E = EvictNormal>
 TE_DEVICE void tma_multicast(u32 target, const TensorMap& map, u32 barrier, u16 to, int x, int y, int z) {
-  TE_TMA_MULTICAST("3d", "%4, %5, %6", "r"(x), "r"(y), "r"(z));
+  TE_TMA_MULTICAST("3d", "%4, %5, %6", "%7", "r"(x), "r"(y), "r"(z));
 }
+template <Eviction E = EvictNormal>
 TE_DEVICE void tma_multicast(u32 target, const TensorMap& map, u32 barrier, u16 to, int x, int y, int z, int u) {
-  TE_TMA_MULTICAST("4d", "%4, %5, %6, %7", "r"(x), "r"(y), "r"(z), "r"(u));
+  TE_TMA_MULTICAST("4d", "%4, %5, %6, %7", "%8", "r"(x), "r"(y), "r"(z), "r"(u));
 }
+template <Eviction E = EvictNormal>
 TE_DEVICE void tma_multicast(u32 target, const TensorMap& map, u32 barrier, u16 to, int x, int y, int z, int u,
                              int v) {
-  TE_TMA_MULTICAST("5d", "%4, %5, %6, %7, %8", "r"(x), "r"(y), "r"(z), "r"(u), "r"(v));
+  TE_TMA_MULTICAST("5d", "%4, %5, %6, %7, %8", "%9", "r"(x), "r"(y), "r"(z), "r"(u), "r"(v));
 }
 
 }  // namespace te

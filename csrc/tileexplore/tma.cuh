@@ -17,25 +17,47 @@ TE_DEVICE void tma_prefetch(const TensorMap& map) { asm volatile("prefetch.tenso
 #define TE_TMA_TARGET ".shared::cluster"
 #endif
 
-#define TE_TMA_LOAD(rank, coordinates, ...)                                                           \
-  asm volatile("cp.async.bulk.tensor." rank TE_TMA_TARGET ".global.mbarrier::complete_tx::bytes "     \
-               "[%0], [%1, {" coordinates "}], [%2];"                                                 \
-               ::"r"(target), "l"(&map), "r"(barrier), __VA_ARGS__ : "memory")
+// Which lines L2 drops when it needs room.
+enum Eviction { EvictNormal, EvictFirst };
 
+TE_DEVICE u64 evict_first_policy() {
+  u64 policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  return policy;
+}
+
+// `policy` is the number of the operand that follows the given ones.
+#define TE_TMA_HINTED(instruction, operands, policy, ...)                                             \
+  if constexpr (E == EvictFirst)                                                                      \
+    asm volatile(instruction ".L2::cache_hint " operands ", " policy ";"                              \
+                 ::__VA_ARGS__, "l"(evict_first_policy()) : "memory");                                \
+  else                                                                                                \
+    asm volatile(instruction " " operands ";" ::__VA_ARGS__ : "memory")
+
+#define TE_TMA_LOAD(rank, coordinates, policy, ...)                                                   \
+  TE_TMA_HINTED("cp.async.bulk.tensor." rank TE_TMA_TARGET ".global.mbarrier::complete_tx::bytes",    \
+                "[%0], [%1, {" coordinates "}], [%2]", policy,                                        \
+                "r"(target), "l"(&map), "r"(barrier), __VA_ARGS__)
+
+template <Eviction E = EvictNormal>
 TE_DEVICE void tma_load(u32 target, const TensorMap& map, u32 barrier, int x) {
-  TE_TMA_LOAD("1d", "%3", "r"(x));
+  TE_TMA_LOAD("1d", "%3", "%4", "r"(x));
 }
+template <Eviction E = EvictNormal>
 TE_DEVICE void tma_load(u32 target, const TensorMap& map, u32 barrier, int x, int y) {
-  TE_TMA_LOAD("2d", "%3, %4", "r"(x), "r"(y));
+  TE_TMA_LOAD("2d", "%3, %4", "%5", "r"(x), "r"(y));
 }
+template <Eviction E = EvictNormal>
 TE_DEVICE void tma_load(u32 target, const TensorMap& map, u32 barrier, int x, int y, int z) {
-  TE_TMA_LOAD("3d", "%3, %4, %5", "r"(x), "r"(y), "r"(z));
+  TE_TMA_LOAD("3d", "%3, %4, %5", "%6", "r"(x), "r"(y), "r"(z));
 }
+template <Eviction E = EvictNormal>
 TE_DEVICE void tma_load(u32 target, const TensorMap& map, u32 barrier, int x, int y, int z, int u) {
-  TE_TMA_LOAD("4d", "%3, %4, %5, %6", "r"(x), "r"(y), "r"(z), "r"(u));
+  TE_TMA_LOAD("4d", "%3, %4, %5, %6", "%7", "r"(x), "r"(y), "r"(z), "r"(u));
 }
+template <Eviction E = EvictNormal>
 TE_DEVICE void tma_load(u32 target, const TensorMap& map, u32 barrier, int x, int y, int z, int u, int v) {
-  TE_TMA_LOAD("5d", "%3, %4, %5, %6, %7", "r"(x), "r"(y), "r"(z), "r"(u), "r"(v));
+  TE_TMA_LOAD("5d", "%3, %4, %5, %6, %7", "%8", "r"(x), "r"(y), "r"(z), "r"(u), "r"(v));
 }
 
 #define TE_TMA_STORE(verb, rank, combine, coordinates, ...)                                           \

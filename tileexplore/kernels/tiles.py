@@ -135,6 +135,7 @@ def as_case(a: Spec, b: Spec, c: Spec, choice: Keywords) -> Case:
         blocks_down=blocks[0],
         blocks_across=blocks[1],
         split=choice.get("split", 1),
+        evict_first=choice.get("evict_first", False),
     )
 
 

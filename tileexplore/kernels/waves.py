@@ -38,6 +38,18 @@ class Case(NamedTuple):
     blocks_down: Any  # of a cluster: they share the right operand
     blocks_across: Any
     split: Any
+    evict_first: Any
+
+
+def blocks_of(case: Case) -> Any:
+    """With the spare ones that fill its clusters."""
+    down = np.ceil(case.rows / (case.tile_rows * case.blocks_down)) * case.blocks_down
+    across = np.ceil(case.columns / (case.tile_columns * case.blocks_across)) * case.blocks_across
+    return down * across * case.split
+
+
+def waves_of(case: Case, gpu: Gpu) -> Any:
+    return np.ceil(blocks_of(case) / usable_sms(gpu.sms, case.blocks_down * case.blocks_across * case.split))
 
 
 def predicted_time(case: Case, gpu: Gpu, rates: Rates = RATES) -> Any:
@@ -46,11 +58,12 @@ def predicted_time(case: Case, gpu: Gpu, rates: Rates = RATES) -> Any:
     down, across = np.ceil(case.rows / height), np.ceil(case.columns / width)
     left_blocks, right_blocks = case.blocks_across, case.blocks_down
     cluster = left_blocks * right_blocks
-    tiles = np.ceil(down / right_blocks) * np.ceil(across / left_blocks) * cluster * split
+    tiles = blocks_of(case)
     iterations = np.ceil(case.depth_bytes / (STEP_BYTES * case.tile_steps * split))
     read = (case.rows + case.columns) * (1.0 * case.depth_bytes)
     step = _step(case, (case.rows / down, case.columns / across), (left_blocks, right_blocks))
-    step = replace(step, dram_bytes=read / tiles / iterations, dram_reads=read / tiles / iterations)
+    read /= tiles * iterations
+    step = replace(step, dram_bytes=read, dram_reads=read, passing_reads=read * case.evict_first)
     store = _store(case, case.rows / tiles * case.columns * case.result_itemsize)
 
     # The tiles at an edge, which TMA fills with zeros, are the slowest. They do not hold up every SM.
@@ -66,7 +79,7 @@ def predicted_time(case: Case, gpu: Gpu, rates: Rates = RATES) -> Any:
     totals = {name: tiles * (iterations * each + getattr(store, name)) for name, each in vars(step).items()}
     work = Work(
         tiles=tiles,
-        load=np.ceil(tiles / usable_sms(gpu.sms, cluster * split)),
+        load=waves_of(case, gpu),
         blocks_per_sm=1,
         persistent=True,
         cluster=cluster * split,

@@ -45,6 +45,7 @@ _ACCEPTED: dict[str, tuple[str, Callable[[Any], bool]]] = {
         lambda value: value in _CLUSTER_SHAPES or _whole(1, MOST_CLUSTER_BLOCKS)(value),
     ),
     "split": ("a whole number from 1 to 8", _whole(1, MOST_CLUSTER_BLOCKS)),
+    "evict_first": ("True or False", _is_flag),
     "specialize": ("True or False", _is_flag),
     "coarsen": ("True or False", _is_flag),
     "fuse": ("True or False", _is_flag),
@@ -66,6 +67,7 @@ class Options:
     persistent: bool | None = None  # a block takes one tile after another
     cluster: int | str | None = None  # blocks that share their TMA loads
     split: int | None = None  # blocks that share one tile's accumulating loop
+    evict_first: bool | None = None  # what TMA loads is the first to leave L2
     specialize: bool | None = None  # a warp of its own issues the TMA loads
     coarsen: bool | None = None  # a block takes two neighbouring tiles, and reads once what they share
     fuse: bool | None = None

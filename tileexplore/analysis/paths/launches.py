@@ -158,8 +158,9 @@ def _atomic_traffic(ledger: Ledger, function: Op, work: Work) -> Iterator[Diagno
 def _rereads(ledger: Ledger, function: Op, work: Work) -> Iterator[Diagnostic]:
     own = ledger.launched[function]
     loads = [place for place in own.places if own.counts[place.op].get("dram_reads")]
+    reads = ("dram_bytes", "dram_reads", "passing_reads")
     saving = ledger.saving(
-        loads, lambda counts: dict.fromkeys(("dram_bytes", "dram_reads"), counts.get("first_bytes", 0))
+        loads, lambda counts: {name: min(counts.get(name, 0), counts.get("first_bytes", 0)) for name in reads}
     )
     if not ledger.is_costly(saving):
         return

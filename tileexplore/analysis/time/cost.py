@@ -77,9 +77,8 @@ def times(work: Work, gpu: Gpu, rates: Rates = RATES) -> Times:
         + work.partial_stores * rates.partial_store
     )
     # A flush leaves L2 full of lines to write back. The kernel's own last writes stay in their place.
-    evicted = (
-        np.minimum(rates.dirty_share * gpu.l2_megabytes * 1e6 / (work.dram_bytes + 1), 1) * work.dram_reads
-    )
+    evicting = work.dram_reads - work.passing_reads * (1 - rates.passing_eviction)
+    evicted = np.minimum(rates.dirty_share * gpu.l2_megabytes * 1e6 / (work.dram_bytes + 1), 1) * evicting
     at_random = work.random_bytes * rates.random_read
     in_dram = (work.dram_bytes + evicted + at_random) / (gpu.dram_bytes_per_second * rates.dram_share)
     on_chip = {

@@ -77,6 +77,7 @@ class Counts:
     wasted_bytes: float = 0  # of those loaded or stored: the rest of sectors that are used in part
     dram_bytes: float = 0
     dram_reads: float = 0  # of those
+    passing_reads: float = 0  # of those: marked to leave L2 first, so that they mostly replace each other
     random_bytes: float = 0  # of those, where data picks each sector
     partial_stores: float = 0  # sectors that are written in part
     first_bytes: float = 0  # of those: all that even a cache of any size would need

@@ -27,6 +27,7 @@ class Rates:
     # Memory
     dram_share: float = 0.87  # of the published bandwidth
     dirty_share: float = 0.2  # of L2, at a cold start
+    passing_eviction: float = 0.3  # of those lines, that evict-first loads still push out
     l2_bytes_per_cycle: float = 78  # for each SM, when all ask
     l2_atomic_bytes_per_cycle: float = 8.5
     random_read: float = 2  # what a byte costs DRAM on top, if data picks its sector

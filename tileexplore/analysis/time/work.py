@@ -256,9 +256,8 @@ def _launched(reports: Reports, control: Control, launches: float, written: Coll
         for name, share in zip(("first_bytes", "dram_bytes"), shares, strict=True):
             counts[place.op][name] = share * moved[place] / means[place.region]
         counts[place.op]["random_bytes"] *= shares[1]
-        counts[place.op]["dram_reads"] = counts[place.op]["dram_bytes"] * bool(
-            counts[place.op]["loaded_bytes"]
-        )
+        reads = counts[place.op]["dram_bytes"] * bool(counts[place.op]["loaded_bytes"])
+        counts[place.op].update(dram_reads=reads, passing_reads=reads * ("evict_first" in place.op.attrs))
     for in_producer, role in enumerate(
         reports.registers_of(function).roles
     ):  # spills fall in the busiest loop

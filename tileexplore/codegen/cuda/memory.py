@@ -46,6 +46,7 @@ def _call(w: Writer, op: Op) -> None:
     operands = [w.element(arg) if arg.is_scalar else w.variables[arg] for arg in op.args]
     counts = [op.attrs[name] for name in ("count", "bytes") if op.attrs.get(name)]
     function = next((call for name, call in _VARIANTS.items() if op.attrs.get(name)), _CALLS[op.name])
+    function += "<te::EvictFirst>" * ("evict_first" in op.attrs)
     w.line(f"{statement(function.format(**op.attrs), *operands, *counts)};")
 
 

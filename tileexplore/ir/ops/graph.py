@@ -18,7 +18,8 @@ from tileexplore.ir.ptx import run_twin
 
 # The optional ones say how an access is made: the `schedule` and `plan-accesses` passes set them.
 ACCESS_ATTRS = (
-    "axes copy? stages? producer? multicast? stride? width? instruction? vector? addressing? align? purpose?"
+    "axes copy? stages? producer? multicast? stride? evict_first? width? "
+    "instruction? vector? addressing? align? purpose?"
 )
 ROW_ATTRS = "axis? width? instruction? vector? addressing? align?"  # it takes `width` elements along `axis`
 PTX_ATTRS = "text twin outputs pack output"

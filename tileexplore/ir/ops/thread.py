@@ -380,7 +380,8 @@ MEMORY_OPS = [
         "target:int map:handle barrier:int coordinates:int*",
         "",
         "TMA: starts to copy a box to shared memory, and counts its bytes off at the barrier. "
-        "Coordinates are int32, contiguous axis first.",
+        "Coordinates are int32, contiguous axis first. With `evict_first`, L2 drops its lines before others.",
+        "evict_first?",
         writes="target",
         needs="tma",
     ),
@@ -390,6 +391,7 @@ MEMORY_OPS = [
         "",
         "A cp.bulk.load into each block of the cluster whose rank is a set bit of `receivers`, at the same "
         "addresses.",
+        "evict_first?",
         writes="target",
         needs="clusters",
     ),

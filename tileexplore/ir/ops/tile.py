@@ -82,7 +82,7 @@ _OPS = [
         "",
         "Starts the copy engine on a window of the buffer's shape. The ring's stage is full when it ends. "
         "With `multicast`, each of that many blocks, `stride` apart in rank, loads its share for them all.",
-        "axes multicast? stride?",
+        "axes multicast? stride? evict_first?",
         reads="tensor",
         writes="buffer",
         needs="tma",

@@ -193,7 +193,11 @@ class _RingMaker(Rewriter):
             attrs = {key: load.attrs[key] for key in ("axis", "width", "producer")}
             self.effect("tile.cp_gather", stage, tensor, *where, ring=True, **attrs)
         elif load.attrs["copy"] == "tma":
-            attrs = {key: load.attrs[key] for key in ("axes", "multicast", "stride") if key in load.attrs}
+            attrs = {
+                key: load.attrs[key]
+                for key in ("axes", "multicast", "stride", "evict_first")
+                if key in load.attrs
+            }
             self.effect("tma.load", stage, tensor, ring, free, *where, **attrs)
         else:
             self.effect("tile.cp_async", stage, tensor, *where, axes=load.attrs["axes"], ring=True)

@@ -110,6 +110,11 @@ class _Scheduler(Rewriter):
         for load, staging in staged.items():
             own = stages if staging.runs_ahead else 1
             self.decisions[load] = {"copy": staging.copy, "stages": own, "producer": staging.producer}
+        by_tma = [load for load, staging in staged.items() if staging.copy == "tma"]
+        for load in by_tma if options.evict_first else ():
+            self.decisions[load]["evict_first"] = True
+        if options.evict_first and not by_tma:
+            self.context.note("schedule", "evict_first=True has no effect: nothing is loaded by TMA", grid)
         for op in (op for op in ops if op.name in INDEXED_OPS):
             axis, width, limit = self.runs.rows(op, options.vector)
             if width * op.operand("tensor").dtype.itemsize < VECTOR_BYTES:

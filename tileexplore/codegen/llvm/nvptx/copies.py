@@ -101,10 +101,13 @@ def _bulk_load(w: Writer, op: Op) -> None:
     form = f"cp.async.bulk.tensor.{rank}d.shared::{space}.global.mbarrier::complete_tx::bytes"
     places = f"[$0], [$1, {listed(3, rank)}], [$2]"
     if op.name == "cp.bulk.multicast":
-        mask = operands.pop(3).to(dtypes.uint16)
-        ptx(w, f"{form}.multicast::cluster {places}, ${3 + rank};", [*operands, mask])
-    else:
-        ptx(w, f"{form} {places};", operands)
+        operands.append(operands.pop(3).to(dtypes.uint16))
+        form, places = f"{form}.multicast::cluster", f"{places}, ${3 + rank}"
+    if "evict_first" in op.attrs:
+        policy = "createpolicy.fractional.L2::evict_first.b64 $0, 1.0;"
+        form, places = f"{form}.L2::cache_hint", f"{places}, ${len(operands)}"
+        operands += ptx(w, policy, [], [dtypes.uint64], is_pure=True)
+    ptx(w, f"{form} {places};", operands)
 
 
 @prints("cp.bulk.store", family="nvidia")

@@ -206,9 +206,10 @@ def load(out: Emitter, op: Op) -> None:
     with out.only(out.leader):
         barrier = out.state[op.operand("ring")].barrier(out, out.new(op.operand("slot")))
         receivers = [_sharers(op).mask(out)] if "multicast" in op.attrs else []
+        attrs = {"evict_first": True} if "evict_first" in op.attrs else {}
         name = "cp.bulk.multicast" if receivers else "cp.bulk.load"
         for address, tensor_map, coordinates in _boxes(out, op):
-            out.effect(name, address, tensor_map, barrier, *receivers, *coordinates)
+            out.effect(name, address, tensor_map, barrier, *receivers, *coordinates, **attrs)
 
 
 @lowers("tma.store", family="nvidia")
