@@ -22,10 +22,10 @@ from tileexplore.runtime.compiled import CompiledKernel
 from tileexplore.runtime.cuda import driver
 
 MOST_FLOPS = 2e11
-CONTENDERS = 16  # timed on each shape: those that the model likes best
+CONTENDERS = 14  # timed on each shape: those that the model likes best
 
 
-def shapes(seed=1):
+def shapes(seed=1, flops=(0, MOST_FLOPS)):
     """(m, n, k, whether B is transposed): a fifth have few rows, and a fifth few tiles."""
     source = Random(seed)
 
@@ -40,7 +40,7 @@ def shapes(seed=1):
             extents = extent(128, 2048, step), extent(128, 2048, step), extent(256, 16384, step)
         else:
             extents = extent(512, 12000, step), extent(512, 12000, step), extent(256, 8192, step)
-        if 2 * math.prod(extents) < MOST_FLOPS:
+        if flops[0] <= 2 * math.prod(extents) < flops[1]:
             yield *extents, transposed < 0.35
 
 
@@ -81,20 +81,21 @@ def check(seed=11, count=250):
 
 
 def measure(seed=21, count=640):
-    """One shape in four is kept out of the fit, to judge it."""
+    """One shape in four is kept out of the fit, to judge it. A tenth as many follow that are very large."""
     import torch
 
     with ThreadPoolExecutor() as pool:
         for tensors in (specs(4104, 4104, 4104, transposed) for transposed in (False, True)):
             for choice in gemm_choices(*tensors[:2]):
                 pool.submit(te.kernels.gemm.compile(*tensors, **choice).finish)
-    records, known = [], []
-    for number, shape in enumerate(islice(shapes(int(seed)), int(count))):
+    records, known, large = [], [], shapes(int(seed), (MOST_FLOPS, 6 * MOST_FLOPS))
+    problems = [*islice(shapes(int(seed)), int(count)), *islice(large, int(count) // 10)]
+    for number, shape in enumerate(problems):
         (a, b, c), tensors = on_gpu(torch, *shape), specs(*shape)
         choices = ranked(gemm_choices(*tensors[:2]), *tensors, gpu_of(driver.default_device().target))
         choices = choices[:CONTENDERS]
         known += [choice for choice in choices if choice not in known]
-        timings = time_interleaved([partial(te.kernels.gemm, a, b, c, **choice) for choice in choices], 9)
+        timings = time_interleaved([partial(te.kernels.gemm, a, b, c, **choice) for choice in choices], 11)
         times = [[known.index(c), round(t.median * 1e6, 2)] for c, t in zip(choices, timings, strict=True)]
         records.append({"shape": shape, "use": "fit" if number % 4 else "judge", "times": times})
     about = {"version": 1, "device": torch.cuda.get_device_name(), "choices": known}

@@ -28,6 +28,10 @@ SIZES = [
 RANGES = ["n", "n", "3", "4", "1", "n, -1, -1", "3, 0, -1", "1, 6, 2", "i, n", "T[i, j] + 1", "0, n, j + 1"]
 OWN_COLUMNS = 192  # that each tile of the grid has to itself, in a tensor that is stored to
 MOST_DOTS = 4
+CLUSTERS = [
+    *({"cluster": shape, "split": 1} for shape in ("2x2", "2x1", "1x2", "4x2")),
+    *({"cluster": shape, "split": 2} for shape in ("2x2", "2x1", 2)),
+]
 
 
 def generate(seed):
@@ -379,4 +383,8 @@ class _Generator:
         header = [f"def kernel({', '.join(self.tensors)}, n):", f"    for i, j in te.grid{self.grid}:"]
         source, options = "\n".join([*header, *self.lines, ""]), self.options()
         blocks = options.get("cluster", options.get("split", 1))
+        if blocks > 1 and self.chance(0.5):
+            options |= self.pick(CLUSTERS)
+        if self.chance(0.2):
+            options["evict_first"] = True
         return Program(source, list(self.tensors.values()), options, self.seed, self.aliases, blocks)

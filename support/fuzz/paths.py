@@ -27,6 +27,7 @@ OPS = {
     "vector by TMA": lambda op: op.name == "tma.load" and len(op.attrs["axes"]) == 1,
     "TMA store": lambda op: op.name == "tma.store" and "combine" not in op.attrs,
     "TMA reduction": lambda op: op.name == "tma.store" and "combine" in op.attrs,
+    "multicast with a stride": lambda op: op.name == "tma.load" and op.attrs.get("stride", 1) > 1,
     "ping-pong": lambda op: op.name == "tile.take_turn",
 }
 ALL = (*PASSES, *OPS, "three or more dots", "shared stage")

@@ -32,9 +32,17 @@ def test_extras_are_for_the_shapes_that_need_them():
     assert chosen(4096, 4096, 4096) == {"BM": 128, "BN": 256, "BK": 64}
     assert chosen(1024, 1024, 1024) == {"BM": 64, "BN": 128, "BK": 64}
     assert chosen(256, 256, 16384)["split"] > 1
-    assert chosen(4000, 4104, 4040)["cluster"] == 2
+    assert "cluster" in chosen(4000, 4104, 4040)
     assert chosen(256, 256, 16384, stages=2).keys() == {"BM", "BN", "BK"}
     assert chosen(256, 256, 16384, BM=64) == {}
+
+
+def test_only_large_operands_that_one_wave_reads_leave_l2_first():
+    assert chosen(128, 8192, 8192)["evict_first"]
+    assert not any(
+        "evict_first" in chosen(*shape)
+        for shape in [(128, 1024, 1024), (8192, 8192, 8192), (128, 8191, 8191)]
+    )
 
 
 @pytest.mark.filterwarnings("error")
@@ -62,11 +70,12 @@ def test_tf32_takes_wgmma_with_a_row_major_b(backend):
     ("order", "choice"),
     [
         ("C", {"BM": 176, "BN": 128, "BK": 64, "swap": True}),  # an odd number of subtiles, and a remainder
-        ("F", {"BM": 128, "BN": 224, "BK": 64, "cluster": 2}),
+        ("F", {"BM": 128, "BN": 224, "BK": 64, "cluster": "2x1"}),
         ("F", {"BM": 16, "BN": 64, "BK": 128, "swap": True, "split": 2}),
         ("C", {"BM": 192, "BN": 96, "BK": 64, "split": 6}),  # summed by halves
         ("F", {"BM": 192, "BN": 112, "BK": 64}),  # stored in half-width subtiles
-        ("C", {"BM": 64, "BN": 64, "BK": 128, "cluster": 4}),
+        ("C", {"BM": 64, "BN": 64, "BK": 128, "cluster": "1x4"}),
+        ("C", {"BM": 56, "BN": 64, "BK": 128, "swap": True, "cluster": "1x2", "split": 2}),
     ],
     ids=str,
 )

@@ -114,6 +114,7 @@ def _step(case: Case, inside: tuple[Any, Any], sharing: tuple[Any, Any]) -> Coun
         half_line_rows=sum(rows * (pitch % 64 == 32) for rows, pitch in pitches),
         half_sector_rows=sum(rows * (pitch % 32 != 0) for rows, pitch in pitches),
         outside_rows=sum(whole) - sum(loaded),
+        received_rows=steps * (height + width) - sum(whole),
         loaded_bytes=sum(loaded) * STEP_BYTES,
     )
 

@@ -40,6 +40,26 @@ def test_a_gemm_shares_its_tiles(run_sm_90, sizes, orders, options, shared):
     assert not notes_of(compiled, "schedule")
 
 
+@pytest.mark.parametrize("cluster", ["2x8", "0x2", "2X2", "2", (2, 2), 9])
+def test_a_shape_that_no_cluster_has_is_refused(cluster):
+    with pytest.raises(te.ArgumentError, match='at most 8 blocks, such as "2x4"'):
+        gemm.compile(*problem((64, 64, 64)), cluster=cluster)
+
+
+@pytest.mark.parametrize("codegen", ["cuda", "llvm"])
+def test_evict_first_reaches_every_load_and_no_store(codegen):
+    compiled = gemm.compile(
+        *problem((256, 256, 64)), BM=64, cluster=2, evict_first=True, target="sm_90", codegen=codegen
+    )
+    copies = [line for line in compiled.inspect_ir("ptx").splitlines() if "cp.async.bulk.tensor" in line]
+    assert {("cache_hint" in line, "complete_tx" in line) for line in copies} == {
+        (True, True),
+        (False, False),
+    }
+    older = gemm.compile(*problem((64, 64, 64)), evict_first=True, target="sm_80")
+    assert notes_of(older, "schedule") == ["evict_first=True has no effect: nothing is loaded by TMA"]
+
+
 def test_a_large_tile_reaches_sass_with_no_spill_or_warning():
     compiled = gemm.compile(*problem((256, 256, 64)), BM=128, BN=256, cluster=2, target="sm_90")
     assert "MULTICAST" in compiled.inspect_ir("sass")
@@ -63,6 +83,29 @@ def test_a_spare_block_touches_nothing_that_the_grid_writes(run_sm_90, cluster, 
     assert multicast(run_sm_90(accumulate, a, b, c, count, cluster=cluster)) == list(shared)
     assert_same(c, expected)
     assert count[0] == 2 * 3 * 3
+
+
+@te.kernel
+def uneven_columns(A, B, C):
+    for i, j in te.grid(3, 2):
+        acc = te.zeros((64, 64), te.float32)
+        for k in range(2):
+            acc = te.dot(te.load(A, (i * 64, k * 64), (64, 64)), te.load(B, (k * 64, j * 64), (64, 64)), acc)
+        for k in range(2, 2 + 3 * j):
+            acc = te.dot(te.load(A, (i * 64, k * 64), (64, 64)), te.load(B, (k * 64, j * 64), (64, 64)), acc)
+        te.store(C, (i * 64, j * 64), acc)
+
+
+def test_a_loop_that_differs_along_one_axis_is_shared_along_the_other(run_sm_90):
+    a, b, c = whole(192, 320), whole(320, 128, seed=1), poisoned(192, 128, dtype=np.float32)
+    assert multicast(run_sm_90(uneven_columns, a, b, c, cluster="2x2", stages=2)) == ["A", "B", "B"]
+    assert_same(c, np.hstack([product(a[:, :128], b[:128, :64]), product(a, b[:, 64:])]))
+
+
+def test_a_release_goes_only_to_the_blocks_that_fill_the_stage():
+    """A block on the diagonal may not yet have seen the phase before."""
+    compiled = gemm.compile(*problem((64, 64, 64)), **SMALL, cluster="4x2", target="sm_90")
+    assert [op.attrs["cluster"] for op in ops_of(compiled) if op.name == "ring.new"] == [4 + 2 - 1]
 
 
 @te.kernel

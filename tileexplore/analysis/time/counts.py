@@ -70,6 +70,7 @@ class Counts:
     half_line_rows: float = 0  # of those, where rows start at odd multiples of 32 bytes
     half_sector_rows: float = 0  # and of 16
     outside_rows: float = 0  # that TMA fills with zeros
+    received_rows: float = 0  # that the cluster's other blocks multicast to this one
     loaded_bytes: float = 0  # from L2, in whole sectors
     stored_bytes: float = 0
     atomic_bytes: float = 0  # of those stored
@@ -101,7 +102,9 @@ def count_op(
     elif combines_along_axis(op):
         yield from _count_collective(op, registers, warps)
     elif op.name.startswith("tma."):
-        yield "copied_rows", tile_bytes(moved_tile(op)) / box_row_bytes(op) / op.attrs.get("multicast", 1)
+        rows = tile_bytes(moved_tile(op)) / box_row_bytes(op)
+        yield "copied_rows", (own := rows / op.attrs.get("multicast", 1))
+        yield "received_rows", rows - own
     elif op.name in COPIES or op.name in LOADS_AND_STORES or op.name == "tile.fetch":
         yield from _count_access(op, warps, varying)
     elif op.name == "warp.shuffle":  # each register is chosen from all that a lane holds along the axis

@@ -57,7 +57,8 @@ def feed_cycles(counts: Counts, rates: Rates) -> Any:
     loaded = counts.loaded_bytes / rates.bytes_per_cycle
     rows = (counts.copied_rows + straddling_rows(counts, rates)) * rates.copied_row
     rows += counts.outside_rows * rates.outside_row
-    return longer(UNIT_NORM, loaded, rows, counts.stored_bytes / rates.stored_bytes_per_cycle)
+    own = longer(UNIT_NORM, loaded, rows, counts.stored_bytes / rates.stored_bytes_per_cycle)
+    return own + counts.received_rows * rates.received_row
 
 
 def straddling_rows(counts: Counts, rates: Rates) -> Any:

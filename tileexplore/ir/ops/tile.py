@@ -47,8 +47,9 @@ _OPS = [
         "",
         "ring:handle",
         "A ring that `copy` (tma or cp.async) fills, with `bytes` a stage. Its mbarriers are at `offset`. "
-        "With `cluster`, a stage is free once that many neighbouring blocks have released it.",
-        "copy stages bytes producer? cluster? offset?",
+        "With `cluster`, a stage is free once that many blocks have released it. Each of `sharers` is "
+        "a number of them, and the stride of their ranks.",
+        "copy stages bytes producer? cluster? sharers? offset?",
         ordered=True,
     ),
     OpInfo("ring.acquire", "ring:handle", "slot:int", "Waits for the next stage to be free.", ordered=True),

@@ -15,7 +15,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tileexplore import dtypes
 from tileexplore.hardware.targets import names_with
@@ -127,6 +127,16 @@ def _must_read_what_it_writes(grid: Op) -> bool:
     """A spare block reads fills in place of such tensors, and these ops cannot do with that."""
     needy = prune(grid.region.ops, lambda op: op.name in ("scf.for", "scf.while", "tile.cp_async"))
     return bool(read_storage(needy) & written_storage([grid]))
+
+
+def sharers_of(loads: Sequence[Op]) -> dict[str, Any]:
+    """The blocks that fill a ring of these loads, and so hear of its release. Others may be a lap behind."""
+    groups = {(load.attrs["multicast"], load.attrs["stride"]) for load in loads if "multicast" in load.attrs}
+    if not groups:
+        return {}
+    whole = max(blocks * stride for blocks, stride in groups), 1
+    own = (whole,) if whole in groups else tuple(sorted(groups))  # else a row, a column, or both
+    return {"cluster": 1 + sum(blocks - 1 for blocks, _ in own), "sharers": own}
 
 
 def cluster_extents(builder: Builder, grid: Op) -> list[Value]:

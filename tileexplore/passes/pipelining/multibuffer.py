@@ -26,6 +26,7 @@ from tileexplore.ir.rewriter import Rewriter
 from tileexplore.ir.types import I64, HandleType, TensorType
 from tileexplore.passes.context import Context
 from tileexplore.passes.layouts.expand_conversions import load_into
+from tileexplore.passes.multiblock.multicast import sharers_of
 from tileexplore.passes.outline import is_tile_loop
 from tileexplore.passes.schedule.matrix import mma_of
 
@@ -156,7 +157,6 @@ class _RingMaker(Rewriter):
     def fill(self, loads: Sequence[Op]) -> Value:
         outer_loc, self.loc = self.loc, loads[0].loc
         copy, stages, producer = _how(loads[0])
-        blocks = max(load.attrs.get("multicast", 1) * load.attrs.get("stride", 1) for load in loads)
         with self.nested() as allocations:
             size = sum(tile_bytes(load.result) for load in loads)
             called = "".join(f"{load.result.name}_" for load in loads if load.result.name) + "ring"
@@ -170,7 +170,7 @@ class _RingMaker(Rewriter):
                 stages=stages,
                 bytes=size,
                 producer=producer,
-                **({"cluster": blocks} if blocks > 1 else {}),
+                **sharers_of(loads),
             )
             buffers = [self.buffer(load, stages) for load in loads]
         (self.for_whole_function if copy == "tma" or producer else self.for_this_loop).extend(allocations)

@@ -7,6 +7,7 @@ A meeting of all the compute warps follows each step. No block writes to another
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from math import gcd
 from typing import NamedTuple
 
@@ -50,13 +51,20 @@ class Peers(NamedTuple):
         bits = sum(1 << place * self.stride for place in range(self.blocks))
         return out.arith("shl", i32(bits), self.rank(out, i32(0)), called="receivers")
 
-    def arrive(self, out: Emitter, barriers: Value, offset: Value, **attrs: bool) -> None:
-        """The warp arrives once at this mbarrier in each block, from one lane for each."""
-        rank = self.rank(out, out.arith("rem", out.lane, self.blocks))
-        theirs = out.value("cluster.map", I32, barriers, rank, called="theirs")
-        out.effect("bar.warp.sync")
-        with out.when(out.arith("lt", out.lane, self.blocks)):
-            out.effect("cluster.arrive", out.arith("add", theirs, offset), **attrs)
+
+def arrive_in(out: Emitter, groups: Sequence[Peers], barriers: Value, offset: Value, **attrs: bool) -> None:
+    """The warp arrives once at this mbarrier in each block of the groups, from one lane for each."""
+    first, *others = groups
+    rank, lanes = first.rank(out, out.arith("rem", out.lane, first.blocks)), first.blocks
+    for group in others:
+        after_own = out.arith("add", group.place(out), out.arith("sub", out.lane, lanes - 1))
+        theirs = group.rank(out, out.arith("rem", after_own, group.blocks))
+        rank = out.arith("select", out.arith("lt", out.lane, lanes), rank, theirs, called="peer")
+        lanes += group.blocks - 1
+    mapped = out.value("cluster.map", I32, barriers, rank, called="theirs")
+    out.effect("bar.warp.sync")
+    with out.when(out.arith("lt", out.lane, lanes)):
+        out.effect("cluster.arrive", out.arith("add", mapped, offset), **attrs)
 
 
 def set_up_sums(out: Emitter, sums: list[Op]) -> None:
@@ -95,7 +103,7 @@ def _sum_registers(out: Emitter, op: Op, part: Value) -> Value:
             out.cast(out.arith("and", bits, 1), dtypes.int32) for bits in (count, out.arith("quot", count, 2))
         )
         offset = out.arith("mul", which, MBARRIER_BYTES)
-        peers.arrive(out, barriers, offset, publish=True)
+        arrive_in(out, [peers], barriers, offset, publish=True)
         out.effect("mbarrier.wait", out.arith("add", barriers, offset), parity, cluster=True)
 
     # A row of the scratch holds one vector of each thread.

@@ -23,7 +23,7 @@ from tileexplore.passes.schedule.staging import GATHERING_WARPS, SWIZZLE_ROWS
 from tileexplore.passes.shared.allocate_shared import MBARRIER_BYTES
 from tileexplore.passes.shared.buffer_layouts import TMA_MAX_BOX
 from tileexplore.passes.threads.emitter import Emitter, i32, lowers
-from tileexplore.passes.threads.nvidia.clusters import Peers
+from tileexplore.passes.threads.nvidia.clusters import Peers, arrive_in
 from tileexplore.passes.threads.nvidia.tensor_maps import boxes
 
 
@@ -32,7 +32,7 @@ class Ring(NamedTuple):
     bytes: int
     barriers: Value | None  # their address, if it has them: all the "full" ones, then the "free" ones
     counters: dict[str, Value]  # how often each step has been taken
-    blocks: int  # that fill each other's stages
+    peers: list[Peers]  # that fill each other's stages
     by_tma: bool
     filling: list[Value]  # the stage between an acquire and its commit, where threads copy
 
@@ -70,13 +70,14 @@ def new_ring(out: Emitter, op: Op) -> None:
         if has_mbarriers(op)
         else None
     )
+    peers, blocks = [Peers(*group) for group in op.attrs.get("sharers", ())], op.attrs.get("cluster", 1)
     ring = out.state[op.result] = Ring(
-        op.attrs["stages"], op.attrs["bytes"], barriers, counters, op.attrs.get("cluster", 1), by_tma, []
+        op.attrs["stages"], op.attrs["bytes"], barriers, counters, peers, by_tma, []
     )
     if has_mbarriers(op):
         with out.only(out.leader):
             # In a loop, ptxas would put a fence before each.
-            for place, count in enumerate([fillers] * ring.stages + [out.warps * ring.blocks] * ring.stages):
+            for place, count in enumerate([fillers] * ring.stages + [out.warps * blocks] * ring.stages):
                 out.effect("mbarrier.init", ring.barrier(out, i32(place)), count=count)
             out.effect("fence.proxy.async")
 
@@ -132,9 +133,9 @@ def wait(out: Emitter, op: Op) -> Value:
 def release(out: Emitter, op: Op) -> None:
     """A ring with no mbarriers needs nothing here: a block barrier comes before its next fill."""
     ring: Ring = out.state[op.operand("ring")]
-    if ring.blocks > 1:
+    if ring.peers:
         stage, _ = ring.advance(out, op.name)
-        Peers(ring.blocks).arrive(out, ring.first(out, free=True), _offset(out, stage))
+        arrive_in(out, ring.peers, ring.first(out, free=True), _offset(out, stage))
     elif ring.barriers:
         barrier = ring.barrier(out, ring.advance(out, op.name)[0], free=True)
         out.effect("bar.warp.sync")
