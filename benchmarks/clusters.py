@@ -26,6 +26,7 @@ SPLITS = [
     *combinations(BM=[64], BN=[64], stages=[5], split=[4, 8]),  # so few that an SM holds two blocks
     *combinations(BM=[64], BN=[128], stages=[2], split=[8]),
 ]
+BOTH = combinations(BM=[64], BN=[96], cluster=[1, "2x1", "2x2"], split=[1, 2])
 LARGE = [(4096, 4096, 4096), (8192, 8192, 8192), (4096, 14336, 4096), (4000, 4104, 4040)]
 # The rows of A, and then of B, are 16, 32 and 64 bytes short of a multiple of 128.
 MISALIGNED = [
@@ -57,9 +58,13 @@ def main():
     print(f"{torch.cuda.get_device_name()}, bfloat16: medians of {ROUNDS} interleaved runs, L2 flushed")
     example = tensors(512, 512, 512)
     with ThreadPoolExecutor() as pool:
-        for options in CLUSTERS + SPLITS:
+        for options in CLUSTERS + SPLITS + BOTH:
             pool.submit(te.kernels.gemm.compile(*example, **options).finish)
-    for shapes, option_sets in [(SKINNY, SPLITS), (LARGE + MISALIGNED, CLUSTERS)]:
+    for shapes, option_sets in [
+        (SKINNY, SPLITS),
+        ([(512, 576, 12800)], BOTH),
+        (LARGE + MISALIGNED, CLUSTERS),
+    ]:
         for shape in shapes:
             measure(shape, option_sets)
 

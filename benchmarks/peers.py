@@ -105,6 +105,7 @@ def gemms(problems):
         tile += ", swap" * compiled.constants["swap"]
         chosen = {key: getattr(compiled.options, key) for key in ("cluster", "split")}
         tile += "".join(f", {key} {count}" for key, count in chosen.items() if count)
+        tile += ", evict-first" * bool(compiled.options.evict_first)
         cublas = partial(torch.matmul, a, b, out=c)
         own, peer = race(2 * m * n * k, partial(compiled, a, b, c), c, a.float() @ b.float(), [cublas])
         assert not compiled.resources.spill_bytes and not compiled.binary.notes

@@ -72,7 +72,7 @@ def test_tf32_takes_wgmma_with_a_row_major_b(backend):
         ("C", {"BM": 176, "BN": 128, "BK": 64, "swap": True}),  # an odd number of subtiles, and a remainder
         ("F", {"BM": 128, "BN": 224, "BK": 64, "cluster": "2x1"}),
         ("F", {"BM": 16, "BN": 64, "BK": 128, "swap": True, "split": 2}),
-        ("C", {"BM": 192, "BN": 96, "BK": 64, "split": 6}),  # summed by halves
+        ("C", {"BM": 128, "BN": 256, "BK": 64, "split": 2}),  # summed by halves
         ("F", {"BM": 192, "BN": 112, "BK": 64}),  # stored in half-width subtiles
         ("C", {"BM": 64, "BN": 64, "BK": 128, "cluster": "1x4"}),
         ("C", {"BM": 56, "BN": 64, "BK": 128, "swap": True, "cluster": "1x2", "split": 2}),

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tileexplore import dtypes
+from tileexplore.analysis.time.counts import LINE_BYTES
 from tileexplore.analysis.time.rates import RATES, Rates
 from tileexplore.hardware.gpus import Gpu
 from tileexplore.hardware.target import KIB, Target
@@ -41,14 +42,13 @@ def _tiles(widths: Mapping[int, Iterable[int]], cluster: str = "1x1", split: int
 
 # Of all that fit, few enough to check each one, and enough that some fill the SMs on any shape.
 TILES = (
-    *_tiles({128: [*range(256, 128, -16), *range(136, 56, -8), 48, 32], 256: [160, 144]}),
+    *_tiles({128: [*range(256, 128, -16), *range(136, 56, -8), 48, 32]}),
     *_tiles({192: [*range(192, 80, -16), 72], 64: [192, 160, 152, 144, 128, 120, 112, 104, 96, 80]}),
     *_tiles({64: range(64, 8, -8)}),
     *_tiles({128: [256, 224, 208, 192, 160], 192: [192, 176, 144]}, "2x1"),
     *_tiles({256: [160], 192: [144, 128], 64: [88, 40]}, "1x2"),
     *_tiles({192: [72], 128: [128, 48], 64: [64]}, "1x4"),
     *_tiles({128: [112, 80], 64: [144]}, "2x2"),
-    *_tiles({192: [96], 128: [160, 128, 96], 64: [160, 128, 96, 32]}, "4x2"),
     *_tiles({128: [256, 128], 64: [32, 16]}, split=2),
     *_tiles({64: [56, 40, 24]}, "1x2", 2),
     *_tiles({64: [112, 96, 80, 32]}, "2x1", 2),
@@ -59,7 +59,7 @@ TILES = (
     *_tiles({64: [64, 24]}, split=4),
     *_tiles({64: [64, 40]}, "1x2", 4),
     *_tiles({128: [80], 64: [128, 112, 96, 80, 32]}, "2x1", 4),
-    *_tiles({192: [96], 64: [64, 16]}, split=6),
+    *_tiles({64: [64, 16]}, split=6),
 )
 # In shared memory, wgmma needs tf32 to be contiguous along k. A first operand can come from registers.
 B_THROUGH_REGISTERS = tuple(
@@ -95,9 +95,10 @@ def gemm_tiles(tensors: Mapping[str, Spec], given: Mapping[str, Any], target: Ta
 def gemm_choices(a: Spec, b: Spec, precision: str = "full") -> list[Keywords]:
     """All that may be chosen with wgmma for operands of these dtypes and strides."""
     size, is_k_major = a.dtype.itemsize, (_is_contiguous(a, 1), _is_contiguous(b, 0))
-    if size == 4 and _is_aligned(a, b) and is_k_major == (True, False):
+    is_aligned = _pitch(a) % 16 == _pitch(b) % 16 == 0
+    if size == 4 and is_aligned and is_k_major == (True, False):
         return list(B_THROUGH_REGISTERS)
-    by_tma = _is_aligned(a, b) and (size == 2 or all(is_k_major))
+    by_tma = is_aligned and (size == 2 or all(is_k_major))
     two_accumulators = a.dtype.is_float and size == 1 and precision == "full"
     choices = []
     for rows, columns, steps, cluster, split in TILES:
@@ -111,8 +112,7 @@ def gemm_choices(a: Spec, b: Spec, precision: str = "full") -> list[Keywords]:
         rest |= {"cluster": cluster} if cluster != "1x1" else {}
         rest |= {"split": split} if split > 1 else {}
         # Any number of columns loads well only from an operand that is contiguous along k.
-        loads_well = columns % 64 == 0 or is_k_major[1] or columns in (32, 96)
-        loads_well |= columns == 160 and cluster == "2x1" and _pitch(b) % 64 > 0  # as well as any, then
+        loads_well = columns % 64 == 0 or is_k_major[1] or (columns in (32, 96) and b.extents[1] <= 96)
         # A subtile of 256 rows finds no room to be stored from, and one of 8 columns is stored slowly.
         if loads_well and rows < 256 and columns % 16 == 0:
             choices.append({"BM": rows, "BN": columns, **rest})
@@ -126,10 +126,12 @@ def ranked(
 ) -> list[Keywords]:
     """The quickest first, each with the options that suit it if all its tiles run at once."""
     cases = Case(*map(np.array, zip(*(as_case(a, b, c, choice) for choice in choices), strict=True)))
-    at_once = (waves_of(cases, gpu) == 1) & _is_aligned(a, b)
-    # Each line is then read at one time only. Small operands might stay in L2 for a later call.
+    at_once = waves_of(cases, gpu) == 1
+    # A line that is loaded whole is then read at one time only. Small operands might stay for a later call.
+    is_whole = cases.is_k_major | (cases.tile_columns * a.dtype.itemsize % LINE_BYTES == 0)
+    is_whole &= _pitch(a) % LINE_BYTES == _pitch(b) % LINE_BYTES == 0
     is_large = (cases.rows + cases.columns) * (1.0 * cases.depth_bytes) > gpu.l2_megabytes * 1e6 / 4
-    cases = cases._replace(evict_first=at_once & is_large)
+    cases = cases._replace(evict_first=at_once & is_whole & is_large)
     # Blocks that share a tile which few others read should be neighbours.
     down, across = np.ceil(cases.rows / cases.tile_rows), np.ceil(cases.columns / cases.tile_columns)
     is_alone = cases.blocks_down * cases.blocks_across * cases.split == 1
@@ -169,10 +171,6 @@ def as_case(a: Spec, b: Spec, c: Spec, choice: Keywords) -> Case:
 
 def _pitch(matrix: Spec) -> int:
     return max(map(abs, matrix.strides or matrix.extents[1:])) * matrix.dtype.itemsize
-
-
-def _is_aligned(a: Spec, b: Spec) -> bool:
-    return _pitch(a) % 16 == _pitch(b) % 16 == 0
 
 
 def _is_contiguous(matrix: Spec, axis: int) -> bool:

@@ -13,7 +13,7 @@ memory that the grid writes. With a split loop, each part has such a set of bloc
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import zip_longest
+from itertools import repeat
 from math import prod
 from typing import Any, NamedTuple
 
@@ -141,7 +141,7 @@ def sharers_of(loads: Sequence[Op]) -> dict[str, Any]:
 
 def cluster_extents(builder: Builder, grid: Op) -> list[Value]:
     """The grid's extents, counted in clusters."""
-    counts = zip_longest(grid.args, grid.attrs.get("cluster_shape", ()), fillvalue=1)
+    counts = zip(grid.args, grid.attrs.get("cluster_shape", repeat(1)), strict=False)
     return [builder.arith("cdiv", extent, count) if count > 1 else extent for extent, count in counts]
 
 
