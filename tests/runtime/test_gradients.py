@@ -2,6 +2,8 @@
 
 import pickle
 import shutil
+import sys
+from functools import partial
 
 import pytest
 import torch
@@ -177,11 +179,12 @@ def cube(X, Y):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_torch_compile_keeps_no_graph_of_an_op_that_had_the_same_name(device, tmp_path, monkeypatch):
+def test_torch_compile_keeps_no_graph_of_an_op_that_had_the_same_name(device, tmp_path, monkeypatch, request):
     if device == "cpu" and not shutil.which("g++"):
         pytest.skip("Inductor needs a C++ compiler")
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr("torch._inductor.config.cpp.vec_isa_ok", False)  # which takes seconds to find out
+    request.addfinalizer(partial(sys.setrecursionlimit, sys.getrecursionlimit()))  # Inductor raises it
     (x,) = leaves(device, 8)
     for backward in (lambda X, dY: 3 * X * X * dY, lambda dY, X: 3 * X * X * dY):
         te.torch_op(cube, x, x.clone(), name="tests::cube", backward=backward)
