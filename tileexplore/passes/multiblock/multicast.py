@@ -159,16 +159,14 @@ def share_of_tiles(
     is_real: Value = Constant(True, dtypes.bool)
     for axis in (axis for axis, count in enumerate(shape) if count > 1):
         place = builder.arith("floordiv", rank, prod(shape[axis + 1 :]))
-        place = (
-            place if prod(shape[axis:]) == grid.attrs["cluster"] else builder.arith("mod", place, shape[axis])
-        )
+        if prod(shape[axis:]) < grid.attrs["cluster"]:
+            place = builder.arith("mod", place, shape[axis])
         wanted = builder.arith("add", builder.arith("mul", indices[axis], shape[axis]), place)
         last = builder.arith("sub", grid.args[axis], 1)
         clamped = builder.arith("min", wanted, last), index(0)
         builder.append(Op("arith.max", clamped, (own[axis],), loc=grid.loc))
-        is_real = builder.arith(
-            "and", is_real, builder.arith("le", wanted, last, called="is_real"), called="is_real"
-        )
+        exists = builder.arith("le", wanted, last, called="is_real")
+        is_real = builder.arith("and", is_real, exists, called="is_real")
 
     ops = grid.region.ops
     end = 1 + max(at for at, op in enumerate(ops) if any(inner.name == "tile.dot" for inner in op.walk()))
