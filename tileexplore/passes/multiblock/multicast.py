@@ -30,8 +30,6 @@ from tileexplore.passes.context import Context
 from tileexplore.passes.options import MOST_CLUSTER_BLOCKS, cluster_shape
 from tileexplore.passes.schedule.staging import SWIZZLE_ROWS
 
-_NOTHING_ALIKE = "no TMA load stays the same along"
-
 
 def multicast(function: Op, context: Context) -> Op:
     shape = cluster_shape(context.options.cluster)
@@ -85,14 +83,14 @@ class _Planner(Rewriter):
             return "the grid has only one axis"
         needs = {load: free_values(prune(grid.region.ops, {load}.__contains__)) for load in loads}
         alike = {load: [index not in needs[load] for index in indices] for load in loads}
-        if not any(map(any, alike.values())):
+        axes = [axis for axis in range(len(indices)) if any(same[axis] for same in alike.values())]
+        if not axes:
             return "each TMA load's origin, or a loop or branch around it, depends on every index of the grid"
         spare = len(indices) - len(self.wanted)
-        after = range(spare + 1) if len(self.wanted) == 1 else [0]
-        plans = [_sharing((1,) * (spare - n) + self.wanted + (1,) * n, alike) for n in after]
-        if possible := [plan for plan in plans if isinstance(plan, _Plan)]:
-            return max(possible, key=lambda plan: _traffic(grid, list(plan.shared)))
-        return min(map(str, plans), key=lambda why: why.startswith(_NOTHING_ALIKE))
+        starts = reversed(axes) if len(self.wanted) == 1 else [spare]  # a shape lies on the last two
+        plans = [_sharing((1,) * start + self.wanted + (1,) * (spare - start), alike) for start in starts]
+        possible = [plan for plan in plans if isinstance(plan, _Plan)]
+        return max(possible, key=lambda plan: _traffic(grid, list(plan.shared))) if possible else plans[0]
 
 
 def _sharing(shape: tuple[int, ...], alike: Mapping[Op, Sequence[bool]]) -> _Plan | str:
@@ -102,7 +100,7 @@ def _sharing(shape: tuple[int, ...], alike: Mapping[Op, Sequence[bool]]) -> _Pla
     shared = [load for load in alike if axes[load] and _rows(load) % (blocks[load] * SWIZZLE_ROWS) == 0]
     for axis in (axis for axis, count in enumerate(shape) if count > 1):
         if not (same := [load for load in alike if axis in axes[load]]):
-            return f"{_NOTHING_ALIKE} axis {axis} of the grid"
+            return f"no TMA load stays the same along axis {axis} of the grid"
         if set(same).isdisjoint(shared):
             shares = f"{blocks[same[0]]} shares of a multiple of {SWIZZLE_ROWS}"
             return f"a tile of {_rows(same[0])} rows does not cut into {shares}"

@@ -33,12 +33,8 @@ class Peers(NamedTuple):
 
     def place(self, out: Emitter) -> Value:
         """This block's, among them."""
-        return out.arith(
-            "rem",
-            out.arith("quot", out.value("thread.block_id", I32), self.stride),
-            self.blocks,
-            called="rank",
-        )
+        strides = out.arith("quot", out.value("thread.block_id", I32), self.stride)
+        return out.arith("rem", strides, self.blocks, called="rank")
 
     def rank(self, out: Emitter, place: Value) -> Value:
         """In the cluster, of the one at this place."""

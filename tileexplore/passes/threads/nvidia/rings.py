@@ -168,10 +168,8 @@ def _boxes(out: Emitter, op: Op) -> Iterator[tuple[Value, Value, list[Value]]]:
     flushes = {"flushes": True} if "combine" in op.attrs and buffer.dtype is dtypes.float32 else {}
     start, corner = out.new(buffer), [_coordinate(out, window.origin[axis]) for axis in axes]
     if blocks > 1:
-        rank, share_bytes = (
-            _sharers(op).place(out),
-            layout.apply({cut: extents[cut], 1 - cut: 0}, OFFSET) * size,
-        )
+        rank = _sharers(op).place(out)
+        share_bytes = layout.apply({cut: extents[cut], 1 - cut: 0}, OFFSET) * size
         start = out.arith("add", start, out.arith("mul", rank, share_bytes))
         corner[cut == outer] = out.arith("add", corner[cut == outer], out.arith("mul", rank, extents[cut]))
     first, second, *rest = corner
